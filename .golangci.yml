@@ -1,0 +1,20 @@
+version: "2"
+run:
+  timeout: 10m
+  build-tags: [interop, chaos, zookeeper, browser]
+linters:
+  default: standard
+  enable: [bodyclose, copyloopvar, errorlint, funlen, gocognit, misspell, nolintlint, revive, unconvert]
+  settings:
+    funlen: {lines: 70, statements: -1, ignore-comments: true}
+    gocognit: {min-complexity: 30}
+    misspell: {ignore-rules: [cancelled, cancelling]}
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      - {path: _test\.go, linters: [funlen, gocognit]}
+formatters:
+  enable: [gofmt]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
