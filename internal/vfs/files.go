@@ -1,0 +1,79 @@
+package vfs
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+)
+
+// TempSuffix ends the name of the file that WriteAtomic writes first. A crash
+// can leave one behind; it is safe to remove.
+const TempSuffix = ".tmp"
+
+// ReadFile returns a file's whole content.
+func ReadFile(fsys FS, name string) ([]byte, error) {
+	f, err := fsys.OpenFile(name, os.O_RDONLY)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	size, err := f.Size()
+	if err != nil {
+		return nil, err
+	}
+	return Span{File: f, Length: size}.AppendTo([]byte{})
+}
+
+// WriteAtomic durably replaces a file's content. After a crash at any point the
+// file has its old content or its new. Calls for one name must not overlap.
+func WriteAtomic(fsys FS, name string, data []byte) error {
+	temp := name + TempSuffix
+	err := writeSynced(fsys, temp, data)
+	if err == nil {
+		err = fsys.Rename(temp, name)
+	}
+	if err != nil {
+		_ = fsys.Remove(temp) // Only to free its space: the next attempt overwrites it.
+		return err
+	}
+	return fsys.SyncDir(filepath.Dir(name))
+}
+
+func writeSynced(fsys FS, name string, data []byte) error {
+	f, err := fsys.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
+	if err != nil {
+		return err
+	}
+	if _, err = f.WriteAt(data, 0); err == nil {
+		err = f.Sync()
+	}
+	return errors.Join(err, f.Close())
+}
+
+// MkdirDurable creates a directory and any missing parents, and makes their
+// names durable.
+func MkdirDurable(fsys FS, dir string) error {
+	dir = filepath.Clean(dir)
+	if err := fsys.MkdirAll(dir); err != nil {
+		return err
+	}
+	// Every level is synced, because an earlier process may have created it and
+	// died before it could do so.
+	for parent := filepath.Dir(dir); parent != dir; dir, parent = parent, filepath.Dir(parent) {
+		err := fsys.SyncDir(parent)
+		if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EINVAL) {
+			return nil // We cannot have created anything from here up.
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// IsFull reports whether err says that a volume or a quota has no room left.
+func IsFull(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || isFull(err)
+}
