@@ -1,0 +1,182 @@
+package metadata
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tidwall/btree"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Apply returns the image that the records lead to, and what they changed. A
+// record about a topic or partition that does not exist changes nothing.
+func (m *Image) Apply(records []Record) (*Image, *Delta) {
+	next := *m
+	b := builder{Image: &next, owned: map[[16]byte]*draft{}}
+	fork(&next.features)
+	fork(&next.brokers)
+	fork(&next.topics)
+	fork(&next.topicsByID)
+	fork(&next.configs)
+	fork(&next.acls)
+	fork(&next.credentials)
+	fork(&next.quotas)
+	fork(&next.load.replicas)
+	fork(&next.load.preferred)
+	fork(&next.load.successors)
+	for _, r := range records {
+		r.apply(&b)
+	}
+	for _, id := range b.touched {
+		b.delta.compareTopic(m.TopicByID(id), next.TopicByID(id))
+	}
+	b.delta.inheritMinISR(m, &next)
+	return &next, &b.delta
+}
+
+// fork makes later writes to the tree copy the nodes that they touch.
+func fork[K cmp.Ordered, V any](tree *btree.Map[K, V]) { *tree = *tree.Copy() }
+
+// builder is an image that is still being written.
+type builder struct {
+	*Image
+	delta   Delta
+	owned   map[[16]byte]*draft
+	touched [][16]byte // the keys of owned, in order
+}
+
+// draft is a topic that the builder has copied, and so may write to.
+type draft struct {
+	*Topic
+	ownedChunks []bool
+}
+
+// edit returns a writable copy of the topic, or nil if there is no such topic.
+func (b *builder) edit(id [16]byte) *draft {
+	if d, ok := b.owned[id]; ok {
+		return d
+	}
+	old := b.TopicByID(id)
+	if old == nil {
+		return nil
+	}
+	t := *old
+	t.chunks = slices.Clone(t.chunks)
+	return b.own(&t)
+}
+
+func (b *builder) own(t *Topic) *draft {
+	if _, ok := b.owned[t.ID]; !ok {
+		b.touched = append(b.touched, t.ID)
+	}
+	d := &draft{Topic: t, ownedChunks: make([]bool, len(t.chunks))}
+	b.owned[t.ID] = d
+	b.topics.Set(t.Name, t)
+	b.topicsByID.Set(string(t.ID[:]), t)
+	return d
+}
+
+func (d *draft) set(index int32, p *Partition) {
+	chunk := int(index / chunkSize)
+	if chunk == len(d.chunks) {
+		d.chunks, d.ownedChunks = append(d.chunks, nil), append(d.ownedChunks, true)
+	} else if !d.ownedChunks[chunk] {
+		d.chunks[chunk], d.ownedChunks[chunk] = slices.Clone(d.chunks[chunk]), true
+	}
+	if index == d.count {
+		d.chunks[chunk] = append(d.chunks[chunk], p)
+		d.count++
+	} else {
+		d.chunks[chunk][index%chunkSize] = p
+	}
+}
+
+func (r *ClusterRecord) apply(b *builder)     { b.ClusterID = r.ID }
+func (r *ProducerIDsRecord) apply(b *builder) { b.NextProducerID = r.Next }
+
+func (r *FeatureRecord) apply(b *builder) {
+	store(&b.features, r.Name, r.Level, r.Level != 0)
+	b.FeaturesEpoch = max(b.FeaturesEpoch, r.Epoch)
+	b.delta.Features = true
+}
+
+func (r *BrokerRecord) apply(b *builder) {
+	b.brokers.Set(r.ID, &r.Broker)
+	b.delta.Brokers = true
+}
+
+func (r *RemoveBrokerRecord) apply(b *builder) {
+	b.brokers.Delete(r.ID)
+	b.delta.Brokers = true
+}
+
+func (r *TopicRecord) apply(b *builder) {
+	if b.Topic(r.Name) == nil && b.TopicByID(r.ID) == nil {
+		b.own(&Topic{Name: r.Name, ID: r.ID})
+	}
+}
+
+func (r *RemoveTopicRecord) apply(b *builder) {
+	t := b.edit(r.ID)
+	if t == nil {
+		return
+	}
+	for _, p := range t.Partitions() {
+		b.load.add(p.Replicas, -1)
+	}
+	b.topics.Delete(t.Name)
+	b.topicsByID.Delete(string(r.ID[:]))
+	b.owned[r.ID] = nil
+}
+
+func (r *PartitionRecord) apply(b *builder) {
+	t := b.edit(r.TopicID)
+	if t == nil || r.Index < 0 || r.Index > t.count {
+		return
+	}
+	if old := t.Partition(r.Index); old == nil {
+		b.load.add(r.Replicas, 1)
+	} else if !slices.Equal(old.Replicas, r.Replicas) {
+		b.load.add(old.Replicas, -1)
+		b.load.add(r.Replicas, 1)
+	}
+	t.set(r.Index, &r.Partition)
+}
+
+func (r *ConfigRecord) apply(b *builder) {
+	if r.Resource.Type == kmsg.ConfigResourceTypeTopic {
+		if t := b.Topic(r.Resource.Name); t != nil {
+			d := b.edit(t.ID)
+			d.Config, d.minISR = r.Config, MinISRIn(r.Config)
+		}
+		return
+	}
+	store(&b.configs, r.Resource.key(), r, len(r.Config) > 0)
+	if r.Resource == ClusterResource() {
+		b.defaultMinISR = max(1, MinISRIn(r.Config))
+	}
+	b.delta.Configs = true
+}
+
+func (r *ACLRecord) apply(b *builder) {
+	store(&b.acls, r.key(), r.ACL, !r.Removed)
+	b.delta.ACLs = true
+}
+
+func (r *CredentialRecord) apply(b *builder) {
+	store(&b.credentials, credentialKey(r.User, r.Mechanism), &r.Credential, !r.Removed)
+	b.delta.Credentials = true
+}
+
+func (r *QuotaRecord) apply(b *builder) {
+	store(&b.quotas, r.Entity.key(), r, len(r.Limits) > 0)
+	b.delta.Quotas = true
+}
+
+func store[V any](tree *btree.Map[string, V], key string, value V, keep bool) {
+	if keep {
+		tree.Set(key, value)
+	} else {
+		tree.Delete(key)
+	}
+}

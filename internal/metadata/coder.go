@@ -1,0 +1,124 @@
+package metadata
+
+import (
+	"encoding/binary"
+	"maps"
+	"math"
+	"slices"
+)
+
+// coder either appends fields to data or reads them from it. One description of
+// a record serves both directions, so they cannot drift apart. When writing, it
+// never stores through the pointers that it is given.
+type coder struct {
+	data    []byte
+	reading bool
+	failed  bool
+}
+
+func (c *coder) fail() { c.data, c.failed = nil, true }
+
+func (c *coder) take(n int) []byte {
+	if n > len(c.data) {
+		c.fail()
+		return nil
+	}
+	taken := c.data[:n]
+	c.data = c.data[n:]
+	return taken
+}
+
+func integer[T ~int | ~int8 | ~int16 | ~int32 | ~int64](c *coder, v *T) {
+	if !c.reading {
+		c.data = binary.AppendVarint(c.data, int64(*v))
+		return
+	}
+	wide, n := binary.Varint(c.data)
+	if n <= 0 || int64(T(wide)) != wide {
+		c.fail()
+		return
+	}
+	*v, c.data = T(wide), c.data[n:]
+}
+
+// length codes a count. Every element takes a byte at least, so a count that
+// is read is never more than the bytes that are left.
+func (c *coder) length(n int) int {
+	integer(c, &n)
+	if c.reading && (c.failed || n < 0 || n > len(c.data)) {
+		c.fail()
+		return 0
+	}
+	return n
+}
+
+func (c *coder) flag(v *bool) {
+	var n int8
+	if *v {
+		n = 1
+	}
+	if integer(c, &n); c.reading {
+		*v = n != 0
+	}
+}
+
+func (c *coder) float(v *float64) {
+	bits := int64(math.Float64bits(*v))
+	if integer(c, &bits); c.reading {
+		*v = math.Float64frombits(uint64(bits))
+	}
+}
+
+func (c *coder) id(v *[16]byte) {
+	if c.reading {
+		copy(v[:], c.take(len(v)))
+	} else {
+		c.data = append(c.data, v[:]...)
+	}
+}
+
+func (c *coder) text(v *string) {
+	if n := c.length(len(*v)); c.reading {
+		*v = string(c.take(n))
+	} else {
+		c.data = append(c.data, *v...)
+	}
+}
+
+func (c *coder) bytes(v *[]byte) {
+	if n := c.length(len(*v)); c.reading {
+		*v = append([]byte(nil), c.take(n)...)
+	} else {
+		c.data = append(c.data, *v...)
+	}
+}
+
+func list[T any](c *coder, v *[]T, element func(*coder, *T)) {
+	if n := c.length(len(*v)); c.reading && n > 0 {
+		*v = make([]T, n)
+	}
+	for i := range *v {
+		element(c, &(*v)[i])
+	}
+}
+
+func dictionary[V any](c *coder, v *map[string]V, value func(*coder, *V)) {
+	n := c.length(len(*v))
+	if !c.reading {
+		for _, key := range slices.Sorted(maps.Keys(*v)) {
+			c.text(&key)
+			value(c, new((*v)[key]))
+		}
+		return
+	}
+	if n > 0 {
+		*v = map[string]V{}
+	}
+	for ; n > 0 && !c.failed; n-- {
+		var key string
+		var element V
+		c.text(&key)
+		value(c, &element)
+		(*v)[key] = element
+	}
+}

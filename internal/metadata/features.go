@@ -1,0 +1,40 @@
+package metadata
+
+import "iter"
+
+// LevelFeature is the cluster level: it says which records and which messages
+// between nodes may be used. It can rise only as far as every broker knows, so
+// releases can be mixed during a rolling upgrade.
+const LevelFeature = "tidemark.version"
+
+// MaxLevel is the highest cluster level that this release knows.
+const MaxLevel int16 = 1
+
+// Feature is a feature that this release supports.
+type Feature struct {
+	Name string
+	// Min and Max bound the supported levels. A new cluster starts at Max.
+	Min, Max int16
+}
+
+// SupportedFeatures lists, by name, the cluster level and the features of Kafka
+// that its clients and tools ask about.
+func SupportedFeatures() []Feature {
+	return []Feature{
+		{"eligible.leader.replicas.version", 1, 1},
+		{"group.version", 0, 1},
+		{"kraft.version", 1, 1},
+		{"metadata.version", 30, 30},
+		{LevelFeature, 1, MaxLevel},
+		{"transaction.version", 0, 2},
+	}
+}
+
+// Feature returns a feature's finalized level, which is 0 if it is off.
+func (m *Image) Feature(name string) int16 {
+	level, _ := m.features.Get(name)
+	return level
+}
+
+// Features yields the finalized features that are on, by name.
+func (m *Image) Features() iter.Seq2[string, int16] { return m.features.Scan }

@@ -1,0 +1,137 @@
+package metadata
+
+import "fmt"
+
+// Encoded records follow each other with nothing between them:
+//
+//	+----------+-------------+------------------------------+
+//	| kind (1) | version (1) | fields, as the code methods  |
+//	+----------+-------------+------------------------------+
+//
+// Integers are zigzag varints, booleans are the integers 0 and 1, and ids are
+// 16 bytes. Strings, lists and maps start with their length; maps are in order
+// of key. Checksums are the job of whatever holds the bytes.
+//
+// A reader refuses a kind or version that it does not know: skipping a record
+// would leave it with metadata that differs from its peers'. New ones may be
+// written only once the cluster level (LevelFeature) says all can read them.
+const recordVersion = 0
+
+// Encode returns the records' binary form. The concatenation of two encodings
+// is the encoding of both lists.
+func Encode(records []Record) []byte {
+	var c coder
+	for _, r := range records {
+		c.data = append(c.data, byte(r.kind()), recordVersion)
+		r.code(&c)
+	}
+	return c.data
+}
+
+// Decode is the inverse of Encode. The records do not alias data.
+func Decode(data []byte) ([]Record, error) {
+	var records []Record
+	c := coder{data: data, reading: true}
+	for len(c.data) > 0 {
+		if header := c.take(2); header != nil {
+			r := newRecord(recordKind(header[0]))
+			if r == nil || header[1] > recordVersion {
+				return nil, fmt.Errorf("metadata record of kind %d, version %d, is from a newer release of Tidemark: upgrade this node", header[0], header[1])
+			}
+			r.code(&c)
+			records = append(records, r)
+		}
+		if c.failed {
+			return nil, fmt.Errorf("metadata is malformed after %d records", max(0, len(records)-1))
+		}
+	}
+	return records, nil
+}
+
+func (r *ClusterRecord) code(c *coder)      { c.text(&r.ID) }
+func (r *RemoveBrokerRecord) code(c *coder) { integer(c, &r.ID) }
+func (r *RemoveTopicRecord) code(c *coder)  { c.id(&r.ID) }
+func (r *ProducerIDsRecord) code(c *coder)  { integer(c, &r.Next) }
+
+func (r *FeatureRecord) code(c *coder) {
+	c.text(&r.Name)
+	integer(c, &r.Level)
+	integer(c, &r.Epoch)
+}
+
+func (r *BrokerRecord) code(c *coder) {
+	integer(c, &r.ID)
+	integer(c, &r.Epoch)
+	c.id(&r.Incarnation)
+	list(c, &r.Endpoints, func(c *coder, e *Endpoint) {
+		c.text(&e.Listener)
+		c.text(&e.Protocol)
+		c.text(&e.Host)
+		integer(c, &e.Port)
+	})
+	c.text(&r.InterBrokerListener)
+	c.text(&r.Rack)
+	dictionary(c, &r.Directories, (*coder).text)
+	dictionary(c, &r.Stated, (*coder).text)
+	integer(c, &r.MaxLevel)
+	c.flag(&r.Fenced)
+	c.flag(&r.ShuttingDown)
+}
+
+func (r *TopicRecord) code(c *coder) {
+	c.text(&r.Name)
+	c.id(&r.ID)
+}
+
+func (r *PartitionRecord) code(c *coder) {
+	c.id(&r.TopicID)
+	integer(c, &r.Index)
+	for _, ids := range []*[]int32{&r.Replicas, &r.ISR, &r.ELR, &r.LastKnownELR, &r.Adding, &r.Removing, &r.Offline} {
+		list(c, ids, integer[int32])
+	}
+	integer(c, &r.Leader)
+	integer(c, &r.LeaderEpoch)
+	integer(c, &r.PartitionEpoch)
+	integer(c, &r.LossEpoch)
+	c.flag(&r.Recovering)
+}
+
+func (r *ConfigRecord) code(c *coder) {
+	integer(c, &r.Resource.Type)
+	c.text(&r.Resource.Name)
+	dictionary(c, &r.Config, (*coder).text)
+}
+
+func (r *ACLRecord) code(c *coder) {
+	integer(c, &r.ResourceType)
+	c.text(&r.ResourceName)
+	integer(c, &r.Pattern)
+	c.text(&r.Principal)
+	c.text(&r.Host)
+	integer(c, &r.Operation)
+	integer(c, &r.Permission)
+	c.flag(&r.Removed)
+}
+
+func (r *CredentialRecord) code(c *coder) {
+	c.text(&r.User)
+	integer(c, &r.Mechanism)
+	integer(c, &r.Iterations)
+	c.bytes(&r.Salt)
+	c.bytes(&r.StoredKey)
+	c.bytes(&r.ServerKey)
+	c.flag(&r.Removed)
+}
+
+func (r *QuotaRecord) code(c *coder) {
+	r.Entity.User.code(c)
+	r.Entity.ClientID.code(c)
+	r.Entity.IP.code(c)
+	dictionary(c, &r.Limits, (*coder).float)
+}
+
+func (n *QuotaName) code(c *coder) {
+	c.flag(&n.Set)
+	c.flag(&n.Default)
+	c.text(&n.Name)
+}

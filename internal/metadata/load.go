@@ -1,0 +1,54 @@
+package metadata
+
+import "github.com/tidwall/btree"
+
+// load counts assignments as they change, so that placing one small topic does
+// not mean reading all the others.
+type load struct {
+	partitions int
+	replicas   btree.Map[int64, int]
+	preferred  btree.Map[int64, int]
+	successors btree.Map[int64, int]
+}
+
+func (l *load) add(replicas []int32, n int) {
+	l.partitions += n
+	for i, id := range replicas {
+		count(&l.replicas, int64(id), n)
+		switch i {
+		case 0:
+			count(&l.preferred, int64(id), n)
+		case 1:
+			count(&l.successors, pair(replicas[0], id), n)
+		}
+	}
+}
+
+func count(tree *btree.Map[int64, int], key int64, n int) {
+	old, _ := tree.Get(key)
+	tree.Set(key, old+n)
+}
+
+func pair(first, second int32) int64 { return int64(first)<<32 | int64(uint32(second)) }
+
+// NumPartitions returns how many partitions all topics have together.
+func (m *Image) NumPartitions() int { return m.load.partitions }
+
+// NumReplicas returns how many replicas are assigned to a broker.
+func (m *Image) NumReplicas(broker int32) int {
+	n, _ := m.load.replicas.Get(int64(broker))
+	return n
+}
+
+// NumPreferred returns how many partitions prefer a broker as their leader.
+func (m *Image) NumPreferred(broker int32) int {
+	n, _ := m.load.preferred.Get(int64(broker))
+	return n
+}
+
+// NumSuccessions returns how many assignments begin with first, then second:
+// the leaderships that second inherits when first dies.
+func (m *Image) NumSuccessions(first, second int32) int {
+	n, _ := m.load.successors.Get(pair(first, second))
+	return n
+}
