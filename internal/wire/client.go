@@ -1,0 +1,250 @@
+package wire
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// maxKeptBuffer keeps one huge exchange from pinning its memory in a client.
+const maxKeptBuffer = 16 << 20
+
+// Dialer opens connections to other nodes.
+type Dialer struct {
+	Network Network
+	// TLS is nil for plain connections. Without a ServerName, the host of each
+	// address is used.
+	TLS *tls.Config
+	// Authenticate, if set, runs on each new connection before Dial returns it.
+	Authenticate func(context.Context, *Client) error
+	ClientID     string
+}
+
+// Dial connects to addr. The context bounds only the connecting.
+func (d Dialer) Dial(ctx context.Context, addr string) (*Client, error) {
+	conn, err := d.Network.Dial(ctx, addr)
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{plain: conn, stream: conn, clientID: d.ClientID, turn: make(chan struct{}, 1)}
+	if d.TLS != nil {
+		config := d.TLS.Clone()
+		if config.ServerName == "" {
+			config.ServerName, _, _ = net.SplitHostPort(addr)
+		}
+		secure := tls.Client(conn, config)
+		if err := secure.HandshakeContext(ctx); err != nil {
+			c.Close()
+			return nil, fmt.Errorf("TLS handshake with %s: %w", addr, err)
+		}
+		c.stream = secure
+	}
+	if d.Authenticate != nil {
+		if err := d.Authenticate(ctx, c); err != nil {
+			c.Close()
+			return nil, fmt.Errorf("authenticating to %s: %w", addr, err)
+		}
+	}
+	return c, nil
+}
+
+// Client is one connection to a node. Concurrent calls take turns. A call that
+// fails or is cancelled midway closes the connection, and later calls fail.
+type Client struct {
+	plain    net.Conn
+	stream   io.ReadWriter
+	clientID string
+	closed   atomic.Bool
+
+	turn        chan struct{} // holding its slot guards the fields below
+	correlation int32
+	out, in     []byte
+}
+
+// Close closes the connection, and fails any call in progress.
+func (c *Client) Close() {
+	if !c.closed.Swap(true) {
+		c.plain.Close()
+	}
+}
+
+// Closed reports whether the client was closed, by Close or by a failed call.
+func (c *Client) Closed() bool { return c.closed.Load() }
+
+// Do sends req at the version set in it, and returns the response.
+func (c *Client) Do(ctx context.Context, req kmsg.Request) (kmsg.Response, error) {
+	resp := req.ResponseKind()
+	err := c.exchange(ctx, func() error {
+		c.begin(req.Key(), req.GetVersion())
+		if req.IsFlexible() {
+			c.out = append(c.out, 0)
+		}
+		if c.out = req.AppendTo(c.out); c.out == nil {
+			return errors.New("a field of the request is too long to encode")
+		}
+		body, err := c.roundTrip()
+		if err != nil {
+			return err
+		}
+		if req.IsFlexible() && req.Key() != apiVersionsKey {
+			body, _ = skipTags(body) // Bad tags leave no body, which fails below.
+		}
+		return resp.ReadFrom(bytes.Clone(body)) // The response keeps slices of it.
+	})
+	if err != nil {
+		return nil, err
+	}
+	return resp, nil
+}
+
+// Call sends one of Tidemark's own requests, and returns the body of the reply,
+// which the next call overwrites.
+func (c *Client) Call(ctx context.Context, key, version int16, body []byte) (reply []byte, err error) {
+	err = c.exchange(ctx, func() (err error) {
+		c.begin(key, version)
+		c.out = append(c.out, body...)
+		reply, err = c.roundTrip()
+		return err
+	})
+	return reply, err
+}
+
+// Stream is Call for a reply that is read as it arrives, or by a client that is
+// shared. What read leaves unread is skipped; its error closes the connection.
+func (c *Client) Stream(ctx context.Context, key, version int16, body []byte, read func(reply io.Reader, size int) error) error {
+	return c.exchange(ctx, func() error {
+		c.begin(key, version)
+		c.out = append(c.out, body...)
+		size, err := c.sendAndReadHeader()
+		if err != nil {
+			return err
+		}
+		reply := &replyReader{c.in[replyHeaderSize:], c.stream, size}
+		if err := read(reply, size); err != nil || reply.left == 0 {
+			return err
+		}
+		_, err = io.Copy(io.Discard, reply)
+		return err
+	})
+}
+
+// Send sends a request that its handler ends with NoReply.
+func (c *Client) Send(ctx context.Context, key, version int16, body []byte) error {
+	return c.exchange(ctx, func() error {
+		c.begin(key, version)
+		c.out = append(c.out, body...)
+		return c.send()
+	})
+}
+
+// exchange runs f as the only user of the connection.
+func (c *Client) exchange(ctx context.Context, f func() error) error {
+	select {
+	case c.turn <- struct{}{}:
+		defer func() { <-c.turn }()
+	case <-ctx.Done():
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	stop := context.AfterFunc(ctx, c.Close)
+	err := f()
+	if !stop() || err != nil {
+		c.Close()
+	}
+	if cap(c.out) > maxKeptBuffer || cap(c.in) > maxKeptBuffer {
+		c.out, c.in = nil, nil
+	}
+	if err != nil && ctx.Err() != nil {
+		err = ctx.Err()
+	}
+	if err != nil {
+		return fmt.Errorf("request to %s: %w", c.plain.RemoteAddr(), err)
+	}
+	return nil
+}
+
+func (c *Client) begin(key, version int16) {
+	c.correlation++
+	b := binary.BigEndian.AppendUint32(c.out[:0], 0)
+	b = binary.BigEndian.AppendUint16(b, uint16(key))
+	b = binary.BigEndian.AppendUint16(b, uint16(version))
+	b = binary.BigEndian.AppendUint32(b, uint32(c.correlation))
+	b = binary.BigEndian.AppendUint16(b, uint16(len(c.clientID)))
+	c.out = append(b, c.clientID...)
+}
+
+func (c *Client) send() error {
+	binary.BigEndian.PutUint32(c.out, uint32(len(c.out)-lengthSize))
+	_, err := c.stream.Write(c.out)
+	return err
+}
+
+const replyHeaderSize = lengthSize + 4
+
+// sendAndReadHeader returns the size of the reply's body. Only one reply is ever
+// due, so the read may take in as much of it as has arrived.
+func (c *Client) sendAndReadHeader() (int, error) {
+	if err := c.send(); err != nil {
+		return 0, err
+	}
+	c.in = slices.Grow(c.in[:0], 4<<10)
+	n, err := io.ReadAtLeast(c.stream, c.in[:cap(c.in)], replyHeaderSize)
+	if err != nil {
+		return 0, err
+	}
+	c.in = c.in[:n]
+	correlation, size := parseReplyHeader(c.in)
+	if size < n-replyHeaderSize || correlation != c.correlation {
+		return 0, errors.New("the reply does not match the request; do both sides use the same security protocol?")
+	}
+	return size, nil
+}
+
+func (c *Client) roundTrip() ([]byte, error) {
+	size, err := c.sendAndReadHeader()
+	if err != nil {
+		return nil, err
+	}
+	for total := replyHeaderSize + size; len(c.in) < total; {
+		have := len(c.in)
+		next := min(total, max(cap(c.in), growth*have))
+		c.in = slices.Grow(c.in, next-have)[:next]
+		if _, err := io.ReadFull(c.stream, c.in[have:]); err != nil {
+			return nil, err
+		}
+	}
+	return c.in[replyHeaderSize:], nil
+}
+
+// replyReader reads one reply: what came with its header, then the connection.
+type replyReader struct {
+	buffered []byte
+	rest     io.Reader
+	left     int
+}
+
+func (r *replyReader) Read(p []byte) (n int, err error) {
+	switch {
+	case r.left == 0:
+		return 0, io.EOF
+	case len(r.buffered) > 0:
+		n = copy(p, r.buffered)
+		r.buffered = r.buffered[n:]
+	default:
+		n, err = r.rest.Read(p[:min(len(p), r.left)])
+	}
+	if r.left -= n; r.left > 0 && errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	return n, err
+}

@@ -1,0 +1,120 @@
+package wire
+
+import (
+	"errors"
+	"io"
+	"net"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tidemark-log/tidemark/internal/vfs"
+)
+
+// direct makes the system calls that net.Conn does not offer. The callbacks are
+// bound once and take their arguments from fields, so a call allocates nothing.
+// One goroutine may read while another writes.
+type direct struct {
+	raw syscall.RawConn
+
+	lender   lender
+	readErr  error
+	readFunc func(fd uintptr) bool
+
+	bytes    []byte
+	span     vfs.Span
+	writeErr error
+	tryFunc  func(fd uintptr) bool
+	sendFunc func(fd uintptr) bool
+}
+
+func newDirect(conn net.Conn, l lender) *direct {
+	tcp, ok := conn.(*net.TCPConn)
+	if !ok {
+		return nil
+	}
+	raw, err := tcp.SyscallConn()
+	if err != nil {
+		return nil
+	}
+	d := &direct{raw: raw, lender: l}
+	d.readFunc, d.tryFunc, d.sendFunc = d.onReadable, d.onTry, d.onWritable
+	return d
+}
+
+func (d *direct) read() error {
+	if err := d.raw.Read(d.readFunc); err != nil {
+		return err
+	}
+	return d.readErr
+}
+
+func (d *direct) onReadable(fd uintptr) bool {
+	n, err := unix.Read(int(fd), d.lender.lend())
+	d.lender.filled(n)
+	switch {
+	case errors.Is(err, unix.EAGAIN):
+		return false
+	case errors.Is(err, unix.EINTR): // The caller reads again.
+	case n == 0:
+		d.readErr = io.EOF
+	default:
+		d.readErr = err
+	}
+	return true
+}
+
+// TryWrite implements TryWriter.
+func (d *direct) TryWrite(p []byte) int {
+	d.bytes = p
+	_ = d.raw.Write(d.tryFunc) // The blocking write of the rest meets the same error.
+	n := len(p) - len(d.bytes)
+	d.bytes = nil
+	return n
+}
+
+func (d *direct) onTry(fd uintptr) bool {
+	if n, err := unix.Write(int(fd), d.bytes); err == nil {
+		d.bytes = d.bytes[n:]
+	}
+	return true
+}
+
+// sendfile sends prefix and then span. It names the offset in every call, as
+// the file is shared by all who read the segment.
+func (d *direct) sendfile(prefix []byte, span vfs.Span) error {
+	d.bytes, d.span, d.writeErr = prefix, span, nil
+	err := d.raw.Write(d.sendFunc)
+	d.bytes, d.span = nil, vfs.Span{}
+	return errors.Join(err, d.writeErr)
+}
+
+func (d *direct) onWritable(fd uintptr) bool {
+	for d.span.Length > 0 {
+		switch err := d.sendSome(int(fd)); {
+		case errors.Is(err, unix.EAGAIN):
+			return false
+		case err != nil && !errors.Is(err, unix.EINTR):
+			d.writeErr = err
+			return true
+		}
+	}
+	return true
+}
+
+func (d *direct) sendSome(socket int) error {
+	if len(d.bytes) > 0 {
+		// MSG_MORE lets the prefix share a packet with the file's bytes.
+		n, err := unix.SendmsgN(socket, d.bytes, nil, nil, unix.MSG_MORE|unix.MSG_NOSIGNAL)
+		d.bytes = d.bytes[max(n, 0):]
+		return err
+	}
+	file, _ := d.span.File.Fd()
+	n, err := unix.Sendfile(socket, int(file), &d.span.Offset, int(min(d.span.Length, 1<<30)))
+	if err == nil && n == 0 {
+		// The frame's length is sent already, so only closing can tell the peer.
+		return refusal("the log file of a reply was truncated while it was being sent")
+	}
+	d.span.Length -= int64(max(n, 0))
+	return err
+}

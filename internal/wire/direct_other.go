@@ -1,0 +1,20 @@
+//go:build !linux
+
+package wire
+
+import (
+	"net"
+
+	"github.com/tidemark-log/tidemark/internal/vfs"
+)
+
+// direct has no implementation on this platform: sockets use net.Conn alone.
+type direct struct{ directCalls }
+
+type directCalls interface {
+	TryWriter
+	read() error
+	sendfile(prefix []byte, span vfs.Span) error
+}
+
+func newDirect(net.Conn, lender) *direct { return nil }

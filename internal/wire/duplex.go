@@ -1,0 +1,65 @@
+package wire
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"io"
+	"time"
+)
+
+// Duplex is a connection on which one goroutine sends requests while another
+// receives replies. Requests that end with NoReply are simply never answered.
+// After any error it must be closed.
+type Duplex struct {
+	client *Client
+	in     *bufio.Reader
+	reply  replyReader
+}
+
+// Duplex takes the connection over; of the client, only Close may still be used.
+func (c *Client) Duplex() *Duplex {
+	// Enough for a small reply to take one read. Longer reads bypass it.
+	const readAhead = 64 << 10
+	return &Duplex{client: c, in: bufio.NewReaderSize(c.stream, readAhead)}
+}
+
+// Send sends one of Tidemark's own requests, and returns its correlation id.
+func (d *Duplex) Send(key, version int16, body []byte) (int32, error) {
+	c := d.client
+	c.begin(key, version)
+	c.out = append(c.out, body...)
+	return c.correlation, c.send()
+}
+
+// Receive waits for the next reply, skipping what is unread of the last. The
+// reader is valid until the next call.
+func (d *Duplex) Receive() (correlation int32, size int, body io.Reader, err error) {
+	if _, err := d.in.Discard(d.reply.left); err != nil {
+		return 0, 0, nil, err
+	}
+	header, err := d.in.Peek(replyHeaderSize)
+	if err != nil {
+		return 0, 0, nil, err
+	}
+	correlation, size = parseReplyHeader(header)
+	if size < 0 {
+		return 0, 0, nil, errors.New("the reply's length is malformed")
+	}
+	_, err = d.in.Discard(replyHeaderSize)
+	d.reply = replyReader{rest: d.in, left: size}
+	return correlation, size, &d.reply, err
+}
+
+func parseReplyHeader(b []byte) (correlation int32, bodySize int) {
+	return int32(binary.BigEndian.Uint32(b[lengthSize:])), int(int32(binary.BigEndian.Uint32(b))) - 4
+}
+
+// SetReadDeadline bounds Receive and the reading of its reply.
+func (d *Duplex) SetReadDeadline(t time.Time) error { return d.client.plain.SetReadDeadline(t) }
+
+// SetWriteDeadline bounds Send.
+func (d *Duplex) SetWriteDeadline(t time.Time) error { return d.client.plain.SetWriteDeadline(t) }
+
+// Close closes the connection, and fails any call in progress.
+func (d *Duplex) Close() { d.client.Close() }

@@ -1,0 +1,176 @@
+package wire
+
+import (
+	"fmt"
+	"net"
+	"runtime/debug"
+	"time"
+)
+
+// serve is the connection's goroutine.
+func (c *Conn) serve(opts ListenerOptions) {
+	defer c.end()
+	c.anonymous.Store(opts.TLS != nil || opts.Authenticate)
+	c.expire()
+	if opts.TLS != nil {
+		var err error
+		if c.TLS, err = c.sock.acceptTLS(opts.TLS); err != nil {
+			c.fail(err)
+			return
+		}
+		c.anonymous.Store(opts.Authenticate)
+	}
+	var clientID string
+	for !c.finishing.Load() {
+		r, err := c.nextRequest(clientID)
+		if err != nil {
+			c.fail(err)
+			return
+		}
+		clientID = r.ClientID
+		c.handle(r)
+	}
+	c.await(func() bool { return c.out.requests == 0 })
+}
+
+// nextRequest reads a request and waits for its turn.
+func (c *Conn) nextRequest(clientID string) (*Request, error) {
+	if !c.in.hasFrame() {
+		c.flush()
+	}
+	limit := c.server.limits.RequestBytes
+	if c.anonymous.Load() {
+		limit = min(limit, c.server.limits.AnonymousBytes)
+	}
+	frame, err := c.in.peek(limit)
+	if err != nil {
+		return nil, err
+	}
+	c.touch()
+	r := &Request{Key: TokenKey, ClientID: clientID, Body: frame, Conn: c, size: len(frame)}
+	if !c.expectToken.Swap(false) {
+		if err := c.server.flexibility.parse(r, frame); err != nil {
+			return nil, refusal(err.Error())
+		}
+	}
+	r.pipelined = c.server.pipelined(r.Key)
+	if !r.pipelined {
+		c.in.compact()
+	}
+	if !c.await(func() bool { return c.out.admits(r, &c.server.limits) }) || !c.awaitUnmuted() {
+		return nil, net.ErrClosed
+	}
+	end := lengthSize + r.size
+	r.Body = c.in.unread()[end-len(r.Body) : end : end] // compact may have moved it
+	return r, nil
+}
+
+// await waits until ready, which runs under mu, holds. It returns false if the
+// connection closes first.
+func (c *Conn) await(ready func() bool) bool {
+	check := func() (done, open bool) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.out.awaited = !c.closed && !ready()
+		return !c.out.awaited, !c.closed
+	}
+	if done, open := check(); done {
+		return open
+	}
+	c.flush()
+	c.in.compact()
+	c.watch.begin()
+	defer c.watch.end()
+	for {
+		if done, open := check(); done {
+			return open
+		}
+		select {
+		case <-c.progress:
+		case <-c.ctx.Done():
+		}
+	}
+}
+
+func (c *Conn) awaitUnmuted() bool {
+	for {
+		until := c.mutedUntil.Load()
+		if until == 0 {
+			return true
+		}
+		if left := time.Duration(until) - time.Since(c.opened); left > 0 {
+			c.flush()
+			c.in.compact()
+			select {
+			case <-time.After(left):
+			case <-c.ctx.Done():
+				return false
+			}
+		}
+		c.mutedUntil.CompareAndSwap(until, 0)
+	}
+}
+
+func (c *Conn) handle(r *Request) {
+	c.mu.Lock()
+	c.out.push(r)
+	c.mu.Unlock()
+	if !r.pipelined {
+		c.watch.begin()
+	}
+	c.runHandler(r)
+	c.in.discard(r.size)
+	c.mu.Lock()
+	c.out.handling = nil
+	c.mu.Unlock()
+	if !r.pipelined {
+		c.flush()
+		c.watch.end()
+	}
+}
+
+func (c *Conn) runHandler(r *Request) {
+	defer func() {
+		if p := recover(); p != nil {
+			c.server.log.Error("A request's handler panicked, so its connection was closed. Please report this as a bug.",
+				"key", r.Key, "version", r.Version, "peer", c.RemoteAddr, "panic", fmt.Sprint(p), "stack", string(debug.Stack()))
+			c.Close(nil)
+		}
+	}()
+	c.server.handler(r)
+}
+
+func (c *Conn) read(p []byte) (int, error) {
+	switch {
+	case c.watch.holdsBytes():
+		return c.watch.take(p), nil
+	case c.ctx.Err() != nil:
+		return 0, net.ErrClosed
+	}
+	return c.sock.Read(p)
+}
+
+// end frees all that the connection holds.
+func (c *Conn) end() {
+	c.Close(nil)
+	c.sock.close()
+	c.watch.stop()
+	c.in.release()
+
+	c.mu.Lock()
+	if c.expiry != nil {
+		c.expiry.Stop()
+	}
+	unsent := c.out.abandon()
+	callbacks := c.onClose
+	c.onClose, c.ended = nil, true
+	c.mu.Unlock()
+
+	for _, resp := range unsent {
+		resp.Release()
+	}
+	for _, f := range callbacks {
+		f()
+	}
+	c.server.forget(c)
+}

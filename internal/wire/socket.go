@@ -1,0 +1,186 @@
+package wire
+
+import (
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"time"
+)
+
+// copyBuffer is the size of the pieces in which file ranges are copied where
+// sendfile is not to be had.
+const copyBuffer = 128 << 10
+
+// TryWriter is a connection that can write without waiting, as those of a
+// simulated network can. The server uses it to save a goroutine per reply.
+type TryWriter interface {
+	// TryWrite writes as much of p as fits now, and returns how much that was.
+	TryWrite(p []byte) int
+}
+
+// lender supplies a buffer only once there may be something to read.
+type lender interface {
+	lend() []byte
+	filled(n int)
+}
+
+// socket is an accepted connection, with the fastest ways to use it.
+type socket struct {
+	plain  net.Conn
+	stream io.ReadWriter // plain, or TLS over it
+	direct *direct       // system calls on plain, or nil
+	try    TryWriter     // nil if every write may block
+
+	mu          sync.Mutex
+	interrupted bool
+}
+
+func newSocket(conn net.Conn, l lender) *socket {
+	s := &socket{plain: conn, stream: conn, direct: newDirect(conn, l)}
+	if s.direct != nil {
+		s.try = s.direct
+	} else {
+		s.try, _ = conn.(TryWriter)
+	}
+	return s
+}
+
+func (s *socket) acceptTLS(config *tls.Config) (*tls.ConnectionState, error) {
+	secure := tls.Server(s.plain, config)
+	if err := secure.Handshake(); err != nil {
+		if errors.Is(err, io.EOF) || errors.Is(err, os.ErrDeadlineExceeded) {
+			return nil, err // A port probe, or a close that has its own reason.
+		}
+		return nil, refusal("the TLS handshake failed: " + err.Error())
+	}
+	s.stream, s.direct, s.try = secure, nil, nil
+	return new(secure.ConnectionState()), nil
+}
+
+func (s *socket) Read(p []byte) (int, error) { return s.stream.Read(p) }
+
+// lazy reports whether readLazily may be used.
+func (s *socket) lazy() bool { return s.direct != nil }
+
+// readLazily waits for bytes without holding a buffer, and reads them into one
+// from the lender.
+func (s *socket) readLazily() error { return s.direct.read() }
+
+// setReadDeadline cannot undo interrupt.
+func (s *socket) setReadDeadline(t time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.interrupted {
+		_ = s.plain.SetReadDeadline(t) // It fails only on a closed socket, whose reads fail too.
+	}
+}
+
+// interrupt fails every read and write, now and later.
+func (s *socket) interrupt() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.interrupted = true
+	_ = s.plain.SetDeadline(longAgo())
+}
+
+func longAgo() time.Time { return time.Unix(1, 0) }
+
+// close skips TLS's closing alert, which could wait for a peer that is not
+// reading. Frames carry their length, so a cut cannot pass for an end.
+func (s *socket) close() { s.plain.Close() }
+
+// trySend reports whether all of r could be written without waiting. Otherwise
+// send does the rest, and meets any error.
+func (s *socket) trySend(r *Response) bool {
+	if s.try == nil || len(r.spans) > 0 {
+		return false
+	}
+	r.start += s.try.TryWrite(r.Buf[r.start:])
+	return r.start == len(r.Buf)
+}
+
+// send writes r, calling progress as a long reply advances.
+func (s *socket) send(r *Response, progress func()) error {
+	if len(r.spans) > 0 && !s.canSendfile(r) {
+		return s.sendCopy(r, progress)
+	}
+	for _, span := range r.spans {
+		if err := s.direct.sendfile(r.Buf[r.start:span.at], span.Span); err != nil {
+			return err
+		}
+		r.start = span.at
+		progress()
+	}
+	if r.start == len(r.Buf) {
+		return nil
+	}
+	_, err := s.stream.Write(r.Buf[r.start:])
+	return err
+}
+
+func (s *socket) canSendfile(r *Response) bool {
+	for _, span := range r.spans {
+		if _, ok := span.File.Fd(); !ok {
+			return false
+		}
+	}
+	return s.direct != nil
+}
+
+// sendCopy sends r through a buffer, in which bytes and file ranges share writes.
+func (s *socket) sendCopy(r *Response, progress func()) error {
+	buf := getBuffer(copyBuffer)
+	defer buf.release()
+	w := gatherer{to: s.stream, buf: buf.bytes[:0], progress: progress}
+	for _, span := range r.spans {
+		w.bytes(r.Buf[r.start:span.at])
+		r.start = span.at
+		w.fill(span.Length, func(p []byte, done int64) error {
+			if err := readFull(span.File, p, span.Offset+done); err != nil {
+				return refusal(err.Error())
+			}
+			return nil
+		})
+	}
+	w.bytes(r.Buf[r.start:])
+	w.flush()
+	return w.err
+}
+
+// gatherer is a buffered writer that lets a source read straight into its buffer.
+type gatherer struct {
+	to       io.Writer
+	buf      []byte
+	progress func()
+	err      error
+}
+
+func (g *gatherer) bytes(b []byte) {
+	g.fill(int64(len(b)), func(p []byte, done int64) error {
+		copy(p, b[done:])
+		return nil
+	})
+}
+
+func (g *gatherer) fill(total int64, source func(p []byte, done int64) error) {
+	for done := int64(0); done < total && g.err == nil; {
+		at := len(g.buf)
+		n := min(total-done, int64(cap(g.buf)-at))
+		g.buf = g.buf[:at+int(n)]
+		g.err = source(g.buf[at:], done)
+		if done += n; len(g.buf) == cap(g.buf) {
+			g.flush()
+		}
+	}
+}
+
+func (g *gatherer) flush() {
+	if g.err == nil && len(g.buf) > 0 {
+		_, g.err = g.to.Write(g.buf)
+		g.buf = g.buf[:0]
+		g.progress()
+	}
+}
