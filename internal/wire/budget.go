@@ -7,11 +7,11 @@ import (
 	"time"
 )
 
-// stallTime is how long a connection may sit on a half-received request while
-// others wait for memory.
+// stallTime is how long a connection may keep a request in memory, half sent or
+// waiting, while others wait for that memory.
 const stallTime = 2 * time.Second
 
-var errStalled = errors.New("it stalled in the middle of a request while other connections waited for memory")
+var errStalled = errors.New("it kept a large request unfinished while other connections waited for memory")
 
 // budget bounds the memory that holds requests being received or handled.
 //
@@ -30,9 +30,9 @@ type budget struct {
 
 type holding struct {
 	bytes int
-	// receiving is when the connection began to fill its buffer, and zero while
-	// the delay is the node's own: a wait for memory, or the handler.
-	receiving time.Time
+	// since is when the share was granted, and zero while the delay is the
+	// node's own: a wait for more memory, or for the disk.
+	since time.Time
 }
 
 type budgetWaiter struct {
@@ -98,15 +98,15 @@ func (b *budget) stalled(w *budgetWaiter) []*Conn {
 	}
 	var conns []*Conn
 	for c, h := range b.holders {
-		if !h.receiving.IsZero() && time.Since(h.receiving) >= stallTime {
+		if !h.since.IsZero() && time.Since(h.since) >= stallTime {
 			conns = append(conns, c)
 		}
 	}
 	return conns
 }
 
-// received notes that c's request is complete.
-func (b *budget) received(c *Conn) {
+// excuse notes that from now on it is the node that keeps c's share in use.
+func (b *budget) excuse(c *Conn) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.holders[c] = holding{bytes: b.holders[c].bytes}

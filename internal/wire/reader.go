@@ -60,9 +60,6 @@ func (r *reader) peek(limit int) ([]byte, error) {
 	if err := r.fill(total); err != nil {
 		return nil, err
 	}
-	if r.budget != nil {
-		r.budget.received(r.conn)
-	}
 	r.largest = max(r.largest, total)
 	return r.unread()[lengthSize:total:total], nil
 }

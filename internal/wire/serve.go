@@ -38,6 +38,9 @@ func (c *Conn) nextRequest(clientID string) (*Request, error) {
 	if !c.in.hasFrame() {
 		c.flush()
 	}
+	if !c.awaitUnmuted() { // Better to wait now than with a request in memory.
+		return nil, net.ErrClosed
+	}
 	limit := c.server.limits.RequestBytes
 	if c.anonymous.Load() {
 		limit = min(limit, c.server.limits.AnonymousBytes)
@@ -117,6 +120,9 @@ func (c *Conn) handle(r *Request) {
 	c.mu.Unlock()
 	if !r.pipelined {
 		c.watch.begin()
+	} else if c.in.budget != nil {
+		// Unlike a long poll, this handler waits for nothing that a peer decides.
+		c.in.budget.excuse(c)
 	}
 	c.runHandler(r)
 	c.in.discard(r.size)
