@@ -37,6 +37,9 @@ type Node struct {
 	Network      Network
 	Security     Security
 	HTTP         HTTP
+
+	layers layers // the text that the fields came from
+	topic  *Topic // of a topic with no overrides
 }
 
 // Listener is one named address that a node serves.
@@ -119,7 +122,7 @@ type Log struct {
 	MaxOpenFiles           int           // 0 leaves the choice to storage
 	ScrubRate              int64         // bytes per second; 0 turns the scrub off
 	ScrubInterval          time.Duration // between the starts of two passes
-	MaxDecompressedBytes   int           // of one batch
+	MaxDecompressedBytes   int           // of one batch; Topic.MaxDecompressedBytes may be lower
 
 	CleanerEnable      bool
 	CleanerBackoff     time.Duration

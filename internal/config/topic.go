@@ -25,17 +25,61 @@ type Topic struct {
 	MaxCompactionLag  time.Duration
 	MinCleanableRatio float64
 
-	MaxMessageBytes    int
-	Compression        string // "producer", "uncompressed", "gzip", "snappy", "lz4" or "zstd"
-	LogAppendTime      bool
-	TimestampBeforeMax time.Duration
-	TimestampAfterMax  time.Duration
+	MaxMessageBytes      int
+	MaxDecompressedBytes int    // of one batch, within the node's own limit
+	Compression          string // "producer", "uncompressed", "gzip", "snappy", "lz4" or "zstd"
+	LogAppendTime        bool
+	TimestampBeforeMax   time.Duration
+	TimestampAfterMax    time.Duration
 
 	MinISR          int
 	UncleanElection bool
 
 	LeaderThrottled   Replicas
 	FollowerThrottled Replicas
+}
+
+// DefaultTopic returns the configuration of a topic where nothing is set.
+func DefaultTopic() *Topic { return new(Node).Topic(nil) }
+
+// Topic returns the effective configuration of a topic with these overrides.
+// It skips an override that ValidateTopic would refuse, which only a newer
+// release or a hand-written znode can have stored.
+func (n *Node) Topic(overrides map[string]string) *Topic {
+	defaults := n.topic
+	if defaults == nil {
+		defaults = n.topicDefaults()
+	}
+	if len(overrides) == 0 {
+		return defaults
+	}
+	t := *defaults
+	for _, k := range topicKeys(&t) {
+		if text, ok := overrides[k.name]; ok {
+			_ = k.field.parse(text)
+		}
+	}
+	n.capDecompression(&t)
+	return &t
+}
+
+func (n *Node) topicDefaults() *Topic {
+	t := new(Topic)
+	for _, k := range topicKeys(t) {
+		if text := n.layers.inherited(k); text != "" {
+			_ = k.field.parse(text) // Each layer was checked on its way in.
+		}
+	}
+	n.capDecompression(t)
+	return t
+}
+
+func (n *Node) capDecompression(t *Topic) {
+	limit := n.Log.MaxDecompressedBytes
+	if limit == 0 {
+		limit = defaultMaxDecompressed
+	}
+	t.MaxDecompressedBytes = min(t.MaxDecompressedBytes, limit)
 }
 
 // Replicas is a set of a topic's replicas.

@@ -1,0 +1,79 @@
+package config
+
+import "time"
+
+func groupKeys(g *Groups) []key {
+	return []key{
+		{"offsets.topic.num.partitions", "50", static, number(&g.OffsetsPartitions, i32, 1),
+			"The partitions of `__consumer_offsets`, fixed when it is created."},
+		{"offsets.topic.replication.factor", "3", static, number(&g.OffsetsReplicationFactor, short, 1),
+			"Its copies. Groups wait until that many brokers exist. Unset on a cluster of one, 1."},
+		{"offsets.topic.segment.bytes", "104857600", static, number(&g.OffsetsSegmentBytes, i32, 1),
+			"Its segment size."},
+		{"offsets.retention.minutes", "10080", static, duration(&g.OffsetsRetention, time.Minute, i32, 1),
+			"How long an empty group's offsets are kept."},
+		{"offsets.retention.check.interval.ms", "600000", static, millis(&g.OffsetsRetentionCheck, i64, 1),
+			"How often expired offsets are looked for."},
+		{"offsets.commit.timeout.ms", "5000", static, millis(&g.CommitTimeout, i32, 1),
+			"How long a commit waits to be replicated."},
+		{"offset.metadata.max.bytes", "4096", static, number(&g.MetadataMaxBytes, i32, 0),
+			"The most metadata committed with an offset."},
+		{"tidemark.max.groups.per.partition", "20000", static, number(&g.MaxGroups, i32, 1),
+			"The most groups on one partition of `__consumer_offsets`."},
+		{"group.coordinator.rebalance.protocols", "classic,consumer", static, listOf(&g.Protocols, anyCase("classic", "consumer", "share", "streams")),
+			"The group protocols offered. `share` and `streams` are ignored."},
+		{"group.min.session.timeout.ms", "6000", static, millis(&g.MinSessionTimeout, i32, 0),
+			"The shortest session that a classic member may ask for."},
+		{"group.max.session.timeout.ms", "1800000", static, millis(&g.MaxSessionTimeout, i32, 0),
+			"The longest."},
+		{"group.initial.rebalance.delay.ms", "3000", static, millis(&g.InitialRebalanceDelay, i32, 0),
+			"How long a new classic group waits for more members."},
+		{"group.max.size", maxInt, static, number(&g.MaxSize, i32, 1),
+			"The most members of a classic group."},
+		{"group.consumer.session.timeout.ms", "45000", static, millis(&g.ConsumerSessionTimeout, i32, 1),
+			"The session of a member that uses the consumer protocol."},
+		{"group.consumer.heartbeat.interval.ms", "5000", static, millis(&g.ConsumerHeartbeatInterval, i32, 1),
+			"The time between its heartbeats."},
+		{"group.consumer.max.size", maxInt, static, number(&g.ConsumerMaxSize, i32, 1),
+			"The most members of such a group."},
+		{"group.consumer.assignors", "uniform,range", static, listOf(&g.ConsumerAssignors, parseAssignor),
+			"The assignors offered. The first is the default."},
+		{"group.consumer.migration.policy", "bidirectional", static, choice(&g.ConsumerMigrationPolicy, anyCase("bidirectional", "upgrade", "downgrade", "disabled")),
+			"Which way a running group may change protocol: `bidirectional`, `upgrade`, `downgrade` or `disabled`."},
+	}
+}
+
+func parseAssignor(text string) (string, error) {
+	switch text {
+	case "org.apache.kafka.coordinator.group.assignor.UniformAssignor":
+		return "uniform", nil
+	case "org.apache.kafka.coordinator.group.assignor.RangeAssignor":
+		return "range", nil
+	}
+	return oneOf("uniform", "range")(text)
+}
+
+func transactionKeys(t *Transactions) []key {
+	return []key{
+		{"transaction.state.log.num.partitions", "50", static, number(&t.Partitions, i32, 1),
+			"The partitions of `__transaction_state`, fixed when it is created."},
+		{"transaction.state.log.replication.factor", "3", static, number(&t.ReplicationFactor, short, 1),
+			"Its copies. Unset on a cluster of one, 1."},
+		{"transaction.state.log.min.isr", "2", static, number(&t.MinISR, i32, 1),
+			"Its `min.insync.replicas`. Unset on a cluster of one, 1."},
+		{"transaction.state.log.segment.bytes", "104857600", static, number(&t.SegmentBytes, i32, 1),
+			"Its segment size."},
+		{"transaction.max.timeout.ms", "900000", static, millis(&t.MaxTimeout, i32, 1),
+			"The longest timeout that a producer may ask for."},
+		{"transactional.id.expiration.ms", "604800000", static, millis(&t.IDExpiration, i32, 1),
+			"An unused transactional id is forgotten after this long."},
+		{"transaction.abort.timed.out.transaction.cleanup.interval.ms", "10000", static, millis(&t.AbortCheckInterval, i32, 1),
+			"How often timed-out transactions are looked for."},
+		{"transaction.remove.expired.transaction.cleanup.interval.ms", "3600000", static, millis(&t.ExpireCheckInterval, i32, 1),
+			"How often expired ids are looked for."},
+		{"transaction.partition.verification.enable", "true", dynamic, boolean(&t.VerifyPartitions),
+			"A leader checks with the coordinator before a transaction's first write."},
+		{"tidemark.max.transactional.ids.per.partition", "100000", static, number(&t.MaxIDs, i32, 1),
+			"The most transactional ids on one partition of `__transaction_state`."},
+	}
+}
