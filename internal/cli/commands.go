@@ -1,0 +1,43 @@
+package cli
+
+import "github.com/spf13/cobra"
+
+// commandGroup is a heading in the help, and the commands under it.
+type commandGroup struct {
+	title    string
+	commands []*cobra.Command
+}
+
+func (a *app) commands() []commandGroup {
+	return []commandGroup{
+		{"Run nodes", a.nodeCommands()},
+		{"Work with data", a.dataCommands()},
+		{"Operate a cluster", a.operatorCommands()},
+	}
+}
+
+func (a *app) nodeCommands() []*cobra.Command {
+	return []*cobra.Command{}
+}
+
+func (a *app) dataCommands() []*cobra.Command {
+	return []*cobra.Command{}
+}
+
+func (a *app) operatorCommands() []*cobra.Command {
+	return []*cobra.Command{}
+}
+
+// kafkaTools maps the name of each of Kafka's tools to the command that takes
+// its flags.
+func kafkaTools() map[string]string {
+	return map[string]string{
+		"kafka-topics":              "topics",
+		"kafka-configs":             "configs",
+		"kafka-consumer-groups":     "groups",
+		"kafka-console-producer":    "produce",
+		"kafka-console-consumer":    "consume",
+		"kafka-leader-election":     "leader-election",
+		"kafka-reassign-partitions": "reassign-partitions",
+	}
+}
