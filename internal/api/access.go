@@ -1,0 +1,71 @@
+package api
+
+import (
+	"math"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// resource is something that ACLs protect.
+type resource struct {
+	kind kmsg.ACLResourceType
+	name string
+}
+
+func theCluster() resource          { return resource{kmsg.ACLResourceTypeCluster, "kafka-cluster"} }
+func theTopic(name string) resource { return resource{kmsg.ACLResourceTypeTopic, name} }
+func theGroup(id string) resource   { return resource{kmsg.ACLResourceTypeGroup, id} }
+
+// may reports whether the client is allowed the operation. Without an
+// authorizer, everybody is allowed everything.
+func (c *call) may(kmsg.ACLOperation, resource) bool { return true }
+
+// require is may with Kafka's error for a refusal.
+func (c *call) require(op kmsg.ACLOperation, r resource) error {
+	if c.may(op, r) {
+		return nil
+	}
+	switch r.kind {
+	case kmsg.ACLResourceTypeTopic:
+		return kerr.TopicAuthorizationFailed
+	case kmsg.ACLResourceTypeGroup:
+		return kerr.GroupAuthorizationFailed
+	case kmsg.ACLResourceTypeTransactionalId:
+		return kerr.TransactionalIDAuthorizationFailed
+	default:
+		return kerr.ClusterAuthorizationFailed
+	}
+}
+
+// operationsOmitted fills a reply's field of authorized operations when the
+// client did not ask for them.
+const operationsOmitted = math.MinInt32
+
+// operations returns the bit set of what the client may do with a resource.
+func (c *call) operations(wanted bool, r resource) int32 {
+	if !wanted {
+		return operationsOmitted
+	}
+	var bits int32
+	for _, op := range operationsOn(r.kind) {
+		if c.may(op, r) {
+			bits |= 1 << op
+		}
+	}
+	return bits
+}
+
+func operationsOn(kind kmsg.ACLResourceType) []kmsg.ACLOperation {
+	ops := []kmsg.ACLOperation{kmsg.ACLOperationDescribe, kmsg.ACLOperationDescribeConfigs, kmsg.ACLOperationAlterConfigs}
+	switch kind {
+	case kmsg.ACLResourceTypeTopic:
+		return append(ops, kmsg.ACLOperationRead, kmsg.ACLOperationWrite, kmsg.ACLOperationCreate,
+			kmsg.ACLOperationDelete, kmsg.ACLOperationAlter)
+	case kmsg.ACLResourceTypeGroup:
+		return append(ops, kmsg.ACLOperationRead, kmsg.ACLOperationDelete)
+	default:
+		return append(ops, kmsg.ACLOperationCreate, kmsg.ACLOperationAlter, kmsg.ACLOperationClusterAction,
+			kmsg.ACLOperationIdempotentWrite)
+	}
+}

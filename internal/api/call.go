@@ -1,0 +1,90 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/errcode"
+	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/wire"
+)
+
+// longestWait bounds every timeout that a client chooses.
+const longestWait = 10 * time.Minute
+
+// call is one request being served.
+type call struct {
+	*Server
+	req     *wire.Request
+	session *session
+	image   *metadata.Image // as it was when the request arrived
+	config  *config.Node
+}
+
+// context ends when the client goes away.
+func (c *call) context() context.Context { return c.req.Conn.Context() }
+
+// reply answers the request. It may be called from any goroutine, once.
+func (c *call) reply(resp kmsg.Response) {
+	resp.SetVersion(c.req.Version)
+	c.req.Reply(resp)
+}
+
+// patience turns a request's timeout field into a bounded wait. Several clients
+// leave the field at zero and still expect the work to be awaited.
+func (c *call) patience(timeoutMillis int32) time.Duration {
+	if timeoutMillis <= 0 {
+		return c.config.Network.RequestTimeout
+	}
+	return min(time.Duration(timeoutMillis)*time.Millisecond, longestWait)
+}
+
+// forward has the active controller decide a request that is already authorized.
+func forward[Resp kmsg.Response](c *call, req kmsg.Request, timeoutMillis int32) (Resp, error) {
+	wait := c.patience(timeoutMillis)
+	// Answer a little before the client gives up, so that it learns why.
+	ctx, cancel := context.WithTimeout(c.context(), wait-wait/10)
+	defer cancel()
+	resp, err := c.Controller.Do(ctx, req)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = errcode.New(kerr.RequestTimedOut, "No controller answered within %v, so the change may or may not "+
+			"have been made. Check that a majority of the controllers, or ZooKeeper, is up: see `tidemark status`.", wait)
+	}
+	typed, _ := resp.(Resp)
+	return typed, err
+}
+
+// forwardItems serves a request that is a list of independent items. Those that
+// vet refuses are answered here, and the rest go to the controller through
+// send. fail builds the answer for an item that got an error.
+func forwardItems[Item, Answer any](
+	items []Item, vet func(Item) error, send func([]Item) ([]Answer, error), fail func(Item, error) Answer,
+) []Answer {
+	var passed []Item
+	var refused []Answer
+	for _, item := range items {
+		if err := vet(item); err != nil {
+			refused = append(refused, fail(item, err))
+		} else {
+			passed = append(passed, item)
+		}
+	}
+	if len(passed) == 0 {
+		return refused
+	}
+	answers, err := send(passed)
+	if err != nil {
+		for _, item := range passed {
+			answers = append(answers, fail(item, err))
+		}
+	}
+	return append(answers, refused...)
+}
+
+// outcome splits an error into the two fields that replies have for it.
+func outcome(err error) (int16, *string) { return errcode.Of(err), errcode.Message(err) }

@@ -1,0 +1,49 @@
+package api
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+func (c *call) deleteTopics(req *kmsg.DeleteTopicsRequest) kmsg.Response {
+	// Work in the newest layout, which can say all that the older ones can.
+	for _, name := range req.TopicNames {
+		req.Topics = append(req.Topics, kmsg.DeleteTopicsRequestTopic{Topic: &name})
+	}
+	req.Version, req.TopicNames = req.MaxVersion(), nil
+	send := func(topics []kmsg.DeleteTopicsRequestTopic) ([]kmsg.DeleteTopicsResponseTopic, error) {
+		req.Topics = topics
+		resp, err := forward[*kmsg.DeleteTopicsResponse](c, req, req.TimeoutMillis)
+		if err != nil {
+			return nil, err
+		}
+		return resp.Topics, nil
+	}
+	resp := kmsg.NewPtrDeleteTopicsResponse()
+	resp.Topics = forwardItems(req.Topics, c.vetDeletion, send,
+		func(t kmsg.DeleteTopicsRequestTopic, err error) kmsg.DeleteTopicsResponseTopic {
+			code, message := outcome(err)
+			return kmsg.DeleteTopicsResponseTopic{Topic: t.Topic, TopicID: t.TopicID, ErrorCode: code, ErrorMessage: message}
+		})
+	for i := range resp.Topics {
+		if t := &resp.Topics[i]; t.ErrorCode == kerr.TopicDeletionDisabled.Code && c.req.Version < 3 {
+			t.ErrorCode = kerr.InvalidRequest.Code
+		}
+	}
+	return resp
+}
+
+func (c *call) vetDeletion(t kmsg.DeleteTopicsRequestTopic) error {
+	if !c.config.Topics.DeleteEnable {
+		return kerr.TopicDeletionDisabled
+	}
+	if c.may(kmsg.ACLOperationDelete, theCluster()) {
+		return nil
+	}
+	ref := refOf(t.Topic, t.TopicID)
+	if _, err := c.topic(ref, kmsg.ACLOperationDescribe); err != nil {
+		return err
+	}
+	_, err := c.topic(ref, kmsg.ACLOperationDelete)
+	return err
+}

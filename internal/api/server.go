@@ -1,0 +1,135 @@
+// Package api answers Kafka's requests. Each API has a short file that decodes,
+// authorizes, calls the package that does the work, and encodes the reply.
+//
+// A Server's table of routes never changes once built. What a connection
+// remembers is touched only by that connection's goroutine, so the package has
+// few locks, and each guards one small type.
+package api
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/wire"
+)
+
+// startupPatience is how long a request waits for the node to join its cluster.
+// After that the connection is closed, which sends the client to another node.
+const startupPatience = 5 * time.Second
+
+// Controller reaches the active controller.
+type Controller interface {
+	// Do returns once this node's image shows what the request changed.
+	Do(context.Context, kmsg.Request) (kmsg.Response, error)
+}
+
+// Options are the parts of a node that requests reach.
+type Options struct {
+	// Config returns the settings in force, dynamic ones included.
+	Config func() *config.Node
+	// Image returns the metadata that the node has acted on.
+	Image func() *metadata.Image
+	// Ready is closed once the node has joined its cluster.
+	Ready      <-chan struct{}
+	Controller Controller
+	// Routes are Tidemark's own requests between nodes.
+	Routes []wire.Route
+	Logger *slog.Logger
+}
+
+// Server dispatches requests to their handlers.
+type Server struct {
+	Options
+	routes        map[int16]*route
+	fetchSessions atomic.Int32
+}
+
+// New returns a server for the given parts.
+func New(opts Options) *Server {
+	s := &Server{Options: opts, routes: map[int16]*route{}}
+	for _, r := range kafkaRoutes() {
+		s.routes[r.key] = &r
+	}
+	for _, r := range opts.Routes {
+		s.routes[r.Key] = new(nodeRoute(r))
+	}
+	return s
+}
+
+// Pipelined is the wire.Options function of that name.
+func (s *Server) Pipelined(key int16) bool {
+	r := s.routes[key]
+	return r != nil && r.pipelined
+}
+
+// Handle is the node's wire.Handler.
+func (s *Server) Handle(req *wire.Request) {
+	c := &call{Server: s, req: req, session: s.sessionOf(req.Conn)}
+	r, err := c.route()
+	if err == nil && !r.early {
+		err = c.awaitReady()
+	}
+	if err != nil {
+		req.Drop(err)
+		return
+	}
+	c.image, c.config = s.Image(), s.Config()
+	r.serve(c)
+}
+
+// route finds the handler. Kafka has no error reply for a request that it does
+// not know, but for ApiVersions: it closes the connection.
+func (c *call) route() (*route, error) {
+	key, version := c.req.Key, c.req.Version
+	r := c.routes[key]
+	switch {
+	case r == nil:
+		return nil, fmt.Errorf("request %s (key %d) is not supported", kmsg.NameForKey(key), key)
+	case c.session.toController && !r.onController:
+		return nil, fmt.Errorf("request %s came to the controller listener %s; send it to a broker's listener",
+			r.name, c.req.Conn.Listener)
+	case (version < r.min || version > r.max) && key != kmsg.ApiVersions.Int16():
+		return nil, fmt.Errorf("version %d of %s is not supported; use %d to %d", version, r.name, r.min, r.max)
+	}
+	return r, nil
+}
+
+func (c *call) awaitReady() error {
+	select {
+	case <-c.Ready:
+		return nil
+	default:
+	}
+	ctx, cancel := context.WithTimeout(c.context(), startupPatience)
+	defer cancel()
+	select {
+	case <-c.Ready:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("node %d has not joined its cluster yet", c.Config().ID)
+	}
+}
+
+// session is what the handlers remember about one connection.
+type session struct {
+	toController bool // the connection came in on a controller listener
+}
+
+type sessionKey struct{}
+
+func (s *Server) sessionOf(conn *wire.Conn) *session {
+	if known, ok := conn.Value(sessionKey{}).(*session); ok {
+		return known
+	}
+	fresh := &session{toController: slices.Contains(s.Config().ControllerListeners, conn.Listener)}
+	conn.SetValue(sessionKey{}, fresh)
+	return fresh
+}
