@@ -11,7 +11,9 @@ import (
 
 // Event is something that the controller must decide on. Events are passed by
 // value. Those that brokers send can be marshalled as JSON.
-type Event interface{ event() }
+type Event interface {
+	decide(d *decision) (reply any, err error)
+}
 
 // Result is a decision. Nothing in it holds until its groups are committed.
 type Result struct {
@@ -64,6 +66,9 @@ type Register struct {
 	ClusterID string `json:"clusterId,omitempty"`
 	// CleanEpoch is the broker epoch at the last clean stop, or -1.
 	CleanEpoch int64 `json:"cleanEpoch"`
+	// Epoch is the store's proposal for the broker's epoch. The controller
+	// raises it if it is not above the broker's last.
+	Epoch int64 `json:"-"`
 }
 
 // Registered is the reply to Register.
@@ -124,8 +129,9 @@ const (
 	// followers. It is replaced and leaves the ISR, if another can lead.
 	HandOver Trouble = "hand-over"
 	// Damaged: the log misses records. The replica leaves the ISR and the ELR,
-	// unless no other that has all committed records can lead. It must not cut
-	// its log until the metadata shows it in neither.
+	// unless no other that has all committed records can lead. Otherwise the
+	// leader epoch rises, which voids what the replica acknowledged before. It
+	// must not cut its log until the metadata shows it in neither.
 	Damaged Trouble = "damaged"
 	// Offline: the log cannot be used at all, until Online or a restart.
 	Offline Trouble = "offline"
@@ -156,14 +162,3 @@ type TroubledReplica struct {
 type ReserveProducerIDs struct {
 	Next int64 `json:"next"`
 }
-
-func (TakeOver) event()           {}
-func (Tick) event()               {}
-func (Admin) event()              {}
-func (Register) event()           {}
-func (Unfence) event()            {}
-func (Fence) event()              {}
-func (Shutdown) event()           {}
-func (LogReports) event()         {}
-func (ReplicaTrouble) event()     {}
-func (ReserveProducerIDs) event() {}

@@ -21,6 +21,7 @@ func (m *Image) Apply(records []Record) (*Image, *Delta) {
 	fork(&next.acls)
 	fork(&next.credentials)
 	fork(&next.quotas)
+	fork(&next.dotted)
 	fork(&next.load.replicas)
 	fork(&next.load.preferred)
 	fork(&next.load.successors)
@@ -113,6 +114,7 @@ func (r *RemoveBrokerRecord) apply(b *builder) {
 func (r *TopicRecord) apply(b *builder) {
 	if b.Topic(r.Name) == nil && b.TopicByID(r.ID) == nil {
 		b.own(&Topic{Name: r.Name, ID: r.ID})
+		store(&b.dotted, undotted(r.Name), r.Name, undotted(r.Name) != r.Name)
 	}
 }
 
@@ -125,6 +127,7 @@ func (r *RemoveTopicRecord) apply(b *builder) {
 		b.load.add(p.Replicas, -1)
 	}
 	b.topics.Delete(t.Name)
+	b.dotted.Delete(undotted(t.Name))
 	b.topicsByID.Delete(string(r.ID[:]))
 	b.owned[r.ID] = nil
 }

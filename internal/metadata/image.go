@@ -50,6 +50,7 @@ type Image struct {
 	// Derived from the above, so that no question needs a scan.
 	defaultMinISR int
 	load          load
+	dotted        btree.Map[string, string] // names with a dot, by their undotted form
 }
 
 // Empty returns the image of a cluster that has not been founded.

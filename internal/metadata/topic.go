@@ -82,8 +82,8 @@ type Partition struct {
 	// committed records, or -1. Only such an election excuses a follower that
 	// cuts its log below its high watermark.
 	LossEpoch int32
-	// Recovering is set by such an election. The ISR cannot grow until the
-	// leader has cleared it, which takes an AlterPartition request of its own.
+	// Recovering is set by such an election. The ISR cannot grow unless the
+	// leader reports that it has recovered.
 	Recovering bool
 }
 

@@ -1,0 +1,60 @@
+package controller
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/errcode"
+)
+
+func (e Admin) decide(d *decision) (any, error) {
+	var resp kmsg.Response
+	switch req := e.Request.(type) {
+	case *kmsg.AlterPartitionRequest:
+		resp = d.alterPartition(req)
+	case *kmsg.AllocateProducerIDsRequest:
+		resp = d.allocateProducerIDs(req)
+	case *kmsg.CreateTopicsRequest:
+		resp = d.createTopics(req)
+	case *kmsg.CreatePartitionsRequest:
+		resp = d.createPartitions(req)
+	case *kmsg.DeleteTopicsRequest:
+		resp = d.deleteTopics(req)
+	case *kmsg.AlterConfigsRequest:
+		resp = d.alterConfigs(req)
+	case *kmsg.IncrementalAlterConfigsRequest:
+		resp = d.incrementalAlterConfigs(req)
+	case *kmsg.ElectLeadersRequest:
+		resp = d.electLeaders(req)
+	case *kmsg.AlterPartitionAssignmentsRequest:
+		resp = d.alterAssignments(req)
+	case *kmsg.UnregisterBrokerRequest:
+		resp = d.unregister(req)
+	case *kmsg.UpdateFeaturesRequest:
+		resp = d.updateFeatures(req)
+	case *kmsg.CreateACLsRequest:
+		resp = d.createACLs(req)
+	case *kmsg.DeleteACLsRequest:
+		resp = d.deleteACLs(req)
+	case *kmsg.AlterClientQuotasRequest:
+		resp = d.alterQuotas(req)
+	case *kmsg.AlterUserSCRAMCredentialsRequest:
+		resp = d.alterCredentials(req)
+	default:
+		return nil, errcode.New(kerr.InvalidRequest, "The controller does not decide on %s requests.", kmsg.NameForKey(req.Key()))
+	}
+	resp.SetVersion(e.Request.GetVersion())
+	return resp, nil
+}
+
+// outcome returns the two fields by which replies report an error.
+func outcome(err error) (int16, *string) { return errcode.Of(err), errcode.Message(err) }
+
+// occurrences counts how often each key occurs among the items.
+func occurrences[T any, K comparable](items []T, key func(T) K) map[K]int {
+	counts := make(map[K]int, len(items))
+	for _, item := range items {
+		counts[key(item)]++
+	}
+	return counts
+}

@@ -1,0 +1,130 @@
+package controller
+
+import (
+	"maps"
+	"strconv"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/errcode"
+	"github.com/tidemark-log/tidemark/internal/metadata"
+)
+
+// maxSettingsBytes bounds one resource's settings, which are stored as a whole.
+const maxSettingsBytes = 512 << 10
+
+// configEdit is one resource's part of either kind of request.
+type configEdit struct {
+	resource metadata.Resource
+	replace  bool // start from nothing, not from the current settings
+	ops      []kmsg.IncrementalAlterConfigsRequestResourceConfig
+}
+
+func (d *decision) alterConfigs(req *kmsg.AlterConfigsRequest) kmsg.Response {
+	edits := make([]configEdit, len(req.Resources))
+	for i, r := range req.Resources {
+		edits[i] = configEdit{resource: metadata.Resource{Type: r.ResourceType, Name: r.ResourceName}, replace: true}
+		for _, c := range r.Configs {
+			edits[i].ops = append(edits[i].ops, kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: c.Name, Op: kmsg.IncrementalAlterConfigOpSet, Value: c.Value})
+		}
+	}
+	resp := kmsg.NewPtrAlterConfigsResponse()
+	for i, err := range d.editConfigs(edits, req.ValidateOnly) {
+		result := kmsg.AlterConfigsResponseResource{ResourceType: edits[i].resource.Type, ResourceName: edits[i].resource.Name}
+		result.ErrorCode, result.ErrorMessage = outcome(err)
+		resp.Resources = append(resp.Resources, result)
+	}
+	return resp
+}
+
+func (d *decision) incrementalAlterConfigs(req *kmsg.IncrementalAlterConfigsRequest) kmsg.Response {
+	edits := make([]configEdit, len(req.Resources))
+	for i, r := range req.Resources {
+		edits[i] = configEdit{resource: metadata.Resource{Type: r.ResourceType, Name: r.ResourceName}, ops: r.Configs}
+	}
+	resp := kmsg.NewPtrIncrementalAlterConfigsResponse()
+	for i, err := range d.editConfigs(edits, req.ValidateOnly) {
+		result := kmsg.IncrementalAlterConfigsResponseResource{ResourceType: edits[i].resource.Type, ResourceName: edits[i].resource.Name}
+		result.ErrorCode, result.ErrorMessage = outcome(err)
+		resp.Resources = append(resp.Resources, result)
+	}
+	return resp
+}
+
+// editConfigs returns each edit's error.
+func (d *decision) editConfigs(edits []configEdit, validateOnly bool) []error {
+	mentions := occurrences(edits, func(e configEdit) metadata.Resource { return e.resource })
+	errs := make([]error, len(edits))
+	for i, edit := range edits {
+		var settings map[string]string
+		if mentions[edit.resource] > 1 {
+			errs[i] = errcode.New(kerr.InvalidRequest, "Each resource must appear at most once.")
+		} else if settings, errs[i] = edit.result(d.image()); errs[i] == nil && !validateOnly {
+			d.setConfig(edit.resource, settings)
+		}
+	}
+	return errs
+}
+
+// result returns the settings that the edit leads to, if they are valid.
+func (e configEdit) result(image *metadata.Image) (map[string]string, error) {
+	if err := checkResource(image, e.resource); err != nil {
+		return nil, err
+	}
+	settings := map[string]string{}
+	if !e.replace {
+		maps.Copy(settings, image.Config(e.resource))
+	}
+	seen := map[string]bool{}
+	for _, op := range e.ops {
+		if seen[op.Name] {
+			return nil, errcode.New(kerr.InvalidRequest, "Error due to duplicate config keys")
+		}
+		seen[op.Name] = true
+		if err := config.Patch(e.resource.Type, settings, op.Name, op.Op, op.Value); err != nil {
+			return nil, err
+		}
+	}
+	return settings, checkSettings(e.resource, settings)
+}
+
+func checkResource(image *metadata.Image, r metadata.Resource) error {
+	switch {
+	case r.Type == kmsg.ConfigResourceTypeTopic:
+		if image.Topic(r.Name) == nil {
+			return errcode.New(kerr.UnknownTopicOrPartition, "The topic '%s' does not exist.", r.Name)
+		}
+	case r.Type != kmsg.ConfigResourceTypeBroker:
+		return errcode.New(kerr.InvalidRequest, "Only topics and brokers have dynamic settings, not resources of type %s.", r.Type)
+	case r.Name != "":
+		id, err := strconv.ParseInt(r.Name, 10, 32)
+		if err != nil || r != metadata.BrokerResource(int32(id)) {
+			return errcode.New(kerr.InvalidRequest, "Node id must be an integer, but it is: %s", r.Name)
+		}
+		if image.Broker(int32(id)) == nil && image.Config(r) == nil {
+			return errcode.New(kerr.BrokerIDNotRegistered, "No node with id %d found.", id)
+		}
+	}
+	return nil
+}
+
+func checkSettings(r metadata.Resource, settings map[string]string) error {
+	size := 0
+	for key, value := range settings {
+		size += len(key) + len(value)
+	}
+	cluster := r == metadata.ClusterResource()
+	switch _, hasMinISR := settings[metadata.MinISRKey]; {
+	case size > maxSettingsBytes:
+		return errcode.New(kerr.InvalidConfig, "The settings take %d bytes, more than the limit of %d.", size, maxSettingsBytes)
+	case r.Type == kmsg.ConfigResourceTypeTopic:
+		return config.ValidateTopic(settings)
+	case cluster && !hasMinISR:
+		return errcode.New(kerr.InvalidConfig, "Cluster-level %s cannot be removed while ELR is enabled.", metadata.MinISRKey)
+	case !cluster && hasMinISR:
+		return errcode.New(kerr.InvalidConfig, "Broker-level %s cannot be altered while ELR is enabled.", metadata.MinISRKey)
+	}
+	return config.ValidateBroker(settings, !cluster)
+}

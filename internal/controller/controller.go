@@ -1,0 +1,117 @@
+// Package controller makes every decision about a cluster: who is a member,
+// where replicas live, who leads, and what is in sync.
+//
+// It is a pure state machine: (image, event, time) gives (records, reply,
+// notes). It has no clock, socket, file or goroutine, and no lock: its caller
+// passes it one event at a time. The little that it remembers between events,
+// such as reports about logs, can be lost at any moment.
+package controller
+
+import (
+	"crypto/rand"
+	"fmt"
+	"io"
+	"log/slog"
+	"time"
+
+	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/event"
+	"github.com/tidemark-log/tidemark/internal/metadata"
+)
+
+// Options configure a Controller.
+type Options struct {
+	// Config returns the settings of the node that the controller runs on.
+	Config func() *config.Node
+	// Random is the source of topic ids. Nil means crypto/rand.
+	Random io.Reader
+}
+
+// Controller decides for one term of office. Drop it when a commit fails.
+type Controller struct {
+	options    Options
+	recoveries map[metadata.PartitionID]*recovery
+	balancer   balancer
+}
+
+// New returns a controller whose first event must be TakeOver.
+func New(options Options) *Controller {
+	if options.Random == nil {
+		options.Random = rand.Reader
+	}
+	return &Controller{options: options, recoveries: map[metadata.PartitionID]*recovery{}}
+}
+
+// Handle decides on an event. The image must include all earlier results.
+func (c *Controller) Handle(image *metadata.Image, e Event, now time.Time) Result {
+	d := decision{Controller: c, config: c.options.Config(), now: now, applied: image}
+	d.result.Reply, d.result.Err = e.decide(&d)
+	return d.result
+}
+
+// decision is the work on one event.
+type decision struct {
+	*Controller
+	config *config.Node
+	now    time.Time
+	result Result
+
+	applied *metadata.Image
+	pending []metadata.Record // written, but not yet in applied
+}
+
+// image returns the metadata as the records written so far leave it.
+func (d *decision) image() *metadata.Image {
+	if len(d.pending) > 0 {
+		d.applied, _ = d.applied.Apply(d.pending)
+		d.pending = nil
+	}
+	return d.applied
+}
+
+// write adds records that must be committed together.
+func (d *decision) write(records ...metadata.Record) {
+	groups := d.result.Groups
+	if len(groups) == 0 || len(groups[len(groups)-1])+len(records) > MaxGroup {
+		groups = append(groups, nil)
+	}
+	groups[len(groups)-1] = append(groups[len(groups)-1], records...)
+	d.result.Groups = groups
+	d.pending = append(d.pending, records...)
+}
+
+func (d *decision) note(kind event.Kind, level slog.Level, message string, attrs ...slog.Attr) {
+	d.result.Notes = append(d.result.Notes, Note{kind, level, message, append(attrs, kind.Attr())})
+}
+
+func (d *decision) noteBroker(level slog.Level, id int32, format string, args ...any) {
+	d.note(event.Broker, level, fmt.Sprintf("Broker %d ", id)+fmt.Sprintf(format, args...), slog.Int("broker", int(id)))
+}
+
+func (e TakeOver) decide(d *decision) (any, error) {
+	if d.image().ClusterID == "" {
+		d.found(e.ClusterID)
+	}
+	d.balancer.start(d.now, d.config)
+	d.settleAll("its broker was fenced or began to shut down under the last controller", nil)
+	return nil, nil
+}
+
+func (d *decision) found(clusterID string) {
+	records := []metadata.Record{&metadata.ClusterRecord{ID: clusterID}}
+	for _, f := range metadata.SupportedFeatures() {
+		records = append(records, &metadata.FeatureRecord{Name: f.Name, Level: f.Max, Epoch: 1})
+	}
+	d.write(append(records, &metadata.ConfigRecord{
+		Resource: metadata.ClusterResource(),
+		Config:   map[string]string{metadata.MinISRKey: fmt.Sprint(d.config.Topic(nil).MinISR)},
+	})...)
+	d.note(event.Controller, slog.LevelInfo, fmt.Sprintf("Cluster %s was founded.", clusterID))
+}
+
+func (Tick) decide(d *decision) (any, error) {
+	d.endPatience()
+	d.balanceLeaders()
+	d.balanceReplicas()
+	return nil, nil
+}

@@ -1,0 +1,146 @@
+package controller
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/errcode"
+	"github.com/tidemark-log/tidemark/internal/metadata"
+)
+
+// createTopics leaves the Configs of its reply to the broker that forwarded the
+// request, which knows what the client may see and what the defaults are.
+func (d *decision) createTopics(req *kmsg.CreateTopicsRequest) kmsg.Response {
+	resp := kmsg.NewPtrCreateTopicsResponse()
+	mentions := occurrences(req.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic })
+	room := d.allowance()
+	for _, t := range req.Topics {
+		result := kmsg.NewCreateTopicsResponseTopic()
+		result.Topic = t.Topic
+		switch mentions[t.Topic] {
+		case 0:
+			continue // a duplicate, already answered
+		case 1:
+			result.ErrorCode, result.ErrorMessage = outcome(d.createTopic(t, req.ValidateOnly, room, &result))
+		default:
+			result.ErrorCode, result.ErrorMessage = outcome(errcode.New(kerr.InvalidRequest, "Duplicate topic name."))
+		}
+		delete(mentions, t.Topic)
+		resp.Topics = append(resp.Topics, result)
+	}
+	return resp
+}
+
+func (d *decision) createTopic(t kmsg.CreateTopicsRequestTopic, validateOnly bool, room *allowance, result *kmsg.CreateTopicsResponseTopic) error {
+	if err := checkNewName(d.image(), t.Topic); err != nil {
+		return err
+	}
+	settings := map[string]string{}
+	for _, c := range t.Configs {
+		if c.Value == nil {
+			return errcode.New(kerr.InvalidConfig, "Null value not supported for topic configs: %s", c.Name)
+		}
+		settings[c.Name] = *c.Value
+	}
+	if err := checkSettings(metadata.TopicResource(t.Topic), settings); err != nil {
+		return err
+	}
+	assign := d.automaticAssignments
+	if len(t.ReplicaAssignment) > 0 {
+		assign = d.manualAssignments
+	}
+	assignments, err := assign(t, room)
+	if err != nil {
+		return err
+	}
+	id, err := d.newTopicID()
+	if err != nil {
+		return err
+	}
+	room.spend(len(assignments))
+	result.TopicID, result.NumPartitions, result.ReplicationFactor = id, int32(len(assignments)), int16(len(assignments[0]))
+	if validateOnly {
+		return nil
+	}
+	records := []metadata.Record{&metadata.TopicRecord{Name: t.Topic, ID: id}}
+	if len(settings) > 0 {
+		records = append(records, &metadata.ConfigRecord{Resource: metadata.TopicResource(t.Topic), Config: settings})
+	}
+	d.write(append(records, newPartitions(d.image(), id, 0, assignments)...)...)
+	d.noteTopic(t.Topic, "was created, with %d partition(s) of %d replica(s).", result.NumPartitions, result.ReplicationFactor)
+	return nil
+}
+
+func checkNewName(image *metadata.Image, name string) error {
+	if err := metadata.CheckTopicName(name); err != nil {
+		return err
+	}
+	switch other := image.CollidingTopic(name); {
+	case name == "__cluster_metadata":
+		return errcode.New(kerr.InvalidRequest, "Creation of internal topic %s is prohibited.", name)
+	case other == name:
+		return errcode.New(kerr.TopicAlreadyExists, "Topic '%s' already exists.", name)
+	case other != "":
+		return errcode.New(kerr.InvalidTopicException, "Topic '%s' collides with existing topic: %s", name, other)
+	}
+	return nil
+}
+
+func (d *decision) automaticAssignments(t kmsg.CreateTopicsRequestTopic, room *allowance) ([][]int32, error) {
+	count, factor := int(t.NumPartitions), int(t.ReplicationFactor)
+	if count == -1 {
+		count = int(d.config.Topics.Partitions)
+	}
+	if factor == -1 {
+		factor = int(d.config.Topics.ReplicationFactor)
+	}
+	if factor <= 0 {
+		return nil, errcode.New(kerr.InvalidReplicationFactor, "Replication factor must be larger than 0, or -1 to use the default value.")
+	}
+	if count <= 0 {
+		return nil, errcode.New(kerr.InvalidPartitions, "Number of partitions was set to an invalid non-positive value.")
+	}
+	if err := room.check(count, count, factor); err != nil {
+		return nil, err
+	}
+	return d.place(nil, count, factor)
+}
+
+func (d *decision) manualAssignments(t kmsg.CreateTopicsRequestTopic, room *allowance) ([][]int32, error) {
+	if t.ReplicationFactor != -1 {
+		return nil, errcode.New(kerr.InvalidRequest, "A manual partition assignment was specified, but replication factor was not set to -1.")
+	}
+	if t.NumPartitions != -1 {
+		return nil, errcode.New(kerr.InvalidRequest, "A manual partition assignment was specified, but numPartitions was not set to -1.")
+	}
+	assignments := make([][]int32, len(t.ReplicaAssignment))
+	seen := make([]bool, len(assignments))
+	for _, a := range t.ReplicaAssignment {
+		if a.Partition < 0 || int(a.Partition) >= len(assignments) {
+			return nil, errcode.New(kerr.InvalidReplicaAssignment, "partitions should be a consecutive 0-based integer sequence")
+		}
+		if seen[a.Partition] {
+			return nil, errcode.New(kerr.InvalidReplicaAssignment, "Found multiple manual partition assignments for partition %d", a.Partition)
+		}
+		assignments[a.Partition], seen[a.Partition] = a.Replicas, true
+	}
+	if err := room.check(len(assignments), len(assignments), len(assignments[0])); err != nil {
+		return nil, err
+	}
+	return assignments, checkNewAssignments(d.image(), assignments, 0, len(assignments[0]))
+}
+
+// newTopicID avoids the ids that Kafka reserves, and those whose text starts
+// with a dash, which tools would take for a flag.
+func (d *decision) newTopicID() (id [16]byte, err error) {
+	for id[0] == 0 || strings.HasPrefix(metadata.FormatID(id), "-") || d.image().TopicByID(id) != nil {
+		if _, err := io.ReadFull(d.options.Random, id[:]); err != nil {
+			return id, fmt.Errorf("choosing a topic id: %w", err)
+		}
+	}
+	return id, nil
+}

@@ -1,0 +1,120 @@
+package controller
+
+import (
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tidemark-log/tidemark/internal/event"
+	"github.com/tidemark-log/tidemark/internal/metadata"
+)
+
+func (c *change) name() string { return fmt.Sprintf("%s-%d", c.topic.Name, c.id.Index) }
+
+func (d *decision) notePartition(c *change, kind event.Kind, level slog.Level, broker int32, format string, args ...any) {
+	attrs := append(make([]slog.Attr, 0, 4), slog.String("topic", c.topic.Name), slog.Int("partition", int(c.id.Index)))
+	if broker != metadata.NoBroker {
+		attrs = append(attrs, slog.Int("broker", int(broker)))
+	}
+	d.note(kind, level, fmt.Sprintf(format, args...), attrs...)
+}
+
+// explain notes what a settled change did, and why.
+func (d *decision) explain(c *change, basis basis, logs map[int32]LogReport) {
+	d.explainMove(c)
+	d.explainISR(c)
+	switch {
+	case basis == bestLog || basis == unclean:
+		d.explainRecovery(c, basis, logs)
+	case basis == noWinner:
+		d.explainOffline(c)
+	case c.Leader != c.old.Leader:
+		standing := "in sync"
+		if basis == eligible {
+			standing = "eligible, having every committed record"
+		}
+		d.notePartition(c, event.Election, slog.LevelInfo, c.Leader, "Broker %d leads %s in epoch %d, being %s: %s.",
+			c.Leader, c.name(), c.LeaderEpoch, standing, c.why)
+	}
+}
+
+func (d *decision) explainISR(c *change) {
+	level, consequence := slog.LevelInfo, ""
+	if minISR := c.image.MinISR(c.topic, &c.Partition); len(c.ISR) < minISR {
+		level, consequence = slog.LevelWarn, fmt.Sprintf(", below the minimum of %d, so nothing is committed", minISR)
+	}
+	if len(c.ISR) == 0 {
+		return // explainOffline says it all
+	}
+	for _, id := range without(within(c.old.ISR, c.Replicas), c.ISR...) {
+		d.notePartition(c, event.ISRShrink, level, id, "Broker %d left the ISR of %s: %s. The ISR is now %s%s.",
+			id, c.name(), c.why, list(c.ISR), consequence)
+	}
+	if c.old.Leader == metadata.NoBroker {
+		return // the election's note names the only member
+	}
+	for _, id := range without(c.ISR, with(c.old.ISR, c.Leader)...) {
+		d.notePartition(c, event.ISRExpand, slog.LevelInfo, id, "Broker %d joined the ISR of %s: it caught up with the leader. The ISR is now %s%s.",
+			id, c.name(), list(c.ISR), consequence)
+	}
+}
+
+func (d *decision) explainOffline(c *change) {
+	awaited := fmt.Sprintf("one of the eligible replicas (%s) to return", list(c.ELR))
+	if len(c.ELR) == 0 {
+		awaited = fmt.Sprintf("replicas %s to report their logs, so that the best can lead", list(c.LastKnownELR))
+	}
+	level := slog.LevelWarn
+	if b := c.image.Broker(c.old.Leader); b != nil && b.ShuttingDown {
+		level = slog.LevelInfo
+	}
+	d.notePartition(c, event.Offline, level, c.old.Leader, "Partition %s has no leader: %s. It waits for %s.", c.name(), c.why, awaited)
+}
+
+func (d *decision) explainRecovery(c *change, basis basis, logs map[int32]LogReport) {
+	var heard []string
+	var committed int64
+	for _, id := range slices.Sorted(maps.Keys(logs)) {
+		heard = append(heard, fmt.Sprintf("broker %d ends at offset %d in epoch %d", id, logs[id].End, logs[id].LastEpoch))
+		committed = max(committed, logs[id].HighWatermark)
+	}
+	winner, reported := logs[c.Leader]
+	evidence, end := "it is the only replica that can", "the end of its log"
+	if reported {
+		evidence, end = "it has the best log ("+strings.Join(heard, "; ")+")", fmt.Sprintf("offset %d", winner.End)
+	}
+
+	if basis == bestLog {
+		d.notePartition(c, event.Election, slog.LevelWarn, c.Leader,
+			"Broker %d leads %s in epoch %d, after every replica with all committed records crashed: %s. Any record from %s on that no disk kept is lost.",
+			c.Leader, c.name(), c.LeaderEpoch, evidence, end)
+	} else {
+		cause := metadata.UncleanElectionKey + " allows it"
+		if c.forceUnclean {
+			cause = "an operator asked for it"
+		}
+		d.notePartition(c, event.UncleanElection, slog.LevelWarn, c.Leader, "Broker %d leads %s in epoch %d by an unclean election, as %s: %s.",
+			c.Leader, c.name(), c.LeaderEpoch, cause, evidence)
+		d.notePartition(c, event.PossibleLoss, slog.LevelError, c.Leader,
+			"Partition %s may have lost committed records from %s on: replicas %s could have had more than broker %d, and were not waited for.",
+			c.name(), end, list(without(slices.Concat(c.old.ISR, c.old.ELR, c.old.LastKnownELR), c.Leader)), c.Leader)
+	}
+	if reported && committed > winner.End {
+		d.notePartition(c, event.PossibleLoss, slog.LevelError, c.Leader,
+			"Partition %s lost offsets %d to %d: they were committed, but the new leader's log ends before them.", c.name(), winner.End, committed-1)
+	}
+}
+
+func (d *decision) explainMove(c *change) {
+	switch {
+	case slices.Equal(c.Replicas, c.old.Replicas) && slices.Equal(c.Adding, c.old.Adding) && slices.Equal(c.Removing, c.old.Removing):
+	case c.Moving():
+		d.notePartition(c, event.Move, slog.LevelInfo, metadata.NoBroker, "Partition %s is moving to brokers %s, adding %s and removing %s: %s.",
+			c.name(), list(c.Target()), list(c.Adding), list(c.Removing), c.why)
+	default:
+		d.notePartition(c, event.Move, slog.LevelInfo, metadata.NoBroker, "Partition %s is now assigned to brokers %s, in place of %s: %s.",
+			c.name(), list(c.Replicas), list(c.old.Replicas), c.why)
+	}
+}

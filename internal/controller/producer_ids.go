@@ -1,0 +1,36 @@
+package controller
+
+import (
+	"math"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/errcode"
+	"github.com/tidemark-log/tidemark/internal/metadata"
+)
+
+const (
+	producerIDBlock = 1000
+	// maxReservedProducerID keeps a reservation from using up all the ids.
+	maxReservedProducerID = math.MaxInt64 / 2
+)
+
+func (d *decision) allocateProducerIDs(req *kmsg.AllocateProducerIDsRequest) kmsg.Response {
+	if _, err := d.registered(req.BrokerID, req.BrokerEpoch); err != nil {
+		return &kmsg.AllocateProducerIDsResponse{ErrorCode: errcode.Of(err)}
+	}
+	start := d.image().NextProducerID
+	d.write(&metadata.ProducerIDsRecord{Next: start + producerIDBlock})
+	return &kmsg.AllocateProducerIDsResponse{ProducerIDStart: start, ProducerIDLen: producerIDBlock}
+}
+
+func (e ReserveProducerIDs) decide(d *decision) (any, error) {
+	if e.Next > maxReservedProducerID {
+		return nil, errcode.New(kerr.InvalidRequest, "Producer ids can be reserved up to %d, not %d.", int64(maxReservedProducerID), e.Next)
+	}
+	if e.Next > d.image().NextProducerID {
+		d.write(&metadata.ProducerIDsRecord{Next: e.Next})
+	}
+	return nil, nil
+}
