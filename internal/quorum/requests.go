@@ -1,0 +1,193 @@
+package quorum
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/controller"
+	"github.com/tidemark-log/tidemark/internal/errcode"
+)
+
+const (
+	// shutdownPatience is how long a stopping broker does without a controller.
+	// It covers an election after a hand-over, and little more, because when a
+	// whole cluster stops the last nodes have no quorum to ask.
+	shutdownPatience = 500 * time.Millisecond
+	// shutdownTimeout bounds a controlled shutdown that a controller is working on.
+	shutdownTimeout = 10 * time.Second
+	describeTimeout = time.Second
+)
+
+// Do has the active controller decide on an authorized request, whose version
+// must be set, and returns once OnImage has seen the outcome. It tries until
+// ctx ends, except that AlterPartition is never sent twice: its sender must
+// know whether an earlier copy may still take effect, as after any error.
+func (c *Client) Do(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
+	wrapped := forwardRequest{Key: request.Key(), Version: request.GetVersion(), Body: request.AppendTo(nil)}
+	once := request.Key() == kmsg.AlterPartition.Int16()
+	reply, err := c.request(ctx, retry{once: once}, func(ctx context.Context, l link) (decision, error) {
+		return call(ctx, l, keyForward, (*Server).serveForward, wrapped)
+	})
+	if err != nil {
+		return nil, err
+	}
+	response := request.ResponseKind()
+	return response, response.ReadFrom(reply.Body)
+}
+
+// ReportLogs tells the controller how far the logs of leaderless partitions
+// reach. Like Do, it returns once OnImage has seen the outcome.
+func (c *Client) ReportLogs(ctx context.Context, reports controller.LogReports) error {
+	return c.report(ctx, reportRequest{Logs: &reports})
+}
+
+// ReportTrouble tells the controller of trouble with replicas. Like Do, it
+// returns once OnImage has seen the outcome.
+func (c *Client) ReportTrouble(ctx context.Context, trouble controller.ReplicaTrouble) error {
+	return c.report(ctx, reportRequest{Trouble: &trouble})
+}
+
+// ReserveProducerIDs makes sure that no later block has an id below next.
+func (c *Client) ReserveProducerIDs(ctx context.Context, next int64) error {
+	return c.report(ctx, reportRequest{ProducerIDs: &controller.ReserveProducerIDs{Next: next}})
+}
+
+func (c *Client) report(ctx context.Context, request reportRequest) error {
+	_, err := c.request(ctx, retry{}, func(ctx context.Context, l link) (decision, error) {
+		return call(ctx, l, keyReport, (*Server).serveReport, request)
+	})
+	return err
+}
+
+// Shutdown has the broker's leaderships moved and the other brokers told, and
+// then passes on the controller's role if this node has it. Without a quorum it
+// soon gives up. The broker may stop whatever it returns.
+func (c *Client) Shutdown(ctx context.Context) error {
+	if c.o.Local != nil {
+		defer c.o.Local.HandOver(ctx)
+	}
+	c.update(func() { c.stopping = true })
+	ref := brokerRef{c.o.Registration.ID, c.Epoch()}
+	if ref.Epoch == NoEpoch {
+		return nil
+	}
+	bounded, cancel := context.WithTimeout(ctx, shutdownTimeout)
+	defer cancel()
+	_, err := c.request(bounded, retry{patience: shutdownPatience}, func(ctx context.Context, l link) (decision, error) {
+		return call(ctx, l, keyShutdown, (*Server).serveShutdown, ref)
+	})
+	return err
+}
+
+// retry says when to give a request up before its context ends.
+type retry struct {
+	once     bool          // After a failure that leaves the outcome unknown.
+	patience time.Duration // After this long without a controller, if set.
+}
+
+// request sends to the active controller, following it if it changes, and then
+// waits for the metadata that shows the outcome.
+func (c *Client) request(ctx context.Context, policy retry, send func(context.Context, link) (decision, error)) (decision, error) {
+	ctx, cancel := joined(ctx, c.ctx)
+	defer cancel()
+	for start := time.Now(); ; {
+		to, err := c.awaitContactFor(ctx, policy.patience)
+		if err != nil {
+			return decision{}, cmp.Or(context.Cause(c.ctx), c.unreachable())
+		}
+		reply, err := c.attempt(ctx, to, send)
+		_, answered := errors.AsType[*kerr.Error](err)
+		switch {
+		case err == nil:
+			return reply, c.await(ctx, func() bool { return c.applied.Position.Compare(reply.Position) >= 0 })
+		case errors.Is(err, kerr.NotController):
+			nudge(c.wake)
+		case answered && !errors.Is(err, kerr.RequestTimedOut):
+			return decision{}, err
+		case policy.once || ctx.Err() != nil:
+			return decision{}, errcode.New(kerr.RequestTimedOut, "The controller did not answer, so the request may or may not have taken effect: %v", err)
+		}
+		if !sleep(ctx, Backoff(start)) {
+			return decision{}, c.unreachable()
+		}
+	}
+}
+
+func (c *Client) awaitContactFor(ctx context.Context, patience time.Duration) (*contact, error) {
+	if patience > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, patience)
+		defer cancel()
+	}
+	return c.awaitContact(ctx)
+}
+
+func (c *Client) attempt(ctx context.Context, to *contact, send func(context.Context, link) (decision, error)) (decision, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(to.ctx, cancel)()
+	l := c.borrow(to)
+	defer to.giveBack(l)
+	return send(ctx, l)
+}
+
+// Describe asks every controller for its view, and returns the active one's or
+// else the latest, with those that did not answer marked as missing. It needs
+// no quorum, and takes about a second at most.
+func (c *Client) Describe(ctx context.Context) Status {
+	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
+	defer cancel()
+	var mu sync.Mutex
+	var wg sync.WaitGroup
+	var views []Status
+	for _, address := range c.candidates() {
+		wg.Go(func() {
+			l := c.dial(address)
+			defer l.close()
+			if view, err := call(ctx, l, keyDescribe, (*Server).serveDescribe, struct{}{}); err == nil {
+				mu.Lock()
+				defer mu.Unlock()
+				views = append(views, view)
+			}
+		})
+	}
+	wg.Wait()
+	clusterID := c.clusterID()
+	views = slices.DeleteFunc(views, func(s Status) bool { return clusterID != "" && s.ClusterID != clusterID })
+	return merge(append(views, c.lastKnown()))
+}
+
+// lastKnown is the view of a broker that no controller answers.
+func (c *Client) lastKnown() Status {
+	status := Status{ClusterID: c.clusterID(), Node: -1, Leader: -1, Epoch: -1}
+	c.Lock()
+	defer c.Unlock()
+	for _, m := range c.controllers {
+		status.Controllers = append(status.Controllers, Member{ID: m.ID, Address: m.Address, End: -1})
+	}
+	return status
+}
+
+func merge(views []Status) Status {
+	leads := func(s Status) int {
+		if s.Leader == s.Node {
+			return 1
+		}
+		return 0
+	}
+	best := slices.MaxFunc(views, func(a, b Status) int {
+		return cmp.Or(cmp.Compare(a.Epoch, b.Epoch), cmp.Compare(leads(a), leads(b)), cmp.Compare(a.Committed, b.Committed))
+	})
+	for i := range best.Controllers {
+		m := &best.Controllers[i]
+		m.Missing = !slices.ContainsFunc(views, func(s Status) bool { return s.Node == m.ID })
+	}
+	return best
+}
