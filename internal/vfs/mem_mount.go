@@ -99,7 +99,7 @@ func (v mount) RemoveAll(name string) error {
 
 func (v mount) Rename(from, to string) error {
 	return v.m.do(v.life, OpRename, from, func() error {
-		src, err := v.m.findTaken(from)
+		src, err := v.m.findSlot(from)
 		if err != nil {
 			return err
 		}
@@ -108,6 +108,8 @@ func (v mount) Rename(from, to string) error {
 			return err
 		}
 		switch old := dst.node(); {
+		case src.node() == nil:
+			return syscall.ENOENT
 		case old != nil && old.isDir():
 			return syscall.EEXIST
 		case src == dst:
