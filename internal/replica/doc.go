@@ -1,0 +1,30 @@
+// Package replica keeps a broker's copies of partitions in step with the other
+// brokers' copies. It owns each partition's role, its high watermark, and the
+// writes that wait for it. docs/replication.md gives the rules.
+//
+// Metadata enters through Manager.Apply and gives each Partition its role. From
+// there a record travels:
+//
+//	append.go    the leader writes it, and wakes the followers' sessions
+//	session.go   a session sends it, in the format of protocol.go
+//	fetcher.go   the follower receives it
+//	follow.go    ... writes it, and asks for the next offset
+//	line.go      the leader takes that ask as the acknowledgement
+//	commit.go    the high watermark moves; producers and consumers wake
+//
+// What is committed and who is in sync is decided by package isr, which is
+// pure. patrol.go gives it the time, and propose.go and report.go talk to the
+// controller.
+//
+// An idle partition has no goroutine or timer, is on no list that is scanned
+// more often than retention runs, and is in no message.
+//
+// # Locks
+//
+// Partition.mu guards a partition's state, and is never held across I/O.
+// Partition.pen is held by the one goroutine that is changing the log; it is
+// taken before mu. Manager.mu guards the table of partitions, and is also taken
+// before mu. Every other mutex guards a queue, is taken last, and calls nothing.
+// Callbacks run after all are released. So a stuck disk stops the writers of its
+// own partitions, and never metadata, reads of state, or timeouts.
+package replica

@@ -1,0 +1,140 @@
+package replica
+
+import (
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tidemark-log/tidemark/internal/event"
+	"github.com/tidemark-log/tidemark/internal/replica/isr"
+)
+
+var errLeaderUnreadable = errors.New("the leader cannot read its log")
+
+// follow starts copying from the leader of a new epoch.
+func (p *Partition) follow() {
+	if p.fetcher == nil {
+		p.fetcher = p.m.fetchers.join(p)
+	}
+	p.retryAt, p.suspect, p.refused = time.Time{}, false, false
+	p.askAgain()
+}
+
+// askAgain has the follower's position sent anew. That voids the answer to any
+// earlier ask, which was made for another offset or another leader.
+func (p *Partition) askAgain() {
+	if p.fetcher != nil {
+		p.asked = 0
+		p.fetcher.enqueue(p)
+	}
+}
+
+// nextAsk returns the follower's position, if it is ready to vouch for it. If
+// not, whatever it is waiting for will call askAgain.
+func (p *Partition) nextAsk(f *fetcher) (ask, bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.fetcher != f {
+		return ask{}, false
+	}
+	p.asked = 0
+	end := p.log.End()
+	if !p.writing.IsZero() || !p.retryAt.IsZero() || p.stored() < end {
+		return ask{}, false
+	}
+	p.asked = p.m.serials.Add(1)
+	return ask{
+		id:            p.id,
+		serial:        p.asked,
+		leaderEpoch:   p.epoch,
+		lastEpoch:     p.log.LastEpoch(),
+		Position:      isr.Position{End: end, Start: p.log.Start(), Cleaned: p.log.Compacted()},
+		highWatermark: p.log.HighWatermark(),
+		floor:         p.floor,
+		flags:         throttled.when(p.config.FollowerThrottled.Has(p.id.Index, p.m.id)) | suspect.when(p.suspect),
+	}, true
+}
+
+// receive applies the leader's answer to the log, and asks for more.
+func (p *Partition) receive(a *answer, batches []byte) {
+	p.pen.Lock()
+	p.mu.Lock()
+	defer p.unlock()
+	defer p.pen.Unlock()
+	if p.asked != a.serial {
+		return
+	}
+	p.asked = 0
+	epoch := p.epoch
+	p.beginWrite(time.Now())
+	p.mu.Unlock()
+
+	var err error
+	switch a.verdict {
+	case matched:
+		err = p.copy(a, batches, epoch)
+	case diverged:
+		err = p.cut(a)
+	case outOfRange, missedPurge:
+		err = p.startOver(a)
+	default:
+		err = errLeaderUnreadable
+	}
+
+	p.mu.Lock()
+	now := time.Now()
+	switch {
+	case err != nil:
+		p.retryAt = now.Add(p.m.view.Load().config.Replication.FetchBackoff)
+		p.patrol()
+	case a.verdict == diverged:
+		p.floor = min(p.floor, p.log.End())
+	default:
+		p.floor = max(p.floor, a.floor)
+	}
+	p.suspect = errors.Is(err, kerr.CorruptMessage)
+	p.wakeWatchers()
+	p.considerFlush(now)
+	p.endWrite(now, err)
+	if err == nil && p.stored() == p.log.End() {
+		p.askAgain()
+	}
+}
+
+// copy appends the leader's batches. They left straight from its file, which it
+// may have rewritten meanwhile as the follower of a later leader: so each is
+// checked, and none of a later epoch is taken.
+func (p *Partition) copy(a *answer, batches []byte, epoch int32) error {
+	if len(batches) > 0 {
+		taken, err := p.log.AppendFollower(batches, epoch, a.flags&sparse != 0)
+		if err == nil && taken == 0 {
+			err = kerr.CorruptMessage
+		}
+		if err != nil {
+			return err
+		}
+	}
+	p.log.SetHighWatermark(a.highWatermark)
+	p.log.FollowStart(a.start)
+	return nil
+}
+
+// startOver empties a log that the leader's cannot be joined to.
+func (p *Partition) startOver(a *answer) error {
+	start, end := p.log.Start(), p.log.End()
+	if err := p.log.Reset(a.start); err != nil {
+		return err
+	}
+	switch {
+	case a.verdict == missedPurge:
+		p.explain(slog.LevelWarn, event.Repair,
+			"Broker %d copies %s anew: its log ended at offset %d, and tombstones up to offset %d were dropped while it was away.",
+			p.m.id, p, end, a.floor)
+	case start < end:
+		p.explain(slog.LevelInfo, event.Truncation,
+			"Broker %d emptied its log of %s: it ended at offset %d, and the leader's now starts at %d.", p.m.id, p, end, a.start)
+	}
+	return nil
+}

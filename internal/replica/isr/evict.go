@@ -1,0 +1,102 @@
+package isr
+
+import (
+	"fmt"
+	"time"
+)
+
+// Write is a write that waits for its commit. The zero Write stands for none.
+type Write struct {
+	End   int64
+	Since time.Time
+}
+
+// Tick is Step for the passing of time: it also proposes to evict followers.
+// The caller names the write that has waited longest.
+func (l *Leader) Tick(env Env, oldest Write) *Proposal {
+	if p := l.Step(env); p != nil || l.pending != nil {
+		return p
+	}
+	leavers := l.lagging(env)
+	if len(leavers) == 0 {
+		leavers = l.stalled(env, oldest)
+	}
+	if len(leavers) == 0 {
+		return nil
+	}
+	return l.propose(leavers)
+}
+
+// lagging returns the members that have been behind for the whole lag limit.
+func (l *Leader) lagging(env Env) (leavers []Change) {
+	for i := range l.followers {
+		f := &l.followers[i]
+		if behind := env.Now.Sub(f.CaughtUp); f.InSync && f.End < l.end && behind > env.Limits.Lag {
+			leavers = append(leavers, l.leaver(f, "it has not caught up for", behind))
+		}
+	}
+	return leavers
+}
+
+// stalled returns the members that hold up commits, if all of them can be
+// spared: min ISR and a second copy must remain, on followers that are plainly
+// at work. Otherwise the fault may be the leader's, and eviction would remove
+// the very replicas that could take over.
+func (l *Leader) stalled(env Env, oldest Write) (leavers []Change) {
+	if l.highWatermark >= l.end {
+		return nil
+	}
+	for i := range l.followers {
+		f := &l.followers[i]
+		if !f.InSync || f.End >= l.end {
+			continue
+		}
+		silent := env.Now.Sub(f.progressed)
+		switch {
+		case silent > env.Limits.Stall:
+			leavers = append(leavers, l.leaver(f, "it has copied nothing for", silent))
+		case silent > env.Limits.Stall/2:
+			return nil
+		case f.End < oldest.End && env.Now.Sub(oldest.Since) > env.Limits.Stall:
+			leavers = append(leavers, l.leaver(f, "it has held up a write for", env.Now.Sub(oldest.Since)))
+		}
+	}
+	if len(l.assignment.ISR)-len(leavers) < max(l.assignment.MinISR, 2) {
+		return nil
+	}
+	for _, c := range leavers {
+		// Each return of a follower that stalls again costs producers a pause.
+		l.follower(c.ID).barred = env.Now.Add(env.Limits.Stall)
+	}
+	return leavers
+}
+
+func (l *Leader) leaver(f *Follower, fault string, d time.Duration) Change {
+	where := "has not reported to this leader"
+	if f.End != Unknown {
+		where = fmt.Sprintf("is %d records behind", l.end-f.End)
+	}
+	return Change{ID: f.ID, Reason: fmt.Sprintf("%s %v, and %s", fault, d.Round(100*time.Millisecond), where)}
+}
+
+// CutOff reports whether the leader should hand over: commits are held up, and
+// every follower that the controller still hears from has fallen silent. That
+// takes two of them. With one, either end may be at fault.
+func (l *Leader) CutOff(env Env) bool {
+	if l.highWatermark >= l.end {
+		return false
+	}
+	silent, successor := 0, false
+	for i := range l.followers {
+		f := &l.followers[i]
+		if _, active := env.Brokers.Active(f.ID); !active {
+			continue
+		}
+		if f.End >= l.end || env.Now.Sub(f.progressed) <= env.Limits.CutOff {
+			return false
+		}
+		silent++
+		successor = successor || f.InSync
+	}
+	return silent >= 2 && successor
+}

@@ -1,0 +1,137 @@
+package isr
+
+import (
+	"math"
+	"time"
+)
+
+// Position is what a follower reports of its log.
+type Position struct {
+	// End acknowledges every record below it.
+	End int64
+	// Start is the first offset that the follower still holds.
+	Start int64
+	// Cleaned is the offset up to which it has compacted.
+	Cleaned int64
+}
+
+// Follower is what the leader knows of another replica.
+type Follower struct {
+	ID int32
+	Position
+	// Connected is set from a report until the follower stops asking.
+	Connected bool
+	// InSync tells whether it is in the committed ISR, and Since from when, as
+	// far as this epoch goes back.
+	InSync bool
+	Since  time.Time
+	// CaughtUp is the latest moment whose whole log the follower is known to hold.
+	// It is zero for an outsider that has yet to show that.
+	CaughtUp time.Time
+
+	brokerEpoch int64
+	// A busy follower may never stand at the very end of the log. It proves
+	// that it keeps up by reaching goal, where the log ended at goalSet.
+	goal       int64
+	goalSet    time.Time
+	progressed time.Time // when End last rose, or the follower last had nothing to do
+	barred     time.Time // it may not rejoin before this
+}
+
+func newFollower(id int32, inSync bool, now time.Time) Follower {
+	f := Follower{
+		ID:         id,
+		Position:   Position{End: Unknown, Start: Unknown, Cleaned: Unknown},
+		Since:      now,
+		goal:       math.MaxInt64,
+		progressed: now,
+	}
+	if inSync {
+		f.CaughtUp = now
+	}
+	return f
+}
+
+func (l *Leader) follower(id int32) *Follower {
+	for i := range l.followers {
+		if l.followers[i].ID == id {
+			return &l.followers[i]
+		}
+	}
+	return nil
+}
+
+// Followers returns the other assigned replicas. The slice is read-only, and
+// valid until the next input.
+func (l *Leader) Followers() []Follower { return l.followers }
+
+// InSync reports whether the broker is a follower in the maximal ISR.
+func (l *Leader) InSync(id int32) bool {
+	f := l.follower(id)
+	return f != nil && l.counts(f)
+}
+
+// Acked takes in a follower's report. The caller has checked that it names this
+// leader epoch and that the follower's log is a prefix of the leader's. Acked
+// ignores it, and returns false, if it comes from an unassigned replica or from
+// an earlier life of the broker, or claims more than the leader has.
+func (l *Leader) Acked(id int32, brokerEpoch int64, at Position, env Env) bool {
+	f := l.follower(id)
+	if f == nil || at.End > l.end {
+		return false
+	}
+	if registered, _ := env.Brokers.Active(id); brokerEpoch < max(registered, f.brokerEpoch) {
+		return false
+	}
+	if at.End > f.End {
+		f.progressed = env.Now
+	}
+	switch {
+	case at.End == l.end:
+		f.CaughtUp = env.Now
+	case at.End >= f.goal:
+		f.CaughtUp = f.goalSet
+	}
+	if at.End >= f.goal || f.goal == math.MaxInt64 {
+		f.goal, f.goalSet = l.end, env.Now
+	}
+	f.Position, f.brokerEpoch, f.Connected = at, brokerEpoch, true
+	return true
+}
+
+// Disconnected notes that the follower has stopped asking for this partition.
+// A member stays in sync until it misses a record.
+func (l *Leader) Disconnected(id int32) {
+	if f := l.follower(id); f != nil {
+		f.Connected = false
+	}
+}
+
+// Pardon takes a delay of the leader's own making off every follower's clocks.
+func (l *Leader) Pardon(delay time.Duration) {
+	for i := range l.followers {
+		if f := &l.followers[i]; l.counts(f) {
+			f.CaughtUp, f.goalSet, f.progressed = f.CaughtUp.Add(delay), f.goalSet.Add(delay), f.progressed.Add(delay)
+		}
+	}
+}
+
+// LowWatermark returns the lowest log start among the followers on active
+// brokers and the leader, whose own is start.
+func (l *Leader) LowWatermark(start int64, brokers Brokers) int64 {
+	for i := range l.followers {
+		if _, active := brokers.Active(l.followers[i].ID); active {
+			start = min(start, l.followers[i].Start)
+		}
+	}
+	return start
+}
+
+// Cleaned returns the offset that every assigned replica, dead or alive, is
+// known to have compacted past. The leader itself has reached own.
+func (l *Leader) Cleaned(own int64) int64 {
+	for i := range l.followers {
+		own = min(own, l.followers[i].Cleaned)
+	}
+	return own
+}
