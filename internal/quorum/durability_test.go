@@ -140,7 +140,7 @@ func TestNodeOfAnotherClusterIsRefused(t *testing.T) {
 		c.kill(3)
 		stranger := c.nodes[3]
 		stranger.disk.Wipe()
-		stranger.settings["cluster.id"] = "AAAAAAAAAAAAAAAAAAAAAg"
+		stranger.settings["tidemark.cluster.id"] = "AAAAAAAAAAAAAAAAAAAAAg"
 		c.start(3)
 		if err := stranger.client.AwaitReady(c.within(time.Second)); !errors.Is(err, kerr.InconsistentClusterID) {
 			t.Errorf("got %v", err)

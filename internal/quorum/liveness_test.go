@@ -32,7 +32,7 @@ func TestStartWaitsForNoTimeout(t *testing.T) {
 }
 
 func TestKilledNodeIsReplacedAtOnce(t *testing.T) {
-	for victim := int32(1); victim <= 3; victim++ {
+	for _, victim := range []int32{1, 2, 3} {
 		running(t, 3, func(c *cluster) {
 			c.create(2, "t", 6, 3)
 			for range 3 {

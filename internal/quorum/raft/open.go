@@ -69,7 +69,7 @@ func (s *Store) checkOwner(d *disk) error {
 		return fmt.Errorf("it belongs to node %d, but node.id is %d: correct node.id or the directory", node, s.config.ID)
 	}
 	if have := d.base.image.ClusterID; conflict(have, s.expected) {
-		return fmt.Errorf("it belongs to cluster %s, but this node's data or settings name cluster %s: correct the directories or cluster.id", have, s.expected)
+		return fmt.Errorf("it belongs to cluster %s, but this node's data or settings name cluster %s: correct the directories or tidemark.cluster.id", have, s.expected)
 	}
 	return nil
 }

@@ -136,6 +136,8 @@ func (l *loop) receive(m *pb.Message, address string) {
 		return // Each would add to the writes that are waiting.
 	case m.GetType() == pb.MsgTimeoutNow && !l.eligible():
 		return
+	case m.GetType() == pb.MsgAppResp && m.GetReject() && m.GetRejectHint() < l.matched(m.GetFrom()):
+		return // Raft would send the same again without pause. A heartbeat will stop that node.
 	case m.GetType() == pb.MsgHeartbeat && m.GetCommit() > l.disk.lastIndex():
 		l.stop(errRolledBack)
 		return
