@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/replica"
 )
 
 // topicRef is how a request names a topic: by id if that is set, else by name.
@@ -26,23 +27,50 @@ func refOf(name *string, id [16]byte) topicRef {
 
 func (r topicRef) byID() bool { return r.id != [16]byte{} }
 
+// in returns the topic in an image, or nil.
+func (r topicRef) in(image *metadata.Image) *metadata.Topic {
+	if r.byID() {
+		return image.TopicByID(r.id)
+	}
+	return image.Topic(r.name)
+}
+
+// partitionRef is how a request names a partition.
+type partitionRef struct {
+	topic topicRef
+	index int32
+}
+
+// partition finds this broker's replica of a partition that the client may use
+// for op. If the topic was found, it is returned even with an error.
+func (c *call) partition(at partitionRef, op kmsg.ACLOperation) (*metadata.Topic, *replica.Partition, error) {
+	t, err := c.topic(at.topic, op)
+	if err != nil {
+		return nil, nil, err
+	}
+	if t.Partition(at.index) == nil {
+		return t, nil, kerr.UnknownTopicOrPartition
+	}
+	p, err := c.Replicas.Partition(t.ID, at.index)
+	return t, p, err
+}
+
 // topic finds a topic that the client may use for op. A name is authorized
 // before it is looked up, so a refusal does not tell whether the topic exists.
 func (c *call) topic(ref topicRef, op kmsg.ACLOperation) (*metadata.Topic, error) {
-	if ref.byID() {
-		t := c.image.TopicByID(ref.id)
-		if t == nil {
-			return nil, kerr.UnknownTopicID
-		}
-		ref = named(t.Name)
+	t := ref.in(c.image)
+	if t != nil {
+		ref.name = t.Name
+	} else if ref.byID() {
+		return nil, kerr.UnknownTopicID
 	}
 	if err := c.require(op, theTopic(ref.name)); err != nil {
 		return nil, err
 	}
-	if t := c.image.Topic(ref.name); t != nil {
-		return t, nil
+	if t == nil {
+		return nil, kerr.UnknownTopicOrPartition
 	}
-	return nil, kerr.UnknownTopicOrPartition
+	return t, nil
 }
 
 // explainUnknown turns "unknown" into "invalid" for a name that no topic can have.

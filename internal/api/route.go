@@ -26,6 +26,8 @@ type route struct {
 // manual's table both come from it.
 func kafkaRoutes() []route {
 	routes := slices.Concat(
+		recordRoutes(),
+		configRoutes(),
 		clusterRoutes(),
 		topicRoutes(),
 	)
@@ -33,10 +35,34 @@ func kafkaRoutes() []route {
 	return routes
 }
 
+func recordRoutes() []route {
+	return []route{
+		produceRoute(),
+		serveInPlace(4, 18, (*call).fetch, borrow),
+		serve(1, 11, (*call).listOffsets),
+		serve(2, 4, (*call).offsetForLeaderEpoch),
+		serve(0, 2, (*call).deleteRecords),
+		serve(0, 5, (*call).initProducerID),
+		serve(0, 0, (*call).describeProducers),
+		serve(1, 5, (*call).describeLogDirs),
+		serve(1, 2, (*call).alterReplicaLogDirs),
+	}
+}
+
+func configRoutes() []route {
+	return []route{
+		serve(1, 4, (*call).describeConfigs).alsoOnController(),
+		serve(0, 2, (*call).alterConfigs).alsoOnController(),
+		serve(0, 1, (*call).incrementalAlterConfigs).alsoOnController(),
+		serve(0, 1, (*call).listConfigResources),
+	}
+}
+
 func clusterRoutes() []route {
 	return []route{
 		apiVersionsRoute(),
 		serve(0, 13, (*call).metadata),
+		serve(0, 2, (*call).describeCluster).alsoOnController(),
 		serve(0, 0, (*call).unregisterBroker).alsoOnController(),
 		serve(0, 2, (*call).updateFeatures).alsoOnController(),
 	}
@@ -86,6 +112,10 @@ func serveInPlace[T any, R request[T]](oldest, newest int16, handler func(*call,
 		handler(c, req)
 	}}
 }
+
+// borrow leaves a request in the connection's buffer, which is reused once the
+// handler returns.
+func borrow(body []byte) []byte { return body }
 
 func (r route) alsoOnController() route {
 	r.onController = true

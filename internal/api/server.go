@@ -18,6 +18,9 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/quorum"
+	"github.com/tidemark-log/tidemark/internal/replica"
+	"github.com/tidemark-log/tidemark/internal/storage"
 	"github.com/tidemark-log/tidemark/internal/wire"
 )
 
@@ -40,6 +43,14 @@ type Options struct {
 	// Ready is closed once the node has joined its cluster.
 	Ready      <-chan struct{}
 	Controller Controller
+	// Quorum describes the controllers, with or without a majority of them.
+	Quorum func(context.Context) quorum.Status
+
+	// These are nil on a node that is only a controller.
+	Replicas    *replica.Manager
+	Store       *storage.Store
+	ProducerIDs ProducerIDs
+
 	// Routes are Tidemark's own requests between nodes.
 	Routes []wire.Route
 	Logger *slog.Logger
@@ -121,6 +132,8 @@ func (c *call) awaitReady() error {
 // session is what the handlers remember about one connection.
 type session struct {
 	toController bool // the connection came in on a controller listener
+	fetch        *fetchSession
+	refusals     refusals
 }
 
 type sessionKey struct{}
@@ -129,7 +142,8 @@ func (s *Server) sessionOf(conn *wire.Conn) *session {
 	if known, ok := conn.Value(sessionKey{}).(*session); ok {
 		return known
 	}
-	fresh := &session{toController: slices.Contains(s.Config().ControllerListeners, conn.Listener)}
+	fresh := &session{toController: s.Replicas == nil || slices.Contains(s.Config().ControllerListeners, conn.Listener)}
 	conn.SetValue(sessionKey{}, fresh)
+	conn.OnClose(func() { s.endFetchSession(fresh) })
 	return fresh
 }

@@ -1,0 +1,33 @@
+package api
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/errcode"
+)
+
+// ProducerIDs hands out ids that no other producer in the cluster has had.
+type ProducerIDs interface {
+	Next(context.Context) (int64, error)
+}
+
+func (c *call) initProducerID(req *kmsg.InitProducerIDRequest) kmsg.Response {
+	resp := &kmsg.InitProducerIDResponse{ProducerID: -1, ProducerEpoch: -1}
+	switch {
+	case req.TransactionalID != nil:
+		resp.ErrorCode = kerr.TransactionalIDAuthorizationFailed.Code
+	case !c.may(kmsg.ACLOperationIdempotentWrite, theCluster()):
+		resp.ErrorCode = kerr.ClusterAuthorizationFailed.Code
+	case (req.ProducerID == -1) != (req.ProducerEpoch == -1):
+		resp.ErrorCode = kerr.InvalidRequest.Code
+	default:
+		id, err := c.ProducerIDs.Next(c.context())
+		if resp.ErrorCode = errcode.Of(err); err == nil {
+			resp.ProducerID, resp.ProducerEpoch = id, 0
+		}
+	}
+	return resp
+}

@@ -1,0 +1,112 @@
+package node
+
+import (
+	"context"
+	"errors"
+
+	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/producerid"
+	"github.com/tidemark-log/tidemark/internal/quorum"
+	"github.com/tidemark-log/tidemark/internal/replica"
+	"github.com/tidemark-log/tidemark/internal/storage"
+)
+
+// openStorage comes first in Start: its lock keeps a second process from doing
+// anything at all.
+func (n *Node) openStorage() (err error) {
+	cfg := n.opts.Config
+	if !cfg.Broker {
+		return nil
+	}
+	n.store, err = storage.Open(storage.Options{
+		FS: n.opts.FS, Dirs: cfg.LogDirs, NodeID: cfg.ID, Logger: n.opts.Logger,
+		MaxOpenFiles: cfg.Log.MaxOpenFiles, ProducerExpiry: cfg.Log.ProducerIDExpiration, MaxProducers: cfg.Log.MaxProducers,
+	})
+	if err == nil {
+		n.stops = append(n.stops, n.closeStorage)
+	}
+	return err
+}
+
+func (n *Node) closeStorage() error {
+	switch {
+	case errors.Is(context.Cause(n.life), errKilled):
+		n.store.Abandon()
+		return nil
+	case n.client == nil:
+		// Start failed, which leaves the last stop as clean as it was.
+		return n.store.Close(n.store.CleanEpoch())
+	default:
+		return n.store.Close(n.client.CleanEpoch())
+	}
+}
+
+func (n *Node) startBroker() error {
+	cfg := n.opts.Config
+	if !cfg.Broker {
+		return nil
+	}
+	n.client = quorum.NewClient(quorum.ClientOptions{
+		Config: cfg, Registration: n.registration(), ClusterID: n.store.ClusterID(), CleanEpoch: n.store.CleanEpoch(),
+		Dialer: n.controllerDialer(), Local: n.controller, OnImage: n.apply, OnFatal: n.end, Logger: n.opts.Logger,
+	})
+	replicas := replica.NewManager(replica.Options{
+		Config: n.config.Load, Store: n.store, Controller: n.client, Dialer: n.brokerDialer(), Logger: n.opts.Logger,
+	})
+	n.onStop(replicas.Close)
+
+	n.api.Controller, n.api.Quorum = n.client, n.client.Describe
+	n.api.Store, n.api.Replicas, n.api.ProducerIDs = n.store, replicas, producerid.New(cfg.ID, n.client)
+	n.api.Routes = append(n.api.Routes, n.client.Routes()...)
+	n.api.Routes = append(n.api.Routes, replicas.Routes()...)
+
+	n.onStop(n.client.Close) // before all that apply feeds
+	return nil
+}
+
+func (n *Node) registration() metadata.Registration {
+	cfg := n.opts.Config
+	r := metadata.Registration{
+		ID: cfg.ID, Rack: cfg.Rack, Endpoints: n.Endpoints(), InterBrokerListener: cfg.InterBrokerListener,
+		Directories: map[string]string{}, Stated: map[string]string{},
+	}
+	for _, dir := range n.store.Dirs() {
+		if dir.Err == nil {
+			r.Directories[dir.Path] = metadata.FormatID(dir.ID)
+		}
+	}
+	stated := cfg.Raw("")
+	for _, key := range metadata.StatedKeys() {
+		if value, ok := stated[key]; ok {
+			r.Stated[key] = value
+		}
+	}
+	return r
+}
+
+// apply acts on new metadata. The image is published last, so that no client is
+// sent to this broker for a partition that it does not lead yet.
+func (n *Node) apply(image *metadata.Image, delta *metadata.Delta) {
+	first := n.image.Load().ClusterID == ""
+	if first {
+		if err := n.store.BindCluster(image.ClusterID); err != nil {
+			n.end(err)
+			return
+		}
+	}
+	if first || delta.Configs {
+		cfg := n.opts.Config
+		n.config.Store(cfg.WithDynamic(image.Config(metadata.ClusterResource()), image.Config(metadata.BrokerResource(cfg.ID))))
+	}
+	n.api.Replicas.Apply(image, delta)
+	n.image.Store(image)
+}
+
+// join returns once the node may serve clients.
+func (n *Node) join() error {
+	if n.client == nil {
+		return nil
+	}
+	n.client.Start()
+	return n.client.AwaitReady(n.life)
+}

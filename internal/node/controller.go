@@ -1,0 +1,48 @@
+package node
+
+import (
+	"context"
+
+	"github.com/tidemark-log/tidemark/internal/quorum"
+	"github.com/tidemark-log/tidemark/internal/quorum/raft"
+)
+
+// startController makes the node a candidate for controller, if it has the role.
+func (n *Node) startController() error {
+	if !n.opts.Config.Controller {
+		return nil
+	}
+	store, err := n.openRaft()
+	if err != nil {
+		return err
+	}
+	n.controller = quorum.NewServer(quorum.ServerOptions{
+		Config: n.config.Load, Store: store, Dialer: n.brokerDialer(), Logger: n.opts.Logger,
+	})
+	n.onStop(n.controller.Close)
+	n.api.Routes = append(n.api.Routes, n.controller.Routes()...)
+	// A broker role replaces these two with ways that reach any controller.
+	n.api.Controller = n.controller
+	n.api.Quorum = func(context.Context) quorum.Status { return n.controller.Describe() }
+	return nil
+}
+
+func (n *Node) openRaft() (quorum.Store, error) {
+	options := raft.Options{
+		Config: n.opts.Config, FS: n.opts.FS, Dialer: n.controllerDialer(), Address: n.controllerAddress(),
+		OnFatal: n.end, Logger: n.opts.Logger,
+	}
+	if n.store != nil {
+		options.ClusterID = n.store.ClusterID()
+	}
+	store, err := raft.Open(options)
+	if err != nil {
+		return nil, err
+	}
+	n.stops = append(n.stops, store.Close)
+	n.api.Routes = append(n.api.Routes, store.Routes()...)
+	if !n.opts.Config.Broker {
+		n.api.Image = store.Image
+	}
+	return store, nil
+}

@@ -1,0 +1,98 @@
+package node
+
+import (
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidemark-log/tidemark/internal/api"
+	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/wire"
+)
+
+// listener is a bound socket, and where others reach it.
+type listener struct {
+	net.Listener
+	advertised metadata.Endpoint
+	controller bool
+}
+
+func (n *Node) listen() error {
+	cfg := n.opts.Config
+	for _, l := range cfg.Listeners {
+		socket, err := n.opts.Network.Listen(l.Bind)
+		if err != nil {
+			return fmt.Errorf("listener %s cannot use %s; free the port, or change `listeners`: %w", l.Name, l.Bind, err)
+		}
+		n.onStop(func() { _ = socket.Close() })
+		host, port := splitAddress(l.Advertised)
+		if port == 0 {
+			_, port = splitAddress(socket.Addr().String())
+		}
+		n.listeners = append(n.listeners, listener{
+			Listener:   socket,
+			advertised: metadata.Endpoint{Listener: l.Name, Protocol: l.Protocol, Host: host, Port: port},
+			controller: slices.Contains(cfg.ControllerListeners, l.Name),
+		})
+	}
+	return nil
+}
+
+// splitAddress splits a host:port that is known to be well formed.
+func splitAddress(address string) (string, int32) {
+	host, port, _ := net.SplitHostPort(address)
+	number, _ := strconv.ParseUint(port, 10, 16)
+	return host, int32(number)
+}
+
+// serve starts answering. Requests between nodes are served at once, since they
+// are how the node joins its cluster; those of clients wait until it has.
+func (n *Node) serve() error {
+	handlers := api.New(n.api)
+	server := wire.NewServer(wire.Options{Handler: handlers.Handle, Pipelined: handlers.Pipelined, Logger: n.opts.Logger})
+	n.onStop(server.Close)
+	for _, l := range n.listeners {
+		name := l.advertised.Listener
+		server.Serve(l, wire.ListenerOptions{Name: name, Internal: l.controller || name == n.opts.Config.InterBrokerListener})
+	}
+	return nil
+}
+
+// brokerDialer reaches the inter-broker listener of other nodes.
+func (n *Node) brokerDialer() wire.Dialer {
+	return wire.Dialer{Network: n.opts.Network, ClientID: fmt.Sprintf("tidemark-%d", n.opts.Config.ID)}
+}
+
+// controllerDialer reaches the controller listener of other nodes.
+func (n *Node) controllerDialer() wire.Dialer { return n.brokerDialer() }
+
+// Endpoints returns where clients reach the node, in the order of `listeners`.
+func (n *Node) Endpoints() []metadata.Endpoint {
+	var endpoints []metadata.Endpoint
+	for _, l := range n.listeners {
+		if !l.controller {
+			endpoints = append(endpoints, l.advertised)
+		}
+	}
+	return endpoints
+}
+
+// controllerAddress returns where other nodes reach this controller, or "".
+func (n *Node) controllerAddress() string {
+	for _, l := range n.listeners {
+		if l.controller && l.advertised.Listener == n.opts.Config.ControllerListeners[0] {
+			return l.advertised.Address()
+		}
+	}
+	return ""
+}
+
+func (n *Node) describeListeners() string {
+	var parts []string
+	for _, l := range n.listeners {
+		parts = append(parts, l.advertised.Listener+"://"+l.advertised.Address())
+	}
+	return strings.Join(parts, ",")
+}

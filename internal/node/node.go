@@ -1,0 +1,140 @@
+// Package node builds one node from its configuration, and owns the order in
+// which its parts start and stop.
+//
+// The parts are wired once, in Start. After that only the settings and the
+// metadata change, and each is an immutable value behind an atomic pointer. One
+// goroutine stops the node, whoever asks.
+package node
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+
+	"github.com/tidemark-log/tidemark/internal/api"
+	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/quorum"
+	"github.com/tidemark-log/tidemark/internal/storage"
+	"github.com/tidemark-log/tidemark/internal/vfs"
+	"github.com/tidemark-log/tidemark/internal/wire"
+)
+
+// Options are a node's settings, and all that it sees of the world.
+type Options struct {
+	Config  *config.Node
+	FS      vfs.FS
+	Network wire.Network
+	Logger  *slog.Logger
+}
+
+// Node is a running broker, controller, or both.
+type Node struct {
+	opts   Options
+	config atomic.Pointer[config.Node] // with the dynamic settings
+	image  atomic.Pointer[metadata.Image]
+
+	listeners  []listener
+	store      *storage.Store // of a broker
+	controller *quorum.Server // of a node that may become controller
+	client     *quorum.Client // of a broker
+	api        api.Options    // filled in by the roles
+
+	stops []func() error // run in reverse
+	life  context.Context
+	end   context.CancelCauseFunc
+	ready chan struct{}
+	done  chan struct{}
+	err   error // set before done is closed
+}
+
+// Reasons to end a node's life that are no failures.
+var (
+	errStopped = errors.New("the node was stopped")
+	errKilled  = errors.New("the node was killed")
+)
+
+// Start opens the node's data and listeners, and returns while it joins its
+// cluster. The caller must Stop or Kill it.
+func Start(opts Options) (*Node, error) {
+	n := &Node{opts: opts, ready: make(chan struct{}), done: make(chan struct{})}
+	n.life, n.end = context.WithCancelCause(context.Background())
+	n.config.Store(opts.Config)
+	n.image.Store(metadata.Empty())
+	n.api = api.Options{Config: n.config.Load, Image: n.image.Load, Ready: n.ready, Logger: opts.Logger}
+	for _, step := range []func() error{n.openStorage, n.listen, n.startController, n.startBroker, n.serve} {
+		if err := step(); err != nil {
+			n.end(err)
+			return nil, errors.Join(err, n.stopParts())
+		}
+	}
+	go n.run()
+	return n, nil
+}
+
+// run joins the cluster, waits for a reason to stop, and stops.
+func (n *Node) run() {
+	defer close(n.done)
+	if n.join() == nil {
+		close(n.ready)
+		n.opts.Logger.Info("Tidemark is ready", "listeners", n.describeListeners())
+	}
+	<-n.life.Done()
+	switch cause := context.Cause(n.life); {
+	case errors.Is(cause, errStopped):
+		n.leave()
+	case !errors.Is(cause, errKilled):
+		n.err = cause
+	}
+	n.err = errors.Join(n.err, n.stopParts())
+}
+
+// onStop registers how to undo a step of Start.
+func (n *Node) onStop(stop func()) {
+	n.stops = append(n.stops, func() error { stop(); return nil })
+}
+
+func (n *Node) stopParts() error {
+	var errs []error
+	for _, stop := range slices.Backward(n.stops) {
+		errs = append(errs, stop())
+	}
+	return errors.Join(errs...)
+}
+
+// AwaitReady returns once the node serves clients, or says why it never will.
+func (n *Node) AwaitReady(ctx context.Context) error {
+	select {
+	case <-n.ready:
+		return nil
+	case <-n.done:
+		return context.Cause(n.life)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Stop hands the node's leaderships to others, flushes its logs and stops it. It
+// returns the failure that had stopped the node already, if there was one.
+func (n *Node) Stop() error {
+	n.end(errStopped)
+	<-n.done
+	return n.err
+}
+
+// Kill stops the node as kill -9 would: it tells nobody, and flushes nothing.
+func (n *Node) Kill() {
+	n.end(errKilled)
+	<-n.done
+}
+
+// Done is closed once the node has stopped, also by a failure of its own.
+func (n *Node) Done() <-chan struct{} { return n.done }
+
+// Image returns the metadata that the node has acted on.
+func (n *Node) Image() *metadata.Image { return n.api.Image() }
+
+// Controlling reports whether the node is the active controller.
+func (n *Node) Controlling() bool { return n.controller != nil && n.controller.Active() }
