@@ -8,13 +8,36 @@ import (
 func (c *call) createTopics(req *kmsg.CreateTopicsRequest) kmsg.Response {
 	resp := kmsg.NewPtrCreateTopicsResponse()
 	resp.Topics = c.createEach(req)
+	settings := map[string][]kmsg.CreateTopicsRequestTopicConfig{}
+	for _, t := range req.Topics {
+		settings[t.Topic] = t.Configs
+	}
 	for i := range resp.Topics {
-		if t := &resp.Topics[i]; t.ErrorCode == 0 && !c.may(kmsg.ACLOperationDescribeConfigs, theTopic(t.Topic)) {
-			t.ConfigErrorCode, t.Configs = kerr.TopicAuthorizationFailed.Code, nil
-			t.NumPartitions, t.ReplicationFactor = -1, -1
+		if t := &resp.Topics[i]; t.ErrorCode == 0 && c.req.Version >= 5 {
+			c.describeCreated(t, settings[t.Topic])
 		}
 	}
 	return resp
+}
+
+// describeCreated adds the new topic's effective settings to its answer. They
+// come from the request, since with ValidateOnly no image holds the topic.
+func (c *call) describeCreated(t *kmsg.CreateTopicsResponseTopic, settings []kmsg.CreateTopicsRequestTopicConfig) {
+	if !c.may(kmsg.ACLOperationDescribeConfigs, theTopic(t.Topic)) {
+		t.ConfigErrorCode, t.NumPartitions, t.ReplicationFactor = kerr.TopicAuthorizationFailed.Code, -1, -1
+		return
+	}
+	overrides := map[string]string{}
+	for _, setting := range settings {
+		if setting.Value != nil {
+			overrides[setting.Name] = *setting.Value
+		}
+	}
+	for _, e := range c.config.DescribeTopic(overrides) {
+		t.Configs = append(t.Configs, kmsg.CreateTopicsResponseTopicConfig{
+			Name: e.Name, Value: e.Value, ReadOnly: e.ReadOnly, Source: int8(e.Source), IsSensitive: e.Sensitive,
+		})
+	}
 }
 
 // createEach serves both the request and automatic creation.

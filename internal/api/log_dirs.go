@@ -1,14 +1,15 @@
 package api
 
 import (
-	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/errcode"
-	"github.com/tidemark-log/tidemark/internal/storage"
+	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/replica"
 )
 
 func (c *call) describeLogDirs(req *kmsg.DescribeLogDirsRequest) kmsg.Response {
@@ -22,37 +23,52 @@ func (c *call) describeLogDirs(req *kmsg.DescribeLogDirsRequest) kmsg.Response {
 			asked[partitionRef{named(t.Topic), index}] = true
 		}
 	}
-	cordoned := c.config.CordonedLogDirs
+	held := map[string][]heldLog{}
+	for _, r := range c.Replicas.Status() {
+		if req.Topics == nil || asked[partitionRef{named(r.Topic), r.Partition}] {
+			held[r.Dir] = append(held[r.Dir], heldLog{Status: r})
+			held[r.MovingTo] = append(held[r.MovingTo], heldLog{Status: r, future: true})
+		}
+	}
 	for _, dir := range c.Store.Dirs() {
 		answer := kmsg.NewDescribeLogDirsResponseDir()
-		answer.Dir, answer.IsCordoned = dir.Path, slices.Contains(cordoned, dir.Path) || slices.Contains(cordoned, "*")
+		answer.Dir, answer.IsCordoned = dir.Path, c.cordoned(dir.Path)
 		if dir.Err != nil {
 			answer.ErrorCode = kerr.KafkaStorageError.Code
 		} else {
 			answer.TotalBytes, answer.UsableBytes = dir.Usage.Total, dir.Usage.Free
-			answer.Topics = describeLogs(slices.DeleteFunc(dir.Logs, func(l *storage.Log) bool {
-				return req.Topics != nil && !asked[partitionRef{named(l.Name().Topic), l.Name().Partition}]
-			}))
+			answer.Topics = describeLogs(held[dir.Path])
 		}
 		resp.Dirs = append(resp.Dirs, answer)
 	}
 	return resp
 }
 
-func describeLogs(logs []*storage.Log) (topics []kmsg.DescribeLogDirsResponseDirTopic) {
-	slices.SortFunc(logs, func(a, b *storage.Log) int {
-		return cmp.Or(cmp.Compare(a.Name().Topic, b.Name().Topic), cmp.Compare(a.Name().Partition, b.Name().Partition))
-	})
+// heldLog is a replica in a directory, or on its way there.
+type heldLog struct {
+	replica.Status
+	future bool
+}
+
+// describeLogs groups by topic logs that are in order of topic.
+func describeLogs(logs []heldLog) (topics []kmsg.DescribeLogDirsResponseDirTopic) {
 	for _, l := range logs {
-		name := l.Name()
-		if len(topics) == 0 || topics[len(topics)-1].Topic != name.Topic {
-			topics = append(topics, kmsg.DescribeLogDirsResponseDirTopic{Topic: name.Topic})
+		if len(topics) == 0 || topics[len(topics)-1].Topic != l.Topic {
+			topics = append(topics, kmsg.DescribeLogDirsResponseDirTopic{Topic: l.Topic})
+		}
+		described := kmsg.DescribeLogDirsResponseDirTopicPartition{Partition: l.Partition, Size: l.Bytes}
+		if l.future {
+			// None of the copy can be used until all of it can.
+			described.Size, described.OffsetLag, described.IsFuture = 0, l.End-l.Start, true
 		}
 		last := &topics[len(topics)-1]
-		last.Partitions = append(last.Partitions,
-			kmsg.DescribeLogDirsResponseDirTopicPartition{Partition: name.Partition, Size: l.Size()})
+		last.Partitions = append(last.Partitions, described)
 	}
 	return topics
+}
+
+func (c *call) cordoned(dir string) bool {
+	return slices.Contains(c.config.CordonedLogDirs, dir) || slices.Contains(c.config.CordonedLogDirs, "*")
 }
 
 // alterReplicaLogDirs starts moves between this broker's directories.
@@ -74,4 +90,20 @@ func (c *call) alterReplicaLogDirs(req *kmsg.AlterReplicaLogDirsRequest) kmsg.Re
 		}
 	}
 	return resp
+}
+
+func (c *call) moveReplica(t *metadata.Topic, index int32, dir string) error {
+	if t.Partition(index) == nil {
+		return kerr.UnknownTopicOrPartition
+	}
+	if c.cordoned(dir) {
+		return kerr.InvalidReplicaAssignment
+	}
+	p, err := c.Replicas.Partition(t.ID, index)
+	if errors.Is(err, kerr.NotLeaderForPartition) {
+		return kerr.ReplicaNotAvailable // tools retry this until a reassignment has brought the replica here
+	} else if err != nil {
+		return err
+	}
+	return p.MoveTo(dir)
 }

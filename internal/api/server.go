@@ -20,6 +20,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/quorum"
 	"github.com/tidemark-log/tidemark/internal/replica"
+	"github.com/tidemark-log/tidemark/internal/status"
 	"github.com/tidemark-log/tidemark/internal/storage"
 	"github.com/tidemark-log/tidemark/internal/wire"
 )
@@ -69,6 +70,7 @@ func New(opts Options) *Server {
 	for _, r := range kafkaRoutes() {
 		s.routes[r.key] = &r
 	}
+	s.routes[status.Key] = new(statusRoute())
 	for _, r := range opts.Routes {
 		s.routes[r.Key] = new(nodeRoute(r))
 	}
