@@ -100,11 +100,13 @@ func (p *Partition) verifyAt(offset int64) {
 	})
 }
 
-// mayRepair reports whether another replica has taken over, so that the damaged
-// part of this log is not needed.
-func (p *Partition) mayRepair() bool {
-	return p.state.Leader != metadata.NoBroker && p.state.LeaderEpoch > p.damage.epoch && !p.reliedOn(p.m.id)
+// excused reports whether nobody counts on the damaged log any more.
+func (p *Partition) excused() bool {
+	return p.state.LeaderEpoch > p.damage.epoch && !p.reliedOn(p.m.id)
 }
+
+// mayRepair reports whether there is also a leader to copy from.
+func (p *Partition) mayRepair() bool { return p.excused() && p.state.Leader != metadata.NoBroker }
 
 // maySalvage reports whether the only copy should give up its damaged records.
 // That is the operator's choice, and other replicas get time to return first.

@@ -124,6 +124,9 @@ func (p *Partition) hear(l *line, now time.Time) {
 	if l.standing != unheard || a.leaderEpoch != p.epoch || !slices.Contains(p.state.Replicas, follower) {
 		return
 	}
+	if p.damage != nil && p.damage.Blocking {
+		return // Its log seems shorter than it is: followers would cut good records.
+	}
 	standing := p.judge(l)
 	if standing != matched {
 		p.leader.Disconnected(follower)

@@ -29,7 +29,7 @@ func (p *Partition) concern() (c concern) {
 	default:
 		// The log must have stopped changing for the controller to compare it.
 		c.leaderless = p.state.Leader == metadata.NoBroker && p.writing.IsZero()
-		c.damaged = p.damage != nil && !p.mayRepair()
+		c.damaged = p.damage != nil && !p.excused()
 		c.handOver = p.handOver
 	}
 	if c != (concern{}) {

@@ -57,7 +57,7 @@ func (l *Leader) stalled(env Env, oldest Write) (leavers []Change) {
 			leavers = append(leavers, l.leaver(f, "it has copied nothing for", silent))
 		case silent > env.Limits.Stall/2:
 			return nil
-		case f.End < oldest.End && env.Now.Sub(oldest.Since) > env.Limits.Stall:
+		case oldest != Write{} && f.End < oldest.End && env.Now.Sub(oldest.Since) > env.Limits.Stall:
 			leavers = append(leavers, l.leaver(f, "it has held up a write for", env.Now.Sub(oldest.Since)))
 		}
 	}
@@ -74,7 +74,7 @@ func (l *Leader) stalled(env Env, oldest Write) (leavers []Change) {
 func (l *Leader) leaver(f *Follower, fault string, d time.Duration) Change {
 	where := "has not reported to this leader"
 	if f.End != Unknown {
-		where = fmt.Sprintf("is %d records behind", l.end-f.End)
+		where = fmt.Sprintf("stands at offset %d of %d", f.End, l.end)
 	}
 	return Change{ID: f.ID, Reason: fmt.Sprintf("%s %v, and %s", fault, d.Round(100*time.Millisecond), where)}
 }
