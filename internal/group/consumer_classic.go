@@ -1,0 +1,120 @@
+package group
+
+import (
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// While a group migrates, its classic members live in a consumer group. The
+// coordinator plays their leader: JoinGroup reconciles the member, SyncGroup
+// fetches the result, and Heartbeat says when to do so again. A member's epoch
+// serves as its generation.
+
+func (m *machine) joinConsumerGroup(g *group, j *joinRequest) error {
+	c := g.consumer
+	old, err := c.classicJoiner(j)
+	if err != nil {
+		return err
+	}
+	sub, ok := parseSubscription(j.offered[0].metadata)
+	if !ok || j.ProtocolType != consumerProtocolType || len(c.common(j.offered)) == 0 {
+		return kerr.InconsistentGroupProtocol
+	}
+	p := classicProfile(j.client, sub, j.offered, millis(j.SessionTimeoutMillis), j.rebalanceTimeout())
+	if !m.fits(c, old, &p) {
+		return kerr.GroupMaxSizeReached
+	}
+	who := identity{id: j.MemberID, instance: j.InstanceID}
+	if who.id == "" {
+		who.id = m.memberID(j.owner())
+	}
+	if j.needsID() {
+		j.reply(joinFailure(who.id, kerr.MemberIDRequired))
+		return nil
+	}
+	mem := m.seat(g, old, who, p, j.client)
+	owned := assignment{}
+	for _, t := range sub.OwnedPartitions {
+		m.addByName(owned, t.Topic, t.Partitions, 0)
+	}
+	m.reconcile(g, mem, owned)
+	mem.actBy = time.Time{}
+	m.expectAction(g, mem)
+	j.reply(&kmsg.JoinGroupResponse{
+		Generation: mem.epoch, MemberID: mem.id, ProtocolType: new(consumerProtocolType), Protocol: new(j.offered[0].name),
+	})
+	m.downgrade(g) // it may have replaced the last member that was not classic
+	return nil
+}
+
+// classicJoiner returns the member that is joining again, or nil for a new one.
+func (c *consumerGroup) classicJoiner(j *joinRequest) (*consumerMember, error) {
+	switch {
+	case j.InstanceID == nil && len(j.MemberID) <= maxNameBytes:
+		return c.members[j.MemberID], nil
+	case j.MemberID == "":
+		return c.members.static(j.InstanceID), nil
+	default:
+		return c.members.find(j.MemberID, j.InstanceID)
+	}
+}
+
+// common returns those of offered that every classic member supports. They must
+// keep one in common for the day that the group is classic again.
+func (c *consumerGroup) common(offered protocols) protocols {
+	for _, mem := range c.members {
+		if mem.speaksClassic() {
+			offered = offered.sharedWith(mem.protocols)
+		}
+	}
+	return offered
+}
+
+// currentClassic returns a classic member, if its generation is right.
+func (c *consumerGroup) currentClassic(id string, instance *string, generation int32) (*consumerMember, error) {
+	mem, err := c.members.find(id, instance)
+	switch {
+	case err != nil:
+		return nil, err
+	case !mem.speaksClassic():
+		return nil, kerr.UnknownMemberID
+	case generation != mem.epoch:
+		return nil, kerr.IllegalGeneration
+	}
+	return mem, nil
+}
+
+func (m *machine) syncConsumerGroup(g *group, req *kmsg.SyncGroupRequest, reply func(*kmsg.SyncGroupResponse)) error {
+	mem, err := g.consumer.currentClassic(req.MemberID, req.InstanceID, req.Generation)
+	switch {
+	case err != nil:
+		return err
+	case !agrees(req, consumerProtocolType, mem.protocols[0].name):
+		return kerr.InconsistentGroupProtocol
+	case mem.epoch < g.consumer.epoch && mem.phase != phaseRevoking:
+		return kerr.RebalanceInProgress
+	}
+	mem.actBy = time.Time{}
+	m.keepConsumer(g, mem)
+	reply(&kmsg.SyncGroupResponse{
+		ProtocolType: new(consumerProtocolType), Protocol: new(mem.protocols[0].name),
+		MemberAssignment: m.classicAssignment(mem, mem.assigned),
+	})
+	return nil
+}
+
+func (m *machine) heartbeatConsumerGroup(g *group, req *kmsg.HeartbeatRequest) error {
+	c := g.consumer
+	mem, err := c.currentClassic(req.MemberID, req.InstanceID, req.Generation)
+	if err != nil {
+		return err
+	}
+	m.keepConsumer(g, mem)
+	if mem.epoch < c.epoch || mem.phase == phaseRevoking || mem.phase == phaseAwaiting && c.canAdvance(mem) {
+		m.expectAction(g, mem)
+		return kerr.RebalanceInProgress
+	}
+	return nil
+}

@@ -1,0 +1,126 @@
+package group
+
+import (
+	"bytes"
+	"iter"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// identity is what a member is under either protocol.
+type identity struct {
+	id       string
+	instance *string // set for a static member
+	expires  time.Time
+}
+
+func (i *identity) who() *identity { return i }
+
+type member interface {
+	comparable
+	who() *identity
+}
+
+// roster holds a group's members by id.
+type roster[M member] map[string]M
+
+// sorted yields the members in the order of their ids, which keeps decisions
+// and records repeatable. Members may be removed meanwhile.
+func (r roster[M]) sorted() iter.Seq[M] {
+	return func(yield func(M) bool) {
+		for _, id := range slices.Sorted(maps.Keys(r)) {
+			if mem, ok := r[id]; ok && !yield(mem) {
+				return
+			}
+		}
+	}
+}
+
+// static returns the member that holds an instance id, or the zero value.
+func (r roster[M]) static(instance *string) (none M) {
+	if instance == nil {
+		return none
+	}
+	for _, mem := range r {
+		if equalNames(mem.who().instance, instance) {
+			return mem
+		}
+	}
+	return none
+}
+
+// find returns the sender of a request, unless another has taken its instance id.
+func (r roster[M]) find(id string, instance *string) (none M, err error) {
+	if mem, ok := r[id]; ok && (instance == nil || equalNames(mem.who().instance, instance)) {
+		return mem, nil
+	}
+	if r.static(instance) != none {
+		return none, kerr.FencedInstanceID
+	}
+	return none, kerr.UnknownMemberID
+}
+
+// findLeaver is find, but lets an operator name a static member by its
+// instance id alone.
+func (r roster[M]) findLeaver(leaver kmsg.LeaveGroupRequestMember) (none M, err error) {
+	if mem := r.static(leaver.InstanceID); mem != none && leaver.MemberID == "" {
+		return mem, nil
+	}
+	return r.find(leaver.MemberID, leaver.InstanceID)
+}
+
+func equalNames(a, b *string) bool { return a == b || a != nil && b != nil && *a == *b }
+
+// protocol is one way of assigning that a classic member offers.
+type protocol struct {
+	name     string
+	metadata []byte
+}
+
+// protocols are in the member's order of preference.
+type protocols []protocol
+
+func protocolsOf(req *kmsg.JoinGroupRequest) protocols {
+	offered := make(protocols, len(req.Protocols))
+	for i, p := range req.Protocols {
+		offered[i] = protocol{p.Name, bytes.Clone(p.Metadata)}
+	}
+	return offered
+}
+
+func (ps protocols) index(name string) int {
+	return slices.IndexFunc(ps, func(p protocol) bool { return p.name == name })
+}
+
+func (ps protocols) metadata(name string) []byte {
+	if i := ps.index(name); i >= 0 {
+		return ps[i].metadata
+	}
+	return nil
+}
+
+func (ps protocols) equal(other protocols) bool {
+	return slices.EqualFunc(ps, other, func(a, b protocol) bool {
+		return a.name == b.name && bytes.Equal(a.metadata, b.metadata)
+	})
+}
+
+// sharedWith returns those of ps that other offers too.
+func (ps protocols) sharedWith(other protocols) protocols {
+	missing := func(p protocol) bool { return other.index(p.name) < 0 }
+	if !slices.ContainsFunc(ps, missing) {
+		return ps
+	}
+	return slices.DeleteFunc(slices.Clone(ps), missing)
+}
+
+func (ps protocols) size() (bytes int) {
+	for _, p := range ps {
+		bytes += len(p.name) + len(p.metadata)
+	}
+	return bytes
+}

@@ -1,0 +1,101 @@
+package group
+
+import "time"
+
+// phase says what keeps a member from its target. The values are stored.
+type phase int8
+
+const (
+	phaseStable   phase = 0
+	phaseRevoking phase = 1 // it has yet to give partitions up
+	phaseAwaiting phase = 2 // others have yet to give up partitions meant for it
+)
+
+// progress is how far a member has come towards its target.
+type progress struct {
+	epoch, previousEpoch int32
+	phase                phase
+	assigned, revoking   assignment
+}
+
+func (c *consumerGroup) claim(mem *consumerMember) {
+	for _, held := range []assignment{mem.assigned, mem.revoking} {
+		for p := range held {
+			c.owners[p] = mem
+		}
+	}
+}
+
+func (c *consumerGroup) release(mem *consumerMember) {
+	for _, held := range []assignment{mem.assigned, mem.revoking} {
+		for p := range held {
+			if c.owners[p] == mem {
+				delete(c.owners, p)
+			}
+		}
+	}
+}
+
+// canAdvance reports whether a member that waits for others could now get more.
+func (c *consumerGroup) canAdvance(mem *consumerMember) bool {
+	for p := range mem.target {
+		if c.owners[p] == nil {
+			return true
+		}
+	}
+	return false
+}
+
+// reconcile takes a member's next step towards its target, and reports whether
+// its assignment changed. Owned is what it says it has, or nil if it does not
+// say. A partition is never given to one member while another may be using it.
+func (m *machine) reconcile(g *group, mem *consumerMember, owned assignment) bool {
+	c := g.consumer
+	mayOwn := func(a assignment) bool { return len(a) > 0 && (owned == nil || a.overlaps(owned)) }
+	switch {
+	case mem.phase == phaseRevoking && mayOwn(mem.revoking),
+		mem.phase == phaseStable && mem.epoch == c.epoch,
+		mem.phase == phaseAwaiting && mem.epoch == c.epoch && !c.canAdvance(mem):
+		return false
+	}
+	next := progress{epoch: mem.epoch, previousEpoch: mem.epoch, assigned: assignment{}, revoking: assignment{}}
+	for p, epoch := range mem.assigned {
+		if mem.target.has(p) {
+			next.assigned[p] = epoch
+		} else {
+			next.revoking[p] = epoch
+		}
+	}
+	c.release(mem)
+	// A member that has only just taken over has no epoch to stay at.
+	if mayOwn(next.revoking) && mem.epoch > epochJoin {
+		next.phase = phaseRevoking
+	} else {
+		c.advance(mem.target, &next)
+	}
+	changed := !next.assigned.same(mem.assigned)
+	if changed || len(mem.revoking) > 0 {
+		c.disturbed = m.now
+	}
+	mem.progress, mem.actBy = next, time.Time{}
+	c.claim(mem)
+	if next.phase == phaseRevoking {
+		m.expectAction(g, mem)
+	}
+	m.storeProgress(g, mem)
+	return changed
+}
+
+// advance moves to the group's epoch with as much of the target as is free.
+func (c *consumerGroup) advance(target assignment, next *progress) {
+	next.epoch, next.revoking = c.epoch, nil
+	for p := range target {
+		switch {
+		case next.assigned.has(p):
+		case c.owners[p] != nil:
+			next.phase = phaseAwaiting
+		default:
+			next.assigned[p] = c.epoch
+		}
+	}
+}
