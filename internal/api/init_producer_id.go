@@ -18,7 +18,7 @@ func (c *call) initProducerID(req *kmsg.InitProducerIDRequest) kmsg.Response {
 	resp := &kmsg.InitProducerIDResponse{ProducerID: -1, ProducerEpoch: -1}
 	switch {
 	case req.TransactionalID != nil:
-		resp.ErrorCode = kerr.TransactionalIDAuthorizationFailed.Code
+		return c.initTransactionalID(req)
 	case !c.may(kmsg.ACLOperationIdempotentWrite, theCluster()):
 		resp.ErrorCode = kerr.ClusterAuthorizationFailed.Code
 	case (req.ProducerID == -1) != (req.ProducerEpoch == -1):

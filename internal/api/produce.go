@@ -38,6 +38,7 @@ func (c *call) produce(req *kmsg.ProduceRequest) {
 	reply.resp.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
 	reply.pending.Store(1) // held until every partition has been started
 	deadline := time.Now().Add(c.patience(req.TimeoutMillis))
+	verdicts := c.verifyTransaction(req)
 	for i, t := range req.Topics {
 		ref := topicRef{name: t.Topic, id: t.TopicID}
 		answers := make([]kmsg.ProduceResponseTopicPartition, len(t.Partitions))
@@ -46,7 +47,7 @@ func (c *call) produce(req *kmsg.ProduceRequest) {
 			answer := &answers[j]
 			answer.Default()
 			answer.Partition, answer.BaseOffset = part.Partition, -1
-			p, written, err := c.appendBatch(req, partitionRef{ref, part.Partition}, part.Records)
+			p, written, err := c.appendBatch(req, partitionRef{ref, part.Partition}, part.Records, verdicts)
 			if err != nil {
 				failProduce(answer, err)
 				continue
@@ -62,17 +63,21 @@ func (c *call) produce(req *kmsg.ProduceRequest) {
 
 // appendBatch writes one partition's batch, unless that would let it overtake
 // an earlier one that was refused.
-func (c *call) appendBatch(req *kmsg.ProduceRequest, to partitionRef, records []byte) (*replica.Partition, replica.Written, error) {
+func (c *call) appendBatch(req *kmsg.ProduceRequest, to partitionRef, records []byte, verdicts *txnVerdicts) (*replica.Partition, replica.Written, error) {
 	var written replica.Written
+	var guard storage.Guard
 	p, err := c.producePartition(req, to)
 	if err == nil {
 		err = c.vetBatch(req, records)
 	}
 	if err == nil {
+		guard, err = verdicts.guard(to, records)
+	}
+	if err == nil {
 		err = c.session.refusals.admit(to, records, p)
 	}
 	if err == nil {
-		written, err = p.Append(replica.Write{Records: records, Acks: req.Acks, Origin: storage.FromClient})
+		written, err = p.Append(replica.Write{Records: records, Acks: req.Acks, Origin: storage.FromClient, Guard: guard})
 	}
 	if err != nil && !c.session.refusals.note(to, records) {
 		c.req.Conn.Close(errors.New("too many of the connection's batches were refused"))
@@ -99,9 +104,6 @@ func (c *call) vetBatch(req *kmsg.ProduceRequest, records []byte) error {
 	}
 	if b.Codec() == batch.Zstd && req.Version < 7 {
 		return errcode.New(kerr.UnsupportedCompressionType, "zstd needs Produce version 7 or later; upgrade the client.")
-	}
-	if b.Transactional() {
-		return kerr.TransactionalIDAuthorizationFailed
 	}
 	return nil
 }

@@ -30,6 +30,8 @@ func kafkaRoutes() []route {
 		configRoutes(),
 		clusterRoutes(),
 		topicRoutes(),
+		groupRoutes(),
+		transactionRoutes(),
 	)
 	slices.SortFunc(routes, func(a, b route) int { return cmp.Compare(a.key, b.key) })
 	return routes

@@ -17,11 +17,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/group"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/quorum"
 	"github.com/tidemark-log/tidemark/internal/replica"
 	"github.com/tidemark-log/tidemark/internal/status"
 	"github.com/tidemark-log/tidemark/internal/storage"
+	"github.com/tidemark-log/tidemark/internal/txn"
 	"github.com/tidemark-log/tidemark/internal/wire"
 )
 
@@ -48,9 +50,11 @@ type Options struct {
 	Quorum func(context.Context) quorum.Status
 
 	// These are nil on a node that is only a controller.
-	Replicas    *replica.Manager
-	Store       *storage.Store
-	ProducerIDs ProducerIDs
+	Replicas     *replica.Manager
+	Store        *storage.Store
+	ProducerIDs  ProducerIDs
+	Groups       *group.Service
+	Transactions *txn.Service
 
 	// Routes are Tidemark's own requests between nodes.
 	Routes []wire.Route
@@ -62,6 +66,8 @@ type Server struct {
 	Options
 	routes        map[int16]*route
 	fetchSessions atomic.Int32
+
+	internalTopicWarned [2]atomic.Int64 // by kind of coordinator, in Unix seconds
 }
 
 // New returns a server for the given parts.

@@ -59,6 +59,7 @@ func (n *Node) startBroker() error {
 	n.api.Store, n.api.Replicas, n.api.ProducerIDs = n.store, replicas, producerid.New(cfg.ID, n.client)
 	n.api.Routes = append(n.api.Routes, n.client.Routes()...)
 	n.api.Routes = append(n.api.Routes, replicas.Routes()...)
+	n.startCoordinators()
 
 	n.onStop(n.client.Close) // before all that apply feeds
 	return nil
@@ -98,6 +99,8 @@ func (n *Node) apply(image *metadata.Image, delta *metadata.Delta) {
 		cfg := n.opts.Config
 		n.config.Store(cfg.WithDynamic(image.Config(metadata.ClusterResource()), image.Config(metadata.BrokerResource(cfg.ID))))
 	}
+	n.api.Groups.Observe(image, delta)
+	n.api.Transactions.Observe(image)
 	n.api.Replicas.Apply(image, delta)
 	n.image.Store(image)
 }
