@@ -11,6 +11,7 @@ import (
 	"net"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -21,9 +22,9 @@ const maxKeptBuffer = 16 << 20
 // Dialer opens connections to other nodes.
 type Dialer struct {
 	Network Network
-	// TLS is nil for plain connections. Without a ServerName, the host of each
-	// address is used.
-	TLS *tls.Config
+	// TLS returns the configuration for reaching a host. It is nil for plain
+	// connections.
+	TLS func(host string) *tls.Config
 	// Authenticate, if set, runs on each new connection before Dial returns it.
 	Authenticate func(context.Context, *Client) error
 	ClientID     string
@@ -37,19 +38,16 @@ func (d Dialer) Dial(ctx context.Context, addr string) (*Client, error) {
 	}
 	c := &Client{plain: conn, stream: conn, clientID: d.ClientID, turn: make(chan struct{}, 1)}
 	if d.TLS != nil {
-		config := d.TLS.Clone()
-		if config.ServerName == "" {
-			config.ServerName, _, _ = net.SplitHostPort(addr)
-		}
-		secure := tls.Client(conn, config)
+		host, _, _ := net.SplitHostPort(addr)
+		secure := tls.Client(conn, d.TLS(host))
 		if err := secure.HandshakeContext(ctx); err != nil {
 			c.Close()
 			return nil, fmt.Errorf("TLS handshake with %s: %w", addr, err)
 		}
 		c.stream = secure
 	}
-	if d.Authenticate != nil {
-		if err := d.Authenticate(ctx, c); err != nil {
+	if c.authenticate = d.Authenticate; c.authenticate != nil {
+		if err := c.logIn(ctx); err != nil {
 			c.Close()
 			return nil, fmt.Errorf("authenticating to %s: %w", addr, err)
 		}
@@ -60,14 +58,33 @@ func (d Dialer) Dial(ctx context.Context, addr string) (*Client, error) {
 // Client is one connection to a node. Concurrent calls take turns. A call that
 // fails or is cancelled midway closes the connection, and later calls fail.
 type Client struct {
-	plain    net.Conn
-	stream   io.ReadWriter
-	clientID string
-	closed   atomic.Bool
+	plain        net.Conn
+	stream       io.ReadWriter
+	clientID     string
+	closed       atomic.Bool
+	authenticate func(context.Context, *Client) error
 
 	turn        chan struct{} // holding its slot guards the fields below
 	correlation int32
 	out, in     []byte
+	renewAt     time.Time // when to authenticate again, or zero
+}
+
+// RenewAfter, called by Dialer.Authenticate, has it run again before the first
+// call that is made after d. Zero means never.
+func (c *Client) RenewAfter(d time.Duration) {
+	if d > 0 {
+		c.renewAt = time.Now().Add(d)
+	}
+}
+
+// logIn authenticates through a client of its own on the same connection, so
+// that its caller can keep the turn, and no other call comes between the steps.
+func (c *Client) logIn(ctx context.Context) error {
+	steps := &Client{plain: c.plain, stream: c.stream, clientID: c.clientID, turn: make(chan struct{}, 1)}
+	err := c.authenticate(ctx, steps)
+	c.renewAt = steps.renewAt
+	return err
 }
 
 // Close closes the connection, and fails any call in progress.
@@ -157,7 +174,13 @@ func (c *Client) exchange(ctx context.Context, f func() error) error {
 		return err
 	}
 	stop := context.AfterFunc(ctx, c.Close)
-	err := f()
+	var err error
+	if !c.renewAt.IsZero() && time.Now().After(c.renewAt) {
+		err = c.logIn(ctx)
+	}
+	if err == nil {
+		err = f()
+	}
 	if !stop() || err != nil {
 		c.Close()
 	}

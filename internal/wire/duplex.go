@@ -10,7 +10,8 @@ import (
 
 // Duplex is a connection on which one goroutine sends requests while another
 // receives replies. Requests that end with NoReply are simply never answered.
-// After any error it must be closed.
+// After any error it must be closed. It cannot authenticate again, so it breaks
+// when its session expires.
 type Duplex struct {
 	client *Client
 	in     *bufio.Reader
