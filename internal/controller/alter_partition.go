@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -48,7 +47,7 @@ func (d *decision) alterISR(sender int32, topicID [16]byte, proposal kmsg.AlterP
 	if d.image().TopicByID(topicID) == nil {
 		return nil, kerr.UnknownTopicID
 	}
-	c := d.changeOf(metadata.PartitionID{TopicID: topicID, Index: proposal.Partition}, fmt.Sprintf("its leader, broker %d, found it lagging", sender))
+	c := d.changeOf(metadata.PartitionID{TopicID: topicID, Index: proposal.Partition}, "its leader proposed a new ISR")
 	if c == nil {
 		return nil, kerr.UnknownTopicOrPartition
 	}
@@ -62,8 +61,7 @@ func (d *decision) alterISR(sender int32, topicID [16]byte, proposal kmsg.AlterP
 	c.retire(without(c.ISR, isr...)...)
 	c.forget(isr...)
 	c.ISR, c.Recovering = isr, proposal.LeaderRecoveryState == recovering
-	// Proposing the ISR as it is lets a leader void its earlier proposals.
-	c.raisePartitionEpoch = true
+	c.proposed = true
 	d.settle(c)
 	if c.Leader != sender {
 		return nil, kerr.NewLeaderElected // the proposal completed a move away from the sender

@@ -22,10 +22,13 @@ type change struct {
 
 	// why completes sentences such as "Broker 2 left the ISR of orders-3: ...".
 	why string
+	// proposed is set if the leader asked for the new ISR. It knows why, and
+	// explains the change itself.
+	proposed bool
 	// preferred and forceUnclean ask for those elections.
 	preferred, forceUnclean bool
-	// raisePartitionEpoch and raiseLeaderEpoch do so even if nothing changes.
-	raisePartitionEpoch, raiseLeaderEpoch bool
+	// raiseLeaderEpoch does so even if the leader stays.
+	raiseLeaderEpoch bool
 }
 
 func newChange(image *metadata.Image, t *metadata.Topic, index int32, why string) *change {
@@ -100,7 +103,8 @@ func (d *decision) settle(c *change) {
 	if lossy {
 		c.LossEpoch = c.LeaderEpoch
 	}
-	if !c.raisePartitionEpoch && c.Equal(c.old) {
+	// By proposing the ISR as it is, a leader voids its earlier proposals.
+	if !c.proposed && c.Equal(c.old) {
 		return
 	}
 	c.PartitionEpoch++

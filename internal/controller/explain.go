@@ -24,40 +24,33 @@ func (d *decision) notePartition(c *change, kind event.Kind, level slog.Level, b
 // explain notes what a settled change did, and why.
 func (d *decision) explain(c *change, basis basis, logs map[int32]LogReport) {
 	d.explainMove(c)
-	d.explainISR(c)
+	d.explainShrink(c)
 	switch {
 	case basis == bestLog || basis == unclean:
 		d.explainRecovery(c, basis, logs)
-	case basis == noWinner:
+	case basis == noWinner && (!leaderless(c.old) || len(c.ELR) == 0 && len(c.old.ELR) > 0):
 		d.explainOffline(c)
 	case c.Leader != c.old.Leader:
 		standing := "in sync"
 		if basis == eligible {
-			standing = "eligible, having every committed record"
+			standing = "an eligible replica"
 		}
 		d.notePartition(c, event.Election, slog.LevelInfo, c.Leader, "Broker %d leads %s in epoch %d, being %s: %s.",
 			c.Leader, c.name(), c.LeaderEpoch, standing, c.why)
 	}
 }
 
-func (d *decision) explainISR(c *change) {
+func (d *decision) explainShrink(c *change) {
+	if c.proposed || len(c.ISR) == 0 {
+		return // the leader or explainOffline says it all
+	}
 	level, consequence := slog.LevelInfo, ""
 	if minISR := c.image.MinISR(c.topic, &c.Partition); len(c.ISR) < minISR {
 		level, consequence = slog.LevelWarn, fmt.Sprintf(", below the minimum of %d, so nothing is committed", minISR)
 	}
-	if len(c.ISR) == 0 {
-		return // explainOffline says it all
-	}
 	for _, id := range without(within(c.old.ISR, c.Replicas), c.ISR...) {
 		d.notePartition(c, event.ISRShrink, level, id, "Broker %d left the ISR of %s: %s. The ISR is now %s%s.",
 			id, c.name(), c.why, list(c.ISR), consequence)
-	}
-	if c.old.Leader == metadata.NoBroker {
-		return // the election's note names the only member
-	}
-	for _, id := range without(c.ISR, with(c.old.ISR, c.Leader)...) {
-		d.notePartition(c, event.ISRExpand, slog.LevelInfo, id, "Broker %d joined the ISR of %s: it caught up with the leader. The ISR is now %s%s.",
-			id, c.name(), list(c.ISR), consequence)
 	}
 }
 
@@ -81,7 +74,7 @@ func (d *decision) explainRecovery(c *change, basis basis, logs map[int32]LogRep
 		committed = max(committed, logs[id].HighWatermark)
 	}
 	winner, reported := logs[c.Leader]
-	evidence, end := "it is the only replica that can", "the end of its log"
+	evidence, end := "no other replica could be asked", "the end of its log"
 	if reported {
 		evidence, end = "it has the best log ("+strings.Join(heard, "; ")+")", fmt.Sprintf("offset %d", winner.End)
 	}

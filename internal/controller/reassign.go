@@ -1,12 +1,15 @@
 package controller
 
 import (
+	"log/slog"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/errcode"
+	"github.com/tidemark-log/tidemark/internal/event"
+	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
 func (d *decision) alterAssignments(req *kmsg.AlterPartitionAssignmentsRequest) kmsg.Response {
@@ -91,6 +94,8 @@ func (d *decision) cancelMove(c *change) error {
 				c.topic.Name, c.id.Index, list(needed))
 		}
 		c.LastKnownELR = nil // so that every original replica is heard
+		d.notePartition(c, event.PossibleLoss, slog.LevelError, metadata.NoBroker,
+			"Partition %s may lose committed records: its move was cancelled while only the new replicas (%s) were known to have them all.", c.name(), list(needed))
 	}
 	c.drop(c.Adding...)
 	c.Adding, c.Removing, c.why = nil, nil, "an operator cancelled its move"
