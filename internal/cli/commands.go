@@ -21,7 +21,12 @@ func (a *app) nodeCommands() []*cobra.Command {
 }
 
 func (a *app) dataCommands() []*cobra.Command {
-	return []*cobra.Command{}
+	return []*cobra.Command{
+		a.topicsCommand(),
+		a.produceCommand(),
+		a.consumeCommand(),
+		a.groupsCommand(),
+	}
 }
 
 func (a *app) operatorCommands() []*cobra.Command {

@@ -18,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/tidemark-log/tidemark/internal/config"
 )
@@ -83,14 +84,6 @@ func (c *connection) seeds(settings map[string]string) []string {
 	return seeds
 }
 
-// cluster is an open connection. Close it.
-type cluster struct {
-	*kgo.Client
-	admin   *kadm.Client
-	home    *kgo.Broker   // the bootstrap server that answered first
-	timeout time.Duration // for the timeout fields of requests
-}
-
 // open connects, and fails within seconds if no bootstrap server answers.
 func (c *connection) open(ctx context.Context, extra ...kgo.Opt) (*cluster, error) {
 	settings, err := c.settings()
@@ -121,46 +114,59 @@ func (c *connection) open(ctx context.Context, extra ...kgo.Opt) (*cluster, erro
 	if err != nil {
 		return nil, usagef("%w", err)
 	}
-	home, err := firstToAnswer(ctx, client, seeds)
-	if err != nil {
+	cl := &cluster{Client: client, admin: kadm.NewClient(client), timeout: timeout}
+	cl.admin.SetTimeoutMillis(cl.timeoutMillis())
+	if err := cl.findHome(ctx, seeds); err != nil {
 		client.Close()
 		return nil, err
 	}
-	admin := kadm.NewClient(client)
-	admin.SetTimeoutMillis(int32(timeout.Milliseconds()))
-	return &cluster{Client: client, admin: admin, home: home, timeout: timeout}, nil
+	return cl, nil
 }
 
-// firstToAnswer asks all the seeds at once, so that a dead one costs nothing.
-func firstToAnswer(parent context.Context, client *kgo.Client, seeds []string) (*kgo.Broker, error) {
+// findHome asks all the seeds at once, so that a dead one costs nothing.
+func (c *cluster) findHome(parent context.Context, seeds []string) error {
 	ctx, cancel := context.WithTimeout(parent, reachTimeout)
 	defer cancel()
 	var (
-		wg    sync.WaitGroup
-		once  sync.Once
-		first *kgo.Broker
+		wg   sync.WaitGroup
+		once sync.Once
 	)
 	failures := make([]error, len(seeds))
-	for i, broker := range client.SeedBrokers() {
+	for i, broker := range c.SeedBrokers() {
 		wg.Go(func() {
-			req := kmsg.NewPtrMetadataRequest()
-			req.Topics = []kmsg.MetadataRequestTopic{}
-			if _, err := broker.Request(ctx, req); err != nil {
+			versions, err := greet(ctx, broker)
+			if err != nil {
 				failures[i] = fmt.Errorf("cannot reach %s: %w", seeds[i], diagnose(err))
 				return
 			}
-			once.Do(func() { first = broker; cancel() })
+			once.Do(func() {
+				c.home, c.homeAddress, c.versions = broker, seeds[i], versions
+				cancel()
+			})
 		})
 	}
 	wg.Wait()
 	switch {
-	case first != nil:
-		return first, nil
+	case c.home != nil:
+		return nil
 	case parent.Err() != nil:
-		return nil, parent.Err()
+		return parent.Err()
 	}
 	cure := errors.New("check that the cluster is running, and that --bootstrap-server names one of its brokers")
-	return nil, &exitError{exitUnreachable, errors.Join(append(failures, cure)...)}
+	return &exitError{exitUnreachable, errors.Join(append(failures, cure)...)}
+}
+
+// greet learns what a broker serves. Brokers tell that to anybody, so it also
+// asks for metadata, which proves that this client is let in.
+func greet(ctx context.Context, broker *kgo.Broker) (*kversion.Versions, error) {
+	req := kmsg.NewPtrApiVersionsRequest()
+	req.ClientSoftwareName, req.ClientSoftwareVersion = "tidemark", "1"
+	resp, err := req.RequestWith(ctx, broker)
+	if err != nil {
+		return nil, err
+	}
+	_, err = (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}}).RequestWith(ctx, broker)
+	return kversion.FromApiVersionsResponse(resp), err
 }
 
 // diagnose shortens a connection's error to its cause.

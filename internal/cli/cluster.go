@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/tidemark-log/tidemark/internal/errcode"
+)
+
+// cluster is an open connection. Close it.
+type cluster struct {
+	*kgo.Client
+	admin   *kadm.Client
+	timeout time.Duration // for the timeout fields of requests
+
+	home        *kgo.Broker // the bootstrap server that answered first
+	homeAddress string
+	versions    *kversion.Versions // what it serves
+}
+
+func (c *cluster) timeoutMillis() int32 { return int32(c.timeout.Milliseconds()) }
+
+func (c *cluster) serves(key kmsg.Key) bool { return c.versions.HasKey(key.Int16()) }
+
+// anyBroker takes the requests that any broker can answer or pass on.
+func (c *cluster) anyBroker() kmsg.Requestor { return homeFirst{c} }
+
+// homeFirst prefers the broker that is known to answer, so that a frozen one
+// costs nothing and a command sees its own changes.
+type homeFirst struct{ *cluster }
+
+func (h homeFirst) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, error) {
+	// Only Kafka on ZooKeeper, which lacks DescribeQuorum, does not pass requests on to its controller.
+	if _, forController := req.(kmsg.AdminRequest); !forController || h.serves(kmsg.DescribeQuorum) {
+		if resp, err := h.home.Request(ctx, req); err == nil || ctx.Err() != nil {
+			return resp, err
+		}
+	}
+	resp, err := h.Client.Request(ctx, req)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", kmsg.NameForKey(req.Key()), err)
+	}
+	return resp, nil
+}
+
+// refusal returns the error in a reply: the broker's words, the code's name
+// and, where the words seldom have one, a cure.
+func refusal(code int16, message *string) error {
+	err := errcode.FromReply(code, message)
+	if err == nil {
+		return nil
+	}
+	typed := kerr.TypedErrorForCode(code)
+	return errcode.New(typed, "%s", strings.TrimSpace(fmt.Sprintf("%s [%s] %s", *errcode.Message(err), typed.Message, cureFor(typed))))
+}
+
+// explained is refusal for an error that the client library has decoded.
+func explained(err error) error {
+	if typed, ok := errors.AsType[*kerr.Error](err); ok {
+		return refusal(typed.Code, nil)
+	}
+	return err
+}
+
+func cureFor(code *kerr.Error) string {
+	switch code {
+	case kerr.RequestTimedOut, kerr.NotController:
+		return "The controllers may have no majority: see `tidemark status`."
+	case kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.ClusterAuthorizationFailed:
+		return "Use --command-config to connect as a user who has that right."
+	case kerr.NotEnoughReplicas, kerr.LeaderNotAvailable, kerr.CoordinatorNotAvailable:
+		return "See `tidemark status` for the brokers that are missing."
+	case kerr.TopicAlreadyExists:
+		return "Add --if-not-exists to accept that."
+	case kerr.UnknownTopicOrPartition:
+		return "See `tidemark topics --list`."
+	case kerr.NonEmptyGroup, kerr.GroupSubscribedToTopic:
+		return "Stop its consumers first."
+	case kerr.MessageTooLarge:
+		return "Raise the topic's max.message.bytes, and the producer's with --command-property max.request.size=BYTES."
+	}
+	return ""
+}

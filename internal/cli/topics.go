@@ -1,0 +1,301 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+type topicsTool struct {
+	*app
+	pattern, id     string
+	partitions      int32
+	factor          int16
+	assignment      string
+	configs         []string
+	ifExists        bool
+	ifNotExists     bool
+	excludeInternal bool
+	yes             bool
+	only            partitionFilter
+}
+
+func (a *app) topicsCommand() *cobra.Command {
+	t := &topicsTool{app: a}
+	cmd := &cobra.Command{
+		Use:   "topics",
+		Short: "Create, list, describe, alter and delete topics",
+		Long: `Create, list, describe, alter and delete topics, with the flags of kafka-topics.
+Except with --create, --topic is a regular expression.`,
+		Example: `  tidemark topics --create --topic orders --partitions 6 --replication-factor 3 --config min.insync.replicas=2
+  tidemark topics --describe --under-replicated-partitions
+  tidemark topics --alter --topic orders --replication-factor 3 --dry-run
+  tidemark topics --delete --topic 'test-.*' --yes`,
+		Args: cobra.NoArgs,
+	}
+	conn := a.connectionFlags(cmd)
+	f := cmd.Flags()
+	f.StringVar(&t.pattern, "topic", "", "the topic's `name`, or a regular expression")
+	f.StringVar(&t.id, "topic-id", "", "describe the topic with this `id`")
+	f.Int32Var(&t.partitions, "partitions", 0, "the `number` of partitions (default: the broker's num.partitions)")
+	f.Int16Var(&t.factor, "replication-factor", 0, "the `number` of copies (default: the broker's default.replication.factor)")
+	f.StringVar(&t.assignment, "replica-assignment", "", "each partition's `brokers`, as 1:2:3,2:3:1")
+	f.StringArrayVar(&t.configs, "config", nil, "a setting of the new topic, as `key=value`; repeatable")
+	f.BoolVar(&t.ifExists, "if-exists", false, "succeed if no topic matches")
+	f.BoolVar(&t.ifNotExists, "if-not-exists", false, "succeed if the topic exists")
+	f.BoolVar(&t.excludeInternal, "exclude-internal", false, "leave out internal topics")
+	f.BoolVarP(&t.yes, "yes", "y", false, "do not ask")
+	f.Int("partition-size-limit-per-response", 0, "")
+	_ = f.MarkHidden("partition-size-limit-per-response")
+	t.only.addFlags(f)
+	bindActions(cmd, conn,
+		action{"create", "create a topic", "topic", "partitions replication-factor replica-assignment config if-not-exists", t.create},
+		action{"list", "list topics", "", "topic exclude-internal", t.list},
+		action{"describe", "show topics' settings, leaders and replicas", "",
+			"topic topic-id if-exists exclude-internal partition-size-limit-per-response " + filterFlags, t.describe},
+		action{"alter", "add partitions, or change the replication factor", "topic partitions|replication-factor",
+			"replica-assignment if-exists exclude-internal yes", t.alter},
+		action{"delete", "delete topics and their records", "topic", "if-exists exclude-internal yes", t.delete},
+	)
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if f.Changed("partitions") && t.partitions < 1 || f.Changed("replication-factor") && t.factor < 1 {
+			return errors.New("--partitions and --replication-factor must be at least 1")
+		}
+		if f.Changed("topic") && strings.TrimSpace(t.pattern) == "" {
+			return errors.New("--topic is empty") // An unset shell variable must not select every topic.
+		}
+		return nil
+	}
+	conn.completeFrom(cmd, "topic", (*cluster).topicNames)
+	return cmd
+}
+
+// topicPattern compiles a pattern as Kafka's tools do: it must match the whole
+// name, and a comma means "or".
+func topicPattern(pattern string) (*regexp.Regexp, error) {
+	plain := strings.NewReplacer(",", "|", " ", "").Replace(strings.Trim(pattern, `"' `))
+	if _, err := regexp.Compile(plain); err != nil {
+		return nil, usagef("%q is no regular expression (for every topic, write '.*'): %w", pattern, err)
+	}
+	return regexp.Compile("^(?:" + plain + ")$")
+}
+
+// matching returns the topics that the flags select.
+func (t *topicsTool) matching(l *layout, mustExist bool) ([]*topicState, error) {
+	pattern, err := topicPattern(t.pattern)
+	if err != nil {
+		return nil, err
+	}
+	topics := slices.DeleteFunc(append([]*topicState{}, l.topics...), func(topic *topicState) bool {
+		return t.excludeInternal && topic.Internal || t.id != "" && topic.ID != t.id || t.pattern != "" && !pattern.MatchString(topic.Name)
+	})
+	if len(topics) == 0 && mustExist && !t.ifExists && t.pattern+t.id != "" {
+		return nil, fmt.Errorf("topic '%s' does not exist: see `tidemark topics --list`", t.pattern+t.id)
+	}
+	return topics, nil
+}
+
+func (t *topicsTool) list(ctx context.Context, cl *cluster) error {
+	l, err := cl.layout(ctx)
+	if err != nil {
+		return err
+	}
+	topics, err := t.matching(l, false)
+	if err != nil {
+		return err
+	}
+	t.result(topicNames(topics), func() {
+		for _, topic := range topics {
+			t.out.Printf("%s\n", topic.Name)
+		}
+	})
+	return nil
+}
+
+func (t *topicsTool) replicaAssignment() ([]brokerIDs, error) {
+	if t.assignment == "" {
+		return nil, nil
+	}
+	var assignment []brokerIDs
+	for item := range strings.SplitSeq(t.assignment, ",") {
+		replicas, err := parseIDs(item, ":")
+		if err != nil {
+			return nil, err
+		}
+		assignment = append(assignment, replicas)
+	}
+	return assignment, nil
+}
+
+func (t *topicsTool) newTopic() (kmsg.CreateTopicsRequestTopic, error) {
+	topic := kmsg.CreateTopicsRequestTopic{Topic: t.pattern, NumPartitions: -1, ReplicationFactor: -1}
+	if t.partitions > 0 {
+		topic.NumPartitions = t.partitions
+	}
+	if t.factor > 0 {
+		topic.ReplicationFactor = t.factor
+	}
+	if t.assignment != "" && (t.partitions > 0 || t.factor > 0) {
+		return topic, usagef("--replica-assignment sets the counts itself: leave out --partitions and --replication-factor")
+	}
+	assignment, err := t.replicaAssignment()
+	for i, replicas := range assignment {
+		topic.ReplicaAssignment = append(topic.ReplicaAssignment, kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: int32(i), Replicas: replicas})
+	}
+	settings := make(map[string]string)
+	err = errors.Join(err, parsePairs(settings, "--config", t.configs))
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: new(strings.TrimSpace(settings[name]))})
+	}
+	return topic, err
+}
+
+func (t *topicsTool) create(ctx context.Context, cl *cluster) error {
+	topic, err := t.newTopic()
+	if err != nil {
+		return err
+	}
+	req := &kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{topic}, TimeoutMillis: cl.timeoutMillis()}
+	resp, err := req.RequestWith(ctx, cl.anyBroker())
+	if err != nil {
+		return err
+	}
+	for _, r := range resp.Topics {
+		err := refusal(r.ErrorCode, r.ErrorMessage)
+		if err != nil && (!t.ifNotExists || !errors.Is(err, kerr.TopicAlreadyExists)) {
+			return err
+		}
+		t.result(map[string]any{"topic": r.Topic, "created": err == nil}, func() {
+			if err == nil {
+				t.out.Printf("Created topic %s.\n", r.Topic)
+			}
+		})
+	}
+	return nil
+}
+
+// confirmMatches asks before a change that cannot be undone reaches more than
+// the user plainly named.
+func (t *topicsTool) confirmMatches(ctx context.Context, topics []*topicState, verb string) error {
+	if len(topics) == 0 {
+		return nil
+	}
+	// In "a.b" the dot matches anything, which its writer seldom means.
+	byAccident := legalName.MatchString(t.pattern) && topics[0].Name != t.pattern
+	if len(topics) == 1 && !byAccident && !topics[0].Internal {
+		return nil
+	}
+	t.log.Printf("The pattern '%s' matches:\n", t.pattern)
+	for _, topic := range topics {
+		if topic.Internal {
+			t.log.Printf("  %s %s\n", topic.Name, t.log.Warn("(internal: groups or transactions depend on it)"))
+		} else {
+			t.log.Printf("  %s\n", topic.Name)
+		}
+	}
+	return t.confirm(ctx, t.yes, verb+" "+count(len(topics), "topic"))
+}
+
+// count returns "1 topic" or "3 topics".
+func count[N int | int64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+func (t *topicsTool) delete(ctx context.Context, cl *cluster) error {
+	l, err := cl.layout(ctx)
+	if err != nil {
+		return err
+	}
+	// '.*' must not take every group's offsets with it.
+	named, _ := l.topic(t.pattern)
+	t.excludeInternal = t.excludeInternal || named == nil
+	topics, err := t.matching(l, true)
+	if err != nil {
+		return err
+	}
+	if err := t.confirmMatches(ctx, topics, "delete"); err != nil {
+		return err
+	}
+	deleted := []string{}
+	var errs []error
+	for chunk := range slices.Chunk(topicNames(topics), topicsPerRequest) {
+		req := &kmsg.DeleteTopicsRequest{TopicNames: chunk, TimeoutMillis: cl.timeoutMillis()}
+		for _, name := range chunk {
+			req.Topics = append(req.Topics, kmsg.DeleteTopicsRequestTopic{Topic: &name})
+		}
+		resp, err := req.RequestWith(ctx, cl.anyBroker())
+		if err != nil {
+			return err
+		}
+		for _, r := range resp.Topics {
+			if err := refusal(r.ErrorCode, r.ErrorMessage); err != nil {
+				errs = append(errs, fmt.Errorf("delete %s: %w", deref(r.Topic), err))
+			} else {
+				deleted = append(deleted, deref(r.Topic))
+			}
+		}
+	}
+	t.result(map[string]any{"deleted": deleted}, func() {})
+	return errors.Join(errs...)
+}
+
+func (t *topicsTool) alter(ctx context.Context, cl *cluster) error {
+	l, err := cl.layout(ctx)
+	if err != nil {
+		return err
+	}
+	named, _ := l.topic(t.pattern)
+	t.excludeInternal = t.excludeInternal || named == nil && t.factor == 0
+	topics, err := t.matching(l, true)
+	if err != nil {
+		return err
+	}
+	if err := t.confirmMatches(ctx, topics, "add partitions to"); err != nil {
+		return err
+	}
+	return t.addPartitions(ctx, cl, topics)
+}
+
+func (t *topicsTool) addPartitions(ctx context.Context, cl *cluster, topics []*topicState) error {
+	assignment, err := t.replicaAssignment()
+	if err != nil {
+		return err
+	}
+	if assignment != nil && len(assignment) != int(t.partitions) {
+		return usagef("--replica-assignment lists %s: list all %d, the existing ones first", count(len(assignment), "partition"), t.partitions)
+	}
+	req := &kmsg.CreatePartitionsRequest{TimeoutMillis: cl.timeoutMillis()}
+	for _, topic := range topics {
+		grown := kmsg.CreatePartitionsRequestTopic{Topic: topic.Name, Count: t.partitions}
+		for _, replicas := range assignment[min(len(topic.Partitions), len(assignment)):] {
+			grown.Assignment = append(grown.Assignment, kmsg.CreatePartitionsRequestTopicAssignment{Replicas: replicas})
+		}
+		req.Topics = append(req.Topics, grown)
+	}
+	resp, err := req.RequestWith(ctx, cl.anyBroker())
+	if err != nil {
+		return err
+	}
+	altered := []string{}
+	var errs []error
+	for _, r := range resp.Topics {
+		if err := refusal(r.ErrorCode, r.ErrorMessage); err != nil {
+			errs = append(errs, fmt.Errorf("alter %s: %w", r.Topic, err))
+		} else {
+			altered = append(altered, r.Topic)
+		}
+	}
+	t.result(map[string]any{"altered": altered, "partitions": t.partitions}, func() {})
+	return errors.Join(errs...)
+}
