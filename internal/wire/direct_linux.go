@@ -29,7 +29,7 @@ type direct struct {
 }
 
 func newDirect(conn net.Conn, l lender) *direct {
-	tcp, ok := conn.(*net.TCPConn)
+	tcp, ok := conn.(syscall.Conn)
 	if !ok {
 		return nil
 	}
