@@ -1,0 +1,118 @@
+package tidemark_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"go.uber.org/goleak"
+
+	"github.com/tidemark-log/tidemark"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func Example() {
+	dir, err := os.MkdirTemp("", "tidemark")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(dir)
+
+	node, err := tidemark.Start(tidemark.Config{
+		Settings: map[string]string{"log.dirs": dir, "listeners": "PLAINTEXT://127.0.0.1:0"},
+		Logger:   slog.New(slog.DiscardHandler),
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer func() {
+		if err := node.Stop(); err != nil {
+			log.Print(err)
+		}
+	}()
+	ctx := context.Background()
+	if err := node.AwaitReady(ctx); err != nil {
+		log.Fatal(err)
+	}
+
+	client, err := kgo.NewClient(kgo.SeedBrokers(node.Addr()), kgo.AllowAutoTopicCreation())
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer client.Close()
+	record, err := client.ProduceSync(ctx, &kgo.Record{Topic: "greetings", Value: []byte("hello")}).First()
+	fmt.Println(record.Offset, err)
+	// Output: 0 <nil>
+}
+
+func start(dir string, more ...string) (*tidemark.Node, error) {
+	settings := map[string]string{"log.dirs": dir, "listeners": "PLAINTEXT://127.0.0.1:0"}
+	for _, setting := range more {
+		key, value, _ := strings.Cut(setting, "=")
+		settings[key] = value
+	}
+	return tidemark.Start(tidemark.Config{Settings: settings, Logger: slog.New(slog.DiscardHandler)})
+}
+
+func running(t *testing.T, dir string, more ...string) *tidemark.Node {
+	t.Helper()
+	node, err := start(dir, more...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := node.Stop(); err != nil {
+			t.Error(err)
+		}
+	})
+	if err := node.AwaitReady(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	return node
+}
+
+func TestLostAndFoundIsIgnored(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.Mkdir(filepath.Join(dir, "lost+found"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	if addr := running(t, dir).Addr(); strings.HasSuffix(addr, ":0") {
+		t.Errorf("the node advertises %s", addr)
+	}
+}
+
+func TestRefusalsNameTheirCause(t *testing.T) {
+	inUse := t.TempDir()
+	running(t, inUse)
+	ofNode1 := t.TempDir()
+	if err := running(t, ofNode1, "node.id=1").Stop(); err != nil {
+		t.Fatal(err)
+	}
+	busy, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer busy.Close()
+
+	for _, tc := range []struct{ name, dir, setting, want string }{
+		{"data in use", inUse, "num.partitions=1", "in use"},
+		{"another node's data", ofNode1, "node.id=2", "node.id"},
+		{"busy port", t.TempDir(), "listeners=PLAINTEXT://" + busy.Addr().String(), "listeners"},
+		{"wrong value", t.TempDir(), "num.partitions=many", "num.partitions"},
+	} {
+		node, err := start(tc.dir, tc.setting)
+		if err == nil {
+			t.Errorf("%s: the node started, and stopped with %v", tc.name, node.Stop())
+		} else if !strings.Contains(err.Error(), tc.want) {
+			t.Errorf("%s: %q does not mention %q", tc.name, err, tc.want)
+		}
+	}
+}

@@ -1,0 +1,235 @@
+// Package tidemarktest gives a Go test a real Tidemark cluster, and ways to
+// break it.
+//
+// The nodes run inside the test's process, on loopback ports and in a temporary
+// directory. They are the same as those of `tidemark server`, so any Kafka client
+// can use them. Methods fail the test when they cannot do their job, and so must
+// be called from the goroutine that runs it.
+package tidemarktest
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"path/filepath"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/tidemark-log/tidemark/internal/freeport"
+	"github.com/tidemark-log/tidemark/internal/local"
+)
+
+// patience bounds every wait. It is far above what a busy machine needs.
+const patience = time.Minute
+
+// Config describes a cluster. The zero value is three nodes that are each broker
+// and controller, where topics have three copies and need two in sync.
+type Config struct {
+	// Brokers is how many there are; 0 means 3. Their ids count from 1.
+	Brokers int
+	// Controllers is how many further nodes are only controllers. Their ids
+	// follow the brokers'. With none, the first three brokers have that role too,
+	// unless Settings has zookeeper.connect.
+	Controllers int
+	// Settings are server.properties keys for every node.
+	Settings map[string]string
+	// NodeSettings are keys for single nodes, by id, such as broker.rack.
+	NodeSettings map[int32]map[string]string
+}
+
+// Cluster is a running cluster. It ends with its test.
+type Cluster struct {
+	t     testing.TB
+	nodes *local.Cluster
+	root  string
+	addrs []string // of the brokers, by id - 1
+}
+
+// Start starts a cluster, and returns once every broker serves clients and
+// knows the others. If the test fails, the end of the nodes' log is shown.
+func Start(t testing.TB, config Config) *Cluster {
+	t.Helper()
+	log := new(logTail)
+	c := &Cluster{t: t, nodes: local.New(slog.New(slog.NewTextHandler(log, nil))), root: t.TempDir()}
+	c.addNodes(config)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("The end of the cluster's log:\n%s", log)
+		}
+		if err := c.nodes.EndAll(c.nodes.Kill); err != nil {
+			t.Errorf("tidemarktest: %v", err)
+		}
+	})
+	c.Restart(c.nodes.IDs()...)
+	c.await("the brokers to know each other", c.acquainted)
+	return c
+}
+
+func (c *Cluster) addNodes(config Config) {
+	c.t.Helper()
+	layout := local.Layout{ZooKeeper: config.Settings["zookeeper.connect"] != ""}
+	if config.Brokers == 0 {
+		config.Brokers = 3
+	}
+	for i := range config.Brokers + config.Controllers {
+		place := local.Place{Dir: c.Dir(int32(i + 1))}
+		broker := i < config.Brokers
+		if broker {
+			place.Broker = c.reserve()
+			c.addrs = append(c.addrs, place.Broker)
+		}
+		if !layout.ZooKeeper && (!broker || (config.Controllers == 0 && i < 3)) {
+			place.Controller = c.reserve()
+		}
+		layout.Places = append(layout.Places, place)
+	}
+	for i, settings := range layout.Settings() {
+		maps.Copy(settings, config.Settings)
+		maps.Copy(settings, config.NodeSettings[int32(i+1)])
+		_, err := c.nodes.Add(settings)
+		c.check(err)
+	}
+}
+
+func (c *Cluster) reserve() string {
+	c.t.Helper()
+	port, err := freeport.Reserve()
+	c.check(err)
+	c.t.Cleanup(port.Release)
+	return port.Addr
+}
+
+func (c *Cluster) acquainted() bool {
+	for i := range c.addrs {
+		image := c.nodes.Node(int32(i + 1)).Image()
+		for j := range c.addrs {
+			if !image.Broker(int32(j + 1)).Active() {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// Addrs returns the address of every broker, running or not, in order of id.
+func (c *Cluster) Addrs() []string { return append([]string(nil), c.addrs...) }
+
+// Dir returns the directory that holds a node's data.
+func (c *Cluster) Dir(id int32) string { return filepath.Join(c.root, "node-"+strconv.Itoa(int(id))) }
+
+// Kill ends nodes as kill -9 would: their sockets close, they tell nobody, and
+// they flush nothing.
+func (c *Cluster) Kill(ids ...int32) {
+	c.t.Helper()
+	for _, id := range ids { // so that none outlives another long enough to react
+		c.check(c.nodes.Pause(id, true))
+	}
+	for _, id := range ids {
+		c.check(c.nodes.Kill(id))
+	}
+}
+
+// Stop ends a node as SIGTERM would: it first hands over its leaderships.
+func (c *Cluster) Stop(id int32) {
+	c.t.Helper()
+	c.check(c.nodes.Stop(id))
+}
+
+// Restart starts nodes on their old data and addresses, and returns once they
+// serve clients. One that is running is stopped first. A node needs a controller
+// to get that far, so name in one call all that it takes to form a majority.
+func (c *Cluster) Restart(ids ...int32) {
+	c.t.Helper()
+	for _, id := range ids {
+		if c.nodes.Node(id) != nil {
+			c.Stop(id)
+		}
+	}
+	for _, id := range ids {
+		c.check(c.nodes.Start(id))
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	for _, id := range ids {
+		if err := c.nodes.Node(id).AwaitReady(ctx); err != nil {
+			c.check(fmt.Errorf("node %d did not join the cluster: %w", id, err))
+		}
+	}
+}
+
+// Pause makes a node as silent as a frozen process, until Heal. It keeps its
+// connections, but neither hears nor answers nodes or clients.
+func (c *Cluster) Pause(id int32) {
+	c.t.Helper()
+	c.check(c.nodes.Pause(id, true))
+}
+
+// Isolate cuts a node off from the other nodes, until Heal. Clients still reach
+// it, so it may go on claiming to lead partitions that have moved on.
+func (c *Cluster) Isolate(id int32) {
+	c.t.Helper()
+	c.check(c.nodes.Isolate(id, true))
+}
+
+// Heal undoes Pause and Isolate.
+func (c *Cluster) Heal(id int32) {
+	c.t.Helper()
+	c.check(c.nodes.Isolate(id, false))
+	if c.nodes.Paused(id) {
+		c.check(c.nodes.Pause(id, false))
+	}
+}
+
+// Leader waits until a partition is led by a broker that is running, and neither
+// paused nor isolated, and returns its id.
+func (c *Cluster) Leader(topic string, partition int32) int32 {
+	c.t.Helper()
+	return c.awaitNode(fmt.Sprintf("a leader of %s-%d", topic, partition), func(id int32) bool {
+		for _, witness := range c.nodes.IDs() {
+			if int(witness) > len(c.addrs) || !c.nodes.Reachable(witness) {
+				continue
+			}
+			if p := c.nodes.Node(witness).Image().Topic(topic).Partition(partition); p == nil || p.Leader != id {
+				return false
+			}
+		}
+		return int(id) <= len(c.addrs)
+	})
+}
+
+// Controller is like Leader, for the active controller.
+func (c *Cluster) Controller() int32 {
+	c.t.Helper()
+	return c.awaitNode("a controller", func(id int32) bool { return c.nodes.Node(id).Controlling() })
+}
+
+func (c *Cluster) awaitNode(what string, fits func(id int32) bool) (found int32) {
+	c.t.Helper()
+	c.await(what, func() bool {
+		for _, found = range c.nodes.IDs() {
+			if c.nodes.Reachable(found) && fits(found) {
+				return true
+			}
+		}
+		return false
+	})
+	return found
+}
+
+func (c *Cluster) await(what string, holds func() bool) {
+	c.t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			c.check(fmt.Errorf("waited %v for %s", patience, what))
+		}
+	}
+}
+
+func (c *Cluster) check(err error) {
+	c.t.Helper()
+	if err != nil {
+		c.t.Fatalf("tidemarktest: %v", err)
+	}
+}

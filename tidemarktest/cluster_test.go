@@ -1,0 +1,114 @@
+package tidemarktest_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"go.uber.org/goleak"
+
+	"github.com/tidemark-log/tidemark/tidemarktest"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// writeThrough has a producer write before and after a fault strikes the leader,
+// and returns the offsets that it was given.
+func writeThrough(t testing.TB, fault func(c *tidemarktest.Cluster, leader int32)) (before, after int64) {
+	cluster := tidemarktest.Start(t, tidemarktest.Config{})
+	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.Addrs()...), kgo.AllowAutoTopicCreation(),
+		kgo.MetadataMinAge(50*time.Millisecond), kgo.ProduceRequestTimeout(time.Second), kgo.RequestTimeoutOverhead(time.Second))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	write := func() int64 {
+		record, err := client.ProduceSync(context.Background(), &kgo.Record{Topic: "orders"}).First()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return record.Offset
+	}
+	before = write()
+	fault(cluster, cluster.Leader("orders", 0))
+	return before, write()
+}
+
+func TestWritesGoOnThroughEachFault(t *testing.T) {
+	for name, fault := range map[string]func(*tidemarktest.Cluster, int32){
+		"Kill":    func(c *tidemarktest.Cluster, id int32) { c.Kill(id) },
+		"Stop":    (*tidemarktest.Cluster).Stop,
+		"Pause":   (*tidemarktest.Cluster).Pause,
+		"Isolate": (*tidemarktest.Cluster).Isolate,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			before, after := writeThrough(t, func(c *tidemarktest.Cluster, leader int32) {
+				fault(c, leader)
+				if next := c.Leader("orders", 0); next == leader {
+					t.Errorf("broker %d still leads", leader)
+				}
+			})
+			if before != 0 || after != 1 {
+				t.Errorf("the records got offsets %d and %d", before, after)
+			}
+		})
+	}
+}
+
+func TestNoFileStaysOpen(t *testing.T) {
+	open := func() int {
+		files, _ := os.ReadDir("/dev/fd") // none are listed on a system without it
+		return len(files)
+	}
+	run := func(t *testing.T) {
+		writeThrough(t, func(c *tidemarktest.Cluster, leader int32) {
+			c.Kill(leader)
+			c.Restart(leader)
+		})
+	}
+	t.Run("first, in which the runtime opens its own", run)
+	before := open()
+	t.Run("second", run)
+	if after := open(); after > before {
+		t.Errorf("%d files were open before, and %d are now", before, after)
+	}
+}
+
+func BenchmarkStart(b *testing.B) {
+	for b.Loop() {
+		cluster := tidemarktest.Start(b, tidemarktest.Config{})
+		b.StopTimer()
+		cluster.Kill(1, 2, 3)
+		b.StartTimer()
+	}
+}
+
+func Example() {
+	t := newExampleTest() // In a test, this is its *testing.T.
+	defer t.end()
+
+	cluster := tidemarktest.Start(t, tidemarktest.Config{})
+	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.Addrs()...), kgo.AllowAutoTopicCreation(),
+		kgo.MetadataMinAge(50*time.Millisecond))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+
+	for range 3 {
+		record, err := client.ProduceSync(context.Background(), &kgo.Record{Topic: "orders"}).First()
+		fmt.Println(record.Offset, err)
+
+		leader := cluster.Leader("orders", 0)
+		cluster.Kill(leader)
+		cluster.Restart(leader)
+	}
+	// Output:
+	// 0 <nil>
+	// 1 <nil>
+	// 2 <nil>
+}
