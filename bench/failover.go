@@ -1,0 +1,86 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tidemark-log/tidemark/internal/rig"
+)
+
+// pause returns the longest that a write waited around a fault. It goes on for
+// a second after every partition has taken a write, to catch a second stall.
+func (s *side) pause(ctx context.Context, opts []kgo.Opt, fault, mend func() error) (longest time.Duration, err error) {
+	err = s.withTopic(ctx, topic{}, func(t topic) error {
+		w, err := s.steadily(ctx, t, opts, func(client *kgo.Client) error {
+			return errors.Join(sleep(ctx, time.Second/2), fault(), writeToAll(ctx, client, t), sleep(ctx, time.Second))
+		})
+		if err == nil {
+			longest = w.percentile(100)
+		}
+		return errors.Join(err, mend(), s.cluster.AwaitInSync(ctx))
+	})
+	return longest, err
+}
+
+func (s *side) kill(ctx context.Context) error        { return s.killEach(ctx, "kill", impatient()) }
+func (s *side) killDefault(ctx context.Context) error { return s.killEach(ctx, "kill-default", nil) }
+
+func (s *side) killEach(ctx context.Context, name string, opts []kgo.Opt) error {
+	var pauses waits
+	for _, n := range s.cluster.Nodes {
+		pause, err := s.pause(ctx, opts, func() error { n.Kill(); return nil }, n.Start)
+		if err != nil {
+			return err
+		}
+		pauses = append(pauses, pause)
+	}
+	slices.Sort(pauses)
+	s.record(name+".median", milliseconds(pauses.percentile(50)))
+	s.record(name+".worst", milliseconds(pauses.percentile(100)))
+	return nil
+}
+
+// freeze stops the active controller, which is the worst node to lose, so that
+// neither side depends on luck.
+func (s *side) freeze(ctx context.Context) error {
+	id, err := s.activeController(ctx)
+	if err != nil {
+		return err
+	}
+	n := s.cluster.Node(id)
+	pause, err := s.pause(ctx, impatient(), n.Freeze, n.Thaw)
+	if err == nil {
+		s.record("freeze.pause", pause.Seconds())
+	}
+	return err
+}
+
+func (s *side) activeController(ctx context.Context) (int32, error) {
+	client, err := s.cluster.Client()
+	if err != nil {
+		return 0, err
+	}
+	defer client.Close()
+	return rig.ActiveController(ctx, client)
+}
+
+func (s *side) rolling(ctx context.Context) error {
+	return s.withTopic(ctx, topic{}, func(t topic) error {
+		w, err := s.steadily(ctx, t, impatient(), func(*kgo.Client) error {
+			for _, n := range s.cluster.Nodes {
+				if err := errors.Join(n.Stop(ctx), n.Start(), s.cluster.AwaitInSync(ctx), sleep(ctx, time.Second)); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		if err == nil {
+			s.record("rolling.pause", milliseconds(w.percentile(100)))
+		}
+		return err
+	})
+}

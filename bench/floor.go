@@ -1,0 +1,92 @@
+package main
+
+import (
+	"errors"
+	"hash/crc32"
+	"io"
+	"net"
+	"os"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tidemark-log/tidemark/internal/rig"
+)
+
+// floorSide holds the CPU time that no broker can avoid: sending three copies
+// over loopback, checksumming them and writing them, with no protocol at all.
+const floorSide = "floor"
+
+func measureFloor(s *settings, into figures) error {
+	for key, piece := range map[string]int{"write16k.cpu": 16 << 10, "write1m.cpu": mib} {
+		for range s.rounds {
+			before, err := rig.Measure(os.Getpid())
+			if err != nil {
+				return err
+			}
+			cpu, err := threeCopies(s, piece)
+			if err != nil {
+				return err
+			}
+			into.keepBest(key, (cpu.CPU-before.CPU).Seconds()/s.gibibytes())
+		}
+	}
+	return nil
+}
+
+// threeCopies returns this process's usage from before it deletes the files.
+func threeCopies(s *settings, piece int) (rig.Usage, error) {
+	dir, err := os.MkdirTemp(s.dir, "floor-")
+	if err != nil {
+		return rig.Usage{}, err
+	}
+	defer os.RemoveAll(dir)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return rig.Usage{}, err
+	}
+	defer listener.Close()
+	var group errgroup.Group
+	for range 3 {
+		out, err := net.Dial("tcp", listener.Addr().String())
+		if err != nil {
+			return rig.Usage{}, errors.Join(err, group.Wait())
+		}
+		group.Go(func() error { return sendPieces(out, piece, s.size*mib/piece) })
+		group.Go(func() error { return storePieces(listener, dir, piece) })
+	}
+	if err := group.Wait(); err != nil {
+		return rig.Usage{}, err
+	}
+	return rig.Measure(os.Getpid())
+}
+
+func sendPieces(out net.Conn, size, count int) (err error) {
+	defer out.Close()
+	for piece := make([]byte, size); count > 0 && err == nil; count-- {
+		_, err = out.Write(piece)
+	}
+	return err
+}
+
+func storePieces(listener net.Listener, dir string, size int) error {
+	in, err := listener.Accept()
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	file, err := os.CreateTemp(dir, "")
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	store, piece := io.MultiWriter(crc32.New(crc32.MakeTable(crc32.Castagnoli)), file), make([]byte, size)
+	for err == nil {
+		if _, err = io.ReadFull(in, piece); err == nil {
+			_, err = store.Write(piece)
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}

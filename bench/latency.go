@@ -1,0 +1,96 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+)
+
+const steadyRate = 2000
+
+// waits is how long each record waited for its ack, shortest first.
+type waits []time.Duration
+
+func (w waits) percentile(p int) time.Duration { return w[(len(w)-1)*p/100] }
+
+// steadily writes steadyRate records a second for as long as during runs. It
+// does not wait for one ack before the next record, so a stall hides no wait.
+func (s *side) steadily(ctx context.Context, t topic, opts []kgo.Opt, during func(*kgo.Client) error) (waits, error) {
+	client, err := s.producer(t, append(opts, kgo.ProducerLinger(0), kgo.MaxBufferedBytes(gib))...)
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	if err := writeToAll(ctx, client, t); err != nil {
+		return nil, err
+	}
+	done := make(chan error, 1)
+	go func() { done <- during(client) }()
+
+	var all waits // The client runs one callback at a time.
+	var a acks
+	start := time.Now()
+	for i := 0; i == 0 || len(done) == 0; i++ {
+		time.Sleep(time.Until(start.Add(time.Duration(i) * time.Second / steadyRate)))
+		sent := time.Now()
+		record := &kgo.Record{Partition: int32(i % t.partitions), Value: cut(s.payload.random, i, recordSize)}
+		client.Produce(ctx, record, func(r *kgo.Record, err error) {
+			all = append(all, time.Since(sent))
+			a.note(r, err)
+		})
+	}
+	if err := errors.Join(<-done, a.await(ctx, client)); err != nil {
+		return nil, err
+	}
+	slices.Sort(all)
+	return all, nil
+}
+
+func (s *side) latency(ctx context.Context) error {
+	return s.withTopic(ctx, topic{}, func(t topic) error {
+		w, err := s.steadily(ctx, t, nil, func(*kgo.Client) error { return sleep(ctx, s.duration) })
+		if err == nil {
+			s.record("latency.p50", milliseconds(w.percentile(50)))
+			s.record("latency.p99", milliseconds(w.percentile(99)))
+		}
+		return err
+	})
+}
+
+func (s *side) coldBacklog(ctx context.Context) error {
+	return s.withTopic(ctx, topic{}, func(backlog topic) error {
+		if err := errors.Join(s.fill(ctx, backlog), s.evict(backlog)); err != nil {
+			return err
+		}
+		return s.withTopic(ctx, topic{}, func(t topic) error {
+			w, err := s.steadily(ctx, t, nil, func(*kgo.Client) (err error) {
+				for end := time.Now().Add(s.duration); err == nil && time.Now().Before(end); {
+					err = errors.Join(s.read(ctx, backlog), s.evict(backlog))
+				}
+				return err
+			})
+			if err == nil {
+				s.record("cold.p99", milliseconds(w.percentile(99)))
+			}
+			return err
+		})
+	})
+}
+
+// evict drops a topic's segments from the page cache.
+func (s *side) evict(t topic) error {
+	segments, err := filepath.Glob(filepath.Join(s.cluster.Dir, "*", "data", t.name+"-*", "*.log"))
+	if err != nil {
+		return err
+	}
+	var group errgroup.Group
+	for _, name := range segments {
+		group.Go(func() error { return uncache(name) })
+	}
+	return group.Wait()
+}

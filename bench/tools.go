@@ -1,0 +1,57 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strconv"
+
+	"github.com/tidemark-log/tidemark/internal/rig"
+)
+
+// tools takes the figures that Kafka's tools print, which leave out their own
+// start-up and, for the consumer, joining its group.
+func (s *side) tools(ctx context.Context) error {
+	records := strconv.Itoa(s.size * mib / recordSize)
+	perGiB := func(mibPerSecond float64) float64 { return 1024 / mibPerSecond }
+	err := s.withTopic(ctx, topic{}, func(t topic) error {
+		rate, err := s.tool(ctx, t, `\(([\d.]+) MB/sec\).*99\.9th`, "producer-perf-test",
+			"--num-records", records, "--record-size", strconv.Itoa(recordSize), "--throughput", "-1")
+		if err != nil {
+			return err
+		}
+		s.record("tools.produce", perGiB(rate))
+		if rate, err = s.tool(ctx, t, `([\d.]+), [\d.]+\s*$`, "consumer-perf-test", "--num-records", records); err == nil {
+			s.record("tools.consume", perGiB(rate))
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return s.withTopic(ctx, topic{}, func(t topic) error {
+		mean, err := s.tool(ctx, t, `Avg latency: ([\d.]+) ms`, "e2e-latency",
+			"--num-records", strconv.Itoa(10*s.size), "--producer-acks", "all", "--record-size", strconv.Itoa(recordSize))
+		if err == nil {
+			s.record("tools.latency", mean)
+		}
+		return err
+	})
+}
+
+// tool runs one on t, and returns the number that pattern finds in its output.
+func (s *side) tool(ctx context.Context, t topic, pattern, name string, args ...string) (float64, error) {
+	cmd, err := rig.Tool(ctx, name, append(args, "--bootstrap-server", s.cluster.Bootstrap(), "--topic", t.name)...)
+	if err != nil {
+		return 0, err
+	}
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w\n%s", name, err, out)
+	}
+	match := regexp.MustCompile("(?m)" + pattern).FindSubmatch(out)
+	if match == nil {
+		return 0, fmt.Errorf("%s printed no result:\n%s", name, out)
+	}
+	return strconv.ParseFloat(string(match[1]), 64)
+}
