@@ -38,13 +38,14 @@ type Rules struct {
 // RulesFor returns a topic's rules at a given time.
 func RulesFor(topic *config.Topic, now time.Time) Rules {
 	rules := Rules{
-		MaxBytes:      topic.MaxMessageBytes,
-		Compacted:     topic.Compact,
-		Compression:   topic.Compression,
-		LogAppendTime: topic.LogAppendTime,
-		Now:           now.UnixMilli(),
-		Earliest:      math.MinInt64,
-		Latest:        math.MaxInt64,
+		MaxBytes:        topic.MaxMessageBytes,
+		MaxDecompressed: topic.MaxDecompressedBytes,
+		Compacted:       topic.Compact,
+		Compression:     topic.Compression,
+		LogAppendTime:   topic.LogAppendTime,
+		Now:             now.UnixMilli(),
+		Earliest:        math.MinInt64,
+		Latest:          math.MaxInt64,
 	}
 	if topic.TimestampBeforeMax != config.Forever {
 		rules.Earliest = rules.Now - topic.TimestampBeforeMax.Milliseconds()
