@@ -92,7 +92,12 @@ func (s *side) coordinator(ctx context.Context) error {
 	start := time.Now()
 	s.cluster.Node(found[group].NodeID).Kill()
 	err = rig.Await(ctx, func() error {
-		got, err := s.admin.FetchOffsets(ctx, group)
+		admin, err := s.newAdmin() // One that has not cached the old coordinator.
+		if err != nil {
+			return err
+		}
+		defer admin.Close()
+		got, err := admin.FetchOffsets(ctx, group)
 		if err = errors.Join(err, got.Error()); err == nil && len(got[t.name]) != t.partitions {
 			return rig.Fatal(fmt.Errorf("the new coordinator has %d of %d offsets", len(got[t.name]), t.partitions))
 		}
