@@ -1,0 +1,49 @@
+# "make help" lists the targets. ARGS goes to the command behind a target.
+
+GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+GOVULNCHECK := golang.org/x/vuln/cmd/govulncheck@v1.10.0
+MODULES := $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '*/node_modules/*'))
+FUZZTIME ?= 10m
+
+.PHONY: build test race lint interop differential zookeeper browser fuzz vuln bench help
+
+build: ## Build bin/tidemark
+	CGO_ENABLED=0 go build -trimpath -o bin/tidemark ./cmd/tidemark
+
+test: ## Run the tests that need only Go
+	go test $(ARGS) ./...
+
+race: ## Run them under the race detector
+	go test -race -short $(ARGS) ./...
+
+lint: ## Lint the Go code of every module
+	go install $(GOLANGCI_LINT)
+	set -e; for module in $(MODULES); do \
+		(cd $$module && "$$(go env GOPATH)/bin/golangci-lint" run --allow-parallel-runners ./...); \
+	done
+
+interop: ## Test with Kafka's clients and tools (needs java, mvn, python3, node, kcat)
+	.ci/tagged interop $(ARGS)
+
+differential: ## Send the same requests to Tidemark and Kafka (ARGS='-seeds 100')
+	cd test/interop && go test -count=1 -tags interop -timeout 1h ./differential $(ARGS)
+
+zookeeper: ## Test on a real ZooKeeper (needs Debian's zookeeper package)
+	.ci/tagged zookeeper $(ARGS)
+
+browser: ## Test the console in a real browser (needs chromium)
+	.ci/tagged browser $(ARGS)
+
+fuzz: ## Run each fuzz target for FUZZTIME
+	set -e; grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z0-9_]*' . | while IFS=': ' read -r file _ name; do \
+		(cd "$$(dirname "$$file")" && go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) .); \
+	done
+
+vuln: ## Look for known vulnerabilities in the dependencies (needs the internet)
+	go run $(GOVULNCHECK) ./...
+
+bench: ## Measure Tidemark beside Kafka (needs java and mvn; ARGS=--quick, or --help)
+	go run ./bench $(ARGS)
+
+help: ## List the targets
+	@sed -n 's/^\([a-z]*\):.* ## /\1\t/p' $(MAKEFILE_LIST) | expand -t 14
