@@ -1,0 +1,178 @@
+//go:build interop
+
+package differential
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/rig"
+)
+
+var (
+	seeds = flag.Uint64("seeds", 10, "how many request sequences to try")
+	first = flag.Uint64("first", 1, "the first seed")
+	steps = flag.Int("steps", 300, "requests in a sequence")
+)
+
+func TestRepliesAgreeWithKafka(t *testing.T) {
+	opts := rig.Options{Nodes: 1, Properties: map[string]string{
+		"auto.create.topics.enable":    "false",
+		"log.retention.ms":             "-1",
+		"offsets.topic.num.partitions": "1",
+	}}
+	kafka, err := rig.Kafka(t.Context())
+	rig.Check(t, err)
+	theirs, ours := connect(t, rig.StartProgram(t, kafka, opts)), connect(t, rig.Start(t, opts))
+	for seed := *first; seed < *first+*seeds; seed++ {
+		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
+			compare(t, newScript(t, theirs, seed), newScript(t, ours, seed))
+		})
+	}
+}
+
+// compare stops at the first difference after which the two brokers' states may
+// differ too.
+func compare(t *testing.T, theirs, ours *script) {
+	all := actions()
+	var weighted []action
+	for _, a := range all {
+		for range a.weight {
+			weighted = append(weighted, a)
+		}
+	}
+	for step := range *steps {
+		a := weighted[theirs.rng.IntN(len(weighted))]
+		ours.rng.IntN(len(weighted))
+		if step < 4 {
+			a = action{request: (*script).createGoodTopic, effect: changesMetadata}
+		}
+		request, want := theirs.perform(a)
+		_, got := ours.perform(a)
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Errorf("step %d, %s v%d %s\n(-Kafka +Tidemark)\n%s",
+				step, kmsg.NameForKey(request.Key()), request.GetVersion(), describe(request), diff)
+			if a.effect != changesNothing {
+				return
+			}
+		}
+	}
+}
+
+type effect int
+
+const (
+	changesNothing effect = iota
+	changesState
+	changesMetadata
+)
+
+// action is a kind of request, and how often to send it.
+type action struct {
+	request func(*script) kmsg.Request
+	effect  effect
+	weight  int
+}
+
+func actions() []action {
+	return []action{
+		{(*script).createTopic, changesMetadata, 2},
+		{(*script).deleteTopic, changesMetadata, 1},
+		{(*script).createPartitions, changesMetadata, 1},
+		{(*script).alterConfigs, changesMetadata, 2},
+		{(*script).describeConfigs, changesNothing, 2},
+		{(*script).metadata, changesNothing, 2},
+		{(*script).describePartitions, changesNothing, 1},
+		{(*script).electLeaders, changesNothing, 1},
+		{(*script).produce, changesState, 30},
+		{(*script).fetch, changesNothing, 12},
+		{(*script).listOffsets, changesNothing, 10},
+		{(*script).endOfEpoch, changesNothing, 2},
+		{(*script).deleteRecords, changesState, 2},
+		{(*script).describeProducers, changesNothing, 1},
+		{(*script).findCoordinator, changesNothing, 1},
+		{(*script).join, changesState, 6},
+		{(*script).sync, changesState, 6},
+		{(*script).heartbeat, changesNothing, 3},
+		{(*script).leave, changesState, 2},
+		{(*script).commit, changesState, 8},
+		{(*script).fetchOffsets, changesNothing, 4},
+		{(*script).deleteOffsets, changesState, 2},
+		{(*script).describeGroups, changesNothing, 3},
+		{(*script).deleteGroups, changesState, 1},
+	}
+}
+
+// script makes one broker's requests. Its choices depend only on the seed and on
+// replies that both brokers gave, but it fills in its own broker's ids.
+type script struct {
+	t      *testing.T
+	broker *broker
+	rng    *rand.Rand
+	prefix string
+
+	topicIDs  map[string][16]byte
+	sequences map[string]int32
+	members   map[string]member
+}
+
+func newScript(t *testing.T, b *broker, seed uint64) *script {
+	return &script{
+		t: t, broker: b, rng: rand.New(rand.NewPCG(seed, seed)), prefix: fmt.Sprint("s", seed),
+		topicIDs: map[string][16]byte{}, sequences: map[string]int32{}, members: map[string]member{},
+	}
+}
+
+func (s *script) perform(a action) (kmsg.Request, any) {
+	request := a.request(s)
+	reply, err := s.broker.do(request)
+	if err != nil {
+		return request, "the connection was closed"
+	}
+	s.learn(request, reply)
+	if a.effect == changesMetadata {
+		s.broker.settle(s.t)
+		s.learnTopicIDs()
+	}
+	return request, normalize(reply)
+}
+
+// one returns any of the choices.
+func one[T any](s *script, choices ...T) T { return choices[s.rng.IntN(len(choices))] }
+
+// mostly returns usual, or now and then one of the others.
+func mostly[T any](s *script, usual T, others ...T) T {
+	if other := one(s, others...); s.rng.IntN(8) == 0 {
+		return other
+	}
+	return usual
+}
+
+func (s *script) version(oldest, newest int16) int16 {
+	return oldest + int16(s.rng.IntN(int(newest-oldest+1)))
+}
+
+func (s *script) topic() string    { return s.prefix + mostly(s, one(s, "a", "b"), "c", "d") }
+func (s *script) partition() int32 { return mostly[int32](s, 0, 1, 1, 2, 9, -1) }
+
+// topicID returns an id that no topic has if the named one does not exist.
+func (s *script) topicID(name string) [16]byte {
+	if id, ok := s.topicIDs[name]; ok {
+		return id
+	}
+	return [16]byte{0: 9, 15: 9}
+}
+
+func (s *script) learnTopicIDs() {
+	reply, err := s.broker.do(&kmsg.MetadataRequest{Version: 12})
+	rig.Check(s.t, err)
+	clear(s.topicIDs)
+	for _, t := range reply.(*kmsg.MetadataResponse).Topics {
+		s.topicIDs[*t.Topic] = t.TopicID
+	}
+}

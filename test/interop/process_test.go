@@ -1,0 +1,159 @@
+//go:build interop
+
+package interop
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tidemark-log/tidemark/internal/rig"
+)
+
+// Clients in other languages are programs under clients/ that speak in lines.
+// They are sent "CODEC VALUE..." and answer "acked" or "failed REASON". At any
+// time they may say "read VALUE", or "release X.Y" for their guess at the broker.
+
+// wantRelease is what kafka-python takes Apache Kafka 4.4 for.
+const wantRelease = "4.4"
+
+// spawn runs such a program until the test ends.
+func (s *session) spawn(env []string, argv ...string) sendFunc {
+	cmd := rig.Command(s.t.Context(), argv...)
+	cmd.Env = append(os.Environ(), env...)
+	requests, err := cmd.StdinPipe()
+	rig.Check(s.t, err)
+	stdout, err := cmd.StdoutPipe()
+	rig.Check(s.t, err)
+	cmd.Stderr = s.t.Output()
+	rig.Check(s.t, cmd.Start())
+
+	replies := make(chan string, 1)
+	go func() {
+		defer close(replies)
+		s.listen(stdout, replies)
+		s.noteBroken(errors.Join(errors.New("the client has ended"), cmd.Wait()))
+	}()
+	s.t.Cleanup(func() {
+		for range replies { // The test's context has killed the program.
+			continue
+		}
+	})
+	return func(codec string, values []string) error {
+		// A program that has ended shows as the end of its replies.
+		_, _ = fmt.Fprintln(requests, codec, strings.Join(values, " "))
+		select {
+		case reply, ok := <-replies:
+			if !ok {
+				return rig.Fatal(errors.New("the client has ended"))
+			}
+			if reply != "acked" {
+				return errors.New(reply)
+			}
+			return nil
+		case <-rig.Context(s.t).Done():
+			return rig.Fatal(errors.New("the client's write never finished"))
+		}
+	}
+}
+
+func (s *session) listen(stdout io.Reader, replies chan<- string) {
+	for lines := bufio.NewScanner(stdout); lines.Scan(); {
+		switch word, rest, _ := strings.Cut(lines.Text(), " "); word {
+		case "read":
+			s.noteRead(rest)
+		case "acked", "failed":
+			replies <- lines.Text()
+		case "release":
+			if rest != wantRelease {
+				s.t.Errorf("the client takes the broker for release %s, not %s", rest, wantRelease)
+			}
+		default:
+			s.t.Log(lines.Text())
+		}
+	}
+}
+
+func source(t *testing.T, parts ...string) string {
+	path, err := rig.Path(append([]string{"test", "interop", "clients"}, parts...)...)
+	rig.Check(t, err)
+	return path
+}
+
+func javaClient(protocol string) func(*session) sendFunc {
+	return func(s *session) sendFunc { return s.java("java", []string{"test", "kafka", "pom.xml"}, protocol) }
+}
+
+func java3Client(s *session) sendFunc {
+	return s.java("java", []string{"test", "interop", "clients", "java", "pom.xml"}, "classic")
+}
+
+func springClient(s *session) sendFunc {
+	return s.java("spring", []string{"test", "interop", "clients", "spring", "pom.xml"})
+}
+
+// java compiles a directory's Client.java, with every warning an error, and runs it.
+func (s *session) java(dir string, pom []string, args ...string) sendFunc {
+	ctx, file := s.t.Context(), source(s.t, dir, "Client.java")
+	jars, err := rig.Jars(ctx, pom...)
+	rig.Check(s.t, err)
+	classes, err := rig.Cached(ctx, "classes-"+filepath.Base(filepath.Dir(jars)), []string{file}, func(out string) error {
+		return rig.Quietly(exec.CommandContext(ctx, "javac", "-Xlint:all,-path,-classfile", "-Werror", "-proc:none", "-cp", jars, "-d", out, file))
+	})
+	rig.Check(s.t, err)
+	path := classes + string(os.PathListSeparator) + jars
+	return s.spawn(nil, slices.Concat([]string{"java", "-cp", path}, rig.ShortLivedJVM(), []string{"Client", s.Bootstrap(), topic}, args)...)
+}
+
+// python returns an interpreter that has the pinned clients.
+func python(t *testing.T) string {
+	ctx, requirements := t.Context(), source(t, "python", "requirements.txt")
+	env, err := rig.Cached(ctx, "python", []string{requirements}, func(dir string) error {
+		if err := rig.Quietly(exec.CommandContext(ctx, "python3", "-m", "venv", dir)); err != nil {
+			return err
+		}
+		return rig.Quietly(exec.CommandContext(ctx, filepath.Join(dir, "bin", "pip"), "install", "-r", requirements))
+	})
+	rig.Check(t, err)
+	return filepath.Join(env, "bin", "python")
+}
+
+func pythonClient(script string, args ...string) func(*session) sendFunc {
+	return func(s *session) sendFunc {
+		return s.spawn(nil, append([]string{python(s.t), "-B", source(s.t, "python", script), s.Bootstrap(), topic}, args...)...)
+	}
+}
+
+func nodeClient(s *session) sendFunc {
+	ctx, manifest := s.t.Context(), source(s.t, "node", "package.json")
+	modules, err := rig.Cached(ctx, "node", []string{manifest}, func(dir string) error {
+		if err := rig.Quietly(exec.CommandContext(ctx, "cp", manifest, dir)); err != nil {
+			return err
+		}
+		return rig.Quietly(exec.CommandContext(ctx, "npm", "install", "--prefix", dir, "--ignore-scripts", "--no-audit"))
+	})
+	rig.Check(s.t, err)
+	return s.spawn([]string{"NODE_PATH=" + filepath.Join(modules, "node_modules")}, "node", source(s.t, "node", "client.cjs"), s.Bootstrap(), topic)
+}
+
+// kcatClient keeps one kcat consuming, and runs another for each write.
+func kcatClient(s *session) sendFunc {
+	s.spawn(nil, "kcat", "-b", s.Bootstrap(), "-G", topic, "-q", "-u", "-E", "-f", `read %s\n`,
+		"-X", "auto.offset.reset=earliest", "-X", "auto.commit.interval.ms=200", topic)
+	return func(codec string, values []string) error {
+		var input strings.Builder
+		for _, value := range values {
+			fmt.Fprintf(&input, "%s:%[1]s\n", value)
+		}
+		cmd := rig.Command(rig.Context(s.t), "kcat", "-b", s.Bootstrap(), "-P", "-t", topic, "-K:", "-X", "compression.codec="+codec)
+		cmd.Stdin = strings.NewReader(input.String())
+		return rig.Quietly(cmd)
+	}
+}

@@ -1,0 +1,101 @@
+//go:build interop
+
+package interop
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/tidemark-log/tidemark/internal/rig"
+)
+
+// runSuite runs another project's tests, and fails unless at least the given
+// number pass and none fails.
+func runSuite(t *testing.T, atLeast int, dir string, env []string, args ...string) {
+	cmd := exec.CommandContext(t.Context(), "go", append([]string{"test", "-json", "-count=1", "-vet=off", "-timeout=8m"}, args...)...)
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), env...)
+	result := rig.Run(t, cmd)
+	passed, output := 0, map[string]string{}
+	for line := range strings.Lines(result.Stdout) {
+		var event struct {
+			Action, Test, Output string
+			Elapsed              float64
+		}
+		rig.Check(t, json.Unmarshal([]byte(line), &event))
+		output[event.Test] += event.Output
+		switch text := output[event.Test]; {
+		case event.Action == "fail":
+			t.Errorf("%s failed:\n%s", event.Test, text[max(0, len(text)-2000):])
+		case event.Action == "pass" && event.Test != "":
+			passed++
+		}
+		if event.Action == "skip" || event.Elapsed > 10 {
+			t.Logf("%s: %s after %.0fs", event.Test, event.Action, event.Elapsed)
+		}
+	}
+	t.Logf("%d tests and subtests passed", passed)
+	if result.Exit != 0 || passed < atLeast {
+		t.Errorf("exit code %d; at least %d should have passed\n%s", result.Exit, atLeast, result.Stderr)
+	}
+}
+
+// moduleDir returns where the pinned version of a module is.
+func moduleDir(t *testing.T, module string) string {
+	return strings.TrimSpace(rig.Run(t, rig.Command(t.Context(), "go", "list", "-m", "-f", "{{.Dir}}", module)).OK(t))
+}
+
+func TestFranzGosOwnSuite(t *testing.T) {
+	t.Parallel()
+	c := start(t, rig.Options{})
+	// These are the tests that use a broker, less those of share groups.
+	tests := strings.Fields(`Ping Issue325 Issue337 Issue434 Issue523 Issue648 Issue769 Issue810 Issue831 Issue865 Issue1034
+		UnknownGroupOffsetFetchPinned ConsumeTopicRetrieval ConsumeTopicRetrieval_Many ConsumeRegex 848RegexBrokerResolves
+		DirectPartitionPurge AddRemovePartitions PauseIssue489 PauseIssueOct2023 IssueFetchLargerThanBrokerMaxReadBytes Pooling
+		GroupSimple HookPollStart LookbackMilli ConsumeMaxDecompressBatchBytes Client_Produce Client_ProduceLargeMessages GroupETL TxnEtl`)
+	runSuite(t, len(tests), ".", []string{"KGO_SEEDS=" + c.Bootstrap(), "KGO_TEST_RECORDS=20000", "KGO_LOG_LEVEL=none"},
+		"-parallel=8", "-run=^Test("+strings.Join(tests, "|")+")$", "github.com/twmb/franz-go/pkg/kgo")
+}
+
+func TestKafkaGosOwnSuite(t *testing.T) {
+	t.Parallel()
+	// The suite names fixed ports, so a copy of it is given ours. The last two are
+	// where it expects nobody to listen.
+	var ports []string
+	c := start(t, rig.Options{Nodes: 1, Configure: func(n *rig.Node) {
+		port := func(addr string) string { return addr[strings.LastIndex(addr, ":")+1:] }
+		ports = []string{"9092", port(n.Addr)}
+		for _, fixed := range []string{"9093", "9094", "9999"} {
+			addr, err := n.Reserve()
+			rig.Check(t, err)
+			ports = append(ports, ":"+fixed, ":"+port(addr))
+		}
+		n.Properties["listeners"] += ",SASL_PLAINTEXT://127.0.0.1" + ports[3]
+		n.Properties["advertised.listeners"] = "PLAINTEXT://localhost:" + ports[1] + ",SASL_PLAINTEXT://localhost" + ports[3]
+		n.Properties["listener.security.protocol.map"] += ",SASL_PLAINTEXT:SASL_PLAINTEXT"
+	}, Properties: map[string]string{
+		"message.max.bytes":                                   "200000000",
+		"authorizer.class.name":                               "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+		"allow.everyone.if.no.acl.found":                      "true",
+		"sasl.enabled.mechanisms":                             "PLAIN",
+		"listener.name.sasl_plaintext.plain.sasl.jaas.config": `org.apache.kafka.common.security.plain.PlainLoginModule required user_test="test";`,
+	}})
+	dir := filepath.Join(c.Dir, "kafka-go")
+	rig.Check(t, os.CopyFS(dir, os.DirFS(moduleDir(t, "github.com/segmentio/kafka-go"))))
+	files, err := filepath.Glob(filepath.Join(dir, "*.go"))
+	rig.Check(t, err)
+	for _, name := range files {
+		code, err := os.ReadFile(name)
+		rig.Check(t, err)
+		rig.Check(t, os.WriteFile(name, []byte(strings.NewReplacer(ports...).Replace(string(code))), 0o644))
+	}
+	skipped := []string{
+		"TestDialerResolver", // It dials hosts and ports that are not ours.
+	}
+	// KAFKA_SKIP_NETTEST is the suite's own switch for tests that it knows to fail on Kafka.
+	runSuite(t, 300, dir, []string{"KAFKA_VERSION=4.4.0", "KAFKA_SKIP_NETTEST=1"},
+		"-trimpath", "-parallel=8", "-skip=^"+strings.Join(skipped, "$|^")+"$", ".")
+}

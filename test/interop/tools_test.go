@@ -1,0 +1,55 @@
+//go:build interop
+
+package interop
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/tidemark-log/tidemark/internal/rig"
+)
+
+func mustContain(t *testing.T, out string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(out, part) {
+			t.Errorf("%q is missing from:\n%.2000s", part, out)
+		}
+	}
+}
+
+func TestKafkasToolsCreateFillAndDumpATopic(t *testing.T) {
+	t.Parallel()
+	c := start(t, rig.Options{})
+	mustContain(t, c.RunTool(t, "topics", "--create", "--topic", "perf", "--config", "retention.ms=86400000").OK(t), "Created topic perf.")
+	mustContain(t, c.RunTool(t, "topics", "--describe", "--topic", "perf").OK(t),
+		"PartitionCount: 1\tReplicationFactor: 3", "retention.ms=86400000", "\tPartition: 0\tLeader: ")
+	mustContain(t, c.RunTool(t, "producer-perf-test", "--topic", "perf", "--num-records", "5000", "--record-size", "100", "--throughput", "-1").OK(t),
+		"5000 records sent")
+	rig.Check(t, c.client().ProduceSync(rig.Context(t), &kgo.Record{Topic: "perf", Key: []byte("last"), Value: []byte("word")}).FirstErr())
+
+	dump := rig.RunTool(t, "dump-log", "--print-data-log", "--files", strings.Join(c.segments(c.Node(2), "perf-0"), ",")).OK(t)
+	mustContain(t, dump, "baseOffset: 0 ", "isvalid: true", "| offset: 5000 ", "key: last payload: word")
+	if records := strings.Count(dump, "| offset: "); records != 5001 || strings.Contains(dump, "isvalid: false") {
+		t.Errorf("dump-log found %d records, or a bad checksum", records)
+	}
+	mustContain(t, c.RunTool(t, "consumer-perf-test", "--topic", "perf", "--num-records", "5001").OK(t), ", 5001, ")
+	mustContain(t, rig.Run(t, rig.Command(rig.Context(t), "kcat", "-b", c.Bootstrap(), "-L")).OK(t), "3 brokers:", `topic "perf" with 1 partitions`)
+
+	c.RunTool(t, "topics", "--delete", "--topic", "perf").OK(t)
+	if out := c.RunTool(t, "topics", "--list", "--exclude-internal").OK(t); strings.TrimSpace(out) != "" {
+		t.Errorf("after the deletion: %q", out)
+	}
+}
+
+func TestFranzGoTakesTheBrokerForARecentRelease(t *testing.T) {
+	t.Parallel()
+	c := start(t, rig.Options{Nodes: 1})
+	reply, err := kmsg.NewPtrApiVersionsRequest().RequestWith(rig.Context(t), c.direct)
+	rig.Check(t, err)
+	mustContain(t, kversion.FromApiVersionsResponse(reply).VersionGuess(), "v4.")
+}
