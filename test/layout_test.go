@@ -1,0 +1,58 @@
+// Package test holds the checks on the source tree as a whole. Tests that span
+// packages are in the directories below it.
+package test
+
+import (
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/tidemark-log/tidemark"
+
+// layers lists the packages from the top. One may import only those after it,
+// and its own subdirectories.
+var layers = strings.Fields(`
+	cmd tidemarktest . cli dev local node console doctor mirror api status auth txn group coordinator
+	producerid replica quorum controller placement metadata storage memnet wire batch config vfs
+	rig freeport version errcode event lock`)
+
+// layerOf returns the layer of a directory, given relative to the module.
+func layerOf(dir string) string {
+	layer, _, _ := strings.Cut(strings.TrimPrefix(dir, "internal/"), "/")
+	return layer
+}
+
+func TestImportsPointDown(t *testing.T) {
+	err := filepath.WalkDir("..", func(path string, entry fs.DirEntry, err error) error {
+		dir, _ := filepath.Rel("..", filepath.Dir(path))
+		from := layerOf(filepath.ToSlash(dir))
+		if err != nil || from == "test" || from == "bench" || strings.HasPrefix(dir, ".") && dir != "." ||
+			entry.IsDir() || filepath.Ext(path) != ".go" || strings.HasSuffix(path, "_test.go") {
+			return err
+		}
+		if !slices.Contains(layers, from) {
+			t.Errorf("%s is in no layer; add it to the list", path)
+		}
+		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.ImportsOnly)
+		if err != nil {
+			return err
+		}
+		for _, spec := range file.Imports {
+			imported, _ := strconv.Unquote(spec.Path.Value)
+			inside, ours := strings.CutPrefix(imported+"/.", module+"/")
+			if to := layerOf(inside); ours && slices.Index(layers, to) < slices.Index(layers, from) {
+				t.Errorf("%s imports %s, which is above it", path, imported)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
