@@ -17,7 +17,7 @@ func (a *app) commands() []commandGroup {
 }
 
 func (a *app) nodeCommands() []*cobra.Command {
-	return []*cobra.Command{a.serverCommand(), a.versionCommand()}
+	return []*cobra.Command{a.devCommand(), a.serverCommand(), a.versionCommand()}
 }
 
 func (a *app) dataCommands() []*cobra.Command {
