@@ -1,0 +1,224 @@
+package storage
+
+import (
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tidemark-log/tidemark/internal/batch"
+	"github.com/tidemark-log/tidemark/internal/errcode"
+	"github.com/tidemark-log/tidemark/internal/storage/producer"
+	"github.com/tidemark-log/tidemark/internal/storage/segment"
+)
+
+// Origin says who wrote a batch that the leader appends.
+type Origin int8
+
+// The origins of a batch.
+const (
+	FromClient      Origin = iota // sequences are checked
+	FromCoordinator               // no sequences; also transaction markers
+)
+
+// Guard ties a coordinator's confirmation of a transaction to the append that follows it.
+type Guard = producer.Guard
+
+const (
+	// NoGuard is enough for all but the first batch of a transaction.
+	NoGuard = producer.NoGuard
+	// Unverified lets a transaction begin without confirmation.
+	Unverified = producer.Unverified
+)
+
+// Write is how the leader appends a batch.
+type Write struct {
+	Epoch  int32
+	Origin Origin
+	Guard  Guard
+	// TxnVersion is, for a marker, the transaction version that ended the transaction.
+	TxnVersion int8
+}
+
+// Appended says where a batch is.
+type Appended struct {
+	Base, Last   int64
+	MaxTimestamp int64
+	Duplicate    bool // a retry: nothing was written, and the rest describes the original
+}
+
+// BeginVerification returns NoGuard if the producer's transaction is open here. Otherwise confirm
+// it with the coordinator and then append with the guard, which any marker in between voids.
+func (l *Log) BeginVerification(producerID int64, epoch int16, sequence int32) (Guard, error) {
+	a := producer.Append{Guard: Guard(l.store.guards.Add(1)), Limit: l.store.opts.MaxProducers, Now: time.Now()}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.producers.BeginVerification(producerID, epoch, sequence, a)
+}
+
+// AppendLeader checks a validated batch against its producer's state, stamps offset and epoch in
+// place, and writes it.
+func (l *Log) AppendLeader(data []byte, w Write) (Appended, error) {
+	b, rest, err := batch.Next(data)
+	if err != nil || len(rest) > 0 || b.LastOffsetDelta() < 0 {
+		return Appended{}, errcode.New(kerr.CorruptMessage, "The records are not exactly one batch.")
+	}
+	now := time.Now()
+	l.write.Lock()
+	defer l.write.Unlock()
+	original, retry, err := l.admit(b, w, now)
+	if err != nil || retry {
+		return Appended{original.Base, original.Last, original.MaxTimestamp, retry}, err
+	}
+	b.SetBaseOffset(l.end())
+	b.SetLeaderEpoch(w.Epoch)
+	if _, err := l.appendBatches(b, w.TxnVersion, now); err != nil {
+		return Appended{}, err
+	}
+	return Appended{Base: b.BaseOffset(), Last: b.LastOffset(), MaxTimestamp: b.MaxTimestamp()}, nil
+}
+
+func (l *Log) admit(b batch.Batch, w Write, now time.Time) (original producer.Written, retry bool, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.writable(); err != nil {
+		return original, false, err
+	}
+	if last := l.lastEpoch(); w.Epoch < last {
+		return original, false, errcode.New(kerr.NotLeaderForPartition, "Leader epoch %d is over: the log has records of epoch %d.", w.Epoch, last)
+	}
+	return l.producers.Check(b, producer.Append{
+		Sequenced: w.Origin == FromClient, Guard: w.Guard, TxnVersion: w.TxnVersion,
+		Virgin: l.end() == 0, Limit: l.store.opts.MaxProducers, Now: now,
+	})
+}
+
+func (l *Log) writable() error {
+	if err := l.err(); err != nil || !l.blocked() {
+		return err
+	}
+	return l.damage
+}
+
+// AppendFollower writes whole batches at the offsets they carry, and returns the bytes taken. It
+// stops without error at a partial batch or one whose epoch exceeds maxEpoch. A bad checksum or
+// offset gets kerr.CorruptMessage, after the batches before it were written. Gaps are allowed only
+// if sparse is set, as the leader's Sparse says.
+func (l *Log) AppendFollower(data []byte, maxEpoch int32, sparse bool) (int, error) {
+	// The leader's log can start inside a batch, which an empty log must take whole.
+	if b, _, err := batch.Next(data); err == nil && b.LeaderEpoch() <= maxEpoch && l.startsInside(b) {
+		start := l.Start()
+		if err := l.Reset(b.BaseOffset()); err != nil {
+			return 0, err
+		}
+		defer func() {
+			l.SetHighWatermark(start)
+			l.FollowStart(start)
+		}()
+	}
+	l.write.Lock()
+	defer l.write.Unlock()
+	if err := locked(l, l.writable); err != nil {
+		return 0, err
+	}
+	good, gaps, refusal := checkCopy(data, l.end(), l.LastEpoch(), maxEpoch, sparse)
+	if gaps {
+		if err := l.markSparse(); err != nil {
+			return 0, err
+		}
+	}
+	n, err := l.appendBatches(data[:good], 0, time.Now())
+	if err != nil {
+		return n, err
+	}
+	return n, refusal
+}
+
+func (l *Log) startsInside(b batch.Batch) bool {
+	inside := locked(l, func() bool {
+		end := l.end()
+		return l.offsets.Start == end && b.BaseOffset() >= 0 && b.BaseOffset() < end && end < b.NextOffset() && !l.blocked()
+	})
+	return inside && b.CheckCRC() == nil
+}
+
+// checkCopy returns how many bytes of a leader's batches may be appended, and why no more may.
+func checkCopy(data []byte, end int64, epoch, maxEpoch int32, sparse bool) (good int, gaps bool, err error) {
+	for good < len(data) {
+		b, _, err := batch.Next(data[good:])
+		if errors.Is(err, batch.ErrShort) || err == nil && b.LeaderEpoch() > maxEpoch {
+			break
+		}
+		if err == nil {
+			err = segment.Follows(b, end, epoch, sparse)
+		}
+		if err == nil {
+			err = b.CheckCRC()
+		}
+		if err != nil {
+			return good, gaps, errcode.New(kerr.CorruptMessage, "The batch for offset %d was refused. %v", end, err)
+		}
+		gaps = gaps || b.BaseOffset() > end
+		good, end, epoch = good+len(b), b.NextOffset(), b.LeaderEpoch()
+	}
+	return good, gaps, nil
+}
+
+// appendBatches writes checked batches, with one write for each segment that they go to.
+func (l *Log) appendBatches(data []byte, txnVersion int8, now time.Time) (written int, err error) {
+	for written < len(data) {
+		if err := l.dir.admit(len(data) - written); err != nil {
+			return written, err
+		}
+		if err := l.materialize(); err != nil {
+			return written, err
+		}
+		n := l.fitting(data[written:])
+		if n == 0 {
+			err = l.roll()
+		} else if err = l.writeAtEnd(data[written : written+n]); err == nil {
+			l.publish(data[written:written+n], txnVersion, now)
+			written += n
+		}
+		if err != nil {
+			return written, err
+		}
+	}
+	return written, nil
+}
+
+func (l *Log) writeAtEnd(data []byte) error {
+	seg := l.active()
+	h, err := seg.file.Acquire()
+	if err != nil {
+		return l.dir.check(err)
+	}
+	defer h.Release()
+	if _, err = h.WriteAt(data, seg.Size); err != nil {
+		// Some of it may be there, and would pass for records at the next start.
+		if err := l.dir.must(h.Truncate(seg.Size)); err != nil {
+			return err
+		}
+	}
+	return l.dir.check(err)
+}
+
+// publish makes written batches visible.
+func (l *Log) publish(data []byte, txnVersion int8, now time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	seg, spacing := l.active(), indexSpacing(l.cfg)
+	for len(data) > 0 {
+		b := batch.Batch(data[:batch.Batch(data).Size()])
+		data = data[len(b):]
+		if b.Control() {
+			l.producers.VoidGuard(b, txnVersion)
+		}
+		before := seg.End()
+		l.apply(&seg.Index, b, spacing, now)
+		l.tail.add(before, seg.End())
+	}
+	l.producers.MakeRoom(l.store.opts.MaxProducers, now) // On a follower, nothing else does.
+	l.mark()
+	l.touch()
+}

@@ -1,0 +1,69 @@
+package storage
+
+import (
+	"encoding/binary"
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"github.com/tidemark-log/tidemark/internal/storage/envelope"
+	"github.com/tidemark-log/tidemark/internal/vfs"
+)
+
+// A clean stop leaves the same envelope in every directory:
+//
+//	"TMcs"  broker epoch, count, then the first 8 bytes of each directory's id
+//
+// It counts only if all of those directories come back with it, since one that was
+// wiped or left out has lost data.
+const cleanStopKind = "TMcs"
+
+func (d *dir) shortID() int64 { return int64(binary.BigEndian.Uint64(d.id[:])) }
+
+func (s *Store) markCleanStop(epoch int64) error {
+	var body envelope.Body
+	body.Put(epoch, int64(len(s.dirs)))
+	for _, d := range s.dirs {
+		body.Put(d.shortID())
+	}
+	for _, d := range s.dirs {
+		if err := d.check(vfs.WriteAtomic(d.fs, filepath.Join(d.path, cleanStopFile), body.Seal(nil, cleanStopKind))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// takeCleanStop durably removes the marks of a clean stop, and returns its broker epoch or -1.
+func (s *Store) takeCleanStop() int64 {
+	var epochs, expected, marked []int64
+	for _, d := range s.dirs {
+		if d.err() != nil {
+			continue
+		}
+		path := filepath.Join(d.path, cleanStopFile)
+		data, err := vfs.ReadFile(d.fs, path)
+		if err == nil {
+			err = d.fs.Remove(path)
+		}
+		if err == nil || errors.Is(err, fs.ErrNotExist) {
+			// This also settles whatever a killed process left unsynced here.
+			err = d.fs.SyncDir(d.path)
+		}
+		if err != nil {
+			_ = d.fail(err)
+		} else if r, _, err := envelope.Open(data, cleanStopKind); err == nil {
+			d.stoppedCleanly = true
+			epochs, marked = append(epochs, r.Int()), append(marked, d.shortID())
+			for range r.Count() {
+				expected = append(expected, r.Int())
+			}
+		}
+	}
+	missing := slices.ContainsFunc(expected, func(id int64) bool { return !slices.Contains(marked, id) })
+	if missing || len(slices.Compact(epochs)) != 1 {
+		return -1
+	}
+	return epochs[0]
+}

@@ -1,0 +1,232 @@
+package storage
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/tidemark-log/tidemark/internal/batch"
+	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/storage/cleaner"
+	"github.com/tidemark-log/tidemark/internal/storage/journal"
+	"github.com/tidemark-log/tidemark/internal/storage/segment"
+)
+
+// Compaction bounds one call of Compact.
+type Compaction struct {
+	// PurgeBelow is the lowest Compacted of all the partition's replicas. Only below it may
+	// tombstones and transaction markers go.
+	PurgeBelow int64
+	// CatchUp is the highest Compacted of any replica. A log that is behind it makes a pass
+	// whatever its dirty ratio, lest it hold back the others' PurgeBelow for good.
+	CatchUp int64
+	// BufferBytes bounds the memory for keys.
+	BufferBytes int64
+	Pace        Pace
+}
+
+// Compacted returns the offset below which this replica has durably compacted.
+func (l *Log) Compacted() int64 { return locked(l, l.compacted) }
+
+func (l *Log) compacted() int64 { return max(l.offsets.Compacted, l.offsets.Start) }
+
+// Purged returns the offset below which tombstones and markers may be gone.
+func (l *Log) Purged() int64 { return locked(l, func() int64 { return l.offsets.Floor }) }
+
+// compaction is one pass under way.
+type compaction struct {
+	*Log
+	cfg        *config.Topic
+	generation int
+	views      []view // the sealed segments that may be compacted
+	pacer      *pacer
+	pass       *cleaner.Pass
+}
+
+// Compact makes one pass if the log's settings call for one, and reports whether it did. If not
+// all new keys fit in the buffer, the pass ends early, and leaves the rest for the next.
+func (l *Log) Compact(ctx context.Context, limits Compaction) (bool, error) {
+	if !l.job.TryLock() {
+		return false, nil
+	}
+	defer l.job.Unlock()
+	l.mu.Lock()
+	c := compaction{Log: l, cfg: l.cfg, pacer: &pacer{ctx: ctx, pace: limits.Pace, log: l}}
+	err, unfit := l.err(), l.damage != nil || l.move != nil
+	l.mu.Unlock()
+	if err != nil || unfit || c.cfg == nil || !c.cfg.Compact {
+		return false, err
+	}
+	now := time.Now().UnixMilli()
+	if c.cfg.MaxCompactionLag != config.Forever {
+		if err := l.rollIf(func(active *segmentFile) bool { return c.overdue(&active.Summary, now) }); err != nil {
+			return false, err
+		}
+	}
+	rules, due := c.plan(limits, now)
+	if !due {
+		return false, nil
+	}
+	if err = c.run(rules); errors.Is(err, errStale) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func (c *compaction) overdue(s *segment.Summary, now int64) bool {
+	return s.FirstTimestamp >= 0 && now-s.FirstTimestamp > c.cfg.MaxCompactionLag.Milliseconds()
+}
+
+// plan chooses the segments, and reports whether a pass is due.
+func (c *compaction) plan(limits Compaction, now int64) (rules cleaner.Rules, due bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	from, stable, minLag := c.compacted(), c.lastStable(), c.cfg.MinCompactionLag.Milliseconds()
+	var total, dirty int64
+	for i, seg := range c.segments[:len(c.segments)-1] {
+		isDirty := seg.Next > from
+		if isDirty && (seg.Next > stable || minLag > 0 && now-seg.MaxTimestamp < minLag) {
+			break
+		}
+		c.views, total = append(c.views, c.view(i)), total+seg.Size
+		if isDirty {
+			dirty += seg.Size
+			due = due || from < limits.CatchUp || c.overdue(&seg.Summary, now)
+		}
+	}
+	o := c.offsets
+	due = due || dirty > 0 && float64(dirty) >= c.cfg.MinCleanableRatio*float64(total) ||
+		total > 0 && o.PurgeTime != 0 && o.PurgeTime <= now && o.PurgeOffset < limits.PurgeBelow
+	if !due {
+		return rules, false
+	}
+	c.generation = c.Log.generation
+	return cleaner.Rules{
+		From: from, To: max(from, c.views[len(c.views)-1].Next), BufferBytes: limits.BufferBytes, PurgeBelow: limits.PurgeBelow,
+		Now: now, Horizon: now + c.cfg.DeleteRetention.Milliseconds(), LastBatches: c.producers.LastBatches(),
+	}, true
+}
+
+func (c *compaction) run(rules cleaner.Rules) (err error) {
+	if rules.Aborted, err = c.Aborted(c.views[0].Base, rules.To); err != nil {
+		return err
+	}
+	if err := c.learn(rules); err != nil {
+		return err
+	}
+	// Whoever asks must be told that tombstones may be gone before any is.
+	floor := min(rules.PurgeBelow, c.pass.Reached)
+	if err := c.save(func(o *journal.Entry) { o.Floor = max(o.Floor, floor) }); err != nil {
+		return err
+	}
+	// Oldest first, so that no crash can leave a value without the tombstone that deletes it.
+	for views := c.views; len(views) > 0 && views[0].Base < c.pass.Reached; {
+		n, size := 1, views[0].Size
+		for n < len(views) && views[n].Base < c.pass.Reached && size+views[n].Size <= c.cfg.SegmentBytes {
+			n, size = n+1, size+views[n].Size
+		}
+		if err := c.rewrite(views[:n]); err != nil {
+			return err
+		}
+		views = views[n:]
+	}
+	return c.save(func(o *journal.Entry) {
+		o.Compacted, o.PurgeOffset, o.PurgeTime = c.pass.Reached, c.pass.PurgeOffset, c.pass.PurgeTime
+	})
+}
+
+func (c *compaction) learn(rules cleaner.Rules) error {
+	c.pass = cleaner.NewPass(rules)
+	for i := range c.views {
+		if v := &c.views[i]; v.Next > rules.From {
+			if err := c.scanSlowly(v, rules.From, c.pacer, c.pass.Learn); err != nil || c.pass.Reached < v.Next {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// current returns errStale if the log was cut or moved during the pass. The caller holds disk.
+func (c *compaction) current() error {
+	if err := c.Err(); err != nil || c.generation == c.Log.generation {
+		return err
+	}
+	return errStale
+}
+
+// save changes the log's offsets, in the journal first. It also syncs the log: a
+// record may be dropped only once the one that supersedes it is on disk.
+func (c *compaction) save(change func(*journal.Entry)) error {
+	c.disk.Lock()
+	defer c.disk.Unlock()
+	if err := c.current(); err != nil {
+		return err
+	}
+	if err := c.checkpoint(false); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	next := c.offsets
+	change(&next)
+	c.dir.journal.Put(c.label.logID, next)
+	c.mu.Unlock()
+	if err := c.dir.check(c.dir.journal.Commit()); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	change(&c.offsets)
+	c.touch()
+	return nil
+}
+
+// rewrite replaces neighbouring segments by one that holds what remains of them.
+func (c *compaction) rewrite(group []view) error {
+	next := group[len(group)-1].Next
+	out, err := c.newRewrite(group[0].Base)
+	if err != nil {
+		return err
+	}
+	defer out.discard()
+	changed := len(group) > 1
+	for i := range group {
+		if err := c.scanSlowly(&group[i], 0, c.pacer, func(b batch.Batch) (bool, error) {
+			kept, aborts, err := c.pass.Filter(b, b.NextOffset() == next)
+			changed = changed || !bytes.Equal(kept, b)
+			if aborts != nil {
+				out.Abort(*aborts)
+			}
+			if err == nil && kept != nil {
+				err = out.add(kept)
+			}
+			return true, err
+		}); err != nil {
+			return err
+		}
+	}
+	if !changed {
+		return nil
+	}
+	if err := out.finish(); err != nil {
+		return err
+	}
+	c.disk.Lock()
+	defer c.disk.Unlock()
+	if err := c.current(); err != nil {
+		return err
+	}
+	return c.swapIn(out, len(group))
+}
+
+// SetPurged raises Purged to the leader's, since what is copied from it may lack
+// tombstones too. That becomes durable within seconds.
+func (l *Log) SetPurged(offset int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if offset > l.offsets.Floor {
+		l.offsets.Floor = offset
+		l.touch()
+	}
+}

@@ -1,0 +1,85 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/tidemark-log/tidemark/internal/batch"
+	"github.com/tidemark-log/tidemark/internal/event"
+	"github.com/tidemark-log/tidemark/internal/storage/epoch"
+	"github.com/tidemark-log/tidemark/internal/storage/segment"
+)
+
+// Damage returns the first damage known from recovery, reading, compaction or Verify, or nil.
+func (l *Log) Damage() *Damage { return locked(l, func() *Damage { return l.damage }) }
+
+// noteDamage records that a segment is good only up to a boundary. The caller holds write.
+func (l *Log) noteDamage(seg *segmentFile, good segment.Boundary, cause error, blocking bool) *Damage {
+	l.mu.Lock()
+	d := &Damage{
+		File: seg.file.Path(), Position: good.Position, Offset: good.Offset, Reason: cause.Error(),
+		Blocking: blocking || l.blocked(), base: seg.Base, next: seg.Next,
+	}
+	news := l.damage == nil || d.Offset < l.damage.Offset
+	if news {
+		l.damage = d
+	} else if blocking {
+		first := *l.damage
+		first.Blocking, l.damage = true, &first
+	}
+	l.mu.Unlock()
+	if news {
+		l.dir.logger.Error(fmt.Sprintf("The log of %s cannot be trusted from offset %d on: %v", l.name.folder(), d.Offset, d), l.attrs(event.Damage)...)
+	}
+	return d
+}
+
+func (l *Log) attrs(kind event.Kind) []any {
+	return []any{kind.Attr(), "topic", l.name.Topic, "partition", l.name.Partition}
+}
+
+// Verify checks the batches in from..to (exclusive). Damage is returned as a *Damage, and remembered.
+func (l *Log) Verify(ctx context.Context, from, to int64, pace Pace) error {
+	p := &pacer{ctx: ctx, pace: pace, log: l}
+	for to = min(to, l.End()); ; {
+		l.mu.Lock()
+		from = max(from, l.offsets.Start)
+		v, done, err := l.view(l.find(from)), from >= min(to, l.end()), l.err()
+		l.mu.Unlock()
+		if done || err != nil {
+			return errors.Join(err, l.blame(&v, segment.Boundary{}, p.settle()))
+		}
+		if err := l.verifySegment(&v, from, to, p); err == nil {
+			from = v.Next
+		} else if !errors.Is(err, errStale) {
+			return err
+		}
+	}
+}
+
+func (l *Log) verifySegment(v *view, from, to int64, p *pacer) error {
+	history, summary := epoch.History(l.Epochs()), segment.NewIndex(v.Base).Summary
+	err := l.scanSlowly(v, from, p, func(b batch.Batch) (bool, error) {
+		if want := history.At(b.BaseOffset()); want >= 0 && b.LeaderEpoch() != want {
+			return false, segment.ErrOrder
+		}
+		summary.Add(b)
+		return b.NextOffset() < to, nil
+	})
+	if err == nil && summary.Size == v.Size && summary.Digest != v.Digest {
+		return l.blame(v, segment.Boundary{Offset: v.Base}, errMismatch)
+	}
+	return err
+}
+
+// SetAside moves the damaged segment and all after it into the directory returned, so that the log
+// can be copied again from its new End. It does nothing to a log with no known damage.
+func (l *Log) SetAside() (string, error) {
+	defer l.lockFiles()()
+	d := l.Damage()
+	if d == nil {
+		return "", l.Err()
+	}
+	return l.truncate(d.base, true, "damaged")
+}

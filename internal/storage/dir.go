@@ -1,0 +1,185 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tidemark-log/tidemark/internal/errcode"
+	"github.com/tidemark-log/tidemark/internal/event"
+	"github.com/tidemark-log/tidemark/internal/lock"
+	"github.com/tidemark-log/tidemark/internal/storage/filecache"
+	"github.com/tidemark-log/tidemark/internal/storage/journal"
+	"github.com/tidemark-log/tidemark/internal/vfs"
+)
+
+const (
+	// maxHeadroom is the most room that appends leave on a disk, for checkpoints,
+	// the journal and the controller. On a small disk it is a fiftieth.
+	maxHeadroom = 64 << 20
+	// maxAllowance is the most that is appended between two looks at the free space.
+	maxAllowance = 16 << 20
+)
+
+// dir is one of log.dirs. It fails as a whole, and stays failed until the node restarts.
+type dir struct {
+	store          *Store
+	fs             vfs.FS
+	logger         *slog.Logger
+	path           string
+	id             [16]byte
+	lock           io.Closer
+	journal        *journal.Journal
+	stoppedCleanly bool
+
+	failure   atomic.Pointer[error]
+	count     atomic.Int64 // of logs
+	full      atomic.Bool
+	allowance atomic.Int64 // bytes that may be appended before measuring again
+
+	names    lock.Mutex  // held while syncing the directory's entries or writing its identity
+	newNames atomic.Bool // folders were made or renamed since the last sync
+	identity identity
+
+	mu                      sync.Mutex
+	touched                 []*Log
+	sealed, stale           map[*Log]struct{} // awaiting a checkpoint
+	trash                   []string
+	wakeJournal, wakeChores chan struct{}
+}
+
+func newDir(s *Store, path string) *dir {
+	return &dir{
+		store: s, fs: s.fs, logger: s.opts.Logger.With("dir", path), path: path,
+		sealed: map[*Log]struct{}{}, stale: map[*Log]struct{}{},
+		wakeJournal: make(chan struct{}, 1), wakeChores: make(chan struct{}, 1),
+	}
+}
+
+// err returns why the directory is offline, or nil.
+func (d *dir) err() error {
+	if err := d.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// fail takes the directory offline, and returns the error for its logs' users.
+func (d *dir) fail(cause error) error {
+	err := errcode.New(kerr.KafkaStorageError, "The log directory %s is offline: %v.", d.path, cause)
+	if d.failure.CompareAndSwap(nil, &err) {
+		d.logger.Error(fmt.Sprintf("%v Its partitions are offline on this broker until the disk is repaired or replaced and the node restarted.", err),
+			event.Disk.Attr())
+		d.store.failures <- d
+	}
+	return d.err()
+}
+
+// check turns the error of an operation that can be abandoned or repeated into
+// one for the caller. A lack of room or descriptors passes; anything else that the
+// disk reports takes the directory offline.
+func (d *dir) check(err error) error {
+	if err == nil {
+		return nil
+	}
+	if stop, ok := errors.AsType[interrupted](err); ok {
+		return stop.error
+	}
+	_, coded := errors.AsType[*kerr.Error](err)
+	switch {
+	case coded || errors.Is(err, errStale):
+		return err
+	case vfs.IsFull(err):
+		d.setFull(true)
+		return ErrFull
+	case filecache.IsExhausted(err):
+		return errNoDescriptor
+	}
+	return d.fail(err)
+}
+
+// must is check for an operation that leaves memory and disk at odds if it fails.
+func (d *dir) must(err error) error {
+	if err == nil {
+		return nil
+	}
+	return d.fail(err)
+}
+
+// syncFolder makes the names in a folder durable. Like any fsync it is never
+// retried: the kernel may have dropped what it could not write.
+func (d *dir) syncFolder(path string) error {
+	err := d.fs.SyncDir(path)
+	if filecache.IsExhausted(err) {
+		return errNoDescriptor
+	}
+	return d.must(err)
+}
+
+// syncNames makes the names of the logs' folders durable. Callers that overlap share an fsync.
+func (d *dir) syncNames() error {
+	d.names.Lock()
+	defer d.names.Unlock()
+	if !d.newNames.Swap(false) {
+		return d.err()
+	}
+	err := d.syncFolder(d.path)
+	if err != nil {
+		d.newNames.Store(true)
+	}
+	return err
+}
+
+// admit returns ErrFull unless there is room to append so many bytes.
+func (d *dir) admit(bytes int) error {
+	if d.allowance.Add(-int64(bytes)) >= 0 {
+		return nil
+	}
+	room := spare(d.measure()) - int64(bytes)
+	if room < 0 {
+		d.setFull(true)
+		return ErrFull
+	}
+	d.allowance.Store(min(room/2, maxAllowance))
+	return nil
+}
+
+func spare(u vfs.Usage) int64 {
+	if u.Total <= 0 {
+		return maxAllowance // The volume does not say, so only a failed write can.
+	}
+	return u.Free - min(u.Total/50, maxHeadroom)
+}
+
+// measure returns the volume's usage, or zeros, and notices when the disk is full.
+// It counts as full until it has twice its headroom, so that the log does not flap.
+func (d *dir) measure() vfs.Usage {
+	u, err := d.fs.Usage(d.path)
+	if err != nil {
+		return vfs.Usage{}
+	}
+	if room := spare(u); room <= 0 {
+		d.setFull(true)
+	} else if room >= min(u.Total/50, maxHeadroom) {
+		d.setFull(false)
+	}
+	return u
+}
+
+func (d *dir) setFull(full bool) {
+	if full {
+		d.allowance.Store(0)
+	}
+	switch was := d.full.Swap(full); {
+	case full && !was:
+		d.logger.Error(fmt.Sprintf("The disk under %s is full, so writes to its partitions are refused. "+
+			"Reads, deletion and retention go on, and writes resume once there is room.", d.path), event.Disk.Attr())
+	case was && !full:
+		d.logger.Info(fmt.Sprintf("The disk under %s has room again, so writes resume.", d.path), event.Disk.Attr())
+	}
+}

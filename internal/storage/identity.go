@@ -1,0 +1,196 @@
+package storage
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"github.com/tidemark-log/tidemark/internal/vfs"
+)
+
+// formatVersion numbers the layout of a log directory.
+const formatVersion = 1
+
+// identity is the content of identity.json, which says whose data a directory holds.
+type identity struct {
+	Format      int    `json:"format"`
+	ClusterID   string `json:"cluster_id"` // empty until the node first reaches its cluster
+	NodeID      int32  `json:"node_id"`
+	DirectoryID string `json:"directory_id"`
+	Checksum    uint32 `json:"checksum"`
+}
+
+func (id identity) checksum() uint32 {
+	return crc32.ChecksumIEEE(fmt.Appendf(nil, "%d %s %d %s", id.Format, id.ClusterID, id.NodeID, id.DirectoryID))
+}
+
+// refusal is a reason not to start, as opposed to a directory's failure.
+type refusal struct{ error }
+
+func refuse(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
+
+// identify locks every directory and checks that all are this node's, of one
+// cluster, before it writes to any.
+func (s *Store) identify() error {
+	for _, step := range []func(*dir) error{(*dir).refuseKafka, (*dir).claim, (*dir).readIdentity, (*dir).writeIdentity} {
+		for _, d := range s.dirs {
+			if d.err() != nil {
+				continue
+			}
+			err := step(d)
+			if r, ok := errors.AsType[refusal](err); ok {
+				return r.error
+			} else if err != nil {
+				_ = d.fail(err)
+			}
+		}
+	}
+	return nil
+}
+
+func (d *dir) refuseKafka() error {
+	entries, err := d.fs.ReadDir(d.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	ours := slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == identityFile })
+	for _, e := range entries {
+		kafka := slices.Contains([]string{"meta.properties", ".kafka_cleanshutdown", "recovery-point-offset-checkpoint"}, e.Name())
+		if _, ok := parseFolder(e.Name()); ok && !ours {
+			_, err := d.fs.Stat(filepath.Join(d.path, e.Name(), "leader-epoch-checkpoint"))
+			kafka = err == nil
+		}
+		if kafka {
+			return refuse("%s holds Apache Kafka's data (%s), which Tidemark does not open, and has left untouched: "+
+				"point log.dirs at an empty directory, and copy the topics from the running Kafka cluster with `tidemark mirror`", d.path, e.Name())
+		}
+	}
+	return err
+}
+
+func (d *dir) claim() (err error) {
+	for _, other := range d.store.dirs[:slices.Index(d.store.dirs, d)] {
+		if filepath.Clean(other.path) == filepath.Clean(d.path) {
+			return refuse("log.dirs names %s twice: name each directory once", d.path)
+		}
+	}
+	if err := d.fs.MkdirAll(d.path); err != nil {
+		return err
+	}
+	d.lock, err = d.fs.Lock(filepath.Join(d.path, lockFile))
+	if errors.Is(err, vfs.ErrLocked) {
+		return refuse("%s is %w: stop the node that uses it, or give this one log.dirs of its own", d.path, vfs.ErrLocked)
+	}
+	return err
+}
+
+func (d *dir) readIdentity() error {
+	s, path := d.store, filepath.Join(d.path, identityFile)
+	data, err := vfs.ReadFile(d.fs, path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return d.refuseUnidentified()
+	} else if err != nil {
+		return err
+	}
+	var id identity
+	err = json.Unmarshal(data, &id)
+	rawID, _ := base64.RawURLEncoding.DecodeString(id.DirectoryID)
+	switch {
+	case id.Format > formatVersion:
+		return refuse("%s has format %d, but this release reads only up to format %d: run the newer Tidemark that wrote it", d.path, id.Format, formatVersion)
+	case err != nil || id.Checksum != id.checksum() || len(rawID) != len(d.id):
+		return fmt.Errorf("%s is damaged or was edited; restore it, or empty the directory to copy its partitions again from their replicas", path)
+	case id.NodeID != s.opts.NodeID:
+		return refuse("%s holds the data of node %d, but this is node %d: correct node.id or log.dirs", d.path, id.NodeID, s.opts.NodeID)
+	case id.ClusterID != "" && s.clusterID != "" && id.ClusterID != s.clusterID:
+		return refuse("%s belongs to cluster %s, but another of log.dirs to cluster %s: remove the wrong one from log.dirs", d.path, id.ClusterID, s.clusterID)
+	}
+	for _, other := range s.dirs {
+		if other.id == [16]byte(rawID) {
+			return refuse("%s is a copy of %s: remove one of them from log.dirs", d.path, other.path)
+		}
+	}
+	if d.id, d.identity = [16]byte(rawID), id; id.ClusterID != "" {
+		s.clusterID = id.ClusterID
+	}
+	return nil
+}
+
+// refuseUnidentified keeps logs of unknown origin from passing for this node's.
+func (d *dir) refuseUnidentified() error {
+	entries, err := d.fs.ReadDir(d.path)
+	for _, e := range entries {
+		if _, ok := parseFolder(e.Name()); ok && e.IsDir() {
+			if ls, _ := listFolder(d.fs, filepath.Join(d.path, e.Name())); ls.label != nil {
+				return refuse("%s holds logs but no %s, so they may be another cluster's: restore that file, or empty the directory", d.path, identityFile)
+			}
+		}
+	}
+	return err
+}
+
+// writeIdentity brings identity.json up to date.
+func (d *dir) writeIdentity() error {
+	id := d.identity
+	if id.Format == 0 {
+		if err := vfs.MkdirDurable(d.fs, d.path); err != nil {
+			return err
+		}
+		d.id = randomID()
+		id = identity{Format: formatVersion, NodeID: d.store.opts.NodeID, DirectoryID: base64.RawURLEncoding.EncodeToString(d.id[:])}
+	}
+	id.ClusterID = d.store.ClusterID()
+	if id.Checksum = id.checksum(); id == d.identity {
+		return nil
+	}
+	data, err := json.MarshalIndent(id, "", "  ")
+	if err == nil {
+		err = vfs.WriteAtomic(d.fs, filepath.Join(d.path, identityFile), append(data, '\n'))
+	}
+	if err == nil {
+		d.identity = id
+	}
+	return err
+}
+
+// ClusterID returns the cluster that the directories belong to, or "" before the first BindCluster.
+func (s *Store) ClusterID() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.clusterID
+}
+
+// BindCluster records the cluster's id, or refuses one that differs from the recorded id.
+func (s *Store) BindCluster(id string) error {
+	s.mu.Lock()
+	if s.clusterID == "" {
+		s.clusterID = id
+	}
+	bound := s.clusterID
+	s.mu.Unlock()
+	if bound != id {
+		return fmt.Errorf("the data in %s belongs to cluster %s, but the controller's cluster is %s: "+
+			"correct the controller's address, or give this node empty log.dirs", s.dirs[0].path, bound, id)
+	}
+	var errs []error
+	for _, d := range s.dirs {
+		d.names.Lock()
+		err := d.err()
+		if err == nil {
+			err = d.check(d.writeIdentity())
+		}
+		d.names.Unlock()
+		if err != nil {
+			errs = append(errs, err)
+		}
+	}
+	if len(errs) < len(s.dirs) {
+		return nil // The next start completes the others.
+	}
+	return errors.Join(errs...)
+}

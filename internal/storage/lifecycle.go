@@ -1,0 +1,190 @@
+package storage
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tidemark-log/tidemark/internal/storage/filecache"
+)
+
+// diskParallelism is how many logs of one directory are opened or closed at once.
+// A file system merges fsyncs that overlap.
+const diskParallelism = 16
+
+// Open locks and identifies each directory, and recovers its logs. A directory
+// that is somebody else's is an error. One that cannot be read is only offline,
+// as long as another works.
+func Open(opts Options) (*Store, error) {
+	if len(opts.Dirs) == 0 {
+		return nil, errors.New("log.dirs is empty: name at least one directory")
+	}
+	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
+	opts.ProducerExpiry = cmp.Or(opts.ProducerExpiry, 24*time.Hour)
+	opts.MaxProducers = cmp.Or(opts.MaxProducers, 100_000)
+	s := &Store{
+		opts: opts, files: filecache.New(opts.FS, opts.MaxOpenFiles),
+		seekBuffers: buffers{size: seekWindow}, scanBuffers: buffers{size: scanWindow},
+		stop: make(chan struct{}), failures: make(chan *dir, len(opts.Dirs)),
+		logs: map[string]*Log{}, preferred: map[string]*dir{},
+	}
+	s.fs = s.files.FS()
+	s.guards.Store(uint64(Unverified))
+	for _, path := range opts.Dirs {
+		s.dirs = append(s.dirs, newDir(s, path))
+	}
+	if err := s.open(); err != nil {
+		s.Abandon()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Store) open() error {
+	if err := s.identify(); err != nil {
+		return err
+	}
+	s.cleanEpoch = s.takeCleanStop()
+	found := make([]inventory, len(s.dirs))
+	var loaders errgroup.Group
+	for i, d := range s.dirs {
+		if d.err() == nil {
+			loaders.Go(func() error {
+				var err error
+				if found[i], err = d.load(); err != nil {
+					err = d.fail(err)
+				}
+				return err
+			})
+		}
+	}
+	_ = loaders.Wait() // Each directory keeps its own error.
+	var failures []error
+	for i, d := range s.dirs {
+		if d.err() == nil {
+			s.adopt(found[i].logs)
+		}
+		if d.err() != nil {
+			s.unreadable, failures = d, append(failures, d.err())
+		}
+		if d.err() != nil || found[i].incomplete {
+			s.cleanEpoch = -1
+		}
+	}
+	if len(failures) == len(s.dirs) {
+		return fmt.Errorf("no log directory is usable: %w", errors.Join(failures...))
+	}
+	for _, d := range s.dirs {
+		s.workers.Go(d.keepJournal)
+		s.workers.Go(d.doChores)
+	}
+	return nil
+}
+
+// adopt takes in recovered logs. A crash at the end of a move leaves two copies,
+// of which the one that is behind is set aside.
+func (s *Store) adopt(logs []*Log) {
+	for _, l := range logs {
+		folder := l.name.folder()
+		l.dir.count.Add(1)
+		if other := s.logs[folder]; other != nil {
+			if cmp.Or(cmp.Compare(l.LastEpoch(), other.LastEpoch()), cmp.Compare(l.End(), other.End())) <= 0 {
+				l, other = other, l
+			}
+			if err := s.remove(other, "duplicate"); err != nil {
+				_ = other.dir.fail(err)
+			}
+		}
+		s.logs[folder] = l
+	}
+}
+
+// CleanEpoch returns the broker epoch given to the last Close, or -1 if data may have been lost since.
+func (s *Store) CleanEpoch() int64 { return s.cleanEpoch }
+
+// Close flushes every log and then marks the stop as clean. A negative epoch, of
+// a broker that never registered, keeps the one from the stop before.
+func (s *Store) Close(brokerEpoch int64) error {
+	if !s.halt() {
+		return nil
+	}
+	defer s.release()
+	var closers errgroup.Group
+	for _, d := range s.dirs {
+		closers.Go(func() error { return d.close(s.logsIn(d)) })
+	}
+	if err := closers.Wait(); err != nil {
+		return err
+	}
+	if brokerEpoch < 0 {
+		brokerEpoch = s.cleanEpoch
+	}
+	return s.markCleanStop(brokerEpoch)
+}
+
+// Abandon lets go of the directories as a killed process would.
+func (s *Store) Abandon() {
+	if !s.halt() {
+		return
+	}
+	for _, l := range s.Logs() {
+		unlock := l.lockFiles()
+		l.close()
+		unlock()
+	}
+	s.release()
+}
+
+// halt stops the background work, and reports whether this call was the first.
+func (s *Store) halt() bool {
+	s.mu.Lock()
+	first := !s.closed
+	s.closed = true
+	s.mu.Unlock()
+	if first {
+		close(s.stop)
+		s.workers.Wait()
+	}
+	return first
+}
+
+func (s *Store) release() {
+	s.files.Close()
+	for _, d := range s.dirs {
+		if d.lock != nil {
+			_ = d.lock.Close() // The lock ends with the process in any case.
+		}
+	}
+}
+
+// close makes the directory's logs durable and closes them.
+func (d *dir) close(logs []*Log) error {
+	var closers errgroup.Group
+	closers.SetLimit(diskParallelism)
+	for _, l := range logs {
+		closers.Go(func() error {
+			defer l.lockFiles()()
+			if l.closed {
+				return nil
+			}
+			defer l.close()
+			err := l.checkpoint(true)
+			if errors.Is(err, ErrFull) {
+				err = l.sync() // The records matter. Checkpoints only save time.
+			}
+			l.record()
+			return err
+		})
+	}
+	if err := cmp.Or(closers.Wait(), d.err()); err != nil {
+		return err
+	}
+	if err := d.syncNames(); err != nil {
+		return err
+	}
+	return d.check(d.journal.Commit())
+}

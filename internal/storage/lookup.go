@@ -1,0 +1,140 @@
+package storage
+
+import (
+	"slices"
+
+	"github.com/tidemark-log/tidemark/internal/batch"
+	"github.com/tidemark-log/tidemark/internal/storage/segment"
+)
+
+// Found is a record found by time.
+type Found struct {
+	Offset, Timestamp int64
+	Epoch             int32
+}
+
+// views returns those of the segments from an offset on that satisfy want, and the log's start.
+func (l *Log) views(from int64, want func(*segment.Summary) bool) (views []view, start int64, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for i := l.find(max(from, l.offsets.Start)); i < len(l.segments); i++ {
+		if seg := l.segments[i]; seg.Size > 0 && want(&seg.Summary) {
+			views = append(views, l.view(i))
+		}
+	}
+	return views, l.offsets.Start, l.err()
+}
+
+// Aborted returns the aborted transactions that overlap from..to (exclusive).
+func (l *Log) Aborted(from, to int64) ([]Aborted, error) {
+	return consistently(l, func(exclusive bool) (aborted []Aborted, err error) {
+		views, _, err := l.views(from, func(s *segment.Summary) bool { return s.AbortedFrom < to })
+		if err != nil {
+			return nil, err
+		}
+		for i := range views {
+			if err := l.loadIndex(&views[i], exclusive); err != nil {
+				return nil, err
+			}
+			aborted = views[i].AppendAborted(aborted, from, to)
+		}
+		return aborted, nil
+	})
+}
+
+// OffsetForTime finds the first record with that timestamp or a later one.
+func (l *Log) OffsetForTime(timestamp int64) (Found, bool, error) {
+	return l.search(timestamp, func(views []view) []view { return views }, false)
+}
+
+// MaxTimestamp finds the first record with the greatest timestamp.
+func (l *Log) MaxTimestamp() (Found, bool, error) {
+	return l.search(0, func(views []view) []view {
+		// Start may hide the first segment's greatest, so the best of the others is a candidate too.
+		if len(views) <= 2 {
+			return views
+		}
+		best := slices.MaxFunc(views[1:], func(a, b view) int { return int(min(max(a.MaxTimestamp-b.MaxTimestamp, -1), 1)) })
+		return []view{views[0], best}
+	}, true)
+}
+
+// timeSearch looks for the first record at or after a time or, if greatest is
+// set, for the first with the greatest such time.
+type timeSearch struct {
+	start, timestamp int64
+	greatest         bool
+	found            *Found
+}
+
+func (l *Log) search(timestamp int64, choose func([]view) []view, greatest bool) (Found, bool, error) {
+	found, err := consistently(l, func(exclusive bool) (*Found, error) {
+		views, start, err := l.views(0, func(s *segment.Summary) bool { return s.MaxTimestamp >= timestamp })
+		if err != nil {
+			return nil, err
+		}
+		t := timeSearch{start: start, timestamp: timestamp, greatest: greatest}
+		for _, v := range choose(views) {
+			if err := l.searchSegment(&v, &t, exclusive); err != nil || t.found != nil && !greatest {
+				return t.found, err
+			}
+		}
+		return t.found, nil
+	})
+	if err != nil || found == nil {
+		return Found{}, false, err
+	}
+	return *found, true, nil
+}
+
+func (l *Log) searchSegment(v *view, t *timeSearch, exclusive bool) error {
+	if v.MaxTimestamp < t.timestamp {
+		return nil
+	}
+	h, err := l.open(v, true, exclusive)
+	if err != nil {
+		return err
+	}
+	defer h.Release()
+	scanFor := func(timestamp int64) error {
+		s := *t
+		s.timestamp = timestamp
+		at := v.Floor(func(e segment.Entry) bool { return e.Offset <= t.start || e.MaxBefore < timestamp })
+		at, err := l.scan(v, h, at, func(b batch.Batch) (bool, error) {
+			err := s.visit(b)
+			return s.found == t.found || s.greatest && s.timestamp <= v.MaxTimestamp, err
+		})
+		if s.found != t.found {
+			*t = s
+		}
+		return l.conclude(v, at, err, exclusive)
+	}
+	// The index leads straight to the segment's greatest, unless that record was deleted.
+	if before := t.found; t.greatest {
+		if err := scanFor(v.MaxTimestamp); err != nil || t.found != before {
+			return err
+		}
+	}
+	return scanFor(t.timestamp)
+}
+
+func (t *timeSearch) visit(b batch.Batch) error {
+	if b.MaxTimestamp() < t.timestamp || b.NextOffset() <= t.start {
+		return nil
+	}
+	for r, err := range b.Records() {
+		if err != nil {
+			return err
+		}
+		if r.Offset < t.start || r.Timestamp < t.timestamp {
+			continue
+		}
+		t.found = &Found{r.Offset, r.Timestamp, b.LeaderEpoch()}
+		if !t.greatest || r.Timestamp == b.MaxTimestamp() {
+			t.timestamp = max(r.Timestamp+1, r.Timestamp)
+			break
+		}
+		t.timestamp = r.Timestamp + 1
+	}
+	return nil
+}

@@ -1,0 +1,59 @@
+package producer
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/tidemark-log/tidemark/internal/storage/envelope"
+)
+
+// Encode writes a snapshot of the table. Guards are left out: they do not outlive a leader.
+//
+//	count, then for each producer:
+//	    id, epoch, coordinator epoch, transaction start, last offset, last timestamp, seen,
+//	    count, then for each batch: first and last sequence, base and last offset, max timestamp
+//	count, then for each transaction whose marker is not committed: first offset, marker offset
+func (t *Table) Encode(body *envelope.Body) {
+	body.Put(int64(len(t.byID)))
+	for _, id := range slices.Sorted(maps.Keys(t.byID)) {
+		p := t.byID[id]
+		body.Put(id, int64(p.epoch), int64(p.coordinatorEpoch), p.txnStart, p.lastOffset, p.lastTimestamp, p.seen, int64(p.count))
+		for _, w := range p.batches[:p.count] {
+			body.Put(int64(w.firstSequence), int64(w.lastSequence), w.Base, w.Last, w.MaxTimestamp)
+		}
+	}
+	body.Put(int64(len(t.ended)))
+	for _, s := range t.ended {
+		body.Put(s.first, s.marker)
+	}
+}
+
+// Decode is the inverse of Encode.
+func Decode(r *envelope.Reader) Table {
+	var t Table
+	n := r.Count()
+	if n > 0 {
+		t.byID = map[int64]*state{}
+	}
+	for range n {
+		id := r.Int()
+		p := &state{
+			epoch: int16(r.Int()), coordinatorEpoch: int32(r.Int()),
+			txnStart: r.Int(), lastOffset: r.Int(), lastTimestamp: r.Int(), seen: r.Int(),
+		}
+		count := r.Count()
+		r.Require(count <= remembered)
+		p.count = int8(min(count, remembered))
+		for i := range p.count {
+			p.batches[i] = Written{int32(r.Int()), int32(r.Int()), r.Int(), r.Int(), r.Int()}
+		}
+		if t.byID[id] = p; p.txnStart != none {
+			t.open = append(t.open, p.txnStart)
+		}
+	}
+	slices.Sort(t.open)
+	for range r.Count() {
+		t.ended = append(t.ended, span{r.Int(), r.Int()})
+	}
+	return t
+}

@@ -1,0 +1,187 @@
+package storage
+
+import (
+	"slices"
+	"time"
+
+	"github.com/tidemark-log/tidemark/internal/batch"
+	"github.com/tidemark-log/tidemark/internal/storage/envelope"
+	"github.com/tidemark-log/tidemark/internal/storage/epoch"
+	"github.com/tidemark-log/tidemark/internal/storage/producer"
+	"github.com/tidemark-log/tidemark/internal/storage/segment"
+)
+
+const (
+	// A mark is taken after markBytes, and markBytesPerProducer more for each
+	// producer, so that copying their state stays a small part of the work.
+	markBytes            = 4 << 20
+	markBytesPerProducer = 4 << 10
+	maxMarks             = 3
+)
+
+// logState is what follows from all of a log's batches up to some offset.
+type logState struct {
+	epochs    epoch.History
+	producers producer.Table
+}
+
+// apply is the one way in which a batch changes an index and the state, whether
+// it was just written or is being replayed. Of a data batch it needs only the header.
+func (s *logState) apply(x *segment.Index, b batch.Batch, spacing int64, now time.Time) {
+	x.Add(b, spacing)
+	s.epochs.Note(b.LeaderEpoch(), b.BaseOffset())
+	if aborted, ok := s.producers.Apply(b, now); ok {
+		x.Abort(aborted)
+	}
+}
+
+// encode returns the state as a checkpoint holds it: the epochs, then the producers.
+func (s *logState) encode() (body envelope.Body) {
+	s.epochs.Encode(&body)
+	s.producers.Encode(&body)
+	return body
+}
+
+// replayed is a segment's index and the log's state, at one of the segment's boundaries.
+type replayed struct {
+	segment.Index
+	logState
+}
+
+func restore(c segment.Checkpoint) (replayed, error) {
+	r := c.State.Reader()
+	state := logState{epoch.Decode(r), producer.Decode(r)}
+	state.epochs.CutEnd(c.Next)
+	// Readers may still use what follows in these arrays.
+	c.Entries, c.Aborted = slices.Clip(c.Entries), slices.Clip(c.Aborted)
+	return replayed{c.Index, state}, r.Close()
+}
+
+// mark takes a checkpoint in memory if one is due. A truncation after a failover
+// then replays a few megabytes instead of the whole segment. The caller holds mu.
+func (l *Log) mark() {
+	seg := l.active()
+	last := seg.saved
+	if n := len(l.marks); n > 0 {
+		last = l.marks[n-1].Size
+	}
+	if seg.Size-last < markBytes+markBytesPerProducer*int64(l.producers.Len()) {
+		return
+	}
+	if len(l.marks) == maxMarks {
+		l.marks = slices.Delete(l.marks, 0, 1)
+	}
+	l.marks = append(l.marks, segment.Checkpoint{Index: seg.Index, State: l.encode()})
+}
+
+// replay reads the i-th segment from its best checkpoint, and stops before the
+// first batch that reaches beyond limit. After an error for which segment.IsCorrupt
+// holds, the result is good as far as it goes. The caller holds write.
+func (l *Log) replay(i int, limit int64) (replayed, error) {
+	seg := l.segments[i]
+	r, err := l.resume(i, limit)
+	if err != nil || r.Size >= seg.Size || r.Next >= limit {
+		return r, err
+	}
+	h, err := seg.file.Acquire()
+	if err != nil {
+		return r, err
+	}
+	defer h.Release()
+	buffer := l.store.scanBuffers.get()
+	defer l.store.scanBuffers.put(buffer)
+	s := segment.NewScanner(h, r.Size, seg.Size, *buffer)
+	spacing, now := locked(l, func() int64 { return indexSpacing(l.cfg) }), time.Now()
+	for r.Next < limit {
+		b, err := s.Next()
+		if err != nil || b == nil {
+			return r, err
+		}
+		if err := segment.Follows(b, r.Next, r.epochs.At(r.Next-1), l.sparse); err != nil {
+			return r, err
+		}
+		if b, err = s.Whole(); err != nil || b.NextOffset() > limit {
+			return r, err
+		}
+		r.apply(&r.Index, b, spacing, now)
+	}
+	return r, nil
+}
+
+// resume returns the latest known point of the i-th segment that is not beyond limit.
+func (l *Log) resume(i int, limit int64) (replayed, error) {
+	seg := l.segments[i]
+	var known []segment.Checkpoint
+	l.mu.Lock()
+	if seg.closing != nil {
+		known = append(known, segment.Checkpoint{Index: seg.Index, State: seg.closing})
+	} else if seg == l.active() {
+		known = slices.Clone(l.marks)
+	}
+	saved := seg.saved
+	l.mu.Unlock()
+	for _, c := range slices.Backward(known) {
+		if c.Next <= limit {
+			return restore(c)
+		}
+	}
+	if saved > 0 {
+		r, err := l.restoreFile(seg.Base)
+		if err == nil && r.Base == seg.Base && r.Next <= limit && r.Size <= seg.Size || err != nil && !segment.IsAbsent(err) {
+			return r, err
+		}
+	}
+	state, err := l.stateBefore(i)
+	return replayed{segment.NewIndex(seg.Base), state}, err
+}
+
+func (l *Log) restoreFile(base int64) (replayed, error) {
+	c, err := segment.ReadCheckpoint(l.dir.fs, checkpointPath(l.folder(), base))
+	if err != nil {
+		return replayed{}, err
+	}
+	return restore(c)
+}
+
+// stateBefore returns the state at the start of the i-th segment, as far as it can still be known.
+func (l *Log) stateBefore(i int) (logState, error) {
+	if i > 0 {
+		r, err := l.replay(i-1, l.segments[i].Base)
+		if segment.IsCorrupt(err) {
+			_ = l.noteDamage(l.segments[i-1], r.End(), err, false)
+			err = nil
+		}
+		return r.logState, err
+	}
+	if l.anchor < 0 {
+		return logState{}, nil
+	}
+	r, err := l.restoreFile(l.anchor)
+	if segment.IsAbsent(err) || err == nil && r.Next != l.segments[0].Base {
+		return logState{}, nil
+	}
+	return r.logState, err
+}
+
+// endAt makes a replayed point of the i-th segment the log's end, in memory, and
+// is told whether cutFiles has done the same on disk. The caller holds write.
+func (l *Log) endAt(i int, r replayed, cut bool) {
+	l.mu.Lock()
+	was := l.segments[i]
+	seg := &segmentFile{Index: r.Index, loaded: true, file: was.file}
+	if !cut && was.saved <= r.Size {
+		seg.saved = was.saved
+	}
+	unused := l.replace(i, len(l.segments), seg)
+	if cut && r.Size == 0 {
+		seg.file = l.store.files.File(was.file.Path())
+	} else {
+		unused = unused[1:]
+	}
+	l.logState, l.tail, l.marks = r.logState, nil, nil
+	l.offsets.Lower(r.Next)
+	l.epochs.CutStart(l.offsets.Start)
+	l.producers.Commit(l.offsets.HighWatermark)
+	l.mu.Unlock()
+	retire(unused)
+}

@@ -1,0 +1,150 @@
+package storage
+
+import (
+	"fmt"
+	"path/filepath"
+
+	"github.com/tidemark-log/tidemark/internal/batch"
+	"github.com/tidemark-log/tidemark/internal/storage/segment"
+	"github.com/tidemark-log/tidemark/internal/vfs"
+)
+
+// rewrite is a replacement for some segments, being written.
+type rewrite struct {
+	segment.Index
+	dir     *dir
+	path    string
+	file    vfs.File // nil once the log has taken it over
+	spacing int64
+	pending []byte
+}
+
+func (l *Log) newRewrite(base int64) (*rewrite, error) {
+	l.disk.Lock() // The folder must not go meanwhile.
+	defer l.disk.Unlock()
+	return l.beginRewrite(base)
+}
+
+// beginRewrite is newRewrite for a caller that holds disk.
+func (l *Log) beginRewrite(base int64) (w *rewrite, err error) {
+	l.mu.Lock()
+	w = &rewrite{
+		Index: segment.NewIndex(base), dir: l.dir, spacing: indexSpacing(l.cfg),
+		path: filepath.Join(l.folder(), fmt.Sprintf("%016x%s", newLogID(), rewriteSuffix)),
+	}
+	if err = l.err(); err == nil && !l.onDisk {
+		err = errStale
+	}
+	l.mu.Unlock()
+	if err == nil {
+		w.file, err = w.dir.fs.OpenFile(w.path, createFlags)
+	}
+	return w, w.dir.check(err)
+}
+
+func (w *rewrite) add(b batch.Batch) error {
+	w.Add(b, w.spacing)
+	if w.pending = append(w.pending, b...); len(w.pending) < scanWindow {
+		return nil
+	}
+	if err := w.drain(); err != nil {
+		return interrupted{err} // It is no fault of the segment being read.
+	}
+	return nil
+}
+
+func (w *rewrite) drain() error {
+	err := w.dir.admit(len(w.pending))
+	if err == nil {
+		_, err = w.file.WriteAt(w.pending, w.Size-int64(len(w.pending)))
+	}
+	w.pending = w.pending[:0]
+	return w.dir.check(err)
+}
+
+// finish makes the content durable.
+func (w *rewrite) finish() error {
+	if err := w.drain(); err != nil {
+		return err
+	}
+	return w.dir.must(w.file.Sync())
+}
+
+// discard removes a rewrite that was not swapped in. Should that fail, the next start does it.
+func (w *rewrite) discard() {
+	if w.file != nil {
+		_ = w.file.Close()
+		_ = w.dir.fs.Remove(w.path)
+	}
+}
+
+// commit durably declares that the rewrite replaces the segments in its range. The caller holds disk.
+func (w *rewrite) commit() (swap, error) {
+	s, folder := swap{w.Base, w.Next}, filepath.Dir(w.path)
+	if err := w.dir.fs.Rename(w.path, filepath.Join(folder, s.String())); err != nil {
+		return s, w.dir.check(err)
+	}
+	return s, w.dir.must(w.dir.fs.SyncDir(folder))
+}
+
+// swapIn puts a finished rewrite in the place of n sealed segments. Appends wait
+// only for the change in memory. The caller holds disk.
+func (l *Log) swapIn(w *rewrite, n int) error {
+	l.write.Lock()
+	i := l.find(w.Base)
+	after, err := l.stateBefore(i + n)
+	if err = l.dir.check(err); err == nil {
+		err = l.markSparse()
+	}
+	l.write.Unlock()
+	if err != nil {
+		return err
+	}
+	s, err := w.commit()
+	if err != nil {
+		return err
+	}
+	// Readers use the open file until it has its name.
+	seg := l.newSegment(w.Base)
+	seg.Index, seg.closing = w.Index, after.encode()
+	h, err := seg.file.Adopt(w.file)
+	if w.file = nil; err != nil {
+		return l.dir.must(err)
+	}
+	defer h.Release()
+	l.write.Lock()
+	old := locked(l, func() []*segmentFile { return l.replace(i, i+n, seg) })
+	l.write.Unlock()
+	retire(old)
+	if err := l.dir.must(l.finishSwap(s)); err != nil {
+		return err
+	}
+	return l.checkpoint(false)
+}
+
+// finishSwap removes the files that a committed swap replaces, and gives it their
+// name. It can be repeated after a crash at any point.
+func (l *Log) finishSwap(s swap) error {
+	fsys, folder := l.dir.fs, l.folder()
+	ls, err := listFolder(fsys, folder)
+	for _, base := range ls.checkpoints {
+		if err == nil && s.base <= base && base < s.next {
+			err = fsys.Remove(checkpointPath(folder, base))
+		}
+	}
+	for _, base := range ls.segments {
+		if err == nil && s.base <= base && base < s.next {
+			err = fsys.Remove(segmentPath(folder, base))
+		}
+	}
+	if err == nil {
+		err = fsys.SyncDir(folder)
+	}
+	if err == nil {
+		err = fsys.Rename(filepath.Join(folder, s.String()), segmentPath(folder, s.base))
+	}
+	if err == nil {
+		err = fsys.SyncDir(folder)
+	}
+	return err
+}

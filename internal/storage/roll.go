@@ -1,0 +1,135 @@
+package storage
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tidemark-log/tidemark/internal/batch"
+	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/errcode"
+)
+
+const (
+	// maxIndexEntries bounds a segment's index, and so the memory of an active one.
+	maxIndexEntries = 1 << 14
+	// defaultSpacing suits a segment of 1 GiB, for a log that has no settings yet.
+	defaultSpacing = 1 << 30 / maxIndexEntries
+)
+
+func indexSpacing(cfg *config.Topic) int64 {
+	if cfg == nil {
+		return defaultSpacing
+	}
+	return max(int64(cfg.IndexIntervalBytes), cfg.SegmentBytes/maxIndexEntries)
+}
+
+// fitting returns how many bytes of the batches belong in the active segment. It
+// looks at no clock, so replicas roll at the same offsets.
+func (l *Log) fitting(data []byte) (n int) {
+	l.mu.Lock()
+	cfg, summary := l.cfg, l.active().Summary
+	l.mu.Unlock()
+	if cfg == nil {
+		return len(data)
+	}
+	age := cfg.SegmentAge
+	if cfg.Compact {
+		age = min(age, cfg.MaxCompactionLag)
+	}
+	if jitter := min(cfg.SegmentJitter, age); jitter > 0 {
+		const scatter = 0x9e3779b97f4a7c15
+		age -= time.Duration((uint64(summary.Base) + uint64(l.name.Partition)) * scatter % uint64(jitter))
+	}
+	for n < len(data) {
+		b := batch.Batch(data[n:])
+		tooLate := summary.FirstTimestamp >= 0 && b.MaxTimestamp()-summary.FirstTimestamp > age.Milliseconds()
+		if summary.Size > 0 && (tooLate || summary.Size+int64(b.Size()) > cfg.SegmentBytes) {
+			break
+		}
+		summary.Add(b)
+		n += b.Size()
+	}
+	return n
+}
+
+// roll starts a new segment, and leaves syncing the old one to the background.
+// The caller holds write, and the active segment is not empty.
+func (l *Log) roll() error {
+	seg := l.newSegment(l.end())
+	if err := seg.create(); err != nil {
+		return l.dir.check(err)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.active().closing = l.encode()
+	l.segments = append(l.segments, seg)
+	l.tail, l.marks, l.newNames, l.unsavedSince = l.tail[:0], nil, true, 0
+	l.dir.schedule(l.dir.sealed, l)
+	l.touch()
+	return nil
+}
+
+func (seg *segmentFile) create() error {
+	h, err := seg.file.Create()
+	if err == nil {
+		h.Release()
+	}
+	return err
+}
+
+// materialize makes the log's folder, if this is its first write. The first flush
+// makes it durable. The caller holds write.
+func (l *Log) materialize() error {
+	if l.onDisk {
+		return nil
+	}
+	fsys, folder := l.dir.fs, l.folder()
+	if _, err := fsys.Stat(folder); err == nil {
+		return errcode.New(kerr.KafkaStorageError, "%s exists but is not this partition's. Move it away; "+
+			"or, if the file system ignores case, use topic names that differ by more than that.", folder)
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return l.dir.check(err)
+	}
+	// A directory that has vanished must not be made again, on whatever disk is underneath.
+	_, err := fsys.Stat(filepath.Join(l.dir.path, identityFile))
+	if err == nil {
+		err = fsys.MkdirAll(folder)
+	}
+	if err == nil {
+		err = writeFile(fsys, filepath.Join(folder, l.label.String()), nil, false)
+	}
+	if err == nil {
+		err = l.active().create()
+	}
+	if err != nil {
+		return l.dir.check(errors.Join(err, fsys.RemoveAll(folder)))
+	}
+	l.dir.newNames.Store(true)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.onDisk, l.newNames = true, true
+	return nil
+}
+
+// markSparse durably allows gaps between batches. Elsewhere recovery takes a gap
+// for damage, since no checksum covers a batch's offset. The caller holds write.
+func (l *Log) markSparse() error {
+	if l.sparse {
+		return nil
+	}
+	err := l.materialize()
+	if err == nil {
+		err = l.dir.check(writeFile(l.dir.fs, filepath.Join(l.folder(), sparseFile), nil, false))
+	}
+	if err == nil {
+		err = l.dir.syncFolder(l.folder())
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.sparse = err == nil
+	return err
+}

@@ -1,0 +1,192 @@
+package storage
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/tidemark-log/tidemark/internal/batch"
+	"github.com/tidemark-log/tidemark/internal/event"
+	"github.com/tidemark-log/tidemark/internal/storage/segment"
+)
+
+// Salvage is for a damaged log with no good copy: it keeps every batch that is still whole, leaves
+// gaps for the rest, and saves the original files in the directory returned. Offsets known to have
+// been used are not used again. It does nothing to a log with no known damage.
+func (l *Log) Salvage() (aside string, err error) {
+	defer l.lockFiles()()
+	d := l.Damage()
+	if err := l.Err(); err != nil || d == nil {
+		return "", err
+	}
+	s := salvage{Log: l, dense: !l.sparse, epoch: l.EpochAt(d.base - 1)}
+	if err = l.sync(); err == nil {
+		err = l.markSparse()
+	}
+	if err == nil {
+		aside, err = s.run(d.base)
+	}
+	if err == nil || s.changed {
+		if err := l.dir.must(l.reload()); err != nil {
+			return "", err
+		}
+	}
+	if err != nil {
+		return "", l.dir.check(err)
+	}
+	l.dir.logger.Warn(fmt.Sprintf("The damaged log of %s was salvaged, giving up %d unreadable bytes from offset %d on. The original files are in %s.",
+		l.name.folder(), s.lost, d.Offset, aside), l.attrs(event.PossibleLoss)...)
+	return aside, nil
+}
+
+type salvage struct {
+	*Log
+	dense   bool  // the log had no gaps, so that one not explained by damage is damage
+	epoch   int32 // of the last batch kept
+	lost    int64
+	changed bool
+}
+
+// run rewrites the segments from an offset on that are not whole.
+func (s *salvage) run(from int64) (aside string, err error) {
+	r := recovery{Log: s.Log, summaries: map[int64]segment.Summary{}, flushed: max(s.dir.journal.Get(s.label.logID).Flushed, s.End())}
+	ls, err := listFolder(s.dir.fs, s.folder())
+	if err == nil {
+		err = r.readSummaries(ls.checkpoints)
+	}
+	if err == nil {
+		aside, err = s.dir.newAside(s.name, "salvaged")
+	}
+	if i, found := slices.BinarySearch(ls.segments, from); !found && err == nil {
+		ls.segments, err = slices.Insert(ls.segments, i, from), writeFile(s.dir.fs, segmentPath(s.folder(), from), nil, false)
+	}
+	for i, base := range ls.segments {
+		end, limit := r.flushed, int64(math.MaxInt64)
+		if i+1 < len(ls.segments) {
+			end, limit = ls.segments[i+1], ls.segments[i+1]
+		} else if !s.blocked() {
+			limit = end
+		}
+		if err == nil && base >= from {
+			err = s.segment(base, end, limit, aside)
+		}
+	}
+	return aside, err
+}
+
+// segment salvages one file, whose offsets must reach end and may reach limit.
+func (s *salvage) segment(base, end, limit int64, aside string) error {
+	path := segmentPath(s.folder(), base)
+	f, err := s.dir.fs.OpenFile(path, readFlags)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	size, err := f.Size()
+	if err != nil {
+		return err
+	}
+	out, err := s.beginRewrite(base)
+	if err != nil {
+		return err
+	}
+	defer out.discard()
+	if err := s.sift(segment.NewScanner(f, 0, size, make([]byte, scanWindow)), out, limit); err != nil || out.Size == size && out.Next >= end {
+		return err
+	}
+	s.lost += size - out.Size
+	if out.Next < max(end, base+1) {
+		err = out.add(placeholder(max(end-1, base), max(s.epoch, 0)))
+	}
+	if err == nil {
+		err = out.finish()
+	}
+	if err == nil {
+		err = s.copyAside(path, 0, segmentPath(aside, base))
+	}
+	if err != nil {
+		return err
+	}
+	s.changed = true
+	sw, err := out.commit()
+	if err != nil {
+		return err
+	}
+	return s.finishSwap(sw)
+}
+
+// sift copies the batches that are intact and in order. Each is held back until
+// the next is seen, which may show that its unchecked offset or epoch is too high.
+func (s *salvage) sift(scanner *segment.Scanner, out *rewrite, limit int64) error {
+	var held batch.Batch
+	for skipped, more := false, true; more; {
+		b, err := scanner.Next()
+		if err == nil && b == nil {
+			break
+		} else if err == nil {
+			b, err = scanner.Whole()
+		}
+		if segment.IsCorrupt(err) {
+			skipped = true
+			if more, err = scanner.Resync(out.Next); err == nil {
+				continue
+			}
+		}
+		if err != nil {
+			return err
+		}
+		gaps := skipped || !s.dense
+		switch {
+		case b.NextOffset() > limit:
+			skipped = true
+			continue
+		case held != nil && segment.Follows(b, held.NextOffset(), held.LeaderEpoch(), gaps) == nil:
+			s.epoch, err = held.LeaderEpoch(), out.add(held)
+		case held != nil && s.dense && b.LeaderEpoch() >= held.LeaderEpoch(), segment.Follows(b, out.Next, s.epoch, gaps || held != nil) != nil:
+			skipped = true
+			continue
+		}
+		if held, skipped = append(held[:0], b...), false; err != nil {
+			return err
+		}
+	}
+	if held == nil {
+		return nil
+	}
+	s.epoch = held.LeaderEpoch()
+	return out.add(held)
+}
+
+// placeholder returns a batch with no records that takes up an offset.
+func placeholder(offset int64, epoch int32) batch.Batch {
+	var w batch.Builder
+	w.Add(batch.Record{Timestamp: time.Now().UnixMilli()})
+	b := w.Build().Emptied()
+	b.SetBaseOffset(offset)
+	b.SetLeaderEpoch(epoch)
+	return b
+}
+
+// reload recovers the log again from its folder. The caller holds lockFiles.
+func (l *Log) reload() error {
+	l.record()
+	ls, err := listFolder(l.dir.fs, l.folder())
+	if err != nil {
+		return err
+	}
+	fresh := newLog(l.store, l.dir, l.name, l.label)
+	fresh.touched = true // The background must not see it.
+	if err := fresh.recover(ls); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	old := l.replace(0, len(l.segments), fresh.segments...)
+	l.label, l.anchor, l.offsets, l.logState, l.damage = fresh.label, fresh.anchor, fresh.offsets, fresh.logState, fresh.damage
+	l.onDisk, l.sparse, l.tail, l.marks, l.newNames = fresh.onDisk, fresh.sparse, nil, nil, true
+	l.generation++
+	l.touch()
+	l.mu.Unlock()
+	retire(old)
+	return nil
+}

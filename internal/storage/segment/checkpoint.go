@@ -1,0 +1,115 @@
+package segment
+
+import (
+	"errors"
+	"io"
+	"os"
+
+	"github.com/tidemark-log/tidemark/internal/storage/envelope"
+	"github.com/tidemark-log/tidemark/internal/storage/producer"
+	"github.com/tidemark-log/tidemark/internal/vfs"
+)
+
+const (
+	summaryKind = "TMsu"
+	indexKind   = "TMix"
+	// summaryLimit leaves room for later releases to add to the summary.
+	summaryLimit = 512
+)
+
+// Checkpoint is the index of a segment's first Size bytes, and the log's state
+// after them. On disk it is two envelopes, so that opening a log can stop at the first:
+//
+//	"TMsu"  base, next, size, first timestamp, max timestamp, aborted from, digest
+//	"TMix"  size and digest again,
+//	        count, then for each entry, as differences from the one before: offset, position, max before
+//	        count, then for each aborted transaction: producer id, first offset, marker offset
+//	        the state, to the end of the body
+type Checkpoint struct {
+	Index
+	State envelope.Body
+}
+
+// Encode returns the content of a checkpoint's file.
+func (c *Checkpoint) Encode() []byte {
+	var summary, body envelope.Body
+	summary.Put(c.Base, c.Next, c.Size, c.FirstTimestamp, c.MaxTimestamp, c.AbortedFrom, c.Digest)
+	body.Put(c.Size, c.Digest, int64(len(c.Entries)))
+	var last Entry
+	for _, e := range c.Entries {
+		body.Put(e.Offset-last.Offset, e.Position-last.Position, e.MaxBefore-last.MaxBefore)
+		last = e
+	}
+	body.Put(int64(len(c.Aborted)))
+	for _, a := range c.Aborted {
+		body.Put(a.ProducerID, a.First, a.Last)
+	}
+	return append(body, c.State...).Seal(summary.Seal(nil, summaryKind), indexKind)
+}
+
+// DecodeCheckpoint is the inverse of Encode. It fails with envelope.ErrInvalid.
+func DecodeCheckpoint(data []byte) (c Checkpoint, err error) {
+	if c.Summary, data, err = decodeSummary(data); err != nil {
+		return c, err
+	}
+	r, _, err := envelope.Open(data, indexKind)
+	if err != nil {
+		return c, err
+	}
+	r.Require(r.Int() == c.Size && r.Int() == c.Digest)
+	c.Entries = make([]Entry, r.Count())
+	var last Entry
+	for i := range c.Entries {
+		e := Entry{Boundary{last.Offset + r.Int(), last.Position + r.Int()}, last.MaxBefore + r.Int()}
+		r.Require(e.Offset > last.Offset && e.Offset < c.Next && e.Position > last.Position && e.Position < c.Size)
+		c.Entries[i], last = e, e
+	}
+	for range r.Count() {
+		c.Aborted = append(c.Aborted, producer.Aborted{ProducerID: r.Int(), First: r.Int(), Last: r.Int()})
+	}
+	c.State = r.Rest()
+	return c, r.Close()
+}
+
+func decodeSummary(data []byte) (s Summary, rest []byte, err error) {
+	r, rest, err := envelope.Open(data, summaryKind)
+	if err != nil {
+		return s, nil, err
+	}
+	s = Summary{r.Int(), r.Int(), r.Int(), r.Int(), r.Int(), r.Int(), r.Int()}
+	r.Require(s.Base >= 0 && s.Next >= s.Base && s.Size >= 0)
+	return s, rest, r.Close()
+}
+
+// ReadSummary reads only the start of a checkpoint's file.
+func ReadSummary(fsys vfs.FS, path string) (Summary, error) {
+	f, err := fsys.OpenFile(path, os.O_RDONLY)
+	if err != nil {
+		return Summary{}, err
+	}
+	defer f.Close()
+	data := make([]byte, summaryLimit)
+	n, err := f.ReadAt(data, 0)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return Summary{}, err
+	}
+	s, _, err := decodeSummary(data[:n])
+	return s, err
+}
+
+// ReadCheckpoint reads a checkpoint's file.
+func ReadCheckpoint(fsys vfs.FS, path string) (Checkpoint, error) {
+	data, err := vfs.ReadFile(fsys, path)
+	if errors.Is(err, io.EOF) {
+		err = envelope.ErrInvalid // It shrank while being read.
+	}
+	if err != nil {
+		return Checkpoint{}, err
+	}
+	return DecodeCheckpoint(data)
+}
+
+// IsAbsent reports whether an error from reading a checkpoint only means that it must be rebuilt.
+func IsAbsent(err error) bool {
+	return errors.Is(err, os.ErrNotExist) || errors.Is(err, envelope.ErrInvalid)
+}

@@ -1,0 +1,265 @@
+package storage
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/errcode"
+	"github.com/tidemark-log/tidemark/internal/storage/filecache"
+	"github.com/tidemark-log/tidemark/internal/vfs"
+)
+
+// Options configures a Store.
+type Options struct {
+	FS     vfs.FS
+	Dirs   []string
+	NodeID int32
+	Logger *slog.Logger
+	// MaxOpenFiles bounds the segment files kept open. Zero takes a share of the process's limit.
+	MaxOpenFiles int
+	// ProducerExpiry is how long an idle producer is remembered. Zero means a day.
+	ProducerExpiry time.Duration
+	// MaxProducers bounds the producer ids that one partition remembers. Zero means 100,000.
+	MaxProducers int
+	// OnSync, if set, is told how long each fsync of a segment took.
+	OnSync func(time.Duration)
+}
+
+// Store is a node's log directories and the logs in them. It is safe for concurrent use.
+type Store struct {
+	opts       Options
+	fs         vfs.FS
+	files      *filecache.Cache
+	dirs       []*dir
+	cleanEpoch int64
+	// unreadable is a directory whose logs are unknown because it failed at start-up, or nil.
+	unreadable *dir
+
+	seekBuffers, scanBuffers buffers
+	guards                   atomic.Uint64
+
+	stop     chan struct{}
+	failures chan *dir // has room for all
+	workers  sync.WaitGroup
+
+	mu        sync.Mutex
+	clusterID string
+	logs      map[string]*Log // by folder
+	preferred map[string]*dir // by folder, for logs yet to be created
+	closed    bool
+}
+
+// Logs returns every log, in order of name. One that was never written does not outlive the process.
+func (s *Store) Logs() []*Log {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	logs := make([]*Log, 0, len(s.logs))
+	for _, folder := range slices.Sorted(maps.Keys(s.logs)) {
+		logs = append(logs, s.logs[folder])
+	}
+	return logs
+}
+
+// Create returns the named log with these settings, making an empty one if there
+// is none. That touches no disk. A log of an earlier topic of the same name is set aside.
+func (s *Store) Create(name Name, cfg *config.Topic) (*Log, error) { return s.create(name, cfg, true) }
+
+// Resume is Create for a partition that this node may have held before it started. It makes no
+// empty log while a directory that could hold the real one is unreadable.
+func (s *Store) Resume(name Name, cfg *config.Topic) (*Log, error) {
+	return s.create(name, cfg, s.unreadable == nil)
+}
+
+func (s *Store) create(name Name, cfg *config.Topic, mayCreate bool) (*Log, error) {
+	if name.Topic == "" || name.Partition < 0 || strings.ContainsAny(name.Topic, "/\\\x00") {
+		return nil, errcode.New(kerr.InvalidTopicException, "%q cannot be the name of a partition.", name.folder())
+	}
+	for {
+		l, err := s.findOrAdd(name, mayCreate)
+		if err != nil {
+			return nil, err
+		}
+		if l.name == name {
+			if err := l.Err(); err != nil {
+				return nil, err
+			}
+			l.SetConfig(cfg)
+			return l, nil
+		}
+		if err := s.remove(l, "superseded"); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (s *Store) findOrAdd(name Name, mayCreate bool) (*Log, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	folder := name.folder()
+	switch l := s.logs[folder]; {
+	case s.closed:
+		return nil, ErrClosed
+	case l != nil:
+		return l, nil
+	case !mayCreate:
+		return nil, s.unreadable.err()
+	}
+	d := s.place(folder)
+	if err := d.err(); err != nil {
+		return nil, err
+	}
+	l := newLog(s, d, name, label{topicID: name.TopicID, logID: newLogID()})
+	l.segments = []*segmentFile{l.newSegment(0)}
+	s.logs[folder] = l
+	d.count.Add(1)
+	return l, nil
+}
+
+// place picks the directory for a new log: one that works, has room, and holds the fewest.
+func (s *Store) place(folder string) *dir {
+	preferred := s.preferred[folder]
+	delete(s.preferred, folder)
+	rank := func(d *dir) int64 {
+		switch {
+		case d.err() != nil:
+			return 1 << 62
+		case d == preferred:
+			return -1
+		case d.full.Load():
+			return 1<<61 + d.count.Load()
+		}
+		return d.count.Load()
+	}
+	best := s.dirs[0]
+	for _, d := range s.dirs[1:] {
+		if rank(d) < rank(best) {
+			best = d
+		}
+	}
+	return best
+}
+
+// Delete closes a log. Its files are removed in the background.
+func (s *Store) Delete(l *Log) error { return s.remove(l, "") }
+
+// remove closes a log, whose files are set aside if a reason is given, or else deleted.
+func (s *Store) remove(l *Log, asideReason string) error {
+	defer l.lockFiles()()
+	if l.closed {
+		return nil
+	}
+	// The files in a failed directory stay, and the log turns up again when the directory does.
+	if l.dir.err() == nil {
+		if err := l.discardFolder(asideReason); err != nil && l.dir.err() == nil {
+			return err
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	l.close()
+	delete(s.logs, l.name.folder())
+	l.dir.count.Add(-1)
+	return nil
+}
+
+// DirStatus describes one log directory.
+type DirStatus struct {
+	Path  string
+	ID    [16]byte
+	Usage vfs.Usage
+	Full  bool
+	Err   error // why the directory is offline, or nil
+	Logs  []*Log
+}
+
+// Dirs describes the log directories, in the configured order.
+func (s *Store) Dirs() []DirStatus {
+	statuses := make([]DirStatus, len(s.dirs))
+	for i, d := range s.dirs {
+		status := DirStatus{Path: d.path, ID: d.id, Logs: s.logsIn(d)}
+		if d.err() == nil {
+			status.Usage = d.measure()
+		}
+		status.Full, status.Err = d.full.Load(), d.err()
+		statuses[i] = status
+	}
+	return statuses
+}
+
+func (s *Store) logsIn(d *dir) []*Log {
+	return slices.DeleteFunc(s.Logs(), func(l *Log) bool { return l.Dir() != d.path })
+}
+
+// findDir returns the working directory with that path.
+func (s *Store) findDir(path string) (*dir, error) {
+	want, _ := filepath.Abs(path)
+	for _, d := range s.dirs {
+		if have, err := filepath.Abs(d.path); d.path == path || err == nil && have == want {
+			return d, d.err()
+		}
+	}
+	return nil, errcode.New(kerr.LogDirNotFound, "%q is not one of this broker's log.dirs.", path)
+}
+
+// OnFailure sets the function that is told, on a goroutine of the store's, of each
+// directory that has gone or goes offline, and of the logs known to be in it. Call
+// it at most once, and not during Close. The function must not close the store.
+func (s *Store) OnFailure(notify func(dir string, logs []*Log, cause error)) {
+	s.workers.Go(func() {
+		for {
+			select {
+			case <-s.stop:
+				return
+			case d := <-s.failures:
+				notify(d.path, s.logsIn(d), d.err())
+			}
+		}
+	})
+}
+
+// Pace throttles background work: it is called with the bytes just handled, and may wait. An
+// error ends the work. A nil Pace does not throttle.
+type Pace func(ctx context.Context, bytes int) error
+
+// pacer calls a Pace for every so many bytes, and ends the work when its context or log does.
+type pacer struct {
+	ctx   context.Context
+	pace  Pace
+	log   *Log
+	bytes int
+}
+
+// interrupted wraps the errors of a pacer, so that they are not taken for the disk's.
+type interrupted struct{ error }
+
+func (p *pacer) step(bytes int) error {
+	if p.bytes += bytes; p.bytes < scanWindow {
+		return nil
+	}
+	return p.settle()
+}
+
+// settle accounts for the bytes not yet reported.
+func (p *pacer) settle() error {
+	err := p.ctx.Err()
+	if err == nil && p.pace != nil && p.bytes > 0 {
+		err = p.pace(p.ctx, p.bytes)
+	}
+	if p.bytes = 0; err == nil {
+		err = p.log.Err()
+	}
+	if err != nil {
+		return interrupted{err}
+	}
+	return nil
+}

@@ -1,0 +1,232 @@
+package storage
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tidemark-log/tidemark/internal/storage/journal"
+	"github.com/tidemark-log/tidemark/internal/storage/segment"
+)
+
+// TruncateTo drops every batch that reaches offset or beyond, so End may fall below offset. With
+// keep, they are first saved in the directory returned. Damage at or after the new end is gone with them.
+func (l *Log) TruncateTo(offset int64, keep bool) (aside string, err error) {
+	if offset < 0 {
+		return "", kerr.OffsetOutOfRange
+	}
+	// The usual case after an election must not wait for an fsync under way.
+	if l.nothingFrom(offset) {
+		return "", l.Err()
+	}
+	defer l.lockFiles()()
+	return l.truncate(offset, keep, "truncated")
+}
+
+// nothingFrom reports whether the log has no record to cut, and if so forgets an epoch without any.
+func (l *Log) nothingFrom(offset int64) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	nothing := offset >= l.end() && !(l.blocked() && offset == l.end())
+	if nothing {
+		l.epochs.CutEnd(l.end())
+	}
+	return nothing
+}
+
+func (l *Log) truncate(offset int64, keep bool, reason string) (aside string, err error) {
+	if err := l.Err(); err != nil || l.nothingFrom(offset) {
+		return "", err
+	}
+	if offset < l.segments[0].Base {
+		if keep {
+			if aside, err = l.cutAt(0, l.segments[0].Base, keep, reason); err != nil {
+				return "", err
+			}
+		}
+		return aside, l.reset(offset)
+	}
+	return l.cutAt(l.find(offset), offset, keep, reason)
+}
+
+func (l *Log) cutAt(i int, offset int64, keep bool, reason string) (aside string, err error) {
+	seg := l.segments[i]
+	r, err := l.replay(i, offset)
+	if err != nil {
+		return "", l.fault(seg, r.End(), err)
+	}
+	if err := l.disown(r.Next); err != nil {
+		return "", err
+	}
+	if aside, err = l.cutFiles(seg, r.End(), keep, reason); err != nil {
+		return "", err
+	}
+	l.endAt(i, r, true)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.generation++
+	if l.damage != nil && l.damage.Offset >= r.Next {
+		l.damage = nil
+	}
+	l.touch()
+	return aside, nil
+}
+
+// disown durably withdraws all claims about the records from an offset on, before
+// they are cut. Otherwise recovery would miss them, or apply the claims to their successors.
+func (l *Log) disown(offset int64) error {
+	l.mu.Lock()
+	l.offsets.Lower(offset)
+	mustCommit := l.dir.journal.Lower(l.label.logID, offset)
+	l.mu.Unlock()
+	if mustCommit {
+		if err := l.dir.check(l.dir.journal.Commit()); err != nil {
+			return err
+		}
+	}
+	if l.label.start > offset {
+		return l.relabel(offset)
+	}
+	return nil
+}
+
+// cutFiles durably removes everything after a boundary of a segment from the folder.
+// It is synced at once, lest a power loss mix the old records with their successors.
+func (l *Log) cutFiles(seg *segmentFile, at segment.Boundary, keep bool, reason string) (aside string, err error) {
+	d, folder := l.dir, l.folder()
+	ls, err := listFolder(d.fs, folder)
+	if err == nil && keep {
+		aside, err = l.keepTail(seg, at, reason)
+	}
+	if err != nil {
+		return "", d.check(err)
+	}
+	// Checkpoints go first, as each is proof that its records were flushed.
+	for _, base := range ls.checkpoints {
+		if base >= seg.Base {
+			err = errors.Join(err, d.fs.Remove(checkpointPath(folder, base)))
+		}
+	}
+	if err == nil {
+		err = d.fs.SyncDir(folder)
+	}
+	if err == nil {
+		err = l.removeSegments(ls.segments, seg.Base+min(at.Position, 1), aside)
+	}
+	if err == nil {
+		err = l.shorten(seg, at.Position)
+	}
+	return aside, d.must(err)
+}
+
+// removeSegments deletes the segment files from an offset on, last first, or moves them aside.
+func (l *Log) removeSegments(bases []int64, from int64, aside string) error {
+	fsys, folder := l.dir.fs, l.folder()
+	if len(bases) == 0 || bases[len(bases)-1] < from {
+		return nil
+	}
+	for _, base := range slices.Backward(bases) {
+		var err error
+		if base >= from && aside != "" {
+			err = fsys.Rename(segmentPath(folder, base), segmentPath(aside, base))
+		} else if base >= from {
+			err = fsys.Remove(segmentPath(folder, base))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if aside != "" {
+		if err := fsys.SyncDir(aside); err != nil {
+			return err
+		}
+	}
+	return fsys.SyncDir(folder)
+}
+
+// shorten truncates a segment's file, or makes it anew if it is to be empty.
+func (l *Log) shorten(seg *segmentFile, size int64) error {
+	if size == 0 {
+		l.mu.Lock()
+		l.newNames = true
+		l.mu.Unlock()
+		return writeFile(l.dir.fs, seg.file.Path(), nil, false)
+	}
+	h, err := seg.file.Acquire()
+	if err != nil {
+		return err
+	}
+	defer h.Release()
+	if err := h.Truncate(size); err != nil {
+		return err
+	}
+	return h.Sync()
+}
+
+// Reset empties the log, which goes on at start.
+func (l *Log) Reset(start int64) error {
+	if start < 0 {
+		return kerr.OffsetOutOfRange
+	}
+	defer l.lockFiles()()
+	if err := l.Err(); err != nil {
+		return err
+	}
+	return l.reset(start)
+}
+
+// reset swaps the log's folder for a new one, so that a crash leaves all of the old log or none.
+func (l *Log) reset(start int64) error {
+	if err := l.discardFolder(""); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	l.replace(0, len(l.segments), l.newSegment(start))
+	l.label = label{topicID: l.name.TopicID, logID: newLogID(), start: start}
+	l.offsets = journal.Entry{Start: start, HighWatermark: start, Flushed: start}
+	l.logState, l.tail, l.marks, l.damage = logState{}, nil, nil, nil
+	l.anchor, l.sparse, l.newNames = -1, false, false
+	l.generation++
+	l.mu.Unlock()
+	if start == 0 {
+		return nil
+	}
+	return l.materialize()
+}
+
+// discardFolder deletes the log's folder or, given a reason, sets it aside. The
+// caller holds lockFiles, and goes on to close or reset the log.
+func (l *Log) discardFolder(asideReason string) (err error) {
+	if !l.onDisk {
+		return nil
+	}
+	if asideReason != "" {
+		err = l.dir.setFolderAside(l.name, asideReason)
+	} else {
+		err = l.dir.discard(l.folder())
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return l.dir.check(err)
+	}
+	retire(l.segments)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.onDisk = false
+	l.dir.journal.Drop(l.label.logID)
+	wake(l.dir.wakeJournal)
+	return nil
+}
+
+// relabel durably changes the start offset in the label. The caller holds disk.
+func (l *Log) relabel(start int64) error {
+	b, folder := l.label, l.folder()
+	b.start = start
+	if err := l.dir.fs.Rename(filepath.Join(folder, l.label.String()), filepath.Join(folder, b.String())); err != nil {
+		return l.dir.check(err)
+	}
+	l.label.start = start
+	return l.dir.must(l.dir.fs.SyncDir(folder))
+}

@@ -1,0 +1,220 @@
+package storage
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"math"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tidemark-log/tidemark/internal/batch"
+	"github.com/tidemark-log/tidemark/internal/errcode"
+	"github.com/tidemark-log/tidemark/internal/storage/filecache"
+	"github.com/tidemark-log/tidemark/internal/storage/segment"
+)
+
+// maxLoaded bounds the indexes of sealed segments that a log keeps in memory.
+const maxLoaded = 4
+
+var (
+	errMissing  = errcode.New(kerr.CorruptMessage, "Records that were written here are missing.")
+	errMismatch = errcode.New(kerr.CorruptMessage, "The batches' offsets or leader epochs are not those that were written.")
+)
+
+// view is a segment as it was at one moment, for use without a lock.
+type view struct {
+	segment.Index
+	seg    *segmentFile
+	loaded bool
+	sparse bool
+}
+
+// view returns the i-th segment's. The caller holds mu.
+func (l *Log) view(i int) view {
+	seg := l.segments[i]
+	return view{seg.Index, seg, seg.loaded, l.sparse}
+}
+
+// next returns the header that follows a boundary before the view's end.
+func (v *view) next(s *segment.Scanner, at segment.Boundary) (batch.Batch, error) {
+	b, err := s.Next()
+	switch {
+	case err != nil:
+		return nil, err
+	case b == nil:
+		return nil, errMissing
+	case b.NextOffset() > v.Next:
+		return nil, segment.ErrOrder
+	}
+	return b, segment.Follows(b, at.Offset, math.MinInt32, v.sparse)
+}
+
+// consistently runs a read without a lock, and again under write if that attempt
+// returns errStale. Only the exclusive attempt can tell a fault from a race.
+func consistently[T any](l *Log, read func(exclusive bool) (T, error)) (T, error) {
+	result, err := read(false)
+	if !errors.Is(err, errStale) {
+		return result, err
+	}
+	l.write.Lock()
+	defer l.write.Unlock()
+	return read(true)
+}
+
+// open returns a view's file, after loading its index if that is wanted.
+func (l *Log) open(v *view, wantIndex, exclusive bool) (*filecache.Handle, error) {
+	if wantIndex {
+		if err := l.loadIndex(v, exclusive); err != nil {
+			return nil, err
+		}
+	}
+	h, err := v.seg.file.Acquire()
+	if err != nil {
+		return nil, l.conclude(v, segment.Boundary{Offset: v.Base}, err, exclusive)
+	}
+	return h, nil
+}
+
+// conclude turns the outcome of reading a view, which was good up to a boundary, into the caller's.
+func (l *Log) conclude(v *view, good segment.Boundary, err error, exclusive bool) error {
+	if exclusive {
+		return l.fault(v.seg, good, err)
+	}
+	if err != nil || locked(l, func() bool { return v.seg.gone }) {
+		return errStale
+	}
+	return nil
+}
+
+// fault blames an error from reading a segment on its content or on the disk. The caller holds write.
+func (l *Log) fault(seg *segmentFile, good segment.Boundary, err error) error {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.EOF) {
+		err = errMissing
+	}
+	if segment.IsCorrupt(err) {
+		return l.noteDamage(seg, good, err, false)
+	}
+	return l.dir.check(err)
+}
+
+// loadIndex completes a view of a sealed segment from its checkpoint, or else from its batches.
+func (l *Log) loadIndex(v *view, exclusive bool) error {
+	if v.loaded {
+		return nil
+	}
+	c, err := segment.ReadCheckpoint(l.store.fs, checkpointPath(locked(l, l.folder), v.Base))
+	intact := err == nil && c.Summary == v.Summary
+	switch {
+	case intact:
+		c.State = nil
+	case !exclusive:
+		return errStale
+	case err != nil && !segment.IsAbsent(err):
+		return l.dir.check(err)
+	default:
+		if c, err = l.rebuildIndex(v.seg); err != nil {
+			return err
+		}
+	}
+	v.Index, v.loaded = c.Index, true
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !v.seg.loaded {
+		l.unloadIndexes(maxLoaded - 1)
+		v.seg.Entries, v.seg.Aborted, v.seg.closing, v.seg.loaded = c.Entries, c.Aborted, c.State, true
+	}
+	if !intact {
+		l.touch()
+	}
+	return nil
+}
+
+func (l *Log) rebuildIndex(seg *segmentFile) (segment.Checkpoint, error) {
+	r, err := l.replay(slices.Index(l.segments, seg), seg.Next)
+	if err == nil && (r.End() != seg.End() || r.Digest != seg.Digest) {
+		r.Index, err = segment.NewIndex(seg.Base), errMismatch
+	}
+	return segment.Checkpoint{Index: r.Index, State: r.encode()}, l.fault(seg, r.End(), err)
+}
+
+// unloadIndexes keeps only the newest of the indexes that can be read again. The caller holds mu.
+func (l *Log) unloadIndexes(keep int) {
+	for _, seg := range slices.Backward(l.segments[:len(l.segments)-1]) {
+		if !seg.loaded || seg.closing != nil {
+			continue
+		}
+		if keep--; keep < 0 {
+			seg.Entries, seg.Aborted, seg.loaded = nil, nil, false
+		}
+	}
+}
+
+// scan calls visit with each whole, checked batch of a view from a boundary on,
+// until it returns false or an error. It returns the last boundary known to be good.
+func (l *Log) scan(v *view, file io.ReaderAt, at segment.Boundary, visit func(batch.Batch) (bool, error)) (segment.Boundary, error) {
+	buffer := l.store.scanBuffers.get()
+	defer l.store.scanBuffers.put(buffer)
+	s := segment.NewScanner(file, at.Position, v.Size, *buffer)
+	for more := true; more && at.Position < v.Size; {
+		b, err := v.next(s, at)
+		if err == nil {
+			b, err = s.Whole()
+		}
+		if err == nil {
+			more, err = visit(b)
+		}
+		if err != nil {
+			return at, err
+		}
+		at = segment.Boundary{Offset: b.NextOffset(), Position: at.Position + int64(len(b))}
+	}
+	return at, nil
+}
+
+// scanSlowly is scan for background work, which is too long to repeat under a
+// lock. It starts near an offset, and returns errStale if the segment was replaced.
+func (l *Log) scanSlowly(v *view, from int64, p *pacer, visit func(batch.Batch) (bool, error)) error {
+	at := segment.Boundary{Offset: v.Base}
+	if from > v.Base {
+		if _, err := consistently(l, func(exclusive bool) (any, error) {
+			if locked(l, func() bool { return v.seg.gone || l.closed }) {
+				return nil, errStale
+			}
+			return nil, l.loadIndex(v, exclusive)
+		}); err != nil {
+			return err
+		}
+		at = v.Before(from)
+	}
+	h, err := v.seg.file.Acquire()
+	if err == nil {
+		at, err = l.scan(v, h, at, func(b batch.Batch) (bool, error) {
+			if err := p.step(len(b)); err != nil {
+				return false, err
+			}
+			return visit(b)
+		})
+		h.Release()
+	}
+	return l.blame(v, at, err)
+}
+
+// blame is fault for a caller that holds no lock.
+func (l *Log) blame(v *view, good segment.Boundary, err error) error {
+	if stop, ok := errors.AsType[interrupted](err); ok {
+		return stop.error
+	} else if err == nil {
+		return nil
+	}
+	l.write.Lock()
+	defer l.write.Unlock()
+	if err := l.Err(); err != nil {
+		return err
+	}
+	if locked(l, func() bool { return v.seg.gone }) {
+		return errStale
+	}
+	return l.fault(v.seg, good, err)
+}
