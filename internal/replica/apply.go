@@ -1,12 +1,10 @@
 package replica
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/config"
-	"github.com/tidemark-log/tidemark/internal/event"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/replica/isr"
 	"github.com/tidemark-log/tidemark/internal/storage"
@@ -61,6 +59,7 @@ func (m *Manager) Apply(image *metadata.Image, delta *metadata.Delta) {
 	}
 	if delta.Configs {
 		u.everything()
+		m.scrubChanged.raise()
 	}
 	for _, t := range delta.TopicConfigs {
 		u.topic(t)
@@ -87,7 +86,7 @@ func (m *Manager) start(u *update) {
 		name := log.Name()
 		state := u.view.image.Partition(metadata.PartitionID{TopicID: name.TopicID, Index: name.Partition})
 		if state == nil || !slices.Contains(state.Replicas, m.id) {
-			m.deleteLog(log)
+			m.discards.add(log)
 		}
 	}
 	u.everything()
@@ -133,6 +132,7 @@ func (u *update) partition(t *metadata.Topic, index int32, state *metadata.Parti
 }
 
 func (m *Manager) add(name storage.Name, state *metadata.Partition, cfg *config.Topic) *Partition {
+	m.vacate(name)
 	open := m.store.Create
 	if !m.started {
 		open = m.store.Resume
@@ -171,14 +171,6 @@ func (m *Manager) remove(id metadata.PartitionID) {
 	}
 	m.mu.Unlock()
 	if p.log != nil {
-		m.deleteLog(p.log)
-	}
-}
-
-func (m *Manager) deleteLog(log *storage.Log) {
-	name := log.Name()
-	if err := m.store.Delete(log); err != nil {
-		m.logger.Warn(fmt.Sprintf("The log of %s-%d is no longer needed here, but cannot be deleted: %v.", name.Topic, name.Partition, err),
-			event.Disk.Attr(), "topic", name.Topic, "partition", name.Partition, "broker", m.id)
+		m.discards.add(p.log)
 	}
 }

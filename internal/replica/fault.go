@@ -37,8 +37,6 @@ func (p *Partition) inspect() (changed bool) {
 	switch found := p.log.Damage(); {
 	case found != nil && p.damage == nil:
 		p.damage = &damage{Damage: found, epoch: p.state.LeaderEpoch, found: time.Now()}
-		p.explain(slog.LevelError, event.Damage, "Broker %d found its log of %s damaged from offset %d, at byte %d of %s: %s.",
-			p.m.id, p, found.Offset, found.Position, found.File, found.Reason)
 		return true
 	case found == nil && p.damage != nil && !p.damage.mending:
 		p.damage = nil // The damaged records have been deleted.
@@ -138,7 +136,7 @@ func (p *Partition) considerRepair() {
 func (p *Partition) mend(ctx context.Context) {
 	err := p.rewrite()
 	if err != nil {
-		p.explain(slog.LevelWarn, event.Disk, "Broker %d cannot repair %s yet: %v.", p.m.id, p, err)
+		p.explain(slog.LevelWarn, event.Disk, "Broker %d cannot repair %s yet: %v", p.m.id, p, err)
 		sleep(ctx, reportInterval)
 	}
 	p.mu.Lock()

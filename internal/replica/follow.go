@@ -52,7 +52,7 @@ func (p *Partition) nextAsk(f *fetcher) (ask, bool) {
 		lastEpoch:     p.log.LastEpoch(),
 		Position:      isr.Position{End: end, Start: p.log.Start(), Cleaned: p.log.Compacted()},
 		highWatermark: p.log.HighWatermark(),
-		floor:         p.floor,
+		compaction:    p.compaction,
 		flags:         throttled.when(p.config.FollowerThrottled.Has(p.id.Index, p.m.id)) | suspect.when(p.suspect),
 	}, true
 }
@@ -90,9 +90,9 @@ func (p *Partition) receive(a *answer, batches []byte) {
 		p.retryAt = now.Add(p.m.view.Load().config.Replication.FetchBackoff)
 		p.patrol()
 	case a.verdict == diverged:
-		p.floor = min(p.floor, p.log.End())
+		p.compaction = p.within(p.log.End())
 	default:
-		p.floor = max(p.floor, a.floor)
+		p.compaction = p.merge(a.compaction)
 	}
 	p.suspect = errors.Is(err, kerr.CorruptMessage)
 	p.wakeWatchers()

@@ -177,7 +177,7 @@ func (p *Partition) news(l *line) (some, urgent bool) {
 	if a.highWatermark < p.leader.HighWatermark() {
 		return true, p.m.view.Load().config.Replication.RackAwareReads
 	}
-	return a.floor < p.floor, false
+	return a.merge(p.compaction) != a.compaction, false
 }
 
 // offer puts the partition on the session's list, if there is news for the line.

@@ -56,15 +56,16 @@ type Manager struct {
 	partitions map[metadata.PartitionID]*Partition
 	early      map[metadata.PartitionID][]line // asks that came before the metadata
 
-	tasks      *tasks
-	fetchers   fetchers
-	leadership leadership
-	patrolled  queue[*Partition]
-	proposals  queue[proposal]
-	concerns   queue[*Partition]
-	flushSlots flushSlots
-	retainNow  signal
-	moveTurn   chan struct{} // held by the one log that is moving
+	tasks                   *tasks
+	fetchers                fetchers
+	leadership              leadership
+	discards                discards
+	patrolled               queue[*Partition]
+	proposals               queue[proposal]
+	concerns                queue[*Partition]
+	flushSlots              flushSlots
+	retainNow, scrubChanged signal
+	moveTurn                chan struct{} // held by the one log that is moving
 
 	sending, receiving, moving throttle
 }
@@ -73,26 +74,29 @@ type Manager struct {
 func NewManager(o Options) *Manager {
 	cfg := o.Config()
 	m := &Manager{
-		id:         cfg.ID,
-		config:     o.Config,
-		store:      o.Store,
-		controller: o.Controller,
-		dialer:     o.Dialer,
-		logger:     o.Logger,
-		partitions: map[metadata.PartitionID]*Partition{},
-		early:      map[metadata.PartitionID][]line{},
-		tasks:      newTasks(),
-		retainNow:  newSignal(),
-		moveTurn:   make(chan struct{}, 1),
-		patrolled:  newQueue[*Partition](),
-		proposals:  newQueue[proposal](),
-		concerns:   newQueue[*Partition](),
+		id:           cfg.ID,
+		config:       o.Config,
+		store:        o.Store,
+		controller:   o.Controller,
+		dialer:       o.Dialer,
+		logger:       o.Logger,
+		partitions:   map[metadata.PartitionID]*Partition{},
+		early:        map[metadata.PartitionID][]line{},
+		tasks:        newTasks(),
+		retainNow:    newSignal(),
+		scrubChanged: newSignal(),
+		discards:     discards{added: newSignal(), byName: map[storage.Name]*storage.Log{}},
+		moveTurn:     make(chan struct{}, 1),
+		patrolled:    newQueue[*Partition](),
+		proposals:    newQueue[proposal](),
+		concerns:     newQueue[*Partition](),
 	}
 	m.view.Store(newView(metadata.Empty(), cfg))
 	m.store.OnFailure(m.directoryFailed)
 	m.tasks.start(m.patrol)
 	m.tasks.start(m.propose)
 	m.tasks.start(m.report)
+	m.tasks.start(m.discard)
 	return m
 }
 

@@ -39,7 +39,7 @@ type Partition struct {
 	retired bool  // it will never have a role again
 	removed bool  // it has left the manager's table
 	offline error // why the log cannot be used
-	floor   int64 // every replica has compacted past this
+	compaction
 
 	// The role. At most one of leader and fetcher is set.
 	epoch   int32 // the leader epoch for which it was taken up
@@ -184,7 +184,7 @@ func (p *Partition) lead(newEpoch bool, now time.Time) {
 		}
 		p.log.BeginEpoch(p.epoch)
 		p.leader = isr.New(p.m.id, a, isr.Log{End: p.log.End(), Stored: p.stored(), HighWatermark: p.log.HighWatermark()}, now)
-		p.handOver, p.full, p.floor = "", time.Time{}, min(p.floor, p.log.End())
+		p.handOver, p.full, p.compaction = "", time.Time{}, p.within(p.log.End())
 		for i := range p.lines {
 			p.lines[i].standing = unheard
 		}

@@ -25,18 +25,18 @@ import (
 //	terms   = broker(4) brokerEpoch(8) session(8) maxWait(4) maxBytes(4)
 //	          partitionBytes(4) throttleDelay(4) throttleBytes(4)
 //	ask     = topicID(16) partition(4) serial(8) leaderEpoch(4) lastEpoch(4)
-//	          end(8) start(8) cleaned(8) highWatermark(8) floor(8) flags(1)
+//	          end(8) start(8) cleaned(8) highWatermark(8) floor(8) frontier(8) flags(1)
 //
 //	reply   = (answer batches)*
 //	answer  = topicID(16) partition(4) serial(8) verdict(1) flags(1)
-//	          highWatermark(8) start(8) floor(8) epoch(4) epochEnd(8) length(4)
+//	          highWatermark(8) start(8) floor(8) frontier(8) epoch(4) epochEnd(8) length(4)
 const (
 	replicateKey     = 10020
 	replicateVersion = 0
 
 	termsSize  = 40
-	askSize    = 77
-	answerSize = 70
+	askSize    = 85
+	answerSize = 78
 )
 
 var errMalformed = errors.New("malformed replication message")
@@ -65,8 +65,8 @@ type ask struct {
 	lastEpoch   int32 // of the follower's last batch, or -1
 	isr.Position
 	highWatermark int64
-	floor         int64
-	flags         flags
+	compaction
+	flags flags
 }
 
 type flags uint8
@@ -104,9 +104,9 @@ type answer struct {
 	flags         flags
 	highWatermark int64
 	start         int64
-	floor         int64
-	diverging     EpochEnd
-	length        int
+	compaction
+	diverging EpochEnd
+	length    int
 }
 
 func (t *terms) appendTo(b []byte) []byte {
@@ -152,6 +152,7 @@ func (a *ask) appendTo(b []byte) []byte {
 	b = put64(b, a.Cleaned)
 	b = put64(b, a.highWatermark)
 	b = put64(b, a.floor)
+	b = put64(b, a.frontier)
 	return append(b, byte(a.flags))
 }
 
@@ -163,7 +164,7 @@ func (f *fields) ask() ask {
 		lastEpoch:     f.int32(),
 		Position:      isr.Position{End: f.int64(), Start: f.int64(), Cleaned: f.int64()},
 		highWatermark: f.int64(),
-		floor:         f.int64(),
+		compaction:    compaction{floor: f.int64(), frontier: f.int64()},
 		flags:         flags(f.take(1)[0]),
 	}
 }
@@ -175,6 +176,7 @@ func (a *answer) appendTo(b []byte) []byte {
 	b = put64(b, a.highWatermark)
 	b = put64(b, a.start)
 	b = put64(b, a.floor)
+	b = put64(b, a.frontier)
 	b = put32(b, a.diverging.Epoch)
 	b = put64(b, a.diverging.End)
 	return put32(b, a.length)
@@ -190,7 +192,7 @@ func readAnswer(header *[answerSize]byte, rest int) (answer, error) {
 		flags:         flags(f.take(1)[0]),
 		highWatermark: f.int64(),
 		start:         f.int64(),
-		floor:         f.int64(),
+		compaction:    compaction{floor: f.int64(), frontier: f.int64()},
 		diverging:     EpochEnd{Epoch: f.int32(), End: f.int64()},
 		length:        int(f.int32()),
 	}

@@ -71,7 +71,7 @@ func (p *Partition) prepare(b *replyBuilder, out *parcel) bool {
 	}
 	out.answer = answer{
 		id: p.id, serial: l.ask.serial, verdict: l.standing, diverging: l.diverging,
-		highWatermark: p.leader.HighWatermark(), start: p.log.Start(), floor: p.floor,
+		highWatermark: p.leader.HighWatermark(), start: p.log.Start(), compaction: p.compaction,
 		flags: sparse.when(l.standing != matched && p.log.Sparse()),
 	}
 	if l.standing == matched {

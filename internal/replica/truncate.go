@@ -15,7 +15,7 @@ var errWillNotCut = errors.New("refusing to cut committed records")
 func (p *Partition) cut(a *answer) error {
 	_, own := p.log.EndOfEpoch(a.diverging.Epoch)
 	offset := min(a.diverging.End, own)
-	start, end, hw := p.log.Start(), p.log.End(), p.log.HighWatermark()
+	end, hw := p.log.End(), p.log.HighWatermark()
 	if offset < 0 || offset >= end {
 		return errMalformed
 	}
@@ -23,10 +23,7 @@ func (p *Partition) cut(a *answer) error {
 	if err != nil {
 		return err
 	}
-	aside, err := p.log.TruncateTo(max(offset, start), lossy || offset < hw)
-	if err == nil && offset < start {
-		err = p.log.Reset(offset)
-	}
+	aside, err := p.log.TruncateTo(offset, lossy || offset < hw)
 	if err != nil {
 		return err
 	}

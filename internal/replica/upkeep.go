@@ -1,10 +1,11 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"time"
 
-	"github.com/tidemark-log/tidemark/internal/storage"
+	"github.com/tidemark-log/tidemark/internal/config"
 )
 
 // startUpkeep starts the loops that decide when logs are trimmed, compacted and
@@ -43,66 +44,28 @@ func (m *Manager) retain(ctx context.Context) {
 	}
 }
 
-func (m *Manager) compact(ctx context.Context) {
-	var rate throttle
-	pace := rate.pace(func() int64 { return m.view.Load().config.Log.CleanerRate })
-	pass := func(p *Partition) (bool, error) {
-		floor, compacted := p.raiseFloor()
-		cfg := &m.view.Load().config.Log
-		if !compacted || !cfg.CleanerEnable {
-			return false, nil
-		}
-		done, err := p.log.Compact(ctx, storage.Compaction{PurgeBelow: floor, BufferBytes: cfg.CleanerBufferBytes, Pace: pace})
-		if done {
-			p.mu.Lock()
-			p.askAgain() // The leader must learn how far this replica has come.
-			p.mu.Unlock()
-		}
-		return done, err
-	}
-	for pause := m.view.Load().config.Log.CleanerBackoff; sleep(ctx, pause); {
-		pause = max(m.view.Load().config.Log.CleanerBackoff, time.Millisecond)
-		if m.sweep(ctx, pass) {
-			pause = min(pause, time.Second) // One pass may not have been enough.
-		}
-	}
-}
-
-// raiseFloor returns the offset below which tombstones and transaction markers
-// may go, and whether the topic is compacted.
-//
-// A replica that never saw a tombstone would keep the deleted key for ever. So
-// time alone does not make one safe to drop: every assigned replica, running or
-// not, must have compacted past it. The leader works that out, and its answers
-// pass it on.
-func (p *Partition) raiseFloor() (floor int64, compacted bool) {
-	p.mu.Lock()
-	defer p.unlock()
-	if p.config.Compact && p.leader != nil {
-		if cleaned := p.leader.Cleaned(p.log.Compacted()); cleaned > p.floor {
-			p.floor = cleaned
-			p.step(time.Now())
-		}
-	}
-	return p.floor, p.config.Compact && p.damage == nil
-}
-
 // scrub reads every log now and then, beginning at start-up, so that damage is
 // found while other copies are still good.
 func (m *Manager) scrub(ctx context.Context) {
+	settings := func() *config.Log { return &m.view.Load().config.Log }
 	var rate throttle
-	perSecond := m.view.Load().config.Log.ScrubRate
-	if perSecond == 0 {
-		return
-	}
-	pace := rate.pace(func() int64 { return perSecond })
-	for {
-		began := time.Now()
-		m.sweep(ctx, func(p *Partition) (bool, error) {
-			return false, p.log.Verify(ctx, p.log.Start(), p.log.End(), pace)
-		})
-		if !sleep(ctx, m.view.Load().config.Log.ScrubInterval-time.Since(began)) {
-			return
+	// A pass that is switched off midway hurries to the end of its log.
+	pace := rate.pace(func() int64 { return cmp.Or(settings().ScrubRate, config.Unlimited) })
+	var began time.Time
+	for pause := time.Duration(1); m.scrubChanged.wait(ctx, pause); {
+		if settings().ScrubRate == 0 {
+			pause = 0
+			continue
 		}
+		if time.Since(began) >= settings().ScrubInterval {
+			began = time.Now()
+			m.sweep(ctx, func(p *Partition) (bool, error) {
+				if settings().ScrubRate == 0 {
+					return false, nil
+				}
+				return false, p.log.Verify(ctx, p.log.Start(), p.log.End(), pace)
+			})
+		}
+		pause = max(settings().ScrubInterval-time.Since(began), 1)
 	}
 }

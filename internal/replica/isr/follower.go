@@ -127,11 +127,12 @@ func (l *Leader) LowWatermark(start int64, brokers Brokers) int64 {
 	return start
 }
 
-// Cleaned returns the offset that every assigned replica, dead or alive, is
-// known to have compacted past. The leader itself has reached own.
-func (l *Leader) Cleaned(own int64) int64 {
+// Cleaned returns the offsets that every assigned replica, dead or alive, and
+// that any is known to have compacted past. The leader itself has reached own.
+func (l *Leader) Cleaned(own int64) (all, some int64) {
+	all, some = own, own
 	for i := range l.followers {
-		own = min(own, l.followers[i].Cleaned)
+		all, some = min(all, l.followers[i].Cleaned), max(some, l.followers[i].Cleaned)
 	}
-	return own
+	return all, some
 }

@@ -1,0 +1,211 @@
+package replica
+
+import (
+	"bytes"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/replica/isr"
+	"github.com/tidemark-log/tidemark/internal/wire"
+)
+
+func TestOnlyChangedPartitionsTravel(t *testing.T) {
+	simulate(t, 2, nil, func(t *testing.T, c *cluster) {
+		parts, leader := c.create("orders", 5000, nil, 1, 2), c.brokers[1]
+		time.Sleep(time.Second)
+		count := func(during func()) (requests, asks int64) {
+			requests, asks = leader.requests.Load(), leader.asks.Load()
+			during()
+			synctest.Wait()
+			return leader.requests.Load() - requests, leader.asks.Load() - asks
+		}
+		if requests, asks := count(func() { time.Sleep(time.Minute) }); requests > 61 || asks != 0 {
+			t.Errorf("an idle minute took %d requests with %d asks", requests, asks)
+		}
+		time.Sleep(time.Millisecond)
+		if requests, asks := count(func() { parts[4999].write(AcksAll, "a", "b", "c") }); requests != 3 || asks != 3 {
+			t.Errorf("three writes took %d requests with %d asks", requests, asks)
+		}
+		if took := c.await("the follower learns of the commit", func() bool { return parts[4999].on(2).Status().HighWatermark == 3 }); took > time.Second {
+			t.Errorf("the follower learnt of the commit after %v", took)
+		}
+	})
+}
+
+func TestABacklogStarvesNoOtherPartition(t *testing.T) {
+	small := settings{"replica.fetch.response.max.bytes": "1000", "replica.fetch.max.bytes": "1000"}
+	simulate(t, 2, small, func(t *testing.T, c *cluster) {
+		parts := c.create("orders", 3, nil, 1, 2)
+		parts[0].awaitCopies()
+		c.net.SetDelay("b1", "b2", time.Millisecond)
+		for range 100 {
+			parts[0].write(1, padded("backlog", 2000))
+			parts[1].write(1, padded("backlog", 2000))
+		}
+		if took := parts[2].write(AcksAll, "urgent"); took > 4*time.Millisecond {
+			t.Errorf("the write waited %v for its turn", took)
+		}
+		parts[0].awaitCopies()
+	})
+}
+
+func TestCopyingResumesAfterALostConnection(t *testing.T) {
+	simulate(t, 3, nil, func(t *testing.T, c *cluster) {
+		p := c.orders(nil)
+		for range 3 {
+			time.Sleep(5 * time.Second)
+			c.net.Cut("b1", "b2")
+			if took := p.write(AcksAll, "a"); took > firstRedial {
+				t.Errorf("the write took %v", took)
+			}
+		}
+		p.awaitCopies()
+	})
+}
+
+func TestCatchingUpKeepsToTheThrottle(t *testing.T) {
+	for _, side := range []string{"leader", "follower"} {
+		simulate(t, 3, nil, func(t *testing.T, c *cluster) {
+			const rate, batches, size = 100_000, 50, 10_000
+			throttledTopic := settings{"min.insync.replicas": "1", side + ".replication.throttled.replicas": "*"}
+			parts := append(c.create("one", 2, throttledTopic, 1), c.create("two", 2, throttledTopic, 2)...)
+			if side == "leader" {
+				parts = append(parts[:2], c.create("three", 2, throttledTopic, 1)...)
+			}
+			c.alter(metadata.ClusterResource(), side+".replication.throttled.rate", "100000")
+			for _, p := range parts {
+				for range batches {
+					p.write(1, padded("x", size))
+				}
+			}
+			start := time.Now()
+			for _, p := range parts {
+				p.reassign(p.state().Leader, 3)
+			}
+			for _, p := range parts {
+				p.awaitISR(p.state().Leader, 3)
+			}
+			got := float64(len(parts)*batches*size) / time.Since(start).Seconds()
+			if got < 0.95*rate || got > 1.05*rate {
+				t.Errorf("the %s's throttle of %d let %.0f bytes a second through", side, rate, got)
+			}
+			synctest.Wait()
+			if took := parts[0].write(AcksAll, padded("x", 5*rate), "y"); took != 0 {
+				t.Errorf("a follower in sync was throttled for %v", took)
+			}
+		})
+	}
+}
+
+// impostor speaks to broker 1 as broker 2 might.
+type impostor struct {
+	c     *cluster
+	conn  *wire.Duplex
+	terms terms
+}
+
+func (c *cluster) impersonate(session uint64) *impostor {
+	client, err := wire.Dialer{Network: c.net.Host("impostor")}.Dial(c.t.Context(), "b1:9092")
+	c.check(err)
+	c.t.Cleanup(client.Close)
+	return &impostor{c, client.Duplex(), terms{
+		broker: 2, brokerEpoch: c.brokers[2].epoch, session: session, maxWait: time.Hour, maxBytes: 1, partitionBytes: 1, throttleBytes: 1,
+	}}
+}
+
+func (i *impostor) ask(a ask) {
+	_, err := i.conn.Send(replicateKey, replicateVersion, a.appendTo(i.terms.appendTo(nil)))
+	i.c.check(err)
+	synctest.Wait()
+}
+
+func TestOnlyASoundAskAcknowledges(t *testing.T) {
+	simulate(t, 2, nil, func(t *testing.T, c *cluster) {
+		p := c.create("orders", 1, nil, 1, 2)[0]
+		p.awaitCopies()
+		c.cutOff(1, 2)
+		outcome := send(p.leader(), AcksAll, batchOf(nil, "a"))
+		sound := ask{id: p.id, serial: 1, Position: isr.Position{End: 1}}
+		for n, spoil := range []func(*terms, *ask){
+			func(t *terms, _ *ask) { t.session = 0 },
+			func(t *terms, _ *ask) { t.brokerEpoch-- },
+			func(t *terms, _ *ask) { t.broker = 9 },
+			func(_ *terms, a *ask) { a.leaderEpoch++ },
+			func(_ *terms, a *ask) { a.lastEpoch++ },
+			func(_ *terms, a *ask) { a.End++ },
+		} {
+			i, a := c.impersonate(uint64(1000+n)), sound
+			spoil(&i.terms, &a)
+			i.ask(a)
+			expectWaiting(t, outcome)
+		}
+		c.impersonate(2000).ask(sound)
+		c.check(<-outcome)
+	})
+}
+
+func TestAMalformedRequestClosesOnlyItsConnection(t *testing.T) {
+	simulate(t, 3, nil, func(t *testing.T, c *cluster) {
+		p := c.orders(nil)
+		for _, body := range [][]byte{nil, make([]byte, termsSize), bytes.Repeat([]byte{1}, termsSize+1)} {
+			i := c.impersonate(0)
+			_, err := i.conn.Send(replicateKey, replicateVersion, body)
+			c.check(err)
+			if _, _, _, err := i.conn.Receive(); err == nil {
+				t.Errorf("a request of %d bytes was answered", len(body))
+			}
+		}
+		p.write(AcksAll, "a")
+	})
+}
+
+func FuzzProtocol(f *testing.F) {
+	f.Add((&ask{serial: 1}).appendTo((&terms{maxWait: time.Second, maxBytes: 1, partitionBytes: 1, throttleBytes: 1}).appendTo(nil)))
+	f.Add((&answer{serial: 1, verdict: diverged, diverging: EpochEnd{-1, 3}}).appendTo(nil))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if terms, asks, err := readRequest(data); err == nil && terms.throttleDelay >= 0 {
+			again := terms.appendTo(nil)
+			for len(asks) > 0 {
+				a := asks.ask()
+				again = a.appendTo(again)
+			}
+			if !bytes.Equal(again, data) {
+				t.Errorf("request %x became %x", data, again)
+			}
+		}
+		if len(data) >= answerSize {
+			if a, err := readAnswer((*[answerSize]byte)(data), len(data)-answerSize); err == nil && !bytes.HasPrefix(data, a.appendTo(nil)) {
+				t.Errorf("answer %x became %+v", data, a)
+			}
+		}
+	})
+}
+
+// BenchmarkCommit writes one small batch at a time to three replicas in memory.
+func BenchmarkCommit(b *testing.B) {
+	for name, idle := range map[string]int32{"alone": 1, "among 30000": 30_000} {
+		b.Run(name, func(b *testing.B) {
+			c := newCluster(b, 3, nil)
+			for n := int32(0); n < idle; n += 5000 {
+				c.create("idle"+string(rune('a'+n/5000)), min(idle, 5000), nil, 1, 2, 3)
+			}
+			leader, records := c.orders(nil).leader(), batchOf(nil, padded("x", 100))
+			var failed atomic.Bool
+			committed := make(chan struct{}, 1)
+			done := func(err error) { failed.CompareAndSwap(false, err != nil); committed <- struct{}{} }
+			b.ReportAllocs()
+			for b.Loop() {
+				w, err := leader.Append(Write{Records: records, Acks: AcksAll})
+				c.check(err)
+				leader.AwaitCommit(w, time.Now().Add(time.Minute), done)
+				<-committed
+			}
+			if failed.Load() {
+				b.Error("a write failed")
+			}
+		})
+	}
+}
