@@ -19,7 +19,15 @@ func theGroup(id string) resource   { return resource{kmsg.ACLResourceTypeGroup,
 
 // may reports whether the client is allowed the operation. Without an
 // authorizer, everybody is allowed everything.
-func (c *call) may(kmsg.ACLOperation, resource) bool { return true }
+func (c *call) may(op kmsg.ACLOperation, r resource) bool {
+	return c.Guard.Allows(&c.session.peer.Identity, op, r.kind, r.name)
+}
+
+// mayProduce reports whether the client may have a producer id.
+func (c *call) mayProduce() bool {
+	return c.may(kmsg.ACLOperationIdempotentWrite, theCluster()) ||
+		c.Guard.AllowsAny(&c.session.peer.Identity, kmsg.ACLOperationWrite, kmsg.ACLResourceTypeTopic)
+}
 
 // require is may with Kafka's error for a refusal.
 func (c *call) require(op kmsg.ACLOperation, r resource) error {

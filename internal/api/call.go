@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -24,14 +25,28 @@ type call struct {
 	session *session
 	image   *metadata.Image // as it was when the request arrived
 	config  *config.Node
+
+	reserved int64 // of Server.entries
+	metered  bool  // quotas apply
+	throttle time.Duration
+	stopped  atomic.Pointer[time.Time] // when the handler began to wait, or returned
 }
 
-// context ends when the client goes away.
-func (c *call) context() context.Context { return c.req.Conn.Context() }
+// context ends when the client goes away. A handler asks for it in order to
+// wait, which quotas do not count as work.
+func (c *call) context() context.Context {
+	c.stopClock()
+	return c.req.Conn.Context()
+}
 
 // reply answers the request. It may be called from any goroutine, once.
 func (c *call) reply(resp kmsg.Response) {
 	resp.SetVersion(c.req.Version)
+	if c.throttle > 0 {
+		if throttled, ok := resp.(kmsg.SetThrottleResponse); ok {
+			throttled.SetThrottle(c.throttleMillis())
+		}
+	}
 	c.req.Reply(resp)
 }
 
@@ -55,6 +70,7 @@ func forward[Resp kmsg.Response](c *call, req kmsg.Request, timeoutMillis int32)
 		err = errcode.New(kerr.RequestTimedOut, "No controller answered within %v, so the change may or may not "+
 			"have been made. Check that a majority of the controllers, or ZooKeeper, is up: see `tidemark status`.", wait)
 	}
+	c.chargeMutations(resp)
 	typed, _ := resp.(Resp)
 	return typed, err
 }

@@ -43,6 +43,7 @@ func (c *call) fetch(req *kmsg.FetchRequest) {
 			a.Span.Release()
 		}
 		if timeout == nil {
+			c.releaseEntries()
 			timeout = time.After(c.patience(req.MaxWaitMillis))
 		}
 		select {
@@ -73,7 +74,7 @@ func (a *fetchAnswer) urgent() bool {
 // readDue reads the partitions that may have something new. It returns those
 // that do, and whether that is enough to end the wait.
 func (c *call) readDue(s *fetchSession, req *kmsg.FetchRequest) (answers []fetchAnswer, enough bool) {
-	room := int64(max(0, min(int(req.MaxBytes), c.config.Network.FetchMaxBytes)))
+	room := int64(max(0, min(int(req.MaxBytes), c.config.Network.FetchMaxBytes, c.fetchAllowance())))
 	var total int64
 	for _, item := range s.takeChanges() {
 		a := c.readItem(s, item, req, max(0, room-total), total == 0)

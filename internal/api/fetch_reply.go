@@ -1,8 +1,11 @@
 package api
 
 import (
+	"encoding/binary"
+
 	"github.com/twmb/franz-go/pkg/kbin"
 
+	"github.com/tidemark-log/tidemark/internal/auth"
 	"github.com/tidemark-log/tidemark/internal/errcode"
 	"github.com/tidemark-log/tidemark/internal/wire"
 )
@@ -18,12 +21,15 @@ type fetchWriter struct {
 // sendFetched answers a Fetch, and takes over the answers' spans.
 func (c *call) sendFetched(sessionID int32, answers []fetchAnswer) {
 	w := fetchWriter{Response: wire.NewResponse(), version: c.req.Version, hints: leaderHints{call: c}}
+	throttleAt := len(w.Buf)
 	w.reply(sessionID, answers)
+	c.charge(auth.FetchedBytes, float64(w.Len()))
+	binary.BigEndian.PutUint32(w.Buf[throttleAt:], uint32(c.throttleMillis()))
 	c.req.Send(w.Response)
 }
 
 func (w *fetchWriter) reply(sessionID int32, answers []fetchAnswer) {
-	w.int32(0) // throttle time
+	w.int32(0) // throttle time, known once the size is
 	if w.version >= 7 {
 		w.Buf = kbin.AppendInt16(w.Buf, 0)
 		w.int32(sessionID)

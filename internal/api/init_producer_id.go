@@ -19,7 +19,7 @@ func (c *call) initProducerID(req *kmsg.InitProducerIDRequest) kmsg.Response {
 	switch {
 	case req.TransactionalID != nil:
 		return c.initTransactionalID(req)
-	case !c.may(kmsg.ACLOperationIdempotentWrite, theCluster()):
+	case !c.mayProduce():
 		resp.ErrorCode = kerr.ClusterAuthorizationFailed.Code
 	case (req.ProducerID == -1) != (req.ProducerEpoch == -1):
 		resp.ErrorCode = kerr.InvalidRequest.Code

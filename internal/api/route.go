@@ -32,6 +32,7 @@ func kafkaRoutes() []route {
 		topicRoutes(),
 		groupRoutes(),
 		transactionRoutes(),
+		securityRoutes(),
 	)
 	slices.SortFunc(routes, func(a, b route) int { return cmp.Compare(a.key, b.key) })
 	return routes
@@ -103,8 +104,13 @@ func serve[T any, R request[T]](oldest, newest int16, handler func(*call, R) kms
 // byte fields point into what own returns for the connection's buffer.
 func serveInPlace[T any, R request[T]](oldest, newest int16, handler func(*call, R), own func([]byte) []byte) route {
 	key := R(new(T)).Key()
-	name := kmsg.NameForKey(key)
+	name, layouts := kmsg.NameForKey(key), layouts(key, newest)
 	return route{key: key, min: oldest, max: newest, name: name, serve: func(c *call) {
+		if err := c.reserveEntries(layouts[c.req.Version]); err != nil {
+			c.req.Drop(fmt.Errorf("%s request: %w", name, err))
+			return
+		}
+		defer c.releaseEntries()
 		req := R(new(T))
 		req.SetVersion(c.req.Version)
 		if err := req.ReadFrom(own(c.req.Body)); err != nil {
@@ -130,10 +136,12 @@ func nodeRoute(r wire.Route) route {
 		key: r.Key, min: r.MinVersion, max: r.MaxVersion, name: r.Name,
 		pipelined: r.Pipelined, onController: true, early: true,
 		serve: func(c *call) {
-			if err := c.require(kmsg.ACLOperationClusterAction, theCluster()); err != nil {
-				c.req.Drop(fmt.Errorf("%s: %w", r.Name, err))
+			if !c.may(kmsg.ACLOperationClusterAction, theCluster()) {
+				c.req.Drop(fmt.Errorf("%s sent %s, which takes the ClusterAction right; if it is a node, add it to super.users",
+					c.session.peer.Principal, r.Name))
 				return
 			}
+			c.req.Conn.Exempt()
 			r.Handler(c.req)
 		},
 	}

@@ -15,7 +15,9 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/semaphore"
 
+	"github.com/tidemark-log/tidemark/internal/auth"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/group"
 	"github.com/tidemark-log/tidemark/internal/metadata"
@@ -45,6 +47,7 @@ type Options struct {
 	Image func() *metadata.Image
 	// Ready is closed once the node has joined its cluster.
 	Ready      <-chan struct{}
+	Guard      *auth.Guard
 	Controller Controller
 	// Quorum describes the controllers, with or without a majority of them.
 	Quorum func(context.Context) quorum.Status
@@ -66,6 +69,7 @@ type Server struct {
 	Options
 	routes        map[int16]*route
 	fetchSessions atomic.Int32
+	entries       *semaphore.Weighted // of the large requests being handled
 
 	internalTopicWarned [2]atomic.Int64 // by kind of coordinator, in Unix seconds
 }
@@ -73,6 +77,7 @@ type Server struct {
 // New returns a server for the given parts.
 func New(opts Options) *Server {
 	s := &Server{Options: opts, routes: map[int16]*route{}}
+	s.entries = semaphore.NewWeighted(int64(opts.Config().Network.MaxRequestPartitions))
 	for _, r := range kafkaRoutes() {
 		s.routes[r.key] = &r
 	}
@@ -92,7 +97,14 @@ func (s *Server) Pipelined(key int16) bool {
 // Handle is the node's wire.Handler.
 func (s *Server) Handle(req *wire.Request) {
 	c := &call{Server: s, req: req, session: s.sessionOf(req.Conn)}
+	if req.Key == wire.TokenKey {
+		c.saslToken()
+		return
+	}
 	r, err := c.route()
+	if err == nil {
+		err = c.admit()
+	}
 	if err == nil && !r.early {
 		err = c.awaitReady()
 	}
@@ -101,7 +113,7 @@ func (s *Server) Handle(req *wire.Request) {
 		return
 	}
 	c.image, c.config = s.Image(), s.Config()
-	r.serve(c)
+	c.serveMetered(r)
 }
 
 // route finds the handler. Kafka has no error reply for a request that it does
@@ -121,11 +133,18 @@ func (c *call) route() (*route, error) {
 	return r, nil
 }
 
-func (c *call) awaitReady() error {
+func (c *call) ready() bool {
 	select {
 	case <-c.Ready:
-		return nil
+		return true
 	default:
+		return false
+	}
+}
+
+func (c *call) awaitReady() error {
+	if c.ready() {
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(c.context(), startupPatience)
 	defer cancel()
@@ -139,6 +158,10 @@ func (c *call) awaitReady() error {
 
 // session is what the handlers remember about one connection.
 type session struct {
+	peer        *auth.Session
+	beforeReady bool          // its SASL exchange began before the node had the metadata
+	unpaid      time.Duration // the work of its last request, for the request quota
+
 	toController bool // the connection came in on a controller listener
 	fetch        *fetchSession
 	refusals     refusals

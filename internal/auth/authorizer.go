@@ -4,7 +4,6 @@ import (
 	"iter"
 	"net/netip"
 	"slices"
-	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -32,10 +31,12 @@ func NewIdentity(user, host string) Identity {
 // cluster's metadata it allows only super users.
 type Authorizer struct {
 	settings config.Security
-	index    atomic.Pointer[aclIndex]
+	index    derived[*aclIndex]
 }
 
-func newAuthorizer(settings config.Security) *Authorizer { return &Authorizer{settings: settings} }
+func newAuthorizer(settings config.Security, image func() *metadata.Image) *Authorizer {
+	return &Authorizer{settings, derived[*aclIndex]{image: image, build: indexACLs}}
+}
 
 // aclIndex finds the rules for a resource in a few map look-ups, however many
 // ACLs there are. It is immutable.
@@ -55,10 +56,7 @@ type rule struct {
 	network netip.Prefix // Host, if that is an address or a range
 }
 
-func (a *Authorizer) apply(image *metadata.Image, delta *metadata.Delta) {
-	if !a.settings.Authorizer || image.ClusterID == "" || a.index.Load() != nil && !delta.ACLs {
-		return
-	}
+func indexACLs(image *metadata.Image) *aclIndex {
 	index := &aclIndex{rules: map[pattern][]rule{}}
 	for acl := range image.ACLs() {
 		p := pattern{acl.ResourceType, acl.ResourceName, acl.Pattern == kmsg.ACLResourcePatternTypePrefixed}
@@ -69,7 +67,7 @@ func (a *Authorizer) apply(image *metadata.Image, delta *metadata.Delta) {
 	}
 	slices.Sort(index.prefixLengths)
 	index.prefixLengths = slices.Compact(index.prefixLengths)
-	a.index.Store(index)
+	return index
 }
 
 func networkOf(host string) netip.Prefix {
@@ -124,12 +122,11 @@ func (a *Authorizer) Allows(id *Identity, op kmsg.ACLOperation, kind kmsg.ACLRes
 	if a.unrestricted(id) {
 		return true
 	}
-	index := a.index.Load()
-	if index == nil {
+	if a.index.image().ClusterID == "" {
 		return false
 	}
 	allowed, guarded := false, false
-	for rules := range index.matching(kind, name) {
+	for rules := range a.index.get().matching(kind, name) {
 		for i := range rules {
 			guarded = true
 			if r := &rules[i]; r.applies(id, op) {
@@ -150,11 +147,7 @@ func (a *Authorizer) AllowsAny(id *Identity, op kmsg.ACLOperation, kind kmsg.ACL
 	if a.Allows(id, op, kind, unnamed) {
 		return true
 	}
-	index := a.index.Load()
-	if index == nil {
-		return false
-	}
-	for p, rules := range index.rules {
+	for p, rules := range a.index.get().rules {
 		if p.kind != kind || !slices.ContainsFunc(rules, func(r rule) bool { return r.allows() && r.applies(id, op) }) {
 			continue
 		}

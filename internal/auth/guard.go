@@ -15,7 +15,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/config"
@@ -32,7 +31,7 @@ type Guard struct {
 	log       *slog.Logger
 	jaasFile  map[string][]loginModule
 	listeners map[string]*listener
-	image     atomic.Pointer[metadata.Image]
+	image     func() *metadata.Image
 }
 
 // listener is how one listener identifies its peers.
@@ -45,12 +44,12 @@ type listener struct {
 }
 
 // New reads a node's security settings. It fails on any that it could not enforce.
-func New(cfg *config.Node, log *slog.Logger) (*Guard, error) {
+// ACLs, credentials and quotas come from whatever image returns at the time.
+func New(cfg *config.Node, image func() *metadata.Image, log *slog.Logger) (*Guard, error) {
 	g := &Guard{
-		Authorizer: newAuthorizer(cfg.Security), Quotas: newQuotas(cfg.Security),
-		config: cfg, log: log, listeners: map[string]*listener{},
+		Authorizer: newAuthorizer(cfg.Security, image), Quotas: newQuotas(cfg.Security, image),
+		config: cfg, image: image, log: log, listeners: map[string]*listener{},
 	}
-	g.image.Store(metadata.Empty())
 	if path := cfg.Security.JAASFile; path != "" {
 		text, err := os.ReadFile(path)
 		if err == nil {
@@ -71,13 +70,6 @@ func New(cfg *config.Node, log *slog.Logger) (*Guard, error) {
 		g.listeners[l.Name] = built
 	}
 	return g, nil
-}
-
-// Apply takes in new metadata. Calls must not overlap.
-func (g *Guard) Apply(image *metadata.Image, delta *metadata.Delta) {
-	g.image.Store(image)
-	g.Authorizer.apply(image, delta)
-	g.Quotas.apply(image, delta)
 }
 
 func (g *Guard) addTLS(built *listener, l config.Listener) (err error) {
@@ -163,7 +155,7 @@ func (g *Guard) serverFor(listener, name string) (mechanism, error) {
 	if own := ownModule(modules, name); own.is(moduleFor(name)) && own.options["password"] != "" {
 		passwords[own.options["username"]] = own.options["password"]
 	}
-	return newScramServer(name, passwords, g.image.Load), nil
+	return newScramServer(name, passwords, g.image), nil
 }
 
 // modules returns the JAAS entries for a mechanism on a listener.

@@ -3,7 +3,6 @@ package auth
 import (
 	"maps"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/config"
@@ -31,7 +30,7 @@ const maxBuckets = 100_000
 // that may go into debt: the work is done, and the client then waits it off.
 type Quotas struct {
 	burst  time.Duration
-	limits atomic.Pointer[limitTable] // nil while there are none
+	limits derived[limitTable]
 
 	mu      sync.Mutex
 	buckets map[bucketKey]bucket
@@ -56,43 +55,36 @@ type bucket struct {
 	at    time.Time
 }
 
-func newQuotas(settings config.Security) *Quotas {
-	return &Quotas{burst: time.Duration(max(settings.QuotaWindows-1, 1)) * settings.QuotaWindow, buckets: map[bucketKey]bucket{}}
+func newQuotas(settings config.Security, image func() *metadata.Image) *Quotas {
+	return &Quotas{
+		burst:   time.Duration(max(settings.QuotaWindows-1, 1)) * settings.QuotaWindow,
+		limits:  derived[limitTable]{image: image, build: tabulateLimits},
+		buckets: map[bucketKey]bucket{},
+	}
 }
 
-func (q *Quotas) apply(image *metadata.Image, delta *metadata.Delta) {
-	if !delta.Quotas {
-		return
-	}
+func tabulateLimits(image *metadata.Image) limitTable {
 	table := limitTable{}
 	for entity, limits := range image.Quotas() {
 		for key, rate := range limits {
 			table[limitKey{Quota(key), entity}] = rate
 		}
 	}
-	if len(table) == 0 {
-		q.limits.Store(nil)
-	} else {
-		q.limits.Store(&table)
-	}
+	return table
 }
 
 // Active reports whether any quota is set.
-func (q *Quotas) Active() bool { return q.limits.Load() != nil }
+func (q *Quotas) Active() bool { return len(q.limits.get()) > 0 }
 
 // find returns the most specific limit on a client, in Kafka's order.
-func (q *Quotas) find(quota Quota, id *Identity, clientID string) (key bucketKey, rate float64, ok bool) {
-	table := q.limits.Load()
-	if table == nil {
-		return key, 0, false
-	}
+func (table limitTable) find(quota Quota, id *Identity, clientID string) (key bucketKey, rate float64, ok bool) {
 	choices := func(name string) [3]metadata.QuotaName {
 		return [3]metadata.QuotaName{{Set: true, Name: name}, {Set: true, Default: true}, {}}
 	}
 	key.quota = quota
 	if quota == Connections {
 		for _, key.entity.IP = range choices(id.Host) {
-			if rate, ok = (*table)[key.limitKey]; ok {
+			if rate, ok = table[key.limitKey]; ok {
 				key.host = id.Host
 				return key, rate, true
 			}
@@ -101,7 +93,7 @@ func (q *Quotas) find(quota Quota, id *Identity, clientID string) (key bucketKey
 	}
 	for _, key.entity.User = range choices(id.User) {
 		for _, key.entity.ClientID = range choices(clientID) {
-			if rate, ok = (*table)[key.limitKey]; ok {
+			if rate, ok = table[key.limitKey]; ok {
 				key.user, key.clientID = ifSet(key.entity.User, id.User), ifSet(key.entity.ClientID, clientID)
 				return key, rate, true
 			}
@@ -124,21 +116,22 @@ func ifSet(part metadata.QuotaName, name string) string {
 
 // Burst returns the most that a client may use at once, if it has that quota.
 func (q *Quotas) Burst(quota Quota, id *Identity, clientID string) (float64, bool) {
-	_, rate, ok := q.find(quota, id, clientID)
+	_, rate, ok := q.limits.get().find(quota, id, clientID)
 	return rate * q.burst.Seconds(), ok
 }
 
 // Charge records that a client used an amount, and returns how long it must
 // now wait.
 func (q *Quotas) Charge(quota Quota, id *Identity, clientID string, amount float64) time.Duration {
-	key, rate, ok := q.find(quota, id, clientID)
+	table := q.limits.get()
+	key, rate, ok := table.find(quota, id, clientID)
 	if !ok {
 		return 0
 	}
 	now := time.Now()
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.sweep(now)
+	q.sweep(table, now)
 	b, known := q.buckets[key]
 	if !known && len(q.buckets) >= maxBuckets {
 		key = bucketKey{limitKey: key.limitKey}
@@ -160,14 +153,13 @@ func (b bucket) left(rate float64, now time.Time) float64 {
 }
 
 // sweep now and then forgets the buckets that have drained or lost their limit.
-func (q *Quotas) sweep(now time.Time) {
-	table := q.limits.Load()
-	if table == nil || now.Sub(q.swept) < time.Minute {
+func (q *Quotas) sweep(table limitTable, now time.Time) {
+	if now.Sub(q.swept) < time.Minute {
 		return
 	}
 	q.swept = now
 	maps.DeleteFunc(q.buckets, func(key bucketKey, b bucket) bool {
-		rate, ok := (*table)[key.limitKey]
+		rate, ok := table[key.limitKey]
 		return !ok || b.left(rate, now) == 0
 	})
 }

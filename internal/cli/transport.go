@@ -1,23 +1,55 @@
 package cli
 
 import (
+	"context"
+	"crypto/tls"
 	"fmt"
 	"net"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/auth"
 )
+
+// security reads the TLS and SASL keys of a client's properties.
+func (c *connection) security(settings map[string]string) (auth.Client, error) {
+	properties := auth.Properties{Values: settings}
+	if c.configFile != "" {
+		properties.Prefix = c.configFile + ": "
+	}
+	return auth.NewClient(properties)
+}
 
 // transportOptions says how to connect, given a client's properties.
 func (c *connection) transportOptions(settings map[string]string) ([]kgo.Opt, error) {
-	if protocol := settings["security.protocol"]; protocol != "" && !strings.EqualFold(protocol, config.Plaintext) {
-		return nil, fmt.Errorf("security.protocol=%s is not supported", protocol)
+	security, err := c.security(settings)
+	if err != nil {
+		return nil, err
 	}
-	dial := c.app.Dial
-	if dial == nil {
-		dial = (&net.Dialer{Timeout: reachTimeout}).DialContext
+	options := []kgo.Opt{kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
+		ctx, cancel := context.WithTimeout(ctx, reachTimeout)
+		defer cancel()
+		conn, err := c.app.dial(ctx, network, address)
+		if err != nil || security.TLS == nil {
+			return conn, err
+		}
+		host, _, _ := net.SplitHostPort(address)
+		secure := tls.Client(conn, security.TLS(host))
+		if err := secure.HandshakeContext(ctx); err != nil {
+			conn.Close()
+			return nil, fmt.Errorf("the TLS handshake failed; check security.protocol and the ssl.* keys: %v", err) //nolint:errorlint // Its cause would be taken for the dial's.
+		}
+		return secure, nil
+	})}
+	if security.SASL != nil {
+		options = append(options, kgo.SASL(security.SASL))
 	}
-	return []kgo.Opt{kgo.Dialer(dial)}, nil
+	return options, nil
+}
+
+func (a *app) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	if a.Dial != nil {
+		return a.Dial(ctx, network, address)
+	}
+	return new(net.Dialer).DialContext(ctx, network, address)
 }

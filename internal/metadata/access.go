@@ -99,3 +99,10 @@ func (m *Image) Quotas() iter.Seq2[QuotaEntity, map[string]float64] {
 		m.quotas.Scan(func(_ string, q *QuotaRecord) bool { return yield(q.Entity, q.Limits) })
 	}
 }
+
+// Stamp is an opaque value that can be compared with ==.
+type Stamp struct{ unique *byte }
+
+// AccessStamp is the same for two images only if their ACLs and quotas are, so
+// that an index over those can tell at once whether it is out of date.
+func (m *Image) AccessStamp() Stamp { return m.accessStamp }

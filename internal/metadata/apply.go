@@ -32,6 +32,9 @@ func (m *Image) Apply(records []Record) (*Image, *Delta) {
 		b.delta.compareTopic(m.TopicByID(id), next.TopicByID(id))
 	}
 	b.delta.inheritMinISR(m, &next)
+	if b.delta.ACLs || b.delta.Quotas {
+		next.accessStamp = Stamp{new(byte)}
+	}
 	return &next, &b.delta
 }
 

@@ -49,6 +49,7 @@ type Image struct {
 
 	// Derived from the above, so that no question needs a scan.
 	defaultMinISR int
+	accessStamp   Stamp
 	load          load
 	dotted        btree.Map[string, string] // names with a dot, by their undotted form
 }

@@ -51,22 +51,22 @@ func splitAddress(address string) (string, int32) {
 // are how the node joins its cluster; those of clients wait until it has.
 func (n *Node) serve() error {
 	handlers := api.New(n.api)
-	server := wire.NewServer(wire.Options{Handler: handlers.Handle, Pipelined: handlers.Pipelined, Logger: n.opts.Logger})
+	server := wire.NewServer(wire.Options{
+		Handler: handlers.Handle, Pipelined: handlers.Pipelined, Logger: n.opts.Logger,
+		Limits: n.limits(), Connections: n.connectionLimits(),
+	})
 	n.onStop(server.Close)
 	for _, l := range n.listeners {
-		name := l.advertised.Listener
-		server.Serve(l, wire.ListenerOptions{Name: name, Internal: l.controller || name == n.opts.Config.InterBrokerListener})
+		server.Serve(l, n.api.Guard.Listener(l.advertised.Listener))
 	}
 	return nil
 }
 
 // brokerDialer reaches the inter-broker listener of other nodes.
-func (n *Node) brokerDialer() wire.Dialer {
-	return wire.Dialer{Network: n.opts.Network, ClientID: fmt.Sprintf("tidemark-%d", n.opts.Config.ID)}
-}
+func (n *Node) brokerDialer() wire.Dialer { return n.toBrokers }
 
 // controllerDialer reaches the controller listener of other nodes.
-func (n *Node) controllerDialer() wire.Dialer { return n.brokerDialer() }
+func (n *Node) controllerDialer() wire.Dialer { return n.toControllers }
 
 // Endpoints returns where clients reach the node, in the order of `listeners`.
 func (n *Node) Endpoints() []metadata.Endpoint {

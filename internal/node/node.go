@@ -42,6 +42,8 @@ type Node struct {
 	client     *quorum.Client // of a broker
 	api        api.Options    // filled in by the roles
 
+	toBrokers, toControllers wire.Dialer
+
 	stops []func() error // run in reverse
 	life  context.Context
 	end   context.CancelCauseFunc
@@ -64,7 +66,7 @@ func Start(opts Options) (*Node, error) {
 	n.config.Store(opts.Config)
 	n.image.Store(metadata.Empty())
 	n.api = api.Options{Config: n.config.Load, Image: n.image.Load, Ready: n.ready, Logger: opts.Logger}
-	for _, step := range []func() error{n.openStorage, n.listen, n.startController, n.startBroker, n.serve} {
+	for _, step := range []func() error{n.openStorage, n.secure, n.listen, n.startController, n.startBroker, n.serve} {
 		if err := step(); err != nil {
 			n.end(err)
 			return nil, errors.Join(err, n.stopParts())

@@ -121,8 +121,11 @@ func (c *Conn) Mute(d time.Duration) {
 }
 
 // Finish closes the connection once its replies have left. Call it from a
-// handler; no later request is served.
-func (c *Conn) Finish() { c.finishing.Store(true) }
+// handler; no later request is served. The reason is logged.
+func (c *Conn) Finish(reason error) {
+	c.finishing.Store(true)
+	c.server.logClose(c.Listener, c.RemoteAddr, reason)
+}
 
 // Close closes the connection at once, without blocking. A reason that is not
 // nil is logged.

@@ -151,8 +151,8 @@ func TestStalledRequestsYieldToOthers(t *testing.T) {
 
 func TestConnectionLimits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		limits := wire.Limits{Connections: 4, ConnectionsPerAddress: 1, AddressOverrides: map[string]int{"big": 2, "barred": 0}}
-		f := inMemory(t, wire.Options{Handler: echo, Limits: limits}, wire.ListenerOptions{})
+		limits := wire.ConnectionLimits{Total: 4, PerAddress: 1, Overrides: map[string]int{"big": 2, "barred": 0}}
+		f := inMemory(t, wire.Options{Handler: echo, Connections: func() wire.ConnectionLimits { return limits }}, wire.ListenerOptions{})
 		var last peer
 		admitted := func(host string) bool {
 			f.network = f.net.Host(host)
@@ -218,5 +218,24 @@ func TestLimitsBeforeAuthentication(t *testing.T) {
 		}
 		known.send(frame(barrierKey, 2, strings.Repeat("x", 1000)))
 		known.expect(2, "")
+	})
+}
+
+func TestUnreadRepliesGiveWay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		long := strings.Repeat("x", 3<<20)
+		f := inMemory(t, wire.Options{Limits: wire.Limits{BufferedBytes: 8 << 20}, Handler: func(r *wire.Request) {
+			r.ReplyBytes([]byte(long))
+		}}, wire.ListenerOptions{})
+		var newest peer
+		for range 10 {
+			newest = f.connect()
+			newest.send(frame(barrierKey, 1, ""))
+			synctest.Wait()
+		}
+		if open := f.server.Connections(); open != 2 {
+			t.Errorf("%d replies of 3 MiB wait in a budget of 8", open)
+		}
+		newest.expect(1, long)
 	})
 }

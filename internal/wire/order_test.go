@@ -1,6 +1,7 @@
 package wire_test
 
 import (
+	"errors"
 	"math/rand/v2"
 	"strconv"
 	"strings"
@@ -180,7 +181,7 @@ func TestBareTokenThenFinish(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := inMemory(t, wire.Options{Handler: func(r *wire.Request) {
 			if echo(r); r.Key == wire.TokenKey {
-				r.Conn.Finish()
+				r.Conn.Finish(errors.New("done"))
 			} else {
 				r.Conn.ExpectToken()
 			}

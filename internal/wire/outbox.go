@@ -128,10 +128,18 @@ func (c *Conn) flush() {
 func (c *Conn) write(s shipment) {
 	for more := true; more; s, more = c.shipped(s) {
 		if s.response != nil {
-			if err := c.sock.send(s.response, c.touch); err != nil {
-				c.fail(err)
-			}
+			c.send(s.response)
 		}
+	}
+}
+
+func (c *Conn) send(resp *Response) {
+	if size := cap(resp.Buf); size > largeReply && !c.exempt.Load() {
+		c.server.unread.add(c, size)
+		defer c.server.unread.remove(c)
+	}
+	if err := c.sock.send(resp, c.touch); err != nil {
+		c.fail(err)
 	}
 }
 

@@ -12,6 +12,7 @@ func (c *Conn) serve(opts ListenerOptions) {
 	defer c.end()
 	c.anonymous.Store(opts.TLS != nil || opts.Authenticate)
 	c.expire()
+	c.sock.setBuffers(c.server.limits.SendBuffer, c.server.limits.ReceiveBuffer)
 	if opts.TLS != nil {
 		var err error
 		if c.TLS, err = c.sock.acceptTLS(opts.TLS); err != nil {

@@ -24,24 +24,30 @@ type Options struct {
 	// has been answered, and holds back later ones until it is. Nil means none.
 	Pipelined func(key int16) bool
 	Limits    Limits
-	Logger    *slog.Logger
+	// Connections is asked about each new connection. Nil means no limits.
+	Connections func() ConnectionLimits
+	Logger      *slog.Logger
 }
 
 // Limits bound what peers can take. A field that is not positive has the default
 // given here.
 type Limits struct {
 	RequestBytes      int // one request: 100 MiB
-	BufferedBytes     int // all requests being received or handled, plus two: 64 MiB
+	BufferedBytes     int // all requests being received or handled, plus two; as much again for unread replies: 64 MiB
 	PipelinedRequests int // unanswered on one connection: 256
 	PipelinedBytes    int // likewise: 32 MiB
 
-	Connections           int            // no limit
-	ConnectionsPerAddress int            // no limit
-	AddressOverrides      map[string]int // ConnectionsPerAddress by IP address; zero bars it
-	IdleTime              time.Duration  // no limit
+	IdleTime                  time.Duration // no limit
+	SendBuffer, ReceiveBuffer int           // of a socket: tuned by the operating system
 
 	AuthenticationTime time.Duration // for the TLS handshake and authentication: 30 s
 	AnonymousBytes     int           // one request before authentication: 512 KiB
+}
+
+// ConnectionLimits bound the number of connections. Zero means none at all.
+type ConnectionLimits struct {
+	Total, PerAddress int
+	Overrides         map[string]int // of PerAddress, by IP address
 }
 
 func (l Limits) withDefaults() Limits {
@@ -50,8 +56,6 @@ func (l Limits) withDefaults() Limits {
 	orDefault(&l.BufferedBytes, 64<<20)
 	orDefault(&l.PipelinedRequests, 256)
 	orDefault(&l.PipelinedBytes, 32<<20)
-	orDefault(&l.Connections, math.MaxInt)
-	orDefault(&l.ConnectionsPerAddress, math.MaxInt)
 	orDefault(&l.IdleTime, math.MaxInt64)
 	orDefault(&l.AuthenticationTime, 30*time.Second)
 	orDefault(&l.AnonymousBytes, 512<<10)
@@ -71,7 +75,7 @@ type ListenerOptions struct {
 	// Authenticate holds each connection to Limits.AuthenticationTime and
 	// AnonymousBytes until Conn.Authenticated is called.
 	Authenticate bool
-	// Internal marks a listener that nodes use. Limits.Connections refuses
+	// Internal marks a listener that nodes use. ConnectionLimits.Total refuses
 	// nobody there, so that clients cannot lock the cluster out of itself.
 	Internal bool
 }
@@ -81,9 +85,11 @@ type Server struct {
 	handler         Handler
 	pipelined       func(key int16) bool
 	limits          Limits
+	connections     func() ConnectionLimits
 	log             *slog.Logger
 	flexibility     *flexibility
 	ordinary, large *budget
+	unread          backlog
 	roomyLent       atomic.Int32
 	stopped         chan struct{}
 	running         sync.WaitGroup
@@ -102,6 +108,7 @@ func NewServer(opts Options) *Server {
 	s := &Server{
 		handler:     opts.Handler,
 		pipelined:   opts.Pipelined,
+		connections: opts.Connections,
 		limits:      opts.Limits.withDefaults(),
 		log:         cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 		flexibility: newFlexibility(),
@@ -112,6 +119,10 @@ func NewServer(opts Options) *Server {
 	if s.pipelined == nil {
 		s.pipelined = func(int16) bool { return false }
 	}
+	if s.connections == nil {
+		s.connections = func() ConnectionLimits { return ConnectionLimits{Total: math.MaxInt, PerAddress: math.MaxInt} }
+	}
+	s.unread.limit = s.limits.BufferedBytes
 	s.ordinary, s.large = newBudget(s.limits.BufferedBytes/2), newBudget(s.limits.BufferedBytes/2)
 	return s
 }
@@ -177,17 +188,17 @@ func (s *Server) accept(l net.Listener, opts ListenerOptions) {
 }
 
 func (s *Server) admit(conn net.Conn, opts ListenerOptions) error {
-	address := Host(conn.RemoteAddr())
-	perAddress, overridden := s.limits.AddressOverrides[address]
+	address, limits := Host(conn.RemoteAddr()), s.connections()
+	perAddress, overridden := limits.Overrides[address]
 	if !overridden {
-		perAddress = s.limits.ConnectionsPerAddress
+		perAddress = limits.PerAddress
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
 	case s.closed:
 		return errors.New("the node is stopping")
-	case len(s.conns) >= s.limits.Connections && !opts.Internal:
+	case len(s.conns) >= limits.Total && !opts.Internal:
 		return fmt.Errorf("the node has %d connections, the limit of max.connections", len(s.conns))
 	case s.byAddress[address] >= perAddress:
 		return fmt.Errorf("its address has %d connections, the limit of max.connections.per.ip", perAddress)

@@ -48,6 +48,17 @@ func newSocket(conn net.Conn, l lender) *socket {
 	return s
 }
 
+// setBuffers applies the sizes that are positive. They are only hints.
+func (s *socket) setBuffers(send, receive int) {
+	tcp, ok := s.plain.(*net.TCPConn)
+	if ok && send > 0 {
+		_ = tcp.SetWriteBuffer(send)
+	}
+	if ok && receive > 0 {
+		_ = tcp.SetReadBuffer(receive)
+	}
+}
+
 func (s *socket) acceptTLS(config *tls.Config) (*tls.ConnectionState, error) {
 	secure := tls.Server(s.plain, config)
 	if err := secure.Handshake(); err != nil {
