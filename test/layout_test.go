@@ -19,8 +19,8 @@ const module = "github.com/tidemark-log/tidemark"
 // and its own subdirectories.
 var layers = strings.Fields(`
 	cmd tidemarktest . cli dev local node console doctor mirror api status auth txn group coordinator
-	producerid replica quorum controller placement metadata storage memnet wire batch config vfs
-	rig freeport version errcode event lock`)
+	producerid replica quorum controller placement metadata storage memnet wire batch config rig
+	vfs textfile freeport version errcode event lock`)
 
 // layerOf returns the layer of a directory, given relative to the module.
 func layerOf(dir string) string {
