@@ -30,6 +30,7 @@ func kafkaRoutes() []route {
 		configRoutes(),
 		clusterRoutes(),
 		topicRoutes(),
+		quorumRoutes(),
 		groupRoutes(),
 		transactionRoutes(),
 		securityRoutes(),
