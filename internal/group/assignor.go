@@ -81,7 +81,7 @@ func assignUniformly(topics []topic, subscribers []subscriber) []assignment {
 	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(len(readers[a]), len(readers[b])) })
 	for _, t := range order {
 		for index, kept := range taken[t] {
-			if !kept {
+			if !kept && len(readers[t]) > 0 {
 				lightest := slices.MinFunc(readers[t], func(a, b int) int { return byLoad(shares[a], shares[b]) })
 				shares[lightest].take(t, int32(index))
 			}
