@@ -29,6 +29,10 @@ func (s *side) compaction(ctx context.Context) error {
 	if err = errors.Join(err, sleep(ctx, 2*time.Second), writeToAll(ctx, client, t)); err != nil {
 		return err
 	}
+	before, err := s.usage()
+	if err != nil {
+		return err
+	}
 	start := time.Now()
 	err = firstRefusal(s.admin.AlterTopicConfigs(ctx, []kadm.AlterConfig{
 		{Name: "cleanup.policy", Value: new("compact")},
@@ -42,7 +46,7 @@ func (s *side) compaction(ctx context.Context) error {
 	u, usageErr := s.usage()
 	if err = errors.Join(err, usageErr); err == nil {
 		s.record("compaction.time", time.Since(start).Seconds())
-		s.record("compaction.memory", float64(u.PeakResident)/mib)
+		s.record("compaction.memory", float64(u.PeakResident-before.Resident)/mib)
 	}
 	return err
 }

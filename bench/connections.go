@@ -63,19 +63,22 @@ func (w *sender) send() error {
 	return kerr.ErrorForCode(reply.Topics[0].Partitions[0].ErrorCode)
 }
 
-func (s *side) connections(ctx context.Context) error {
+func (s *side) connections(ctx context.Context) error { return s.connect(ctx, "connections", s.conns) }
+
+func (s *side) connect(ctx context.Context, name string, connections int) error {
 	return s.withTopic(ctx, topic{}, func(t topic) error {
 		topics, err := s.admin.ListTopics(ctx, t.name)
 		if err = errors.Join(err, topics.Error()); err != nil {
 			return err
 		}
-		senders := make([]*sender, s.conns)
+		senders := make([]*sender, connections)
 		for i := range senders {
 			p := topics[t.name].Partitions[int32(i%t.partitions)]
 			if senders[i], err = s.newSender(t, p.Partition, s.cluster.Node(p.Leader).Addr); err != nil {
 				return err
 			}
 			defer senders[i].conn.Close()
+			defer context.AfterFunc(ctx, func() { senders[i].conn.Close() })()
 		}
 		if _, err := repeat(ctx, len(senders), 0, func(i int) error { return senders[i].send() }); err != nil {
 			return err
@@ -85,8 +88,10 @@ func (s *side) connections(ctx context.Context) error {
 			sent, err = repeat(ctx, len(senders), s.duration, func(i int) error { return senders[i].send() })
 			return err
 		})
-		if err == nil {
-			s.recordCost("connections", c, float64(sent)/1e6)
+		u, usageErr := s.usage()
+		if err = errors.Join(err, usageErr); err == nil {
+			s.recordCost(name, c, float64(sent)/1e6)
+			s.record(name+".memory", float64(u.Resident)/mib)
 		}
 		return err
 	})

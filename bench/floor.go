@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"hash/crc32"
 	"io"
@@ -12,23 +13,19 @@ import (
 	"github.com/tidemark-log/tidemark/internal/rig"
 )
 
-// floorSide holds the CPU time that no broker can avoid: sending three copies
+// floor measures the CPU time that no broker can avoid: sending three copies
 // over loopback, checksumming them and writing them, with no protocol at all.
-const floorSide = "floor"
-
-func measureFloor(s *settings, into figures) error {
-	for key, piece := range map[string]int{"write16k.cpu": 16 << 10, "write1m.cpu": mib} {
-		for range s.rounds {
-			before, err := rig.Measure(os.Getpid())
-			if err != nil {
-				return err
-			}
-			cpu, err := threeCopies(s, piece)
-			if err != nil {
-				return err
-			}
-			into.keepBest(key, (cpu.CPU-before.CPU).Seconds()/s.gibibytes())
+func (s *side) floor(context.Context) error {
+	for key, piece := range map[string]int{"floor.16k": 16 << 10, "floor.1m": mib} {
+		before, err := rig.Measure(os.Getpid())
+		if err != nil {
+			return err
 		}
+		after, err := threeCopies(s.settings, piece)
+		if err != nil {
+			return err
+		}
+		s.record(key, (after.CPU-before.CPU).Seconds()/s.gibibytes())
 	}
 	return nil
 }

@@ -46,11 +46,11 @@ func (s *side) peak(context.Context) error {
 	return err
 }
 
-// crowd creates --partitions partitions and writes to each. Kafka takes at most
-// 10,000 in one request.
-func (s *side) crowd(ctx context.Context) error {
-	const most = 5000
-	for left := s.partitions; left > 0; left -= most {
+// crowd creates partitions and writes to each. Kafka takes at most 10,000 in one
+// request.
+func (s *side) crowd(ctx context.Context, partitions int) error {
+	const most = 3000
+	for left := partitions; left > 0; left -= most {
 		t, err := s.create(ctx, topic{partitions: min(left, most)})
 		if err != nil {
 			return err
@@ -63,26 +63,37 @@ func (s *side) crowd(ctx context.Context) error {
 }
 
 func (s *side) manyPartitions(ctx context.Context) error {
-	c, err := s.costOf(func() error { return s.crowd(ctx) })
+	if err := s.holdPartitions(ctx, "partitions", s.partitions); err != nil {
+		return err
+	}
+	return s.restart(ctx, "partitions")
+}
+
+// holdPartitions records what it costs to create partitions, and then to keep them.
+func (s *side) holdPartitions(ctx context.Context, name string, partitions int) error {
+	c, err := s.costOf(func() error { return s.crowd(ctx, partitions) })
 	if err != nil {
 		return err
 	}
-	s.record("partitions.create", c.wall.Seconds())
+	s.record(name+".create", c.wall.Seconds())
 
-	if err := errors.Join(s.cluster.AwaitInSync(ctx), sleep(ctx, settling)); err != nil {
+	if err := errors.Join(s.cluster.AwaitInSync(ctx), sleep(ctx, 2*settling)); err != nil {
 		return err
 	}
-	if c, err = s.costOf(func() error { return sleep(ctx, s.duration) }); err != nil {
+	if c, err = s.costOf(func() error { return sleep(ctx, 2*s.duration) }); err != nil {
 		return err
 	}
 	u, err := s.usage()
-	if err != nil {
-		return err
+	if err == nil {
+		s.record(name+".cpu", 100*c.cpu.Seconds()/c.wall.Seconds())
+		s.record(name+".memory", float64(u.Resident)/mib)
+		s.record(name+".files", float64(u.OpenFiles))
 	}
-	s.record("partitions.cpu", 100*c.cpu.Seconds()/c.wall.Seconds())
-	s.record("partitions.memory", float64(u.Resident)/mib)
-	s.record("partitions.files", float64(u.OpenFiles))
+	return err
+}
 
+// restart times a node that was stopped in good order, from its launch until it is in sync.
+func (s *side) restart(ctx context.Context, name string) error {
 	n := s.cluster.Node(1)
 	if err := errors.Join(n.Stop(ctx), s.cluster.AwaitInSync(ctx)); err != nil {
 		return err
@@ -91,25 +102,6 @@ func (s *side) manyPartitions(ctx context.Context) error {
 	if err := errors.Join(n.Start(), s.cluster.AwaitInSync(ctx)); err != nil {
 		return err
 	}
-	s.record("partitions.restart", time.Since(start).Seconds())
+	s.record(name+".restart", time.Since(start).Seconds())
 	return nil
-}
-
-func (s *side) busyPartition(ctx context.Context) error {
-	rounds := func(key string) (err error) {
-		for i := 0; i < s.rounds && err == nil; i++ {
-			err = s.withTopic(ctx, topic{partitions: 1}, func(t topic) error {
-				c, err := s.write(ctx, t, workload{}, s.size*mib/4)
-				if err == nil {
-					s.record(key, c.wall.Seconds()/(s.gibibytes()/4))
-				}
-				return err
-			})
-		}
-		return err
-	}
-	if err := errors.Join(rounds("busy.alone"), s.crowd(ctx), sleep(ctx, settling)); err != nil {
-		return err
-	}
-	return rounds("busy.crowded")
 }

@@ -12,8 +12,6 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
-	"slices"
-	"strings"
 	"syscall"
 	"time"
 )
@@ -25,14 +23,15 @@ const (
 
 // settings is what the flags choose.
 type settings struct {
-	rows, sides            string
-	size, rounds           int
-	duration, warmup       time.Duration
-	partitions, conns      int
-	keys                   int
-	dir                    string
-	markdown, save, beside string
-	list                   bool
+	rows, sides       string
+	size, rounds      int
+	duration, warmup  time.Duration
+	budget            time.Duration
+	partitions, conns int
+	keys              int
+	dir               string
+	save, beside      string
+	list, publish     bool
 }
 
 func main() {
@@ -51,68 +50,53 @@ func main() {
 func parse(args []string) *settings {
 	s := new(settings)
 	f := flag.NewFlagSet("bench", flag.ExitOnError)
-	quick := f.Bool("quick", false, "the main rows, at sizes that take about 12 minutes with Kafka's full warm-up")
 	f.BoolVar(&s.list, "list", false, "list the rows")
-	f.StringVar(&s.rows, "rows", "all", "the rows to run, by `names`, or all or main")
+	f.StringVar(&s.rows, "rows", "all", "the rows to run, by `names`, or all, main or none")
 	f.StringVar(&s.sides, "sides", "tidemark,kafka", "the brokers to run, by `names`")
-	f.IntVar(&s.size, "size", 1024, "`MiB` to write in a round")
+	f.IntVar(&s.size, "size", 512, "`MiB` to write in a round")
 	f.IntVar(&s.rounds, "rounds", 3, "rounds of each row under load, of which the best counts")
-	f.DurationVar(&s.duration, "duration", 15*time.Second, "length of a round that runs for a time")
-	f.DurationVar(&s.warmup, "warmup", 200*time.Second, "load to give Kafka first; Tidemark gets at most 5s")
-	f.IntVar(&s.partitions, "partitions", 3000, "partitions in the row of that name")
-	f.IntVar(&s.conns, "connections", 1000, "connections in the row of that name")
+	f.DurationVar(&s.duration, "duration", 4*time.Second, "length of a round that runs for a time")
+	f.DurationVar(&s.warmup, "warmup", 200*time.Second, "load to give Kafka first; Tidemark gets at most 3s")
+	f.DurationVar(&s.budget, "budget", 0, "stop after this long, and report what was measured")
+	f.IntVar(&s.partitions, "partitions", 3000, "partitions in the row of that name; growth takes ten times as many")
+	f.IntVar(&s.conns, "connections", 1000, "connections in the row of that name; growth takes ten times as many")
 	f.IntVar(&s.keys, "keys", 10_000_000, "keys to compact; a tenth as many offsets go to the coordinator")
 	f.StringVar(&s.dir, "dir", os.TempDir(), "`directory` on the disk to use")
-	f.StringVar(&s.markdown, "markdown", "", "also write the table to this `file`, as Markdown")
-	f.StringVar(&s.save, "save", "", "write the figures to this `file`, as JSON")
+	f.BoolVar(&s.publish, "publish", false, "rewrite the tables and the chart of docs/performance.md after each row")
+	f.StringVar(&s.save, "save", "", "write the figures to this `file`, as JSON, after each row")
 	f.StringVar(&s.beside, "beside", "", "take figures that this run does not measure from a saved `file`")
 	_ = f.Parse(args) // It exits on an error.
-	if *quick {
-		s.rows, s.size, s.rounds, s.duration = "main", 256, 2, 5*time.Second
-		_ = f.Parse(args) // Explicit flags win over the preset.
-	}
 	return s
 }
 
 func run(ctx context.Context, s *settings) error {
 	if s.list {
-		for _, r := range rows() {
-			fmt.Printf("%-13s %s\n", r.name, r.about)
+		for _, r := range rowsOf(trials()) {
+			fmt.Printf("%-18s %s\n", r.name, r.about)
 		}
 		return nil
 	}
-	chosen, err := choose(s.rows)
+	turns, err := schedule(s.rows, s.sides)
 	if err != nil {
 		return err
 	}
 	if min(s.size, s.rounds, s.partitions, s.conns, s.keys) < 1 || s.duration <= 0 {
 		return errors.New("sizes, counts and the duration must be positive")
 	}
-	earlier, err := load(s.beside)
+	sheet, err := newSheet(s)
 	if err != nil {
 		return err
 	}
-	all := results{}
+	if s.budget > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, s.budget)
+		defer cancel()
+	}
 	var failures []error
-	for name := range strings.SplitSeq(s.sides, ",") {
-		all[name] = figures{}
-		failures = append(failures, runSide(ctx, s, name, chosen, all[name]))
-	}
-	if slices.ContainsFunc(chosen, func(r row) bool { return strings.HasPrefix(r.name, "write") }) && ctx.Err() == nil {
-		all[floorSide] = figures{}
-		failures = append(failures, measureFloor(s, all[floorSide]))
-	}
-	return errors.Join(append(failures, report(s, all, earlier))...)
-}
-
-func choose(names string) ([]row, error) {
-	all, wanted := rows(), strings.Split(names, ",")
-	for _, name := range wanted {
-		if name != "all" && name != "main" && !slices.ContainsFunc(all, func(r row) bool { return r.name == name }) {
-			return nil, fmt.Errorf("no row is named %q; see --list", name)
+	for _, t := range turns {
+		if ctx.Err() == nil {
+			failures = append(failures, t.take(ctx, s, sheet))
 		}
 	}
-	return slices.DeleteFunc(all, func(r row) bool {
-		return !slices.ContainsFunc(wanted, func(name string) bool { return name == r.name || name == "all" || name == "main" && !r.extra })
-	}), nil
+	return errors.Join(append(failures, ctx.Err(), sheet.write(), sheet.print(os.Stdout))...)
 }

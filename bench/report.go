@@ -1,107 +1,68 @@
 package main
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
 	"math"
-	"os"
-	"runtime"
+	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 )
 
-// figures is one side's value for each measure.
-type figures map[string]float64
+const (
+	met    = "met"
+	missed = "missed"
+)
 
-func (f figures) keepBest(key string, value float64) {
-	if old, ok := f[key]; !ok || value < old {
-		f[key] = value
-	}
+// table is a title and lines of cells, of which the first holds the headings.
+type table struct {
+	title string
+	lines [][]string
 }
 
-// results is each side's figures.
-type results map[string]figures
-
-func load(file string) (saved results, err error) {
-	if file == "" {
-		return nil, nil
-	}
-	data, err := os.ReadFile(file)
-	if err == nil {
-		err = json.Unmarshal(data, &saved)
-	}
-	return saved, err
+func (r results) tables() []table {
+	all := []table{r.comparison(), r.floor(), r.growth()}
+	return slices.DeleteFunc(all, func(t table) bool { return len(t.lines) == 1 })
 }
 
-// fillFrom adds the figures that r lacks.
-func (r results) fillFrom(earlier results) {
-	for side, old := range earlier {
-		if r[side] == nil {
-			r[side] = figures{}
-		}
-		for key, value := range old {
-			if _, ok := r[side][key]; !ok {
-				r[side][key] = value
-			}
-		}
-	}
-}
-
-func report(s *settings, all, earlier results) error {
-	all.fillFrom(earlier)
-	lines, notes := all.table(), all.floorNotes()
-	notes = append(notes, fmt.Sprintf("%s/%s, %d processors; best of %d rounds of %d MiB or %v; Kafka warmed up for %v; %d partitions, %d connections, %d keys.",
-		runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), s.rounds, s.size, s.duration, s.warmup, s.partitions, s.conns, s.keys))
-	if earlier != nil {
-		notes = append(notes, "Figures that this run did not measure come from an earlier one.")
-	}
-	text := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-	for _, cells := range lines {
-		fmt.Fprintln(text, strings.Join(cells, "\t"))
-	}
-	fmt.Fprintf(text, "\n%s\n", strings.Join(notes, "\n"))
-	errs := []error{text.Flush()}
-	if s.markdown != "" {
-		errs = append(errs, os.WriteFile(s.markdown, []byte(markdown(lines)+"\n"+strings.Join(notes, "\n")+"\n"), 0o644))
-	}
-	if s.save != "" {
-		data, err := json.MarshalIndent(all, "", "  ")
-		errs = append(errs, err, os.WriteFile(s.save, data, 0o644))
-	}
-	return errors.Join(errs...)
-}
-
-func (r results) table() [][]string {
-	lines := [][]string{{"Measure", "Tidemark", "Kafka", "Ratio", "Target", "Met"}}
+func (r results) comparison() table {
+	t := table{"Beside Kafka", [][]string{{"Measure", "Tidemark", "Kafka", "Ratio", "Target", "Result"}}}
 	for _, m := range measures() {
-		ours, haveOurs := r["tidemark"][m.key]
-		theirs, haveTheirs := r["kafka"][m.key]
+		ours, haveOurs := r.Sides[ourSide][m.key]
+		theirs, haveTheirs := r.Sides[theirSide][m.key]
 		if !haveOurs && !haveTheirs {
 			continue
 		}
-		cells := []string{m.label, m.show(ours, haveOurs), m.show(theirs, haveTheirs), "", m.target(), ""}
-		if haveOurs && haveTheirs {
+		cells := []string{m.label, r.show(ourSide, m.key, m.unit), r.show(theirSide, m.key, m.unit), "", m.target(), r.verdict(m)}
+		if haveOurs && haveTheirs && ours > 0 {
 			cells[3] = number(theirs/ours) + "×"
+			if theirs < ours {
+				cells[5] = strings.TrimPrefix(cells[5]+"; Kafka wins", "; ")
+			}
 		}
-		switch {
-		case !haveOurs || m.target() == "":
-		case m.limit > 0 && ours > m.limit, haveTheirs && theirs < ours*m.ratio:
-			cells[5] = "no"
-		case haveTheirs || m.ratio == 0:
-			cells[5] = "yes"
-		}
-		lines = append(lines, cells)
+		t.lines = append(t.lines, cells)
 	}
-	return lines
+	return t
 }
 
-func (m measure) show(value float64, measured bool) string {
-	if !measured {
-		return "-"
+// verdict is empty if there is no target, or too little was measured to tell.
+func (r results) verdict(m measure) string {
+	ours, haveOurs := r.Sides[ourSide][m.key]
+	theirs, haveTheirs := r.Sides[theirSide][m.key]
+	switch {
+	case !haveOurs || m.target() == "":
+	case m.limit > 0 && ours > m.limit, haveTheirs && theirs < ours*m.ratio:
+		return missed
+	case haveTheirs || m.ratio == 0:
+		return met
 	}
-	return strings.TrimSpace(number(value) + " " + m.unit)
+	return ""
+}
+
+func (r results) show(side, key, unit string) string {
+	if value, ok := r.Sides[side][key]; ok {
+		return number(value) + " " + unit
+	}
+	return "-"
 }
 
 func (m measure) target() string {
@@ -115,29 +76,79 @@ func (m measure) target() string {
 	return strings.Join(parts, ", ")
 }
 
-func (r results) floorNotes() (notes []string) {
-	for _, f := range []struct{ key, pieces string }{{"write16k.cpu", "16 KiB"}, {"write1m.cpu", "1 MiB"}} {
-		floor, ok := r[floorSide][f.key]
+func (r results) floor() table {
+	t := table{"Distance to the floor", [][]string{{"CPU per GiB", "Floor", "Tidemark", "Kafka"}}}
+	for _, size := range []struct{ key, label string }{{"16k", "In 16 KiB pieces"}, {"1m", "In 1 MiB pieces"}} {
+		floor, ok := r.Sides[ourSide]["floor."+size.key]
 		if !ok {
 			continue
 		}
-		note := fmt.Sprintf("Floor in %s pieces: %s s of CPU per GiB to send, checksum and write three copies.", f.pieces, number(floor))
-		for _, name := range []string{"Tidemark", "Kafka"} {
-			if cpu, ok := r[strings.ToLower(name)][f.key]; ok {
-				note += fmt.Sprintf(" %s uses %s× that.", name, number(cpu/floor))
+		cells := []string{size.label, number(floor) + " s", "-", "-"}
+		for i, side := range []string{ourSide, theirSide} {
+			if cpu, ok := r.Sides[side]["write"+size.key+".cpu"]; ok {
+				cells[2+i] = number(cpu/floor) + "× that"
 			}
 		}
-		notes = append(notes, note)
+		t.lines = append(t.lines, cells)
 	}
-	return notes
+	return t
 }
 
-func markdown(lines [][]string) string {
+func (r results) growth() table {
+	t := table{"Tidemark at ten times the size", [][]string{{"Measure", "1×", "10×", "Growth", "Target", "Result"}}}
+	for _, g := range scalings() {
+		after, ok := r.Sides[ourSide][g.after]
+		if !ok {
+			continue
+		}
+		cells := []string{g.label, r.show(ourSide, g.before, g.unit), r.show(ourSide, g.after, g.unit), "", fmt.Sprintf("≤ %g×", g.most), ""}
+		if before := r.Sides[ourSide][g.before]; before > 0 {
+			if cells[3], cells[5] = number(after/before)+"×", met; after > before*g.most {
+				cells[5] = missed
+			}
+		}
+		t.lines = append(t.lines, cells)
+	}
+	return t
+}
+
+// unmeasured lists what Tidemark has no figure for, so that a row that failed is not simply absent.
+func (r results) unmeasured() (labels []string) {
+	note := func(key, label string) {
+		if _, ok := r.Sides[ourSide][key]; !ok {
+			labels = append(labels, label)
+		}
+	}
+	for _, m := range measures() {
+		note(m.key, m.label)
+	}
+	for _, g := range scalings() {
+		note(g.after, g.label)
+	}
+	return labels
+}
+
+func (r results) markdown() string {
 	var out strings.Builder
-	for i, cells := range lines {
+	out.WriteString("![How many times better than Kafka Tidemark is on each measure](performance.svg)\n\n")
+	for _, line := range r.Conditions {
+		out.WriteString(line + "\n\n")
+	}
+	for _, t := range r.tables() {
+		fmt.Fprintf(&out, "### %s\n\n%s\n", t.title, t.markdown())
+	}
+	if labels := r.unmeasured(); len(labels) > 0 {
+		fmt.Fprintf(&out, "Not measured:\n\n- %s\n\n", strings.Join(labels, "\n- "))
+	}
+	return out.String()
+}
+
+func (t table) markdown() string {
+	var out strings.Builder
+	for i, cells := range t.lines {
 		fmt.Fprintf(&out, "| %s |\n", strings.Join(cells, " | "))
 		if i == 0 {
-			out.WriteString("|---|--:|--:|--:|--:|---|\n")
+			fmt.Fprintf(&out, "|---|%s\n", strings.Repeat("--:|", len(cells)-1))
 		}
 	}
 	return out.String()

@@ -1,34 +1,71 @@
 package main
 
-import "testing"
+import (
+	"encoding/xml"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+)
 
-func TestTableJudgesRatiosAndLimits(t *testing.T) {
-	r := results{
-		"tidemark": {"write16k.time": 8, "write16k.cpu": 12.5, "start.time": 1.5, "read.time": 1, "rolling.pause": 120},
-		"kafka":    {"write16k.time": 22, "write16k.cpu": 35, "start.time": 30},
-	}
-	r.fillFrom(results{"kafka": {"write16k.time": 1, "memory.peak": 1200}})
-	want := `| Measure | Tidemark | Kafka | Ratio | Target | Met |
-|---|--:|--:|--:|--:|---|
-| 16 KiB batches: time per GiB | 8.00 s | 22.0 s | 2.75× | 2.5× | yes |
-| … broker CPU per GiB | 12.5 s | 35.0 s | 2.80× | 3× | no |
+func sample() results {
+	run := results{Sides: map[string]figures{
+		ourSide: {
+			"write16k.time": 8, "write16k.cpu": 12.5, "floor.16k": 5, "start.time": 1.5, "read.time": 1, "read.cpu": 2, "rolling.pause": 120,
+			"busy.alone": 4, "busy.crowded": 5, "small.write": 2, "large.write": 19,
+		},
+		theirSide: {"write16k.time": 22, "write16k.cpu": 35, "start.time": 30, "read.cpu": 1},
+	}}
+	return run.over(results{Sides: map[string]figures{theirSide: {"write16k.time": 1, "memory.peak": 1200}}})
+}
+
+func TestTablesJudgeRatiosAndLimits(t *testing.T) {
+	got := sample().markdown()
+	for line := range strings.Lines(`| 16 KiB batches: time per GiB | 8.00 s | 22.0 s | 2.75× | 2.5× | met |
+| 16 KiB batches: broker CPU per GiB | 12.5 s | 35.0 s | 2.80× | 3× | missed |
 | Reading a backlog: time per GiB | 1.00 s | - |  | 1× |  |
-| … peak | - | 1200 MiB |  | 10× |  |
-| Launch to first acknowledged write | 1.50 s | 30.0 s | 20.0× | 15×, ≤ 1 s | no |
-| Rolling restart: longest pause | 120 ms | - |  | ≤ 250 ms | yes |
-`
-	if got := markdown(r.table()); got != want {
-		t.Errorf("got\n%s", got)
+| Reading a backlog: broker CPU per GiB | 2.00 s | 1.00 s | 0.500× | 1.2× | missed; Kafka wins |
+| Memory per node: peak | - | 1200 MiB |  | 10× |  |
+| Launch to first acknowledged write | 1.50 s | 30.0 s | 20.0× | 15×, ≤ 1 s | missed |
+| Rolling restart with no failed write: longest pause | 120 ms | - |  | ≤ 250 ms | met |
+| In 16 KiB pieces | 5.00 s | 2.50× that | 7.00× that |
+| One busy partition, alone and among those: time per GiB | 4.00 s | 5.00 s | 1.25× | ≤ 1.1× | missed |
+| Data on one node: time to write | 2.00 s | 19.0 s | 9.50× | ≤ 10× | met |
+- Pause after a node freezes
+`) {
+		if !strings.Contains(got, line) {
+			t.Errorf("no line %q in\n%s", line, got)
+		}
 	}
 }
 
-func TestExplicitFlagsWinOverTheQuickPreset(t *testing.T) {
-	s := parse([]string{"--size", "7", "--quick"})
-	chosen, err := choose(s.rows + ",tools")
-	if err != nil || s.size != 7 || s.rounds != 2 || !hasRow(chosen, "kill") || !hasRow(chosen, "tools") || hasRow(chosen, "rolling") {
-		t.Errorf("got %+v, %v", s, err)
+func TestChartDrawsEachRatio(t *testing.T) {
+	var svg struct {
+		Rects []struct {
+			Class string `xml:"class,attr"`
+		} `xml:"rect"`
 	}
-	if _, err := choose("writes"); err == nil {
+	if err := xml.Unmarshal(sample().chart(), &svg); err != nil {
+		t.Fatal(err)
+	}
+	if got := fmt.Sprint(svg.Rects); got != "[{page} {met} {missed} {missed} {missed}]" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestKafkaComesLastWhereNoTargetNeedsIt(t *testing.T) {
+	turns, err := schedule("rolling,floor,kill,growth-volume", "tidemark,kafka")
+	var got []string
+	for _, turn := range turns {
+		for _, r := range turn.rows {
+			got = append(got, turn.side+" "+r.name)
+		}
+	}
+	want := []string{"tidemark floor", "tidemark kill", "kafka kill", "tidemark rolling", "tidemark growth-volume", "kafka rolling"}
+	if err != nil || !slices.Equal(got, want) {
+		t.Errorf("got %q, %v", got, err)
+	}
+	if _, err := schedule("writes", "kafka"); err == nil {
 		t.Error("an unknown row was accepted")
 	}
 }

@@ -2,123 +2,140 @@ package main
 
 import (
 	"context"
+	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tidemark-log/tidemark/internal/rig"
 )
 
-// stage says which cluster a row runs on. Stages run in this order.
-type stage int
-
-const (
-	unused stage = iota // The shared cluster, just started.
-	loaded              // The shared cluster, warmed up. These rows run in rounds.
-	faulty              // The shared cluster, last, since a restarted JVM is cold.
-	alone               // A new cluster.
-)
-
 // row is one experiment. It records one or more measures.
 type row struct {
 	name, about string
-	stage       stage
-	extra       bool // Not among the main rows.
-	options     rig.Options
+	main        bool // It is among the rows that --rows main chooses.
+	warm        bool // It comes after the warm-up, and runs in rounds.
+	once        bool // It is warm, but too slow or too simple to repeat.
+	ours        bool // Kafka has no part in it.
 	run         func(*side, context.Context) error
 }
 
-func rows() []row {
+// trial is the rows that share a cluster, in the order that they run.
+type trial struct {
+	options rig.Options
+	// aside is set if no target depends on Kafka's figures. Its turn then comes last.
+	aside bool
+	rows  []row
+}
+
+// trials lists every row, the most important first.
+func trials() []trial {
 	lz4, zstd := kgo.Lz4Compression(), kgo.ZstdCompression()
-	return []row{
-		{name: "start", about: "launch to the first acknowledged write; idle memory", stage: unused, run: (*side).idle},
-		{name: "write16k", about: "1 KiB records in 16 KiB batches", stage: loaded, run: workload{name: "write16k"}.measure},
-		{name: "write1m", about: "1 KiB records in 1 MB batches", stage: loaded, run: workload{name: "write1m", batchBytes: megabyteBatch}.measure},
-		{name: "flush", about: "16 KiB batches with flush.messages=1", stage: loaded, run: workload{name: "flush", flush: true, divisor: 4}.measure},
-		{name: "read", about: "reading a backlog", stage: loaded, run: (*side).backlog},
-		{name: "latency", about: "time to ack at 2,000 records/s", stage: loaded, run: (*side).latency},
-		{name: "memory", about: "peak memory over the rows so far", stage: loaded, run: (*side).peak},
-		{name: "lz4", about: "100-byte records with lz4", stage: loaded, run: workload{name: "lz4", text: true, codec: lz4, divisor: 4}.measure},
-		{name: "zstd", about: "100-byte records with zstd", stage: loaded, run: workload{name: "zstd", text: true, codec: zstd, divisor: 4}.measure},
-		{name: "tls", about: "16 KiB batches from a client that uses TLS", stage: loaded, run: workload{name: "tls", tls: true, divisor: 2}.measure},
-		{name: "connections", about: "many connections that send single records", stage: loaded, run: (*side).connections},
-		{name: "transactions", about: "small transactions", stage: loaded, run: (*side).transactions},
-		{name: "cold", about: "time to ack while a consumer reads from disk", stage: loaded, extra: true, run: (*side).coldBacklog},
-		{name: "tools", about: "Kafka's own performance tools as the client", stage: loaded, extra: true, run: (*side).tools},
-		{name: "copy", about: "copying to a new replica", stage: loaded, extra: true, run: (*side).copy},
-		{name: "throttle", about: "how closely a throttled copy keeps its rate", stage: faulty, extra: true, run: (*side).throttle},
-		{name: "group", about: "a group of 100 members over 1,000 partitions", stage: faulty, extra: true, run: (*side).group},
-		{name: "freeze", about: "pause in writes after a node freezes", stage: faulty, run: (*side).freeze},
-		{name: "kill", about: "pause in writes after kill -9 of each node", stage: faulty, run: (*side).kill},
-		{name: "kill-default", about: "the same, with the client's default timers", stage: faulty, extra: true, run: (*side).killDefault},
-		{name: "rolling", about: "a rolling restart under load", stage: faulty, extra: true, run: (*side).rolling},
-		{name: "partitions", about: "thousands of partitions", stage: alone, run: (*side).manyPartitions},
-		{name: "busy", about: "one busy partition among thousands of idle ones", stage: alone, extra: true, run: (*side).busyPartition},
+	return []trial{
+		{rows: []row{
+			{name: "start", about: "launch to the first acknowledged write; idle memory", main: true, run: (*side).idle},
+			{name: "write16k", about: "1 KiB records in 16 KiB batches", main: true, warm: true, run: workload{name: "write16k"}.measure},
+			{name: "write1m", about: "1 KiB records in 1 MB batches", main: true, warm: true, run: workload{name: "write1m", batchBytes: megabyteBatch}.measure},
+			{name: "floor", about: "three copies with no protocol at all", main: true, warm: true, ours: true, run: (*side).floor},
+			{name: "flush", about: "16 KiB batches with flush.messages=1", main: true, warm: true, run: workload{name: "flush", flush: true, divisor: 8}.measure},
+			{name: "read", about: "reading a backlog", main: true, warm: true, run: (*side).backlog},
+			{name: "latency", about: "time to ack at 2,000 records/s", main: true, warm: true, run: (*side).latency},
+			{name: "lz4", about: "100-byte records with lz4", warm: true, run: workload{name: "lz4", text: true, codec: lz4, divisor: 8}.measure},
+			{name: "zstd", about: "100-byte records with zstd", warm: true, run: workload{name: "zstd", text: true, codec: zstd, divisor: 8}.measure},
+			{name: "tls", about: "16 KiB batches from a client that uses TLS", warm: true, run: workload{name: "tls", tls: true, divisor: 4}.measure},
+			{name: "connections", about: "many connections that send single records", warm: true, run: (*side).connections},
+			{name: "transactions", about: "small transactions", warm: true, run: (*side).transactions},
+			{name: "cold", about: "time to ack while a consumer reads from disk", warm: true, once: true, run: (*side).coldBacklog},
+			{name: "copy", about: "copying to a new replica", warm: true, run: (*side).copy},
+			{name: "tools", about: "Kafka's own performance tools as the client", warm: true, once: true, run: (*side).tools},
+			{name: "memory", about: "peak memory over the rows so far", main: true, run: (*side).peak},
+			// Faults come last, since a restarted JVM is cold.
+			{name: "freeze", about: "pause in writes after a node freezes", main: true, run: (*side).freeze},
+			{name: "kill", about: "pause in writes after kill -9 of each node", main: true, run: (*side).kill},
+		}},
+		{rows: []row{{name: "partitions", about: "thousands of partitions", main: true, run: (*side).manyPartitions}}},
+		{aside: true, rows: []row{
+			{name: "kill-default", about: "pause after kill -9, with the client's default timers", run: (*side).killDefault},
+			{name: "rolling", about: "a rolling restart under load", run: (*side).rolling},
+			{name: "throttle", about: "how closely a throttled copy keeps its rate", run: (*side).throttle},
+			{name: "group", about: "a group of 100 members over 1,000 partitions", run: (*side).group},
+			{name: "simulated", about: "a broker's death and a plan, among 100 brokers", ours: true, run: (*side).simulated},
+		}},
 		{
-			name: "coordinator", about: "a new coordinator with a million offsets", stage: alone, extra: true, run: (*side).coordinator,
-			options: rig.Options{Properties: map[string]string{"offsets.topic.num.partitions": "1"}},
+			aside: true, options: rig.Options{Properties: map[string]string{"offsets.topic.num.partitions": "1"}},
+			rows: []row{{name: "coordinator", about: "a new coordinator with a million offsets", run: (*side).coordinator}},
 		},
 		{
-			name: "compaction", about: "compacting ten million keys on one node", stage: alone, extra: true, run: (*side).compaction,
-			options: rig.Options{Nodes: 1, Properties: map[string]string{"log.cleaner.backoff.ms": "500"}},
+			aside: true, options: rig.Options{Nodes: 1, Properties: map[string]string{"log.cleaner.backoff.ms": "500"}},
+			rows: []row{{name: "compaction", about: "compacting ten million keys on one node", run: (*side).compaction}},
+		},
+		{rows: []row{{name: "growth-connections", about: "ten times the connections", ours: true, run: (*side).moreConnections}}},
+		{
+			options: rig.Options{Nodes: 1},
+			rows:    []row{{name: "growth-volume", about: "ten times the data on one node", ours: true, run: (*side).moreData}},
+		},
+		{
+			options: rig.Options{Configure: limitFiles},
+			rows:    []row{{name: "growth-partitions", about: "ten times the partitions, with few open files", ours: true, run: (*side).morePartitions}},
 		},
 	}
 }
 
-// measure is one line of the table. Less is better for all of them.
-type measure struct {
-	key, label, unit string
-	// ratio is how many times better than Kafka we aim to be; limit, a figure
-	// to stay within. Either may be 0.
-	ratio, limit float64
+func rowsOf(trials []trial) (rows []row) {
+	for _, t := range trials {
+		rows = append(rows, t.rows...)
+	}
+	return rows
 }
 
-func measures() []measure {
-	const cpu = "… broker CPU per GiB"
-	return []measure{
-		{"write16k.time", "16 KiB batches: time per GiB", "s", 2.5, 0},
-		{"write16k.cpu", cpu, "s", 3, 0},
-		{"write1m.time", "1 MB batches: time per GiB", "s", 1.4, 0},
-		{"write1m.cpu", cpu, "s", 1.8, 0},
-		{"flush.time", "16 KiB batches, flush.messages=1: time per GiB", "s", 4, 0},
-		{"flush.cpu", cpu, "s", 4, 0},
-		{"read.time", "Reading a backlog: time per GiB", "s", 1, 0},
-		{"read.cpu", cpu, "s", 1.2, 0},
-		{"latency.p50", "Time to ack at 2,000 records/s: p50", "ms", 2.5, 0},
-		{"latency.p99", "… p99", "ms", 3, 0},
-		{"cold.p99", "… p99 while a cold backlog is read", "ms", 1, 0},
-		{"start.memory", "Memory per node: idle", "MiB", 15, 30},
-		{"memory.peak", "… peak", "MiB", 10, 0},
-		{"start.time", "Launch to first acknowledged write", "s", 15, 1},
-		{"kill.median", "Pause after kill -9 of each node: median", "ms", 30, 0},
-		{"kill.worst", "… worst", "ms", 15, 1000},
-		{"kill-default.median", "Pause after kill -9, default client timers: median", "ms", 0, 0},
-		{"kill-default.worst", "… worst", "ms", 0, 0},
-		{"freeze.pause", "Pause after a node freezes", "s", 2.5, 0},
-		{"rolling.pause", "Rolling restart: longest pause", "ms", 0, 250},
-		{"partitions.create", "Many partitions: create and write to all", "s", 5, 0},
-		{"partitions.restart", "… restart a node, until in sync", "s", 5, 0},
-		{"partitions.cpu", "… idle CPU of the cluster", "% core", 10, 0},
-		{"partitions.memory", "… memory per node", "MiB", 5, 0},
-		{"partitions.files", "… open files per node", "", 0, 0},
-		{"busy.alone", "One busy partition: time per GiB", "s", 0, 0},
-		{"busy.crowded", "… among many idle ones", "s", 0, 0},
-		{"lz4.time", "100-byte records, lz4: time per GiB", "s", 1, 0},
-		{"lz4.cpu", cpu, "s", 1, 0},
-		{"zstd.time", "100-byte records, zstd: time per GiB", "s", 1, 0},
-		{"zstd.cpu", cpu, "s", 1, 0},
-		{"tls.time", "16 KiB batches, client on TLS: time per GiB", "s", 1, 0},
-		{"tls.cpu", cpu, "s", 1, 0},
-		{"connections.time", "Many connections, single records: time per million", "s", 1, 0},
-		{"connections.cpu", "… broker CPU per million", "s", 1, 0},
-		{"transactions.time", "Small transactions: time per thousand", "s", 2, 0},
-		{"tools.produce", "producer-perf-test: time per GiB", "s", 1, 0},
-		{"tools.consume", "consumer-perf-test: time per GiB", "s", 1, 0},
-		{"tools.latency", "e2e-latency: mean", "ms", 1, 0},
-		{"copy.time", "Copying to a new replica: time per GiB", "s", 1, 0},
-		{"throttle.error", "Throttled copy: distance from its rate", "%", 0, 10},
-		{"group.settle", "100 members: settled after the last join", "s", 0, 2},
-		{"coordinator.answer", "kill -9 of a full coordinator to the next answer", "s", 0, 2},
-		{"compaction.time", "Compacting many keys: time", "s", 0, 0},
-		{"compaction.memory", "… peak memory", "MiB", 0, 0},
+func hasRow(rows []row, name string) bool {
+	return slices.ContainsFunc(rows, func(r row) bool { return r.name == name })
+}
+
+const (
+	ourSide   = "tidemark"
+	theirSide = "kafka"
+)
+
+func programs() map[string]func(context.Context) (rig.Program, error) {
+	return map[string]func(context.Context) (rig.Program, error){ourSide: rig.Tidemark, theirSide: rig.Kafka}
+}
+
+// turn is one side's run of a trial.
+type turn struct {
+	trial
+	side string
+}
+
+// schedule returns the turns for lists of rows and sides, the most important first.
+func schedule(rows, sides string) ([]turn, error) {
+	wanted := strings.Split(rows, ",")
+	for _, name := range wanted {
+		if !slices.Contains([]string{"all", "main", "none"}, name) && !hasRow(rowsOf(trials()), name) {
+			return nil, fmt.Errorf("no row is named %q; see --list", name)
+		}
 	}
+	var first, last []turn
+	for _, t := range trials() {
+		for side := range strings.SplitSeq(sides, ",") {
+			if programs()[side] == nil {
+				return nil, fmt.Errorf("no side is named %q; there are %s and %s", side, ourSide, theirSide)
+			}
+			next := turn{t, side}
+			next.rows = slices.DeleteFunc(slices.Clone(t.rows), func(r row) bool { return !r.among(wanted) || r.ours && side != ourSide })
+			switch {
+			case len(next.rows) == 0:
+			case t.aside && side != ourSide:
+				last = append(last, next)
+			default:
+				first = append(first, next)
+			}
+		}
+	}
+	return append(first, last...), nil
+}
+
+func (r row) among(names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return name == r.name || name == "all" || name == "main" && r.main })
 }

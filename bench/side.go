@@ -17,16 +17,16 @@ import (
 
 const (
 	// roundLimit ends a round that hangs.
-	roundLimit = 15 * time.Minute
+	roundLimit = 3 * time.Minute
 	// tidemarkWarmup is enough for a program that is compiled ahead of time.
-	tidemarkWarmup = 5 * time.Second
+	tidemarkWarmup = 3 * time.Second
 )
 
-// side is one broker program under test, and its current cluster.
+// side is one broker program under test, and its cluster.
 type side struct {
 	*settings
 	program rig.Program
-	figures figures
+	figures figures // Nil while warming up.
 	payload payload
 
 	cluster   *rig.Cluster
@@ -37,31 +37,13 @@ type side struct {
 	tlsConfig *tls.Config
 }
 
-func runSide(ctx context.Context, set *settings, name string, chosen []row, into figures) error {
-	find, ok := map[string]func(context.Context) (rig.Program, error){"tidemark": rig.Tidemark, "kafka": rig.Kafka}[name]
-	if !ok {
-		return fmt.Errorf("no side is named %q; there are tidemark and kafka", name)
-	}
-	program, err := find(ctx)
-	if err != nil {
+// take runs the turn's rows on a new cluster. One that fails does not stop the rest.
+func (t turn) take(ctx context.Context, set *settings, into *sheet) (err error) {
+	s := &side{settings: set, figures: into.of(t.side), payload: newPayload()}
+	if s.program, err = programs()[t.side](ctx); err != nil {
 		return err
 	}
-	s := &side{settings: set, program: program, figures: into, payload: newPayload()}
-	var failures []error
-	if shared := slices.DeleteFunc(slices.Clone(chosen), func(r row) bool { return r.stage == alone }); len(shared) > 0 {
-		failures = append(failures, s.onCluster(ctx, rig.Options{}, shared))
-	}
-	for _, r := range chosen {
-		if r.stage == alone && ctx.Err() == nil {
-			failures = append(failures, s.onCluster(ctx, r.options, []row{r}))
-		}
-	}
-	return errors.Join(failures...)
-}
-
-// onCluster runs rows on a new cluster. One that fails does not stop the rest.
-func (s *side) onCluster(ctx context.Context, opts rig.Options, rows []row) (err error) {
-	if err := s.prepare(ctx, opts, hasRow(rows, "tls")); err != nil {
+	if err := s.prepare(ctx, t.options, hasRow(t.rows, "tls")); err != nil {
 		return err
 	}
 	defer func() {
@@ -72,38 +54,47 @@ func (s *side) onCluster(ctx context.Context, opts rig.Options, rows []row) (err
 		return err
 	}
 	var failures []error
-	for i, r := range rows {
-		rounds := 1
-		if r.stage == loaded {
-			rounds = s.rounds
-			if i == 0 || rows[i-1].stage != loaded {
-				failures = append(failures, s.warmUp(ctx, rows))
-			}
+	firstWarm := slices.IndexFunc(t.rows, func(r row) bool { return r.warm })
+	for i, r := range t.rows {
+		if i == firstWarm {
+			failures = append(failures, s.warmUp(ctx, t.rows))
 		}
-		var err error
-		for ; rounds > 0 && err == nil; rounds-- {
-			err = s.attempt(ctx, r.name, r.run)
-		}
-		if failures = append(failures, err); ctx.Err() != nil {
-			break
+		if ctx.Err() == nil {
+			failures = append(failures, s.runRow(ctx, r), into.write())
 		}
 	}
 	return errors.Join(failures...)
 }
 
-func hasRow(rows []row, name string) bool {
-	return slices.ContainsFunc(rows, func(r row) bool { return r.name == name })
+func (s *side) runRow(ctx context.Context, r row) (err error) {
+	rounds, start := 1, time.Now()
+	if r.warm && !r.once {
+		rounds = s.rounds
+	}
+	for ; rounds > 0 && err == nil; rounds-- {
+		err = s.attempt(ctx, r.name, r.run)
+	}
+	log.Printf("%s: row %s took %v", s.program.Name, r.name, time.Since(start).Round(time.Second/10))
+	return err
 }
 
+// attempt runs one round. After a failure it shows the nodes' logs, and starts
+// those that are down, for the sake of the next row.
 func (s *side) attempt(ctx context.Context, name string, do func(*side, context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, roundLimit)
+	round, cancel := context.WithTimeout(ctx, roundLimit)
 	defer cancel()
-	if err := do(s, ctx); err != nil {
-		err = fmt.Errorf("%s, %s: %w", s.program.Name, name, err)
-		log.Print(err)
+	err := do(s, round)
+	if err == nil {
+		return nil
+	}
+	err = fmt.Errorf("%s, %s: %w", s.program.Name, name, err)
+	if log.Print(err); ctx.Err() != nil {
 		return err
 	}
-	return nil
+	for _, n := range s.cluster.Nodes {
+		log.Printf("The log of node %d ends:\n%s", n.ID, n.LogTail(12))
+	}
+	return errors.Join(err, s.cluster.Launch())
 }
 
 func (s *side) prepare(ctx context.Context, opts rig.Options, withTLS bool) (err error) {
@@ -114,7 +105,7 @@ func (s *side) prepare(ctx context.Context, opts rig.Options, withTLS bool) (err
 	if s.cluster, err = rig.New(ctx, s.program, opts); err != nil {
 		return err
 	}
-	if s.tlsAddrs = nil; withTLS {
+	if withTLS {
 		err = s.addTLSListeners()
 	}
 	if err == nil {
@@ -136,17 +127,18 @@ func (s *side) warmUp(ctx context.Context, rows []row) error {
 	measuring, figures := s.settings, s.figures
 	defer func() { s.settings, s.figures = measuring, figures }()
 	s.settings, s.figures = new(*s.settings), nil
-	s.size, s.duration = min(s.size, 256), min(s.duration, 3*time.Second)
+	s.size, s.duration = min(s.size, 128), min(s.duration, 2*time.Second)
 
-	rows = slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return r.stage != loaded || r.extra })
+	rows = slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return !r.warm || r.once })
 	end := time.Now().Add(length)
 	for i := 0; time.Now().Before(end); i++ {
-		do := workload{}.measure
-		if i%2 == 1 && len(rows) > 0 {
-			do = rows[i/2%len(rows)].run
-		}
-		if err := s.attempt(ctx, "warm-up", do); err != nil {
-			return err
+		// Plain writes, every other time, keep up the load.
+		if i%2 == 0 || len(rows) == 0 {
+			if err := s.attempt(ctx, "warm-up", workload{}.measure); err != nil {
+				return err
+			}
+		} else if next := i / 2 % len(rows); s.attempt(ctx, "warm-up", rows[next].run) != nil {
+			rows = slices.Delete(rows, next, next+1) // Its own turn will report it.
 		}
 	}
 	return nil

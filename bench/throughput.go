@@ -150,7 +150,7 @@ func (s *side) backlog(ctx context.Context) error {
 			return err
 		}
 		// One pass is too short to time well.
-		const passes = 4
+		const passes = 2
 		c, err := s.costOf(func() (err error) {
 			for i := 0; i < passes && err == nil; i++ {
 				err = s.read(ctx, t)

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"os/exec"
 	"regexp"
 	"strconv"
 
@@ -31,7 +32,7 @@ func (s *side) tools(ctx context.Context) error {
 	}
 	return s.withTopic(ctx, topic{}, func(t topic) error {
 		mean, err := s.tool(ctx, t, `Avg latency: ([\d.]+) ms`, "e2e-latency",
-			"--num-records", strconv.Itoa(10*s.size), "--producer-acks", "all", "--record-size", strconv.Itoa(recordSize))
+			"--num-records", strconv.Itoa(5*s.size), "--producer-acks", "all", "--record-size", strconv.Itoa(recordSize))
 		if err == nil {
 			s.record("tools.latency", mean)
 		}
@@ -45,13 +46,22 @@ func (s *side) tool(ctx context.Context, t topic, pattern, name string, args ...
 	if err != nil {
 		return 0, err
 	}
+	figure, err := figureFrom(cmd, pattern)
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", name, err)
+	}
+	return figure, nil
+}
+
+// figureFrom runs a command, and returns the number that pattern finds in its output.
+func figureFrom(cmd *exec.Cmd, pattern string) (float64, error) {
 	out, err := cmd.CombinedOutput()
 	if err != nil {
-		return 0, fmt.Errorf("%s: %w\n%s", name, err, out)
+		return 0, fmt.Errorf("%w\n%s", err, out)
 	}
 	match := regexp.MustCompile("(?m)" + pattern).FindSubmatch(out)
 	if match == nil {
-		return 0, fmt.Errorf("%s printed no result:\n%s", name, out)
+		return 0, fmt.Errorf("it printed no result:\n%s", out)
 	}
 	return strconv.ParseFloat(string(match[1]), 64)
 }

@@ -106,15 +106,19 @@ func (s *side) withTopic(ctx context.Context, t topic, round func(topic) error) 
 }
 
 func (s *side) delete(ctx context.Context, t topic) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 20*time.Second)
+	defer cancel()
 	if _, err := s.admin.DeleteTopic(ctx, t.name); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	ctx, cancel = context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
 	// Files that linger only add noise, so the wait may fail.
 	_ = rig.Await(ctx, func() error {
-		if left, _ := filepath.Glob(filepath.Join(s.cluster.Dir, "*", "data", t.name+"-*")); len(left) > 0 {
-			return errors.New("files remain")
+		for _, pattern := range []string{t.name + "-*", "*.deleted"} {
+			if left, _ := filepath.Glob(filepath.Join(s.cluster.Dir, "*", "data", pattern)); len(left) > 0 {
+				return errors.New("files remain")
+			}
 		}
 		return nil
 	})

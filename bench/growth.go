@@ -1,0 +1,102 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/tidemark-log/tidemark/internal/rig"
+)
+
+const (
+	growth = 10
+	// fileLimit is far below the partitions that a node then holds.
+	fileLimit = 4096
+)
+
+func limitFiles(n *rig.Node) { n.Prefix = []string{"prlimit", fmt.Sprint("--nofile=", fileLimit)} }
+
+func (s *side) morePartitions(ctx context.Context) error {
+	for _, step := range []func() error{
+		func() error { return s.busyPartition(ctx, "busy.alone") },
+		func() error { return s.holdPartitions(ctx, "crowded", growth*s.partitions) },
+		func() error { return s.busyPartition(ctx, "busy.crowded") },
+		func() error { return s.restart(ctx, "crowded") },
+	} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *side) busyPartition(ctx context.Context, key string) error {
+	return s.withTopic(ctx, topic{partitions: 1}, func(t topic) error {
+		for range s.rounds {
+			c, err := s.write(ctx, t, workload{}, s.size*mib/4)
+			if err != nil {
+				return err
+			}
+			s.record(key, c.wall.Seconds()/(s.gibibytes()/4))
+		}
+		return nil
+	})
+}
+
+func (s *side) moreConnections(ctx context.Context) error {
+	if err := s.connect(ctx, "few", s.conns); err != nil {
+		return err
+	}
+	return s.connect(ctx, "many", growth*s.conns)
+}
+
+// moreData fills one node with twice --size, and then with ten times that. At
+// each size it kills the node, and times its return.
+func (s *side) moreData(ctx context.Context) error {
+	return s.withTopic(ctx, topic{}, func(t topic) error {
+		var writing time.Duration
+		for _, step := range []struct {
+			name  string
+			share int
+		}{{"small", 1}, {"large", growth - 1}} {
+			c, err := s.write(ctx, t, workload{batchBytes: megabyteBatch}, step.share*2*s.size*mib)
+			u, usageErr := s.usage()
+			if err = errors.Join(err, usageErr); err != nil {
+				return err
+			}
+			writing += c.wall
+			s.record(step.name+".write", writing.Seconds())
+			s.record(step.name+".memory", float64(u.PeakResident)/mib)
+
+			s.cluster.Node(1).Kill()
+			start := time.Now()
+			if err := errors.Join(s.cluster.Launch(), s.touch(ctx, t)); err != nil {
+				return err
+			}
+			s.record(step.name+".recover", time.Since(start).Seconds())
+		}
+		return nil
+	})
+}
+
+// simulated runs the Go benchmarks that stand in for a cluster of 100 brokers.
+func (s *side) simulated(ctx context.Context) error {
+	root, err := rig.Path()
+	if err != nil {
+		return err
+	}
+	for _, b := range []struct{ key, pkg, name string }{
+		{"simulated.death", "./internal/controller", "BenchmarkBrokerDeath"},
+		{"simulated.plan", "./internal/placement", "BenchmarkPlan"},
+	} {
+		cmd := rig.Command(ctx, "go", "test", "-vet=off", "-run", "^$", "-bench", "^"+b.name+"$", "-benchtime", "1x", b.pkg)
+		cmd.Dir = root
+		nanoseconds, err := figureFrom(cmd, `([\d.]+) ns/op`)
+		if err != nil {
+			return fmt.Errorf("%s: %w", b.name, err)
+		}
+		s.record(b.key, nanoseconds/1e9)
+	}
+	return nil
+}

@@ -1,0 +1,85 @@
+package main
+
+import "fmt"
+
+// measure is one line of a table. Less is better for all of them.
+type measure struct {
+	key, label, unit string
+	// ratio is how many times better than Kafka we aim to be; limit, a figure
+	// to stay within. Either may be 0.
+	ratio, limit float64
+}
+
+func measures() []measure {
+	return []measure{
+		{"write16k.time", "16 KiB batches: time per GiB", "s", 2.5, 0},
+		{"write16k.cpu", "16 KiB batches: broker CPU per GiB", "s", 3, 0},
+		{"write1m.time", "1 MB batches: time per GiB", "s", 1.4, 0},
+		{"write1m.cpu", "1 MB batches: broker CPU per GiB", "s", 1.8, 0},
+		{"flush.time", "flush.messages=1: time per GiB", "s", 4, 0},
+		{"flush.cpu", "flush.messages=1: broker CPU per GiB", "s", 4, 0},
+		{"read.time", "Reading a backlog: time per GiB", "s", 1, 0},
+		{"read.cpu", "Reading a backlog: broker CPU per GiB", "s", 1.2, 0},
+		{"latency.p50", "Time to ack at 2,000 records/s: p50", "ms", 2.5, 0},
+		{"latency.p99", "Time to ack at 2,000 records/s: p99", "ms", 3, 0},
+		{"cold.p99", "Time to ack beside a cold read: p99", "ms", 1, 0},
+		{"start.memory", "Memory per node: idle", "MiB", 15, 30},
+		{"memory.peak", "Memory per node: peak", "MiB", 10, 0},
+		{"start.time", "Launch to first acknowledged write", "s", 15, 1},
+		{"kill.median", "Pause after kill -9: median", "ms", 30, 0},
+		{"kill.worst", "Pause after kill -9: worst", "ms", 15, 1000},
+		{"freeze.pause", "Pause after a node freezes", "s", 2.5, 0},
+		{"partitions.create", "Many partitions: create and write to all", "s", 5, 0},
+		{"partitions.restart", "Many partitions: restart to in sync", "s", 5, 0},
+		{"partitions.cpu", "Many partitions: idle CPU of the cluster", "% core", 10, 0},
+		{"partitions.memory", "Many partitions: memory per node", "MiB", 5, 0},
+		{"lz4.time", "100-byte records, lz4: time per GiB", "s", 1, 0},
+		{"lz4.cpu", "100-byte records, lz4: broker CPU per GiB", "s", 1, 0},
+		{"zstd.time", "100-byte records, zstd: time per GiB", "s", 1, 0},
+		{"zstd.cpu", "100-byte records, zstd: broker CPU per GiB", "s", 1, 0},
+		{"tls.time", "Client on TLS: time per GiB", "s", 1, 0},
+		{"tls.cpu", "Client on TLS: broker CPU per GiB", "s", 1, 0},
+		{"connections.time", "Many connections: time per million records", "s", 1, 0},
+		{"connections.cpu", "Many connections: broker CPU per million", "s", 1, 0},
+		{"transactions.time", "Small transactions: time per thousand", "s", 2, 0},
+		{"tools.produce", "producer-perf-test: time per GiB", "s", 1, 0},
+		{"tools.consume", "consumer-perf-test: time per GiB", "s", 1, 0},
+		{"tools.latency", "e2e-latency: mean", "ms", 1, 0},
+		{"copy.time", "Copying to a new replica: time per GiB", "s", 1, 0},
+		{"kill-default.median", "Pause after kill -9, default client timers: median", "ms", 0, 0},
+		{"kill-default.worst", "Pause after kill -9, default client timers: worst", "ms", 0, 0},
+		{"rolling.pause", "Rolling restart with no failed write: longest pause", "ms", 0, 250},
+		{"throttle.error", "Throttled copy: distance from its rate", "%", 0, 10},
+		{"group.settle", "100 members, 1,000 partitions: last join to settled", "s", 0, 2},
+		{"coordinator.answer", "kill -9 of a full coordinator to the next answer", "s", 0, 2},
+		{"compaction.time", "Compacting many keys: time", "s", 0, 0},
+		{"compaction.memory", "Compacting many keys: added memory", "MiB", 0, 128},
+		{"crowded.files", fmt.Sprint("Ten times the partitions: open files, under a limit of ", fileLimit), "files", 0, fileLimit},
+		{"simulated.death", "Simulated: a broker dies among a million replicas", "s", 0, 1},
+		{"simulated.plan", "Simulated: planning for 200,000 replicas", "s", 0, 2},
+	}
+}
+
+// scaling is one line of the table that compares Tidemark with itself.
+type scaling struct {
+	before, after, label, unit string
+	// most is how many times the first figure the second may be.
+	most float64
+}
+
+func scalings() []scaling {
+	// same allows for the spread between two rounds of the same work.
+	const same = 1.1
+	return []scaling{
+		{"partitions.create", "crowded.create", "Partitions: create and write to all", "s", growth},
+		{"partitions.restart", "crowded.restart", "Partitions: restart to in sync", "s", growth},
+		{"partitions.cpu", "crowded.cpu", "Partitions: idle CPU of the cluster", "% core", growth},
+		{"partitions.memory", "crowded.memory", "Partitions: memory per node", "MiB", growth},
+		{"busy.alone", "busy.crowded", "One busy partition, alone and among those: time per GiB", "s", same},
+		{"few.time", "many.time", "Connections: time per million records", "s", same},
+		{"few.memory", "many.memory", "Connections: memory per node", "MiB", growth},
+		{"small.write", "large.write", "Data on one node: time to write", "s", growth},
+		{"small.recover", "large.recover", "Data on one node: kill -9 to the next write", "s", growth},
+		{"small.memory", "large.memory", "Data on one node: peak memory", "MiB", growth},
+	}
+}
