@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -13,13 +12,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
-	"github.com/tidemark-log/tidemark/internal/errcode"
+	"github.com/tidemark-log/tidemark/internal/cli/ops"
 )
 
 // cluster is an open connection. Close it.
 type cluster struct {
 	*kgo.Client
 	admin   *kadm.Client
+	ops     *ops.Client
 	timeout time.Duration // for the timeout fields of requests
 
 	home        *kgo.Broker // the bootstrap server that answered first
@@ -52,16 +52,7 @@ func (h homeFirst) Request(ctx context.Context, req kmsg.Request) (kmsg.Response
 	return resp, nil
 }
 
-// refusal returns the error in a reply: the broker's words, the code's name
-// and, where the words seldom have one, a cure.
-func refusal(code int16, message *string) error {
-	err := errcode.FromReply(code, message)
-	if err == nil {
-		return nil
-	}
-	typed := kerr.TypedErrorForCode(code)
-	return errcode.New(typed, "%s", strings.TrimSpace(fmt.Sprintf("%s [%s] %s", *errcode.Message(err), typed.Message, cureFor(typed))))
-}
+func refusal(code int16, message *string) error { return ops.Refusal(code, message) }
 
 // explained is refusal for an error that the client library has decoded.
 func explained(err error) error {
@@ -69,24 +60,4 @@ func explained(err error) error {
 		return refusal(typed.Code, nil)
 	}
 	return err
-}
-
-func cureFor(code *kerr.Error) string {
-	switch code {
-	case kerr.RequestTimedOut, kerr.NotController:
-		return "The controllers may have no majority: see `tidemark status`."
-	case kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.ClusterAuthorizationFailed:
-		return "Use --command-config to connect as a user who has that right."
-	case kerr.NotEnoughReplicas, kerr.LeaderNotAvailable, kerr.CoordinatorNotAvailable:
-		return "See `tidemark status` for the brokers that are missing."
-	case kerr.TopicAlreadyExists:
-		return "Add --if-not-exists to accept that."
-	case kerr.UnknownTopicOrPartition:
-		return "See `tidemark topics --list`."
-	case kerr.NonEmptyGroup, kerr.GroupSubscribedToTopic:
-		return "Stop its consumers first."
-	case kerr.MessageTooLarge:
-		return "Raise the topic's max.message.bytes, and the producer's with --command-property max.request.size=BYTES."
-	}
-	return ""
 }

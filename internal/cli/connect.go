@@ -20,6 +20,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
+	"github.com/tidemark-log/tidemark/internal/cli/ops"
 	"github.com/tidemark-log/tidemark/internal/config"
 )
 
@@ -120,6 +121,7 @@ func (c *connection) open(ctx context.Context, extra ...kgo.Opt) (*cluster, erro
 		client.Close()
 		return nil, err
 	}
+	cl.ops = &ops.Client{Any: cl.anyBroker(), Broker: func(id int32) kmsg.Requestor { return client.Broker(int(id)) }, Versions: cl.versions, Timeout: timeout}
 	return cl, nil
 }
 

@@ -13,6 +13,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tidemark-log/tidemark/internal/cli/ops"
 )
 
 type consumeTool struct {
@@ -96,14 +98,14 @@ func (c *consumeTool) start(settings *properties) (kgo.Offset, error) {
 // checkTopic reports whether the topic exists yet.
 func (c *consumeTool) checkTopic(ctx context.Context) (exists bool, err error) {
 	err = c.conn.with(ctx, func(ctx context.Context, cl *cluster) error {
-		l, err := cl.layout(ctx)
+		l, err := cl.ops.Layout(ctx)
 		if err != nil {
 			return err
 		}
 		if c.partition >= 0 {
-			_, err = l.partition(partitionID{c.topic, c.partition})
+			_, err = l.Partition(ops.PartitionID{Topic: c.topic, Partition: c.partition})
 		}
-		topic, _ := l.topic(c.topic)
+		topic, _ := l.Topic(c.topic)
 		exists = topic != nil || c.include != ""
 		return err
 	})

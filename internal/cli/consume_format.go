@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tidemark-log/tidemark/internal/cli/ops"
 	"github.com/tidemark-log/tidemark/internal/cli/screen"
 )
 
@@ -117,10 +118,10 @@ func recordJSON(r *kgo.Record) any {
 		headers[i] = jsonPair{h.Key, jsonBytes(h.Value)}
 	}
 	return struct {
-		partitionID
+		ops.PartitionID
 		Offset    int64 `json:"offset"`
 		Timestamp int64 `json:"timestamp"`
 		jsonPair
 		Headers []jsonPair `json:"headers"`
-	}{partitionID{r.Topic, r.Partition}, r.Offset, r.Timestamp.UnixMilli(), jsonPair{jsonBytes(r.Key), jsonBytes(r.Value)}, headers}
+	}{ops.PartitionID{Topic: r.Topic, Partition: r.Partition}, r.Offset, r.Timestamp.UnixMilli(), jsonPair{jsonBytes(r.Key), jsonBytes(r.Value)}, headers}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/tidemark-log/tidemark/internal/cli/ops"
 	"github.com/tidemark-log/tidemark/internal/config"
 )
 
@@ -207,17 +208,17 @@ func noSuchGroup(name string) error {
 }
 
 // namedPartitions returns the partitions that the --topic flags name.
-func (g *groupsTool) namedPartitions(l *layout) ([]partitionID, error) {
-	var ids []partitionID
+func (g *groupsTool) namedPartitions(l *ops.Layout) ([]ops.PartitionID, error) {
+	var ids []ops.PartitionID
 	for _, arg := range g.topics {
 		name, list, some := strings.Cut(arg, ":")
-		topic, err := l.topic(name)
+		topic, err := l.Topic(name)
 		if err != nil {
 			return nil, err
 		}
 		if !some {
 			for _, p := range topic.Partitions {
-				ids = append(ids, p.partitionID)
+				ids = append(ids, p.PartitionID)
 			}
 			continue
 		}
@@ -226,18 +227,18 @@ func (g *groupsTool) namedPartitions(l *layout) ([]partitionID, error) {
 			return nil, err
 		}
 		for _, number := range numbers {
-			p, err := l.partition(partitionID{name, number})
+			p, err := l.Partition(ops.PartitionID{Topic: name, Partition: number})
 			if err != nil {
 				return nil, err
 			}
-			ids = append(ids, p.partitionID)
+			ids = append(ids, p.PartitionID)
 		}
 	}
-	slices.SortFunc(ids, partitionID.compare)
+	slices.SortFunc(ids, ops.PartitionID.Compare)
 	return slices.Compact(ids), nil
 }
 
-func topicsSet(ids []partitionID) kadm.TopicsSet {
+func topicsSet(ids []ops.PartitionID) kadm.TopicsSet {
 	set := make(kadm.TopicsSet)
 	for _, id := range ids {
 		set.Add(id.Topic, id.Partition)
@@ -249,7 +250,7 @@ func (g *groupsTool) deleteOffsets(ctx context.Context, cl *cluster) error {
 	if len(g.groups) != 1 {
 		return usagef("--delete-offsets takes one --group")
 	}
-	l, err := cl.layout(ctx)
+	l, err := cl.ops.Layout(ctx)
 	if err != nil {
 		return err
 	}
@@ -265,7 +266,7 @@ func (g *groupsTool) deleteOffsets(ctx context.Context, cl *cluster) error {
 	}
 	var errs []error
 	var rows [][]any
-	deleted := []partitionID{}
+	deleted := []ops.PartitionID{}
 	for _, id := range ids {
 		if err := results[id.Topic][id.Partition]; err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", id, explained(err)))

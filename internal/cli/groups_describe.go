@@ -11,6 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/cli/ops"
 )
 
 // groupState is a consumer group of either protocol.
@@ -26,16 +28,16 @@ type groupState struct {
 }
 
 type groupMember struct {
-	ID         string        `json:"consumerId"`
-	InstanceID string        `json:"instanceId,omitempty"`
-	Host       string        `json:"host"`
-	ClientID   string        `json:"clientId"`
-	Assigned   []partitionID `json:"assigned"`
+	ID         string            `json:"consumerId"`
+	InstanceID string            `json:"instanceId,omitempty"`
+	Host       string            `json:"host"`
+	ClientID   string            `json:"clientId"`
+	Assigned   []ops.PartitionID `json:"assigned"`
 }
 
 // groupOffset has nil for a number that is not known.
 type groupOffset struct {
-	partitionID
+	ops.PartitionID
 	Committed *int64 `json:"currentOffset"`
 	End       *int64 `json:"logEndOffset"`
 	Lag       *int64 `json:"lag"`
@@ -84,23 +86,25 @@ func newGroupState(name, state, assignor string, coordinator kadm.BrokerDetail) 
 	}
 }
 
-func sortedPartitions(set kadm.TopicsSet) []partitionID {
-	ids := []partitionID{}
-	set.Each(func(topic string, partition int32) { ids = append(ids, partitionID{topic, partition}) })
-	slices.SortFunc(ids, partitionID.compare)
+func sortedPartitions(set kadm.TopicsSet) []ops.PartitionID {
+	ids := []ops.PartitionID{}
+	set.Each(func(topic string, partition int32) {
+		ids = append(ids, ops.PartitionID{Topic: topic, Partition: partition})
+	})
+	slices.SortFunc(ids, ops.PartitionID.Compare)
 	return ids
 }
 
 // committedOffsets returns the partitions for which the group has an offset.
-func (c *cluster) committedOffsets(ctx context.Context, group string) (map[partitionID]int64, error) {
+func (c *cluster) committedOffsets(ctx context.Context, group string) (map[ops.PartitionID]int64, error) {
 	fetched, err := c.admin.FetchOffsets(ctx, group)
 	if err = errors.Join(err, fetched.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return nil, fmt.Errorf("offsets of group '%s': %w", group, explained(err))
 	}
-	offsets := make(map[partitionID]int64)
+	offsets := make(map[ops.PartitionID]int64)
 	fetched.Each(func(o kadm.OffsetResponse) {
 		if o.At >= 0 {
-			offsets[partitionID{o.Topic, o.Partition}] = o.At
+			offsets[ops.PartitionID{Topic: o.Topic, Partition: o.Partition}] = o.At
 		}
 	})
 	return offsets, nil
@@ -114,8 +118,8 @@ const (
 
 // listOffsets asks for each partition's offset at a timestamp. It leaves out
 // the partitions that have no leader, or whose leader does not answer.
-func (c *cluster) listOffsets(ctx context.Context, l *layout, ids []partitionID, timestamp int64) map[partitionID]int64 {
-	led := slices.DeleteFunc(slices.Clone(ids), func(id partitionID) bool { return l.partitions[id] == nil || l.partitions[id].Leader < 0 })
+func (c *cluster) listOffsets(ctx context.Context, l *ops.Layout, ids []ops.PartitionID, timestamp int64) map[ops.PartitionID]int64 {
+	led := slices.DeleteFunc(slices.Clone(ids), func(id ops.PartitionID) bool { return l.Partitions[id] == nil || l.Partitions[id].Leader < 0 })
 	req := kmsg.NewPtrListOffsetsRequest()
 	req.TimeoutMillis = c.timeoutMillis()
 	for _, t := range topicsSet(led).Sorted() {
@@ -127,7 +131,7 @@ func (c *cluster) listOffsets(ctx context.Context, l *layout, ids []partitionID,
 		}
 		req.Topics = append(req.Topics, topic)
 	}
-	offsets := make(map[partitionID]int64)
+	offsets := make(map[ops.PartitionID]int64)
 	if len(led) == 0 {
 		return offsets
 	}
@@ -135,19 +139,19 @@ func (c *cluster) listOffsets(ctx context.Context, l *layout, ids []partitionID,
 	for _, t := range deref(resp).Topics {
 		for _, p := range t.Partitions {
 			if p.ErrorCode == 0 {
-				offsets[partitionID{t.Topic, p.Partition}] = p.Offset
+				offsets[ops.PartitionID{Topic: t.Topic, Partition: p.Partition}] = p.Offset
 			}
 		}
 	}
 	return offsets
 }
 
-func (c *cluster) loadLag(ctx context.Context, l *layout, g *groupState) error {
+func (c *cluster) loadLag(ctx context.Context, l *ops.Layout, g *groupState) error {
 	committed, err := c.committedOffsets(ctx, g.Name)
 	if err != nil {
 		return err
 	}
-	owners := make(map[partitionID]groupMember)
+	owners := make(map[ops.PartitionID]groupMember)
 	for id := range committed {
 		owners[id] = groupMember{}
 	}
@@ -156,10 +160,10 @@ func (c *cluster) loadLag(ctx context.Context, l *layout, g *groupState) error {
 			owners[id] = m
 		}
 	}
-	ids := slices.SortedFunc(maps.Keys(owners), partitionID.compare)
+	ids := slices.SortedFunc(maps.Keys(owners), ops.PartitionID.Compare)
 	ends := c.listOffsets(ctx, l, ids, atEnd)
 	for _, id := range ids {
-		o := groupOffset{partitionID: id, MemberID: owners[id].ID, member: owners[id]}
+		o := groupOffset{PartitionID: id, MemberID: owners[id].ID, member: owners[id]}
 		if at, ok := committed[id]; ok {
 			o.Committed = &at
 		}
@@ -179,7 +183,7 @@ func (g *groupsTool) describe(ctx context.Context, cl *cluster) error {
 	if err != nil {
 		return err
 	}
-	l, err := cl.layout(ctx)
+	l, err := cl.ops.Layout(ctx)
 	if err != nil {
 		return err
 	}
@@ -235,7 +239,7 @@ func (g *groupsTool) printMembers(group *groupState) {
 		if g.verbose {
 			var topics []string
 			for _, t := range topicsSet(m.Assigned).Sorted() {
-				topics = append(topics, t.Topic+":"+brokerIDs(t.Partitions).String())
+				topics = append(topics, t.Topic+":"+ops.IDs(t.Partitions).String())
 			}
 			row = append(row, strings.Join(topics, ";"))
 		}

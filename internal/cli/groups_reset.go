@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/pflag"
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/tidemark-log/tidemark/internal/cli/ops"
 	"github.com/tidemark-log/tidemark/internal/cli/planfile"
 	"github.com/tidemark-log/tidemark/internal/cli/screen"
 )
@@ -81,7 +82,7 @@ func parseDuration(text string) (time.Duration, error) {
 
 type newOffset struct {
 	Group string `json:"group"`
-	partitionID
+	ops.PartitionID
 	Offset int64 `json:"newOffset"`
 }
 
@@ -93,7 +94,7 @@ func (g *groupsTool) resetOffsets(ctx context.Context, cl *cluster) error {
 	if err != nil {
 		return err
 	}
-	l, err := cl.layout(ctx)
+	l, err := cl.ops.Layout(ctx)
 	if err != nil {
 		return err
 	}
@@ -119,7 +120,7 @@ func (g *groupsTool) resetOffsets(ctx context.Context, cl *cluster) error {
 	return nil
 }
 
-func (g *groupsTool) planReset(ctx context.Context, cl *cluster, l *layout, name string, several bool) ([]newOffset, error) {
+func (g *groupsTool) planReset(ctx context.Context, cl *cluster, l *ops.Layout, name string, several bool) ([]newOffset, error) {
 	group, err := cl.describeGroup(ctx, name)
 	if err != nil {
 		return nil, err
@@ -138,7 +139,7 @@ func (g *groupsTool) planReset(ctx context.Context, cl *cluster, l *layout, name
 	if len(wanted) == 0 && !several {
 		return nil, fmt.Errorf("there are no offsets to reset for group '%s': check its name, or name topics with --topic", name)
 	}
-	ids := slices.SortedFunc(maps.Keys(wanted), partitionID.compare)
+	ids := slices.SortedFunc(maps.Keys(wanted), ops.PartitionID.Compare)
 	starts, ends := cl.listOffsets(ctx, l, ids, atStart), cl.listOffsets(ctx, l, ids, atEnd)
 	var plan []newOffset
 	for _, id := range ids {
@@ -156,28 +157,28 @@ func (g *groupsTool) planReset(ctx context.Context, cl *cluster, l *layout, name
 	return plan, nil
 }
 
-func noLeaderAnswers(id partitionID) error {
+func noLeaderAnswers(id ops.PartitionID) error {
 	return fmt.Errorf("nothing was changed, because no leader of %s answers: see `tidemark status`", id)
 }
 
 // pastEnd stands for the end of a log, wherever that is.
 const pastEnd = 1 << 62
 
-func (g *groupsTool) wantedOffsets(ctx context.Context, cl *cluster, l *layout, group string, committed map[partitionID]int64) (map[partitionID]int64, error) {
+func (g *groupsTool) wantedOffsets(ctx context.Context, cl *cluster, l *ops.Layout, group string, committed map[ops.PartitionID]int64) (map[ops.PartitionID]int64, error) {
 	r := &g.reset
 	if r.file != "" {
 		return offsetsFromFile(l, r.file, group)
 	}
 	ids, err := g.namedPartitions(l)
 	if g.allTopics {
-		ids = slices.DeleteFunc(slices.Collect(maps.Keys(committed)), func(id partitionID) bool { return l.partitions[id] == nil })
+		ids = slices.DeleteFunc(slices.Collect(maps.Keys(committed)), func(id ops.PartitionID) bool { return l.Partitions[id] == nil })
 	}
 	timestamp, timeErr := r.timestamp(time.Now())
 	if err := errors.Join(err, timeErr); err != nil {
 		return nil, err
 	}
 	listed := cl.listOffsets(ctx, l, ids, timestamp)
-	wanted := make(map[partitionID]int64)
+	wanted := make(map[ops.PartitionID]int64)
 	for _, id := range ids {
 		current, hasCurrent := committed[id]
 		found, answered := listed[id]
@@ -199,15 +200,15 @@ func (g *groupsTool) wantedOffsets(ctx context.Context, cl *cluster, l *layout, 
 	return wanted, nil
 }
 
-func offsetsFromFile(l *layout, path, group string) (map[partitionID]int64, error) {
+func offsetsFromFile(l *ops.Layout, path, group string) (map[ops.PartitionID]int64, error) {
 	rows, err := planfile.ReadOffsets(path)
-	wanted := make(map[partitionID]int64)
+	wanted := make(map[ops.PartitionID]int64)
 	for _, row := range rows {
-		id := partitionID{row.Topic, row.Partition}
+		id := ops.PartitionID{Topic: row.Topic, Partition: row.Partition}
 		if row.Group != "" && row.Group != group {
 			continue
 		}
-		if _, err := l.partition(id); err != nil {
+		if _, err := l.Partition(id); err != nil {
 			return nil, fmt.Errorf("%s:%d: %w", path, row.Line, err)
 		}
 		wanted[id] = row.Offset

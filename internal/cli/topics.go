@@ -12,6 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/cli/ops"
 )
 
 type topicsTool struct {
@@ -89,12 +91,12 @@ func topicPattern(pattern string) (*regexp.Regexp, error) {
 }
 
 // matching returns the topics that the flags select.
-func (t *topicsTool) matching(l *layout, mustExist bool) ([]*topicState, error) {
+func (t *topicsTool) matching(l *ops.Layout, mustExist bool) ([]*ops.Topic, error) {
 	pattern, err := topicPattern(t.pattern)
 	if err != nil {
 		return nil, err
 	}
-	topics := slices.DeleteFunc(append([]*topicState{}, l.topics...), func(topic *topicState) bool {
+	topics := slices.DeleteFunc(append([]*ops.Topic{}, l.Topics...), func(topic *ops.Topic) bool {
 		return t.excludeInternal && topic.Internal || t.id != "" && topic.ID != t.id || t.pattern != "" && !pattern.MatchString(topic.Name)
 	})
 	if len(topics) == 0 && mustExist && !t.ifExists && t.pattern+t.id != "" {
@@ -104,7 +106,7 @@ func (t *topicsTool) matching(l *layout, mustExist bool) ([]*topicState, error) 
 }
 
 func (t *topicsTool) list(ctx context.Context, cl *cluster) error {
-	l, err := cl.layout(ctx)
+	l, err := cl.ops.Layout(ctx)
 	if err != nil {
 		return err
 	}
@@ -112,7 +114,7 @@ func (t *topicsTool) list(ctx context.Context, cl *cluster) error {
 	if err != nil {
 		return err
 	}
-	t.result(topicNames(topics), func() {
+	t.result(ops.TopicNames(topics), func() {
 		for _, topic := range topics {
 			t.out.Printf("%s\n", topic.Name)
 		}
@@ -120,11 +122,11 @@ func (t *topicsTool) list(ctx context.Context, cl *cluster) error {
 	return nil
 }
 
-func (t *topicsTool) replicaAssignment() ([]brokerIDs, error) {
+func (t *topicsTool) replicaAssignment() ([]ops.IDs, error) {
 	if t.assignment == "" {
 		return nil, nil
 	}
-	var assignment []brokerIDs
+	var assignment []ops.IDs
 	for item := range strings.SplitSeq(t.assignment, ",") {
 		replicas, err := parseIDs(item, ":")
 		if err != nil {
@@ -184,7 +186,7 @@ func (t *topicsTool) create(ctx context.Context, cl *cluster) error {
 
 // confirmMatches asks before a change that cannot be undone reaches more than
 // the user plainly named.
-func (t *topicsTool) confirmMatches(ctx context.Context, topics []*topicState, verb string) error {
+func (t *topicsTool) confirmMatches(ctx context.Context, topics []*ops.Topic, verb string) error {
 	if len(topics) == 0 {
 		return nil
 	}
@@ -213,12 +215,12 @@ func count[N int | int64](n N, noun string) string {
 }
 
 func (t *topicsTool) delete(ctx context.Context, cl *cluster) error {
-	l, err := cl.layout(ctx)
+	l, err := cl.ops.Layout(ctx)
 	if err != nil {
 		return err
 	}
 	// '.*' must not take every group's offsets with it.
-	named, _ := l.topic(t.pattern)
+	named, _ := l.Topic(t.pattern)
 	t.excludeInternal = t.excludeInternal || named == nil
 	topics, err := t.matching(l, true)
 	if err != nil {
@@ -229,7 +231,7 @@ func (t *topicsTool) delete(ctx context.Context, cl *cluster) error {
 	}
 	deleted := []string{}
 	var errs []error
-	for chunk := range slices.Chunk(topicNames(topics), topicsPerRequest) {
+	for chunk := range slices.Chunk(ops.TopicNames(topics), ops.TopicsPerRequest) {
 		req := &kmsg.DeleteTopicsRequest{TopicNames: chunk, TimeoutMillis: cl.timeoutMillis()}
 		for _, name := range chunk {
 			req.Topics = append(req.Topics, kmsg.DeleteTopicsRequestTopic{Topic: &name})
@@ -251,11 +253,11 @@ func (t *topicsTool) delete(ctx context.Context, cl *cluster) error {
 }
 
 func (t *topicsTool) alter(ctx context.Context, cl *cluster) error {
-	l, err := cl.layout(ctx)
+	l, err := cl.ops.Layout(ctx)
 	if err != nil {
 		return err
 	}
-	named, _ := l.topic(t.pattern)
+	named, _ := l.Topic(t.pattern)
 	t.excludeInternal = t.excludeInternal || named == nil && t.factor == 0
 	topics, err := t.matching(l, true)
 	if err != nil {
@@ -267,7 +269,7 @@ func (t *topicsTool) alter(ctx context.Context, cl *cluster) error {
 	return t.addPartitions(ctx, cl, topics)
 }
 
-func (t *topicsTool) addPartitions(ctx context.Context, cl *cluster, topics []*topicState) error {
+func (t *topicsTool) addPartitions(ctx context.Context, cl *cluster, topics []*ops.Topic) error {
 	assignment, err := t.replicaAssignment()
 	if err != nil {
 		return err

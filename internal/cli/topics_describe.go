@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"github.com/tidemark-log/tidemark/internal/cli/ops"
 )
 
 // partitionFilter narrows a description to partitions in trouble, or to the
@@ -30,16 +32,16 @@ func (f partitionFilter) onPartitions() bool {
 	return f.underReplicated || f.underMinISR || f.atMinISR || f.unavailable
 }
 
-func (f partitionFilter) admits(l *layout, t *topicState, p *partitionState) bool {
+func (f partitionFilter) admits(l *ops.Layout, t *ops.Topic, p *ops.Partition) bool {
 	return !f.onPartitions() ||
-		f.underReplicated && len(p.ISR) < p.factor() ||
-		f.underMinISR && (p.Leader < 0 || len(p.ISR) < t.minISR) ||
-		f.atMinISR && len(p.ISR) == t.minISR ||
-		f.unavailable && !l.live(p.Leader)
+		f.underReplicated && len(p.ISR) < p.Factor() ||
+		f.underMinISR && (p.Leader < 0 || len(p.ISR) < t.MinISR) ||
+		f.atMinISR && len(p.ISR) == t.MinISR ||
+		f.unavailable && !l.Live(p.Leader)
 }
 
 func (t *topicsTool) describe(ctx context.Context, cl *cluster) error {
-	l, err := cl.layout(ctx)
+	l, err := cl.ops.Layout(ctx)
 	if err != nil {
 		return err
 	}
@@ -47,22 +49,22 @@ func (t *topicsTool) describe(ctx context.Context, cl *cluster) error {
 	if err != nil {
 		return err
 	}
-	if err := cl.loadConfigs(ctx, topics); err != nil {
+	if err := cl.ops.LoadConfigs(ctx, topics); err != nil {
 		return err
 	}
-	if err := cl.loadEligible(ctx, l, topics); err != nil {
+	if err := cl.ops.LoadEligible(ctx, l, topics); err != nil {
 		return err
 	}
 	// Kafka needs its controller for this, and a user needs a right over the
 	// cluster. The description is worth having without either.
 	brief, cancel := context.WithTimeout(ctx, reachTimeout)
 	defer cancel()
-	if err := cl.loadMoves(brief, l); err != nil {
+	if err := cl.ops.LoadMoves(brief, l); err != nil {
 		t.log.Printf("%s reassignments are not shown: %v\n", t.log.Warn("Warning:"), err)
 	}
-	topics = slices.DeleteFunc(topics, func(topic *topicState) bool {
-		topic.Partitions = slices.DeleteFunc(topic.Partitions, func(p *partitionState) bool { return !t.only.admits(l, topic, p) })
-		return len(topic.Partitions) == 0 || t.only.overrides && !topic.overridden
+	topics = slices.DeleteFunc(topics, func(topic *ops.Topic) bool {
+		topic.Partitions = slices.DeleteFunc(topic.Partitions, func(p *ops.Partition) bool { return !t.only.admits(l, topic, p) })
+		return len(topic.Partitions) == 0 || t.only.overrides && !topic.Overridden
 	})
 	t.result(topics, func() {
 		for _, topic := range topics {
@@ -72,21 +74,21 @@ func (t *topicsTool) describe(ctx context.Context, cl *cluster) error {
 	return nil
 }
 
-func (t *topicsTool) printTopic(topic *topicState) {
+func (t *topicsTool) printTopic(topic *ops.Topic) {
 	if !t.only.onPartitions() {
 		var configs []string
 		for _, name := range slices.Sorted(maps.Keys(topic.Configs)) {
 			configs = append(configs, name+"="+topic.Configs[name])
 		}
 		t.out.Printf("Topic: %s\tTopicId: %s\tPartitionCount: %d\tReplicationFactor: %d\tConfigs: %s\n",
-			topic.Name, topic.ID, len(topic.Partitions), topic.Partitions[0].factor(), strings.Join(configs, ","))
+			topic.Name, topic.ID, len(topic.Partitions), topic.Partitions[0].Factor(), strings.Join(configs, ","))
 		if t.only.overrides {
 			return
 		}
 	}
 	for _, p := range topic.Partitions {
 		t.out.Printf("\tTopic: %s\tPartition: %d\tLeader: %s\tReplicas: %s\tIsr: %s", p.Topic, p.Partition, leaderName(p.Leader), p.Replicas, p.ISR)
-		if p.moving() {
+		if p.Moving() {
 			t.out.Printf("\tAdding Replicas: %s\tRemoving Replicas: %s", p.Adding, p.Removing)
 		}
 		t.out.Printf("\tElr: %s\tLastKnownElr: %s\n", p.ELR, p.LastKnownELR)
