@@ -103,7 +103,7 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 	defer busy.Close()
 
 	for _, tc := range []struct{ name, dir, setting, want string }{
-		{"data in use", inUse, "num.partitions=1", "in use"},
+		{"data in use", inUse, "num.partitions=1", "locked by another process"},
 		{"another node's data", ofNode1, "node.id=2", "node.id"},
 		{"busy port", t.TempDir(), "listeners=PLAINTEXT://" + busy.Addr().String(), "listeners"},
 		{"wrong value", t.TempDir(), "num.partitions=many", "num.partitions"},

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"os"
 	"path/filepath"
 	"strconv"
 	"testing"
@@ -52,7 +53,8 @@ type Cluster struct {
 func Start(t testing.TB, config Config) *Cluster {
 	t.Helper()
 	log := new(logTail)
-	c := &Cluster{t: t, nodes: local.New(slog.New(slog.NewTextHandler(log, nil))), root: t.TempDir()}
+	c := &Cluster{t: t, nodes: local.New(slog.New(slog.NewTextHandler(log, nil)))}
+	c.makeRoot()
 	c.addNodes(config)
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -65,6 +67,16 @@ func Start(t testing.TB, config Config) *Cluster {
 	c.Restart(c.nodes.IDs()...)
 	c.await("the brokers to know each other", c.acquainted)
 	return c
+}
+
+// makeRoot does without t.TempDir, whose path holds the test's name: log.dirs
+// would be split at a comma in it.
+func (c *Cluster) makeRoot() {
+	c.t.Helper()
+	root, err := os.MkdirTemp("", "tidemarktest")
+	c.check(err)
+	c.root = root
+	c.t.Cleanup(func() { c.check(os.RemoveAll(root)) })
 }
 
 func (c *Cluster) addNodes(config Config) {
