@@ -22,6 +22,9 @@ type fetchWriter struct {
 func (c *call) sendFetched(sessionID int32, answers []fetchAnswer) {
 	w := fetchWriter{Response: wire.NewResponse(), version: c.req.Version, hints: leaderHints{call: c}}
 	throttleAt := len(w.Buf)
+	for i := range answers {
+		c.Traffic.BytesOut.Add(answers[i].Span.Length)
+	}
 	w.reply(sessionID, answers)
 	c.charge(auth.FetchedBytes, float64(w.Len()))
 	binary.BigEndian.PutUint32(w.Buf[throttleAt:], uint32(c.throttleMillis()))

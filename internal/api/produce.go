@@ -52,6 +52,7 @@ func (c *call) produce(req *kmsg.ProduceRequest) {
 				failProduce(answer, err)
 				continue
 			}
+			c.countWrite(p, written, len(part.Records), req.Acks)
 			answer.BaseOffset, answer.LogAppendTime, answer.LogStartOffset = written.Base, written.LogAppendTime, written.LogStart
 			if written.Pending {
 				reply.await(p, written, deadline, answer)

@@ -25,6 +25,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/replica"
 	"github.com/tidemark-log/tidemark/internal/status"
 	"github.com/tidemark-log/tidemark/internal/storage"
+	"github.com/tidemark-log/tidemark/internal/traffic"
 	"github.com/tidemark-log/tidemark/internal/txn"
 	"github.com/tidemark-log/tidemark/internal/wire"
 )
@@ -58,6 +59,7 @@ type Options struct {
 	ProducerIDs  ProducerIDs
 	Groups       *group.Service
 	Transactions *txn.Service
+	Traffic      *traffic.Meter
 
 	// Routes are Tidemark's own requests between nodes.
 	Routes []wire.Route
@@ -165,6 +167,7 @@ type session struct {
 	toController bool // the connection came in on a controller listener
 	fetch        *fetchSession
 	refusals     refusals
+	weakNotes    weakNotes
 }
 
 type sessionKey struct{}

@@ -3,12 +3,13 @@ package api
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/replica"
 	"github.com/tidemark-log/tidemark/internal/status"
-	"github.com/tidemark-log/tidemark/internal/storage"
+	"github.com/tidemark-log/tidemark/internal/traffic"
 	"github.com/tidemark-log/tidemark/internal/version"
 	"github.com/tidemark-log/tidemark/internal/wire"
 )
@@ -43,24 +44,14 @@ func (c *call) status(ctx context.Context, _ *wire.Conn, req status.Request) (st
 	if !c.config.Broker {
 		return view, nil
 	}
-	for _, dir := range c.Store.Dirs() {
-		view.Dirs = append(view.Dirs, dirStatus(dir))
-	}
+	view.Dirs = status.DirsOf(c.Store)
+	view.WeakWriters = slices.DeleteFunc(c.Traffic.WeakWriters(time.Now()), func(w traffic.WeakWriter) bool {
+		return !c.may(kmsg.ACLOperationDescribe, theTopic(w.Topic))
+	})
 	if req.Replicas {
 		view.Replicas = slices.DeleteFunc(c.Replicas.Status(), func(r replica.Status) bool {
 			return !c.may(kmsg.ACLOperationDescribe, theTopic(r.Topic))
 		})
 	}
 	return view, nil
-}
-
-func dirStatus(dir storage.DirStatus) status.Dir {
-	described := status.Dir{Path: dir.Path, Total: dir.Usage.Total, Free: dir.Usage.Free, Full: dir.Full}
-	if dir.Err != nil {
-		described.Problem = dir.Err.Error()
-	}
-	for _, l := range dir.Logs {
-		described.Logs += l.Size()
-	}
-	return described
 }

@@ -36,11 +36,12 @@ type Guard struct {
 
 // listener is how one listener identifies its peers.
 type listener struct {
-	tls        *tls.Config
-	rules      []mappingRule
-	offered    []string // the names of mechanisms, as configured
-	mechanisms map[string]mechanism
-	reauth     time.Duration // zero for never
+	tls          *tls.Config
+	certificates bool // clients are asked for one
+	rules        []mappingRule
+	offered      []string // the names of mechanisms, as configured
+	mechanisms   map[string]mechanism
+	reauth       time.Duration // zero for never
 }
 
 // New reads a node's security settings. It fails on any that it could not enforce.
@@ -89,6 +90,7 @@ func (g *Guard) addTLS(built *listener, l config.Listener) (err error) {
 	if built.tls, err = ServerTLS(s, clientAuth, g.log); err != nil {
 		return err
 	}
+	built.certificates = strings.EqualFold(clientAuth, "required") || strings.EqualFold(clientAuth, "requested")
 	const rulesKey = "ssl.principal.mapping.rules"
 	if built.rules, err = parseMappingRules(cmp.Or(get(s, rulesKey), "DEFAULT")); err != nil {
 		return s.Errorf(rulesKey, "%v", err)

@@ -9,6 +9,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/quorum"
 	"github.com/tidemark-log/tidemark/internal/replica"
 	"github.com/tidemark-log/tidemark/internal/storage"
+	"github.com/tidemark-log/tidemark/internal/traffic"
 )
 
 // openStorage comes first in Start: its lock keeps a second process from doing
@@ -55,6 +56,7 @@ func (n *Node) startBroker() error {
 	})
 	n.onStop(replicas.Close)
 
+	n.api.Traffic = new(traffic.Meter)
 	n.api.Controller, n.api.Quorum = n.client, n.client.Describe
 	n.api.Store, n.api.Replicas, n.api.ProducerIDs = n.store, replicas, producerid.New(cfg.ID, n.client)
 	n.api.Routes = append(n.api.Routes, n.client.Routes()...)

@@ -112,6 +112,26 @@ func (p *Partition) Status() Status {
 	return s
 }
 
+// Lag returns how many records the followers of this broker's partitions lack.
+// Unlike Status it is cheap enough to be asked every few seconds.
+func (m *Manager) Lag() (records int64) {
+	for _, p := range m.all() {
+		p.mu.Lock()
+		if p.leader != nil {
+			for _, f := range p.leader.Followers() {
+				if f.End >= 0 {
+					records += p.leader.End() - f.End
+				}
+			}
+		}
+		p.mu.Unlock()
+	}
+	return records
+}
+
+// Topic returns the name of the partition's topic.
+func (p *Partition) Topic() string { return p.topic }
+
 // Epochs returns the replica's history of leader epochs, oldest first.
 func (p *Partition) Epochs() []storage.EpochStart {
 	if p.log == nil {

@@ -8,6 +8,8 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/quorum"
 	"github.com/tidemark-log/tidemark/internal/replica"
+	"github.com/tidemark-log/tidemark/internal/storage"
+	"github.com/tidemark-log/tidemark/internal/traffic"
 	"github.com/tidemark-log/tidemark/internal/wire"
 )
 
@@ -36,6 +38,8 @@ type Node struct {
 	Dirs     []Dir            `json:"dirs,omitempty"`
 	Quorum   *quorum.Status   `json:"quorum,omitempty"`
 	Replicas []replica.Status `json:"replicas,omitempty"`
+	// WeakWriters lately wrote here with acks 0 or 1, to topics that the asker may describe.
+	WeakWriters []traffic.WeakWriter `json:"weakWriters,omitempty"`
 }
 
 // Broker is a registered broker.
@@ -55,6 +59,22 @@ type Dir struct {
 	Free    int64  `json:"free"`
 	Full    bool   `json:"full,omitempty"`
 	Problem string `json:"problem,omitempty"` // why it is offline
+}
+
+// DirsOf describes a store's directories.
+func DirsOf(store *storage.Store) []Dir {
+	var dirs []Dir
+	for _, dir := range store.Dirs() {
+		described := Dir{Path: dir.Path, Total: dir.Usage.Total, Free: dir.Usage.Free, Full: dir.Full}
+		if dir.Err != nil {
+			described.Problem = dir.Err.Error()
+		}
+		for _, l := range dir.Logs {
+			described.Logs += l.Size()
+		}
+		dirs = append(dirs, described)
+	}
+	return dirs
 }
 
 // Ask returns a node's view. Apache Kafka closes the connection in reply.

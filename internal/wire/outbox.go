@@ -1,5 +1,7 @@
 package wire
 
+import "time"
+
 // outbox is a connection's requests whose replies have not left, oldest first.
 // Conn.mu guards it.
 type outbox struct {
@@ -75,6 +77,9 @@ func (o *outbox) abandon() []*Response {
 
 // answer queues resp, which may be nil, and sees to it that it leaves.
 func (c *Conn) answer(r *Request, resp *Response) {
+	if c.server.answered != nil {
+		c.server.answered(r.Key, time.Since(c.opened)-r.arrived)
+	}
 	c.mu.Lock()
 	if c.closed || r.answered {
 		c.mu.Unlock()

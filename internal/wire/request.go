@@ -2,6 +2,7 @@ package wire
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -57,6 +58,7 @@ type Request struct {
 	taggedReply bool
 	pipelined   bool
 	size        int
+	arrived     time.Duration // after the connection opened; only for Options.Answered
 
 	// Guarded by Conn.mu.
 	next     *Request

@@ -57,6 +57,9 @@ func (c *Conn) nextRequest(clientID string) (*Request, error) {
 			return nil, refusal(err.Error())
 		}
 	}
+	if c.server.answered != nil {
+		r.arrived = time.Since(c.opened)
+	}
 	r.pipelined = c.server.pipelined(r.Key)
 	if !r.pipelined {
 		c.in.compact()

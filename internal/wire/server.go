@@ -23,7 +23,10 @@ type Options struct {
 	// await their replies. Any other request starts only after every earlier one
 	// has been answered, and holds back later ones until it is. Nil means none.
 	Pipelined func(key int16) bool
-	Limits    Limits
+	// Answered, if set, is told how long each request took from its arrival to its
+	// answer. It must not block.
+	Answered func(key int16, took time.Duration)
+	Limits   Limits
 	// Connections is asked about each new connection. Nil means no limits.
 	Connections func() ConnectionLimits
 	Logger      *slog.Logger
@@ -84,6 +87,7 @@ type ListenerOptions struct {
 type Server struct {
 	handler         Handler
 	pipelined       func(key int16) bool
+	answered        func(key int16, took time.Duration)
 	limits          Limits
 	connections     func() ConnectionLimits
 	log             *slog.Logger
@@ -108,6 +112,7 @@ func NewServer(opts Options) *Server {
 	s := &Server{
 		handler:     opts.Handler,
 		pipelined:   opts.Pipelined,
+		answered:    opts.Answered,
 		connections: opts.Connections,
 		limits:      opts.Limits.withDefaults(),
 		log:         cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
