@@ -34,6 +34,7 @@ func (c *call) describeTopicPartitions(req *kmsg.DescribeTopicPartitionsRequest)
 		if err != nil {
 			answer := kmsg.NewDescribeTopicPartitionsResponseTopic()
 			answer.Topic, answer.ErrorCode = &name, errcode.Of(explainUnknown(named(name), err))
+			answer.AuthorizedOperations = c.missingTopicOperations(!badCursor, name)
 			resp.Topics = append(resp.Topics, answer)
 			continue
 		}

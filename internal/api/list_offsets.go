@@ -31,8 +31,10 @@ func (c *call) listOffsets(req *kmsg.ListOffsetsRequest) kmsg.Response {
 			at := partitionRef{named(t.Topic), asked.Partition}
 			answer := kmsg.NewListOffsetsResponseTopicPartition()
 			answer.Partition = asked.Partition
-			if times[at] > 1 {
-				answer.ErrorCode = kerr.InvalidRequest.Code
+			if times[at] == 0 {
+				continue // A repeated partition is refused once.
+			} else if times[at] > 1 {
+				answer.ErrorCode, times[at] = kerr.InvalidRequest.Code, 0
 			} else if found, err := c.findOffset(req, at, asked); err != nil {
 				answer.ErrorCode = errcode.Of(err)
 			} else {
@@ -48,11 +50,11 @@ func (c *call) listOffsets(req *kmsg.ListOffsetsRequest) kmsg.Response {
 func (c *call) findOffset(req *kmsg.ListOffsetsRequest, at partitionRef, asked kmsg.ListOffsetsRequestTopicPartition) (storage.Found, error) {
 	nothing := storage.Found{Offset: -1, Timestamp: -1, Epoch: -1}
 	_, p, err := c.partition(at, kmsg.ACLOperationDescribe)
+	if !knownTimestamp(asked.Timestamp, req.Version) && !errors.Is(err, kerr.TopicAuthorizationFailed) {
+		err = kerr.UnsupportedVersion
+	}
 	if err != nil {
 		return nothing, err
-	}
-	if !knownTimestamp(asked.Timestamp, req.Version) {
-		return nothing, kerr.UnsupportedVersion
 	}
 	if asked.Timestamp <= latestTiered {
 		_, err := p.ListOffset(replica.Earliest, asked.CurrentLeaderEpoch, false)

@@ -66,9 +66,18 @@ func (c *call) namedMetadata(req *kmsg.MetadataRequest) []kmsg.MetadataResponseT
 		if !ref.byID() || req.Version < 12 {
 			answer.Topic = &ref.name
 		}
+		if !ref.byID() {
+			answer.AuthorizedOperations = c.missingTopicOperations(req.IncludeTopicAuthorizedOperations, ref.name)
+		}
 		answers = append(answers, answer)
 	}
 	return answers
+}
+
+// missingTopicOperations returns what the client could do with a topic of that
+// name, unless it may not even describe one.
+func (c *call) missingTopicOperations(wanted bool, name string) int32 {
+	return c.operations(wanted && c.may(kmsg.ACLOperationDescribe, theTopic(name)), theTopic(name))
 }
 
 // autoCreate creates the missing topics among refs, and moves the call on to an

@@ -67,7 +67,7 @@ func (c *call) produce(req *kmsg.ProduceRequest) {
 func (c *call) appendBatch(req *kmsg.ProduceRequest, to partitionRef, records []byte, verdicts *txnVerdicts) (*replica.Partition, replica.Written, error) {
 	var written replica.Written
 	var guard storage.Guard
-	p, err := c.producePartition(req, to)
+	p, err := c.producePartition(to)
 	if err == nil {
 		err = c.vetBatch(req, records)
 	}
@@ -86,10 +86,7 @@ func (c *call) appendBatch(req *kmsg.ProduceRequest, to partitionRef, records []
 	return p, written, err
 }
 
-func (c *call) producePartition(req *kmsg.ProduceRequest, to partitionRef) (*replica.Partition, error) {
-	if req.Acks < replica.AcksAll || req.Acks > 1 {
-		return nil, errcode.New(kerr.InvalidRequiredAcks, "acks is %d; it must be 0, 1 or -1 (all).", req.Acks)
-	}
+func (c *call) producePartition(to partitionRef) (*replica.Partition, error) {
 	t, p, err := c.partition(to, kmsg.ACLOperationWrite)
 	if t != nil && t.Internal() {
 		return nil, errcode.New(kerr.InvalidTopicException, "Only its coordinator writes to the internal topic %s.", t.Name)
@@ -99,12 +96,11 @@ func (c *call) producePartition(req *kmsg.ProduceRequest, to partitionRef) (*rep
 
 // vetBatch makes the checks that depend on the request. The leader makes the rest.
 func (c *call) vetBatch(req *kmsg.ProduceRequest, records []byte) error {
-	b, err := batch.Peek(records)
-	if err != nil {
-		return nil //nolint:nilerr // The leader's validation has the precise code.
-	}
-	if b.Codec() == batch.Zstd && req.Version < 7 {
+	if b, err := batch.Peek(records); err == nil && b.Codec() == batch.Zstd && req.Version < 7 {
 		return errcode.New(kerr.UnsupportedCompressionType, "zstd needs Produce version 7 or later; upgrade the client.")
+	}
+	if req.Acks < replica.AcksAll || req.Acks > 1 {
+		return errcode.New(kerr.InvalidRequiredAcks, "acks is %d; it must be 0, 1 or -1 (all).", req.Acks)
 	}
 	return nil
 }

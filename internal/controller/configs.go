@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"maps"
 	"strconv"
 
@@ -87,14 +88,22 @@ func (e configEdit) result(image *metadata.Image) (map[string]string, error) {
 			return nil, err
 		}
 	}
-	return settings, checkSettings(e.resource, settings)
+	if e.resource.Type != kmsg.ConfigResourceTypeTopic {
+		return settings, checkSettings(e.resource, settings)
+	}
+	// Kafka's order: the name, the settings, and only then whether the topic exists.
+	err := cmp.Or(metadata.CheckTopicName(e.resource.Name), checkSettings(e.resource, settings))
+	if err == nil && image.Topic(e.resource.Name) == nil {
+		err = errcode.New(kerr.UnknownTopicOrPartition, "The topic '%s' does not exist.", e.resource.Name)
+	}
+	return settings, err
 }
 
 func checkResource(image *metadata.Image, r metadata.Resource) error {
 	switch {
 	case r.Type == kmsg.ConfigResourceTypeTopic:
-		if image.Topic(r.Name) == nil {
-			return errcode.New(kerr.UnknownTopicOrPartition, "The topic '%s' does not exist.", r.Name)
+		if r.Name == "" {
+			return errcode.New(kerr.InvalidRequest, "Name a topic: defaults for topics are settings of the brokers.")
 		}
 	case r.Type != kmsg.ConfigResourceTypeBroker:
 		return errcode.New(kerr.InvalidRequest, "Only topics and brokers have dynamic settings, not resources of type %s.", r.Type)
