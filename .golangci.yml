@@ -1,7 +1,7 @@
 version: "2"
 run:
   timeout: 10m
-  build-tags: [interop, chaos, zookeeper, browser]
+  build-tags: [dist, interop, chaos, zookeeper, browser]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, errorlint, funlen, gocognit, misspell, nolintlint, revive, unconvert]

@@ -1,26 +1,32 @@
 # "make help" lists the targets. ARGS goes to the command behind a target.
 
-GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 GOVULNCHECK := golang.org/x/vuln/cmd/govulncheck@v1.10.0
 MODULES := $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '*/node_modules/*'))
 FUZZTIME ?= 10m
+PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64 windows-arm64
+DIST ?= dist
 
-.PHONY: build test race lint interop differential zookeeper browser fuzz vuln bench help
+.PHONY: build dist test race lint installs interop differential zookeeper browser fuzz vuln bench help
 
 build: ## Build bin/tidemark
-	CGO_ENABLED=0 go build -trimpath -o bin/tidemark ./cmd/tidemark
+	CGO_ENABLED=0 go build -trimpath -buildvcs=auto -o bin/tidemark ./cmd/tidemark
+
+dist: ## Build an archive for each of PLATFORMS, and their checksums, in dist/
+	.ci/dist $(DIST) $(PLATFORMS)
 
 test: ## Run the tests that need only Go
 	go test $(ARGS) ./...
 
 race: ## Run them under the race detector
-	go test -race -short $(ARGS) ./...
+	CGO_ENABLED=1 go test -race -vet=off -short $(ARGS) ./...
 
 lint: ## Lint the Go code of every module
-	go install $(GOLANGCI_LINT)
 	set -e; for module in $(MODULES); do \
-		(cd $$module && "$$(go env GOPATH)/bin/golangci-lint" run --allow-parallel-runners ./...); \
+		(cd $$module && "$(CURDIR)/.ci/golangci-lint" run --allow-parallel-runners ./...); \
 	done
+
+installs: ## Test the release archive, an install from a clone, and deploy/
+	.ci/tagged dist $(ARGS)
 
 interop: ## Test with Kafka's clients and tools (needs java, mvn, python3, node, kcat)
 	.ci/tagged interop $(ARGS)

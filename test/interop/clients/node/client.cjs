@@ -6,13 +6,17 @@ const [servers, topic] = process.argv.slice(2);
 const kafka = new Kafka({ brokers: servers.split(','), logLevel: logLevel.WARN });
 const codecs = { none: CompressionTypes.None, gzip: CompressionTypes.GZIP };
 
+/** @returns {Promise<void>} */
 async function consume() {
-  const consumer = kafka.consumer({ groupId: topic, maxWaitTimeInMs: 500 });
+  // When a broker closes its connection, kafkajs drops that broker's partitions until
+  // its metadata expires, by default after five minutes.
+  const consumer = kafka.consumer({ groupId: topic, maxWaitTimeInMs: 500, metadataMaxAge: 2000 });
   await consumer.connect();
   await consumer.subscribe({ topic, fromBeginning: true });
   await consumer.run({ eachMessage: async ({ message }) => console.log(`read ${message.value}`) });
 }
 
+/** @returns {Promise<void>} */
 async function produce() {
   const producer = kafka.producer({ createPartitioner: Partitioners.DefaultPartitioner });
   await producer.connect();

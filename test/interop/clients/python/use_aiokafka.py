@@ -7,10 +7,10 @@ from aiokafka.errors import KafkaError
 from lines import SERVERS, TOPIC, say, serve
 
 loop = asyncio.new_event_loop()
-producers = {}
+producers: dict[str, AIOKafkaProducer] = {}
 
 
-async def consume():
+async def consume() -> None:
     async with AIOKafkaConsumer(
         TOPIC, bootstrap_servers=SERVERS, group_id=TOPIC, auto_offset_reset="earliest", auto_commit_interval_ms=200
     ) as consumer:
@@ -18,7 +18,7 @@ async def consume():
             say("read " + record.value.decode())
 
 
-async def send(codec, values):
+async def send(codec: str, values: list[bytes]) -> None:
     if codec not in producers:
         producers[codec] = AIOKafkaProducer(
             bootstrap_servers=SERVERS, compression_type=None if codec == "none" else codec, enable_idempotence=True

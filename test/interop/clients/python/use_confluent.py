@@ -7,7 +7,7 @@ from confluent_kafka import Consumer, KafkaException, Producer
 from lines import SERVERS, TOPIC, say, serve
 
 
-def consume():
+def consume() -> None:
     consumer = Consumer(
         {
             "bootstrap.servers": SERVERS,
@@ -26,11 +26,11 @@ def consume():
 
 
 @functools.cache
-def producer(codec):
+def producer(codec: str) -> Producer:
     return Producer({"bootstrap.servers": SERVERS, "compression.type": codec, "enable.idempotence": True})
 
 
-def send(codec, values):
+def send(codec: str, values: list[bytes]) -> None:
     errors = []
     for value in values:
         producer(codec).produce(TOPIC, value, value, on_delivery=lambda error, _: errors.append(error))

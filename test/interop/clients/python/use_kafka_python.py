@@ -7,7 +7,7 @@ from kafka.errors import KafkaError
 from lines import SERVERS, TOPIC, say, serve
 
 
-def consume():
+def consume() -> None:
     consumer = KafkaConsumer(
         TOPIC, bootstrap_servers=SERVERS, group_id=TOPIC, auto_offset_reset="earliest", auto_commit_interval_ms=200
     )
@@ -17,11 +17,11 @@ def consume():
 
 
 @functools.cache
-def producer(codec):
+def producer(codec: str) -> KafkaProducer:
     return KafkaProducer(bootstrap_servers=SERVERS, compression_type=None if codec == "none" else codec)
 
 
-def send(codec, values):
+def send(codec: str, values: list[bytes]) -> None:
     for ack in [producer(codec).send(TOPIC, value, value) for value in values]:
         ack.get()
 
