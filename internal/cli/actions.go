@@ -93,7 +93,11 @@ func alias(cmd *cobra.Command, names map[string]string) {
 
 // completeFrom makes the shell complete a flag with names from the cluster.
 func (c *connection) completeFrom(cmd *cobra.Command, flag string, list func(*cluster, context.Context) ([]string, error)) {
-	_ = cmd.RegisterFlagCompletionFunc(flag, func(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
+	_ = cmd.RegisterFlagCompletionFunc(flag, c.completion(list))
+}
+
+func (c *connection) completion(list func(*cluster, context.Context) ([]string, error)) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
 		var names []string
 		_ = c.with(cmd.Context(), func(ctx context.Context, cl *cluster) (err error) {
 			names, err = list(cl, ctx)
@@ -101,7 +105,7 @@ func (c *connection) completeFrom(cmd *cobra.Command, flag string, list func(*cl
 		})
 		// A group's id can be anything, and the shell would take it as typed.
 		return slices.DeleteFunc(names, func(name string) bool { return !legalName.MatchString(name) }), cobra.ShellCompDirectiveNoFileComp
-	})
+	}
 }
 
 func completeWords(cmd *cobra.Command, flag string, words ...string) {

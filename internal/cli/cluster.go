@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
-	"github.com/tidemark-log/tidemark/internal/cli/ops"
+	"github.com/tidemark-log/tidemark/internal/ops"
 )
 
 // cluster is an open connection. Close it.

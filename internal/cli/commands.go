@@ -17,7 +17,7 @@ func (a *app) commands() []commandGroup {
 }
 
 func (a *app) nodeCommands() []*cobra.Command {
-	return []*cobra.Command{a.devCommand(), a.serverCommand(), a.versionCommand()}
+	return []*cobra.Command{a.devCommand(), a.initCommand(), a.serverCommand(), a.versionCommand()}
 }
 
 func (a *app) dataCommands() []*cobra.Command {
@@ -26,11 +26,20 @@ func (a *app) dataCommands() []*cobra.Command {
 		a.produceCommand(),
 		a.consumeCommand(),
 		a.groupsCommand(),
+		a.configsCommand(),
 	}
 }
 
 func (a *app) operatorCommands() []*cobra.Command {
-	return []*cobra.Command{}
+	return []*cobra.Command{
+		a.statusCommand(),
+		a.canStopCommand(),
+		a.rebalanceCommand(),
+		a.decommissionCommand(),
+		a.controllersCommand(),
+		a.leaderElectionCommand(),
+		a.reassignCommand(),
+	}
 }
 
 // kafkaTools maps the name of each of Kafka's tools to the command that takes

@@ -20,8 +20,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
-	"github.com/tidemark-log/tidemark/internal/cli/ops"
 	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/ops"
 )
 
 const (
@@ -154,6 +154,10 @@ func (c *cluster) findHome(parent context.Context, seeds []string) error {
 	case parent.Err() != nil:
 		return parent.Err()
 	}
+	return unreachable(failures)
+}
+
+func unreachable(failures []error) error {
 	cure := errors.New("check that the cluster is running, and that --bootstrap-server names one of its brokers")
 	return &exitError{exitUnreachable, errors.Join(append(failures, cure)...)}
 }
@@ -181,7 +185,7 @@ func diagnose(err error) error {
 		return errors.New("it closed the connection; if it needs TLS or SASL, give the client's settings with --command-config")
 	}
 	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
-		return fmt.Errorf("no answer in %s", reachTimeout)
+		return errors.New("it did not answer in time")
 	}
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		return op.Err

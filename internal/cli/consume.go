@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tidemark-log/tidemark/internal/cli/ops"
+	"github.com/tidemark-log/tidemark/internal/ops"
 )
 
 type consumeTool struct {

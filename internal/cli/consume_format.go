@@ -8,8 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tidemark-log/tidemark/internal/cli/ops"
 	"github.com/tidemark-log/tidemark/internal/cli/screen"
+	"github.com/tidemark-log/tidemark/internal/ops"
 )
 
 // recordFormat prints records as Kafka's console consumer does, or as JSON.

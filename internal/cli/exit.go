@@ -46,12 +46,16 @@ func (a *app) report(ctx context.Context, cmd *cobra.Command, err error) int {
 		a.log.Printf("Interrupted.\n")
 		return exitInterrupted
 	}
-	a.log.Printf("%s ", a.log.Bad("Error:"))
-	for line := range strings.Lines(strings.TrimSpace(err.Error())) {
-		a.log.Printf("%s\n", strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  "))
-	}
+	a.printError(err)
 	if code == exitUsage {
 		a.log.Printf("Run '%s --help' for flags and examples.\n", cmd.CommandPath())
 	}
 	return code
+}
+
+func (a *app) printError(err error) {
+	a.log.Printf("%s ", a.log.Bad("Error:"))
+	for line := range strings.Lines(strings.TrimSpace(err.Error())) {
+		a.log.Printf("%s\n", strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  "))
+	}
 }

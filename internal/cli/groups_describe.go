@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tidemark-log/tidemark/internal/cli/ops"
+	"github.com/tidemark-log/tidemark/internal/ops"
 )
 
 // groupState is a consumer group of either protocol.

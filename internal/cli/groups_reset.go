@@ -15,9 +15,9 @@ import (
 	"github.com/spf13/pflag"
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/tidemark-log/tidemark/internal/cli/ops"
 	"github.com/tidemark-log/tidemark/internal/cli/planfile"
 	"github.com/tidemark-log/tidemark/internal/cli/screen"
+	"github.com/tidemark-log/tidemark/internal/ops"
 )
 
 // offsetReset says where --reset-offsets moves a group.

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tidemark-log/tidemark/internal/cli/ops"
+	"github.com/tidemark-log/tidemark/internal/ops"
 )
 
 var legalName = regexp.MustCompile(`^[a-zA-Z0-9._-]+$`)
@@ -34,6 +34,14 @@ func (c *cluster) topicNames(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	return ops.TopicNames(l.Topics), nil
+}
+
+func (c *cluster) brokerNames(ctx context.Context) (names []string, err error) {
+	l, err := c.ops.Layout(ctx)
+	for _, b := range deref(l).Brokers {
+		names = append(names, strconv.Itoa(int(b.NodeID)))
+	}
+	return names, err
 }
 
 func joinAddress(host string, port int32) string {

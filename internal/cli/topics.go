@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tidemark-log/tidemark/internal/cli/ops"
+	"github.com/tidemark-log/tidemark/internal/ops"
 )
 
 type topicsTool struct {
@@ -26,7 +26,7 @@ type topicsTool struct {
 	ifExists        bool
 	ifNotExists     bool
 	excludeInternal bool
-	yes             bool
+	mover           *mover
 	only            partitionFilter
 }
 
@@ -54,7 +54,7 @@ Except with --create, --topic is a regular expression.`,
 	f.BoolVar(&t.ifExists, "if-exists", false, "succeed if no topic matches")
 	f.BoolVar(&t.ifNotExists, "if-not-exists", false, "succeed if the topic exists")
 	f.BoolVar(&t.excludeInternal, "exclude-internal", false, "leave out internal topics")
-	f.BoolVarP(&t.yes, "yes", "y", false, "do not ask")
+	t.mover = a.newMover(f)
 	f.Int("partition-size-limit-per-response", 0, "")
 	_ = f.MarkHidden("partition-size-limit-per-response")
 	t.only.addFlags(f)
@@ -64,12 +64,15 @@ Except with --create, --topic is a regular expression.`,
 		action{"describe", "show topics' settings, leaders and replicas", "",
 			"topic topic-id if-exists exclude-internal partition-size-limit-per-response " + filterFlags, t.describe},
 		action{"alter", "add partitions, or change the replication factor", "topic partitions|replication-factor",
-			"replica-assignment if-exists exclude-internal yes", t.alter},
+			"replica-assignment if-exists exclude-internal " + moverFlags, t.alter},
 		action{"delete", "delete topics and their records", "topic", "if-exists exclude-internal yes", t.delete},
 	)
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if f.Changed("partitions") && t.partitions < 1 || f.Changed("replication-factor") && t.factor < 1 {
 			return errors.New("--partitions and --replication-factor must be at least 1")
+		}
+		if f.Changed("partitions") && (f.Changed("dry-run") || f.Changed("throttle")) {
+			return errors.New("--dry-run and --throttle go with --alter --replication-factor")
 		}
 		if f.Changed("topic") && strings.TrimSpace(t.pattern) == "" {
 			return errors.New("--topic is empty") // An unset shell variable must not select every topic.
@@ -203,7 +206,7 @@ func (t *topicsTool) confirmMatches(ctx context.Context, topics []*ops.Topic, ve
 			t.log.Printf("  %s\n", topic.Name)
 		}
 	}
-	return t.confirm(ctx, t.yes, verb+" "+count(len(topics), "topic"))
+	return t.confirm(ctx, t.mover.yes, verb+" "+count(len(topics), "topic"))
 }
 
 // count returns "1 topic" or "3 topics".
@@ -220,8 +223,8 @@ func (t *topicsTool) delete(ctx context.Context, cl *cluster) error {
 		return err
 	}
 	// '.*' must not take every group's offsets with it.
-	named, _ := l.Topic(t.pattern)
-	t.excludeInternal = t.excludeInternal || named == nil
+	exact, _ := l.Topic(t.pattern)
+	t.excludeInternal = t.excludeInternal || exact == nil
 	topics, err := t.matching(l, true)
 	if err != nil {
 		return err
@@ -249,55 +252,5 @@ func (t *topicsTool) delete(ctx context.Context, cl *cluster) error {
 		}
 	}
 	t.result(map[string]any{"deleted": deleted}, func() {})
-	return errors.Join(errs...)
-}
-
-func (t *topicsTool) alter(ctx context.Context, cl *cluster) error {
-	l, err := cl.ops.Layout(ctx)
-	if err != nil {
-		return err
-	}
-	named, _ := l.Topic(t.pattern)
-	t.excludeInternal = t.excludeInternal || named == nil && t.factor == 0
-	topics, err := t.matching(l, true)
-	if err != nil {
-		return err
-	}
-	if err := t.confirmMatches(ctx, topics, "add partitions to"); err != nil {
-		return err
-	}
-	return t.addPartitions(ctx, cl, topics)
-}
-
-func (t *topicsTool) addPartitions(ctx context.Context, cl *cluster, topics []*ops.Topic) error {
-	assignment, err := t.replicaAssignment()
-	if err != nil {
-		return err
-	}
-	if assignment != nil && len(assignment) != int(t.partitions) {
-		return usagef("--replica-assignment lists %s: list all %d, the existing ones first", count(len(assignment), "partition"), t.partitions)
-	}
-	req := &kmsg.CreatePartitionsRequest{TimeoutMillis: cl.timeoutMillis()}
-	for _, topic := range topics {
-		grown := kmsg.CreatePartitionsRequestTopic{Topic: topic.Name, Count: t.partitions}
-		for _, replicas := range assignment[min(len(topic.Partitions), len(assignment)):] {
-			grown.Assignment = append(grown.Assignment, kmsg.CreatePartitionsRequestTopicAssignment{Replicas: replicas})
-		}
-		req.Topics = append(req.Topics, grown)
-	}
-	resp, err := req.RequestWith(ctx, cl.anyBroker())
-	if err != nil {
-		return err
-	}
-	altered := []string{}
-	var errs []error
-	for _, r := range resp.Topics {
-		if err := refusal(r.ErrorCode, r.ErrorMessage); err != nil {
-			errs = append(errs, fmt.Errorf("alter %s: %w", r.Topic, err))
-		} else {
-			altered = append(altered, r.Topic)
-		}
-	}
-	t.result(map[string]any{"altered": altered, "partitions": t.partitions}, func() {})
 	return errors.Join(errs...)
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/tidemark-log/tidemark/internal/cli/ops"
+	"github.com/tidemark-log/tidemark/internal/ops"
 )
 
 // partitionFilter narrows a description to partitions in trouble, or to the

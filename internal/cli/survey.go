@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/tidemark-log/tidemark/internal/ops"
+	"github.com/tidemark-log/tidemark/internal/wire"
+)
+
+// survey asks every node how it stands, starting from the bootstrap servers and more.
+func (c *connection) survey(ctx context.Context, more ...string) (*ops.Survey, error) {
+	settings, err := c.settings()
+	if err != nil {
+		return nil, err
+	}
+	security, err := c.security(settings)
+	if err != nil {
+		return nil, err
+	}
+	seeds := slices.Compact(slices.Sorted(slices.Values(append(c.seeds(settings), more...))))
+	for i, seed := range seeds {
+		if _, _, err := net.SplitHostPort(seed); err != nil { // as the other commands' client does
+			seeds[i] = net.JoinHostPort(strings.Trim(seed, "[]"), "9092")
+		}
+	}
+	survey, err := ops.TakeSurvey(ctx, security.Dialer(dialOnly{wire.TCP(), c.app}, "tidemark-cli"), seeds)
+	failures, unanswered := errors.AsType[ops.Unanswered](err)
+	if !unanswered {
+		return survey, err
+	}
+	for i, failure := range failures {
+		if errors.Is(failure, io.EOF) {
+			failure = fmt.Errorf("%w; if it is Apache Kafka, it cannot answer this command", diagnose(failure))
+		} else {
+			failure = diagnose(failure)
+		}
+		failures[i] = fmt.Errorf("cannot reach %s: %w", seeds[i], failure)
+	}
+	return nil, unreachable(failures)
+}
+
+// dialOnly is a network whose connections are opened as the run's others are.
+type dialOnly struct {
+	wire.Network
+	app *app
+}
+
+func (d dialOnly) Dial(ctx context.Context, address string) (net.Conn, error) {
+	return d.app.dial(ctx, "tcp", address)
+}

@@ -1,0 +1,105 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Resource is something with settings. The broker with no name stands for the cluster's defaults.
+type Resource struct {
+	Type kmsg.ConfigResourceType
+	Name string
+}
+
+func (r Resource) String() string {
+	if r.Name == "" {
+		return "the brokers' defaults"
+	}
+	return strings.ToLower(r.Type.String()) + " " + r.Name
+}
+
+// BrokerResource returns the resource of one broker's own settings.
+func BrokerResource(id int32) Resource {
+	return Resource{kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(id))}
+}
+
+// owner returns the broker that a resource belongs to, if it does to one.
+func (r Resource) owner() (id int32, ok bool) {
+	n, err := strconv.ParseInt(r.Name, 10, 32)
+	return int32(n), err == nil && (r.Type == kmsg.ConfigResourceTypeBroker || r.Type == kmsg.ConfigResourceTypeBrokerLogger)
+}
+
+// Edits holds new values by resource and key. Nil deletes a key.
+type Edits map[Resource]map[string]*string
+
+// AlterConfigs makes each resource's edits, all or none.
+func (c *Client) AlterConfigs(ctx context.Context, edits Edits) error {
+	var errs []error
+	for chunk := range slices.Chunk(slices.Collect(maps.Keys(edits)), TopicsPerRequest) {
+		refusals, err := alterAt(ctx, c.Any, edits, chunk...)
+		if err != nil {
+			return err
+		}
+		for r, refusal := range refusals {
+			// Kafka takes a broker's settings only at that broker. Tidemark takes them
+			// anywhere, so also for one that is down.
+			if id, owned := r.owner(); owned && errors.Is(refusal, kerr.InvalidRequest) {
+				if again, err := alterAt(ctx, c.Broker(id), edits, r); err == nil {
+					refusal = again[r]
+				}
+			}
+			if refusal != nil {
+				errs = append(errs, fmt.Errorf("%s: %w", r, refusal))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func alterAt(ctx context.Context, to kmsg.Requestor, edits Edits, resources ...Resource) (refusals map[Resource]error, err error) {
+	req := kmsg.NewPtrIncrementalAlterConfigsRequest()
+	for _, r := range resources {
+		asked := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: r.Type, ResourceName: r.Name}
+		for _, key := range slices.Sorted(maps.Keys(edits[r])) {
+			edit := kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: key, Op: kmsg.IncrementalAlterConfigOpSet, Value: edits[r][key]}
+			if edit.Value == nil {
+				edit.Op = kmsg.IncrementalAlterConfigOpDelete
+			}
+			asked.Configs = append(asked.Configs, edit)
+		}
+		req.Resources = append(req.Resources, asked)
+	}
+	resp, err := req.RequestWith(ctx, to)
+	refusals = make(map[Resource]error)
+	for _, r := range deref(resp).Resources {
+		refusals[Resource{r.ResourceType, r.ResourceName}] = Refusal(r.ErrorCode, r.ErrorMessage)
+	}
+	return refusals, err
+}
+
+// DescribeConfigs returns all of a resource's settings by name, with their synonyms.
+func (c *Client) DescribeConfigs(ctx context.Context, r Resource) ([]kmsg.DescribeConfigsResponseResourceConfig, error) {
+	to := c.Any
+	if id, owned := r.owner(); owned {
+		to = c.Broker(id)
+	}
+	req := &kmsg.DescribeConfigsRequest{IncludeSynonyms: true, Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: r.Type, ResourceName: r.Name}}}
+	resp, err := req.RequestWith(ctx, to)
+	var entries []kmsg.DescribeConfigsResponseResourceConfig
+	for _, described := range deref(resp).Resources {
+		entries, err = described.Configs, Refusal(described.ErrorCode, described.ErrorMessage)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", r, err)
+	}
+	slices.SortFunc(entries, func(a, b kmsg.DescribeConfigsResponseResourceConfig) int { return strings.Compare(a.Name, b.Name) })
+	return entries, nil
+}

@@ -1,0 +1,186 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	partitionsPerRequest = 2000
+	// outagePatience is how long the work on a move rides out a cluster that does not answer.
+	outagePatience = 2 * time.Minute
+	// strayPatience is how long a broker may tell of a partition as it was before its move began.
+	strayPatience = 10 * time.Second
+)
+
+// Reassign starts moves, or cancels those whose To is nil.
+func (c *Client) Reassign(ctx context.Context, moves []Move) error {
+	var errs []error
+	for chunk := range slices.Chunk(moves, partitionsPerRequest) {
+		req := kmsg.NewPtrAlterPartitionAssignmentsRequest()
+		req.TimeoutMillis = c.timeoutMillis()
+		index := make(map[string]int)
+		for _, m := range chunk {
+			if _, listed := index[m.Topic]; !listed {
+				index[m.Topic], req.Topics = len(req.Topics), append(req.Topics, kmsg.AlterPartitionAssignmentsRequestTopic{Topic: m.Topic})
+			}
+			t := &req.Topics[index[m.Topic]]
+			t.Partitions = append(t.Partitions, kmsg.AlterPartitionAssignmentsRequestTopicPartition{Partition: m.Partition, Replicas: m.To})
+		}
+		resp, err := req.RequestWith(ctx, c.Any)
+		if err == nil {
+			err = Refusal(resp.ErrorCode, resp.ErrorMessage)
+		}
+		if err != nil {
+			return err
+		}
+		for _, t := range resp.Topics {
+			for _, p := range t.Partitions {
+				if err := Refusal(p.ErrorCode, p.ErrorMessage); err != nil && !errors.Is(err, kerr.NoReassignmentInProgress) {
+					errs = append(errs, fmt.Errorf("%s: %w", PartitionID{t.Topic, p.Partition}, err))
+				}
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// Progress is how far some moves have come.
+type Progress struct {
+	Done, Moves   int
+	Copied, Bytes int64
+	// Obstacle says what they are waiting for, if that is not just the copying.
+	Obstacle string
+}
+
+// Follow reports on moves that were started, until all are over. It outlasts
+// the loss of the controller or of any broker.
+func (c *Client) Follow(ctx context.Context, moves []Move, report func(Progress)) error {
+	progress, answered, onCourse := Progress{Moves: len(moves)}, time.Now(), time.Now()
+	for pause := 20 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+		l, err := c.LayoutWithMoves(ctx)
+		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case err != nil && time.Since(answered) > outagePatience:
+			return err
+		case err != nil:
+			progress.Obstacle, onCourse = "the cluster does not answer", time.Now()
+		default:
+			pending, stray := unfinished(l, moves)
+			if answered = time.Now(); stray == nil {
+				onCourse = answered
+			} else if time.Since(onCourse) > strayPatience {
+				return stray
+			}
+			progress = c.measure(ctx, l, moves, pending)
+		}
+		if report(progress); progress.Done == len(moves) {
+			return nil
+		}
+		if err := Sleep(ctx, pause); err != nil {
+			return err
+		}
+	}
+}
+
+// unfinished also returns an error if one of the moves is not what the cluster is doing.
+func unfinished(l *Layout, moves []Move) (pending []Move, stray error) {
+	for _, m := range moves {
+		p := l.Partitions[m.PartitionID]
+		if p == nil { // Its topic was deleted.
+			continue
+		}
+		if !slices.Equal(p.Target(), m.To) {
+			stray = fmt.Errorf("somebody cancelled or replaced the move of %s to %s: its replicas are to be %s", m.PartitionID, m.To, p.Target())
+		} else if !p.Moving() {
+			continue
+		}
+		pending = append(pending, m)
+	}
+	return pending, stray
+}
+
+// measure asks the brokers that are receiving copies how much they have.
+func (c *Client) measure(ctx context.Context, l *Layout, moves, pending []Move) Progress {
+	progress := Progress{Done: len(moves) - len(pending), Moves: len(moves)}
+	receiving, receivers := make(map[int32][]PartitionID), make(map[int32]*Member)
+	for _, m := range pending {
+		if l.Partitions[m.PartitionID].Leader < 0 {
+			progress.Obstacle = fmt.Sprintf("%s has no leader", m.PartitionID)
+		}
+		for _, id := range m.Adding() {
+			receiving[id] = append(receiving[id], m.PartitionID)
+		}
+		if i := slices.IndexFunc(m.To, func(id int32) bool { return !l.Live(id) }); i >= 0 {
+			progress.Obstacle = fmt.Sprintf("broker %d is down", m.To[i])
+		}
+	}
+	var wg sync.WaitGroup
+	for id, partitions := range receiving {
+		receiver := &Member{ID: id}
+		if receivers[id] = receiver; l.Live(id) {
+			wg.Go(func() { _ = c.loadDirs(ctx, receiver, partitions) }) // Its copies then count as empty.
+		}
+	}
+	wg.Wait()
+	for _, m := range moves {
+		progress.Bytes += m.Bytes
+	}
+	progress.Copied = progress.Bytes
+	for _, m := range pending {
+		lacking := m.Bytes
+		for _, id := range m.Adding() {
+			lacking -= receivers[id].Logs[m.PartitionID].Bytes
+		}
+		progress.Copied -= max(lacking, 0)
+	}
+	return progress
+}
+
+// Persist repeats a step that is safe to repeat while it fails for want of a
+// controller or of a connection.
+func Persist(ctx context.Context, step func() error) error {
+	for deadline := time.Now().Add(outagePatience); ; {
+		err := step()
+		code, refused := errors.AsType[*kerr.Error](err)
+		if err == nil || refused && code != kerr.NotController && code != kerr.RequestTimedOut || time.Now().After(deadline) {
+			return err
+		}
+		if err := Sleep(ctx, 250*time.Millisecond); err != nil {
+			return err
+		}
+	}
+}
+
+// MoveLog has a broker keep its replica in dir. For one that a reassignment is
+// bringing there, it waits until the broker has heard of it.
+func (c *Client) MoveLog(ctx context.Context, broker int32, id PartitionID, dir string) error {
+	req := &kmsg.AlterReplicaLogDirsRequest{Dirs: []kmsg.AlterReplicaLogDirsRequestDir{
+		{Dir: dir, Topics: []kmsg.AlterReplicaLogDirsRequestDirTopic{{Topic: id.Topic, Partitions: []int32{id.Partition}}}},
+	}}
+	for deadline := time.Now().Add(c.Timeout); ; {
+		resp, err := req.RequestWith(ctx, c.Broker(broker))
+		for _, t := range deref(resp).Topics {
+			for _, p := range t.Partitions {
+				err = Refusal(p.ErrorCode, nil)
+			}
+		}
+		if err == nil {
+			return nil
+		}
+		if !errors.Is(err, kerr.ReplicaNotAvailable) || time.Now().After(deadline) {
+			return fmt.Errorf("move %s to %s on broker %d: %w", id, dir, broker, err)
+		}
+		if err := Sleep(ctx, 50*time.Millisecond); err != nil {
+			return err
+		}
+	}
+}
