@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/rig"
 )
 
 // cluster is a controller whose every decision is committed at once.
@@ -116,6 +117,15 @@ func setting(r metadata.Resource, key, value string) *kmsg.IncrementalAlterConfi
 	}}
 }
 
+func TestAClusterThatHasOnlyItsIDIsFounded(t *testing.T) {
+	c := newCluster(t, map[string]string{"min.insync.replicas": "2"})
+	c.image, _ = metadata.Empty().Apply([]metadata.Record{&metadata.ClusterRecord{ID: "given"}})
+	c.takeOver()
+	if m := c.image; m.ClusterID != "given" || m.Feature(metadata.LevelFeature) != metadata.MaxLevel || m.DefaultMinISR() != 2 {
+		t.Errorf("cluster %s is at level %d with min ISR %d", m.ClusterID, m.Feature(metadata.LevelFeature), m.DefaultMinISR())
+	}
+}
+
 // BenchmarkBrokerDeath fences one of 100 brokers that hold a million replicas,
 // and includes encoding and applying the records.
 func BenchmarkBrokerDeath(b *testing.B) {
@@ -128,11 +138,11 @@ func BenchmarkBrokerDeath(b *testing.B) {
 			b.Fatal(*result.ErrorMessage)
 		}
 	}
-	for b.Loop() {
+	rig.Benchmark(b, func() {
 		image := c.image
 		for _, group := range c.controller.Handle(image, Fence{7, c.epoch(7), "it died"}, c.now).Groups {
 			metadata.Encode(group)
 			image, _ = image.Apply(group)
 		}
-	}
+	})
 }

@@ -8,6 +8,7 @@
 package controller
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"io"
@@ -89,8 +90,9 @@ func (d *decision) noteBroker(level slog.Level, id int32, format string, args ..
 }
 
 func (e TakeOver) decide(d *decision) (any, error) {
-	if d.image().ClusterID == "" {
-		d.found(e.ClusterID)
+	// A store may have given the cluster its id, and nothing else.
+	if d.image().Feature(metadata.LevelFeature) == 0 {
+		d.found(cmp.Or(d.image().ClusterID, e.ClusterID))
 	}
 	d.balancer.start(d.now, d.config)
 	d.settleAll("its broker was fenced or began to shut down under the last controller", nil)

@@ -42,7 +42,7 @@ type Note struct {
 }
 
 // TakeOver must be the first event of every Controller. It founds the cluster
-// if the image is empty, and finishes what the last controller left undone.
+// if that is still to do, and finishes what the last controller left undone.
 type TakeOver struct {
 	// ClusterID is given to the cluster if it has no id yet.
 	ClusterID string

@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"github.com/tidemark-log/tidemark/internal/rig"
 )
 
 // cluster is a Load that counts assignments.
@@ -214,14 +216,12 @@ func TestPinnedPartitionsStayAndImpossibleFactorsFail(t *testing.T) {
 	}
 }
 
-// BenchmarkPlan plans for 200,000 replicas as 80 brokers become 100.
-func BenchmarkPlan(b *testing.B) {
-	for _, racks := range []int{1, 3} {
-		partitions := partitionsOf(Place(brokersIn(80, racks), count(nil), nil, 66_667, 3), 0)
-		b.Run(fmt.Sprint(racks, "-racks"), func(b *testing.B) {
-			for b.Loop() {
-				plan(b, brokersIn(100, racks), partitions, Balance)
-			}
-		})
-	}
+// BenchmarkPlan plans for 200,000 replicas as 80 brokers in three racks become 100.
+func BenchmarkPlan(b *testing.B) { benchmarkPlan(b, 3) }
+
+func BenchmarkRacklessPlan(b *testing.B) { benchmarkPlan(b, 1) }
+
+func benchmarkPlan(b *testing.B, racks int) {
+	partitions := partitionsOf(Place(brokersIn(80, racks), count(nil), nil, 66_667, 3), 0)
+	rig.Benchmark(b, func() { plan(b, brokersIn(100, racks), partitions, Balance) })
 }
