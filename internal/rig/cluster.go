@@ -34,7 +34,8 @@ type Options struct {
 	// Nodes is the number of brokers. The first three, or the first of fewer,
 	// are controllers too.
 	Nodes int
-	// Properties are added to every node's.
+	// Properties are added to every node's. With zookeeper.connect among them
+	// (see ZooKeeper.Connect) there is no Raft quorum.
 	Properties map[string]string
 	// Configure may change a node's exported fields before its file is written.
 	Configure func(*Node)
@@ -133,7 +134,11 @@ func (c *Cluster) describe() (*Node, error) {
 		"transaction.state.log.min.isr":            minISR,
 		"group.initial.rebalance.delay.ms":         "0",
 	}
-	if id <= len(c.voters) {
+	if c.opts.Properties["zookeeper.connect"] != "" {
+		for _, key := range []string{"process.roles", "controller.listener.names", "controller.quorum.voters"} {
+			delete(n.Properties, key)
+		}
+	} else if id <= len(c.voters) {
 		n.ControllerAddr = c.voters[id-1]
 		n.Properties["process.roles"] = "broker,controller"
 		n.Properties["listeners"] += ",CONTROLLER://" + n.ControllerAddr
