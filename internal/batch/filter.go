@@ -88,3 +88,13 @@ func (b Batch) Emptied() Batch {
 	out.setInt32(atCount, 0)
 	return out.seal()
 }
+
+// Placeholder returns a batch with no records that takes up one offset.
+func Placeholder(offset int64, epoch int32, timestamp int64) Batch {
+	var w Builder
+	w.Add(Record{Timestamp: timestamp})
+	b := w.Build().Emptied()
+	b.SetBaseOffset(offset)
+	b.SetLeaderEpoch(epoch)
+	return b
+}

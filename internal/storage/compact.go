@@ -148,7 +148,7 @@ func (c *compaction) learn(rules cleaner.Rules) error {
 	return nil
 }
 
-// current returns errStale if the log was cut or moved during the pass. The caller holds disk.
+// current returns errStale if the log was cut or moved during the pass. The caller holds disk or write.
 func (c *compaction) current() error {
 	if err := c.Err(); err != nil || c.generation == c.Log.generation {
 		return err
@@ -157,11 +157,15 @@ func (c *compaction) current() error {
 }
 
 // save changes the log's offsets, in the journal first. It also syncs the log: a
-// record may be dropped only once the one that supersedes it is on disk.
+// record may be dropped only once the one that supersedes it is on disk, and the
+// marker that commits that one too.
 func (c *compaction) save(change func(*journal.Entry)) error {
 	c.disk.Lock()
 	defer c.disk.Unlock()
 	if err := c.current(); err != nil {
+		return err
+	}
+	if err := c.sync(); err != nil {
 		return err
 	}
 	if err := c.checkpoint(false); err != nil {
@@ -206,7 +210,12 @@ func (c *compaction) rewrite(group []view) error {
 			return err
 		}
 	}
-	if !changed {
+	after, err := c.stateAfter(&group[len(group)-1])
+	if err != nil {
+		return err
+	}
+	// A transaction with no batch left is about to lose its marker, so no checkpoint may hold it open.
+	if dropped := after.producers.DropOpen(c.pass.Spent); !dropped && !changed {
 		return nil
 	}
 	if err := out.finish(); err != nil {
@@ -217,16 +226,16 @@ func (c *compaction) rewrite(group []view) error {
 	if err := c.current(); err != nil {
 		return err
 	}
-	return c.swapIn(out, len(group))
+	return c.swapIn(out, len(group), after)
 }
 
-// SetPurged raises Purged to the leader's, since what is copied from it may lack
-// tombstones too. That becomes durable within seconds.
-func (l *Log) SetPurged(offset int64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if offset > l.offsets.Floor {
-		l.offsets.Floor = offset
-		l.touch()
+// stateAfter returns the log's state at the end of a sealed segment.
+func (c *compaction) stateAfter(v *view) (logState, error) {
+	c.write.Lock()
+	defer c.write.Unlock()
+	if err := c.current(); err != nil {
+		return logState{}, err
 	}
+	state, err := c.stateBefore(c.find(v.Base) + 1)
+	return state, c.dir.check(err)
 }

@@ -45,12 +45,25 @@ func newRig(t testing.TB, dirs ...string) *rig {
 
 func (r *rig) open() {
 	r.t.Helper()
+	r.ok(r.tryOpen())
+}
+
+func (r *rig) tryOpen() error {
 	r.opts.FS = r.mem.Mount()
-	var err error
-	r.store, err = Open(r.opts)
-	r.ok(err)
-	r.Log, err = r.store.Create(orders(), r.cfg)
-	r.ok(err)
+	store, err := Open(r.opts)
+	if err != nil {
+		return err
+	}
+	r.store = store
+	return r.create()
+}
+
+func (r *rig) create() error {
+	l, err := r.store.Resume(orders(), r.cfg)
+	if err == nil {
+		r.Log = l
+	}
+	return err
 }
 
 func (r *rig) ok(err error) {

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/tidemark-log/tidemark/internal/batch"
@@ -44,19 +45,41 @@ func (l *Log) Aborted(from, to int64) ([]Aborted, error) {
 
 // OffsetForTime finds the first record with that timestamp or a later one.
 func (l *Log) OffsetForTime(timestamp int64) (Found, bool, error) {
-	return l.search(timestamp, func(views []view) []view { return views }, false)
+	return orNone(consistently(l, func(exclusive bool) (*Found, error) {
+		views, start, err := l.views(0, func(s *segment.Summary) bool { return s.MaxTimestamp >= timestamp })
+		t := timeSearch{start: start, timestamp: timestamp}
+		for i := 0; i < len(views) && err == nil && t.found == nil; i++ {
+			err = l.searchSegment(&views[i], &t, exclusive)
+		}
+		return t.found, err
+	}))
 }
 
 // MaxTimestamp finds the first record with the greatest timestamp.
 func (l *Log) MaxTimestamp() (Found, bool, error) {
-	return l.search(0, func(views []view) []view {
-		// Start may hide the first segment's greatest, so the best of the others is a candidate too.
-		if len(views) <= 2 {
-			return views
+	return orNone(consistently(l, func(exclusive bool) (best *Found, err error) {
+		views, start, err := l.views(0, func(s *segment.Summary) bool { return s.MaxTimestamp >= 0 })
+		// The first is nearly always enough, but its greatest may be deleted or compacted away.
+		slices.SortStableFunc(views, func(a, b view) int { return cmp.Compare(b.MaxTimestamp, a.MaxTimestamp) })
+		for i := 0; i < len(views) && err == nil; i++ {
+			t := timeSearch{start: start, greatest: true, found: best}
+			if best != nil && views[i].Base < best.Offset {
+				t.timestamp = best.Timestamp
+			} else if best != nil {
+				t.timestamp = max(best.Timestamp+1, best.Timestamp)
+			}
+			err = l.searchSegment(&views[i], &t, exclusive)
+			best = t.found
 		}
-		best := slices.MaxFunc(views[1:], func(a, b view) int { return int(min(max(a.MaxTimestamp-b.MaxTimestamp, -1), 1)) })
-		return []view{views[0], best}
-	}, true)
+		return best, err
+	}))
+}
+
+func orNone(found *Found, err error) (Found, bool, error) {
+	if err != nil || found == nil {
+		return Found{}, false, err
+	}
+	return *found, true, nil
 }
 
 // timeSearch looks for the first record at or after a time or, if greatest is
@@ -65,26 +88,6 @@ type timeSearch struct {
 	start, timestamp int64
 	greatest         bool
 	found            *Found
-}
-
-func (l *Log) search(timestamp int64, choose func([]view) []view, greatest bool) (Found, bool, error) {
-	found, err := consistently(l, func(exclusive bool) (*Found, error) {
-		views, start, err := l.views(0, func(s *segment.Summary) bool { return s.MaxTimestamp >= timestamp })
-		if err != nil {
-			return nil, err
-		}
-		t := timeSearch{start: start, timestamp: timestamp, greatest: greatest}
-		for _, v := range choose(views) {
-			if err := l.searchSegment(&v, &t, exclusive); err != nil || t.found != nil && !greatest {
-				return t.found, err
-			}
-		}
-		return t.found, nil
-	})
-	if err != nil || found == nil {
-		return Found{}, false, err
-	}
-	return *found, true, nil
 }
 
 func (l *Log) searchSegment(v *view, t *timeSearch, exclusive bool) error {

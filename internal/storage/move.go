@@ -285,7 +285,8 @@ func (m *mover) install() error {
 func (m *mover) adopt() {
 	l := m.log
 	l.mu.Lock()
-	l.dir, l.label, l.offsets.Flushed, l.newNames = m.to, m.label, l.end(), false
+	l.dir, l.label, l.offsets.Flushed = m.to, m.label, l.end()
+	l.newNames, l.touched = false, false // The new directory must visit it, whatever becomes of the old.
 	l.generation++
 	moved := make([]*segmentFile, len(l.segments))
 	for i, seg := range l.segments {

@@ -120,15 +120,11 @@ func (r *recovery) run() error {
 
 // findFirst sets the anchor, and makes sure that a segment covers the log's start.
 func (r *recovery) findFirst() error {
-	r.anchor = -1
-	for base, s := range r.summaries {
-		if len(r.bases) > 0 && s.Next == r.bases[0] && base < s.Next {
-			r.anchor = max(r.anchor, base)
-		}
-	}
 	start := r.offsets.Start
-	if len(r.bases) > 0 && r.bases[0] <= start {
-		return nil
+	if r.anchor = -1; len(r.bases) > 0 {
+		if r.anchor = r.endingAt(r.bases[0]); r.bases[0] <= start {
+			return nil
+		}
 	}
 	if r.anchor >= 0 {
 		r.dir.logger.Warn(fmt.Sprintf("The oldest segments of %s were removed by hand, so it now starts at offset %d.", r.name.folder(), r.bases[0]),
@@ -137,8 +133,19 @@ func (r *recovery) findFirst() error {
 		return nil
 	}
 	// An empty stand-in lets the missing records be judged like any others.
-	r.bases = slices.Insert(r.bases, 0, start)
+	r.bases, r.anchor = slices.Insert(r.bases, 0, start), r.endingAt(start)
 	return writeFile(r.dir.fs, segmentPath(r.folder(), start), nil, false)
+}
+
+// endingAt returns the base of the checkpoint that ends at an offset, or -1.
+func (r *recovery) endingAt(offset int64) int64 {
+	found := int64(-1)
+	for base, s := range r.summaries {
+		if s.Next == offset && base < offset {
+			found = max(found, base)
+		}
+	}
+	return found
 }
 
 // dropThrough finishes a deletion that a crash left half done, and starts again.

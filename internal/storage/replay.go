@@ -180,7 +180,7 @@ func (l *Log) endAt(i int, r replayed, cut bool) {
 	}
 	l.logState, l.tail, l.marks = r.logState, nil, nil
 	l.offsets.Lower(r.Next)
-	l.epochs.CutStart(l.offsets.Start)
+	l.epochs.CutStart(l.segments[0].Base)
 	l.producers.Commit(l.offsets.HighWatermark)
 	l.mu.Unlock()
 	retire(unused)

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tidemark-log/tidemark/internal/errcode"
+	"github.com/tidemark-log/tidemark/internal/storage/segment"
 )
 
 // AdvanceStart durably raises Start. Beyond the high watermark it returns kerr.OffsetOutOfRange.
@@ -30,7 +31,6 @@ func (l *Log) FollowStart(offset int64) {
 	defer l.mu.Unlock()
 	if offset = min(offset, l.offsets.HighWatermark); offset > l.offsets.Start {
 		l.offsets.Start = offset
-		l.epochs.CutStart(offset)
 		l.touch()
 	}
 }
@@ -143,16 +143,22 @@ func (l *Log) deleteBelow(offset int64) error {
 	l.write.Lock()
 	l.mu.Lock()
 	old := l.replace(0, l.find(offset))
-	if len(old) > 0 {
-		l.anchor = old[len(old)-1].Base
+	var anchor segment.Checkpoint
+	if n := len(old); n > 0 {
+		l.anchor, anchor = old[n-1].Base, segment.Checkpoint{Index: old[n-1].Index, State: old[n-1].closing}
 	}
 	first := l.segments[0].Base
+	// Not at Start, which a crash or a truncation can take back as far as this.
+	l.epochs.CutStart(first)
 	l.mu.Unlock()
 	l.write.Unlock()
 	retire(old)
 
 	fsys, folder := l.dir.fs, l.folder()
 	ls, err := listFolder(fsys, folder)
+	if err == nil {
+		err = l.dir.syncFolder(folder) // The anchor's name must be durable before its segment goes.
+	}
 	for _, base := range ls.segments {
 		if err == nil && base < first {
 			err = fsys.Remove(segmentPath(folder, base))
@@ -162,6 +168,10 @@ func (l *Log) deleteBelow(offset int64) error {
 		if err == nil && base < l.anchor {
 			err = fsys.Remove(checkpointPath(folder, base))
 		}
+	}
+	if err == nil && anchor.State != nil {
+		// The disk had no room for it until now.
+		err = writeFile(fsys, checkpointPath(folder, anchor.Base), anchor.Encode(), true)
 	}
 	return l.dir.check(err)
 }

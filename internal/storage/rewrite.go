@@ -87,15 +87,11 @@ func (w *rewrite) commit() (swap, error) {
 	return s, w.dir.must(w.dir.fs.SyncDir(folder))
 }
 
-// swapIn puts a finished rewrite in the place of n sealed segments. Appends wait
-// only for the change in memory. The caller holds disk.
-func (l *Log) swapIn(w *rewrite, n int) error {
+// swapIn puts a finished rewrite, with the state after it, in the place of n sealed
+// segments. Appends wait only for the change in memory. The caller holds disk.
+func (l *Log) swapIn(w *rewrite, n int, after logState) error {
 	l.write.Lock()
-	i := l.find(w.Base)
-	after, err := l.stateBefore(i + n)
-	if err = l.dir.check(err); err == nil {
-		err = l.markSparse()
-	}
+	i, err := l.find(w.Base), l.markSparse()
 	l.write.Unlock()
 	if err != nil {
 		return err

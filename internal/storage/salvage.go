@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/batch"
 	"github.com/tidemark-log/tidemark/internal/event"
+	"github.com/tidemark-log/tidemark/internal/storage/epoch"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
 )
 
@@ -20,7 +21,7 @@ func (l *Log) Salvage() (aside string, err error) {
 	if err := l.Err(); err != nil || d == nil {
 		return "", err
 	}
-	s := salvage{Log: l, dense: !l.sparse, epoch: l.EpochAt(d.base - 1)}
+	s := salvage{Log: l, dense: !l.sparse, epoch: l.EpochAt(d.base - 1), history: l.Epochs(), known: l.End()}
 	if err = l.sync(); err == nil {
 		err = l.markSparse()
 	}
@@ -42,8 +43,11 @@ func (l *Log) Salvage() (aside string, err error) {
 
 type salvage struct {
 	*Log
-	dense   bool  // the log had no gaps, so that one not explained by damage is damage
-	epoch   int32 // of the last batch kept
+	dense bool  // the log had no gaps, so that one not explained by damage is damage
+	epoch int32 // of the last batch kept
+	// history is right for the offsets below known, whatever their batches say.
+	history epoch.History
+	known   int64
 	lost    int64
 	changed bool
 }
@@ -54,6 +58,9 @@ func (s *salvage) run(from int64) (aside string, err error) {
 	ls, err := listFolder(s.dir.fs, s.folder())
 	if err == nil {
 		err = r.readSummaries(ls.checkpoints)
+	}
+	if err == nil {
+		err = s.recall(ls.checkpoints)
 	}
 	if err == nil {
 		aside, err = s.dir.newAside(s.name, "salvaged")
@@ -69,14 +76,37 @@ func (s *salvage) run(from int64) (aside string, err error) {
 			limit = end
 		}
 		if err == nil && base >= from {
-			err = s.segment(base, end, limit, aside)
+			err = s.segment(base, end, limit, base == from, aside)
 		}
 	}
 	return aside, err
 }
 
-// segment salvages one file, whose offsets must reach end and may reach limit.
-func (s *salvage) segment(base, end, limit int64, aside string) error {
+// recall takes the epoch history from the last intact checkpoint, if that is beyond the damage.
+func (s *salvage) recall(checkpoints []int64) error {
+	for _, base := range slices.Backward(checkpoints) {
+		r, err := s.restoreFile(base)
+		if err == nil && r.Next > s.known {
+			s.history, s.known = r.epochs, r.Next
+		}
+		if !segment.IsAbsent(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+// epochAt returns the epoch that is known to have written an offset, or else the one claimed.
+func (s *salvage) epochAt(offset int64, claimed int32) int32 {
+	if e := s.history.At(offset); e != epoch.None && offset < s.known {
+		return e
+	}
+	return claimed
+}
+
+// segment salvages one file, whose offsets must reach end and may reach limit. One
+// known to be damaged is rewritten even if it seems whole, to void its checkpoint.
+func (s *salvage) segment(base, end, limit int64, damaged bool, aside string) error {
 	path := segmentPath(s.folder(), base)
 	f, err := s.dir.fs.OpenFile(path, readFlags)
 	if err != nil {
@@ -92,12 +122,16 @@ func (s *salvage) segment(base, end, limit int64, aside string) error {
 		return err
 	}
 	defer out.discard()
-	if err := s.sift(segment.NewScanner(f, 0, size, make([]byte, scanWindow)), out, limit); err != nil || out.Size == size && out.Next >= end {
+	if err := s.sift(segment.NewScanner(f, 0, size, make([]byte, scanWindow)), out, limit); err != nil {
 		return err
 	}
+	if !damaged && out.Size == size && out.Next >= end {
+		return nil
+	}
 	s.lost += size - out.Size
-	if out.Next < max(end, base+1) {
-		err = out.add(placeholder(max(end-1, base), max(s.epoch, 0)))
+	if last := max(end-1, base); out.Next <= last {
+		s.epoch = s.epochAt(last, max(s.epoch, 0))
+		err = out.add(batch.Placeholder(last, s.epoch, time.Now().UnixMilli()))
 	}
 	if err == nil {
 		err = out.finish()
@@ -136,6 +170,7 @@ func (s *salvage) sift(scanner *segment.Scanner, out *rewrite, limit int64) erro
 		if err != nil {
 			return err
 		}
+		b.SetLeaderEpoch(s.epochAt(b.BaseOffset(), b.LeaderEpoch()))
 		gaps := skipped || !s.dense
 		switch {
 		case b.NextOffset() > limit:
@@ -156,16 +191,6 @@ func (s *salvage) sift(scanner *segment.Scanner, out *rewrite, limit int64) erro
 	}
 	s.epoch = held.LeaderEpoch()
 	return out.add(held)
-}
-
-// placeholder returns a batch with no records that takes up an offset.
-func placeholder(offset int64, epoch int32) batch.Batch {
-	var w batch.Builder
-	w.Add(batch.Record{Timestamp: time.Now().UnixMilli()})
-	b := w.Build().Emptied()
-	b.SetBaseOffset(offset)
-	b.SetLeaderEpoch(epoch)
-	return b
 }
 
 // reload recovers the log again from its folder. The caller holds lockFiles.

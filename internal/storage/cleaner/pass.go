@@ -87,15 +87,18 @@ func (p *Pass) Filter(b batch.Batch, last bool) (kept batch.Batch, aborts *produ
 			Keep:      func(r batch.Record) bool { return !aborted && p.keeps(b, r) },
 			KeepEmpty: needed, DeleteHorizon: p.rules.Horizon,
 		})
-		if kept != nil && b.Transactional() {
-			p.undecided[b.ProducerID()] = true
-		}
+	}
+	if kept != nil && b.Transactional() && !b.Control() {
+		p.undecided[b.ProducerID()] = true
 	}
 	if kept != nil && aborted && b.Control() {
 		aborts = &txn
 	}
 	return kept, aborts, err
 }
+
+// Spent reports whether nothing is left of the producer's present transaction, as far as Filter has come.
+func (p *Pass) Spent(producerID int64) bool { return !p.undecided[producerID] }
 
 func (p *Pass) keeps(b batch.Batch, r batch.Record) bool {
 	switch {
@@ -109,7 +112,7 @@ func (p *Pass) keeps(b batch.Batch, r batch.Record) bool {
 
 // filterMarker treats a marker as a tombstone once nothing is left of its transaction.
 func (p *Pass) filterMarker(b batch.Batch, needed bool) (batch.Batch, error) {
-	spent := !p.undecided[b.ProducerID()]
+	spent := p.Spent(b.ProducerID())
 	delete(p.undecided, b.ProducerID())
 	if !spent || needed {
 		return b, nil

@@ -119,16 +119,20 @@ func (t *Table) end(p *state, b batch.Batch) (Aborted, bool) {
 	if first == none {
 		return Aborted{}, false
 	}
-	p.txnStart = none
-	if i, ok := slices.BinarySearch(t.open, first); ok {
-		t.open = slices.Delete(t.open, i, i+1)
-	}
+	t.close(p)
 	for len(t.ended) > 0 && t.ended[len(t.ended)-1].first >= first {
 		t.ended = t.ended[:len(t.ended)-1]
 	}
 	t.ended = append(t.ended, span{first, b.LastOffset()})
 	// A marker that compaction has emptied has no records left to decide.
 	return Aborted{b.ProducerID(), first, b.LastOffset()}, err == nil && !marker.Commit
+}
+
+func (t *Table) close(p *state) {
+	if i, ok := slices.BinarySearch(t.open, p.txnStart); ok {
+		t.open = slices.Delete(t.open, i, i+1)
+	}
+	p.txnStart = none
 }
 
 // Commit tells the table that the high watermark has reached an offset.
@@ -161,6 +165,17 @@ func (t *Table) Expire(before time.Time) {
 	if len(t.byID) == 0 {
 		t.byID = nil // A map never gives its memory back.
 	}
+}
+
+// DropOpen forgets the open transactions of the producers that spent accepts, and reports whether there were any.
+func (t *Table) DropOpen(spent func(producerID int64) bool) bool {
+	before := len(t.open)
+	for id, p := range t.byID {
+		if p.txnStart != none && spent(id) {
+			t.close(p)
+		}
+	}
+	return len(t.open) < before
 }
 
 // Len counts the producers.

@@ -1,0 +1,232 @@
+package storage
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/tidemark-log/tidemark/internal/storage/segment"
+	"github.com/tidemark-log/tidemark/internal/vfs"
+)
+
+// filled is the size of a batch that fill writes.
+const filled = 100
+
+func (r *rig) shortenFile(path string, size int64) {
+	r.t.Helper()
+	f, err := r.mem.OpenFile(path, os.O_WRONLY)
+	r.ok(err)
+	r.ok(errors.Join(f.Truncate(size), f.Close()))
+}
+
+// onCopy runs a test on a copy of a stopped store's disk, after a change to it.
+func (r *rig) onCopy(change func(*rig), test func(*rig)) {
+	r.t.Helper()
+	c := &rig{t: r.t, mem: r.mem.Clone(), opts: r.opts, cfg: r.cfg}
+	change(c)
+	c.open()
+	defer func() { c.store.Abandon() }()
+	test(c)
+}
+
+func (r *rig) verify() error { return r.Verify(r.t.Context(), 0, math.MaxInt64, nil) }
+
+func TestTornTailIsCutWhereverItEnds(t *testing.T) {
+	r := newRig(t)
+	r.fill(12)
+	r.ok(r.Flush())
+	r.fill(2)
+	r.kill()
+	last := r.files(segment.LogSuffix)[1]
+	for size := int64(2 * filled); size < 4*filled; size++ {
+		r.onCopy(func(c *rig) { c.shortenFile(last, size) }, func(c *rig) {
+			c.ok(c.verify())
+			c.fill(1)
+			expect(t, "end", c.End(), 11+size/filled)
+			expect(t, "file", len(c.content(last)), int(size/filled+1)*filled)
+		})
+	}
+}
+
+// A flipped bit anywhere in a cleanly stopped log is found, and costs no byte of its files.
+// Salvage then loses one batch at most.
+func TestEveryFlippedByteIsFound(t *testing.T) {
+	r := newRig(t)
+	r.fill(11)
+	r.BeginEpoch(1)
+	r.fill(2)
+	r.ok(r.store.Close(7))
+	files := r.files(segment.LogSuffix)
+	for i, path := range files {
+		for at := range int64(len(r.content(path))) {
+			if i == 0 && at >= filled && at < 9*filled {
+				continue
+			}
+			var before []byte
+			r.onCopy(func(c *rig) {
+				c.ok(c.mem.FlipBit(path, at*8+at%8))
+				before = c.content(files...)
+			}, func(c *rig) {
+				d, found := errors.AsType[*Damage](c.verify())
+				if !found || d.File != path || d.Position > at || !bytes.Equal(c.content(files...), before) {
+					t.Fatalf("byte %d of %s: found %v", at, path, d)
+				}
+				_, err := c.Salvage()
+				c.ok(errors.Join(err, c.verify()))
+				if left := describe(t, c.bytes()); len(left) < 12 || c.End() != 13 {
+					t.Fatalf("byte %d of %s: salvage left %v and the end %d", at, path, left, c.End())
+				}
+			})
+		}
+	}
+}
+
+// Nothing says that these records were flushed, but no crash leaves intact batches after a bad one.
+func TestDamageInTheMiddleIsNotTakenForATornTail(t *testing.T) {
+	r := newRig(t)
+	r.fill(5)
+	r.kill()
+	path := r.files(segment.LogSuffix)[0]
+	for at := int64(filled); at < 2*filled; at++ {
+		r.onCopy(func(c *rig) { c.ok(c.mem.FlipBit(path, at*8+at%8)) }, func(c *rig) {
+			if d := c.Damage(); d == nil || !d.Blocking || d.Offset > 2 || len(c.content(path)) != 5*filled {
+				t.Fatalf("byte %d: found %v, and the log ends at %d", at, d, c.End())
+			}
+		})
+	}
+}
+
+func TestMissingFlushedRecordsAreDamage(t *testing.T) {
+	r := newRig(t)
+	r.fill(35)
+	r.ok(r.store.Close(7))
+	files := r.files(segment.LogSuffix)
+	for name, change := range map[string]func(*rig){
+		"the end of the last file": func(c *rig) { c.shortenFile(files[3], 2*filled) },
+		"the last file":            func(c *rig) { c.ok(c.mem.Remove(files[3])) },
+		"a file in the middle":     func(c *rig) { c.ok(c.mem.Remove(files[1])) },
+		"the end of that file":     func(c *rig) { c.shortenFile(files[1], 150) },
+	} {
+		r.onCopy(change, func(c *rig) {
+			expect(t, "clean epoch without "+name, c.store.CleanEpoch(), -1)
+			for range 2 {
+				_, err := c.AppendLeader(records(nil, now(), "x"), Write{})
+				if _, refused := errors.AsType[*Damage](err); !refused {
+					t.Fatalf("without %s, an append gives %v", name, err)
+				}
+				c.restart()
+			}
+			_, err := c.Salvage()
+			c.ok(err)
+			expect(t, "the next offset after salvaging "+name, c.add("x").Base, 35)
+		})
+	}
+}
+
+func TestOnlyCopyKeepsItsDamageUntilItIsSalvaged(t *testing.T) {
+	r := newRig(t)
+	r.fill(35)
+	r.commit()
+	whole := describe(t, r.bytes())
+	path := r.files(segment.LogSuffix)[1]
+	r.ok(r.mem.FlipBit(path, 8*(3*filled+80)))
+	damaged := r.content(path)
+	d, _ := errors.AsType[*Damage](r.verify())
+	expect(t, "damaged offset", d.Offset, 13)
+
+	data, err := readAll(r.Log, 0, 1<<20)
+	expectError(t, err, d)
+	expect(t, "records before the damage", describe(t, data), whole[:13])
+	data, err = readAll(r.Log, 20, 1<<20)
+	r.ok(err)
+	expect(t, "records of later segments", describe(t, data), whole[20:])
+	r.cfg.RetentionBytes = 0
+	r.retain()
+	expect(t, "start", r.Start(), 10)
+
+	r.crashEverywhere(func() {
+		aside, err := r.Salvage()
+		r.ok(err)
+		expect(t, "file kept aside", r.content(r.filesIn(aside, "")...), damaged)
+	}, func(c *rig) {
+		_ = c.verify()
+		_, err := c.Salvage()
+		c.ok(errors.Join(err, c.verify()))
+		expect(t, "records", describe(t, c.bytes()), slices.Concat(whole[10:13], whole[14:]))
+	})
+}
+
+func TestDamagedReplicaSetsFilesAsideAndCopiesThemAgain(t *testing.T) {
+	r := newRig(t)
+	r.fill(35)
+	r.commit()
+	r.restart()
+	whole := r.bytes()
+	r.ok(r.mem.FlipBit(r.files(segment.LogSuffix)[1], 8*(3*filled+80)))
+	damaged := r.content(r.files(segment.LogSuffix)[1:]...)
+	_ = r.verify()
+	r.crashEverywhere(func() {
+		aside, err := r.SetAside()
+		r.ok(err)
+		expect(t, "files kept aside", r.content(r.filesIn(aside, "")...), damaged)
+	}, func(c *rig) {
+		_ = c.verify()
+		_, err := c.SetAside()
+		c.ok(err)
+		_, err = c.AppendFollower(whole[c.End()*filled:], 0, false)
+		c.ok(errors.Join(err, c.verify()))
+		expect(t, "bytes", c.bytes(), whole)
+	})
+}
+
+// crashEverywhere runs an operation, and then a test on what a crash or a power loss
+// before each of its changes would have left, and on its outcome.
+func (r *rig) crashEverywhere(do func(), test func(*rig)) {
+	r.t.Helper()
+	r.ok(r.Flush())
+	disks := make(chan *vfs.Mem, 1000)
+	r.mem.SetHook(func(op vfs.Op) error {
+		if op.Kind.Mutates() {
+			disks <- r.mem.Clone()
+		}
+		return nil
+	})
+	do()
+	r.mem.SetHook(nil)
+	for i := range len(disks) {
+		stopped := &rig{t: r.t, mem: <-disks, opts: r.opts, cfg: r.cfg}
+		stopped.onCopy(func(*rig) {}, test)
+		stopped.onCopy(func(c *rig) { c.mem.PowerLoss(uint64(i)) }, test)
+	}
+	test(r)
+}
+
+func TestDamagedCheckpointsAndJournalCostNoRecord(t *testing.T) {
+	r := newRig(t)
+	for i := range int32(12) {
+		r.inTxn(1, i, fmt.Sprint(i))
+		r.endTxn(1, i%2 == 0)
+	}
+	state := func(r *rig) []any {
+		aborted, err := r.Aborted(0, r.End())
+		r.ok(errors.Join(err, r.verify()))
+		return []any{aborted, r.Producers(), r.Epochs(), r.bytes()}
+	}
+	want := state(r)
+	r.ok(r.store.Close(7))
+	for _, path := range append(r.files(segment.CheckpointSuffix), "/data/"+journalFile, "/data/"+cleanStopFile) {
+		size := int64(len(r.content(path)))
+		for _, change := range []func(*rig){
+			func(c *rig) { c.ok(c.mem.Remove(path)) },
+			func(c *rig) { c.shortenFile(path, size/2) },
+			func(c *rig) { c.ok(c.mem.FlipBit(path, 8*10)) },
+			func(c *rig) { c.ok(c.mem.FlipBit(path, 8*(size-6))) },
+		} {
+			r.onCopy(change, func(c *rig) { expect(t, "state after harm to "+path, state(c), want) })
+		}
+	}
+}
