@@ -82,6 +82,9 @@ func NewClient(o ClientOptions) *Client {
 // Start begins to register, send heartbeats and follow the metadata. Routes
 // should be served by then.
 func (c *Client) Start() {
+	if c.o.Registry != nil {
+		c.o.Registry.Enlist(c.o.Registration)
+	}
 	c.wg.Go(c.keepInTouch)
 	c.wg.Go(c.follow)
 }
@@ -137,9 +140,12 @@ func joined(ctx, other context.Context) (context.Context, context.CancelFunc) {
 
 func (c *Client) unreachable() error {
 	c.Lock()
-	defer c.Unlock()
-	return errcode.New(kerr.RequestTimedOut, "No active controller answered in time; is a majority of the controllers running? Last problem: %v",
-		cmp.Or(c.problem, errors.New("none was elected")))
+	problem := cmp.Or(c.problem, errors.New("none was elected"))
+	c.Unlock()
+	if c.o.Registry != nil {
+		return errcode.New(kerr.RequestTimedOut, "No active controller answered in time: %v", cmp.Or(c.o.Registry.Problem(), problem))
+	}
+	return errcode.New(kerr.RequestTimedOut, "No active controller answered in time; is a majority of the controllers running? Last problem: %v", problem)
 }
 
 func (c *Client) fail(err error) {
@@ -160,6 +166,9 @@ func (c *Client) keepInTouch() {
 		start := time.Now()
 		err := c.keepSession(found)
 		found.end()
+		if c.o.Registry != nil && c.contact == found { // Only this goroutine writes it.
+			c.o.Registry.Lost(found.address)
+		}
 		c.update(func() { c.contact, c.problem = nil, err })
 		if errors.Is(err, kerr.DuplicateBrokerRegistration) || errors.Is(err, kerr.InconsistentClusterID) || errors.Is(err, kerr.UnsupportedVersion) {
 			c.fail(err)
@@ -225,9 +234,6 @@ func (c *Client) register(to *contact) error {
 	if stopping {
 		return errClosed
 	}
-	if err := c.enlist(ctx); err != nil {
-		return err
-	}
 	// A process that registers again has lost nothing since it last did.
 	request := controller.Register{Registration: c.o.Registration, ClusterID: c.clusterID(), CleanEpoch: c.CleanEpoch()}
 	reply, err := call(ctx, to.session, keyRegister, (*Server).serveRegister, request)
@@ -235,13 +241,6 @@ func (c *Client) register(to *contact) error {
 		c.update(func() { c.epoch = reply.Epoch })
 	}
 	return err
-}
-
-func (c *Client) enlist(ctx context.Context) error {
-	if c.o.Registry == nil {
-		return nil
-	}
-	return c.o.Registry.Enlist(ctx, &c.o.Registration)
 }
 
 func (c *Client) clusterID() string {

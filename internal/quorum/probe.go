@@ -46,6 +46,13 @@ func probe(ctx context.Context, dialer wire.Dialer, b *metadata.Broker) verdict 
 	return unsure
 }
 
+// Lives probes the process that made a registration. Unless sure, it may be
+// either dead or out of reach.
+func Lives(ctx context.Context, dialer wire.Dialer, r metadata.Registration) (lives, sure bool) {
+	found := probe(ctx, dialer, &metadata.Broker{Registration: r})
+	return found == running, found != unsure
+}
+
 // suspect has a broker probed soon.
 func (r *runner) suspect(id int32) {
 	select {

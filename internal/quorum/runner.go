@@ -54,6 +54,7 @@ type outcome struct {
 // it, and none is answered or logged until all are committed.
 type batch struct {
 	controller *controller.Controller
+	bounds     Bounded // Or nil.
 	image      *metadata.Image
 	groups     [][]metadata.Record
 	records    int
@@ -63,8 +64,17 @@ type batch struct {
 
 func (b *batch) handle(e controller.Event) (any, error) {
 	result := b.controller.Handle(b.image, e, time.Now())
+	image := b.image
 	for _, group := range result.Groups {
-		b.image, _ = b.image.Apply(group)
+		image, _ = image.Apply(group)
+		if _, asked := e.(controller.Admin); asked && b.bounds != nil {
+			if err := b.bounds.Admit(image, group); err != nil {
+				return nil, err
+			}
+		}
+	}
+	b.image = image
+	for _, group := range result.Groups {
 		b.records += len(group)
 		// Small groups share a commit.
 		if last := len(b.groups) - 1; last >= 0 && len(b.groups[last])+len(group) <= controller.MaxGroup {
@@ -131,7 +141,10 @@ func (r *runner) takeOver() error {
 	return nil
 }
 
-func (r *runner) newBatch() *batch { return &batch{controller: r.controller, image: r.feed.current()} }
+func (r *runner) newBatch() *batch {
+	bounds, _ := r.term.(Bounded)
+	return &batch{controller: r.controller, bounds: bounds, image: r.feed.current()}
+}
 
 // step waits for work, decides on all that has gathered, and commits it.
 func (r *runner) step() error {

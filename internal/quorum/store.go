@@ -54,6 +54,13 @@ type Term interface {
 	Resign()
 }
 
+// Bounded is a Term whose store cannot hold everything.
+type Bounded interface {
+	// Admit refuses a group of records that Commit could not store. The image
+	// is the one that they lead to.
+	Admit(image *metadata.Image, group []metadata.Record) error
+}
+
 // Errand is an event that arrives through the store, such as a plan written to
 // an admin znode. The zero Errand only says that Term.Holds has changed.
 type Errand struct {
@@ -74,10 +81,13 @@ type Electorate interface {
 // Registry is a broker's side of a store that brokers reach directly, as they
 // do ZooKeeper. With Raft there is none: the configuration names controllers.
 type Registry interface {
-	// Enlist makes the broker known to the store before each registration with
-	// the controller. Repeating it is harmless. DUPLICATE_BROKER_REGISTRATION
-	// stops the broker; any other error is retried.
-	Enlist(ctx context.Context, r *metadata.Registration) error
+	// Enlist has the store keep the broker known from now on. It is called once,
+	// and does not block.
+	Enlist(r metadata.Registration)
+	// Lost says that a session with the controller at address has broken.
+	Lost(address string)
+	// Problem returns why the store cannot be reached, or nil.
+	Problem() error
 	// Controller returns, without blocking, the address of the node that the
 	// store last named as controller, or "".
 	Controller() string
