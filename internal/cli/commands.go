@@ -27,6 +27,7 @@ func (a *app) dataCommands() []*cobra.Command {
 		a.consumeCommand(),
 		a.groupsCommand(),
 		a.configsCommand(),
+		a.transactionsCommand(),
 	}
 }
 
