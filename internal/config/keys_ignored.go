@@ -27,7 +27,8 @@ func ignoredGroups() []ignoredGroup {
 			log.initial.task.delay.ms offsets.topic.compression.codec producer.id.expiration.check.interval.ms server.max.startup.time.ms
 			socket.connection.setup. unclean.leader.election.interval.ms unstable. group.consumer.assignment.interval.ms
 			group.consumer.assignor.offload.enable group.consumer.min. group.consumer.max.assignment.interval.ms
-			group.consumer.max.heartbeat.interval.ms group.consumer.max.session.timeout.ms group.consumer.regex.refresh.interval.ms`},
+			group.consumer.max.heartbeat.interval.ms group.consumer.max.session.timeout.ms group.consumer.regex.refresh.interval.ms
+			transaction.abort.timed.out.transaction.cleanup.interval.ms transaction.remove.expired.transaction.cleanup.interval.ms`},
 		{"JMX and metrics reporters", `kafka.metrics. kafka.csv.metrics. metrics. auto.include.jmx.reporter telemetry.max.bytes`},
 		{"Java's security providers and login threads", `
 			ssl.protocol ssl.provider ssl.keymanager.algorithm ssl.trustmanager.algorithm ssl.secure.random.implementation ssl.allow.

@@ -168,16 +168,14 @@ type Groups struct {
 
 // Transactions configures the transaction coordinator and its topic.
 type Transactions struct {
-	Partitions          int32
-	ReplicationFactor   int16 // 1 by default on a cluster of one
-	MinISR              int   // 1 by default on a cluster of one
-	SegmentBytes        int64
-	MaxTimeout          time.Duration
-	IDExpiration        time.Duration
-	AbortCheckInterval  time.Duration
-	ExpireCheckInterval time.Duration
-	VerifyPartitions    bool
-	MaxIDs              int // on one coordinator partition
+	Partitions        int32
+	ReplicationFactor int16 // 1 by default on a cluster of one
+	MinISR            int   // 1 by default on a cluster of one
+	SegmentBytes      int64
+	MaxTimeout        time.Duration
+	IDExpiration      time.Duration
+	VerifyPartitions  bool
+	MaxIDs            int // on one coordinator partition
 }
 
 // Network bounds what connections may cost.
