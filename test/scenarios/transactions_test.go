@@ -1,0 +1,264 @@
+package scenarios
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/tidemark-log/tidemark/internal/batch"
+)
+
+// eachTransactionVersion runs a story with clients of both protocols. The
+// options that it is given make a producer with the transactional id "t".
+func eachTransactionVersion(t *testing.T, tell func(*story, []kgo.Opt)) {
+	for name, versions := range map[string]*kversion.Versions{"version 1": kversion.V3_5_0(), "version 2": kversion.Stable()} {
+		t.Run(name, func(t *testing.T) {
+			s := begin(t, coordinated())
+			s.create("a", []int32{1, 2, 3})
+			s.create("b", []int32{2, 3, 1})
+			tell(s, []kgo.Opt{kgo.MaxVersions(versions), kgo.TransactionalID("t"), kgo.TransactionTimeout(patience)})
+		})
+	}
+}
+
+// open begins a transaction that writes a value to topics a and b.
+func (s *story) open(producer *kgo.Client, value string) {
+	s.t.Helper()
+	s.check(producer.BeginTransaction())
+	s.write(producer, "a", value)
+	s.write(producer, "b", value)
+}
+
+func (s *story) transact(producer *kgo.Client, value string, outcome kgo.TransactionEndTry) {
+	s.t.Helper()
+	s.open(producer, value)
+	s.check(producer.EndTransaction(s.ctx, outcome))
+}
+
+// expectCommitted fails unless a topic's committed values begin with these.
+func (s *story) expectCommitted(topic string, want ...string) {
+	s.t.Helper()
+	consumer := s.client(kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	defer consumer.Close()
+	var got []string
+	for len(got) < len(want) && s.ctx.Err() == nil {
+		consumer.PollFetches(s.ctx).EachRecord(func(r *kgo.Record) { got = append(got, string(r.Value)) })
+	}
+	s.check(differs("committed in "+topic, got, want...))
+}
+
+func (s *story) awaitTransactionState(want string) {
+	s.t.Helper()
+	s.await(func() error {
+		admin := s.newAdmin()
+		defer admin.Close()
+		described, err := admin.DescribeTransactions(s.ctx, "t")
+		return errors.Join(err, differs("state", []string{described["t"].State}, want))
+	})
+}
+
+func TestOnlyCommittedTransactionsAreRead(t *testing.T) {
+	eachTransactionVersion(t, func(s *story, opts []kgo.Opt) {
+		producer := s.client(opts...)
+		s.transact(producer, "first", kgo.TryCommit)
+		s.transact(producer, "aborted", kgo.TryAbort)
+		s.open(producer, "open")
+		s.write(s.client(), "a", "plain")
+		s.expectCommitted("a", "first")
+		stable, err := s.admin.ListCommittedOffsets(s.ctx, "a")
+		s.check(errors.Join(err, differs("last stable offset", []int64{stable["a"][0].Offset}, 4)))
+		s.check(producer.EndTransaction(s.ctx, kgo.TryCommit))
+		s.expectCommitted("a", "first", "open", "plain")
+		s.expectCommitted("b", "first", "open")
+	})
+}
+
+func TestVersion2GivesEveryTransactionItsOwnEpoch(t *testing.T) {
+	s := begin(t, coordinated())
+	s.create("a", []int32{1, 2, 3})
+	s.create("b", []int32{2, 3, 1})
+	producer := s.client(kgo.TransactionalID("t"), kgo.TransactionTimeout(patience))
+	s.transact(producer, "first", kgo.TryCommit)
+	id, late, err := producer.ProducerID(s.ctx)
+	s.check(err)
+	s.transact(producer, "second", kgo.TryAbort)
+	s.open(producer, "third")
+
+	// The second one's abort and its marker arrive once more.
+	ended, err := (&kmsg.EndTxnRequest{TransactionalID: "t", ProducerID: id, ProducerEpoch: late}).RequestWith(s.ctx, producer)
+	s.check(err)
+	marked := ask[*kmsg.WriteTxnMarkersResponse](s, s.Leader("a", 0), &kmsg.WriteTxnMarkersRequest{Version: 2, Markers: []kmsg.WriteTxnMarkersRequestMarker{{
+		ProducerID: id, ProducerEpoch: late + 1, TransactionVersion: 2, Topics: []kmsg.WriteTxnMarkersRequestMarkerTopic{{Topic: "a", Partitions: []int32{0}}},
+	}}})
+	s.check(differs("codes", []int16{ended.ErrorCode, marked.Markers[0].Topics[0].Partitions[0].ErrorCode},
+		kerr.ProducerFenced.Code, kerr.InvalidProducerEpoch.Code))
+	s.check(producer.EndTransaction(s.ctx, kgo.TryCommit))
+	s.expectCommitted("a", "first", "third")
+}
+
+func TestANewProducerFencesTheOldOne(t *testing.T) {
+	eachTransactionVersion(t, func(s *story, opts []kgo.Opt) {
+		zombie := s.client(opts...)
+		s.open(zombie, "zombie")
+		s.transact(s.client(opts...), "successor", kgo.TryCommit)
+		if err := zombie.EndTransaction(s.ctx, kgo.TryCommit); !errors.Is(err, kerr.ProducerFenced) {
+			s.t.Errorf("the old producer's commit: %v", err)
+		}
+		s.expectCommitted("a", "successor")
+	})
+}
+
+func TestAnAbandonedTransactionTimesOut(t *testing.T) {
+	eachTransactionVersion(t, func(s *story, opts []kgo.Opt) {
+		producer := s.client(append(opts, kgo.TransactionTimeout(time.Second))...)
+		s.check(producer.BeginTransaction())
+		// On a slow machine the timeout may come first, which is as good.
+		_ = producer.ProduceSync(s.ctx, &kgo.Record{Topic: "a", Value: []byte("abandoned")})
+		s.write(s.client(), "a", "plain")
+		s.expectCommitted("a", "plain")
+		s.awaitTransactionState("CompleteAbort")
+	})
+}
+
+func TestATransactionOutlivesItsCoordinator(t *testing.T) {
+	eachTransactionVersion(t, func(s *story, opts []kgo.Opt) {
+		producer := s.client(opts...)
+		s.open(producer, "kept")
+		s.Kill(s.Leader("__transaction_state", 0))
+		s.check(producer.EndTransaction(s.ctx, kgo.TryCommit))
+		s.expectCommitted("a", "kept")
+		s.expectCommitted("b", "kept")
+	})
+}
+
+func TestANewCoordinatorFinishesWhatWasPrepared(t *testing.T) {
+	eachTransactionVersion(t, func(s *story, opts []kgo.Opt) {
+		producer := s.client(opts...)
+		s.open(producer, "kept")
+		first := s.Leader("__transaction_state", 0)
+		holder := without(first)[0]
+		s.create("single", []int32{holder})
+		s.write(producer, "single", "kept")
+		s.Stop(holder) // so one marker cannot be written
+		s.check(producer.EndTransaction(s.ctx, kgo.TryCommit))
+		s.awaitTransactionState("PrepareCommit")
+		s.Kill(first)
+		s.Restart(first, holder)
+		s.awaitTransactionState("CompleteCommit")
+		for _, topic := range []string{"a", "b", "single"} {
+			s.expectCommitted(topic, "kept")
+		}
+	})
+}
+
+func TestAWriteOutsideTheTransactionIsRefused(t *testing.T) {
+	s := begin(t, coordinated())
+	s.create("a", []int32{1, 2, 3})
+	id, epoch, err := s.client(kgo.TransactionalID("t")).ProducerID(s.ctx)
+	s.check(err)
+	for _, tc := range []struct {
+		version  int16
+		txnID    *string
+		producer batch.Producer
+		want     *kerr.Error
+	}{
+		{10, new("t"), batch.Producer{ID: id, Epoch: epoch}, kerr.InvalidTxnState},
+		{11, new("t"), batch.Producer{ID: id, Epoch: epoch}, kerr.TransactionAbortable},
+		{12, new("t"), batch.Producer{ID: id, Epoch: epoch + 1}, kerr.InvalidProducerEpoch},
+		{12, new("t"), batch.Producer{ID: id + 1}, kerr.InvalidProducerIDMapping},
+		{12, nil, batch.Producer{ID: id, Epoch: epoch}, kerr.TransactionalIDAuthorizationFailed},
+	} {
+		tc.producer.Transactional = true
+		s.await(func() error {
+			req := produceRequest("a", -1, batchOf(&tc.producer, "stray"))
+			req.Version, req.TransactionID = tc.version, tc.txnID
+			if got := deliver(s.ctx, s.dial(1), req).err; !errors.Is(got, tc.want) {
+				return fmt.Errorf("%+v: got %w", tc, got)
+			}
+			return nil
+		})
+	}
+	if s.logged(1, "a", "stray") {
+		t.Error("a refused batch was appended")
+	}
+}
+
+func TestPendingOffsetsAreUnstableUntilTheirTransactionEnds(t *testing.T) {
+	s := begin(t, coordinated())
+	s.create("a", []int32{1, 2, 3})
+	client := s.client(kgo.TransactionalID("t"), kgo.MaxVersions(kversion.V3_5_0()))
+	id, epoch, err := client.ProducerID(s.ctx)
+	s.check(err)
+	commit := func() error {
+		resp, err := (&kmsg.TxnOffsetCommitRequest{
+			TransactionalID: "t", Group: "billing", ProducerID: id, ProducerEpoch: epoch, Generation: -1,
+			Topics: []kmsg.TxnOffsetCommitRequestTopic{{Topic: "a", Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{{Offset: 7}}}},
+		}).RequestWith(s.ctx, client)
+		s.check(err)
+		return kerr.ErrorForCode(resp.Topics[0].Partitions[0].ErrorCode)
+	}
+	if err := commit(); !errors.Is(err, kerr.InvalidTxnState) {
+		t.Fatalf("offsets for a group outside the transaction: %v", err)
+	}
+	added, err := (&kmsg.AddOffsetsToTxnRequest{TransactionalID: "t", ProducerID: id, ProducerEpoch: epoch, Group: "billing"}).RequestWith(s.ctx, client)
+	s.check(err)
+	s.check(errors.Join(kerr.ErrorForCode(added.ErrorCode), commit()))
+
+	s.Kill(s.Leader("__consumer_offsets", 0))
+	fetched := ask[*kmsg.OffsetFetchResponse](s, s.Leader("__consumer_offsets", 0), &kmsg.OffsetFetchRequest{
+		Version: 7, Group: "billing", RequireStable: true, Topics: []kmsg.OffsetFetchRequestTopic{{Topic: "a", Partitions: []int32{0}}},
+	})
+	if len(fetched.Topics) == 0 || fetched.Topics[0].Partitions[0].ErrorCode != kerr.UnstableOffsetCommit.Code {
+		t.Fatalf("fetched %+v", fetched)
+	}
+	ended, err := (&kmsg.EndTxnRequest{TransactionalID: "t", ProducerID: id, ProducerEpoch: epoch, Commit: true}).RequestWith(s.ctx, client)
+	s.check(err)
+	s.check(kerr.ErrorForCode(ended.ErrorCode))
+	s.await(func() error { return differs("committed", []int64{s.committed("billing", "a")}, 7) })
+}
+
+func TestACopyIsExactWhileEachBrokerDiesInTurn(t *testing.T) {
+	eachTransactionVersion(t, func(s *story, opts []kgo.Opt) {
+		values := numbered("v", 30)
+		s.write(s.client(), "a", values...)
+		session, err := kgo.NewGroupTransactSession(impatient(s.Addrs(), append(opts,
+			kgo.ConsumerGroup("copier"), kgo.ConsumeTopics("a"), kgo.HeartbeatInterval(100*time.Millisecond),
+			kgo.FetchIsolationLevel(kgo.ReadCommitted()))...)...)
+		s.check(err)
+		defer session.Close()
+		for next, victim := 0, int32(1); next < len(values); {
+			records := session.PollRecords(s.ctx, 2).Records()
+			s.check(errors.Join(s.ctx.Err(), session.Begin()))
+			var failed kgo.FirstErrPromise
+			for _, r := range records {
+				session.Produce(s.ctx, &kgo.Record{Topic: "b", Value: r.Value}, failed.Promise())
+			}
+			kill := victim <= 3 && next >= int(victim)*6
+			if kill {
+				s.Kill(victim)
+			}
+			committed, err := session.End(s.ctx, kgo.TransactionEndTry(failed.Err() == nil))
+			s.check(err)
+			if committed && len(records) > 0 {
+				last, _ := strconv.Atoi(strings.TrimPrefix(string(records[len(records)-1].Value), "v"))
+				next = last + 1
+			}
+			if kill {
+				s.Restart(victim)
+				for _, topic := range []string{"a", "b", "__consumer_offsets", "__transaction_state"} {
+					s.awaitISR(victim, topic, 1, 2, 3)
+				}
+				victim++
+			}
+		}
+		s.expectCommitted("b", values...)
+	})
+}
