@@ -39,6 +39,7 @@ func (c *call) produce(req *kmsg.ProduceRequest) {
 	reply.pending.Store(1) // held until every partition has been started
 	deadline := time.Now().Add(c.patience(req.TimeoutMillis))
 	verdicts := c.verifyTransaction(req)
+	c.req.Conn.AtLull(c.session.deliver)
 	for i, t := range req.Topics {
 		ref := topicRef{name: t.Topic, id: t.TopicID}
 		answers := make([]kmsg.ProduceResponseTopicPartition, len(t.Partitions))
@@ -78,7 +79,7 @@ func (c *call) appendBatch(req *kmsg.ProduceRequest, to partitionRef, records []
 		err = c.session.refusals.admit(to, records, p)
 	}
 	if err == nil {
-		written, err = p.Append(replica.Write{Records: records, Acks: req.Acks, Origin: storage.FromClient, Guard: guard})
+		written, err = p.Append(replica.Write{Records: records, Acks: req.Acks, Origin: storage.FromClient, Guard: guard, Courier: &c.session.courier})
 	}
 	if err != nil && !c.session.refusals.note(to, records) {
 		c.req.Conn.Close(errors.New("too many of the connection's batches were refused"))

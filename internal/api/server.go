@@ -167,6 +167,8 @@ type session struct {
 	toController bool // the connection came in on a controller listener
 	fetch        *fetchSession
 	refusals     refusals
+	courier      replica.Courier
+	deliver      func() // courier.Deliver, bound once
 	weakNotes    weakNotes
 }
 
@@ -177,6 +179,7 @@ func (s *Server) sessionOf(conn *wire.Conn) *session {
 		return known
 	}
 	fresh := &session{toController: s.Replicas == nil || slices.Contains(s.Config().ControllerListeners, conn.Listener)}
+	fresh.deliver = fresh.courier.Deliver
 	conn.SetValue(sessionKey{}, fresh)
 	conn.OnClose(func() { s.endFetchSession(fresh) })
 	return fresh

@@ -28,6 +28,8 @@ type Write struct {
 	// Guard and TxnVersion are as in storage.Write.
 	Guard      storage.Guard
 	TxnVersion int8
+	// Courier, if set, passes the batch on to the followers and the disk.
+	Courier *Courier
 }
 
 // Written says where a batch is.
@@ -110,8 +112,14 @@ func (p *Partition) write(w Write, now time.Time) (at storage.Appended, epoch in
 	if err == nil && p.leader != nil {
 		p.leader.Appended(at.Last+1, now)
 		p.leader.Stored(p.stored())
-		p.considerFlush(now)
-		p.step(now)
+		if !w.Courier.carry(p, len(w.Records)) {
+			p.considerFlush(now)
+			p.step(now)
+		} else {
+			p.courier = w.Courier
+			p.step(now)
+			p.courier = nil
+		}
 	}
 	p.endWrite(now, err)
 	if err == nil && (p.leader == nil || p.ledSince > epoch) {

@@ -21,8 +21,8 @@ type waiter struct {
 // or else with an error after which it may or may not commit. The deadline is
 // kept to within a tenth of a second.
 //
-// done may run before AwaitCommit returns, and at the same time as that of
-// another write. It must not block.
+// done may run before AwaitCommit returns, and before or at the same time as
+// that of an earlier write. It must not block.
 func (p *Partition) AwaitCommit(w Written, deadline time.Time, done func(error)) {
 	p.mu.Lock()
 	defer p.unlock()

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -25,16 +26,20 @@ func (p *Partition) stored() int64 {
 	return end
 }
 
+func (p *Partition) flushes() bool {
+	return p.config.FlushMessages != config.Unlimited || p.config.FlushInterval != config.Forever
+}
+
 // considerFlush starts a flush if the topic's settings call for one.
 func (p *Partition) considerFlush(now time.Time) {
-	if p.config.FlushMessages == config.Unlimited && p.config.FlushInterval == config.Forever {
+	if !p.flushes() {
 		p.dirty = time.Time{}
 		return
 	}
 	if p.flushing.IsZero() && p.flushDue(now) {
 		p.flushing, p.dirty = now, time.Time{}
 		p.patrol()
-		p.m.tasks.start(p.flush)
+		p.m.flushers.of(p.log.Dir()).add(p)
 	}
 }
 
@@ -55,11 +60,8 @@ func (p *Partition) flushDue(now time.Time) bool {
 
 // flush runs beside the writers, so one fsync covers all that arrived during
 // the last, and the leader's overlaps those of its followers.
-func (p *Partition) flush(context.Context) {
-	slots := p.m.flushSlots.of(p.log.Dir())
-	slots <- struct{}{}
+func (p *Partition) flush() {
 	err := p.log.Flush()
-	<-slots
 
 	p.mu.Lock()
 	defer p.unlock()
@@ -82,20 +84,69 @@ func (p *Partition) flush(context.Context) {
 	}
 }
 
-// flushSlots holds a semaphore for each log directory.
-type flushSlots struct {
+// flushers holds a flusher for each log directory.
+type flushers struct {
 	mu    sync.Mutex
-	byDir map[string]chan struct{}
+	byDir map[string]*flusher
 }
 
-func (s *flushSlots) of(dir string) chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.byDir == nil {
-		s.byDir = map[string]chan struct{}{}
+func (fs *flushers) of(dir string) *flusher {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	if fs.byDir == nil {
+		fs.byDir = map[string]*flusher{}
 	}
-	if s.byDir[dir] == nil {
-		s.byDir[dir] = make(chan struct{}, maxFlushes)
+	if fs.byDir[dir] == nil {
+		fs.byDir[dir] = &flusher{ready: make(chan struct{}, maxFlushes)}
 	}
-	return s.byDir[dir]
+	return fs.byDir[dir]
+}
+
+// flusher runs one directory's flushes. It keeps its workers, since a new
+// goroutine would have to grow its stack for every fsync.
+type flusher struct {
+	ready chan struct{} // holds a token for each idle worker that has been called
+
+	mu            sync.Mutex
+	workers, idle int
+	waiting       []*Partition // each at most once
+}
+
+func (f *flusher) add(p *Partition) {
+	f.mu.Lock()
+	f.waiting = append(f.waiting, p)
+	hire := f.idle == 0 && f.workers < maxFlushes
+	if hire {
+		f.workers++
+	} else if f.idle > 0 {
+		f.idle--
+		f.ready <- struct{}{}
+	}
+	f.mu.Unlock()
+	if hire {
+		p.m.tasks.start(f.work)
+	}
+}
+
+func (f *flusher) work(ctx context.Context) {
+	for ctx.Err() == nil {
+		if p := f.next(); p != nil {
+			p.flush()
+		} else {
+			signal(f.ready).wait(ctx, 0)
+		}
+	}
+}
+
+// next returns a partition to flush, or else counts the worker as idle.
+func (f *flusher) next() *Partition {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(f.waiting) == 0 {
+		f.idle++
+		return nil
+	}
+	p := f.waiting[0]
+	f.waiting = slices.Delete(f.waiting, 0, 1)
+	return p
 }

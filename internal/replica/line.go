@@ -188,9 +188,10 @@ func (p *Partition) offer(l *line) {
 	switch some, urgent := p.news(l); {
 	case urgent:
 		l.urgent = true
-		l.session.list(p, true)
+		// What is not committed yet was just written, and is in the page cache.
+		l.session.list(p, l.standing == matched && l.ask.End < p.leader.HighWatermark(), p.courier)
 	case some && !l.lazy:
 		l.lazy = true
-		l.session.list(p, false)
+		l.session.listLazily(p)
 	}
 }

@@ -63,7 +63,7 @@ type Manager struct {
 	patrolled               queue[*Partition]
 	proposals               queue[proposal]
 	concerns                queue[*Partition]
-	flushSlots              flushSlots
+	flushers                flushers
 	retainNow, scrubChanged signal
 	moveTurn                chan struct{} // held by the one log that is moving
 

@@ -53,6 +53,7 @@ type Partition struct {
 	storing    []waiter
 	handOver   string    // why another replica should lead, until the controller is told
 	handOverAt time.Time // when that was last asked for
+	courier    *Courier  // of the append that is being finished
 	verifying  bool      // it is checking a batch that a follower refused
 
 	// As follower.
@@ -94,7 +95,8 @@ func (p *Partition) unlock() {
 	p.finished, p.announce = p.finished[:0], false
 	p.mu.Unlock()
 
-	for i := range finished {
+	// A connection's replies leave in order, so with the oldest last they share a write.
+	for i := len(finished) - 1; i >= 0; i-- {
 		finished[i].done(finished[i].err)
 	}
 	if announce {

@@ -18,7 +18,8 @@ type replyBuilder struct {
 	response      *wire.Response
 
 	throttledBytes int           // so far, of those that the follower throttles
-	holdFor        time.Duration // until a partition that was held may go
+	held           []*Partition  // by a throttle
+	holdFor        time.Duration // until the first of those may go
 }
 
 // parcel is an answer, and the part of the log to send with it.
@@ -82,7 +83,7 @@ func (p *Partition) prepare(b *replyBuilder, out *parcel) bool {
 		out.flags = l.ask.flags & throttled
 		out.metered = p.config.LeaderThrottled.Has(p.id.Index, p.m.id)
 		if wait := b.throttle(out); wait > 0 {
-			l.urgent, b.session.held = true, append(b.session.held, p)
+			l.urgent, b.held = true, append(b.held, p)
 			if b.holdFor == 0 || wait < b.holdFor {
 				b.holdFor = wait
 			}

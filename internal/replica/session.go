@@ -17,26 +17,31 @@ func (m *Manager) Routes() []wire.Route {
 	}}
 }
 
-// session is the leader's end of one follower's connection. Asks are heard on
-// the connection's goroutine, which never waits for a disk; replies are built
-// on the session's own.
+// session is the leader's end of one follower's connection.
+//
+// Waking a goroutine costs more than sending a small batch. So whoever brings
+// the news or the request builds the reply, if it needs only the page cache.
+// All other replies are left to the session's own goroutine.
 type session struct {
-	m      *Manager
-	broker int32
-	serial uint64
-	wake   signal
+	m        *Manager
+	broker   int32
+	serial   uint64
+	wake     signal
+	released *time.Timer // when a throttle lets go
+	atLull   func()      // hurry, bound once
 
 	mu            sync.Mutex
 	parked        *wire.Request // the request to reply to
 	terms         terms
 	throttleUntil time.Time
+	silent        bool // nothing was sent since the last beat
 	overdue       bool // the follower is owed a sign of life
 	// Partitions with news, each in the order of its turn.
 	urgent, lazy []*Partition
-
-	// These belong to the session's goroutine.
-	turn []*Partition
-	held []*Partition // by a throttle
+	held         []*Partition // by a throttle
+	cold         bool         // some urgent news may have to come from the disk
+	replying     bool         // a goroutine is building a reply, and owns turn
+	turn         []*Partition
 }
 
 type sessionKey struct{}
@@ -63,10 +68,12 @@ func (m *Manager) handleReplicate(r *wire.Request) {
 		}
 	}
 	s.park(r, t, now)
+	r.Conn.AtLull(s.atLull)
 }
 
 func (m *Manager) openSession(conn *wire.Conn, t terms) *session {
-	s := &session{m: m, broker: t.broker, serial: t.session, wake: newSignal()}
+	s := &session{m: m, broker: t.broker, serial: t.session, wake: newSignal(), released: time.NewTimer(t.maxWait)}
+	s.atLull = s.hurry
 	conn.SetValue(sessionKey{}, s)
 	conn.Exempt()
 	conn.OnClose(func() { m.hangUp(s) })
@@ -84,104 +91,125 @@ func (s *session) park(r *wire.Request, t terms, now time.Time) {
 	s.mu.Lock()
 	replaced := s.parked
 	s.parked, s.terms, s.throttleUntil = r, t, now.Add(t.throttleDelay)
-	if len(s.urgent) > 0 || s.overdue {
-		s.wake.raise()
-	}
 	s.mu.Unlock()
 	if replaced != nil {
 		replaced.NoReply()
 	}
 }
 
-func (s *session) list(p *Partition, urgent bool) {
+// list notes urgent news. The courier, if there is one, sees to the reply.
+func (s *session) list(p *Partition, cold bool, by *Courier) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !urgent {
-		s.lazy = append(s.lazy, p)
-		return
-	}
-	s.urgent = append(s.urgent, p)
-	if s.parked != nil {
+	s.urgent, s.cold = append(s.urgent, p), s.cold || cold
+	switch {
+	case s.parked == nil:
+	case by != nil:
+		by.owe(s)
+	default:
 		s.wake.raise()
 	}
 }
 
-// run replies whenever there is urgent news and a request to carry it. On each
-// beat it sends the other news too, or else a sign of life.
+func (s *session) listLazily(p *Partition) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lazy = append(s.lazy, p)
+}
+
+// run sends the replies that nobody else does. On each beat it sends the news
+// that could wait, or else a sign of life.
 func (s *session) run(ctx context.Context, closed <-chan struct{}, maxWait time.Duration) {
 	defer context.AfterFunc(ctx, s.wake.raise)()
+	defer s.released.Stop()
 	beat := time.NewTicker(maxWait)
 	defer beat.Stop()
-	var released <-chan time.Time
-	for silent := false; ctx.Err() == nil; {
+	for ctx.Err() == nil {
 		select {
 		case <-closed:
 			return
 		case <-s.wake:
-		case <-released:
-			released = nil
-			s.requeue(false, false)
+		case <-s.released.C:
+			s.requeue(false)
 		case <-beat.C:
-			s.requeue(true, silent)
-			silent = true
+			s.requeue(true)
 		}
-		sent, holdFor := s.reply()
-		silent = silent && !sent
-		if holdFor > 0 {
-			released = time.After(holdFor)
-		}
+		s.reply(true)
 	}
 }
 
 // requeue gives a turn to the partitions that a throttle held back and, on a
 // beat, to those with news that could wait.
-func (s *session) requeue(beat, overdue bool) {
+func (s *session) requeue(beat bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.cold = s.cold || len(s.held) > 0
 	s.urgent, s.held = append(s.urgent, s.held...), nil
 	if beat {
-		s.urgent, s.lazy, s.overdue = append(s.urgent, s.lazy...), nil, overdue
+		s.urgent, s.lazy = append(s.urgent, s.lazy...), nil
+		s.overdue, s.silent = s.silent, true
 	}
 }
 
+// hurry replies on the caller's goroutine, unless that might wait for the disk.
+func (s *session) hurry() { s.reply(false) }
+
 // reply answers the parked request, if there is one and a reason to. Partitions
 // that do not fit keep their place at the head of the list.
-func (s *session) reply() (sent bool, holdFor time.Duration) {
-	s.mu.Lock()
-	r, overdue := s.parked, s.overdue
-	if r == nil || len(s.urgent) == 0 && !overdue {
-		s.mu.Unlock()
-		return false, 0
+func (s *session) reply(mayWait bool) {
+	r, b, overdue := s.beginReply(mayWait)
+	if r == nil {
+		return
 	}
-	b := replyBuilder{session: s, terms: s.terms, throttleUntil: s.throttleUntil, response: wire.NewResponse()}
-	s.parked, s.overdue = nil, false
-	s.turn, s.urgent = s.urgent, s.turn[:0]
-	s.mu.Unlock()
-
 	served := 0
 	for ; served < len(s.turn) && b.response.Len() < int64(b.terms.maxBytes); served++ {
 		b.add(s.turn[served])
 	}
-	sent = overdue || b.response.Len() > 0
+	if b.holdFor > 0 {
+		s.released.Reset(b.holdFor)
+	}
+	send := overdue || b.response.Len() > 0
 
 	s.mu.Lock()
-	s.urgent = slices.Insert(s.urgent, 0, s.turn[served:]...)
-	if !sent && s.parked == nil {
+	s.cold = s.cold || served < len(s.turn)
+	s.urgent, s.held = slices.Insert(s.urgent, 0, s.turn[served:]...), append(s.held, b.held...)
+	clear(s.turn)
+	s.replying, s.silent = false, s.silent && !send
+	if !send && s.parked == nil {
 		s.parked, r = r, nil
 	}
-	if s.parked != nil && len(s.urgent) > 0 {
+	if s.due() {
 		s.wake.raise()
 	}
 	s.mu.Unlock()
-	clear(s.turn)
 
-	if sent {
+	if send {
 		r.Send(b.response)
-		return true, b.holdFor
+		return
 	}
 	b.response.Release()
 	if r != nil {
 		r.NoReply()
 	}
-	return false, b.holdFor
+}
+
+func (s *session) due() bool { return s.parked != nil && (len(s.urgent) > 0 || s.overdue) }
+
+// beginReply takes the parked request and the urgent list, or returns nil.
+func (s *session) beginReply(mayWait bool) (r *wire.Request, b replyBuilder, overdue bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.due() || s.replying {
+		return nil, b, false
+	}
+	if s.cold && !mayWait {
+		s.wake.raise()
+		return nil, b, false
+	}
+	b = replyBuilder{session: s, terms: s.terms, throttleUntil: s.throttleUntil, response: wire.NewResponse()}
+	b.response.Cached = !s.cold
+	r, overdue = s.parked, s.overdue
+	s.parked, s.overdue, s.cold, s.replying = nil, false, false, true
+	s.turn, s.urgent = s.urgent, s.turn[:0]
+	return r, b, overdue
 }

@@ -34,6 +34,7 @@ type Conn struct {
 	opened time.Time
 	// progress wakes the connection's goroutine when replies have left.
 	progress chan struct{}
+	atLull   func() // belongs to the connection's goroutine
 
 	active      atomic.Int64 // when it last made progress, as a duration after opened
 	mutedUntil  atomic.Int64 // likewise; zero when not muted
@@ -96,6 +97,11 @@ func (c *Conn) OnClose(f func()) {
 		f()
 	}
 }
+
+// AtLull has f called once, on the connection's goroutine, as soon as that has
+// no more pipelined requests at hand. So a burst of them can share some work.
+// Call it from a pipelined handler; it replaces any f that is still to be called.
+func (c *Conn) AtLull(f func()) { c.atLull = f }
 
 // Authenticated lifts the limits of ListenerOptions.Authenticate.
 func (c *Conn) Authenticated() { c.anonymous.Store(false) }

@@ -22,7 +22,8 @@ type direct struct {
 	readFunc func(fd uintptr) bool
 
 	bytes    []byte
-	span     vfs.Span
+	span     *vfs.Span
+	wait     bool
 	writeErr error
 	tryFunc  func(fd uintptr) bool
 	sendFunc func(fd uintptr) bool
@@ -80,20 +81,22 @@ func (d *direct) onTry(fd uintptr) bool {
 	return true
 }
 
-// sendfile sends prefix and then span. It names the offset in every call, as
-// the file is shared by all who read the segment.
-func (d *direct) sendfile(prefix []byte, span vfs.Span) error {
-	d.bytes, d.span, d.writeErr = prefix, span, nil
+// sendfile sends prefix and then span, or without wait as much as fits now. It
+// returns how much of prefix went, and takes what went of span off it. It names
+// the offset in every call, as the file is shared by all who read the segment.
+func (d *direct) sendfile(prefix []byte, span *vfs.Span, wait bool) (int, error) {
+	d.bytes, d.span, d.wait, d.writeErr = prefix, span, wait, nil
 	err := d.raw.Write(d.sendFunc)
-	d.bytes, d.span = nil, vfs.Span{}
-	return errors.Join(err, d.writeErr)
+	sent := len(prefix) - len(d.bytes)
+	d.bytes, d.span = nil, nil
+	return sent, errors.Join(err, d.writeErr)
 }
 
 func (d *direct) onWritable(fd uintptr) bool {
 	for d.span.Length > 0 {
 		switch err := d.sendSome(int(fd)); {
 		case errors.Is(err, unix.EAGAIN):
-			return false
+			return !d.wait
 		case err != nil && !errors.Is(err, unix.EINTR):
 			d.writeErr = err
 			return true

@@ -14,7 +14,7 @@ type direct struct{ directCalls }
 type directCalls interface {
 	TryWriter
 	read() error
-	sendfile(prefix []byte, span vfs.Span) error
+	sendfile(prefix []byte, span *vfs.Span, wait bool) (int, error)
 }
 
 func newDirect(net.Conn, lender) *direct { return nil }

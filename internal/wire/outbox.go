@@ -11,7 +11,6 @@ type outbox struct {
 	barrier         bool     // the newest request is not pipelined
 	handling        *Request // the request whose handler is running
 	writing         bool     // a goroutine has the right to write
-	scheduled       bool     // a goroutine is on its way to take that right
 	awaited         bool     // the connection's goroutine waits for progress
 }
 
@@ -90,29 +89,14 @@ func (c *Conn) answer(r *Request, resp *Response) {
 	}
 	r.answered, r.response = true, resp
 	o := &c.out
-	switch {
-	case o.writing || r == o.handling || !o.ready():
-		// Whoever is writing or handling, or answers the head, will send it.
-	case r.next == nil || resp == nil:
-		o.writing = true
-		s := o.take()
-		c.mu.Unlock()
-		c.writeWithoutBlocking(s)
+	if o.writing || r == o.handling || !o.ready() {
+		c.mu.Unlock() // Whoever is writing or handling, or answers the head, will send it.
 		return
-	case !o.scheduled:
-		// One move of a high watermark tends to answer several requests in a
-		// row. By the time this goroutine runs, they can share a write.
-		o.scheduled = true
-		c.server.running.Go(c.flushScheduled)
 	}
+	o.writing = true
+	s := o.take()
 	c.mu.Unlock()
-}
-
-func (c *Conn) flushScheduled() {
-	c.mu.Lock()
-	c.out.scheduled = false
-	c.mu.Unlock()
-	c.flush()
+	c.writeWithoutBlocking(s)
 }
 
 // flush writes the replies that are ready, unless another goroutine is at it.

@@ -29,6 +29,9 @@ type Response struct {
 	// Buf is where the body is appended. It starts with room for the header,
 	// which must be left alone; positions taken with len(Buf) stay valid.
 	Buf []byte
+	// Cached says that the file ranges were just written, so that sending them
+	// will not wait for the disk. That saves a goroutine.
+	Cached bool
 
 	start     int // where the unsent bytes of Buf begin
 	spans     []placedSpan
@@ -119,6 +122,7 @@ func (r *Response) absorb(next *Response) {
 		r.spans = append(r.spans, placedSpan{len(r.Buf) + s.at - next.start, s.Span})
 	}
 	r.Buf = append(r.Buf, next.Buf[next.start:]...)
+	r.Cached = r.Cached && next.Cached
 	clear(next.spans)
 	next.spans = next.spans[:0]
 	next.Release()

@@ -37,7 +37,7 @@ func (c *Conn) serve(opts ListenerOptions) {
 // nextRequest reads a request and waits for its turn.
 func (c *Conn) nextRequest(clientID string) (*Request, error) {
 	if !c.in.hasFrame() {
-		c.flush()
+		c.lull()
 	}
 	if !c.awaitUnmuted() { // Better to wait now than with a request in memory.
 		return nil, net.ErrClosed
@@ -62,6 +62,7 @@ func (c *Conn) nextRequest(clientID string) (*Request, error) {
 	}
 	r.pipelined = c.server.pipelined(r.Key)
 	if !r.pipelined {
+		c.lull()
 		c.in.compact()
 	}
 	if !c.await(func() bool { return c.out.admits(r, &c.server.limits) }) || !c.awaitUnmuted() {
@@ -70,6 +71,15 @@ func (c *Conn) nextRequest(clientID string) (*Request, error) {
 	end := lengthSize + r.size
 	r.Body = c.in.unread()[end-len(r.Body) : end : end] // compact may have moved it
 	return r, nil
+}
+
+// lull does what was put off while requests kept coming. It comes before every wait.
+func (c *Conn) lull() {
+	if f := c.atLull; f != nil {
+		c.atLull = nil
+		f()
+	}
+	c.flush()
 }
 
 // await waits until ready, which runs under mu, holds. It returns false if the
@@ -84,7 +94,7 @@ func (c *Conn) await(ready func() bool) bool {
 	if done, open := check(); done {
 		return open
 	}
-	c.flush()
+	c.lull()
 	c.in.compact()
 	c.watch.begin()
 	defer c.watch.end()
@@ -106,7 +116,7 @@ func (c *Conn) awaitUnmuted() bool {
 			return true
 		}
 		if left := time.Duration(until) - time.Since(c.opened); left > 0 {
-			c.flush()
+			c.lull()
 			c.in.compact()
 			select {
 			case <-time.After(left):
@@ -163,6 +173,7 @@ func (c *Conn) read(p []byte) (int, error) {
 // end frees all that the connection holds.
 func (c *Conn) end() {
 	c.Close(nil)
+	c.lull()
 	c.sock.close()
 	c.watch.stop()
 	c.in.release()

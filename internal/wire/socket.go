@@ -106,10 +106,17 @@ func (s *socket) close() { s.plain.Close() }
 // trySend reports whether all of r could be written without waiting. Otherwise
 // send does the rest, and meets any error.
 func (s *socket) trySend(r *Response) bool {
-	if s.try == nil || len(r.spans) > 0 {
+	if s.try == nil || len(r.spans) > 0 && (!r.Cached || !s.canSendfile(r)) {
 		return false
 	}
-	r.start += s.try.TryWrite(r.Buf[r.start:])
+	for i := range r.spans {
+		if s.sendSpan(r, &r.spans[i], false) != nil || r.spans[i].Length > 0 {
+			return false
+		}
+	}
+	if r.start < len(r.Buf) {
+		r.start += s.try.TryWrite(r.Buf[r.start:])
+	}
 	return r.start == len(r.Buf)
 }
 
@@ -118,17 +125,26 @@ func (s *socket) send(r *Response, progress func()) error {
 	if len(r.spans) > 0 && !s.canSendfile(r) {
 		return s.sendCopy(r, progress)
 	}
-	for _, span := range r.spans {
-		if err := s.direct.sendfile(r.Buf[r.start:span.at], span.Span); err != nil {
+	for i := range r.spans {
+		if err := s.sendSpan(r, &r.spans[i], true); err != nil {
 			return err
 		}
-		r.start = span.at
 		progress()
 	}
 	if r.start == len(r.Buf) {
 		return nil
 	}
 	_, err := s.stream.Write(r.Buf[r.start:])
+	return err
+}
+
+// sendSpan sends what is left of a span, and of the bytes before it.
+func (s *socket) sendSpan(r *Response, span *placedSpan, wait bool) error {
+	if span.Length == 0 {
+		return nil
+	}
+	sent, err := s.direct.sendfile(r.Buf[r.start:span.at], &span.Span, wait)
+	r.start += sent
 	return err
 }
 
