@@ -139,6 +139,7 @@ func (h *History) checkKept(l log, known []placement) {
 		case occupied:
 			h.report(k.ifGone, "%v on broker %d: offset %d held %v, and now holds %v", l.partition, l.Broker, k.Offset, k.ID, id)
 		case k.Offset < min(l.Start, h.trimmed[l.partition]) && l.Start > 0:
+		case w.Key != "" && w.Transaction != 0 && h.transactions[w.Transaction] != Done: // Compaction drops what was aborted.
 		case w.Key != "":
 			h.checkCompacted(l, k, w)
 		default:

@@ -10,6 +10,7 @@ package checker
 import (
 	"bytes"
 	"fmt"
+	"strconv"
 	"sync"
 )
 
@@ -34,9 +35,19 @@ func (id ID) String() string { return fmt.Sprintf("%d:%d", id.Producer, id.Seque
 
 // Value returns a record value that names id, padded to about size bytes.
 func (id ID) Value(size int) []byte {
-	value := fmt.Appendf(make([]byte, 0, size), "%d:%d ", id.Producer, id.Sequence)
-	return append(value, bytes.Repeat([]byte{byte('a' + id.Sequence%26)}, max(0, size-len(value)))...)
+	value := id.appendName(make([]byte, 0, size))
+	for len(value) < size {
+		value = append(value, id.padding())
+	}
+	return value
 }
+
+func (id ID) appendName(b []byte) []byte {
+	b = append(strconv.AppendInt(b, int64(id.Producer), 10), ':')
+	return append(strconv.AppendInt(b, id.Sequence, 10), ' ')
+}
+
+func (id ID) padding() byte { return byte('a' + id.Sequence%26) }
 
 // ParseValue is the inverse of ID.Value. Anything else gives an ID that nobody
 // has sent, which Check then reports.
@@ -44,7 +55,8 @@ func ParseValue(value []byte) ID {
 	producer, rest, _ := bytes.Cut(value, []byte(":"))
 	sequence, _, _ := bytes.Cut(rest, []byte(" "))
 	id := ID{int32(number(producer)), number(sequence)}
-	if !bytes.Equal(id.Value(len(value)), value) {
+	padding, named := bytes.CutPrefix(value, id.appendName(make([]byte, 0, 32)))
+	if !named || bytes.Count(padding, []byte{id.padding()}) != len(padding) {
 		return ID{-1, -1}
 	}
 	return id
@@ -119,6 +131,7 @@ type History struct {
 	reads        map[Partition][]read
 	trimmed      map[Partition]int64
 	transactions map[int64]Outcome
+	offsetsSeen  map[int64]bool // By transaction.
 	marks        map[string]*mark
 	findings     []Finding
 }
@@ -175,6 +188,13 @@ func (h *History) End(transaction int64, outcome Outcome) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	put(&h.transactions, transaction, outcome)
+}
+
+// SawOffsets notes that a consumer was given offsets that a transaction committed.
+func (h *History) SawOffsets(transaction int64) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	put(&h.offsetsSeen, transaction, true)
 }
 
 // Report adds a finding that the test made itself, such as Stuck.

@@ -1,0 +1,235 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/batch"
+	"github.com/tidemark-log/tidemark/internal/group"
+	"github.com/tidemark-log/tidemark/internal/txn"
+	"github.com/tidemark-log/tidemark/test/checker"
+)
+
+const transactionTimeout = 10 * time.Second
+
+var errGaveUp = errors.New("the teller gave up")
+
+// teller moves money between the two partitions of the bank. Each transfer is a
+// transaction that also commits its own number as an offset of the teller's group.
+type teller struct {
+	*client
+	name string // The transactional id, and the group's.
+	// renews is transaction version 2: leaders add the partitions, and each end
+	// raises the epoch.
+	renews bool
+
+	coordinator, offsets *route
+	accounts             [2]*route
+
+	identity  *batch.Producer // Nil when it has to get one.
+	sequences [2]int32
+	// unsure is set once an attempt has failed, and so may still take effect.
+	unsure bool
+}
+
+// openBank starts tellers of both protocols, at times one who fences another,
+// and those who watch their work.
+func (w *world) openBank() {
+	names := pick(w.rng, [][]string{{"ann", "bob"}, {"ann", "bob"}, {"ann", "bob", "ann"}, {"ann", "bob", "bob"}})
+	for i, name := range names {
+		w.act(func(c *client) {
+			t := &teller{
+				client: c, name: name, renews: i == 0 || i > 1 && c.rng.IntN(2) == 0,
+				coordinator: newRoute(txn.Topic, 0), offsets: newRoute(group.Topic, 0),
+				accounts: [2]*route{newRoute(bankTopic, 0), newRoute(bankTopic, 1)},
+			}
+			t.repeat(time.Duration(4+i/2*20)*time.Second, t.work)
+		})
+	}
+	for index := range int32(2) {
+		w.act(func(c *client) { c.consume(newRoute(bankTopic, index), checker.Committed) })
+	}
+}
+
+func (t *teller) work() {
+	if t.identity == nil && !t.insist(t.coordinator, t.begin) {
+		return
+	}
+	number := t.producers.Add(1)
+	err := t.transfer(number)
+	switch choice := t.rng.IntN(20); {
+	case err == nil && choice < 14:
+		t.history.End(int64(number), checker.InDoubt)
+		if err = t.end(true); err == nil {
+			t.history.End(int64(number), checker.Done)
+			t.history.Raise(offsetName(t.name, 0), int64(number))
+		}
+	case choice == 19:
+		err = errGaveUp // The timeout must end it, or the next instance.
+	case err == nil || t.renews:
+		err = t.end(false)
+		t.timeline.count("abort")
+	}
+	// Under the older protocol, only a new epoch keeps a late request out of the
+	// next transaction.
+	if err != nil || t.unsure && !t.renews {
+		t.identity = nil
+	}
+	if t.rng.IntN(3) == 0 || t.working.Err() != nil {
+		t.insist(t.offsets, func() error { return t.checkOffset(t.offsets, t.name, 0, t.history.SawOffsets) })
+	}
+}
+
+// begin starts a new instance, which fences the one before.
+func (t *teller) begin() error {
+	response, err := ask[*kmsg.InitProducerIDResponse](t.client, t.coordinator.leader, 4, &kmsg.InitProducerIDRequest{
+		TransactionalID: &t.name, TransactionTimeoutMillis: millis(transactionTimeout), ProducerID: -1, ProducerEpoch: -1,
+	})
+	if err := codeOf(response, err); err != nil {
+		return err
+	}
+	t.adopt(response.ProducerID, response.ProducerEpoch)
+	return nil
+}
+
+func (t *teller) adopt(id int64, epoch int16) {
+	t.identity, t.sequences, t.unsure = &batch.Producer{ID: id, Epoch: epoch, Transactional: true}, [2]int32{}, false
+}
+
+func (t *teller) transfer(number int32) error {
+	amount, from := 1+t.rng.Int64N(1000), t.rng.Int32N(2)
+	writes := []checker.Write{{Amount: -amount}, {Amount: amount}}
+	for i := range writes {
+		w := &writes[i]
+		w.ID, w.Transaction, w.Idempotent = checker.ID{Producer: number, Sequence: int64(i)}, int64(number), true
+		if w.Partition = (checker.Partition{Topic: bankTopic, Index: from ^ int32(i)}); t.plan.compactBank {
+			w.Key = w.ID.String()
+		}
+		t.history.Send(*w)
+	}
+	for _, w := range writes {
+		if err := t.write(w); err != nil {
+			return err
+		}
+		if t.rng.IntN(3) == 0 {
+			t.rest(t.working, 3*time.Second) // Faults should meet open transactions.
+		}
+	}
+	return t.commitOffset(int64(number))
+}
+
+// retry repeats a request as Kafka's producer does, but may lose patience.
+func (t *teller) retry(r *route, request func() error) error {
+	for t.ctx.Err() == nil {
+		err := t.attempt(r, request)
+		code, _ := errors.AsType[*kerr.Error](err)
+		switch {
+		case err == nil:
+			return nil
+		case slices.Contains([]*kerr.Error{
+			kerr.ProducerFenced, kerr.InvalidProducerEpoch, kerr.InvalidTxnState, kerr.TransactionAbortable,
+		}, code):
+			return err
+		case code != nil && !code.Retriable && code != kerr.ConcurrentTransactions:
+			t.history.Report(checker.Stuck, "teller %s was refused for good: %v", t.name, t.last)
+			return err
+		}
+		if t.unsure = true; t.rng.IntN(8) == 0 {
+			break
+		}
+	}
+	return errGaveUp
+}
+
+// version picks a request's version for the teller's protocol.
+func (t *teller) version(older, renewing int16) int16 {
+	if t.renews {
+		return renewing
+	}
+	return older
+}
+
+// announce makes a request that only the older protocol has.
+func (t *teller) announce(request func() error) error {
+	if t.renews {
+		return nil
+	}
+	return t.retry(t.coordinator, request)
+}
+
+func (t *teller) write(w checker.Write) error {
+	index := w.Partition.Index
+	if err := t.announce(func() error { return t.addPartition(index) }); err != nil {
+		return err
+	}
+	identity, r := *t.identity, t.accounts[index]
+	identity.Sequence = t.sequences[index]
+	t.sequences[index]++
+	builder := batch.Builder{Producer: &identity}
+	builder.Add(recordOf(w, t.rng.IntN(200)))
+	records := builder.Build()
+	return t.retry(r, func() error {
+		request := produceRequest(r, 0, -1, records)
+		request.TransactionID = &t.name
+		response, err := ask[*kmsg.ProduceResponse](t.client, r.leader, t.version(11, 12), request)
+		if err != nil {
+			return err
+		}
+		answer := response.Topics[0].Partitions[0]
+		if answer.ErrorCode == 0 {
+			t.history.Ack(w.ID, answer.BaseOffset)
+		}
+		return kerr.ErrorForCode(answer.ErrorCode)
+	})
+}
+
+func (t *teller) addPartition(index int32) error {
+	response, err := ask[*kmsg.AddPartitionsToTxnResponse](t.client, t.coordinator.leader, 3, &kmsg.AddPartitionsToTxnRequest{
+		TransactionalID: t.name, ProducerID: t.identity.ID, ProducerEpoch: t.identity.Epoch,
+		Topics: []kmsg.AddPartitionsToTxnRequestTopic{{Topic: bankTopic, Partitions: []int32{index}}},
+	})
+	if err != nil {
+		return err
+	}
+	return kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode)
+}
+
+func (t *teller) commitOffset(offset int64) error {
+	if err := t.announce(func() error {
+		return codeOf(ask[*kmsg.AddOffsetsToTxnResponse](t.client, t.coordinator.leader, 3, &kmsg.AddOffsetsToTxnRequest{
+			TransactionalID: t.name, ProducerID: t.identity.ID, ProducerEpoch: t.identity.Epoch, Group: t.name,
+		}))
+	}); err != nil {
+		return err
+	}
+	return t.retry(t.offsets, func() error {
+		response, err := ask[*kmsg.TxnOffsetCommitResponse](t.client, t.offsets.leader, t.version(4, 5), &kmsg.TxnOffsetCommitRequest{
+			TransactionalID: t.name, ProducerID: t.identity.ID, ProducerEpoch: t.identity.Epoch, Group: t.name, Generation: -1,
+			Topics: []kmsg.TxnOffsetCommitRequestTopic{{Topic: logTopic, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{{Offset: offset}}}},
+		})
+		if err != nil {
+			return err
+		}
+		return kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode)
+	})
+}
+
+func (t *teller) end(commit bool) error {
+	return t.retry(t.coordinator, func() error {
+		response, err := ask[*kmsg.EndTxnResponse](t.client, t.coordinator.leader, t.version(4, 5), &kmsg.EndTxnRequest{
+			TransactionalID: t.name, ProducerID: t.identity.ID, ProducerEpoch: t.identity.Epoch, Commit: commit,
+		})
+		if err := codeOf(response, err); err != nil {
+			return fmt.Errorf("EndTxn: %w", err)
+		}
+		if t.renews {
+			t.adopt(response.ProducerID, response.ProducerEpoch)
+		}
+		return nil
+	})
+}

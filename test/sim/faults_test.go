@@ -1,0 +1,325 @@
+package sim
+
+import (
+	"errors"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tidemark-log/tidemark/internal/event"
+	"github.com/tidemark-log/tidemark/internal/quorum/raft"
+	"github.com/tidemark-log/tidemark/internal/vfs"
+)
+
+// fault is one kind of trouble. It undoes itself before it returns.
+type fault struct {
+	inflict  func(*strike)
+	network  bool // It can overlap with any other.
+	destroys bool // It loses data, and so strikes only the doomed machine.
+}
+
+func faults() []fault {
+	return []fault{
+		{inflict: (*strike).crash},
+		{inflict: (*strike).crashMidWrite},
+		{inflict: (*strike).crashAfterEvent},
+		{inflict: (*strike).restart},
+		{inflict: (*strike).pause},
+		{inflict: (*strike).blackout},
+		{inflict: (*strike).dominoes},
+		{inflict: (*strike).slowDisk},
+		{inflict: (*strike).fullDisk},
+		{inflict: (*strike).failDisk},
+		{inflict: (*strike).losePower, destroys: true},
+		{inflict: (*strike).wipe, destroys: true},
+		{inflict: (*strike).flipBit, destroys: true},
+		{inflict: (*strike).isolate, network: true},
+		{inflict: (*strike).sever, network: true},
+		{inflict: (*strike).delay, network: true},
+		{inflict: (*strike).reset, network: true},
+	}
+}
+
+// revive starts the victim after a while.
+func (s *strike) revive() {
+	s.last()
+	s.timeline.note("", "%s starts", s.victim.host)
+	s.victim.start()
+}
+
+func (s *strike) crash() {
+	s.timeline.note("crash", "%s crashes", s.victim.host)
+	s.victim.kill()
+	s.revive()
+}
+
+// fell kills a machine, with a loss of power where the promise covers that.
+func (s *strike) fell(m *machine, seed uint64) {
+	if seed%2 == 0 && (s.plan.flush || m == s.doomed) {
+		s.timeline.note("power-loss", "%s loses power", m.host)
+		m.destroy(func() { m.disk.PowerLoss(seed / 2 % 8 * seed) }) // One in eight keeps nothing unsynced.
+	} else {
+		s.timeline.note("crash", "%s crashes", m.host)
+		m.kill()
+	}
+}
+
+// ambush fells the victim when the function that arm is given is first called.
+func (s *strike) ambush(arm func(spring func()), disarm func()) {
+	sprung, seed := make(chan struct{}), s.rng.Uint64()
+	arm(sync.OnceFunc(func() { s.fell(s.victim, seed); close(sprung) }))
+	s.hurry()
+	select {
+	case <-sprung:
+	case <-s.ctx.Done():
+	}
+	disarm()
+	s.revive()
+}
+
+func (s *strike) crashMidWrite() {
+	var left atomic.Int32
+	left.Store(1 + s.rng.Int32N(40))
+	s.ambush(func(spring func()) {
+		s.victim.diskFault.Store(new(vfs.Hook(func(op vfs.Op) error {
+			if op.Kind.Mutates() && left.Add(-1) == 0 {
+				spring()
+			}
+			return nil
+		})))
+	}, func() { s.victim.diskFault.Store(nil) })
+}
+
+// crashAfterEvent strikes just after the victim logs an election, a truncation
+// or the like.
+func (s *strike) crashAfterEvent() {
+	delay := upTo(s.rng, 4*s.plan.latency)
+	s.ambush(func(spring func()) {
+		once := sync.OnceFunc(func() { time.AfterFunc(delay, spring) })
+		s.victim.onEvent.Store(new(func(event.Kind) { once() }))
+	}, func() {
+		s.victim.onEvent.Store(nil)
+		time.Sleep(delay + 1)
+	})
+}
+
+func (s *strike) restart() {
+	s.timeline.note("restart", "%s is asked to stop", s.victim.host)
+	s.victim.stop()
+	s.revive()
+}
+
+// losePower, unlike a crash, tells the peers nothing until the machine is back.
+func (s *strike) losePower() {
+	s.net.Isolate(s.victim.host)
+	s.fell(s.victim, s.rng.Uint64()&^1)
+	s.last()
+	s.net.Rejoin(s.victim.host)
+	s.timeline.note("", "%s starts", s.victim.host)
+	s.victim.start()
+}
+
+func (s *strike) wipe() {
+	s.timeline.note("wipe", "%s gets an empty disk", s.victim.host)
+	s.victim.destroy(s.victim.disk.Wipe)
+	s.revive()
+}
+
+// blackout fells every machine at once, and dominoes one after another. They
+// return in any order.
+func (s *strike) blackout() { s.topple(0) }
+func (s *strike) dominoes() { s.topple(time.Second) }
+
+func (s *strike) topple(gap time.Duration) {
+	victims := slices.DeleteFunc(slices.Clone(s.machines), func(m *machine) bool {
+		spared := gap > 0 && !m.config.Broker
+		return m != s.victim && (spared || !s.claim(m))
+	})
+	shuffle := func() {
+		s.rng.Shuffle(len(victims), func(i, j int) { victims[i], victims[j] = victims[j], victims[i] })
+	}
+	shuffle()
+	s.timeline.note("blackout", "%d machines go down", len(victims))
+	for _, m := range victims {
+		s.fell(m, s.rng.Uint64())
+		if gap > 0 {
+			s.wait(upTo(s.rng, gap))
+			s.hurry()
+			s.wait(between(s.rng, 0, 8*s.plan.latency))
+		}
+	}
+	shuffle()
+	for _, m := range victims {
+		s.wait(upTo(s.rng, 8*time.Second))
+		s.timeline.note("", "%s starts", m.host)
+		m.start()
+		if m != s.victim {
+			s.release(m)
+		}
+	}
+}
+
+// pause stops the victim's network and disk. Its timers cannot be stopped.
+func (s *strike) pause() {
+	s.timeline.note("pause", "%s freezes", s.victim.host)
+	s.net.Pause(s.victim.host)
+	s.hangDisk()
+	s.net.Resume(s.victim.host)
+	s.timeline.note("", "%s thaws", s.victim.host)
+}
+
+func (s *strike) hangDisk() {
+	freed := make(chan struct{})
+	defer close(freed)
+	s.withDiskFault(func(vfs.Op) error { <-freed; return nil })
+}
+
+func (s *strike) withDiskFault(hook vfs.Hook) {
+	s.victim.diskFault.Store(&hook)
+	s.last()
+	s.victim.diskFault.Store(nil)
+}
+
+func (s *strike) slowDisk() {
+	defer s.timeline.note("", "%s's disk is quick again", s.victim.host)
+	if s.rng.IntN(2) == 0 {
+		s.timeline.note("slow-disk", "%s's disk hangs", s.victim.host)
+		s.hangDisk()
+		return
+	}
+	delay := upTo(s.rng, 2*time.Second)
+	s.timeline.note("slow-disk", "%s's disk takes %v for each change", s.victim.host, delay)
+	s.withDiskFault(func(op vfs.Op) error {
+		if op.Kind.Mutates() {
+			time.Sleep(delay)
+		}
+		return nil
+	})
+}
+
+func (s *strike) fullDisk() {
+	m := s.victim
+	usage, err := m.disk.Usage("/")
+	if err != nil || m.image() == nil {
+		return
+	}
+	s.timeline.note("full-disk", "%s's disk fills up", m.host)
+	m.disk.SetCapacity(usage.Total - usage.Free + s.rng.Int64N(2000))
+	if s.last(); s.rng.IntN(3) == 0 {
+		s.crash()
+		s.last()
+	}
+	m.disk.SetCapacity(usage.Total)
+	s.timeline.note("", "%s's disk has room again", m.host)
+}
+
+// failDisk fails some operations in one directory. The cure is a restart.
+func (s *strike) failDisk() {
+	m, dir, every := s.victim, pick(s.rng, s.plan.logDirs), 1+s.rng.Int32N(20)
+	s.timeline.note("failing-disk", "one in %d operations fails on %s in %s", every, m.host, dir)
+	m.excused.Store(true)
+	defer m.excused.Store(false)
+	var ops atomic.Int32
+	s.withDiskFault(func(op vfs.Op) error {
+		if strings.HasPrefix(filepath.ToSlash(op.Path), dir) && ops.Add(1)%every == 0 {
+			return errors.New("input/output error")
+		}
+		return nil
+	})
+	s.timeline.note("", "%s's disk is mended, and it is asked to stop", m.host)
+	m.stop()
+	s.revive()
+}
+
+// flipBit damages records under a running node, or any file of a partition or
+// of the controller while the node is stopped.
+func (s *strike) flipBit() {
+	m, stopped := s.victim, s.rng.IntN(2) == 0
+	if stopped {
+		s.timeline.note("restart", "%s is asked to stop", m.host)
+		m.stop()
+		defer s.revive()
+	}
+	files := slices.DeleteFunc(s.files(), func(name string) bool {
+		return !stopped && (filepath.Ext(name) != ".log" || strings.Contains(name, raft.Folder))
+	})
+	if len(files) == 0 {
+		return
+	}
+	name := pick(s.rng, files)
+	if info, err := m.disk.Stat(name); err == nil && info.Size() > 0 {
+		bit := s.rng.Int64N(8 * info.Size())
+		s.timeline.note("flipped-bit", "a bit flips on %s in %s, at byte %d of %d", m.host, name, bit/8, info.Size())
+		m.rotten.Store(true)
+		_ = m.disk.FlipBit(name, bit) // The file may have just been deleted.
+	}
+}
+
+// files lists what is in the folders of the victim's log directories.
+func (s *strike) files() (names []string) {
+	for _, dir := range s.plan.logDirs {
+		folders, _ := s.victim.disk.ReadDir(dir)
+		for _, folder := range folders {
+			files, _ := s.victim.disk.ReadDir(filepath.Join(dir, folder.Name()))
+			for _, file := range files {
+				names = append(names, filepath.Join(dir, folder.Name(), file.Name()))
+			}
+		}
+	}
+	return names
+}
+
+// isolate cuts the victim off from the other nodes, one way or both. Clients
+// still reach it.
+func (s *strike) isolate() {
+	var links [][2]string
+	way := s.rng.IntN(4)
+	for _, m := range s.machines {
+		if m != s.victim && way != 0 {
+			links = append(links, [2]string{s.victim.host, m.host})
+		}
+		if m != s.victim && way != 1 {
+			links = append(links, [2]string{m.host, s.victim.host})
+		}
+	}
+	s.block(links...)
+}
+
+// sever blocks the link to one other host, one way or both.
+func (s *strike) sever() {
+	other := pick(s.rng, []string{s.other().host, s.other().host, clientHost})
+	links := [][2]string{{s.victim.host, other}, {other, s.victim.host}}
+	s.block(pick(s.rng, [][][2]string{links, links[:1], links[1:]})...)
+}
+
+func (s *strike) block(links ...[2]string) {
+	s.timeline.note("partition", "blocked: %v", links)
+	for _, l := range links {
+		s.net.Block(l[0], l[1])
+	}
+	s.last()
+	for _, l := range links {
+		s.net.Unblock(l[0], l[1])
+	}
+	s.timeline.note("", "unblocked: %v", links)
+}
+
+func (s *strike) delay() {
+	to, delay := s.other().host, upTo(s.rng, 4*time.Second)
+	s.timeline.note("delay", "%s to %s takes %v", s.victim.host, to, delay)
+	s.net.SetDelay(s.victim.host, to, delay)
+	s.last()
+	s.net.SetDelay(s.victim.host, to, upTo(s.rng, s.plan.latency))
+}
+
+func (s *strike) reset() {
+	for range 1 + s.rng.IntN(4) {
+		other := pick(s.rng, []string{s.other().host, clientHost})
+		s.timeline.note("cut", "connections between %s and %s are reset", s.victim.host, other)
+		s.net.Cut(s.victim.host, other)
+		s.rushIn()
+	}
+}

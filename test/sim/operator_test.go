@@ -1,0 +1,111 @@
+package sim
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/metadata"
+)
+
+// operate does an operator's chores until ctx ends. None may cost a record, so
+// their outcomes do not matter.
+func (c *client) operate(ctx context.Context) {
+	chores := []func(){c.electPreferred, c.reassign, c.reassign, c.cancelMoves, c.recreate, c.trim, c.moveDirectory}
+	for ctx.Err() == nil {
+		if c.rest(ctx, 12*time.Second); c.rng.IntN(2) == 0 && ctx.Err() == nil {
+			pick(c.rng, chores)()
+		}
+	}
+}
+
+func (c *client) request(version int16, request kmsg.Request) {
+	_, _ = ask[kmsg.Response](c, c.anyBroker(), version, request)
+}
+
+func (c *client) anyPartition() (*metadata.Topic, int32) {
+	topics := slices.Collect(c.image().Topics())
+	if len(topics) == 0 {
+		return nil, 0
+	}
+	topic := pick(c.rng, topics)
+	return topic, c.rng.Int32N(topic.NumPartitions())
+}
+
+func (c *client) electPreferred() {
+	c.timeline.note("preferred-election", "the operator asks for preferred leaders")
+	c.request(2, kmsg.NewPtrElectLeadersRequest())
+}
+
+func (c *client) reassign() {
+	topic, index := c.anyPartition()
+	if topic == nil {
+		return
+	}
+	replicas := slices.Clone(c.plan.brokers)
+	c.rng.Shuffle(len(replicas), func(i, j int) { replicas[i], replicas[j] = replicas[j], replicas[i] })
+	replicas = replicas[:min(len(replicas), factor+c.rng.IntN(4)/3)]
+	c.timeline.note("reassignment", "the operator moves %s-%d to %v", topic.Name, index, replicas)
+	c.assign(topic.Name, index, replicas)
+}
+
+func (c *client) cancelMoves() {
+	for topic := range c.image().Topics() {
+		for index, p := range topic.Partitions() {
+			if p.Moving() {
+				c.timeline.note("cancelled-move", "the operator cancels the move of %s-%d", topic.Name, index)
+				c.assign(topic.Name, index, nil)
+			}
+		}
+	}
+}
+
+func (c *client) assign(topic string, index int32, replicas []int32) {
+	request := kmsg.NewPtrAlterPartitionAssignmentsRequest()
+	request.Topics = []kmsg.AlterPartitionAssignmentsRequestTopic{{
+		Topic: topic, Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{{Partition: index, Replicas: replicas}},
+	}}
+	c.request(0, request)
+}
+
+// recreate deletes by id, so that a late copy of the request spares the new topic.
+func (c *client) recreate() {
+	topic := c.image().Topic(tempTopic)
+	if topic != nil {
+		c.timeline.note("topic-deletion", "the operator deletes %s and creates it again", tempTopic)
+		c.request(6, &kmsg.DeleteTopicsRequest{TimeoutMillis: millis(serverTimeout), Topics: []kmsg.DeleteTopicsRequestTopic{{TopicID: topic.ID}}})
+	}
+	_ = c.tryCreate(c.plan.topic(tempTopic))
+}
+
+func (c *client) trim() {
+	r := newRoute(logTopic, 0)
+	if c.resolve(r) != nil {
+		return
+	}
+	end, err := c.listOffset(r, -1)
+	if err != nil {
+		return
+	}
+	offset := min(end, c.rng.Int64N(end*5/4+1))
+	c.timeline.note("trim", "the operator deletes %v below offset %d", r.partition(), offset)
+	c.history.Trim(r.partition(), offset)
+	_, _ = ask[kmsg.Response](c, r.leader, 2, &kmsg.DeleteRecordsRequest{
+		TimeoutMillis: millis(serverTimeout),
+		Topics:        []kmsg.DeleteRecordsRequestTopic{{Topic: r.topic, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Offset: offset}}}},
+	})
+}
+
+func (c *client) moveDirectory() {
+	topic, index := c.anyPartition()
+	if topic == nil || len(c.plan.logDirs) == 1 {
+		return
+	}
+	broker, dir := pick(c.rng, topic.Partition(index).Replicas), pick(c.rng, c.plan.logDirs)
+	c.timeline.note("directory-move", "the operator moves broker %d's %s-%d to %s", broker, topic.Name, index, dir)
+	_, _ = ask[kmsg.Response](c, broker, 2, &kmsg.AlterReplicaLogDirsRequest{Dirs: []kmsg.AlterReplicaLogDirsRequestDir{{
+		Dir: dir, Topics: []kmsg.AlterReplicaLogDirsRequestDirTopic{{Topic: topic.Name, Partitions: []int32{index}}},
+	}}})
+}

@@ -1,0 +1,119 @@
+package sim
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"strings"
+	"time"
+)
+
+const (
+	rounds      = 3
+	roundLength = 40 * time.Second
+	// recoveryLimit is how long a cluster without faults may take to be whole.
+	recoveryLimit = 2 * time.Minute
+	scrubInterval = 15 * time.Second
+	factor        = 3
+)
+
+// plan is the cluster and the settings that a run uses.
+type plan struct {
+	seed        uint64
+	controllers []int32
+	brokers     []int32
+	logDirs     []string
+	// flush is flush.messages=1, under which any number of nodes may lose power.
+	flush bool
+	// latency is the most that a healthy link, or a healthy sync, takes.
+	latency time.Duration
+
+	// fetchBytes is small in some runs, so that a follower needs time to catch up.
+	fetchBytes int
+	// classic says of each member of the group whether it speaks that protocol.
+	classic []bool
+	// bank adds transactions to the workload, in a topic that may be compacted.
+	bank, compactBank bool
+
+	acks int16
+	// settings override those of every node.
+	settings map[string]string
+}
+
+// newPlan draws a cluster with the settings that promise no loss.
+func newPlan(seed uint64) plan {
+	rng := rand.New(rand.NewPCG(seed, 0))
+	return plan{
+		seed: seed, controllers: []int32{1, 2, 3}, acks: -1,
+		brokers: pick(rng, [][]int32{{1, 2, 3}, {1, 2, 3}, {1, 2, 3, 4}, {1, 2, 3, 4, 5}, {4, 5, 6}}),
+		logDirs: pick(rng, [][]string{{"/a"}, {"/a"}, {"/a", "/b"}}),
+		flush:   rng.IntN(3) == 0,
+		latency: pick(rng, []time.Duration{time.Millisecond, 4 * time.Millisecond, 20 * time.Millisecond}),
+
+		fetchBytes: pick(rng, []int{512, 1 << 20}),
+		classic:    pick(rng, [][]bool{{true, true}, {false, false}, {true, false}}),
+		bank:       seed%2 == 0, compactBank: seed%4 == 0,
+	}
+}
+
+func (p plan) String() string {
+	return fmt.Sprintf("seed %d: controllers %v, brokers %v, log dirs %v, flush %t, latency up to %v, classic members %v, bank %t",
+		p.seed, p.controllers, p.brokers, p.logDirs, p.flush, p.latency, p.classic, p.bank)
+}
+
+func hostOf(id int32) string   { return fmt.Sprint("n", id) }
+func brokerAt(id int32) string { return hostOf(id) + ":9092" }
+
+// properties returns a node's settings. Sizes and housekeeping intervals are
+// small, so that a few minutes see segments roll, logs compact and snapshots
+// taken. The timers that detect failures keep their defaults.
+func (p plan) properties(id int32, broker, controller bool) map[string]string {
+	var voters, roles, listeners []string
+	for _, v := range p.controllers {
+		voters = append(voters, fmt.Sprintf("%d@%s:9093", v, hostOf(v)))
+	}
+	if broker {
+		roles, listeners = append(roles, "broker"), append(listeners, "PLAINTEXT://"+brokerAt(id))
+	}
+	if controller {
+		roles, listeners = append(roles, "controller"), append(listeners, "CONTROLLER://"+hostOf(id)+":9093")
+	}
+	properties := map[string]string{
+		"node.id":                   fmt.Sprint(id),
+		"process.roles":             strings.Join(roles, ","),
+		"listeners":                 strings.Join(listeners, ","),
+		"controller.listener.names": "CONTROLLER",
+		"controller.quorum.voters":  strings.Join(voters, ","),
+		"log.dirs":                  strings.Join(p.logDirs, ","),
+
+		"min.insync.replicas":               "2",
+		"auto.create.topics.enable":         "false",
+		"replica.fetch.max.bytes":           fmt.Sprint(p.fetchBytes),
+		"group.initial.rebalance.delay.ms":  "100",
+		"group.consumer.session.timeout.ms": fmt.Sprint(groupSession.Milliseconds()),
+
+		"metadata.log.max.record.bytes.between.snapshots": "8192",
+		"leader.imbalance.check.interval.seconds":         "30",
+		"log.cleaner.backoff.ms":                          "5000",
+		"log.cleaner.dedupe.buffer.size":                  "1048576",
+		"log.retention.check.interval.ms":                 "10000",
+		"tidemark.scrub.interval.ms":                      fmt.Sprint(scrubInterval.Milliseconds()),
+	}
+	if p.flush {
+		properties["log.flush.interval.messages"] = "1"
+	}
+	maps.Copy(properties, p.settings)
+	return properties
+}
+
+func pick[T any](rng *rand.Rand, from []T) T { return from[rng.IntN(len(from))] }
+
+// upTo returns a duration below limit, short ones being as likely as long ones
+// on a logarithmic scale of three orders of magnitude.
+func upTo(rng *rand.Rand, limit time.Duration) time.Duration {
+	return time.Duration(rng.Int64N(int64(limit>>rng.IntN(10)) + 1))
+}
+
+func between(rng *rand.Rand, low, high time.Duration) time.Duration {
+	return low + time.Duration(rng.Int64N(int64(high-low)))
+}

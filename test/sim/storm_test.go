@@ -1,0 +1,144 @@
+package sim
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tidemark-log/tidemark/internal/metadata"
+)
+
+// round is a spell of overlapping faults, after which the cluster must be whole.
+//
+// Three copies with min ISR 2 promise to survive any faults, as long as only one
+// machine loses data before the cluster is whole again. So each round dooms one.
+type round struct {
+	*world
+	doomed *machine
+	ctx    context.Context // Ends with the round.
+
+	mu   sync.Mutex
+	busy map[*machine]bool // Under a fault of its process or disk.
+}
+
+// strike is one fault in progress.
+type strike struct {
+	*round
+	rng    *rand.Rand
+	victim *machine
+}
+
+// storm is the script of a seeded run.
+func storm(w *world) {
+	if !w.startWorkload() {
+		return
+	}
+	for range rounds {
+		w.runRound()
+		if !w.recover() || !w.awaitScrub() {
+			return
+		}
+	}
+}
+
+func (w *world) runRound() {
+	ctx, end := context.WithTimeout(w.ctx, roundLength)
+	defer end()
+	r := &round{world: w, doomed: pick(w.rng, w.machines), ctx: ctx, busy: map[*machine]bool{}}
+	// Rounds differ in which faults they have, so that none always masks another.
+	kinds := slices.DeleteFunc(faults(), func(fault) bool { return w.rng.IntN(2) == 0 })
+	gap := pick(w.rng, []time.Duration{3 * time.Second, 6 * time.Second, 12 * time.Second})
+	operator := w.newClient()
+	defer operator.close()
+	var wg sync.WaitGroup
+	wg.Go(func() { operator.operate(ctx) })
+	for len(kinds) > 0 && r.wait(between(w.rng, 0, gap)>>(4*(w.rng.IntN(4)/3))) {
+		s, kind := &strike{round: r, rng: rand.New(rand.NewPCG(w.rng.Uint64(), 0))}, pick(w.rng, kinds)
+		wg.Go(func() { s.inflict(kind) })
+	}
+	wg.Wait()
+	operator.create(w.plan.topic(tempTopic))
+}
+
+// awaitScrub gives damage the time to be found and repaired.
+func (w *world) awaitScrub() bool {
+	for _, m := range w.machines {
+		if m.rotten.Load() {
+			time.Sleep(2*scrubInterval + 5*time.Second)
+			defer m.rotten.Store(false)
+			return w.recover()
+		}
+	}
+	return true
+}
+
+// wait reports whether d passed before the round ended.
+func (r *round) wait(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-r.ctx.Done():
+		return false
+	}
+}
+
+func (s *strike) inflict(f fault) {
+	s.victim = s.aim()
+	if f.destroys {
+		s.victim = s.doomed
+	}
+	if !f.network {
+		if !s.claim(s.victim) {
+			return
+		}
+		defer s.release(s.victim)
+	}
+	s.rushIn()
+	f.inflict(s)
+}
+
+// rushIn returns when requests are likely to be in flight.
+func (s *strike) rushIn() {
+	s.hurry()
+	time.Sleep(upTo(s.rng, 4*s.plan.latency))
+}
+
+// aim favours the controller and leaders.
+func (s *strike) aim() *machine {
+	image, choice := s.image(), s.rng.IntN(4)
+	topics := slices.Collect(image.Topics())
+	if len(topics) == 0 || choice == 0 {
+		return pick(s.rng, s.machines)
+	}
+	id := pick(s.rng, topics).Partition(0).Leader
+	if choice == 1 || id == metadata.NoBroker {
+		id = image.ControllerID
+	}
+	return s.machine(id)
+}
+
+func (r *round) claim(m *machine) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	free := !r.busy[m]
+	r.busy[m] = true
+	return free
+}
+
+func (r *round) release(m *machine) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.busy, m)
+}
+
+// last waits out a fault: often briefly, and sometimes past every timeout.
+func (s *strike) last() {
+	s.wait(pick(s.rng, []time.Duration{upTo(s.rng, time.Second), between(s.rng, time.Second, 6*time.Second), between(s.rng, 4*time.Second, 20*time.Second)}))
+	s.rushIn()
+}
+
+func (s *strike) other() *machine {
+	return pick(s.rng, slices.DeleteFunc(slices.Clone(s.machines), func(m *machine) bool { return m == s.victim }))
+}
