@@ -161,22 +161,28 @@ func (c *client) repeat(pause time.Duration, step func()) {
 	step()
 }
 
-// allVote says what is amiss, unless that many controllers vote and have caught up.
-func (c *client) allVote(controllers int) error {
-	response, err := ask[*kmsg.DescribeQuorumResponse](c, c.anyBroker(), 2, &kmsg.DescribeQuorumRequest{
+func (c *client) describeQuorum(broker int32) (quorum kmsg.DescribeQuorumResponseTopicPartition, err error) {
+	response, err := ask[*kmsg.DescribeQuorumResponse](c, broker, 2, &kmsg.DescribeQuorumRequest{
 		Topics: []kmsg.DescribeQuorumRequestTopic{{Topic: "__cluster_metadata", Partitions: []kmsg.DescribeQuorumRequestTopicPartition{{}}}},
 	})
-	if err != nil {
-		return err
+	if err := codeOf(response, err); err != nil {
+		return quorum, err
 	}
-	quorum := response.Topics[0].Partitions[0]
+	quorum = response.Topics[0].Partitions[0]
+	return quorum, kerr.ErrorForCode(quorum.ErrorCode)
+}
+
+// allVote says what is amiss, unless all controllers vote and have caught up.
+func (c *client) allVote() error {
+	quorum, err := c.describeQuorum(c.anyBroker())
+	missing := len(c.plan.controllers)
 	for _, v := range quorum.CurrentVoters {
 		if v.LogEndOffset >= quorum.HighWatermark && time.Since(time.UnixMilli(v.LastFetchTimestamp)) < 300*time.Millisecond {
-			controllers--
+			missing--
 		}
 	}
-	if controllers != 0 || quorum.ErrorCode != 0 {
+	if err == nil && missing != 0 {
 		return fmt.Errorf("the quorum is %+v", quorum)
 	}
-	return nil
+	return err
 }

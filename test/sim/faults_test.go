@@ -166,15 +166,14 @@ func (s *strike) topple(gap time.Duration) {
 func (s *strike) pause() {
 	s.timeline.note("pause", "%s freezes", s.victim.host)
 	s.net.Pause(s.victim.host)
-	s.hangDisk()
+	s.hang()
 	s.net.Resume(s.victim.host)
 	s.timeline.note("", "%s thaws", s.victim.host)
 }
 
-func (s *strike) hangDisk() {
-	freed := make(chan struct{})
-	defer close(freed)
-	s.withDiskFault(func(vfs.Op) error { <-freed; return nil })
+func (s *strike) hang() {
+	defer s.victim.hangDisk()()
+	s.last()
 }
 
 func (s *strike) withDiskFault(hook vfs.Hook) {
@@ -187,7 +186,7 @@ func (s *strike) slowDisk() {
 	defer s.timeline.note("", "%s's disk is quick again", s.victim.host)
 	if s.rng.IntN(2) == 0 {
 		s.timeline.note("slow-disk", "%s's disk hangs", s.victim.host)
-		s.hangDisk()
+		s.hang()
 		return
 	}
 	delay := upTo(s.rng, 2*time.Second)

@@ -139,6 +139,22 @@ func (m *machine) kill() { m.cutOff(m.process(), m.disk.Crash) }
 // destroy kills the process, and has lose take something from the disk.
 func (m *machine) destroy(lose func()) { m.cutOff(m.process(), lose) }
 
+// losePower loses all that was not synced.
+func (m *machine) losePower() { m.destroy(func() { m.disk.PowerLoss(0) }) }
+
+// hangDisk makes every operation wait until free is called, or the run ends.
+func (m *machine) hangDisk() (free func()) {
+	freed := make(chan struct{})
+	m.diskFault.Store(new(vfs.Hook(func(vfs.Op) error {
+		select {
+		case <-freed:
+		case <-m.world.ctx.Done():
+		}
+		return nil
+	})))
+	return func() { m.diskFault.Store(nil); close(freed) }
+}
+
 // stop is SIGTERM, followed by kill -9 if that takes too long.
 func (m *machine) stop() {
 	p := m.process()

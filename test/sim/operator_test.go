@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/metadata"
@@ -75,9 +76,18 @@ func (c *client) recreate() {
 	topic := c.image().Topic(tempTopic)
 	if topic != nil {
 		c.timeline.note("topic-deletion", "the operator deletes %s and creates it again", tempTopic)
-		c.request(6, &kmsg.DeleteTopicsRequest{TimeoutMillis: millis(serverTimeout), Topics: []kmsg.DeleteTopicsRequestTopic{{TopicID: topic.ID}}})
+		_ = c.deleteTopic(topic.ID)
 	}
 	_ = c.tryCreate(c.plan.topic(tempTopic))
+}
+
+func (c *client) deleteTopic(id [16]byte) error {
+	response, err := ask[*kmsg.DeleteTopicsResponse](c, c.anyBroker(), 6,
+		&kmsg.DeleteTopicsRequest{TimeoutMillis: millis(serverTimeout), Topics: []kmsg.DeleteTopicsRequestTopic{{TopicID: id}}})
+	if err != nil {
+		return err
+	}
+	return kerr.ErrorForCode(response.Topics[0].ErrorCode)
 }
 
 func (c *client) trim() {
@@ -89,13 +99,20 @@ func (c *client) trim() {
 	if err != nil {
 		return
 	}
-	offset := min(end, c.rng.Int64N(end*5/4+1))
+	_ = c.deleteRecords(r, min(end, c.rng.Int64N(end*5/4+1)))
+}
+
+func (c *client) deleteRecords(r *route, offset int64) error {
 	c.timeline.note("trim", "the operator deletes %v below offset %d", r.partition(), offset)
 	c.history.Trim(r.partition(), offset)
-	_, _ = ask[kmsg.Response](c, r.leader, 2, &kmsg.DeleteRecordsRequest{
+	response, err := ask[*kmsg.DeleteRecordsResponse](c, r.leader, 2, &kmsg.DeleteRecordsRequest{
 		TimeoutMillis: millis(serverTimeout),
 		Topics:        []kmsg.DeleteRecordsRequestTopic{{Topic: r.topic, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Offset: offset}}}},
 	})
+	if err != nil {
+		return err
+	}
+	return kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode)
 }
 
 func (c *client) moveDirectory() {

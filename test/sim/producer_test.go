@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,7 +57,7 @@ func (p *producer) writeSome() {
 	}
 	var window []*parcel
 	for range 1 + p.rng.IntN(maxInFlight) {
-		window = append(window, p.pack())
+		window = append(window, p.pack(1+p.rng.IntN(3)))
 	}
 	if !p.idempotent {
 		_ = p.attempt(p.route, func() error { return p.send(window) })
@@ -92,9 +93,9 @@ func (p *producer) identify() error {
 	return nil
 }
 
-func (p *producer) pack() *parcel {
+func (p *producer) pack(records int) *parcel {
 	builder, b := batch.Builder{Producer: p.identity}, new(parcel)
-	for range 1 + p.rng.IntN(3) {
+	for range records {
 		p.next.Sequence++
 		write := checker.Write{ID: p.next, Partition: p.writesTo, Idempotent: p.idempotent}
 		if p.route.topic == tableTopic {
@@ -160,6 +161,7 @@ func (p *producer) send(window []*parcel) (first error) {
 			for _, id := range b.ids {
 				p.history.Refuse(id)
 			}
+			first = cmp.Or(first, err)
 		case first == nil && !kerr.IsRetriable(err):
 			// All before this batch were acknowledged, so a real client would fail.
 			p.history.Report(checker.Lost, "%v: broker %d refused %v for good: %v", p.writesTo, p.connTo, b.ids[0], err)

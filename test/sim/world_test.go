@@ -143,7 +143,7 @@ func (w *world) recover() bool {
 		if err := w.whole(); err != nil {
 			return err
 		}
-		return c.allVote(len(w.plan.controllers))
+		return c.allVote()
 	})
 }
 

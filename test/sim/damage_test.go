@@ -1,0 +1,91 @@
+package sim
+
+import (
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/tidemark-log/tidemark/internal/event"
+)
+
+// flip damages a record in the middle of a broker's first or last segment of
+// topic t, and returns what the file then holds.
+func (s scene) flip(broker int32, pick func([]string) string) string {
+	m := s.machine(broker)
+	files := m.segments("/a/t-0")
+	name := pick(slices.Collect(maps.Keys(files)))
+	s.check(m.disk.FlipBit(name, 8*70))
+	return m.segments("/a/t-0")[name]
+}
+
+// wantRepaired waits for broker 1 to have given up the lead, kept its damaged
+// file, and copied the records again.
+func (s subject) wantRepaired(limit time.Duration, damaged string, records int) {
+	s.t.Helper()
+	s.awaitLog(limit, event.Damage, "cannot be trusted")
+	s.awaitLog(time.Second, event.Repair, "Broker 1 moved the damaged part")
+	s.awaitLeader(0, 2, 3)
+	s.awaitISR(5*time.Second, 1, 2, 3)
+	s.want(slices.Contains(slices.Collect(maps.Values(s.machine(1).segments("/a/set-aside"))), damaged), "the damaged file was not kept aside")
+	s.want(!s.timeline.mentions(event.Truncation, "unfinished write"), "damage was taken for a torn tail")
+	time.Sleep(time.Second)
+	s.wantReadable(1, records)
+}
+
+func TestScrubFindsDamageSoonAfterACleanStart(t *testing.T) {
+	play(t, stage("tidemark.scrub.interval.ms", "86400000"), func(s scene) {
+		topic := s.newTopic("t", 1, 2, 3)
+		topic.write(100)
+		s.machine(1).stop()
+		damaged := s.flip(1, slices.Min)
+		s.machine(1).start()
+		topic.wantRepaired(2*time.Second, damaged, 100)
+	})
+}
+
+func TestScrubDeposesADamagedLeader(t *testing.T) {
+	play(t, stage(), func(s scene) {
+		topic := s.newTopic("t", 1, 2, 3)
+		topic.write(100)
+		topic.wantRepaired(scrubInterval, s.flip(1, slices.Min), 100)
+	})
+}
+
+func TestRecoveryTellsDamageFromATornTail(t *testing.T) {
+	play(t, stage("tidemark.scrub.bytes.per.second", "0"), func(s scene) {
+		topic := s.newTopic("t", 1, 2, 3)
+		topic.write(10)
+		s.machine(1).kill()
+		damaged := s.flip(1, slices.Max)
+		s.machine(1).start()
+		topic.wantRepaired(time.Second, damaged, 10)
+	})
+}
+
+func TestReplicationFindsTheLeadersDamage(t *testing.T) {
+	play(t, stage("tidemark.scrub.bytes.per.second", "0"), func(s scene) {
+		topic := s.newTopic("t", 1, 2, 3)
+		s.machine(3).stop()
+		topic.write(100)
+		damaged := s.flip(1, slices.Min)
+		s.machine(3).start()
+		topic.wantRepaired(3*time.Second, damaged, 100)
+	})
+}
+
+func TestTheOnlyCopyIsKeptThoughDamaged(t *testing.T) {
+	play(t, stage(), func(s scene) {
+		topic, m := s.newTopic("t", 1), s.machine(1)
+		topic.write(100)
+		m.stop()
+		s.flip(1, slices.Min)
+		before := m.segments("/a")
+		m.start()
+		s.awaitLog(2*time.Second, event.Damage, "restore /a/t-0/00000000000000000000.log from a backup")
+		time.Sleep(5 * time.Minute)
+		m.stop()
+		s.want(maps.Equal(m.segments("/a"), before), "the files have changed")
+		s.flip(1, slices.Min) // The operator does as told, and the checker reads it all.
+	})
+}

@@ -1,0 +1,98 @@
+package sim
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/event"
+	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/vfs"
+)
+
+// fill leaves no free byte on a disk.
+func (s scene) fill(m *machine) {
+	usage, err := m.disk.Usage("/")
+	s.check(err)
+	m.disk.SetCapacity(usage.Total - usage.Free)
+}
+
+func TestFullDiskRefusesWritesAndRecoversByItself(t *testing.T) {
+	for name, makeRoom := range map[string]func(subject){
+		"deleted records": func(old subject) { old.check(old.deleteRecords(old.route(), 200)) },
+		"deleted topic":   func(old subject) { old.check(old.deleteTopic(old.route().id)) },
+		"retention":       func(old subject) { old.history.Trim(old.route().partition(), 200); time.Sleep(time.Minute) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := stage()
+			p.controllers = p.brokers
+			play(t, p, func(s scene) {
+				m, topic, old := s.machine(1), s.newTopic("t", 1), s.newTopic("old", 1)
+				if name == "retention" {
+					old.configure("retention.ms", "60000")
+				}
+				old.write(200)
+				topic.write(10)
+				s.fill(m)
+				for range 2 {
+					err := topic.tryWrite(1)
+					s.want(errors.Is(err, kerr.KafkaStorageError) && kerr.IsRetriable(err), "a write to a full disk got %v", err)
+					topic.wantReadable(1, 10)
+					m.kill()
+					time.Sleep(time.Second)
+					s.fill(m)
+					m.start()
+					s.within(5*time.Second, "the node serves from a full disk", func() bool { return m.image() != nil })
+					topic.awaitLeader(time.Second, 1)
+				}
+				makeRoom(old)
+				s.within(15*time.Second, "writes resume", func() bool { return topic.tryWrite(1) == nil })
+				s.awaitLog(15*time.Second, event.Disk, "has room again")
+			})
+		})
+	}
+}
+
+func (s subject) configure(key, value string) {
+	response, err := ask[*kmsg.IncrementalAlterConfigsResponse](s.client, s.anyBroker(), 1, &kmsg.IncrementalAlterConfigsRequest{
+		Resources: []kmsg.IncrementalAlterConfigsRequestResource{{
+			ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: s.name,
+			Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: key, Value: &value}},
+		}},
+	})
+	s.check(err)
+	s.check(kerr.ErrorForCode(response.Resources[0].ErrorCode))
+}
+
+func TestFailedDirectoryTakesOnlyItsOwnPartitionsOffline(t *testing.T) {
+	p := stage()
+	p.logDirs = []string{"/a", "/b"}
+	play(t, p, func(s scene) {
+		m := s.machine(1)
+		lone, spared, copied := s.newTopic("lone", 1), s.newTopic("spared", 1), s.newTopic("copied", 1, 2, 3)
+		for _, topic := range []subject{lone, spared, copied} {
+			topic.write(5)
+		}
+		s.want(len(m.segments("/a")) == 2 && len(m.segments("/b/spared-0")) == 1, "the logs are not where this test expects them")
+		m.excused.Store(true)
+		m.diskFault.Store(new(vfs.Hook(func(op vfs.Op) error {
+			if strings.HasPrefix(op.Path, "/a") {
+				return errors.New("input/output error")
+			}
+			return nil
+		})))
+		err := lone.tryWrite(1)
+		s.want(kerr.IsRetriable(err), "a write to a failed directory got %v", err)
+		lone.awaitLeader(time.Second, metadata.NoBroker)
+		copied.awaitLeader(time.Second, 2, 3)
+		copied.write(5)
+		spared.write(5)
+		spared.wantReadable(1, 10)
+		m.diskFault.Store(nil)
+		m.stop()
+	})
+}
