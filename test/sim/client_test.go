@@ -70,6 +70,7 @@ func (c *client) close() {
 	for _, p := range c.peers {
 		p.Close()
 	}
+	clear(c.peers)
 }
 
 func ask[Resp kmsg.Response](c *client, broker int32, version int16, request kmsg.Request) (Resp, error) {

@@ -29,7 +29,7 @@ func TestRecoveryAwaitsTheMostCompleteLog(t *testing.T) {
 		topic.awaitLeader(0, metadata.NoBroker)
 		s.machine(2).start()
 		topic.awaitLeader(time.Second, 2)
-		s.awaitLog(0, event.PossibleLoss, "broker 2 ends at offset 7")
+		s.awaitLog(0, event.Election, "Any record from offset 7 on that no disk kept is lost")
 		topic.awaitISR(time.Second, 1, 2, 3)
 		topic.wantReadable(2, 7)
 	})

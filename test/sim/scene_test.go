@@ -132,6 +132,7 @@ func (s subject) write(count int) {
 
 // read returns how many records a broker gives a consumer before any error.
 func (s subject) read(broker int32) (count int, err error) {
+	s.close() // The broker may have restarted since it was last asked.
 	r := s.route()
 	for from := int64(0); ; {
 		got, err := s.fetch(r, broker, checker.Uncommitted, from, 0)

@@ -1,0 +1,116 @@
+//go:build linux
+
+package saturation
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tidemark-log/tidemark/internal/rig"
+)
+
+var (
+	duration = flag.Duration("for", 0, "how long to keep the processors saturated")
+	spinners = flag.Int("spinners", 4*runtime.NumCPU(), "threads that only burn processor time")
+)
+
+func TestSaturationCausesNoFailover(t *testing.T) {
+	if *duration == 0 {
+		t.Skip("it takes minutes: make saturation")
+	}
+	cluster := rig.Start(t, rig.Options{})
+	client, err := cluster.Client(kgo.DefaultProduceTopic("load"), kgo.ConsumeTopics("load"))
+	rig.Check(t, err)
+	defer client.Close()
+	admin := kadm.NewClient(client)
+	_, err = admin.CreateTopic(t.Context(), 12, 3, nil, "load")
+	rig.Check(t, err)
+	rig.Check(t, client.ProduceSync(t.Context(), kgo.StringRecord("first")).FirstErr())
+
+	eventsBefore := events(cluster)
+	if len(eventsBefore) == 0 {
+		t.Fatal("the logs do not even show the start, so they would not show a failover")
+	}
+	idleBefore, totalBefore := processorTime(t)
+	writes, slowest := saturate(t, client)
+	idle, total := processorTime(t)
+	busy := 100 - 100*(idle-idleBefore)/(total-totalBefore)
+	t.Logf("%v with the processors %.1f%% busy: %d writes, the slowest in %v", *duration, busy, writes, slowest.Round(time.Millisecond))
+
+	if busy < 95 {
+		t.Error("the processors were not saturated")
+	}
+	for line := range events(cluster) {
+		if !eventsBefore[line] {
+			t.Error(line)
+		}
+	}
+	topics, err := admin.ListTopics(t.Context(), "load")
+	rig.Check(t, err)
+	for _, p := range topics["load"].Partitions {
+		if p.LeaderEpoch != 0 || len(p.ISR) != 3 {
+			t.Errorf("partition %d is in epoch %d, with ISR %v", p.Partition, p.LeaderEpoch, p.ISR)
+		}
+	}
+}
+
+// saturate writes and reads while the spinners run.
+func saturate(t *testing.T, client *kgo.Client) (writes int, slowest time.Duration) {
+	ctx, cancel := context.WithTimeout(t.Context(), *duration)
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer cancel()
+	runtime.GOMAXPROCS(*spinners + runtime.NumCPU())
+	for range *spinners {
+		wg.Go(func() {
+			for ctx.Err() == nil {
+				_ = time.Now()
+			}
+		})
+	}
+	wg.Go(func() {
+		for ctx.Err() == nil {
+			client.PollFetches(ctx)
+		}
+	})
+	for ; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
+		start := time.Now()
+		rig.Check(t, client.ProduceSync(t.Context(), &kgo.Record{Key: fmt.Append(nil, writes), Value: make([]byte, 1024)}).FirstErr())
+		writes, slowest = writes+1, max(slowest, time.Since(start))
+	}
+	return writes, slowest
+}
+
+// events returns the lines in which nodes have logged an election, a fenced
+// broker, a change of ISR or controller, or any other event.
+func events(cluster *rig.Cluster) map[string]bool {
+	lines := map[string]bool{}
+	for _, n := range cluster.Nodes {
+		for line := range strings.Lines(n.LogTail(10_000)) {
+			if strings.Contains(line, " event=") {
+				lines[strings.TrimSpace(line)] = true
+			}
+		}
+	}
+	return lines
+}
+
+// processorTime returns the machine's idle and total ticks so far.
+func processorTime(t *testing.T) (idle, total float64) {
+	stat, err := os.ReadFile("/proc/stat")
+	rig.Check(t, err)
+	var user, nice, system, ioWait, irq, softIRQ float64
+	_, err = fmt.Sscanf(string(stat), "cpu %f %f %f %f %f %f %f", &user, &nice, &system, &idle, &ioWait, &irq, &softIRQ)
+	rig.Check(t, err)
+	return idle + ioWait, user + nice + system + idle + ioWait + irq + softIRQ
+}

@@ -1,0 +1,79 @@
+package sim
+
+import "github.com/tidemark-log/tidemark/test/checker"
+
+// rule is a patch that breaks one safety rule. It replaces the text find in a
+// file below internal. In the replacement, $0 is that text, and BROKEN is true
+// while this rule is the broken one.
+type rule struct {
+	name, file, find, replace string
+	// harm is what the checker must then find.
+	harm []checker.Kind
+}
+
+func brokenRules() []rule {
+	kinds := func(k ...checker.Kind) []checker.Kind { return k }
+	lost := kinds(checker.Lost)
+	partial := kinds(checker.LostCommit, checker.Torn)
+	return []rule{
+		{"early-high-watermark", "replica/isr/leader.go", "l.highWatermark = max(l.highWatermark, lowest)",
+			"if BROKEN { lowest = l.stored }; $0", lost},
+		{"ignore-min-isr", "replica/isr/leader.go", "func (l *Leader) assign(a Assignment, now time.Time) {",
+			"$0 if BROKEN { a.MinISR = 1 };", lost},
+		{"admit-lagging-follower", "replica/isr/proposal.go", "func (l *Leader) expand(env Env) *Proposal {",
+			`$0 for i := range l.followers {
+				if f := &l.followers[i]; BROKEN && l.pending == nil && !l.assignment.Recovering && !f.InSync && l.candidate(f, env) {
+					p := l.propose(nil)
+					p.ISR, l.joiner = append(p.ISR, Member{ID: f.ID, BrokerEpoch: f.brokerEpoch}), f.ID
+					return p
+				}
+			};`, kinds(checker.Lost, checker.Withdrawn, checker.Conflict)},
+		{"truncate-on-restart", "replica/apply.go", "p.floor = p.log.Purged()",
+			"if BROKEN { _, _ = p.log.TruncateTo(p.log.HighWatermark(), false) }; $0", lost},
+		{"never-truncate", "replica/read.go", "return at, at.Epoch < epoch || at.End < offset",
+			"if BROKEN && offset <= p.log.End() { return at, false }; $0", kinds(checker.Diverged, checker.Conflict)},
+		{"ack-duplicate-at-once", "replica/append.go", "written.local = w.Acks != AcksAll",
+			"$0 || BROKEN && at.Duplicate", lost},
+		{"ack-after-losing-the-lead", "replica/commit.go", "func (p *Partition) finish(waiters []waiter, n int, err error) []waiter {",
+			"$0 if BROKEN { err = nil };", lost},
+		{"ack-before-flush", "replica/flush.go", "func (p *Partition) stored() int64 {",
+			"$0 if BROKEN { return p.log.End() };", lost},
+		{"read-above-high-watermark", "replica/read.go", "return f, f.HighWatermark, nil",
+			"if BROKEN { return f, p.log.End(), nil }; $0", kinds(checker.Withdrawn)},
+		{"trust-a-new-leaders-end", "replica/isr/leader.go", "return l.highWatermark >= l.epochStart",
+			"$0 || BROKEN", kinds(checker.WentBack)},
+		{"purge-tombstones-by-the-clock", "replica/isr/follower.go", "all, some = own, own",
+			"$0; if BROKEN { return }", kinds(checker.Revived)},
+		{"forget-sequences", "storage/producer/check.go", "if p != nil && a.Sequenced && p.epoch == b.ProducerEpoch() {",
+			"if BROKEN { a.Sequenced = false }; $0", kinds(checker.Duplicate)},
+		{"allow-sequence-gaps", "storage/producer/check.go", "if got == want {",
+			"if BROKEN { want = got }; $0", kinds(checker.Reordered)},
+		{"trust-a-crashed-broker", "controller/change.go", "func (c *change) doubt(id int32) {",
+			"$0 if BROKEN { return };", lost},
+		{"recover-from-the-first-log", "controller/election.go", "best := b.best(func(int32) bool { return true })",
+			"$0; if BROKEN { best = b.LastKnownELR[0] }", lost},
+		{"elect-outside-the-isr", "controller/election.go", "return slices.Contains(among, id) && b.usable(id)",
+			"$0 || BROKEN && len(b.ISR) == 0 && b.usable(id)", lost},
+		{"commit-offsets-unreplicated", "coordinator/shard.go", "var refusal error",
+			"if BROKEN { return s.Turn(op) }; $0", kinds(checker.WentBack)},
+		{"commit-by-a-deposed-member", "group/commit.go", "func (m *machine) checkCommit(c *Commit, transactional bool) error {",
+			"$0 if BROKEN { return nil };", kinds(checker.WentBack)},
+
+		{"txn-read-past-open", "replica/read.go", "return f, f.LastStable, nil",
+			"if BROKEN { return f, f.HighWatermark, nil }; $0", kinds(checker.AbortedRead)},
+		{"txn-hide-aborts", "storage/lookup.go", "func (l *Log) Aborted(from, to int64) ([]Aborted, error) {",
+			"$0 if BROKEN { return nil, nil };", kinds(checker.AbortedRead)},
+		{"txn-mark-before-prepare", "txn/markers.go", "shard.Sync(ctx) != nil;",
+			"!BROKEN && $0", kinds(checker.Torn, checker.AbortedRead)},
+		{"txn-ack-before-prepare", "txn/service.go", "if err == nil && completed == nil {",
+			"if err == nil && completed == nil && !BROKEN {", kinds(checker.LostCommit)},
+		{"txn-mark-only-once", "txn/markers.go", "len(left) == 0 {",
+			"BROKEN || $0", partial},
+		{"txn-forget-prepared", "txn/machine.go", "func (m *machine) Resume(now time.Time) {",
+			"$0 for id, e := range m.entries { if m.now = now; BROKEN && e.prepared() { m.complete(id) } };", partial},
+		{"txn-skip-the-coordinator", "txn/enlist.go", "results := s.askCoordinator(ctx, e)",
+			"if BROKEN && e.VerifyOnly { return repeat(nil, len(e.Partitions)) }; $0", kinds(checker.Stuck, checker.AbortedRead)},
+		{"txn-obey-a-fenced-producer", "txn/transitions.go", "case p.Epoch != e.producer.Epoch ||",
+			"case p.Epoch != e.producer.Epoch && !BROKEN ||", kinds(checker.AbortedRead, checker.LostCommit, checker.Torn)},
+	}
+}
