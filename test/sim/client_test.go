@@ -135,8 +135,10 @@ func (c *client) insist(r *route, f func() error) bool {
 		if c.attempt(r, f) == nil {
 			return true
 		}
+		if c.ctx.Err() != nil {
+			c.timeline.note("", "a client never got past: %v", c.last)
+		}
 	}
-	c.timeline.note("", "a client never got past: %v", c.last)
 	return false
 }
 

@@ -49,6 +49,7 @@ func TestFullDiskRefusesWritesAndRecoversByItself(t *testing.T) {
 					s.within(5*time.Second, "the node serves from a full disk", func() bool { return m.image() != nil })
 					topic.awaitLeader(time.Second, 1)
 				}
+				s.close()
 				makeRoom(old)
 				s.within(15*time.Second, "writes resume", func() bool { return topic.tryWrite(1) == nil })
 				s.awaitLog(15*time.Second, event.Disk, "has room again")

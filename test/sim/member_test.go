@@ -61,7 +61,7 @@ func (m *member) heartbeat() (err error) {
 	default:
 		err = m.join()
 	}
-	if errors.Is(err, kerr.UnknownMemberID) {
+	if errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.GroupIDNotFound) {
 		m.id = ""
 	}
 	if m.id == "" || errors.Is(err, kerr.IllegalGeneration) || errors.Is(err, kerr.FencedMemberEpoch) {

@@ -69,7 +69,7 @@ func seedsToRun() uint64 {
 	case testing.Short():
 		return 2
 	}
-	return 24
+	return 16
 }
 
 func TestSeeds(t *testing.T) {

@@ -49,7 +49,7 @@ func (w *world) runRound() {
 	r := &round{world: w, doomed: pick(w.rng, w.machines), ctx: ctx, busy: map[*machine]bool{}}
 	// Rounds differ in which faults they have, so that none always masks another.
 	kinds := slices.DeleteFunc(faults(), func(fault) bool { return w.rng.IntN(2) == 0 })
-	gap := pick(w.rng, []time.Duration{3 * time.Second, 6 * time.Second, 12 * time.Second})
+	gap := pick(w.rng, []time.Duration{4 * time.Second, 8 * time.Second, 16 * time.Second})
 	operator := w.newClient()
 	defer operator.close()
 	var wg sync.WaitGroup
