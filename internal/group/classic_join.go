@@ -87,12 +87,12 @@ func (m *machine) checkJoin(j *joinRequest) error {
 
 func (m *machine) joinClassic(g *group, j *joinRequest) error {
 	c := &g.classic
+	if c.state != stateEmpty && (j.ProtocolType != c.protocolType || len(c.common(j.offered)) == 0) {
+		return kerr.InconsistentGroupProtocol
+	}
 	mem, err := c.joiner(j)
 	if err != nil {
 		return err
-	}
-	if c.state != stateEmpty && (j.ProtocolType != c.protocolType || len(c.common(j.offered)) == 0) {
-		return kerr.InconsistentGroupProtocol
 	}
 	if !m.hasRoom(c, mem, j) {
 		return kerr.GroupMaxSizeReached

@@ -58,3 +58,17 @@ func TestRightsAreListedForATopicThatDoesNotExist(t *testing.T) {
 		t.Errorf("got %d and %d", metadata.AuthorizedOperations, page.AuthorizedOperations)
 	}
 }
+
+func TestJoinGroupChecksTheProtocolBeforeTheMember(t *testing.T) {
+	c := connect(t)
+	join := func(member, protocol string) int16 {
+		return ask[*kmsg.JoinGroupResponse](c, &kmsg.JoinGroupRequest{
+			Group: "g", MemberID: member, SessionTimeoutMillis: 60_000, ProtocolType: "other", Protocols: []kmsg.JoinGroupRequestProtocol{{Name: protocol}},
+		}).ErrorCode
+	}
+	for join("", "range") != 0 { // The connection's deadline bounds the wait for a coordinator.
+		ask[*kmsg.FindCoordinatorResponse](c, &kmsg.FindCoordinatorRequest{CoordinatorKey: "g"})
+	}
+	c.expectCode("a stranger with another protocol", join("stranger", "sticky"), kerr.InconsistentGroupProtocol)
+	c.expectCode("a stranger", join("stranger", "range"), kerr.UnknownMemberID)
+}
