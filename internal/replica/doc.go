@@ -5,7 +5,8 @@
 // Metadata enters through Manager.Apply and gives each Partition its role. From
 // there a record travels:
 //
-//	append.go    the leader writes it, and wakes the followers' sessions
+//	append.go    the leader writes it, and tells the followers' sessions
+//	courier.go   ... or has a burst of writes share that
 //	session.go   a session sends it, in the format of protocol.go
 //	fetcher.go   the follower receives it
 //	follow.go    ... writes it, and asks for the next offset

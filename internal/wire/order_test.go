@@ -193,3 +193,21 @@ func TestBareTokenThenFinish(t *testing.T) {
 		}
 	})
 }
+
+func TestALullFollowsEachBurst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var steps []string
+		p := inMemory(t, wire.Options{Handler: func(r *wire.Request) {
+			if steps = append(steps, string(r.Body)); r.Key == pipelinedKey {
+				r.Conn.AtLull(func() { steps = append(steps, "|") })
+			}
+			r.NoReply()
+		}}, wire.ListenerOptions{}).connect()
+		p.send(frame(pipelinedKey, 1, "a"), frame(pipelinedKey, 2, "b"), frame(barrierKey, 3, "c"),
+			frame(pipelinedKey, 4, "d"), frame(pipelinedKey, 5, "unfinished")[:6])
+		synctest.Wait()
+		if got := strings.Join(steps, ""); got != "ab|cd|" {
+			t.Errorf("got %s", got)
+		}
+	})
+}

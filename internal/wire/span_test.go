@@ -109,3 +109,22 @@ func TestUnsentSpansAreReleased(t *testing.T) {
 		answer(late)
 	})
 }
+
+func TestCachedSpansNeverWaitForThePeer(t *testing.T) {
+	bothDisks(t, func(t *testing.T, file vfs.File, content string, held *leases) {
+		waiting := newParked()
+		p := overTCP(t, wire.Options{Handler: waiting.handle}).connect()
+		// The socket takes all of the first reply at once, and only a part of the second.
+		for i, length := range []int{40_000, len(content) - 1} {
+			p.send(frame(pipelinedKey, int32(i), ""))
+			resp := wire.NewResponse()
+			resp.Cached = true
+			resp.Span(held.span(file, 0, 33_000))
+			resp.Buf = append(resp.Buf, '|')
+			resp.Span(held.span(file, 1, length))
+			resp.Buf = append(resp.Buf, '|')
+			(<-waiting).Send(resp)
+			p.expect(int32(i), content[:33_000]+"|"+content[1:1+length]+"|")
+		}
+	})
+}
