@@ -1,0 +1,81 @@
+// Package doctor says what is unsafe or unwell in a cluster, what may come of
+// it, and how to fix it. The command and the console each gather the facts in
+// their own way; this package only judges them, and has no state.
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// Severity orders findings.
+type Severity int
+
+// The severities.
+const (
+	Note     Severity = iota // worth knowing
+	Warning                  // a further failure could lose records or stop writes
+	Critical                 // something is out of service, or about to be
+)
+
+func (s Severity) String() string { return [...]string{"note", "warning", "critical"}[s] }
+
+// MarshalText implements encoding.TextMarshaler.
+func (s Severity) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (s *Severity) UnmarshalText(text []byte) error {
+	for *s = Note; *s <= Critical; *s++ {
+		if s.String() == string(text) {
+			return nil
+		}
+	}
+	return fmt.Errorf("%q is no severity; use note, warning or critical", text)
+}
+
+// Finding is one kind of trouble, and all that it affects.
+type Finding struct {
+	// Check names the kind. Scripts rely on it.
+	Check       string   `json:"check"`
+	Severity    Severity `json:"severity"`
+	Summary     string   `json:"summary"`
+	Subjects    []string `json:"subjects"`
+	Consequence string   `json:"consequence"`
+	Fix         string   `json:"fix"`
+	Commands    []string `json:"commands"`
+}
+
+// Examine returns the cluster's findings, the most severe first.
+func Examine(c *Cluster) []Finding {
+	findings := slices.DeleteFunc(slices.Concat(
+		availability(c), durability(c), upkeep(c), losses(c),
+	), func(f Finding) bool { return len(f.Subjects) == 0 })
+	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(b.Severity, a.Severity) })
+	return append([]Finding{}, findings...)
+}
+
+// add notes a subject, and the command that fixes it.
+func (f *Finding) add(subject, command string) {
+	f.Subjects = append(f.Subjects, subject)
+	if n := len(f.Commands); n == 0 || f.Commands[n-1] != command {
+		f.Commands = append(f.Commands, command)
+	}
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+const showStatus = "tidemark status"
+
+func setConfig(t *Topic, setting string) string {
+	return fmt.Sprintf("tidemark configs --alter --entity-type topics --entity-name=%s --add-config %s", t.Name, setting)
+}
+
+func setFactor(t *Topic, factor int) string {
+	return fmt.Sprintf("tidemark topics --alter --topic=%s --replication-factor %d", t.Name, factor)
+}
