@@ -65,8 +65,8 @@ const (
 // factor does not count the replicas that a move is adding.
 func (p Partition) factor() int { return len(p.Replicas) - len(p.Adding) }
 
-// factor returns that of the partition with the fewest copies.
-func (t *Topic) factor() int {
+// Factor returns that of the partition with the fewest copies.
+func (t *Topic) Factor() int {
 	factor := 0
 	for i, p := range t.Partitions {
 		if i == 0 || p.factor() < factor {
@@ -93,9 +93,9 @@ func (c *Cluster) partitions() iter.Seq2[*Topic, Partition] {
 	}
 }
 
-// down returns the brokers that are down. With no controller, the metadata may
+// Down returns the brokers that are down. With no controller, the metadata may
 // still list them as leaders and in sync.
-func (c *Cluster) down() (ids []int32) {
+func (c *Cluster) Down() (ids []int32) {
 	for _, b := range c.Brokers {
 		if b.Down {
 			ids = append(ids, b.ID)

@@ -63,7 +63,7 @@ func copies(c *Cluster) []Finding {
 		Consequence: "Stopping any one of their brokers, even for an upgrade, stops their writes.",
 	}
 	for _, t := range c.Topics {
-		factor := t.factor()
+		factor := t.Factor()
 		var f *Finding
 		switch {
 		case factor == 0 || t.MinISR >= safeMinISR && t.MinISR < factor:
@@ -88,8 +88,8 @@ func copies(c *Cluster) []Finding {
 }
 
 func makeSafe(t *Topic) (commands []string) {
-	factor := max(t.factor(), safeFactor)
-	if t.factor() < factor {
+	factor := max(t.Factor(), safeFactor)
+	if t.Factor() < factor {
 		commands = append(commands, setFactor(t, factor))
 	}
 	if minISR := min(max(t.MinISR, safeMinISR), factor-1); minISR != t.MinISR {
@@ -134,7 +134,7 @@ func quorumSize(c *Cluster) Finding {
 		return f
 	}
 	for _, v := range c.Voters {
-		f.add(fmt.Sprint("controller ", v.ID), "tidemark controllers --add ID")
+		f.add(fmt.Sprint("controller ", v.ID), "tidemark controllers add ID@HOST:PORT")
 	}
 	return f
 }

@@ -46,7 +46,7 @@ type Health struct {
 func (c *Cluster) Health() Health {
 	var in [Offline + 1]int
 	var h Health
-	down := c.down()
+	down := c.Down()
 	for t, p := range c.partitions() {
 		in[t.Condition(p, down)]++
 		h.Partitions++
@@ -91,7 +91,7 @@ func availability(c *Cluster) []Finding {
 			Fix:         "Start the brokers that are down, or find why they lag.",
 		},
 	}
-	down := c.down()
+	down := c.Down()
 	for t, p := range c.partitions() {
 		if f := byCondition[t.Condition(p, down)]; f != nil {
 			f.add(t.name(p), showStatus)
@@ -114,7 +114,7 @@ func missingNodes(c *Cluster) []Finding {
 		Consequence: "Their copies fall behind, and the cluster can take fewer further failures.",
 		Fix:         "Start them. Retire a broker that is gone for good with `tidemark decommission ID`.",
 	}
-	down := c.down()
+	down := c.Down()
 	for _, id := range down {
 		nodes.add(fmt.Sprint("broker ", id), showStatus)
 	}

@@ -21,7 +21,7 @@ func (l Loss) Harmless() bool { return len(l.Offline)+len(l.WritesStop) == 0 && 
 // Losing returns what would follow from the loss of these nodes.
 func (c *Cluster) Losing(lost ...int32) Loss {
 	var loss Loss
-	down := c.down()
+	down := c.Down()
 	for t, p := range c.partitions() {
 		if outside(p.ISR, lost) == len(p.ISR) {
 			continue

@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"sync"
@@ -127,7 +128,7 @@ func (c *Cluster) Copies(ctx context.Context, wanted map[int32][]metadata.Partit
 func (c *Cluster) Records(ctx context.Context, from Place) (Page, error) {
 	p := c.Local.Image().Partition(from.PartitionID)
 	if p == nil || p.Leader == metadata.NoBroker {
-		return Page{}, errNoLeader
+		return Page{}, errors.New("the partition has no leader")
 	}
 	page, err := ask(ctx, c, p.Leader, c.brokers()[p.Leader], keyRecords, (*Node).records, from)
 	if err != nil {

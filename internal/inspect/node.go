@@ -2,7 +2,6 @@ package inspect
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 
@@ -114,5 +113,3 @@ func (n *Node) copies(_ context.Context, ids []metadata.PartitionID) ([]Copy, er
 	}
 	return copies, nil
 }
-
-var errNoLeader = errors.New("the partition has no leader")

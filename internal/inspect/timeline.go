@@ -33,6 +33,7 @@ type Timeline struct {
 	// out the event that explains them.
 	ofPartitions, others ring[Event]
 	counts               map[event.Kind]int64
+	latest time.Time
 }
 
 // NewTimeline returns the empty timeline of a node.
@@ -44,7 +45,7 @@ func NewTimeline(node int32) *Timeline {
 func (t *Timeline) Handler() slog.Handler { return event.Tap(t.add) }
 
 func (t *Timeline) add(kind event.Kind, r slog.Record) {
-	e := Event{Time: r.Time, Node: t.node, Kind: kind, Level: r.Level, Message: r.Message, Partition: -1}
+	e := Event{Time: r.Time.Round(0), Node: t.node, Kind: kind, Level: r.Level, Message: r.Message, Partition: -1}
 	r.Attrs(func(a slog.Attr) bool {
 		switch {
 		case a.Key == "topic":
@@ -56,6 +57,11 @@ func (t *Timeline) add(kind event.Kind, r slog.Record) {
 	})
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	// Times are unique and rising, so that a reader can ask for what it has not seen.
+	if !e.Time.After(t.latest) {
+		e.Time = t.latest.Add(time.Nanosecond)
+	}
+	t.latest = e.Time
 	t.counts[kind]++
 	if e.Partition >= 0 {
 		t.ofPartitions.add(e, keptEvents)
