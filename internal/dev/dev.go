@@ -1,5 +1,5 @@
-// Package dev is the three-node cluster of `tidemark dev`, and the remote
-// control that stops and starts its nodes. It has no locks of its own.
+// Package dev is the three-node cluster of `tidemark dev`, with the remote control
+// and the console's buttons that stop and start its nodes. It has no locks of its own.
 package dev
 
 import (
@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"github.com/tidemark-log/tidemark/internal/console"
 	"github.com/tidemark-log/tidemark/internal/local"
 	"github.com/tidemark-log/tidemark/internal/wire"
 )
@@ -22,7 +23,7 @@ const Nodes = 3
 type Ports int
 
 // MaxPort is the highest first port that leaves room for the rest.
-const MaxPort = 65535 - controllerOffset - Nodes
+const MaxPort = 65535 - controllerOffset - Nodes - 1
 
 const controllerOffset = 100
 
@@ -32,6 +33,12 @@ func (p Ports) at(offset int32) string {
 
 // Broker returns the address for a node's clients.
 func (p Ports) Broker(id int32) string { return p.at(id - 1) }
+
+// Console returns the address of the web console.
+func (p Ports) Console() string { return p.at(controllerOffset + Nodes + 1) }
+
+// Brokers returns every node's address for clients.
+func (p Ports) Brokers() []string { return []string{p.Broker(1), p.Broker(2), p.Broker(3)} }
 
 func (p Ports) controller(id int32) string { return p.at(controllerOffset + id - 1) }
 func (p Ports) remote() string             { return p.at(controllerOffset + Nodes) }
@@ -45,8 +52,10 @@ type Options struct {
 
 // Cluster is a running cluster.
 type Cluster struct {
-	nodes  *local.Cluster
-	remote *wire.Server
+	nodes   *local.Cluster
+	remote  *wire.Server
+	console *console.Server
+	traffic *traffic
 }
 
 // BusyError says that one of the cluster's ports is taken.
@@ -70,12 +79,17 @@ func Start(ctx context.Context, o Options) (*Cluster, error) {
 	if err != nil {
 		return nil, BusyError{err}
 	}
-	c := &Cluster{nodes: local.New(o.Logger)}
+	web, err := wire.TCP().Listen(o.Ports.Console())
+	if err != nil {
+		return nil, BusyError{errors.Join(err, listener.Close())}
+	}
+	c := &Cluster{nodes: local.New(o.Logger), traffic: newTraffic(o.Ports.Brokers(), o.Logger)}
 	c.remote = wire.NewServer(wire.Options{Handler: wire.Dispatch(c.remoteRoute()), Logger: o.Logger})
 	if err := c.startNodes(ctx, layout); err != nil {
-		return nil, errors.Join(err, listener.Close(), c.Stop())
+		return nil, errors.Join(err, listener.Close(), web.Close(), c.nodes.EndAll(c.nodes.Stop))
 	}
 	c.remote.Serve(listener, wire.ListenerOptions{Name: "DEV"})
+	c.serveConsole(web, o.Logger)
 	return c, nil
 }
 
@@ -108,5 +122,7 @@ func (c *Cluster) startNodes(ctx context.Context, layout local.Layout) error {
 // Stop stops every node cleanly.
 func (c *Cluster) Stop() error {
 	c.remote.Close()
+	c.console.Close()
+	c.traffic.close()
 	return c.nodes.EndAll(c.nodes.Stop)
 }

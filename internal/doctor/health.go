@@ -17,6 +17,11 @@ const (
 	Offline                   // nothing is written or read
 )
 
+// MarshalText implements encoding.TextMarshaler.
+func (c Condition) MarshalText() ([]byte, error) {
+	return []byte([...]string{"whole", "under-replicated", "under-min-isr", "offline"}[c]), nil
+}
+
 // Condition judges a partition, given the brokers that are down.
 func (t *Topic) Condition(p Partition, down []int32) Condition {
 	switch {

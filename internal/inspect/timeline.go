@@ -33,7 +33,7 @@ type Timeline struct {
 	// out the event that explains them.
 	ofPartitions, others ring[Event]
 	counts               map[event.Kind]int64
-	latest time.Time
+	latest               time.Time
 }
 
 // NewTimeline returns the empty timeline of a node.

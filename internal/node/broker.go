@@ -20,7 +20,7 @@ func (n *Node) openStorage() (err error) {
 		return nil
 	}
 	n.store, err = storage.Open(storage.Options{
-		FS: n.opts.FS, Dirs: cfg.LogDirs, NodeID: cfg.ID, Logger: n.opts.Logger,
+		FS: n.opts.FS, Dirs: cfg.LogDirs, NodeID: cfg.ID, OnSync: n.timings.Fsync, Logger: n.opts.Logger,
 		MaxOpenFiles: cfg.Log.MaxOpenFiles, ProducerExpiry: cfg.Log.ProducerIDExpiration, MaxProducers: cfg.Log.MaxProducers,
 	})
 	if err == nil {

@@ -51,13 +51,13 @@ func splitAddress(address string) (string, int32) {
 // are how the node joins its cluster; those of clients wait until it has.
 func (n *Node) serve() error {
 	handlers := api.New(n.api)
-	server := wire.NewServer(wire.Options{
-		Handler: handlers.Handle, Pipelined: handlers.Pipelined, Logger: n.opts.Logger,
+	n.server = wire.NewServer(wire.Options{
+		Handler: handlers.Handle, Pipelined: handlers.Pipelined, Answered: n.timings.Request, Logger: n.opts.Logger,
 		Limits: n.limits(), Connections: n.connectionLimits(),
 	})
-	n.onStop(server.Close)
+	n.onStop(n.server.Close)
 	for _, l := range n.listeners {
-		server.Serve(l, n.api.Guard.Listener(l.advertised.Listener))
+		n.server.Serve(l, n.api.Guard.Listener(l.advertised.Listener))
 	}
 	return nil
 }

@@ -15,7 +15,10 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/api"
 	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/console"
+	"github.com/tidemark-log/tidemark/internal/inspect"
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/metrics"
 	"github.com/tidemark-log/tidemark/internal/quorum"
 	"github.com/tidemark-log/tidemark/internal/storage"
 	"github.com/tidemark-log/tidemark/internal/vfs"
@@ -41,8 +44,13 @@ type Node struct {
 	controller *quorum.Server // of a node that may become controller
 	client     *quorum.Client // of a broker
 	api        api.Options    // filled in by the roles
+	server     *wire.Server
 
 	toBrokers, toControllers wire.Dialer
+
+	timeline *inspect.Timeline
+	timings  *metrics.Timings
+	console  *console.Node
 
 	stops []func() error // run in reverse
 	life  context.Context
@@ -61,12 +69,14 @@ var (
 // Start opens the node's data and listeners, and returns while it joins its
 // cluster. The caller must Stop or Kill it.
 func Start(opts Options) (*Node, error) {
-	n := &Node{opts: opts, ready: make(chan struct{}), done: make(chan struct{})}
+	timeline := inspect.NewTimeline(opts.Config.ID)
+	opts.Logger = slog.New(slog.NewMultiHandler(opts.Logger.Handler(), timeline.Handler()))
+	n := &Node{opts: opts, timeline: timeline, timings: metrics.NewTimings(), ready: make(chan struct{}), done: make(chan struct{})}
 	n.life, n.end = context.WithCancelCause(context.Background())
 	n.config.Store(opts.Config)
 	n.image.Store(metadata.Empty())
 	n.api = api.Options{Config: n.config.Load, Image: n.image.Load, Ready: n.ready, Logger: opts.Logger}
-	for _, step := range []func() error{n.openStorage, n.secure, n.listen, n.startController, n.startBroker, n.serve} {
+	for _, step := range []func() error{n.openStorage, n.secure, n.listen, n.startController, n.startBroker, n.observe, n.serve, n.serveHTTP} {
 		if err := step(); err != nil {
 			n.end(err)
 			return nil, errors.Join(err, n.stopParts())
