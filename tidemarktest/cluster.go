@@ -31,8 +31,10 @@ type Config struct {
 	// Brokers is how many there are; 0 means 3. Their ids count from 1.
 	Brokers int
 	// Controllers is how many further nodes are only controllers. Their ids
-	// follow the brokers'. With none, the first three brokers have that role too,
-	// unless Settings has zookeeper.connect.
+	// follow the brokers'. With none, the first three brokers have that role too.
+	//
+	// With zookeeper.connect in Settings every node is a broker, and any can be
+	// controller. These nodes are then given no replicas, and start first.
 	Controllers int
 	// Settings are server.properties keys for every node.
 	Settings map[string]string
@@ -64,7 +66,12 @@ func Start(t testing.TB, config Config) *Cluster {
 			t.Errorf("tidemarktest: %v", err)
 		}
 	})
-	c.Restart(c.nodes.IDs()...)
+	ids := c.nodes.IDs()
+	if config.Settings["zookeeper.connect"] != "" {
+		c.Restart(ids[len(c.addrs):]...)
+		ids = ids[:len(c.addrs)]
+	}
+	c.Restart(ids...)
 	c.await("the brokers to know each other", c.acquainted)
 	return c
 }
@@ -92,7 +99,7 @@ func (c *Cluster) addNodes(config Config) {
 			place.Broker = c.reserve()
 			c.addrs = append(c.addrs, place.Broker)
 		}
-		if !layout.ZooKeeper && (!broker || (config.Controllers == 0 && i < 3)) {
+		if !broker || (!layout.ZooKeeper && config.Controllers == 0 && i < 3) {
 			place.Controller = c.reserve()
 		}
 		layout.Places = append(layout.Places, place)

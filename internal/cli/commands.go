@@ -17,7 +17,7 @@ func (a *app) commands() []commandGroup {
 }
 
 func (a *app) nodeCommands() []*cobra.Command {
-	return []*cobra.Command{a.devCommand(), a.initCommand(), a.serverCommand(), a.versionCommand()}
+	return []*cobra.Command{a.devCommand(), a.initCommand(), a.serverCommand(), a.migrateCommand(), a.versionCommand()}
 }
 
 func (a *app) dataCommands() []*cobra.Command {

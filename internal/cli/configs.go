@@ -58,7 +58,7 @@ of users and clients, with the flags of kafka-configs. A change acts at once.`,
   tidemark configs --alter --entity-type users --entity-name billing --add-config producer_byte_rate=1048576`,
 		Args: cobra.NoArgs,
 	}
-	conn := a.connectionFlags(cmd)
+	conn := a.connectionFlags(cmd).orZooKeeper(cmd)
 	f := cmd.Flags()
 	selectors := c.addEntityFlags(f)
 	f.BoolVar(&c.all, "all", false, "show inherited and default settings too")

@@ -40,6 +40,8 @@ type connection struct {
 	bootstrap  string
 	configFile string
 	properties []string // key=value, over the file's
+
+	zookeeper, zookeeperFile string
 }
 
 // connectionFlags gives cmd the flags that locate a cluster.
@@ -104,6 +106,11 @@ func (c *connection) open(ctx context.Context, extra ...kgo.Opt) (*cluster, erro
 		return nil, err
 	}
 	seeds := c.seeds(settings)
+	if c.zookeeper != "" {
+		if seeds, err = c.seedsFromZooKeeper(ctx, cmp.Or(strings.TrimSpace(settings["security.protocol"]), "PLAINTEXT")); err != nil {
+			return nil, err
+		}
+	}
 	client, err := kgo.NewClient(slices.Concat([]kgo.Opt{
 		kgo.SeedBrokers(seeds...),
 		kgo.ClientID(cmp.Or(settings["client.id"], "tidemark-cli")),

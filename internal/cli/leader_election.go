@@ -40,7 +40,7 @@ records. It first shows what is known of those, and asks.`,
   tidemark leader-election --election-type unclean --topic orders --partition 3 --dry-run`,
 		Args: cobra.NoArgs,
 	}
-	e.conn = a.connectionFlags(cmd)
+	e.conn = a.connectionFlags(cmd).orZooKeeper(cmd)
 	f := cmd.Flags()
 	f.StringVar(&e.kindName, "election-type", "", "the `kind`: preferred or unclean")
 	f.Bool("all-topic-partitions", false, "elect wherever that is needed")

@@ -38,7 +38,7 @@ and topics --alter --replication-factor do all the steps in one.`,
   tidemark reassign-partitions --verify --reassignment-json-file plan.json`,
 		Args: cobra.NoArgs,
 	}
-	conn := a.connectionFlags(cmd)
+	conn := a.connectionFlags(cmd).orZooKeeper(cmd)
 	f := cmd.Flags()
 	f.StringVar(&r.planFile, "reassignment-json-file", "", "a `file` of {\"version\":1,\"partitions\":[{\"topic\":\"orders\",\"partition\":0,\"replicas\":[1,2,3]}]}")
 	f.StringVar(&r.topicsFile, "topics-to-move-json-file", "", "a `file` of {\"version\":1,\"topics\":[{\"topic\":\"orders\"}]}")

@@ -43,7 +43,7 @@ Except with --create, --topic is a regular expression.`,
   tidemark topics --delete --topic 'test-.*' --yes`,
 		Args: cobra.NoArgs,
 	}
-	conn := a.connectionFlags(cmd)
+	conn := a.connectionFlags(cmd).orZooKeeper(cmd)
 	f := cmd.Flags()
 	f.StringVar(&t.pattern, "topic", "", "the topic's `name`, or a regular expression")
 	f.StringVar(&t.id, "topic-id", "", "describe the topic with this `id`")

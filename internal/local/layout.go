@@ -9,7 +9,8 @@ import (
 // Layout says where a cluster's nodes are. Their ids count from 1.
 type Layout struct {
 	Places []Place
-	// ZooKeeper leaves out the keys of a Raft quorum.
+	// ZooKeeper leaves out the keys of a Raft quorum. A place that is only for a
+	// controller then gets a broker that takes no replicas.
 	ZooKeeper bool
 }
 
@@ -46,6 +47,8 @@ func (l Layout) Settings() []map[string]string {
 			settings["process.roles"] = roles
 			settings["controller.listener.names"] = "CONTROLLER"
 			settings["controller.quorum.voters"] = strings.Join(voters, ",")
+		} else if p.Broker == "" {
+			settings["listeners"], settings["cordoned.log.dirs"] = "PLAINTEXT://"+p.Controller, "*"
 		}
 		all = append(all, settings)
 	}

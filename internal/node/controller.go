@@ -12,7 +12,11 @@ func (n *Node) startController() error {
 	if !n.opts.Config.Controller {
 		return nil
 	}
-	store, err := n.openRaft()
+	open := n.openRaft
+	if len(n.opts.Config.ZooKeeper.Servers) > 0 {
+		open = n.openZooKeeper
+	}
+	store, err := open()
 	if err != nil {
 		return err
 	}

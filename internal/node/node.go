@@ -40,10 +40,11 @@ type Node struct {
 	image  atomic.Pointer[metadata.Image]
 
 	listeners  []listener
-	store      *storage.Store // of a broker
-	controller *quorum.Server // of a node that may become controller
-	client     *quorum.Client // of a broker
-	api        api.Options    // filled in by the roles
+	store      *storage.Store  // of a broker
+	controller *quorum.Server  // of a node that may become controller
+	client     *quorum.Client  // of a broker
+	registry   quorum.Registry // with ZooKeeper
+	api        api.Options     // filled in by the roles
 	server     *wire.Server
 
 	toBrokers, toControllers wire.Dialer

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"testing"
 	"time"
 )
 
@@ -143,3 +144,18 @@ func (z *ZooKeeper) Connect() string {
 
 // Close kills the servers and deletes their files.
 func (z *ZooKeeper) Close() error { return z.cluster.Close() }
+
+// MainWithZooKeeper is a TestMain whose tests share one ensemble.
+func MainWithZooKeeper(m *testing.M, shared **ZooKeeper, opts Options) {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	z, err := StartZooKeeper(ctx, opts)
+	if err == nil {
+		*shared = z
+		m.Run()
+		err = z.Close()
+	}
+	if err != nil {
+		panic(err) // The only way to fail that runs the caller's deferred calls.
+	}
+}

@@ -1,0 +1,162 @@
+package zookeeper
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/tidemark-log/tidemark/internal/metadata"
+)
+
+// refusal is a reason for a node to stop: trying again will not help.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
+
+func refuse(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
+
+// cluster is what a chroot holds. Its id is empty if that is nothing.
+type cluster struct {
+	id          string
+	mark        markDocument
+	markVersion int32
+}
+
+// inspect finds out whose the chroot is, and writes nothing.
+func (s *session) inspect(ctx context.Context) (c cluster, err error) {
+	if _, err := call(ctx, s, func() (string, error) { return s.conn.Sync("/") }); err != nil {
+		return c, err
+	}
+	// A cluster's znodes appear at once, so the mark is read after the others.
+	names, err := s.children(ctx, "")
+	if err != nil {
+		return c, err
+	}
+	mark, err := s.get(ctx, ownPath)
+	if err != nil {
+		return c, err
+	}
+	if !mark.exists() {
+		if i := slices.IndexFunc(names, func(name string) bool { return slices.Contains(skeleton(), "/"+name) || "/"+name == controllerPath }); i >= 0 {
+			return c, refuse("ZooKeeper at %s holds an Apache Kafka cluster, or what is left of one (it has /%s, and no %s), and was left untouched. "+
+				"Tidemark cannot take over Kafka's znodes: name a new chroot in zookeeper.connect, and copy the topics with `tidemark mirror`", s.Ensemble, names[i], ownPath)
+		}
+		return c, nil
+	}
+	if c.mark, err = decode[markDocument](mark.data); err != nil {
+		return c, refusal{s.about(ownPath, err)}
+	}
+	z, err := s.get(ctx, clusterIDPath)
+	if err != nil {
+		return c, err
+	}
+	d, err := decode[clusterDocument](z.data)
+	c.id, c.markVersion = d.ID, mark.Version
+	return c, s.about(clusterIDPath, err)
+}
+
+// join returns the cluster in the chroot, which it founds if there is none.
+func (s *Store) join(ctx context.Context, session *session) (cluster, error) {
+	had := s.Describe().ClusterID
+	expected := cmp.Or(had, s.Config.ClusterID)
+	c, err := session.inspect(ctx)
+	if err == nil && c.id == "" {
+		if had != "" {
+			return c, refuse("this node's data belongs to cluster %s, but ZooKeeper at %s holds no cluster: correct zookeeper.connect, restore the znodes, or empty this node's directories", had, s.Ensemble)
+		}
+		if err = session.found(ctx, cmp.Or(expected, newClusterID())); err == nil || isConflict(err) {
+			c, err = session.inspect(ctx)
+		}
+	}
+	switch {
+	case err != nil:
+		return c, err
+	case c.id == "":
+		return c, errors.New("the chroot was deleted as the cluster was founded")
+	case c.mark.MovedToRaft:
+		return c, refuse("cluster %s has moved from ZooKeeper at %s to Raft: start this node with its Raft settings", c.id, s.Ensemble)
+	case expected != "" && c.id != expected:
+		return c, refuse("this node belongs to cluster %s, but ZooKeeper at %s holds cluster %s: correct zookeeper.connect, or empty this node's directories", expected, s.Ensemble, c.id)
+	}
+	s.update(func(v *view) { v.clusterID = c.id })
+	return c, nil
+}
+
+func newClusterID() string {
+	var random [16]byte
+	_, _ = rand.Read(random[:]) // Never fails.
+	random[0] &= 0x7f           // An id that starts with a dash would look like a flag.
+	return metadata.FormatID(random)
+}
+
+// found makes the chroot, and then all of a new cluster's znodes in one multi.
+func (s *session) found(ctx context.Context, id string) error {
+	var ancestor string
+	for name := range strings.FieldsFuncSeq(s.Chroot, func(r rune) bool { return r == '/' }) {
+		ancestor += "/" + name
+		_, err := call(ctx, s, func() (string, error) {
+			// Asking first spares the right to create in its parent.
+			if exists, _, err := s.conn.Exists(ancestor); exists || err != nil {
+				return "", err
+			}
+			return s.conn.Create(ancestor, nil, 0, s.acl(""))
+		})
+		if err != nil && !errors.Is(err, zk.ErrNodeExists) {
+			return fmt.Errorf("znode %s: %w", ancestor, err)
+		}
+	}
+	contents := map[string][]byte{
+		clusterIDPath:   encode(clusterDocument{Version: "1", ID: id}),
+		ownPath:         encode(markDocument{Version: layoutVersion}),
+		epochPath:       []byte("0"),
+		producerIDsPath: encode(describeProducerIDs(0, 0, metadata.NoBroker)),
+	}
+	var ops []op
+	for _, path := range skeleton() {
+		ops = append(ops, op{verb: create, path: path, data: contents[path]})
+	}
+	return s.multi(ctx, ops...)
+}
+
+// restrict applies zookeeper.set.acl to a cluster that was founded without it.
+// The mark comes last, and so says that the work is done.
+func (s *session) restrict(ctx context.Context) error {
+	acl, err := call(ctx, s, func() ([]zk.ACL, error) {
+		acl, _, err := s.conn.GetACL(s.full(ownPath))
+		return acl, err
+	})
+	if err != nil || !slices.Equal(acl, zk.WorldACL(zk.PermAll)) {
+		return s.about(ownPath, err)
+	}
+	paths := []string{controllerPath}
+	if s.Chroot != "" { // The ensemble's root is not ours.
+		paths = append(paths, "")
+	}
+	for _, top := range skeleton() {
+		if strings.LastIndex(top, "/") == 0 {
+			tree, err := s.tree(ctx, top)
+			if err != nil {
+				return err
+			}
+			paths = append(paths, slices.DeleteFunc(tree, func(path string) bool { return path == ownPath })...)
+		}
+	}
+	if _, err := inParallel(ctx, len(paths), func(ctx context.Context, i int) (any, error) { return nil, s.setACL(ctx, paths[i]) }); err != nil {
+		return err
+	}
+	return s.setACL(ctx, ownPath)
+}
+
+func (s *session) setACL(ctx context.Context, path string) error {
+	_, err := call(ctx, s, func() (*zk.Stat, error) { return s.conn.SetACL(s.full(path), s.acl(path), anyVersion) })
+	if errors.Is(err, zk.ErrNoNode) {
+		return nil
+	}
+	return s.about(path, err)
+}

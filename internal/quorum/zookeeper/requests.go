@@ -1,0 +1,254 @@
+package zookeeper
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/go-zookeeper/zk"
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	// maxBreaks bounds how often a request is sent again after its connection
+	// broke, since a server answers one that is too large in just that way.
+	maxBreaks = 20
+	// parallelReads is how many reads of one loop are in flight together.
+	parallelReads = 32
+	anyVersion    = -1
+)
+
+// call makes a request until a server answers it. The request may have taken
+// effect more than once, or, after an error, may still do so.
+func call[T any](ctx context.Context, s *session, request func() (T, error)) (zero T, err error) {
+	type result struct {
+		value T
+		err   error
+	}
+	for breaks := 0; ctx.Err() == nil; {
+		done := make(chan result, 1)
+		s.calls.Go(func() { // The library's calls take no context.
+			value, err := request()
+			done <- result{value, err}
+		})
+		select {
+		case r := <-done:
+			switch {
+			case s.ctx.Err() != nil:
+				return zero, context.Cause(s.ctx)
+			case errors.Is(r.err, zk.ErrNoServer):
+			case broke(r.err) && breaks < maxBreaks:
+				breaks++
+			default:
+				return r.value, r.err
+			}
+		case <-ctx.Done():
+		}
+	}
+	return zero, context.Cause(ctx)
+}
+
+func broke(err error) bool {
+	_, network := errors.AsType[net.Error](err)
+	return network || errors.Is(err, zk.ErrConnectionClosed) || errors.Is(err, zk.ErrSessionMoved)
+}
+
+// znode is what a read found. Its Stat is nil if there is no such znode.
+type znode struct {
+	*zk.Stat
+	data []byte
+}
+
+func (z znode) exists() bool { return z.Stat != nil }
+
+// full puts a path under the chroot, which the library knows nothing of.
+func (s *session) full(path string) string { return cmp.Or(s.Chroot+path, "/") }
+
+// about names the znode in an error.
+func (s *session) about(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("znode %s: %w", s.full(path), err)
+}
+
+func (s *session) get(ctx context.Context, path string) (znode, error) {
+	z, err := call(ctx, s, func() (z znode, err error) {
+		z.data, z.Stat, err = s.conn.Get(s.full(path))
+		return z, err
+	})
+	if errors.Is(err, zk.ErrNoNode) {
+		return znode{}, nil
+	}
+	return z, s.about(path, err)
+}
+
+// children lists a znode's children in order. A missing znode has none.
+func (s *session) children(ctx context.Context, path string) ([]string, error) {
+	names, err := call(ctx, s, func() ([]string, error) {
+		names, _, err := s.conn.Children(s.full(path))
+		return names, err
+	})
+	if errors.Is(err, zk.ErrNoNode) {
+		return nil, nil
+	}
+	slices.Sort(names)
+	return names, s.about(path, err)
+}
+
+// watch returns a channel that fires once the znode is made, changed or deleted.
+func (s *session) watch(ctx context.Context, path string) (<-chan zk.Event, error) {
+	changed, err := call(ctx, s, func() (<-chan zk.Event, error) {
+		_, _, changed, err := s.conn.ExistsW(s.full(path))
+		return changed, err
+	})
+	return changed, s.about(path, err)
+}
+
+// watchChildren is watch for the list of a znode's children.
+func (s *session) watchChildren(ctx context.Context, path string) (<-chan zk.Event, error) {
+	changed, err := call(ctx, s, func() (<-chan zk.Event, error) {
+		_, _, changed, err := s.conn.ChildrenW(s.full(path))
+		return changed, err
+	})
+	return changed, s.about(path, err)
+}
+
+// follow runs look now, and again after every change that watch reports, until
+// either fails or ctx ends. Look may return early when its channel fires.
+func follow(ctx context.Context, watch func(context.Context, string) (<-chan zk.Event, error), path string, look func(<-chan zk.Event) error) error {
+	for {
+		changed, err := watch(ctx, path)
+		if err == nil {
+			err = look(changed)
+		}
+		if err != nil {
+			return err
+		}
+		select {
+		case <-changed: // Closed once it has fired.
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// inParallel returns what read gives for each index below n.
+func inParallel[T any](ctx context.Context, n int, read func(ctx context.Context, i int) (T, error)) ([]T, error) {
+	results := make([]T, n)
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelReads)
+	for i := range n {
+		group.Go(func() (err error) {
+			results[i], err = read(ctx, i)
+			return err
+		})
+	}
+	return results, group.Wait()
+}
+
+// tree lists a znode and all below it, children before their parents.
+func (s *session) tree(ctx context.Context, root string) ([]string, error) {
+	var all []string
+	for level := []string{root}; len(level) > 0; {
+		below, err := inParallel(ctx, len(level), func(ctx context.Context, i int) ([]string, error) {
+			names, err := s.children(ctx, level[i])
+			for j, name := range names {
+				names[j] = level[i] + "/" + name
+			}
+			return names, err
+		})
+		if err != nil {
+			return nil, err
+		}
+		all, level = append(all, level...), slices.Concat(below...)
+	}
+	slices.Reverse(all)
+	return all, nil
+}
+
+type verb int
+
+const (
+	check verb = iota
+	create
+	createEphemeral
+	set
+	remove
+)
+
+// op is one part of a multi.
+type op struct {
+	verb    verb
+	path    string
+	data    []byte
+	version int32 // What the znode must be at, unless it is being created.
+}
+
+// conflict is ZooKeeper's refusal of a multi because the tree is not as one of
+// its ops expects.
+type conflict struct {
+	index int
+	error
+}
+
+func (c conflict) Unwrap() error { return c.error }
+
+func isConflict(err error) bool {
+	_, ok := errors.AsType[conflict](err)
+	return ok
+}
+
+// multi does all of the ops or none. A conflict may be with an earlier copy of
+// the same multi, whose reply was lost.
+func (s *session) multi(ctx context.Context, ops ...op) error {
+	requests := make([]any, len(ops))
+	for i, o := range ops {
+		requests[i] = s.request(o)
+	}
+	results, err := call(ctx, s, func() ([]zk.MultiResponse, error) { return s.conn.Multi(requests...) })
+	failed := slices.IndexFunc(results, func(r zk.MultiResponse) bool { return r.Error != nil })
+	if failed < 0 {
+		return err
+	}
+	err = s.about(ops[failed].path, err)
+	for _, kind := range []error{zk.ErrBadVersion, zk.ErrNoNode, zk.ErrNodeExists, zk.ErrNotEmpty} {
+		if errors.Is(err, kind) {
+			return conflict{failed, err}
+		}
+	}
+	return err
+}
+
+func (s *session) request(o op) any {
+	switch path := s.full(o.path); o.verb {
+	case check:
+		return &zk.CheckVersionRequest{Path: path, Version: o.version}
+	case create:
+		return &zk.CreateRequest{Path: path, Data: o.data, Acl: s.acl(o.path)}
+	case createEphemeral:
+		return &zk.CreateRequest{Path: path, Data: o.data, Acl: s.acl(o.path), Flags: zk.FlagEphemeral}
+	case set:
+		return &zk.SetDataRequest{Path: path, Data: o.data, Version: o.version}
+	default:
+		return &zk.DeleteRequest{Path: path, Version: o.version}
+	}
+}
+
+// acl returns who may do what with a znode. Under zookeeper.set.acl only the
+// brokers write, and all may read what holds no secret.
+func (s *session) acl(path string) []zk.ACL {
+	if !s.SetACL {
+		return zk.WorldACL(zk.PermAll)
+	}
+	user, password, _ := strings.Cut(s.Digest, ":")
+	brokers := zk.DigestACL(zk.PermAll, user, password)
+	if strings.HasPrefix(path, ownPath+"/") || strings.HasPrefix(path, brokerConfigsPath+"/") {
+		return brokers
+	}
+	return append(brokers, zk.WorldACL(zk.PermRead)...)
+}
