@@ -187,6 +187,26 @@ func TestWithFlushEveryReplicaCountsOnlyWhatIsOnDisk(t *testing.T) {
 	}
 }
 
+// After a full disk a flush is put off, and a checkpoint may come first.
+func TestAFlushByAnotherHandCounts(t *testing.T) {
+	for id := int32(1); id <= 2; id++ {
+		simulate(t, 3, nil, func(t *testing.T, c *cluster) {
+			p := c.orders(settings{"flush.messages": "1"})
+			p.write(AcksAll, "a")
+			replica := p.on(id)
+			replica.mu.Lock()
+			replica.full = time.Now()
+			replica.mu.Unlock()
+			start, done := time.Now(), send(p.on(1), AcksAll, batchOf(nil, "b"))
+			time.Sleep(patrolInterval / 10)
+			c.check(replica.log.Flush())
+			if c.check(<-done); time.Since(start) > 2*patrolInterval {
+				t.Errorf("broker %d held the write up for %v", id, time.Since(start))
+			}
+		})
+	}
+}
+
 func TestFlushByTimeAndByCount(t *testing.T) {
 	simulate(t, 3, nil, func(t *testing.T, c *cluster) {
 		timed := c.create("timed", 1, settings{"flush.ms": "500"}, 1, 2)[0]

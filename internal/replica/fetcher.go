@@ -111,7 +111,7 @@ func (f *fetcher) connect(ctx context.Context) (replies int, err error) {
 		return 0, err
 	}
 
-	l := &link{fetcher: f, conn: client.Duplex(), brokerEpoch: self.Epoch, session: f.m.serials.Add(1)}
+	l := &link{fetcher: f, conn: client.Duplex(), brokerEpoch: self.Epoch}
 	defer context.AfterFunc(ctx, l.conn.Close)()
 	defer l.conn.Close()
 	var sender sync.WaitGroup

@@ -36,10 +36,24 @@ func (p *Partition) considerFlush(now time.Time) {
 		p.dirty = time.Time{}
 		return
 	}
-	if p.flushing.IsZero() && p.flushDue(now) {
+	switch {
+	case !p.flushing.IsZero():
+	case p.flushDue(now):
 		p.flushing, p.dirty = now, time.Time{}
 		p.patrol()
 		p.m.flushers.of(p.log.Dir()).add(p)
+	case p.dirty.IsZero():
+		p.vouch(now) // A checkpoint or a move may have done the flush that was owed.
+	}
+}
+
+// vouch acts on what has come to be stored.
+func (p *Partition) vouch(now time.Time) {
+	if p.leader != nil {
+		p.leader.Stored(p.stored())
+		p.step(now)
+	} else if p.asked == 0 {
+		p.askAgain()
 	}
 }
 
@@ -76,12 +90,7 @@ func (p *Partition) flush() {
 		return
 	}
 	p.considerFlush(now)
-	if p.leader != nil {
-		p.leader.Stored(p.stored())
-		p.step(now)
-	} else if p.asked == 0 {
-		p.askAgain()
-	}
+	p.vouch(now)
 }
 
 // flushers holds a flusher for each log directory.

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -94,12 +95,26 @@ func (p *Partition) receive(a *answer, batches []byte) {
 	default:
 		p.compaction = p.merge(a.compaction)
 	}
+	p.noteCopy(now, err)
 	p.suspect = errors.Is(err, kerr.CorruptMessage)
 	p.wakeWatchers()
 	p.considerFlush(now)
 	p.endWrite(now, err)
 	if err == nil && p.stored() == p.log.End() {
 		p.askAgain()
+	}
+}
+
+// noteCopy tells the operator, once, of a failure that does not pass.
+func (p *Partition) noteCopy(now time.Time, err error) {
+	switch {
+	case err == nil:
+		p.failing, p.complained = time.Time{}, false
+	case p.failing.IsZero():
+		p.failing = now
+	case !p.complained && now.Sub(p.failing) > reportInterval:
+		p.complained = true
+		p.m.logger.Warn(fmt.Sprintf("Broker %d cannot copy %s from offset %d on, and keeps trying: %v", p.m.id, p, p.log.End(), err))
 	}
 }
 

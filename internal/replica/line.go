@@ -35,8 +35,8 @@ func record(lines []line, s *session, brokerEpoch int64, a ask) ([]line, int) {
 	case i < 0:
 		i, lines = len(lines), append(lines, line{session: s})
 	case lines[i].session == s:
-	case cmp.Or(cmp.Compare(brokerEpoch, lines[i].brokerEpoch), cmp.Compare(s.serial, lines[i].session.serial)) < 0:
-		return lines, -1 // It was delayed on a connection that has been replaced.
+	case cmp.Or(cmp.Compare(brokerEpoch, lines[i].brokerEpoch), cmp.Compare(a.serial, lines[i].ask.serial)) < 0:
+		return lines, -1 // It was delayed on a connection that the partition has left.
 	default:
 		lines[i] = line{session: s}
 	}

@@ -18,7 +18,6 @@ type link struct {
 	*fetcher
 	conn        *wire.Duplex
 	brokerEpoch int64
-	session     uint64
 
 	sending  lock.Mutex
 	request  []byte
@@ -65,7 +64,7 @@ func (l *link) send(answered *int32) error {
 func (l *link) terms() terms {
 	r := &l.m.view.Load().config.Replication
 	t := terms{
-		broker: l.m.id, brokerEpoch: l.brokerEpoch, session: l.session,
+		broker: l.m.id, brokerEpoch: l.brokerEpoch,
 		maxWait:  min(max(r.FetchWait, 10*time.Millisecond), r.SocketTimeout/4+time.Millisecond),
 		maxBytes: max(r.FetchResponseMaxBytes, 1), partitionBytes: max(r.FetchMaxBytes, 1),
 		throttleBytes: portion(r.FollowerThrottle),

@@ -49,7 +49,7 @@ type Manager struct {
 	logger     *slog.Logger
 
 	view    atomic.Pointer[view]
-	serials atomic.Uint64 // numbers asks and sessions
+	serials atomic.Uint64 // numbers asks
 	started bool          // Apply has seen a current image
 
 	mu         sync.RWMutex

@@ -57,10 +57,12 @@ type Partition struct {
 	verifying  bool      // it is checking a batch that a follower refused
 
 	// As follower.
-	asked   uint64    // the serial of the ask whose answer is awaited, or 0
-	retryAt time.Time // set while it waits out a failure
-	suspect bool      // the last answer held a bad batch
-	refused bool      // the operator has been told that it will not cut its log
+	asked      uint64    // the serial of the ask whose answer is awaited, or 0
+	retryAt    time.Time // set while it waits out a failure
+	suspect    bool      // the last answer held a bad batch
+	refused    bool      // the operator has been told that it will not cut its log
+	failing    time.Time // since when no answer could be applied, or zero
+	complained bool      // the operator has been told of that
 
 	// Each is the start of something still going on, or zero.
 	writing, flushing, dirty, full time.Time

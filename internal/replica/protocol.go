@@ -22,7 +22,7 @@ import (
 // Numbers are big-endian, and durations are in milliseconds.
 //
 //	request = terms ask*
-//	terms   = broker(4) brokerEpoch(8) session(8) maxWait(4) maxBytes(4)
+//	terms   = broker(4) brokerEpoch(8) maxWait(4) maxBytes(4)
 //	          partitionBytes(4) throttleDelay(4) throttleBytes(4)
 //	ask     = topicID(16) partition(4) serial(8) leaderEpoch(4) lastEpoch(4)
 //	          end(8) start(8) cleaned(8) highWatermark(8) floor(8) frontier(8) flags(1)
@@ -34,7 +34,7 @@ const (
 	replicateKey     = 10020
 	replicateVersion = 0
 
-	termsSize  = 40
+	termsSize  = 32
 	askSize    = 85
 	answerSize = 78
 )
@@ -45,7 +45,6 @@ var errMalformed = errors.New("malformed replication message")
 type terms struct {
 	broker      int32
 	brokerEpoch int64
-	session     uint64 // rises with each connection of one process
 
 	maxWait        time.Duration // for news that is not urgent
 	maxBytes       int
@@ -59,7 +58,8 @@ type terms struct {
 // before Position.End, and asks for what comes after.
 type ask struct {
 	id metadata.PartitionID
-	// serial is echoed in the answer. Zero withdraws the partition.
+	// serial rises with each ask of one process, and is echoed in the answer. Zero
+	// withdraws the partition.
 	serial      uint64
 	leaderEpoch int32
 	lastEpoch   int32 // of the follower's last batch, or -1
@@ -112,7 +112,6 @@ type answer struct {
 func (t *terms) appendTo(b []byte) []byte {
 	b = put32(b, t.broker)
 	b = put64(b, t.brokerEpoch)
-	b = put64(b, t.session)
 	b = put32(b, t.maxWait.Milliseconds())
 	b = put32(b, t.maxBytes)
 	b = put32(b, t.partitionBytes)
@@ -129,7 +128,6 @@ func readRequest(body []byte) (t terms, asks fields, err error) {
 	t = terms{
 		broker:         f.int32(),
 		brokerEpoch:    f.int64(),
-		session:        uint64(f.int64()),
 		maxWait:        time.Duration(f.int32()) * time.Millisecond,
 		maxBytes:       int(f.int32()),
 		partitionBytes: int(f.int32()),

@@ -25,7 +25,6 @@ func (m *Manager) Routes() []wire.Route {
 type session struct {
 	m        *Manager
 	broker   int32
-	serial   uint64
 	wake     signal
 	released *time.Timer // when a throttle lets go
 	atLull   func()      // hurry, bound once
@@ -72,7 +71,7 @@ func (m *Manager) handleReplicate(r *wire.Request) {
 }
 
 func (m *Manager) openSession(conn *wire.Conn, t terms) *session {
-	s := &session{m: m, broker: t.broker, serial: t.session, wake: newSignal(), released: time.NewTimer(t.maxWait)}
+	s := &session{m: m, broker: t.broker, wake: newSignal(), released: time.NewTimer(t.maxWait)}
 	s.atLull = s.hurry
 	conn.SetValue(sessionKey{}, s)
 	conn.Exempt()

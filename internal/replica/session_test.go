@@ -107,12 +107,12 @@ type impostor struct {
 	terms terms
 }
 
-func (c *cluster) impersonate(session uint64) *impostor {
+func (c *cluster) impersonate() *impostor {
 	client, err := wire.Dialer{Network: c.net.Host("impostor")}.Dial(c.t.Context(), "b1:9092")
 	c.check(err)
 	c.t.Cleanup(client.Close)
 	return &impostor{c, client.Duplex(), terms{
-		broker: 2, brokerEpoch: c.brokers[2].epoch, session: session, maxWait: time.Hour, maxBytes: 1, partitionBytes: 1, throttleBytes: 1,
+		broker: 2, brokerEpoch: c.brokers[2].epoch, maxWait: time.Hour, maxBytes: 1, partitionBytes: 1, throttleBytes: 1,
 	}}
 }
 
@@ -128,21 +128,22 @@ func TestOnlyASoundAskAcknowledges(t *testing.T) {
 		p.awaitCopies()
 		c.cutOff(1, 2)
 		outcome := send(p.leader(), AcksAll, batchOf(nil, "a"))
-		sound := ask{id: p.id, serial: 1, Position: isr.Position{End: 1}}
-		for n, spoil := range []func(*terms, *ask){
-			func(t *terms, _ *ask) { t.session = 0 },
+		c.impersonate().ask(ask{id: p.id, serial: 500})
+		sound := ask{id: p.id, serial: 1000, Position: isr.Position{End: 1}}
+		for _, spoil := range []func(*terms, *ask){
+			func(_ *terms, a *ask) { a.serial = 1 },
 			func(t *terms, _ *ask) { t.brokerEpoch-- },
 			func(t *terms, _ *ask) { t.broker = 9 },
 			func(_ *terms, a *ask) { a.leaderEpoch++ },
 			func(_ *terms, a *ask) { a.lastEpoch++ },
 			func(_ *terms, a *ask) { a.End++ },
 		} {
-			i, a := c.impersonate(uint64(1000+n)), sound
+			i, a := c.impersonate(), sound
 			spoil(&i.terms, &a)
 			i.ask(a)
 			expectWaiting(t, outcome)
 		}
-		c.impersonate(2000).ask(sound)
+		c.impersonate().ask(sound)
 		c.check(<-outcome)
 	})
 }
@@ -151,7 +152,7 @@ func TestAMalformedRequestClosesOnlyItsConnection(t *testing.T) {
 	simulate(t, 3, nil, func(t *testing.T, c *cluster) {
 		p := c.orders(nil)
 		for _, body := range [][]byte{nil, make([]byte, termsSize), bytes.Repeat([]byte{1}, termsSize+1)} {
-			i := c.impersonate(0)
+			i := c.impersonate()
 			_, err := i.conn.Send(replicateKey, replicateVersion, body)
 			c.check(err)
 			if _, _, _, err := i.conn.Receive(); err == nil {
@@ -207,5 +208,18 @@ func BenchmarkCommit(b *testing.B) {
 				b.Error("a write failed")
 			}
 		})
+	}
+}
+
+// A partition that moves to another directory changes to that one's connection,
+// which may be the older.
+func TestTheLatestAskWinsOnWhicheverConnection(t *testing.T) {
+	older, newer := &session{broker: 2}, &session{broker: 2}
+	lines, _ := record(nil, newer, 1, ask{serial: 7})
+	lines, _ = record(lines, older, 1, ask{serial: 9})
+	lines, _ = record(lines, newer, 1, ask{serial: 8})
+	lines, _ = record(lines, newer, 1, ask{})
+	if len(lines) != 1 || lines[0].session != older || lines[0].ask.serial != 9 {
+		t.Errorf("the leader keeps %+v", lines)
 	}
 }

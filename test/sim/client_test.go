@@ -2,6 +2,7 @@ package sim
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -11,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-log/tidemark/internal/status"
 	"github.com/tidemark-log/tidemark/internal/wire"
 	"github.com/tidemark-log/tidemark/test/checker"
 )
@@ -73,14 +75,18 @@ func (c *client) close() {
 	clear(c.peers)
 }
 
-func ask[Resp kmsg.Response](c *client, broker int32, version int16, request kmsg.Request) (Resp, error) {
+func (c *client) peer(broker int32) *wire.Peer {
 	if c.peers[broker] == nil {
 		c.peers[broker] = wire.NewPeer(c.dialer, brokerAt(broker))
 	}
+	return c.peers[broker]
+}
+
+func ask[Resp kmsg.Response](c *client, broker int32, version int16, request kmsg.Request) (Resp, error) {
 	ctx, cancel := context.WithTimeout(c.ctx, clientTimeout)
 	defer cancel()
 	request.SetVersion(version)
-	response, err := c.peers[broker].Do(ctx, request)
+	response, err := c.peer(broker).Do(ctx, request)
 	typed, _ := response.(Resp)
 	return typed, err
 }
@@ -173,6 +179,19 @@ func (c *client) describeQuorum(broker int32) (quorum kmsg.DescribeQuorumRespons
 	}
 	quorum = response.Topics[0].Partitions[0]
 	return quorum, kerr.ErrorForCode(quorum.ErrorCode)
+}
+
+// noteReplicas puts the state of every replica in the timeline.
+func (c *client) noteReplicas() {
+	for _, id := range c.plan.brokers {
+		ctx, cancel := context.WithTimeout(c.ctx, clientTimeout)
+		node, _ := status.Ask(ctx, c.peer(id), status.Request{Replicas: true}) // A broker that is down has none.
+		cancel()
+		for _, r := range node.Replicas {
+			text, _ := json.Marshal(r) // Plain values cannot fail.
+			c.timeline.note("", "%s has %s", hostOf(id), text)
+		}
+	}
 }
 
 // allVote says what is amiss, unless all controllers vote and have caught up.

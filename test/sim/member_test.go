@@ -21,8 +21,9 @@ const (
 
 // member is in a consumer group, and commits offsets for what it is assigned.
 //
-// It commits its generation in the high bits and a count in the low ones. So an
-// offset goes back if a commit is lost, and also if a deposed member's gets in.
+// It commits the number of its last good heartbeat, and all members number those
+// in one series. So an offset goes back if a commit is lost, and also if that of a
+// deposed member gets in.
 type member struct {
 	*client
 	route   *route
@@ -31,18 +32,18 @@ type member struct {
 	id         string
 	generation int32 // Zero while it has to join.
 	assigned   []int32
-	commits    int64
 }
 
 func (m *member) run() {
 	m.route = newRoute(group.Topic, 0)
 	m.repeat(groupSession*5/8, func() {
 		m.insist(m.route, m.heartbeat)
-		if m.rng.IntN(30) == 0 {
-			m.rest(m.working, 2*groupSession) // It may go on as a zombie.
+		offset := m.heartbeats.Add(1)
+		if m.rng.IntN(15) == 0 {
+			time.Sleep(between(m.rng, groupSession, 2*groupSession)) // It goes on as a zombie.
 		}
 		for _, index := range m.assigned {
-			_ = m.attempt(m.route, func() error { return m.commit(index) })
+			_ = m.attempt(m.route, func() error { return m.commit(index, offset) })
 		}
 		m.insist(m.route, func() error { return m.checkOffset(m.route, readersGroup, m.rng.Int32N(2), nil) })
 	})
@@ -133,9 +134,7 @@ func (m *member) deal(members []kmsg.JoinGroupResponseMember) (deals []kmsg.Sync
 	return deals
 }
 
-func (m *member) commit(index int32) error {
-	m.commits++
-	offset := int64(m.generation)*1_000_000 + m.commits
+func (m *member) commit(index int32, offset int64) error {
 	response, err := ask[*kmsg.OffsetCommitResponse](m.client, m.route.leader, 9, &kmsg.OffsetCommitRequest{
 		Group: readersGroup, Generation: m.generation, MemberID: m.id,
 		Topics: []kmsg.OffsetCommitRequestTopic{{Topic: logTopic, Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Partition: index, Offset: offset}}}},

@@ -30,11 +30,12 @@ type world struct {
 	ctx       context.Context // Ends when the run does.
 	processes sync.WaitGroup
 
-	actors    sync.WaitGroup
-	working   context.Context // Ends when actors should finish what they have begun.
-	rush      atomic.Pointer[chan struct{}]
-	producers atomic.Int32 // The last number given to one.
-	logID     [16]byte     // Of logTopic.
+	actors     sync.WaitGroup
+	working    context.Context // Ends when actors should finish what they have begun.
+	rush       atomic.Pointer[chan struct{}]
+	producers  atomic.Int32 // The last number given to one.
+	heartbeats atomic.Int64
+	logID      [16]byte // Of logTopic.
 }
 
 // result is what a run found, and what it took to find it.
@@ -136,7 +137,7 @@ func (w *world) recover() bool {
 	w.healNetwork()
 	c := w.newClient()
 	defer c.close()
-	return w.await("the cluster did not recover", func() error {
+	recovered := w.await("the cluster did not recover", func() error {
 		for _, m := range w.machines {
 			m.start()
 		}
@@ -145,6 +146,10 @@ func (w *world) recover() bool {
 		}
 		return c.allVote()
 	})
+	if !recovered {
+		c.noteReplicas()
+	}
+	return recovered
 }
 
 // await reports whether check succeeds within the time that recovery may take.
