@@ -3,10 +3,12 @@
 GOVULNCHECK := golang.org/x/vuln/cmd/govulncheck@v1.10.0
 MODULES := $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '*/node_modules/*'))
 FUZZTIME ?= 10m
+SEED ?= 1
+SEEDS ?= 5000
 PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64 windows-arm64
 DIST ?= dist
 
-.PHONY: build dist test race lint installs interop differential zookeeper browser chaos fuzz vuln bench help
+.PHONY: build dist test race lint installs interop differential zookeeper browser chaos soak broken-rules saturation fuzz vuln bench help
 
 build: ## Build bin/tidemark
 	CGO_ENABLED=0 go build -trimpath -buildvcs=auto -o bin/tidemark ./cmd/tidemark
@@ -43,6 +45,15 @@ browser: ## Test the console in a real browser (needs chromium)
 chaos: ## Break real clusters under load for 30 minutes (needs Linux, ip, zookeeper; ARGS='-seed 7')
 	go test -count=1 -tags chaos -timeout 0 -v ./test/chaos -duration 30m -seed 0 $(ARGS)
 
+soak: ## Simulate SEEDS clusters under faults, from SEED on
+	cd test/sim && go test -timeout 0 -run TestSeeds -seed $(SEED) -seeds $(SEEDS) $(ARGS)
+
+broken-rules: ## Break each safety rule in turn, and see the simulation catch it
+	cd test/sim && go test -timeout 0 -run TestBrokenRulesAreCaught -break-rules $(ARGS)
+
+saturation: ## Run real nodes for ten minutes with no processor time to spare (Linux)
+	cd test/saturation && go test -v -timeout 0 -for 10m $(ARGS)
+
 fuzz: ## Run each fuzz target for FUZZTIME
 	set -e; grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z0-9_]*' . | while IFS=': ' read -r file _ name; do \
 		(cd "$$(dirname "$$file")" && go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) .); \
@@ -55,4 +66,4 @@ bench: ## Measure Tidemark beside Kafka (needs java and mvn; ARGS=--quick, or --
 	go run ./bench $(ARGS)
 
 help: ## List the targets
-	@sed -n 's/^\([a-z]*\):.* ## /\1\t/p' $(MAKEFILE_LIST) | expand -t 14
+	@sed -n 's/^\([a-z-]*\):.* ## /\1\t/p' $(MAKEFILE_LIST) | expand -t 14
