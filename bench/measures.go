@@ -54,6 +54,8 @@ func measures() []measure {
 		{"coordinator.answer", "kill -9 of a full coordinator to the next answer", "s", 0, 2},
 		{"compaction.time", "Compacting many keys: time", "s", 0, 0},
 		{"compaction.memory", "Compacting many keys: added memory", "MiB", 0, 128},
+		{"console.loss", "Console and scrapes each second: throughput lost", "%", 0, 2},
+		{"console.cpu", "Console and scrapes each second: share of the machine's CPU", "%", 0, 2},
 		{"crowded.files", fmt.Sprint("Ten times the partitions: open files, under a limit of ", fileLimit), "files", 0, fileLimit},
 		{"simulated.death", "Simulated: a broker dies among a million replicas", "s", 0, 1},
 		{"simulated.plan", "Simulated: planning for 200,000 replicas", "s", 0, 2},

@@ -70,6 +70,10 @@ func trials() []trial {
 			aside: true, options: rig.Options{Nodes: 1, Properties: map[string]string{"log.cleaner.backoff.ms": "500"}},
 			rows: []row{{name: "compaction", about: "compacting ten million keys on one node", run: (*side).compaction}},
 		},
+		{
+			options: rig.Options{Configure: serveHTTP},
+			rows:    []row{{name: "console", about: "an open console and a scrape each second", ours: true, run: (*side).console}},
+		},
 		{rows: []row{{name: "growth-connections", about: "ten times the connections", ours: true, run: (*side).moreConnections}}},
 		{
 			options: rig.Options{Nodes: 1},

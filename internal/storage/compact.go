@@ -112,6 +112,8 @@ func (c *compaction) run(rules cleaner.Rules) (err error) {
 	if rules.Aborted, err = c.Aborted(c.views[0].Base, rules.To); err != nil {
 		return err
 	}
+	c.pass = cleaner.NewPass(rules)
+	defer c.pass.Close()
 	if err := c.learn(rules); err != nil {
 		return err
 	}
@@ -137,7 +139,6 @@ func (c *compaction) run(rules cleaner.Rules) (err error) {
 }
 
 func (c *compaction) learn(rules cleaner.Rules) error {
-	c.pass = cleaner.NewPass(rules)
 	for i := range c.views {
 		if v := &c.views[i]; v.Next > rules.From {
 			if err := c.scanSlowly(v, rules.From, c.pacer, c.pass.Learn); err != nil || c.pass.Reached < v.Next {

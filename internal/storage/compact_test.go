@@ -165,7 +165,7 @@ func TestCompactionOfManyKeysStaysWithinItsBuffer(t *testing.T) {
 		r.ok(err)
 		passes, most = passes+1, max(most, r.Compacted()-before)
 	}
-	expect(t, "passes, and keys in one", []int64{int64(passes), most}, []int64{7, buffer / 20 * 9 / 10})
+	expect(t, "passes, and keys in one", []int64{int64(passes), most}, []int64{8, buffer * 7 / 8 / 20 * 9 / 10})
 	left := describe(t, r.bytes())
 	expect(t, "records", []any{len(left), left[0]}, []any{keys, "30000:0=1"})
 }

@@ -25,15 +25,17 @@ type keyMap struct {
 	slots []slot
 	free  int // how many more keys fit
 	base  int64
+	// release frees the slots, after which the map must not be used.
+	release func()
 }
 
-// newKeyMap returns a map for offsets from base on, with room for so many keys if the bytes allow.
+// newKeyMap returns a map for offsets from base on, with room for so many keys if
+// the bytes allow. It leaves an eighth of them for reading and writing batches.
 func newKeyMap(base, keys, bytes int64) *keyMap {
-	n := max(min(bytes/slotSize, 2*min(keys, bytes)+2), 2)
-	return &keyMap{
-		seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
-		slots: make([]slot, n), free: int(n * 9 / 10), base: base,
-	}
+	n := max(min((bytes-bytes/8)/slotSize, 2*min(keys, bytes)+2), 2)
+	m := &keyMap{seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, free: int(n * 9 / 10), base: base}
+	m.slots, m.release = allocate(int(n))
+	return m
 }
 
 // find returns the key's slot, or the free one where it belongs, and its hash.

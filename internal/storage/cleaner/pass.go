@@ -40,7 +40,7 @@ type Pass struct {
 	epoch     int32
 }
 
-// NewPass begins a pass.
+// NewPass begins a pass. Close it.
 func NewPass(rules Rules) *Pass {
 	return &Pass{
 		rules: rules, keys: newKeyMap(rules.From, rules.To-rules.From, rules.BufferBytes), Reached: rules.From,
@@ -48,6 +48,9 @@ func NewPass(rules Rules) *Pass {
 		undecided: map[int64]bool{}, epoch: math.MinInt32,
 	}
 }
+
+// Close frees the memory for keys. Learn and Filter must not be called afterwards.
+func (p *Pass) Close() { p.keys.release() }
 
 // Learn takes note of the keys in the next batch, and reports whether there is room for more.
 func (p *Pass) Learn(b batch.Batch) (bool, error) {
