@@ -23,6 +23,15 @@ const (
 func (s *side) group(ctx context.Context) error {
 	return s.withTopic(ctx, topic{partitions: groupPartitions, copies: 1}, func(t topic) error {
 		owned := make([]atomic.Int64, groupMembers)
+		// Members that left in good order would cause a hundred more rebalances.
+		ctx, abandon := context.WithCancel(ctx)
+		var members []*kgo.Client
+		defer func() {
+			abandon()
+			for _, member := range members {
+				member.Close()
+			}
+		}()
 		var lastJoin time.Time
 		for i := range owned {
 			if i == groupMembers-1 {
@@ -31,7 +40,7 @@ func (s *side) group(ctx context.Context) error {
 				}
 				lastJoin = time.Now()
 			}
-			member, err := s.cluster.Client(
+			member, err := s.cluster.Client(kgo.WithContext(ctx),
 				kgo.ConsumerGroup(t.name), kgo.ConsumeTopics(t.name), kgo.ConsumeResetOffset(kgo.NewOffset().AtEnd()),
 				kgo.Balancers(kgo.RangeBalancer()), kgo.HeartbeatInterval(time.Second/2), kgo.DisableAutoCommit(),
 				kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, now map[string][]int32) {
@@ -41,7 +50,7 @@ func (s *side) group(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			defer member.Close()
+			members = append(members, member)
 		}
 		err := awaitShares(ctx, owned)
 		if err == nil {
