@@ -71,10 +71,5 @@ func (c *call) abortable(err error, since int16) error {
 
 // distinct drops repeated names, which would multiply the reply for nothing.
 func distinct(names []string) []string {
-	seen := make(map[string]bool, len(names))
-	return slices.DeleteFunc(names, func(name string) bool {
-		repeated := seen[name]
-		seen[name] = true
-		return repeated
-	})
+	return slices.DeleteFunc(names, repeats[string]{}.seen)
 }

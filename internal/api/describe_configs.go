@@ -14,7 +14,11 @@ import (
 
 func (c *call) describeConfigs(req *kmsg.DescribeConfigsRequest) kmsg.Response {
 	resp := kmsg.NewPtrDescribeConfigsResponse()
+	answered := repeats[metadata.Resource]{}
 	for _, asked := range req.Resources {
+		if answered.seen(metadata.Resource{Type: asked.ResourceType, Name: asked.ResourceName}) {
+			continue
+		}
 		entries, err := c.configEntries(asked.ResourceType, asked.ResourceName)
 		answer := kmsg.DescribeConfigsResponseResource{ResourceType: asked.ResourceType, ResourceName: asked.ResourceName}
 		answer.ErrorCode, answer.ErrorMessage = outcome(err)

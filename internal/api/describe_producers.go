@@ -8,11 +8,16 @@ import (
 
 func (c *call) describeProducers(req *kmsg.DescribeProducersRequest) kmsg.Response {
 	resp := kmsg.NewPtrDescribeProducersResponse()
+	answered := repeats[partitionRef]{}
 	for _, t := range req.Topics {
 		topic := kmsg.DescribeProducersResponseTopic{Topic: t.Topic}
 		for _, index := range t.Partitions {
+			at := partitionRef{named(t.Topic), index}
+			if answered.seen(at) {
+				continue
+			}
 			var producers []storage.Producer
-			_, p, err := c.partition(partitionRef{named(t.Topic), index}, kmsg.ACLOperationRead)
+			_, p, err := c.partition(at, kmsg.ACLOperationRead)
 			if err == nil {
 				producers, err = p.Producers()
 			}

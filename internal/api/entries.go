@@ -49,3 +49,13 @@ func (c *call) releaseEntries() {
 		c.reserved = 0
 	}
 }
+
+// repeats finds the entries that a request has listed before. Answering those
+// again would let a short request draw a reply of gigabytes.
+type repeats[K comparable] map[K]bool
+
+func (r repeats[K]) seen(key K) bool {
+	repeated := r[key]
+	r[key] = true
+	return repeated
+}

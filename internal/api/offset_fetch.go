@@ -16,13 +16,12 @@ func (c *call) offsetFetch(req *kmsg.OffsetFetchRequest) kmsg.Response {
 		return c.offsetFetchOfOne(req)
 	}
 	resp := &kmsg.OffsetFetchResponse{}
-	budget, whole := c.config.Network.MaxRequestPartitions, map[string]bool{}
+	answered, whole := repeats[groupPartition]{}, repeats[string]{}
 	for _, asked := range req.Groups {
-		if asked.Topics == nil && whole[asked.Group] {
+		if asked.Topics == nil && whole.seen(asked.Group) {
 			continue
 		}
-		whole[asked.Group] = whole[asked.Group] || asked.Topics == nil
-		topics, err := c.fetchGroupOffsets(asked, req.RequireStable, &budget)
+		topics, err := c.fetchGroupOffsets(asked, req.RequireStable, answered)
 		resp.Groups = append(resp.Groups, kmsg.OffsetFetchResponseGroup{Group: asked.Group, Topics: topics, ErrorCode: errcode.Of(err)})
 	}
 	return resp
@@ -37,7 +36,7 @@ func (c *call) offsetFetchOfOne(req *kmsg.OffsetFetchRequest) kmsg.Response {
 	for i, t := range req.Topics {
 		asked.Topics[i] = kmsg.OffsetFetchRequestGroupTopic{Topic: t.Topic, Partitions: t.Partitions}
 	}
-	topics, err := c.fetchGroupOffsets(asked, req.RequireStable, new(c.config.Network.MaxRequestPartitions))
+	topics, err := c.fetchGroupOffsets(asked, req.RequireStable, repeats[groupPartition]{})
 	if err != nil && req.Version < 2 { // it has no error field of its own
 		for _, t := range asked.Topics {
 			topics = append(topics, noOffsets(t, err))
@@ -54,8 +53,13 @@ func (c *call) offsetFetchOfOne(req *kmsg.OffsetFetchRequest) kmsg.Response {
 	return resp
 }
 
-// fetchGroupOffsets takes the partitions that it is asked for off the request's budget.
-func (c *call) fetchGroupOffsets(asked kmsg.OffsetFetchRequestGroup, stable bool, budget *int) ([]kmsg.OffsetFetchResponseGroupTopic, error) {
+type groupPartition struct {
+	group string
+	at    partitionRef
+}
+
+// fetchGroupOffsets leaves out the partitions that the request has had answered.
+func (c *call) fetchGroupOffsets(asked kmsg.OffsetFetchRequestGroup, stable bool, answered repeats[groupPartition]) ([]kmsg.OffsetFetchResponseGroupTopic, error) {
 	if err := c.require(kmsg.ACLOperationDescribe, theGroup(asked.Group)); err != nil {
 		return nil, err
 	}
@@ -68,9 +72,9 @@ func (c *call) fetchGroupOffsets(asked kmsg.OffsetFetchRequestGroup, stable bool
 	var refused []kmsg.OffsetFetchResponseGroupTopic
 	passed := make([]kmsg.OffsetFetchRequestGroupTopic, 0, len(asked.Topics))
 	for _, want := range asked.Topics {
-		if *budget -= len(want.Partitions); *budget < 0 {
-			return nil, kerr.InvalidRequest
-		}
+		want.Partitions = slices.DeleteFunc(want.Partitions, func(index int32) bool {
+			return answered.seen(groupPartition{asked.Group, partitionRef{topicRef{want.Topic, want.TopicID}, index}})
+		})
 		t, err := c.offsetTopic(want.Topic, want.TopicID, c.req.Version >= 10, kmsg.ACLOperationDescribe)
 		if t != nil {
 			want.Topic = t.Name
