@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -22,9 +24,8 @@ type cluster struct {
 	ops     *ops.Client
 	timeout time.Duration // for the timeout fields of requests
 
-	home        *kgo.Broker // the bootstrap server that answered first
-	homeAddress string
-	versions    *kversion.Versions // what it serves
+	home     atomic.Pointer[kgo.Broker] // the broker that answered first
+	versions *kversion.Versions         // what it serves
 }
 
 func (c *cluster) timeoutMillis() int32 { return int32(c.timeout.Milliseconds()) }
@@ -40,12 +41,16 @@ type homeFirst struct{ *cluster }
 
 func (h homeFirst) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, error) {
 	// Only Kafka on ZooKeeper, which lacks DescribeQuorum, does not pass requests on to its controller.
-	if _, forController := req.(kmsg.AdminRequest); !forController || h.serves(kmsg.DescribeQuorum) {
-		if resp, err := h.home.Request(ctx, req); err == nil || ctx.Err() != nil {
-			return resp, err
+	if _, forController := req.(kmsg.AdminRequest); forController && !h.serves(kmsg.DescribeQuorum) {
+		return h.Client.Request(ctx, req)
+	}
+	resp, err := h.home.Load().Request(ctx, req)
+	if err != nil && ctx.Err() == nil {
+		if home, _, _ := firstToAnswer(ctx, slices.Concat(h.SeedBrokers(), h.DiscoveredBrokers())); home != nil {
+			h.home.Store(home)
+			resp, err = home.Request(ctx, req)
 		}
 	}
-	resp, err := h.Client.Request(ctx, req)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", kmsg.NameForKey(req.Key()), err)
 	}

@@ -132,36 +132,37 @@ func (c *connection) open(ctx context.Context, extra ...kgo.Opt) (*cluster, erro
 	return cl, nil
 }
 
-// findHome asks all the seeds at once, so that a dead one costs nothing.
-func (c *cluster) findHome(parent context.Context, seeds []string) error {
-	ctx, cancel := context.WithTimeout(parent, reachTimeout)
+func (c *cluster) findHome(ctx context.Context, seeds []string) error {
+	home, versions, failures := firstToAnswer(ctx, c.SeedBrokers())
+	if home != nil {
+		c.home.Store(home)
+		c.versions = versions
+		return nil
+	}
+	for i, failure := range failures {
+		failures[i] = fmt.Errorf("cannot reach %s: %w", seeds[i], diagnose(failure))
+	}
+	return cmp.Or(ctx.Err(), unreachable(failures))
+}
+
+// firstToAnswer asks all the brokers at once, so that a dead one costs nothing.
+func firstToAnswer(ctx context.Context, brokers []*kgo.Broker) (first *kgo.Broker, versions *kversion.Versions, failures []error) {
+	ctx, cancel := context.WithTimeout(ctx, reachTimeout)
 	defer cancel()
-	var (
-		wg   sync.WaitGroup
-		once sync.Once
-	)
-	failures := make([]error, len(seeds))
-	for i, broker := range c.SeedBrokers() {
+	var wg sync.WaitGroup
+	var once sync.Once
+	failures = make([]error, len(brokers))
+	for i, broker := range brokers {
 		wg.Go(func() {
-			versions, err := greet(ctx, broker)
-			if err != nil {
-				failures[i] = fmt.Errorf("cannot reach %s: %w", seeds[i], diagnose(err))
-				return
-			}
-			once.Do(func() {
-				c.home, c.homeAddress, c.versions = broker, seeds[i], versions
+			served, err := greet(ctx, broker)
+			if failures[i] = err; err == nil {
+				once.Do(func() { first, versions = broker, served })
 				cancel()
-			})
+			}
 		})
 	}
 	wg.Wait()
-	switch {
-	case c.home != nil:
-		return nil
-	case parent.Err() != nil:
-		return parent.Err()
-	}
-	return unreachable(failures)
+	return first, versions, failures
 }
 
 func unreachable(failures []error) error {

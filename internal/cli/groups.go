@@ -146,7 +146,7 @@ func (g *groupsTool) list(ctx context.Context, cl *cluster) error {
 			continue
 		}
 		listed = append(listed, map[string]string{"group": group.Group, "type": group.GroupType, "state": group.State})
-		rows = append(rows, g.listColumns(group.Group, group.GroupType, group.State))
+		rows = append(rows, g.listColumns(group.Group, capitalized(group.GroupType), group.State))
 	}
 	g.result(listed, func() {
 		if g.state+g.kind != "" {
@@ -159,6 +159,11 @@ func (g *groupsTool) list(ctx context.Context, cl *cluster) error {
 		}
 	})
 	return err
+}
+
+func capitalized(word string) string {
+	first := min(len(word), 1)
+	return strings.ToUpper(word[:first]) + word[first:]
 }
 
 func (g *groupsTool) listColumns(group, kind, state string) []any {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -144,7 +145,7 @@ func (s *statusTool) print(r *statusReport) {
 			troubles += fmt.Sprintf(", %d %s", r.Counts[condition], condition)
 		}
 	}
-	s.out.Printf("Cluster %s is %s: %s, %s%s.\n", r.ClusterID, verdict, count(r.Topics, "topic"), count(total, "partition"), troubles)
+	s.out.Printf("Cluster %s is %s: %s, %s%s.\n", cmp.Or(r.ClusterID, "(not joined yet)"), verdict, count(r.Topics, "topic"), count(total, "partition"), troubles)
 	for _, problem := range r.Problems {
 		s.out.Printf("%s %s\n", s.out.Warn("!"), problem)
 	}

@@ -102,4 +102,8 @@ func TestControllersLeaveAndReturn(t *testing.T) {
 	c.Kill(2)
 	sh.until("topics --create --topic after --if-not-exists --json", `"topic":"after"`)
 	sh.until("controllers", "2 "+quorum.Controllers[0].Address+" missing", " active ")
+
+	// With every broker gone, a controller still tells who is missing.
+	c.Kill(1)
+	shellAt(t, address).until("status", "Missing: 2.", "Broker 1 is down.", "give a broker's").exits(exitNo)
 }

@@ -153,11 +153,11 @@ func (s *Survey) Problems() []string {
 		}
 	}
 	switch present, voters := s.votes(nil); {
-	case !s.ZooKeeper && present <= voters/2:
+	case !s.ZooKeeper && voters > 0 && present <= voters/2:
 		problems = append(problems, fmt.Sprintf("The controller quorum is lost: %d of %d voters answer, and it takes %d. Missing: %s. Until then no leader can change.",
 			present, voters, voters/2+1, missing))
 	case s.Controller < 0:
-		problems = append(problems, "There is no active controller.")
+		problems = append(problems, "There is no active controller: check that the controllers run, and that the brokers can reach them.")
 	case len(missing) > 0:
 		problems = append(problems, fmt.Sprintf("The quorum holds with %d of %d voters. Missing: %s.", present, voters, missing))
 	}

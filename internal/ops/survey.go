@@ -103,10 +103,13 @@ func TakeSurvey(ctx context.Context, dialer wire.Dialer, seeds []string) (*Surve
 		return cmp.Or(cmp.Compare(min(a.Quorum.Leader, 0), min(b.Quorum.Leader, 0)), cmp.Compare(len(a.Brokers), len(b.Brokers)))
 	})
 	s.ClusterID, s.ZooKeeper = best.ClusterID, best.ZooKeeper
+	if !best.Broker {
+		s.markMissing(ctx, best.Quorum.Controllers)
+	}
 	s.setQuorum(best.Quorum)
 	s.setBrokers(best.Brokers, answers)
-	if !best.Broker {
-		s.NoLayout = errors.New("only a controller answered: give a broker as the bootstrap server")
+	if !best.Broker || slices.ContainsFunc(best.Brokers, func(b status.Broker) bool { return b.ID == best.ID && b.Address == "" }) {
+		s.NoLayout = errors.New("only a controller's listener answered; give a broker's as the bootstrap server")
 	} else if s.Layout, s.NoLayout = s.loadLayout(ctx, best); s.NoLayout == nil {
 		s.countReplicas()
 	}
@@ -174,6 +177,18 @@ func (s *Survey) askBrokers(ctx context.Context, first answer) []answer {
 	return append([]answer{first}, slices.DeleteFunc(answers, func(a answer) bool { return a.address == "" })...)
 }
 
+// markMissing asks the controllers themselves. A broker would have done that for us.
+func (s *Survey) markMissing(ctx context.Context, controllers []quorum.Member) {
+	var wg sync.WaitGroup
+	for i := range controllers {
+		wg.Go(func() {
+			_, err := s.ask(ctx, controllers[i].Address, status.Request{}, answerTimeout)
+			controllers[i].Missing = err != nil
+		})
+	}
+	wg.Wait()
+}
+
 func (s *Survey) setQuorum(q *quorum.Status) {
 	s.Controller, s.Controllers = q.Leader, []Controller{}
 	for _, m := range q.Controllers {
@@ -210,7 +225,7 @@ func (s *Survey) setBrokers(registered []status.Broker, answers []answer) {
 		switch {
 		case i < 0 && r.Fenced:
 			b.State = Down
-		case i < 0:
+		case i < 0 && r.Address != "": // Without our listener it cannot be asked.
 			b.State = Silent
 		case r.Fenced:
 			b.State = Fenced

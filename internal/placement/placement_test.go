@@ -225,3 +225,15 @@ func benchmarkPlan(b *testing.B, racks int) {
 	partitions := partitionsOf(Place(brokersIn(80, racks), count(nil), nil, 66_667, 3), 0)
 	rig.Benchmark(b, func() { plan(b, brokersIn(100, racks), partitions, Balance) })
 }
+
+func TestDroppingAReplicaIsPartOfEveningOut(t *testing.T) {
+	brokers := []Broker{{ID: 1, Rack: "a"}, {ID: 2, Rack: "b"}, {ID: 3, Rack: "a"}, {ID: 4, Rack: "b"}}
+	if _, copies := plan(t, brokers, partitionsOf([][]int32{{1, 2}, {1, 2}, {1, 2}, {1, 3}}, 0), Balance); copies != 3 {
+		t.Errorf("%d copies, where 3 will do", copies)
+	}
+	brokers = []Broker{{ID: 1}, {ID: 2}, {ID: 3}}
+	shrunk, copies := plan(t, brokers, partitionsOf([][]int32{{1, 2, 3}, {2, 1, 3}, {3, 1, 2}}, 2), Fit)
+	if counts := count(shrunk); copies > 0 || spread(brokers, counts.replicas) > 0 || spread(brokers, counts.preferred) > 0 {
+		t.Errorf("a lower factor gave %v", shrunk)
+	}
+}

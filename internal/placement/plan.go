@@ -52,9 +52,12 @@ func Plan(brokers []Broker, partitions []Partition, goal Goal) ([][]int32, error
 			}
 		}
 	}
-	// Replicas that have to be copied anyway can go anywhere at no cost.
-	p.levelReplicas(p.sets, p.counts, func(i, from, _ int) bool {
-		return !slices.Contains(partitions[i].Replicas, p.brokers[from].ID)
+	// At no cost, a replica that has to be copied anyway can go anywhere, and
+	// a follower can be dropped in place of another that was to be.
+	p.levelReplicas(p.sets, p.counts, func(i, from, to int) bool {
+		old := partitions[i].Replicas
+		at := slices.Index(old, p.brokers[from].ID)
+		return at < 0 || at > 0 && slices.Contains(old, p.brokers[to].ID)
 	})
 	if goal == Balance {
 		p.levelReplicas(p.sets, p.counts, func(i, _, _ int) bool { return !partitions[i].Pinned })
@@ -84,11 +87,11 @@ type planner struct {
 func (p *planner) trim(i int) {
 	for len(p.sets[i]) > 0 {
 		set := p.sets[i]
-		// The preferred leader is the last of its rack to go.
+		// The preferred leader is the last of its rack to go, unless leaders are chosen anew.
 		worst := set[0]
 		for _, b := range set[1:] {
 			crowding := p.rackmates(set, b) - p.rackmates(set, worst)
-			if crowding > 0 || crowding == 0 && (worst == set[0] || cmp.Or(p.compareDown(b, worst), p.counts[b]-p.counts[worst]) > 0) {
+			if crowding > 0 || crowding == 0 && (worst == set[0] && p.goal != Balance || cmp.Or(p.compareDown(b, worst), p.counts[b]-p.counts[worst]) > 0) {
 				worst = b
 			}
 		}

@@ -75,7 +75,7 @@ func kafkaJava(ctx context.Context) ([]string, error) {
 // without "kafka-" and ".sh". A name with a dot is taken as a class, or as a
 // .java file, to run with Kafka's jars.
 func Tool(ctx context.Context, name string, args ...string) (*exec.Cmd, error) {
-	class := toolClass(name)
+	class := ToolClass(name)
 	if class == "" {
 		return nil, fmt.Errorf("no Kafka tool is named %q", name)
 	}
@@ -96,7 +96,8 @@ func Command(ctx context.Context, argv ...string) *exec.Cmd {
 	return cmd
 }
 
-func toolClass(name string) string {
+// ToolClass returns the Java class of a tool named as for Tool, or "".
+func ToolClass(name string) string {
 	if strings.Contains(name, ".") {
 		return name
 	}

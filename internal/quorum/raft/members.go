@@ -153,6 +153,11 @@ func (l *loop) describe() quorum.Status {
 		}
 		status.Controllers = append(status.Controllers, view)
 	}
+	if len(status.Controllers) == 0 { // The cluster waits for its founders.
+		for _, v := range l.config.Quorum.Voters {
+			status.Controllers = append(status.Controllers, quorum.Member{ID: v.ID, Address: v.Address, End: -1})
+		}
+	}
 	return status
 }
 
