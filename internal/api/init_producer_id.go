@@ -11,6 +11,7 @@ import (
 
 // ProducerIDs hands out ids that no other producer in the cluster has had.
 type ProducerIDs interface {
+	Reserve(ctx context.Context, first, next int64) error
 	Next(context.Context) (int64, error)
 }
 

@@ -80,7 +80,7 @@ type Server struct {
 func New(opts Options) *Server {
 	s := &Server{Options: opts, routes: map[int16]*route{}}
 	s.entries = semaphore.NewWeighted(int64(opts.Config().Network.MaxRequestPartitions))
-	for _, r := range kafkaRoutes() {
+	for _, r := range append(kafkaRoutes(), importRoutes()...) {
 		s.routes[r.key] = &r
 	}
 	s.routes[status.Key] = new(statusRoute())

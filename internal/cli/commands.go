@@ -26,6 +26,7 @@ func (a *app) dataCommands() []*cobra.Command {
 		a.produceCommand(),
 		a.consumeCommand(),
 		a.groupsCommand(),
+		a.mirrorCommand(),
 		a.configsCommand(),
 		a.transactionsCommand(),
 	}

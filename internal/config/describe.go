@@ -37,7 +37,7 @@ func (n *Node) DescribeTopic(overrides map[string]string) []Entry {
 		switch {
 		case set:
 			e.Synonyms = []Synonym{{k.name, new(text), kmsg.ConfigSourceDynamicTopicConfig}}
-		case strings.HasPrefix(k.name, "internal."):
+		case strings.HasPrefix(k.name, "internal.") || k.name == MirrorKey:
 			continue
 		default:
 			text = n.layers.inherited(k)

@@ -78,6 +78,8 @@ func topicWriteKeys(t *Topic) []topicKey {
 			"The replicas that `leader.replication.throttled.rate` applies to, each as `partition:broker`, or `*`."},
 		{"follower.replication.throttled.replicas", "", nil, parsed(&t.FollowerThrottled, kmsg.ConfigTypeList, parseReplicas),
 			"The same for `follower.replication.throttled.rate`."},
+		{MirrorKey, "", nil, parsed(&t.Mirror, kmsg.ConfigTypeString, ParseMirror),
+			"Set by `tidemark mirror`, and keeps producers out until the cut-over. Deleting it gives the mirror up."},
 	}
 }
 

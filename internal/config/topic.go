@@ -37,6 +37,8 @@ type Topic struct {
 
 	LeaderThrottled   Replicas
 	FollowerThrottled Replicas
+
+	Mirror Mirror
 }
 
 // DefaultTopic returns the configuration of a topic where nothing is set.

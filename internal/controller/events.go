@@ -157,8 +157,9 @@ type TroubledReplica struct {
 	LeaderEpoch int32 `json:"leaderEpoch"`
 }
 
-// ReserveProducerIDs makes sure that no producer id below Next is handed out in
-// a new block, because records that were imported use them.
+// ReserveProducerIDs sets the ids First..Next aside for records that are imported.
+// It is refused if any of them has been handed out.
 type ReserveProducerIDs struct {
-	Next int64 `json:"next"`
+	First int64 `json:"first"`
+	Next  int64 `json:"next"`
 }

@@ -29,7 +29,11 @@ func (e ReserveProducerIDs) decide(d *decision) (any, error) {
 	if e.Next > maxReservedProducerID {
 		return nil, errcode.New(kerr.InvalidRequest, "Producer ids can be reserved up to %d, not %d.", int64(maxReservedProducerID), e.Next)
 	}
-	if e.Next > d.image().NextProducerID {
+	switch next := d.image().NextProducerID; {
+	case next == e.Next: // A retry, or another mirror, which may share the range.
+	case next > e.First || next > e.Next:
+		return nil, errcode.New(kerr.CoordinatorLoadInProgress, "Producer ids from %d on were handed out meanwhile. Try again.", e.First)
+	default:
 		d.write(&metadata.ProducerIDsRecord{Next: e.Next})
 	}
 	return nil, nil

@@ -56,10 +56,12 @@ func TestProducerIDsAreNeverHandedOutTwice(t *testing.T) {
 	expect(t, "first", allocate(1).ProducerIDStart, 0)
 	expect(t, "stale", allocate(9).ErrorCode, kerr.StaleBrokerEpoch.Code)
 	c.takeOver()
-	c.handle(ReserveProducerIDs{500})
+	expect(t, "taken", c.handle(ReserveProducerIDs{500, 7777}).Err != nil, true)
 	expect(t, "second", allocate(1).ProducerIDStart, 1000)
-	c.handle(ReserveProducerIDs{7777})
-	expect(t, "refused", c.handle(ReserveProducerIDs{math.MaxInt64}).Err != nil, true)
+	for range 2 {
+		expect(t, "reserved", c.handle(ReserveProducerIDs{2000, 7777}).Err, nil)
+	}
+	expect(t, "refused", c.handle(ReserveProducerIDs{7777, math.MaxInt64}).Err != nil, true)
 	expect(t, "after a reservation", allocate(1).ProducerIDStart, 7777)
 }
 

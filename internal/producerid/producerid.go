@@ -20,6 +20,7 @@ const patience = 3 * time.Second
 type Controller interface {
 	Epoch() int64
 	Do(context.Context, kmsg.Request) (kmsg.Response, error)
+	ReserveProducerIDs(ctx context.Context, first, next int64) error
 }
 
 // Source is one broker's supply of ids. What is left of a block when the broker
@@ -48,6 +49,13 @@ func (s *Source) Next(ctx context.Context) (int64, error) {
 	}
 	s.next++
 	return s.next - 1, nil
+}
+
+// Reserve keeps the ids first..next from every broker's supply, unless any has been handed out.
+func (s *Source) Reserve(ctx context.Context, first, next int64) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return s.controller.ReserveProducerIDs(ctx, first, next)
 }
 
 func (s *Source) refill(ctx context.Context) bool {

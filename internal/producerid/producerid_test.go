@@ -15,6 +15,8 @@ type blocks []int64
 
 func (*blocks) Epoch() int64 { return 1 }
 
+func (*blocks) ReserveProducerIDs(context.Context, int64, int64) error { return errors.ErrUnsupported }
+
 func (b *blocks) Do(context.Context, kmsg.Request) (kmsg.Response, error) {
 	if len(*b) == 0 {
 		return nil, context.DeadlineExceeded

@@ -54,9 +54,9 @@ func (c *Client) ReportTrouble(ctx context.Context, trouble controller.ReplicaTr
 	return c.report(ctx, reportRequest{Trouble: &trouble})
 }
 
-// ReserveProducerIDs makes sure that no later block has an id below next.
-func (c *Client) ReserveProducerIDs(ctx context.Context, next int64) error {
-	return c.report(ctx, reportRequest{ProducerIDs: &controller.ReserveProducerIDs{Next: next}})
+// ReserveProducerIDs sets the ids first..next aside, unless any has been handed out.
+func (c *Client) ReserveProducerIDs(ctx context.Context, first, next int64) error {
+	return c.report(ctx, reportRequest{ProducerIDs: &controller.ReserveProducerIDs{First: first, Next: next}})
 }
 
 func (c *Client) report(ctx context.Context, request reportRequest) error {

@@ -85,7 +85,14 @@ func (p *Partition) checkWrite(w Write) error {
 	if w.Origin != storage.FromClient && w.LeaderEpoch != AnyEpoch && w.LeaderEpoch != p.epoch {
 		return kerr.NotLeaderForPartition
 	}
-	if w.Acks == AcksAll && !p.leader.Writable() {
+	if err := p.checkMirror(w.Origin); err != nil {
+		return err
+	}
+	return p.checkAcks(w.Acks)
+}
+
+func (p *Partition) checkAcks(acks int16) error {
+	if acks == AcksAll && !p.leader.Writable() {
 		return errcode.New(kerr.NotEnoughReplicas,
 			"Fewer than min.insync.replicas=%d replicas of %s are in sync, so acks=all is refused until one returns.", p.minISR, p)
 	}

@@ -157,7 +157,10 @@ func (s *Service) markPartition(p Partition, marker batch.Marker, version int8, 
 		Records: marker.Batch(now.UnixMilli()), Acks: replica.AcksAll,
 		Origin: storage.FromCoordinator, LeaderEpoch: replica.AnyEpoch, TxnVersion: version,
 	})
-	if err != nil {
+	if errors.Is(err, kerr.PolicyViolation) {
+		done(nil) // The topic is being mirrored, so it has refused the transaction's records too.
+		return
+	} else if err != nil {
 		done(err)
 		return
 	}

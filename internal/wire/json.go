@@ -58,8 +58,13 @@ func CallJSON(ctx context.Context, to Caller, key int16, req, resp any) error {
 	if err != nil {
 		return err
 	}
+	return CallForJSON(ctx, to, key, body, resp)
+}
+
+// CallForJSON is CallJSON for a request that is already encoded.
+func CallForJSON(ctx context.Context, to Caller, key int16, body []byte, resp any) error {
 	var reply []byte
-	err = to.Stream(ctx, key, 0, body, func(r io.Reader, _ int) (err error) {
+	err := to.Stream(ctx, key, 0, body, func(r io.Reader, _ int) (err error) {
 		reply, err = io.ReadAll(r)
 		return err
 	})

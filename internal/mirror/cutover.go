@@ -1,0 +1,53 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+
+	"github.com/tidemark-log/tidemark/internal/config"
+)
+
+// cutOver opens the topics to producers, if their copies are complete.
+func (r *run) cutOver(ctx context.Context) error {
+	if err := r.persist(ctx, func(ctx context.Context) (bool, error) { return true, r.checkComplete(ctx) }); err != nil {
+		return err
+	}
+	return r.persist(ctx, func(ctx context.Context) (bool, error) { return true, r.release(ctx) })
+}
+
+func (r *run) checkComplete(ctx context.Context) error {
+	if err := r.discover(ctx); err != nil {
+		return err
+	}
+	if len(r.inStage(""))+len(r.inStage(config.MirrorClaimed)) > 0 {
+		return errChanging
+	}
+	if err := errors.Join(r.locate(ctx), r.listSource(ctx)); err != nil {
+		return err
+	}
+	for _, p := range r.partitions() {
+		switch {
+		case p.end != p.goal || p.at.End != p.end:
+			return refuse("nothing was cut over, as the source's %s is still being written: stop its producers, and try again", p)
+		case p.at.Stable < p.at.End:
+			return refuse("nothing was cut over, as %s has a transaction open at offset %d, which nobody could end here: "+
+				"let it end on the source, or abort it there, and try again", p, p.at.Stable)
+		}
+	}
+	return nil
+}
+
+// release returns once every leader takes writes.
+func (r *run) release(ctx context.Context) error {
+	if err := r.discover(ctx); err != nil {
+		return err
+	}
+	for _, t := range r.copying() {
+		state := t.state
+		state.Stage = config.MirrorDone
+		if err := r.setState(ctx, t, state); err != nil {
+			return err
+		}
+	}
+	return r.probe(ctx, partitionsOf(r.inStage(config.MirrorDone)))
+}

@@ -1,0 +1,90 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tidemark-log/tidemark/internal/config"
+)
+
+// groupsAtOnce bounds the size of a request for offsets.
+const groupsAtOnce = 200
+
+// copyGroups copies the offsets that groups have committed in the topics being copied.
+func (r *run) copyGroups(ctx context.Context) error {
+	if len(r.copying()) == 0 {
+		return nil
+	}
+	groups, err := r.from.ListGroups(ctx)
+	if err != nil {
+		return about("list the source's groups", err, "")
+	}
+	if r.Mode == CutOver {
+		ctx = kadm.RequireStable(ctx)
+	}
+	copied := 0
+	for ids := range slices.Chunk(groups.Groups(), groupsAtOnce) {
+		source := r.from.FetchManyOffsets(ctx, ids...)
+		for _, id := range ids {
+			if failure := source[id].Err; failure != nil && !errors.Is(failure, kerr.GroupIDNotFound) {
+				err = errors.Join(err, about("read the offsets of the group "+id, failure, ""))
+				continue
+			}
+			done, failure := r.copyGroup(ctx, groups[id], source[id].Fetched)
+			if err = errors.Join(err, about("copy the offsets of the group "+id, failure, "")); done {
+				copied++
+			}
+		}
+	}
+	r.groups = copied
+	return err
+}
+
+// copyGroup reports whether the target now has offsets of the group from the source.
+func (r *run) copyGroup(ctx context.Context, group kadm.ListedGroup, source kadm.OffsetResponses) (bool, error) {
+	var wanted, changed kadm.Offsets
+	for _, o := range source.Sorted() {
+		t := r.topics[o.Topic]
+		if t == nil || t.state.Stage != config.MirrorCopying || o.Partition < 0 || int(o.Partition) >= len(t.partitions) {
+			continue
+		}
+		if o.Err != nil {
+			return false, o.Err
+		}
+		// An offset beyond the copy would make a consumer reset. The source's leader epochs mean nothing here.
+		if p := t.partitions[o.Partition]; o.At >= 0 && p.located {
+			wanted.Add(kadm.Offset{Topic: o.Topic, Partition: o.Partition, At: min(o.At, p.at.End), LeaderEpoch: -1, Metadata: o.Metadata})
+		}
+	}
+	if len(wanted) == 0 {
+		return false, nil
+	}
+	if r.Mode == CutOver && group.State != "" && group.State != "Empty" {
+		r.warn("The group %s still has members on the source. What they commit from now on is not copied.", group.Group)
+	}
+	target, err := r.to.FetchOffsets(ctx, group.Group)
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return false, err
+	}
+	wanted.Each(func(o kadm.Offset) {
+		have, ok := target.Lookup(o.Topic, o.Partition)
+		// A leader epoch shows that a consumer has committed it, whose progress must stand.
+		moved := have.LeaderEpoch >= 0 && have.At >= o.At
+		if !ok || !moved && (have.At != o.At || have.Metadata != o.Metadata) {
+			changed.Add(o)
+		}
+	})
+	if len(changed) == 0 {
+		return true, nil
+	}
+	err = r.to.CommitAllOffsets(ctx, group.Group, changed)
+	if errors.Is(err, kerr.UnknownMemberID) {
+		r.warn("The group %s has members on the target, so its offsets there are left alone.", group.Group)
+		return false, nil
+	}
+	return err == nil, err
+}

@@ -1,0 +1,45 @@
+package storage
+
+import (
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tidemark-log/tidemark/internal/batch"
+	"github.com/tidemark-log/tidemark/internal/errcode"
+)
+
+// AppendImported writes another cluster's batches at the offsets they carry, gaps
+// included, and stamps them in place with this leader's epoch. It writes none
+// unless all are whole and follow End.
+func (l *Log) AppendImported(data []byte, epoch int32) error {
+	for rest := data; len(rest) > 0; {
+		b, after, err := batch.Next(rest)
+		if err != nil {
+			return err
+		}
+		b.SetLeaderEpoch(epoch)
+		rest = after
+	}
+	l.write.Lock()
+	defer l.write.Unlock()
+	if err := locked(l, l.writable); err != nil {
+		return err
+	}
+	end, last := l.end(), l.LastEpoch()
+	_, gaps, err := checkCopy(data, end, last, epoch, true)
+	if err != nil {
+		return errcode.New(kerr.InvalidRecord, "%v", err)
+	}
+	if gaps {
+		err = l.markSparse()
+	}
+	// Followers learn where an epoch starts from its first batch, so a gap must not come first.
+	if first := batch.Batch(data); gaps && err == nil && first.BaseOffset() > end && last != epoch {
+		_, err = l.appendBatches(batch.Placeholder(end, epoch, first.MaxTimestamp()), 0, time.Now())
+	}
+	if err == nil {
+		_, err = l.appendBatches(data, 0, time.Now())
+	}
+	return err
+}
