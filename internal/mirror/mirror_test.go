@@ -167,7 +167,7 @@ func TestLaterRunsBringNewTopicsPartitionsAndOffsets(t *testing.T) {
 	from.ok(from.send(from.client(kgo.DisableIdempotentWrite()), "app.a", 2, "5"))
 	from.commit("rewound", "app.a", 1, 0)
 	to.commit("moved", "app.a", 3, 0)
-	mirror(from, to, "--include", `app\..*`, "--json").exits(0, `"topic": "app.b"`)
+	mirror(from, to, "--include", `app\..*`, "--json").exits(0, `"topic":"app.b"`)
 	to.expectCopyOf(from, "app.a", 2)
 	expect(t, "offsets", []string{to.committed("rewound", "app.a"), to.committed("moved", "app.a"), to.committed("ahead", "app.a")}, "[1 note 3 note 4 note]")
 	topics, err := to.ListTopics(to.ctx)
@@ -232,7 +232,7 @@ func TestImportTakesTheRightToAlterTheCluster(t *testing.T) {
 		to.ok(err)
 	}
 	restrict(kadm.NewACLs().Topics("orders").Allow("User:*").Operations(kadm.OpDescribe, kadm.OpDescribeConfigs, kadm.OpAlterConfigs))
-	mirror(from, to, "--topic", "orders").exits(1, "import to orders-0: TOPIC_AUTHORIZATION_FAILED")
+	mirror(from, to, "--topic", "orders").exits(1, "import to orders-0: Not authorized")
 	restrict(kadm.NewACLs().Clusters().Allow("User:*").Operations(kmsg.ACLOperationClusterAction, kadm.OpCreate))
 	for _, topic := range []string{"orders", "new"} {
 		mirror(from, to, "--topic", topic).exits(1, "takes the Alter right on the cluster")
