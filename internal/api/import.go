@@ -3,7 +3,7 @@ package api
 import (
 	"context"
 	"errors"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -25,7 +25,7 @@ func importRoutes() []route {
 		{key: intake.ReserveKey, name: reserve, serve: func(c *call) {
 			wire.JSONRoute(intake.ReserveKey, reserve, c.reserveProducerIDs).Handler(c.req)
 		}},
-		{key: intake.ImportKey, name: "Import", serve: func(c *call) { c.req.ReplyJSON(c.importBatches()) }},
+		{key: intake.ImportKey, name: "Import", serve: (*call).importBatches},
 	}
 }
 
@@ -44,30 +44,35 @@ func (c *call) reserveProducerIDs(ctx context.Context, _ *wire.Conn, _ struct{})
 	return intake.Reservation{First: first}, c.ProducerIDs.Reserve(ctx, first, first+intake.ReservedIDs)
 }
 
-// importBatches starts every partition's import before it waits for any.
-func (c *call) importBatches() ([]intake.Position, error) {
-	if err := c.mayImport(); err != nil {
-		return nil, err
+// importBatches starts every partition's import. Whichever is committed last sends the reply.
+func (c *call) importBatches() {
+	var imports []intake.Import
+	err := c.mayImport()
+	if err == nil {
+		imports, err = intake.Decode(c.req.Body)
 	}
-	imports, err := intake.Decode(c.req.Body)
 	positions, deadline := make([]intake.Position, len(imports)), time.Now().Add(c.patience(0))
-	var pending sync.WaitGroup
+	var finished atomic.Int64
+	finish := func() {
+		if finished.Add(1) > int64(len(positions)) {
+			c.req.ReplyJSON(positions, err)
+		}
+	}
+	defer finish()
 	for i, in := range imports {
 		at := &positions[i]
 		p, tail, err := c.importTo(in)
 		if at.Code, at.Message = outcome(err); err != nil {
+			finish()
 			continue
 		}
-		pending.Add(1)
 		p.AwaitCommit(tail, deadline, func(err error) {
-			defer pending.Done()
 			at.Code, at.Message = outcome(err)
 			at.Start, at.Stable = p.Stable()
 			at.End = tail.Last + 1
+			finish()
 		})
 	}
-	pending.Wait()
-	return positions, err
 }
 
 func (c *call) importTo(in intake.Import) (*replica.Partition, replica.Written, error) {
