@@ -1,6 +1,8 @@
 package group
 
 import (
+	"maps"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -63,11 +65,14 @@ func (m *machine) describeConsumer(id string) (out kmsg.ConsumerGroupDescribeRes
 	}
 	out.State, out.Epoch, out.AssignmentEpoch, out.AssignorName = c.state(), c.epoch, c.epoch, m.assignor(c)
 	for mem := range c.members.sorted() {
+		held := assignment{} // A member has a partition until it confirms giving it up.
+		maps.Copy(held, mem.assigned)
+		maps.Copy(held, mem.revoking)
 		described := kmsg.ConsumerGroupDescribeResponseGroupMember{
 			MemberID: mem.id, InstanceID: mem.instance, RackID: mem.rack, MemberEpoch: mem.epoch,
 			ClientID: mem.clientID, ClientHost: mem.host, MemberType: memberTypeConsumer,
 			SubscribedTopics: mem.topics, SubscribedTopicRegex: new(mem.pattern),
-			Assignment: m.describeAssignment(mem.assigned), TargetAssignment: m.describeAssignment(mem.target),
+			Assignment: m.describeAssignment(held), TargetAssignment: m.describeAssignment(mem.target),
 		}
 		if mem.speaksClassic() {
 			described.MemberType = memberTypeClassic
