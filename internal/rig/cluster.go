@@ -175,7 +175,8 @@ func (c *Cluster) Bootstrap() string { return strings.Join(c.Addrs(), ",") }
 
 // Client returns a new franz-go client of the cluster.
 func (c *Cluster) Client(opts ...kgo.Opt) (*kgo.Client, error) {
-	all := append([]kgo.Opt{kgo.SeedBrokers(c.Addrs()...)}, c.opts.ClientOptions...)
+	// Otherwise a kill before the first reply on a connection is taken for missing SASL.
+	all := append([]kgo.Opt{kgo.SeedBrokers(c.Addrs()...), kgo.AlwaysRetryEOF()}, c.opts.ClientOptions...)
 	return kgo.NewClient(append(all, opts...)...)
 }
 

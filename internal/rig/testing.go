@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -45,6 +46,9 @@ func Start(t testing.TB, opts Options) *Cluster {
 // fails the test, and a failed test shows the nodes' logs.
 func StartProgram(t testing.TB, program Program, opts Options) *Cluster {
 	t.Helper()
+	if program.Name == "Kafka" { // A test is over before the optimizing compiler would pay.
+		program.server = slices.Insert(slices.Clone(program.server), 1, "-XX:TieredStopAtLevel=1")
+	}
 	c, err := New(t.Context(), program, opts)
 	Check(t, err)
 	t.Cleanup(func() {

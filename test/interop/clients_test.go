@@ -83,7 +83,7 @@ func TestClientsLoseNothingWhenBrokersDie(t *testing.T) {
 	for _, client := range clients() {
 		t.Run(client.name, func(t *testing.T) {
 			t.Parallel()
-			s := &session{cluster: start(t, rig.Options{}), library: client, acked: map[string]string{}, read: map[string]bool{}}
+			s := &session{cluster: start(t, rig.Options{Properties: smallInternalTopics()}), library: client, acked: map[string]string{}, read: map[string]bool{}}
 			s.createTopic(topic, 3)
 			s.send = client.start(s)
 			s.write()

@@ -22,6 +22,11 @@ type cluster struct {
 	admin  *kadm.Client
 }
 
+// smallInternalTopics saves most of the work of starting a cluster and of each failover.
+func smallInternalTopics() map[string]string {
+	return map[string]string{"offsets.topic.num.partitions": "3", "transaction.state.log.num.partitions": "3"}
+}
+
 func start(t *testing.T, opts rig.Options) *cluster {
 	c := &cluster{Cluster: rig.Start(t, opts), t: t}
 	c.direct = c.client(kgo.MetadataMinAge(10 * time.Millisecond))

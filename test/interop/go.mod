@@ -4,7 +4,6 @@ go 1.26.0
 
 require (
 	github.com/IBM/sarama v1.62.0
-	github.com/google/go-cmp v0.7.0
 	github.com/segmentio/kafka-go v0.4.51
 	github.com/tidemark-log/tidemark v0.0.0
 	github.com/twmb/franz-go v1.22.4

@@ -21,8 +21,8 @@ import (
 // They are sent "CODEC VALUE..." and answer "acked" or "failed REASON". At any
 // time they may say "read VALUE", or "release X.Y" for their guess at the broker.
 
-// wantRelease is what kafka-python takes Apache Kafka 4.4 for.
-const wantRelease = "4.4"
+// wantRelease is the newest release of Kafka that kafka-python knows.
+const wantRelease = "4.3"
 
 // spawn runs such a program until the test ends.
 func (s *session) spawn(env []string, argv ...string) sendFunc {

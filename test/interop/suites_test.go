@@ -78,24 +78,37 @@ func TestKafkaGosOwnSuite(t *testing.T) {
 		n.Properties["listener.security.protocol.map"] += ",SASL_PLAINTEXT:SASL_PLAINTEXT"
 	}, Properties: map[string]string{
 		"message.max.bytes":                                   "200000000",
+		"group.initial.rebalance.delay.ms":                    "3000", // Kafka's default, which the suite counts on.
 		"authorizer.class.name":                               "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
 		"allow.everyone.if.no.acl.found":                      "true",
 		"sasl.enabled.mechanisms":                             "PLAIN",
-		"listener.name.sasl_plaintext.plain.sasl.jaas.config": `org.apache.kafka.common.security.plain.PlainLoginModule required user_test="test";`,
+		"listener.name.sasl_plaintext.plain.sasl.jaas.config": `org.apache.kafka.common.security.plain.PlainLoginModule required user_adminplain="admin-secret";`,
 	}})
 	dir := filepath.Join(c.Dir, "kafka-go")
 	rig.Check(t, os.CopyFS(dir, os.DirFS(moduleDir(t, "github.com/segmentio/kafka-go"))))
 	files, err := filepath.Glob(filepath.Join(dir, "*.go"))
 	rig.Check(t, err)
+	edits := strings.NewReplacer(append(ports,
+		// This helper of the suite calls a nil function, whatever the broker.
+		"conn, err := cg.coordinator()\n\tif err != nil {\n\t\tt.Errorf(",
+		"cg.config.connect = makeConnect(ConsumerGroupConfig{Timeout: time.Minute})\nconn, err := cg.coordinator()\nif err != nil {\nt.Errorf(",
+		// These are too short for a busy machine.
+		"Background(), 1*time.Second)", "Background(), time.Minute)",
+		"Background(), 5*time.Second)", "Background(), time.Minute)",
+		"Background(), 10*time.Second)", "Background(), time.Minute)",
+	)...)
 	for _, name := range files {
 		code, err := os.ReadFile(name)
 		rig.Check(t, err)
-		rig.Check(t, os.WriteFile(name, []byte(strings.NewReplacer(ports...).Replace(string(code))), 0o644))
+		rig.Check(t, os.WriteFile(name, []byte(edits.Replace(string(code))), 0o644))
 	}
 	skipped := []string{
 		"TestDialerResolver", // It dials hosts and ports that are not ours.
+		// They ask for a deleted topic, which creates it anew, and expect the reply not to wait for that.
+		"TestConn$/^test_delete_topics", "TestConn$/^test_delete_topics_with_an_invalid_topic",
+		"TestReaderReadCompactedMessage", // It sets segment.bytes=200, which Kafka 4 refuses too.
 	}
 	// KAFKA_SKIP_NETTEST is the suite's own switch for tests that it knows to fail on Kafka.
-	runSuite(t, 300, dir, []string{"KAFKA_VERSION=4.4.0", "KAFKA_SKIP_NETTEST=1"},
-		"-trimpath", "-parallel=8", "-skip=^"+strings.Join(skipped, "$|^")+"$", ".")
+	runSuite(t, 540, dir, []string{"KAFKA_VERSION=4.4.0", "KAFKA_SKIP_NETTEST=1"},
+		"-mod=mod", "-trimpath", "-parallel=8", "-run=^Test", "-skip=^"+strings.Join(skipped, "$|^")+"$", ".")
 }

@@ -46,10 +46,19 @@ func TestKafkasToolsCreateFillAndDumpATopic(t *testing.T) {
 	}
 }
 
-func TestFranzGoTakesTheBrokerForARecentRelease(t *testing.T) {
+func TestFranzGoTakesTheBrokerForKafka44ButForTheMissingAPIs(t *testing.T) {
 	t.Parallel()
 	c := start(t, rig.Options{Nodes: 1})
 	reply, err := kmsg.NewPtrApiVersionsRequest().RequestWith(rig.Context(t), c.direct)
 	rig.Check(t, err)
-	mustContain(t, kversion.FromApiVersionsResponse(reply).VersionGuess(), "v4.")
+	served := kversion.FromApiVersionsResponse(reply)
+	var missing []int16
+	kversion.V4_4_0().EachMaxKeyVersion(func(key, _ int16) {
+		if !served.HasKey(key) {
+			missing = append(missing, key)
+		}
+	})
+	if guess := served.VersionGuess(kversion.SkipKeys(missing...)); guess != "v4.4" {
+		t.Errorf("the guess is %q", guess)
+	}
 }

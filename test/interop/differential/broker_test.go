@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -44,6 +45,15 @@ func connect(t *testing.T, c *rig.Cluster) *broker {
 	var offsets kadm.Offsets
 	offsets.AddOffset(barrierTopic, 0, 0, -1)
 	rig.Check(t, rig.Await(ctx, func() error { return b.admin.CommitAllOffsets(ctx, barrierTopic, offsets) }))
+	// Likewise for transactions.
+	rig.Check(t, rig.Await(ctx, func() error {
+		request := kmsg.InitProducerIDRequest{TransactionalID: new(barrierTopic), TransactionTimeoutMillis: timeoutMillis, ProducerID: -1, ProducerEpoch: -1}
+		reply, err := request.RequestWith(ctx, client)
+		if err != nil {
+			return err
+		}
+		return kerr.ErrorForCode(reply.ErrorCode)
+	}))
 	return b
 }
 

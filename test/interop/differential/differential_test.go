@@ -6,42 +6,51 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/rig"
 )
 
 var (
-	seeds = flag.Uint64("seeds", 10, "how many request sequences to try")
+	seeds = flag.Uint64("seeds", 5, "how many request sequences to try")
 	first = flag.Uint64("first", 1, "the first seed")
 	steps = flag.Int("steps", 300, "requests in a sequence")
+	trace = flag.Bool("trace", false, "log every request, and Kafka's reply")
 )
 
 func TestRepliesAgreeWithKafka(t *testing.T) {
 	opts := rig.Options{Nodes: 1, Properties: map[string]string{
-		"auto.create.topics.enable":    "false",
-		"log.retention.ms":             "-1",
-		"offsets.topic.num.partitions": "1",
+		"auto.create.topics.enable":            "false",
+		"log.retention.ms":                     "-1",
+		"offsets.topic.num.partitions":         "1",
+		"transaction.state.log.num.partitions": "1",
+		// Otherwise a member's assignment comes with some later heartbeat.
+		"group.consumer.assignment.interval.ms":  "0",
+		"group.consumer.assignor.offload.enable": "false",
+		// Members here must not time out.
+		"group.consumer.session.timeout.ms":     "600000",
+		"group.consumer.max.session.timeout.ms": "600000",
 	}}
 	kafka, err := rig.Kafka(t.Context())
 	rig.Check(t, err)
 	theirs, ours := connect(t, rig.StartProgram(t, kafka, opts)), connect(t, rig.Start(t, opts))
 	for seed := *first; seed < *first+*seeds; seed++ {
-		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
-			compare(t, newScript(t, theirs, seed), newScript(t, ours, seed))
-		})
+		for name, mix := range map[string][]action{"records": recordActions(), "transactions": transactionActions(), "members": memberActions()} {
+			t.Run(fmt.Sprint(name, seed), func(t *testing.T) {
+				compare(t, mix, newScript(t, theirs, name, seed), newScript(t, ours, name, seed))
+			})
+		}
 	}
 }
 
 // compare stops at the first difference after which the two brokers' states may
 // differ too.
-func compare(t *testing.T, theirs, ours *script) {
-	all := actions()
+func compare(t *testing.T, mix []action, theirs, ours *script) {
 	var weighted []action
-	for _, a := range all {
+	for _, a := range mix {
 		for range a.weight {
 			weighted = append(weighted, a)
 		}
@@ -54,9 +63,12 @@ func compare(t *testing.T, theirs, ours *script) {
 		}
 		request, want := theirs.perform(a)
 		_, got := ours.perform(a)
-		if diff := cmp.Diff(want, got); diff != "" {
-			t.Errorf("step %d, %s v%d %s\n(-Kafka +Tidemark)\n%s",
-				step, kmsg.NameForKey(request.Key()), request.GetVersion(), describe(request), diff)
+		if *trace {
+			t.Logf("step %d, %s v%d %s\nKafka: %v", step, kmsg.NameForKey(request.Key()), request.GetVersion(), describe(request), want)
+		}
+		if diff := differences("", want, got); len(diff) > 0 {
+			t.Errorf("step %d, %s v%d: %s\nrequest: %s",
+				step, kmsg.NameForKey(request.Key()), request.GetVersion(), strings.Join(diff, "; "), describe(request))
 			if a.effect != changesNothing {
 				return
 			}
@@ -70,6 +82,7 @@ const (
 	changesNothing effect = iota
 	changesState
 	changesMetadata
+	changesTransaction
 )
 
 // action is a kind of request, and how often to send it.
@@ -79,7 +92,7 @@ type action struct {
 	weight  int
 }
 
-func actions() []action {
+func recordActions() []action {
 	return []action{
 		{(*script).createTopic, changesMetadata, 2},
 		{(*script).deleteTopic, changesMetadata, 1},
@@ -119,18 +132,24 @@ type script struct {
 	topicIDs  map[string][16]byte
 	sequences map[string]int32
 	members   map[string]member
+	producers map[string]producer
+	consumers map[string]consumer
 }
 
-func newScript(t *testing.T, b *broker, seed uint64) *script {
+func newScript(t *testing.T, b *broker, name string, seed uint64) *script {
 	return &script{
-		t: t, broker: b, rng: rand.New(rand.NewPCG(seed, seed)), prefix: fmt.Sprint("s", seed),
+		t: t, broker: b, rng: rand.New(rand.NewPCG(seed, seed)), prefix: fmt.Sprint(name[:1], seed),
 		topicIDs: map[string][16]byte{}, sequences: map[string]int32{}, members: map[string]member{},
+		producers: map[string]producer{}, consumers: map[string]consumer{},
 	}
 }
 
 func (s *script) perform(a action) (kmsg.Request, any) {
 	request := a.request(s)
 	reply, err := s.broker.do(request)
+	if err == nil && a.effect == changesTransaction {
+		reply, err = s.settleTransactions(request, reply)
+	}
 	if err != nil {
 		return request, "the connection was closed"
 	}

@@ -19,6 +19,16 @@ func (s *script) learn(request kmsg.Request, reply kmsg.Response) {
 	switch reply := reply.(type) {
 	case *kmsg.ProduceResponse:
 		s.learnSequence(request.(*kmsg.ProduceRequest), reply)
+	case *kmsg.InitProducerIDResponse:
+		if reply.ErrorCode == 0 {
+			s.producers[*request.(*kmsg.InitProducerIDRequest).TransactionalID] = producer{reply.ProducerID, reply.ProducerEpoch}
+		}
+	case *kmsg.EndTxnResponse:
+		if reply.ErrorCode == 0 && reply.Version >= 5 {
+			s.producers[request.(*kmsg.EndTxnRequest).TransactionalID] = producer{reply.ProducerID, reply.ProducerEpoch}
+		}
+	case *kmsg.ConsumerGroupHeartbeatResponse:
+		s.learnAssignment(request.(*kmsg.ConsumerGroupHeartbeatRequest), reply)
 	case *kmsg.JoinGroupResponse:
 		if reply.ErrorCode == 0 || reply.ErrorCode == kerr.MemberIDRequired.Code {
 			s.members[request.(*kmsg.JoinGroupRequest).Group] = member{reply.MemberID, reply.Generation}
@@ -52,11 +62,15 @@ func (s *script) join() kmsg.Request {
 	group := s.group()
 	subscription := kmsg.ConsumerMemberMetadata{Topics: []string{s.topic()}}
 	protocols := []kmsg.JoinGroupRequestProtocol{{Name: mostly(s, "range", "sticky"), Metadata: subscription.AppendTo(nil)}}
-	return &kmsg.JoinGroupRequest{
+	request := &kmsg.JoinGroupRequest{
 		Version: s.version(0, 9), Group: mostly(s, group, group, ""), MemberID: mostly(s, s.members[group].id, "stranger"),
 		SessionTimeoutMillis: mostly[int32](s, 600_000, 1, 1<<30), RebalanceTimeoutMillis: 600_000,
 		ProtocolType: mostly(s, "consumer", "connect", ""), Protocols: mostly(s, protocols, protocols, nil),
 	}
+	if s.members[group].id == "" { // Kafka would refuse it, and yet create the group.
+		request.ProtocolType, request.Protocols = "consumer", protocols
+	}
+	return request
 }
 
 func (s *script) sync() kmsg.Request {
@@ -81,10 +95,14 @@ func (s *script) leave() kmsg.Request {
 func (s *script) commit() kmsg.Request {
 	group, m := s.sender()
 	m, topic := one(s, m, m, member{"", -1}), s.topic()
+	metadata := mostly(s, new("note"), nil, new(strings.Repeat("m", 4097)))
+	if m.generation < 0 { // Kafka would refuse it, and yet create the group.
+		metadata = nil
+	}
 	return &kmsg.OffsetCommitRequest{
 		Version: s.version(2, 10), Group: group, MemberID: m.id, Generation: m.generation, RetentionTimeMillis: -1,
 		Topics: []kmsg.OffsetCommitRequestTopic{{Topic: topic, TopicID: s.topicID(topic), Partitions: []kmsg.OffsetCommitRequestTopicPartition{{
-			Partition: s.partition(), Offset: s.offset(), LeaderEpoch: s.leaderEpoch(), Metadata: mostly(s, new("note"), nil, new(strings.Repeat("m", 4097))),
+			Partition: s.partition(), Offset: s.offset(), LeaderEpoch: s.leaderEpoch(), Metadata: metadata,
 		}}}},
 	}
 }

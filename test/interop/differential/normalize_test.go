@@ -4,6 +4,7 @@ package differential
 
 import (
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -17,6 +18,7 @@ import (
 func incidental(field string) bool {
 	return slices.Contains([]string{
 		"Version", "UnknownTags", "ErrorMessage", "ThrottleMillis", "Host", "Port", "ClusterID", "ClientHost", "Documentation",
+		"ProducerID", "StartTimestamp",
 	}, field)
 }
 
@@ -28,15 +30,63 @@ func chosen(field string) bool {
 
 // normalize turns a reply into maps and sorted lists of what must agree.
 func normalize(reply kmsg.Response) any {
-	if created, ok := reply.(*kmsg.CreateTopicsResponse); ok {
-		// Tidemark lacks the settings of features that it lacks.
-		for i := range created.Topics {
-			created.Topics[i].Configs = slices.DeleteFunc(created.Topics[i].Configs, func(c kmsg.CreateTopicsResponseTopicConfig) bool {
+	excuse(reply)
+	return plain(reflect.ValueOf(reply), true)
+}
+
+// excuse removes the deliberate differences that docs/compatibility.md lists.
+func excuse(reply kmsg.Response) {
+	switch reply := reply.(type) {
+	case *kmsg.CreateTopicsResponse: // Tidemark lacks the settings of features that it lacks.
+		for i := range reply.Topics {
+			reply.Topics[i].Configs = slices.DeleteFunc(reply.Topics[i].Configs, func(c kmsg.CreateTopicsResponseTopicConfig) bool {
 				return c.Source != int8(kmsg.ConfigSourceDynamicTopicConfig)
 			})
 		}
+	case *kmsg.ProduceResponse: // For a retried batch, Kafka gives the producer's time as the log's.
+		reply.Topics[0].Partitions[0].LogAppendTime = -1
+	case *kmsg.FetchResponse: // Kafka also lists transactions that begin after the records it sends.
+		for _, t := range reply.Topics {
+			p, last := &t.Partitions[0], int64(-1)
+			for b, rest, err := batch.Next(p.RecordBatches); err == nil; b, rest, err = batch.Next(rest) {
+				last = b.LastOffset()
+			}
+			p.AbortedTransactions = slices.DeleteFunc(p.AbortedTransactions, func(a kmsg.FetchResponseTopicPartitionAbortedTransaction) bool {
+				return a.FirstOffset > last
+			})
+		}
+	case *kmsg.ConsumerGroupHeartbeatResponse: // Tidemark calls members back sooner while their group changes.
+		reply.HeartbeatIntervalMillis = min(reply.HeartbeatIntervalMillis, 1)
+	case *kmsg.DescribeGroupsResponse: // During a rebalance, Kafka shows the assignments from before it.
+		for _, g := range reply.Groups {
+			for i := range g.Members {
+				if g.State != "Stable" {
+					g.Members[i].MemberAssignment = nil
+				}
+			}
+		}
 	}
-	return plain(reflect.ValueOf(reply), true)
+}
+
+// differences lists where two normalized replies disagree.
+func differences(field string, kafka, tidemark any) (diff []string) {
+	theirFields, isMap := kafka.(map[string]any)
+	ourFields, alsoMap := tidemark.(map[string]any)
+	theirList, _ := kafka.([]any)
+	ourList, _ := tidemark.([]any)
+	switch {
+	case isMap && alsoMap:
+		for _, name := range slices.Sorted(maps.Keys(theirFields)) {
+			diff = append(diff, differences(name, theirFields[name], ourFields[name])...)
+		}
+	case len(theirList) > 0 && len(theirList) == len(ourList):
+		for i := range theirList {
+			diff = append(diff, differences(field, theirList[i], ourList[i])...)
+		}
+	case !reflect.DeepEqual(kafka, tidemark):
+		diff = append(diff, fmt.Sprintf("%s is %v, and Kafka's %v", field, tidemark, kafka))
+	}
+	return diff
 }
 
 func describe(request kmsg.Request) string {
@@ -81,6 +131,12 @@ func fields(v reflect.Value, mask bool) map[string]any {
 			out[name] = plain(value, mask)
 		}
 	}
+	// Beside an error, clients ignore these, and Kafka fills them for some codes only.
+	if code, ok := out["ErrorCode"].(int16); ok && code != 0 {
+		for _, name := range []string{"HighWatermark", "LastStableOffset", "LogStartOffset"} {
+			delete(out, name)
+		}
+	}
 	return out
 }
 
@@ -93,6 +149,10 @@ func batches(data []byte) (out []string) {
 			return out
 		}
 		data = rest
+		if b.Transactional() { // Each broker chose the producer's id, and the time of a marker.
+			out = append(out, fmt.Sprintf("offsets %d-%d in a transaction of epoch %d, marker %v", b.BaseOffset(), b.LastOffset(), b.ProducerEpoch(), b.Control()))
+			continue
+		}
 		text := fmt.Sprintf("offsets %d-%d epoch %d %v producer %d/%d/%d max time %d checksum %v:", b.BaseOffset(), b.LastOffset(),
 			b.LeaderEpoch(), b.Codec(), b.ProducerID(), b.ProducerEpoch(), b.BaseSequence(), b.MaxTimestamp(), b.CheckCRC())
 		for r, err := range b.Records() {

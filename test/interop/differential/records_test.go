@@ -40,10 +40,14 @@ func (s *script) produce() kmsg.Request {
 		}
 		w.Add(r)
 	}
+	acks, records := mostly[int16](s, -1, 1, 1, 1, 2), []byte(w.Build())
+	if _, exists := s.topicIDs[topic]; exists && partition == 0 && acks != 2 { // Of two faults, a broker may name either.
+		records = s.damage(records)
+	}
 	return &kmsg.ProduceRequest{
-		Version: s.version(3, 13), Acks: mostly[int16](s, -1, 1, 1, 1, 2), TimeoutMillis: timeoutMillis,
+		Version: s.version(3, 13), Acks: acks, TimeoutMillis: timeoutMillis,
 		Topics: []kmsg.ProduceRequestTopic{{Topic: topic, TopicID: s.topicID(topic), Partitions: []kmsg.ProduceRequestTopicPartition{
-			{Partition: partition, Records: s.damage(w.Build())},
+			{Partition: partition, Records: records},
 		}}},
 	}
 }
@@ -86,6 +90,9 @@ func (s *script) learnSequence(request *kmsg.ProduceRequest, reply *kmsg.Produce
 	t := request.Topics[0]
 	if b := batch.Batch(t.Partitions[0].Records); reply.Topics[0].Partitions[0].ErrorCode == 0 {
 		key := sequenceKey(t.TopicID, t.Partitions[0].Partition, b.ProducerID())
+		if b.Transactional() {
+			key += fmt.Sprint("/", b.ProducerEpoch())
+		}
 		s.sequences[key] = max(s.sequences[key], b.LastSequence()+1)
 	}
 }

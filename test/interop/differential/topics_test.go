@@ -3,6 +3,7 @@
 package differential
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -99,7 +100,9 @@ func (s *script) metadata() kmsg.Request {
 
 func (s *script) describePartitions() kmsg.Request {
 	return &kmsg.DescribeTopicPartitionsRequest{
-		ResponsePartitionLimit: one[int32](s, 1, 2, 3, 100), Topics: []kmsg.DescribeTopicPartitionsRequestTopic{{Topic: s.anyTopic()}, {Topic: s.topic()}},
+		ResponsePartitionLimit: one[int32](s, 1, 2, 3, 100),
+		// Kafka fails the whole request with UNKNOWN_SERVER_ERROR if a name is empty.
+		Topics: []kmsg.DescribeTopicPartitionsRequestTopic{{Topic: cmp.Or(s.anyTopic(), ".")}, {Topic: s.topic()}},
 	}
 }
 

@@ -8,9 +8,9 @@ const codecs = { none: CompressionTypes.None, gzip: CompressionTypes.GZIP };
 
 /** @returns {Promise<void>} */
 async function consume() {
-  // When a broker closes its connection, kafkajs drops that broker's partitions until
-  // its metadata expires, by default after five minutes.
-  const consumer = kafka.consumer({ groupId: topic, maxWaitTimeInMs: 500, metadataMaxAge: 2000 });
+  // kafkajs looks for a new coordinator only once it has run out of retries, and then
+  // waits for its own old session to end.
+  const consumer = kafka.consumer({ groupId: topic, maxWaitTimeInMs: 500, sessionTimeout: 10000, retry: { retries: 2 } });
   await consumer.connect();
   await consumer.subscribe({ topic, fromBeginning: true });
   await consumer.run({ eachMessage: async ({ message }) => console.log(`read ${message.value}`) });
@@ -18,7 +18,9 @@ async function consume() {
 
 /** @returns {Promise<void>} */
 async function produce() {
-  const producer = kafka.producer({ createPartitioner: Partitioners.DefaultPartitioner });
+  // Its own retry skips every broker that has answered already. If one of those has
+  // taken over a failed partition, send() succeeds without having sent those records.
+  const producer = kafka.producer({ createPartitioner: Partitioners.DefaultPartitioner, retry: { retries: 0 } });
   await producer.connect();
   for await (const line of readline.createInterface({ input: process.stdin })) {
     const [codec, ...values] = line.split(' ');
