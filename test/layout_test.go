@@ -18,7 +18,7 @@ const module = "github.com/tidemark-log/tidemark"
 // layers lists the packages from the top. One may import only those after it,
 // and its own subdirectories.
 var layers = strings.Fields(`
-	cmd tidemarktest . cli dev local node console metrics inspect doctor mirror ops api intake status auth txn group coordinator
+	cmd tidemarktest . cli dev local node console metrics inspect mirror ops doctor api intake status auth txn group coordinator
 	producerid replica quorum controller placement metadata storage memnet wire batch config rig
 	vfs textfile freeport version errcode event traffic lock`)
 

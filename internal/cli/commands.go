@@ -35,6 +35,7 @@ func (a *app) dataCommands() []*cobra.Command {
 func (a *app) operatorCommands() []*cobra.Command {
 	return []*cobra.Command{
 		a.statusCommand(),
+		a.doctorCommand(),
 		a.canStopCommand(),
 		a.rebalanceCommand(),
 		a.decommissionCommand(),

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/quorum"
 	"github.com/tidemark-log/tidemark/internal/status"
+	"github.com/tidemark-log/tidemark/internal/traffic"
 	"github.com/tidemark-log/tidemark/internal/wire"
 )
 
@@ -39,7 +40,8 @@ type Survey struct {
 	Layout   *Layout `json:"-"`
 	NoLayout error   `json:"-"`
 
-	dialer wire.Dialer
+	weakWriters []traffic.WeakWriter
+	dialer      wire.Dialer
 }
 
 // Controller is a member of the quorum.
@@ -234,6 +236,7 @@ func (s *Survey) setBrokers(registered []status.Broker, answers []answer) {
 		}
 		if i >= 0 {
 			b.Version, b.Dirs = answers[i].Version, append(b.Dirs, answers[i].Dirs...)
+			s.weakWriters = append(s.weakWriters, answers[i].WeakWriters...)
 		}
 		s.Brokers = append(s.Brokers, b)
 	}

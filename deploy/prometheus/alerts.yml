@@ -1,0 +1,78 @@
+# Alert rules for Prometheus. They take each job to be one cluster, all of whose
+# nodes are scraped. `tidemark doctor` explains most of them further.
+groups:
+  - name: tidemark
+    rules:
+      - alert: TidemarkPartitionsOffline
+        expr: max by (job) (tidemark_cluster_offline_partitions) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Partitions have no leader, and can be neither written nor read.
+      - alert: TidemarkUnderMinISR
+        expr: sum by (job) (tidemark_under_min_isr_partitions) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Partitions have too few copies in sync, and refuse writes with acks=all.
+      - alert: TidemarkNoController
+        expr: sum by (job) (tidemark_active_controller) != 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: There is not exactly one active controller, so nothing can fail over.
+      - alert: TidemarkPossibleLoss
+        expr: increase(tidemark_log_events_total{kind="possible-loss"}[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Acknowledged records may have been lost. The log of the node gives their offsets.
+      - alert: TidemarkUncleanElection
+        expr: increase(tidemark_elections_total{kind="unclean"}[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A replica that was not in sync was made leader.
+      - alert: TidemarkDiskFailed
+        expr: tidemark_disk_offline > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A log directory has failed.
+      - alert: TidemarkUnderReplicated
+        expr: sum by (job) (tidemark_under_replicated_partitions) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Partitions have a copy that stays out of sync.
+      - alert: TidemarkBrokerDown
+        expr: max by (job) (tidemark_cluster_brokers{state="fenced"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A broker is down.
+      - alert: TidemarkISRFlapping
+        expr: sum by (job) (changes(tidemark_isr_changes_total{change="shrink"}[15m])) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: Replicas keep falling out of sync. Look for a slow disk or link.
+      - alert: TidemarkDamageFound
+        expr: increase(tidemark_log_events_total{kind="damage"}[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A log was found damaged. It is repaired from other copies, but check the disk.
+      - alert: TidemarkDiskFilling
+        expr: tidemark_disk_free_bytes / tidemark_disk_size_bytes < 0.15
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A disk is more than 85% full.
+      - alert: TidemarkSlowDisk
+        expr: histogram_quantile(0.99, rate(tidemark_fsync_duration_seconds_bucket[5m])) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: One fsync in a hundred takes over a second.
+      - alert: TidemarkConsumerBehind
+        expr: tidemark_consumer_lag_seconds > 600
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A group has left records unread for over ten minutes.

@@ -1,0 +1,22 @@
+package console
+
+import (
+	"log/slog"
+	"net/http"
+	"testing"
+
+	"github.com/tidemark-log/tidemark/internal/dev"
+	"github.com/tidemark-log/tidemark/internal/freeport"
+	"github.com/tidemark-log/tidemark/internal/rig"
+)
+
+// startDev starts the cluster of `tidemark dev`, and returns its console and brokers.
+func startDev(t *testing.T) (site, []string) {
+	t.Helper()
+	t.Parallel()
+	ports := dev.Ports(freeport.Range(0, 1, 2, 100, 101, 102, 103, 104))
+	cluster, err := dev.Start(rig.Context(t), dev.Options{Ports: ports, Dir: t.TempDir(), Logger: slog.New(slog.DiscardHandler)})
+	rig.Check(t, err)
+	t.Cleanup(func() { rig.Check(t, cluster.Stop()) })
+	return site{t: t, base: "http://" + ports.Console(), client: new(http.Client)}, ports.Brokers()
+}
