@@ -39,7 +39,7 @@ func (v *visit) overview() (any, error) {
 	o := overview{
 		Controller: s.Quorum.Leader, Controllers: s.Quorum.Controllers, ZooKeeper: len(s.Config.ZooKeeper.Servers) > 0,
 		Brokers: v.brokers(), Topics: len(v.facts.Topics),
-		Samples: inspect.SumSamples(s.Summaries), SampleSeconds: inspect.SampleInterval.Seconds(),
+		Samples: v.surveys.samples(), SampleSeconds: inspect.SampleInterval.Seconds(),
 		Findings: len(doctor.Examine(v.facts)), Events: events[:min(len(events), overviewEvents)],
 	}
 	for _, b := range o.Brokers {

@@ -129,11 +129,12 @@ func pageOf[T any](v *visit, all []T, size int) ([]T, paging) {
 // many open pages cost the cluster no more than one.
 const freshFor = 400 * time.Millisecond
 
-// surveys holds the latest survey.
+// surveys holds the latest survey, and the traffic that all so far have told of.
 type surveys struct {
-	mu     sync.Mutex
-	latest *inspect.Survey
-	taken  time.Time
+	mu      sync.Mutex
+	latest  *inspect.Survey
+	taken   time.Time
+	history inspect.History
 }
 
 func (s *surveys) get(ctx context.Context, cluster *inspect.Cluster) *inspect.Survey {
@@ -142,6 +143,13 @@ func (s *surveys) get(ctx context.Context, cluster *inspect.Cluster) *inspect.Su
 	if time.Since(s.taken) > freshFor {
 		// Others will use the survey, so this visitor's leaving must not cut it short.
 		s.latest, s.taken = cluster.Survey(context.WithoutCancel(ctx)), time.Now()
+		s.history.Add(s.latest.Summaries, s.taken)
 	}
 	return s.latest
+}
+
+func (s *surveys) samples() []inspect.Sample {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.history.Sum(s.taken)
 }

@@ -103,6 +103,9 @@ func checkFree(address string) error {
 
 func (c *Cluster) startNodes(ctx context.Context, layout local.Layout) error {
 	for _, settings := range layout.Settings() {
+		// Few enough events to follow by eye, and leaders that return while one watches.
+		settings["offsets.topic.num.partitions"], settings["transaction.state.log.num.partitions"] = "3", "3"
+		settings["leader.imbalance.check.interval.seconds"] = "30"
 		cfg, err := c.nodes.Add(settings)
 		if err == nil {
 			err = c.nodes.Start(cfg.ID)

@@ -44,17 +44,3 @@ func (n *Node) Run(ctx context.Context) {
 		before, last = total, now
 	}
 }
-
-// SumSamples adds up brokers' samples, oldest first. It lines them up at their
-// ends, so that the brokers' clocks do not matter.
-func SumSamples(summaries map[int32]Summary) []Sample {
-	sum := make([]Sample, KeptSamples)
-	for _, summary := range summaries {
-		samples := summary.Samples[max(0, len(summary.Samples)-KeptSamples):]
-		for i, s := range samples {
-			at := &sum[KeptSamples-len(samples)+i]
-			*at = Sample{at.BytesIn + s.BytesIn, at.BytesOut + s.BytesOut, at.RecordsIn + s.RecordsIn, at.Lag + s.Lag}
-		}
-	}
-	return sum
-}

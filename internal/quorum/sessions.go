@@ -94,7 +94,7 @@ func (s *sessions) bury(b *metadata.Broker, beats uint64, found verdict) {
 		case found == replaced:
 			session.gone = "its process has restarted"
 		case found == refused && (s.lastRefuser == b.ID || time.Since(s.lastRefusal) > s.timeout/3):
-			session.gone = "its process is gone (its port refuses connections)"
+			session.gone = "its port refuses connections, so its process is gone"
 			s.lastRefuser, s.lastRefusal = b.ID, time.Now()
 		}
 	})

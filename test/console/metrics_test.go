@@ -28,19 +28,19 @@ func TestMetricsFollowAFailure(t *testing.T) {
 	site.await("/metrics", ok, "tidemark_cluster_offline_partitions 3")
 }
 
-// busyBroker returns the console of a broker that leads a partition with a
-// follower behind, and coordinates a group that is behind.
+// busyBroker returns the console of a broker that leads a partition, and
+// coordinates a group that reads it.
 func busyBroker(t *testing.T) (site, *tidemarktest.Cluster) {
-	site, cluster := serve(t, tidemarktest.Config{Settings: map[string]string{
+	site, cluster := serve(t, tidemarktest.Config{Controllers: 1, Settings: map[string]string{
 		"offsets.topic.num.partitions": "1", "log.flush.interval.messages": "1", "auto.leader.rebalance.enable": "false",
 	}}, 1, nil)
 	u := connect(t, cluster.Addrs())
 	u.create("orders", 1)
 	u.commit("billing\n\"}\xff", "orders", 1)
-	for _, id := range []int32{2, 3} { // which leaves broker 1 leading everything
-		cluster.Restart(id)
-		site.await("/api/overview", ok, `"verdict":"Healthy"`)
-	}
+	cluster.Stop(2)
+	cluster.Stop(3) // which leaves broker 1 leading everything
+	cluster.Restart(2, 3)
+	site.await("/metrics", ok, "tidemark_leaders 2", "tidemark_under_replicated_partitions 0")
 	return site, cluster
 }
 

@@ -73,7 +73,7 @@ func (s site) await(path string, status int, wanted ...string) page {
 			return page{s.t, path, body}
 		}
 		if time.Now().After(deadline) {
-			s.t.Fatalf("%s gave %d, want %d and %s:\n%.6000s", path, got, status, lacking, body)
+			s.t.Fatalf("%s gave %d, want %d and %s:\n%s", path, got, status, lacking, body[max(0, len(body)-6000):])
 		}
 	}
 }

@@ -1,6 +1,7 @@
 // A line chart of the last minutes.
 
 import { h } from './dom.js';
+import { duration } from './format.js';
 
 const width = 1000;
 const height = 100;
@@ -23,7 +24,7 @@ export function chart(series, format, seconds) {
       h('path.grid', { d: `M0 0H${width}M0 ${height / 2}H${width}M0 ${height}H${width}` }),
       h('path.area', { d: `${line(series[0].values, top)}V${height}H0Z` }),
       series.map((s, i) => h(`path.line.series${i}`, { d: line(s.values, top) }))),
-    h('div.axis', h('span', `${Math.round(seconds / 60)} min ago`), h('span', 'now')));
+    h('div.axis', h('span', `${duration(seconds)} ago`), h('span', 'now')));
 }
 
 /**

@@ -45,6 +45,12 @@ export const empty = (text) => h('p.empty', text);
 /** @type {(title: Child, ...beside: Child[]) => Element} */
 export const heading = (title, ...beside) => h('div.heading', h('h1', title), beside);
 
+/**
+ * Sets the words between backquotes as code.
+ * @type {(text: string) => Child}
+ */
+export const prose = (text) => text.split('`').map((part, i) => (i % 2 ? h('code', part) : part));
+
 /** @type {(topic: string) => Element} */
 export const topicLink = (topic) => h('a', { href: link('topic', { topic }) }, topic);
 

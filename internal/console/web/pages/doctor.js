@@ -1,6 +1,6 @@
 import { h } from '../dom.js';
 import { number } from '../format.js';
-import { badge, card, heading } from '../parts.js';
+import { badge, card, heading, prose } from '../parts.js';
 
 /** @typedef {import('../dom.js').Child} Child */
 
@@ -14,11 +14,12 @@ const shown = 8;
 export function doctor(findings = []) {
   return [
     heading('Doctor'),
-    findings.length === 0 && card([badge('good', 'No findings')], h('p', 'Every partition outlasts the loss of any one broker or rack, and no client was seen writing with acks 0 or 1.')),
+    findings.length === 0 && card(badge('good', 'No findings'),
+      h('p', 'Every partition outlasts the loss of any one broker or rack, and no client was seen writing with acks 0 or 1.')),
     findings.map((f) => h(`section.card.finding.${f.severity}`,
       h('h2', h('span', badge(f.severity, f.severity), f.summary), h('code.quiet', f.check)),
       h('ul', some(f.subjects).map((subject) => h('li', subject))),
-      h('dl', h('dt', 'Why it matters'), h('dd', f.consequence), h('dt', 'Fix'), h('dd', f.fix, h('pre', some(f.commands).join('\n')))))),
+      h('dl', h('dt', 'Why it matters'), h('dd', f.consequence), h('dt', 'Fix'), h('dd', prose(f.fix), h('pre', some(f.commands).join('\n')))))),
   ];
 }
 

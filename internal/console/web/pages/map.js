@@ -20,7 +20,7 @@ export function map(page) {
     topics.length === 0 && card('', empty('No partitions to show.')),
     h('div.map', topics.map(([topic, partitions]) => card(topicLink(topic), chunks(partitions).map(grid)))),
     pager(page, 'partition'),
-    card('All replicas', table(['Broker', 'Rack', ...Object.values(states).map(([, name]) => `#${name}`)], page.brokers.map((b) =>
+    card('All replicas', table(['Broker', 'Rack', ...Object.values(states).map(([, name]) => `#${name[0].toUpperCase()}${name.slice(1)}`)], page.brokers.map((b) =>
       [`Broker ${b.id}${b.down ? ' (down)' : ''}`, b.rack || '–', ...Object.keys(states).map((state) => number(b.replicas[state] ?? 0))]))),
   ];
 }

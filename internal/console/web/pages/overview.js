@@ -21,7 +21,7 @@ export function overview(page, health) {
       card('Records', chart([{ name: 'written', values: values('records') }], (n) => `${number(n)}/s`, seconds)),
       card('Replication lag', chart([{ name: 'that followers lack', values: values('lag') }], (n) => count(n, 'record'), seconds))),
     card('Brokers', racks(page)),
-    card(['Latest events', h('a', { href: link('timeline') }, 'Whole timeline')], eventList(page.events)),
+    card([h('span', 'Latest events'), h('a', { href: link('timeline') }, 'Whole timeline')], eventList(page.events)),
   ];
 }
 

@@ -27,7 +27,7 @@ export function records(page) {
       step(page.from > page.start, { offset: Math.max(page.from - page.size, page.start) }, '← Older'),
       h('span.quiet', page.end > page.start && `Offsets ${number(page.start)} to ${number(page.end - 1)} can be read`),
       step(page.next < page.end, { offset: page.next }, 'Newer →'),
-      params.has('offset') ? step(true, { offset: '' }, 'Follow the newest') : step(true, { offset: page.from }, 'Hold still')),
+      params.has('offset') ? step(true, { offset: '' }, 'Follow the newest') : step(true, { offset: page.from }, 'Pause')),
     card('', h('div.records', rows.length > 0 ? table(['#Offset', 'Time', 'Key', 'Value', 'Headers'], rows) : empty('No records here.'))),
   ];
 }

@@ -1,6 +1,6 @@
 import { h } from '../dom.js';
 import { bytes, number } from '../format.js';
-import { card, conditionBadge, empty, facts, filter, heading, pager, partitionLink, sign, states, table, topicLink } from '../parts.js';
+import { card, conditionBadge, empty, facts, filter, heading, pager, partitionLink, prose, sign, states, table, topicLink } from '../parts.js';
 import { link } from '../route.js';
 
 /** @typedef {import('../dom.js').Child} Child */
@@ -45,7 +45,7 @@ export function topic(page) {
 /** @type {(all: object[]) => Child} */
 function settings(all) {
   const list = (some) => table(['Key', 'Value', 'Meaning'], some.map((s) =>
-    [h('code', s.name), h('code', s.value ?? ''), h('span.quiet', s.doc.replaceAll('`', ''))]));
+    [h('code', s.name), h('code', s.value ?? ''), h('span.quiet', prose(s.doc))]));
   const [own, inherited] = [all.filter((s) => s.own), all.filter((s) => !s.own)];
   return [own.length > 0 ? list(own) : empty('The topic has no settings of its own.'),
     h('details', h('summary', `${inherited.length} inherited settings`), list(inherited))];
