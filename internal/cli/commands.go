@@ -13,6 +13,7 @@ func (a *app) commands() []commandGroup {
 		{"Run nodes", a.nodeCommands()},
 		{"Work with data", a.dataCommands()},
 		{"Operate a cluster", a.operatorCommands()},
+		{"Control access", []*cobra.Command{a.aclsCommand(), a.usersCommand()}},
 	}
 }
 
@@ -49,6 +50,7 @@ func (a *app) operatorCommands() []*cobra.Command {
 // its flags.
 func kafkaTools() map[string]string {
 	return map[string]string{
+		"kafka-acls":                "acls",
 		"kafka-topics":              "topics",
 		"kafka-configs":             "configs",
 		"kafka-consumer-groups":     "groups",

@@ -60,21 +60,34 @@ const defaultIterations = 4096
 // alterPasswords sends one request for each mechanism, since one may name a user only once.
 func alterPasswords(ctx context.Context, cl *cluster, user string, edits map[string]*string) error {
 	for _, key := range slices.Sorted(maps.Keys(edits)) {
-		deletions, upserts := []kadm.DeleteSCRAM{{User: user, Mechanism: scramKeys()[key]}}, []kadm.UpsertSCRAM(nil)
+		var iterations int32
+		var password string
+		var err error
 		if edits[key] != nil {
-			iterations, password, err := parseCredential(key, *edits[key])
-			if err != nil {
-				return err
-			}
-			deletions, upserts = nil, []kadm.UpsertSCRAM{{User: user, Mechanism: scramKeys()[key], Iterations: iterations, Password: password}}
+			iterations, password, err = parseCredential(key, *edits[key])
 		}
-		altered, err := cl.admin.AlterUserSCRAMs(ctx, deletions, upserts)
-		if code, refused := errors.AsType[*kerr.Error](altered[user].Err); refused {
-			err = refusal(code.Code, new(altered[user].ErrMessage))
+		if err == nil {
+			err = alterPassword(ctx, cl, user, key, iterations, password)
 		}
 		if err != nil {
-			return fmt.Errorf("%s of user %s: %w", key, user, err)
+			return err
 		}
+	}
+	return nil
+}
+
+// alterPassword sets a user's credential or, given no password, deletes it.
+func alterPassword(ctx context.Context, cl *cluster, user, key string, iterations int32, password string) error {
+	deletions, upserts := []kadm.DeleteSCRAM{{User: user, Mechanism: scramKeys()[key]}}, []kadm.UpsertSCRAM(nil)
+	if password != "" {
+		deletions, upserts = nil, []kadm.UpsertSCRAM{{User: user, Mechanism: scramKeys()[key], Iterations: iterations, Password: password}}
+	}
+	altered, err := cl.admin.AlterUserSCRAMs(ctx, deletions, upserts)
+	if code, refused := errors.AsType[*kerr.Error](altered[user].Err); refused {
+		err = refusal(code.Code, new(altered[user].ErrMessage))
+	}
+	if err != nil {
+		return fmt.Errorf("%s of user %s: %w", key, user, err)
 	}
 	return nil
 }

@@ -20,7 +20,7 @@ import (
 
 func (s *story) dial(broker int32) *wire.Client {
 	s.t.Helper()
-	conn, err := wire.Dialer{Network: wire.TCP()}.Dial(s.ctx, s.Addrs()[broker-1])
+	conn, err := s.dialer().Dial(s.ctx, s.Addrs()[broker-1])
 	s.check(err)
 	s.t.Cleanup(conn.Close)
 	return conn

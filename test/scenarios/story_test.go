@@ -34,7 +34,8 @@ func begin(t *testing.T, config tidemarktest.Config) *story {
 	t.Parallel()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
-	s := &story{Cluster: tidemarktest.Start(t, withController(t, config)), t: t, ctx: ctx}
+	s := &story{t: t, ctx: ctx}
+	s.startCluster(withController(t, config))
 	s.admin = kadm.NewClient(s.client())
 	return s
 }
@@ -59,7 +60,7 @@ func impatient(seeds []string, opts ...kgo.Opt) []kgo.Opt {
 
 func (s *story) client(opts ...kgo.Opt) *kgo.Client {
 	s.t.Helper()
-	client, err := kgo.NewClient(impatient(s.Addrs(), opts...)...)
+	client, err := kgo.NewClient(impatient(s.Addrs(), append(securityOptions(s.ctx), opts...)...)...)
 	s.check(err)
 	s.t.Cleanup(client.Close)
 	return client
@@ -109,8 +110,8 @@ func (s *story) read(topic string, partition int32, n int) []string {
 }
 
 func consume(ctx context.Context, seeds []string, topic string, partition int32, n int) ([]string, error) {
-	client, err := kgo.NewClient(impatient(seeds, kgo.ConsumePartitions(
-		map[string]map[int32]kgo.Offset{topic: {partition: kgo.NewOffset().AtStart()}}))...)
+	client, err := kgo.NewClient(impatient(seeds, append(securityOptions(ctx), kgo.ConsumePartitions(
+		map[string]map[int32]kgo.Offset{topic: {partition: kgo.NewOffset().AtStart()}}))...)...)
 	if err != nil {
 		return nil, err
 	}

@@ -4,9 +4,7 @@ import (
 	"crypto/pbkdf2"
 	"crypto/sha256"
 	"crypto/sha512"
-	"encoding/binary"
 	"errors"
-	"io"
 	"os"
 	"slices"
 	"strings"
@@ -222,11 +220,9 @@ func TestTheOldestHandshake(t *testing.T) {
 		for _, frame := range [][]byte{
 			framed(&kmsg.SASLHandshakeRequest{Mechanism: "PLAIN"}), append(claim(len(token)), token...), framed(&kmsg.MetadataRequest{}),
 		} {
-			var size uint32
 			_, err := conn.Write(frame)
-			err = errors.Join(err, binary.Read(conn, binary.BigEndian, &size))
-			if _, readErr := io.CopyN(io.Discard, conn, int64(size)); err != nil || readErr != nil {
-				t.Fatalf("after %q: %v, %v", frame, err, readErr)
+			if err = errors.Join(err, skipFrame(conn)); err != nil {
+				t.Fatalf("after %q: %v", frame, err)
 			}
 		}
 	})

@@ -30,6 +30,15 @@ func claim(size int) []byte { return binary.BigEndian.AppendUint32(nil, uint32(s
 
 func framed(req kmsg.Request) []byte { return new(kmsg.RequestFormatter).AppendRequest(nil, req, 1) }
 
+func skipFrame(conn net.Conn) error {
+	var size uint32
+	if err := binary.Read(conn, binary.BigEndian, &size); err != nil {
+		return err
+	}
+	_, err := io.CopyN(io.Discard, conn, int64(size))
+	return err
+}
+
 func TestLimitsThatCloseAConnection(t *testing.T) {
 	manyTopics := &kmsg.MetadataRequest{Version: 9, Topics: slices.Repeat([]kmsg.MetadataRequestTopic{{Topic: new("")}}, 200_001)}
 	for name, c := range map[string]struct {

@@ -1,0 +1,94 @@
+package scenarios
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/auth"
+	"github.com/tidemark-log/tidemark/internal/auth/authtest"
+	"github.com/tidemark-log/tidemark/internal/wire"
+	"github.com/tidemark-log/tidemark/tidemarktest"
+)
+
+// TestSecured tells the failover stories again with TLS, SCRAM and ACLs on. Their
+// clients are a user whose password and rights are in the metadata.
+func TestSecured(t *testing.T) {
+	t.Parallel()
+	t.Run("LeaderDies", TestTheNextInSyncReplicaTakesOverWithoutLossOrDuplicate)
+	if testing.Short() {
+		return
+	}
+	t.Run("FollowerStops", TestAStoppedFollowerLeavesTheISRAndCatchesUp)
+	t.Run("OldLeaderReturns", TestAnOldLeaderDropsWhatNobodyCopied)
+	t.Run("ControllerDies", TestAnotherControllerTakesOver)
+	t.Run("ControllerIsDeposed", TestADeposedControllerChangesNothing)
+	t.Run("EveryReplicaCrashes", TestAfterCrashesTheBestOfAllEligibleReplicasLeads)
+	t.Run("AllBrokersDie", TestEverythingOutlivesTheDeathOfAllBrokers)
+	t.Run("RollingRestart", TestARollingRestartFailsNoWrite)
+}
+
+type securityKey struct{}
+
+// securityOf returns how the clients of a story prove themselves, if they must.
+func securityOf(ctx context.Context) auth.Client {
+	security, _ := ctx.Value(securityKey{}).(auth.Client)
+	return security
+}
+
+func securityOptions(ctx context.Context) []kgo.Opt {
+	if security := securityOf(ctx); security.TLS != nil {
+		return []kgo.Opt{kgo.DialTLSConfig(security.TLS("127.0.0.1")), kgo.SASL(security.SASL)}
+	}
+	return nil
+}
+
+// startCluster starts the story's cluster, which is secured under TestSecured.
+func (s *story) startCluster(config tidemarktest.Config) {
+	s.t.Helper()
+	if !strings.HasPrefix(s.t.Name(), "TestSecured/") {
+		s.Cluster = tidemarktest.Start(s.t, config)
+		return
+	}
+	ca := authtest.NewAuthority(s.t)
+	config.Settings = authtest.Merge(config.Settings, ca.Secured(s.t))
+	s.Cluster = tidemarktest.Start(s.t, config)
+	logIn := func(user string) {
+		security, err := auth.NewClient(auth.Properties{Values: ca.Client(auth.ScramSHA512, user)})
+		s.check(err)
+		s.ctx = context.WithValue(s.ctx, securityKey{}, security)
+	}
+
+	logIn("node")
+	admin := kadm.NewClient(s.client())
+	for _, acls := range []*kadm.ACLBuilder{
+		kadm.NewACLs().Topics("*").Groups("*").Operations(kadm.OpAll), kadm.NewACLs().Clusters().Operations(kadm.OpAlter),
+	} {
+		_, err := admin.CreateACLs(s.ctx, acls.Allow("User:app").ResourcePatternType(kadm.ACLPatternLiteral))
+		s.check(err)
+	}
+	_, err := admin.AlterUserSCRAMs(s.ctx, nil, []kadm.UpsertSCRAM{{User: "app", Mechanism: kadm.ScramSha512, Iterations: 4096, Password: authtest.Password("app")}})
+	s.check(err)
+
+	logIn("app")
+	for _, address := range s.Addrs() { // A broker that knows the user knows the ACLs, which came first.
+		s.await(func() error {
+			conn, err := s.dialer().Dial(s.ctx, address)
+			if err == nil {
+				conn.Close()
+			}
+			return err
+		})
+	}
+	if code := ask[*kmsg.ListConfigResourcesResponse](s, 1, &kmsg.ListConfigResourcesRequest{}).ErrorCode; !errors.Is(kerr.ErrorForCode(code), kerr.ClusterAuthorizationFailed) {
+		s.t.Fatal("ACLs are not enforced")
+	}
+}
+
+func (s *story) dialer() wire.Dialer { return securityOf(s.ctx).Dialer(wire.TCP(), "story") }
