@@ -19,7 +19,9 @@ const (
 	inProcess = ""
 	// searchWarning is how long a broker looks for a controller in silence.
 	searchWarning = 5 * time.Second
-	maxIdleLinks  = 2
+	// registryPoll is how soon a controller that the Registry names is asked.
+	registryPoll = 20 * time.Millisecond
+	maxIdleLinks = 2
 	// maxIdleTime is well below the time after which servers close a connection.
 	maxIdleTime = 30 * time.Second
 )
@@ -128,13 +130,17 @@ func (c *Client) find() *contact {
 				askers.Go(func() { c.ask(ctx, address, found) })
 			}
 		}
+		wait := Backoff(start)
+		if c.o.Registry != nil {
+			wait = min(wait, registryPoll)
+		}
 		select {
 		case t := <-found:
 			t.ctx, t.cancel = context.WithCancelCause(c.ctx)
 			return t
 		case <-ctx.Done():
 			return nil
-		case <-time.After(Backoff(start)):
+		case <-time.After(wait):
 		}
 		if !warned && time.Since(start) > searchWarning {
 			warned = true

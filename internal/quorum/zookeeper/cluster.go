@@ -131,8 +131,12 @@ func (s *session) restrict(ctx context.Context) error {
 		acl, _, err := s.conn.GetACL(s.full(ownPath))
 		return acl, err
 	})
-	if err != nil || !slices.Equal(acl, zk.WorldACL(zk.PermAll)) {
+	if err != nil {
 		return s.about(ownPath, err)
+	}
+	s.restricted.Store(slices.ContainsFunc(acl, func(a zk.ACL) bool { return a.Scheme == "digest" }))
+	if !s.SetACL || s.restricted.Load() {
+		return nil
 	}
 	paths := []string{controllerPath}
 	if s.Chroot != "" { // The ensemble's root is not ours.

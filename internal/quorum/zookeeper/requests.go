@@ -242,7 +242,7 @@ func (s *session) request(o op) any {
 // acl returns who may do what with a znode. Under zookeeper.set.acl only the
 // brokers write, and all may read what holds no secret.
 func (s *session) acl(path string) []zk.ACL {
-	if !s.SetACL {
+	if s.Digest == "" || !s.SetACL && !s.restricted.Load() {
 		return zk.WorldACL(zk.PermAll)
 	}
 	user, password, _ := strings.Cut(s.Digest, ":")

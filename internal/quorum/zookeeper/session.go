@@ -9,6 +9,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -45,6 +46,9 @@ func (e Ensemble) String() string { return strings.Join(e.Servers, ",") + e.Chro
 type session struct {
 	Ensemble
 	conn *zk.Conn
+	// restricted is set once the cluster's znodes are seen to be, which then holds
+	// for those that this session makes too, whatever its own settings say.
+	restricted atomic.Bool
 
 	ctx   context.Context // Ends when the session does.
 	end   context.CancelCauseFunc

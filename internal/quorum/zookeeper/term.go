@@ -166,10 +166,8 @@ func (t *term) load() error {
 		}
 		delete(t.planner.present, root)
 	}
-	if t.SetACL {
-		if err := t.session.restrict(t.ctx); err != nil {
-			return err
-		}
+	if err := t.session.restrict(t.ctx); err != nil {
+		return err
 	}
 	t.first = image.At(metadata.Position{ControllerEpoch: int64(t.planner.epoch), Sequence: int64(commits.Version)}, t.self.ID)
 	t.image.Store(t.first)

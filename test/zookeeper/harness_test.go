@@ -1,0 +1,321 @@
+//go:build zookeeper
+
+package zookeeper
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/cli"
+	"github.com/tidemark-log/tidemark/internal/rig"
+)
+
+var (
+	// shared serves every test that does not break ZooKeeper itself.
+	shared *rig.ZooKeeper
+	// It has a second port, for TLS, at which each side shows the key in keystore.
+	secureAddr, keystore string
+)
+
+func TestMain(m *testing.M) {
+	rig.MainWithZooKeeper(m, &shared, rig.Options{Configure: func(n *rig.Node) {
+		addr, reserveErr := n.Reserve()
+		key, keyErr := rig.SelfSigned()
+		secureAddr, keystore = addr, filepath.Join(n.Dir, "keystore.pem")
+		if err := errors.Join(reserveErr, keyErr, os.WriteFile(keystore, key, 0o600)); err != nil {
+			panic(err)
+		}
+		host, port, _ := net.SplitHostPort(addr)
+		maps.Copy(n.Properties, map[string]string{
+			"secureClientPortAddress": host, "secureClientPort": port, "ssl.keyStore.location": keystore, "ssl.trustStore.location": keystore,
+			"serverCnxnFactory": "org.apache.zookeeper.server.NettyServerCnxnFactory",
+		})
+	}})
+}
+
+// site is a cluster of real processes, and an operator's view of its znodes.
+type site struct {
+	*rig.Cluster
+	t       testing.TB
+	ctx     context.Context
+	connect string
+	chroot  string
+	zk      *zk.Conn
+	client  *kgo.Client
+	admin   *kadm.Client
+}
+
+// prepare starts no broker.
+func prepare(t testing.TB, z *rig.ZooKeeper, opts rig.Options) *site {
+	t.Helper()
+	program, err := rig.Tidemark(t.Context())
+	rig.Check(t, err)
+	s := &site{t: t, ctx: rig.Context(t), connect: z.Connect()}
+	servers, name, _ := strings.Cut(s.connect, "/")
+	s.chroot = "/" + name
+	s.zk, _, err = zk.Connect(strings.Split(servers, ","), time.Minute, zk.WithLogger(quiet{}))
+	s.check(err)
+	t.Cleanup(s.zk.Close)
+
+	properties := map[string]string{"zookeeper.connect": s.connect, "auto.leader.rebalance.enable": "false", "zookeeper.connection.timeout.ms": "60000"}
+	maps.Copy(properties, opts.Properties)
+	opts.Properties = properties
+	s.Cluster, err = rig.New(s.ctx, program, opts)
+	s.check(err)
+	t.Cleanup(func() {
+		for _, n := range s.Nodes {
+			if t.Failed() {
+				t.Logf("the log of node %d ends:\n%s", n.ID, n.LogTail(30))
+			}
+		}
+		_ = s.Close() // Some tests expect a node to end by itself, and every wait looks for one.
+	})
+	s.client, err = s.Client(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.UnknownTopicRetries(-1), kgo.MetadataMinAge(10*time.Millisecond),
+		kgo.RetryBackoffFn(func(int) time.Duration { return 10 * time.Millisecond }), kgo.ProducerLinger(0))
+	s.check(err)
+	t.Cleanup(s.client.Close)
+	s.admin = kadm.NewClient(s.client)
+	s.admin.SetTimeoutMillis(60_000)
+	return s
+}
+
+func start(t *testing.T, opts rig.Options) *site {
+	t.Helper()
+	t.Parallel()
+	s := prepare(t, shared, opts)
+	s.check(s.Start(s.ctx))
+	return s
+}
+
+type quiet struct{}
+
+func (quiet) Printf(string, ...any) {}
+
+func (s *site) check(err error) {
+	s.t.Helper()
+	rig.Check(s.t, err)
+}
+
+func (s *site) await(try func() error) {
+	s.t.Helper()
+	s.check(rig.Await(s.ctx, try))
+}
+
+// get returns a znode's content, and a nil Stat if there is no such znode.
+func (s *site) get(path string) (text string, stat *zk.Stat) {
+	s.t.Helper()
+	s.await(func() error {
+		data, found, err := s.zk.Get(s.chroot + path)
+		if errors.Is(err, zk.ErrNoNode) {
+			return nil
+		} else if err == nil {
+			text, stat = string(data), found
+		}
+		return err
+	})
+	return text, stat
+}
+
+func (s *site) ls(path string) []string {
+	s.t.Helper()
+	names, _, err := s.zk.Children(s.chroot + path)
+	s.check(err)
+	slices.Sort(names)
+	return names
+}
+
+func (s *site) put(path, text string) {
+	s.t.Helper()
+	_, err := s.zk.Create(s.chroot+path, []byte(text), 0, zk.WorldACL(zk.PermAll))
+	if errors.Is(err, zk.ErrNodeExists) {
+		_, err = s.zk.Set(s.chroot+path, []byte(text), -1)
+	}
+	s.check(err)
+}
+
+// holds waits until a znode matches the pattern, in which * stands for anything.
+func (s *site) holds(path, pattern string) {
+	s.t.Helper()
+	want := regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*") + "$")
+	s.await(func() error {
+		if text, stat := s.get(path); stat == nil || !want.MatchString(text) {
+			return fmt.Errorf("%s holds %.500s, not %s", path, text, pattern)
+		}
+		return nil
+	})
+}
+
+func (s *site) gone(path string) {
+	s.t.Helper()
+	s.await(func() error {
+		if text, stat := s.get(path); stat != nil {
+			return fmt.Errorf("%s still holds %s", path, text)
+		}
+		return nil
+	})
+}
+
+// controller waits for one whose epoch is above the given one.
+func (s *site) controller(above int) (n *rig.Node, epoch int) {
+	s.t.Helper()
+	s.await(func() error {
+		text, _ := s.get("/controller_epoch")
+		seat, _ := s.get("/controller")
+		var id int32
+		if _, err := fmt.Sscanf(text+seat, `%d{"version":2,"brokerid":%d`, &epoch, &id); err != nil || epoch <= above {
+			return fmt.Errorf("epoch %s has controller %s", text, seat)
+		}
+		n = s.Node(id)
+		return nil
+	})
+	return n, epoch
+}
+
+// reelect deletes /controller, and waits until a later one has committed.
+func (s *site) reelect() {
+	s.t.Helper()
+	_, epoch := s.controller(0)
+	before, _ := s.get("/cluster/tidemark/commits")
+	s.check(s.zk.Delete(s.chroot+"/controller", -1))
+	s.await(func() error {
+		var writer int
+		receipt, _ := s.get("/cluster/tidemark/commits")
+		if _, _ = fmt.Sscanf(receipt, "%d/", &writer); writer <= epoch {
+			return fmt.Errorf("the last commit was %s, and is %s", before, receipt)
+		}
+		return nil
+	})
+}
+
+func (s *site) others(n *rig.Node) (ids []int32) {
+	for _, other := range s.Nodes {
+		if other != n {
+			ids = append(ids, other.ID)
+		}
+	}
+	return ids
+}
+
+func creation(topic string, timeout time.Duration, replicas ...int32) *kmsg.CreateTopicsRequest {
+	return &kmsg.CreateTopicsRequest{TimeoutMillis: int32(timeout.Milliseconds()), Topics: []kmsg.CreateTopicsRequestTopic{{
+		Topic: topic, NumPartitions: -1, ReplicationFactor: -1,
+		ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: replicas}},
+	}}}
+}
+
+// ask sends a request to one broker, once, and returns its refusal.
+func (s *site) ask(broker int32, request *kmsg.CreateTopicsRequest) error {
+	response, err := request.RequestWith(s.ctx, s.client.SeedBrokers()[broker-1])
+	if err != nil {
+		return err
+	}
+	if t := response.Topics[0]; t.ErrorMessage != nil {
+		return fmt.Errorf("%w: %s", kerr.ErrorForCode(t.ErrorCode), *t.ErrorMessage)
+	}
+	return kerr.ErrorForCode(response.Topics[0].ErrorCode)
+}
+
+// create makes a topic of one partition. A change of controller may have the
+// request carried out twice.
+func (s *site) create(topic string, replicas ...int32) {
+	s.t.Helper()
+	s.await(func() error {
+		if err := s.ask(replicas[0], creation(topic, time.Minute, replicas...)); !errors.Is(err, kerr.TopicAlreadyExists) {
+			return err
+		}
+		return nil
+	})
+}
+
+func (s *site) write(topic string, values ...string) {
+	s.t.Helper()
+	for _, value := range values {
+		s.check(s.client.ProduceSync(s.ctx, &kgo.Record{Topic: topic, Value: []byte(value)}).FirstErr())
+	}
+}
+
+// expect fails unless partition 0 starts with these values.
+func (s *site) expect(topic string, want ...string) {
+	s.t.Helper()
+	client, err := s.Client(kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {0: kgo.NewOffset().AtStart()}}),
+		kgo.MetadataMinAge(50*time.Millisecond))
+	s.check(err)
+	defer client.Close()
+	var got []string
+	for len(got) < len(want) && s.ctx.Err() == nil {
+		client.PollFetches(s.ctx).EachRecord(func(r *kgo.Record) { got = append(got, string(r.Value)) })
+	}
+	if !slices.Equal(got, want) {
+		s.t.Fatalf("%s holds %q, not %q", topic, got, want)
+	}
+}
+
+func (s *site) logged(n *rig.Node, text string) {
+	s.t.Helper()
+	s.await(func() error {
+		if !strings.Contains(n.LogTail(10_000), text) {
+			return fmt.Errorf("node %d has not logged %q", n.ID, text)
+		}
+		return nil
+	})
+}
+
+// refused starts a node, and expects it to end with the text.
+func (s *site) refused(n *rig.Node, text string) {
+	s.t.Helper()
+	s.check(n.Start())
+	s.await(func() error {
+		if n.Running() {
+			return fmt.Errorf("node %d is still running", n.ID)
+		}
+		return nil
+	})
+	if last := n.LogTail(3); !strings.Contains(last, text) {
+		s.t.Fatalf("node %d ended without saying %q:\n%s", n.ID, text, last)
+	}
+}
+
+// command runs a command line, and complains unless it prints the text and
+// succeeds or fails as expected.
+func (s *site) command(succeeds bool, line, text string) error {
+	var out strings.Builder
+	code := cli.Run(s.ctx, cli.Env{Args: strings.Fields("tidemark " + line), Stdin: strings.NewReader(""), Stdout: &out, Stderr: &out})
+	if (code == 0) != succeeds || !strings.Contains(out.String(), text) {
+		return fmt.Errorf("tidemark %s: wanted %q, and got exit code %d after:\n%s", line, text, code, &out)
+	}
+	return nil
+}
+
+// prints repeats a command line until it succeeds with the text.
+func (s *site) prints(line, text string) {
+	s.t.Helper()
+	s.await(func() error { return s.command(true, line, text) })
+}
+
+func (s *site) fails(line, text string) {
+	s.t.Helper()
+	s.check(s.command(false, line, text))
+}
+
+func (s *site) file(name, text string) string {
+	s.t.Helper()
+	path := filepath.Join(s.Dir, name)
+	s.check(os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
