@@ -28,7 +28,7 @@ func (s *side) console(ctx context.Context) error {
 		for _, times := range []*[]time.Duration{&plain, &watched} {
 			err := s.withTopic(ctx, topic{}, func(t topic) error {
 				return s.watching(ctx, times == &watched, func() error {
-					c, err := s.write(ctx, t, workload{}, s.size*mib/2)
+					c, err := s.write(ctx, t, workload{}, s.size*mib)
 					*times = append(*times, c.wall)
 					return err
 				})

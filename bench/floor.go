@@ -17,6 +17,7 @@ import (
 // over loopback, checksumming them and writing them, with no protocol at all.
 func (s *side) floor(context.Context) error {
 	for key, piece := range map[string]int{"floor.16k": 16 << 10, "floor.1m": mib} {
+		newBallast(3 * s.size * mib).free()
 		before, err := rig.Measure(os.Getpid())
 		if err != nil {
 			return err

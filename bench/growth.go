@@ -34,11 +34,11 @@ func (s *side) morePartitions(ctx context.Context) error {
 func (s *side) busyPartition(ctx context.Context, key string) error {
 	return s.withTopic(ctx, topic{partitions: 1}, func(t topic) error {
 		for range s.rounds {
-			c, err := s.write(ctx, t, workload{}, s.size*mib/4)
+			c, err := s.write(ctx, t, workload{}, s.size*mib/2)
 			if err != nil {
 				return err
 			}
-			s.record(key, c.wall.Seconds()/(s.gibibytes()/4))
+			s.record(key, c.wall.Seconds()/(s.gibibytes()/2))
 		}
 		return nil
 	})
@@ -51,7 +51,7 @@ func (s *side) moreConnections(ctx context.Context) error {
 	return s.connect(ctx, "many", growth*s.conns)
 }
 
-// moreData fills one node with twice --size, and then with ten times that. At
+// moreData fills one node with four times --size, and then with ten times that. At
 // each size it kills the node, and times its return.
 func (s *side) moreData(ctx context.Context) error {
 	return s.withTopic(ctx, topic{}, func(t topic) error {
@@ -60,7 +60,7 @@ func (s *side) moreData(ctx context.Context) error {
 			name  string
 			share int
 		}{{"small", 1}, {"large", growth - 1}} {
-			c, err := s.write(ctx, t, workload{batchBytes: megabyteBatch}, step.share*2*s.size*mib)
+			c, err := s.write(ctx, t, workload{batchBytes: megabyteBatch}, step.share*4*s.size*mib)
 			u, usageErr := s.usage()
 			if err = errors.Join(err, usageErr); err != nil {
 				return err

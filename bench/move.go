@@ -52,6 +52,7 @@ func (s *side) addReplica(ctx context.Context, rate int) (took time.Duration, er
 		}
 		var plan kadm.AlterPartitionAssignmentsReq
 		plan.Assign(t.name, 0, []int32{old[0], old[1], added})
+		newBallast(s.size * mib).free()
 		start := time.Now()
 		replies, err := s.admin.AlterPartitionAssignments(ctx, plan)
 		if err = errors.Join(err, replies.Error()); err != nil {

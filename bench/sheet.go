@@ -73,15 +73,21 @@ func newSheet(s *settings) (*sheet, error) {
 }
 
 func (s *settings) conditions() string {
-	memory, _ := strconv.ParseFloat(systemFact("/proc/meminfo", `MemTotal:\s*(\d+)`), 64) // Zero if it is unknown.
 	text := fmt.Sprintf("%d processors (%s), %.0f GiB, Linux %s, %s. Best of %d rounds of %d MiB or %v; "+
 		"Kafka warmed up for %.0f s; %d partitions, %d connections, %d keys.",
-		runtime.NumCPU(), systemFact("/proc/cpuinfo", `model name\s*: (.*)`), memory/mib, systemFact("/proc/sys/kernel/osrelease", `^(\d+\.\d+)`),
-		runtime.Version(), s.rounds, s.size, s.duration, s.warmup.Seconds(), s.partitions, s.conns, s.keys)
+		runtime.NumCPU(), systemFact("/proc/cpuinfo", `model name\s*: (.*)`), float64(memoryFact("MemTotal"))/gib,
+		systemFact("/proc/sys/kernel/osrelease", `^(\d+\.\d+)`), runtime.Version(),
+		s.rounds, s.size, s.duration, s.warmup.Seconds(), s.partitions, s.conns, s.keys)
 	if s.beside != "" {
 		return fmt.Sprintf("Measured again later (%s, on %s): %s", s.rows, s.sides, text)
 	}
 	return text
+}
+
+// memoryFact returns a line of /proc/meminfo in bytes, or 0.
+func memoryFact(name string) int {
+	kibibytes, _ := strconv.Atoi(systemFact("/proc/meminfo", name+`:\s*(\d+)`))
+	return kibibytes << 10
 }
 
 func systemFact(file, pattern string) string {

@@ -43,7 +43,7 @@ type workload struct {
 	text       bool // Compressible 100-byte records.
 	codec      kgo.CompressionCodec
 	flush, tls bool
-	divisor    int // Of --size, for a slow workload.
+	scale      float64 // Of --size, for a slow or a fast workload.
 }
 
 func (w workload) measure(s *side, ctx context.Context) error { //nolint:revive // It has the shape of a method of side.
@@ -52,7 +52,7 @@ func (w workload) measure(s *side, ctx context.Context) error { //nolint:revive 
 		t.config = map[string]*string{"flush.messages": new("1")}
 	}
 	return s.withTopic(ctx, t, func(t topic) error {
-		size := s.size * mib / cmp.Or(w.divisor, 1)
+		size := int(float64(s.size*mib) * cmp.Or(w.scale, 1))
 		c, err := s.write(ctx, t, w, size)
 		if err == nil {
 			s.recordCost(w.name, c, float64(size)/gib)
@@ -84,8 +84,12 @@ func (s *side) write(ctx context.Context, t topic, w workload, size int) (cost, 
 	}
 	// A batch's worth goes to one partition, as with Kafka's sticky partitioner.
 	run := int(cmp.Or(w.batchBytes, 16<<10)) / each
+	const lead = 32 * mib
+	ready := newBallast(t.copies*size + lead)
+	defer ready.free()
 	return s.costOf(func() error {
 		return produce(ctx, client, size/each, func(i int) *kgo.Record {
+			ready.keep(t.copies * (size - i*each))
 			return &kgo.Record{Partition: int32(i / run % t.partitions), Value: cut(from, i, each)}
 		})
 	})
@@ -150,7 +154,7 @@ func (s *side) backlog(ctx context.Context) error {
 			return err
 		}
 		// One pass is too short to time well.
-		const passes = 2
+		const passes = 4
 		c, err := s.costOf(func() (err error) {
 			for i := 0; i < passes && err == nil; i++ {
 				err = s.read(ctx, t)

@@ -13,7 +13,7 @@ import (
 // tools takes the figures that Kafka's tools print, which leave out their own
 // start-up and, for the consumer, joining its group.
 func (s *side) tools(ctx context.Context) error {
-	records := strconv.Itoa(s.size * mib / recordSize)
+	records := strconv.Itoa(2 * s.size * mib / recordSize)
 	perGiB := func(mibPerSecond float64) float64 { return 1024 / mibPerSecond }
 	err := s.withTopic(ctx, topic{}, func(t topic) error {
 		rate, err := s.tool(ctx, t, `\(([\d.]+) MB/sec\).*99\.9th`, "producer-perf-test",
@@ -32,7 +32,7 @@ func (s *side) tools(ctx context.Context) error {
 	}
 	return s.withTopic(ctx, topic{}, func(t topic) error {
 		mean, err := s.tool(ctx, t, `Avg latency: ([\d.]+) ms`, "e2e-latency",
-			"--num-records", strconv.Itoa(5*s.size), "--producer-acks", "all", "--record-size", strconv.Itoa(recordSize))
+			"--num-records", strconv.Itoa(10*s.size), "--producer-acks", "all", "--record-size", strconv.Itoa(recordSize))
 		if err == nil {
 			s.record("tools.latency", mean)
 		}

@@ -5,3 +5,9 @@ package main
 import "errors"
 
 func uncache(string) error { return errors.New("emptying the page cache needs Linux") }
+
+type ballast struct{}
+
+func newBallast(int) *ballast { return nil }
+func (*ballast) keep(int)     {}
+func (*ballast) free()        {}
