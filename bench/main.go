@@ -92,11 +92,17 @@ func run(ctx context.Context, s *settings) error {
 		ctx, cancel = context.WithTimeout(ctx, s.budget)
 		defer cancel()
 	}
+	dir, err := os.MkdirTemp(s.dir, "bench-")
+	if err != nil {
+		return err
+	}
 	var failures []error
 	for _, t := range turns {
 		if ctx.Err() == nil {
-			failures = append(failures, t.take(ctx, s, sheet))
+			failures = append(failures, t.take(ctx, s, sheet, leftovers(dir)))
 		}
 	}
-	return errors.Join(append(failures, ctx.Err(), sheet.write(), sheet.print(os.Stdout))...)
+	failures = append(failures, ctx.Err(), sheet.write(), sheet.print(os.Stdout))
+	log.Printf("Measuring is over; deleting %s", dir)
+	return errors.Join(append(failures, leftovers(dir).remove())...)
 }

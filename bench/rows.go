@@ -59,8 +59,8 @@ func trials() []trial {
 			{name: "kill-default", about: "pause after kill -9, with the client's default timers", run: (*side).killDefault},
 			{name: "rolling", about: "a rolling restart under load", run: (*side).rolling},
 			{name: "throttle", about: "how closely a throttled copy keeps its rate", run: (*side).throttle},
-			{name: "group", about: "a group of 100 members over 1,000 partitions", run: (*side).group},
 			{name: "simulated", about: "a broker's death and a plan, among 100 brokers", ours: true, run: (*side).simulated},
+			{name: "group", about: "a group of 100 members over 1,000 partitions", run: (*side).group},
 		}},
 		{
 			aside: true, options: rig.Options{Properties: map[string]string{"offsets.topic.num.partitions": "1"}},

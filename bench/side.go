@@ -38,7 +38,7 @@ type side struct {
 }
 
 // take runs the turn's rows on a new cluster. One that fails does not stop the rest.
-func (t turn) take(ctx context.Context, set *settings, into *sheet) (err error) {
+func (t turn) take(ctx context.Context, set *settings, into *sheet, files leftovers) (err error) {
 	s := &side{settings: set, figures: into.of(t.side), payload: newPayload()}
 	if s.program, err = programs()[t.side](ctx); err != nil {
 		return err
@@ -48,7 +48,7 @@ func (t turn) take(ctx context.Context, set *settings, into *sheet) (err error) 
 	}
 	defer func() {
 		s.admin.Close()
-		err = errors.Join(err, s.cluster.Close())
+		err = errors.Join(err, files.retire(s.cluster))
 	}()
 	if err := s.attempt(ctx, "launch", (*side).launch); err != nil {
 		return err

@@ -84,12 +84,14 @@ func (s *side) write(ctx context.Context, t topic, w workload, size int) (cost, 
 	}
 	// A batch's worth goes to one partition, as with Kafka's sticky partitioner.
 	run := int(cmp.Or(w.batchBytes, 16<<10)) / each
-	const lead = 32 * mib
-	ready := newBallast(t.copies*size + lead)
+	// The client and the brokers take some of the memory for themselves.
+	needed := func(bytes int) int { return t.copies * bytes * 5 / 4 }
+	const lead = 64 * mib
+	ready := newBallast(needed(size) + lead)
 	defer ready.free()
 	return s.costOf(func() error {
 		return produce(ctx, client, size/each, func(i int) *kgo.Record {
-			ready.keep(t.copies * (size - i*each))
+			ready.keep(needed(size - i*each))
 			return &kgo.Record{Partition: int32(i / run % t.partitions), Value: cut(from, i, each)}
 		})
 	})

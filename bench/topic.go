@@ -106,7 +106,7 @@ func (s *side) withTopic(ctx context.Context, t topic, round func(topic) error) 
 }
 
 func (s *side) delete(ctx context.Context, t topic) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 20*time.Second)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
 	if _, err := s.admin.DeleteTopic(ctx, t.name); err != nil {
 		return err

@@ -1,0 +1,36 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tidemark-log/tidemark/internal/rig"
+)
+
+// leftovers is a directory that keeps the files of finished clusters until the
+// run ends. Deleting thousands of folders can take minutes, and disturbs the disk.
+type leftovers string
+
+// retire stops a cluster, and takes over its files.
+func (l leftovers) retire(c *rig.Cluster) error {
+	var errs []error
+	for _, n := range c.Nodes {
+		errs = append(errs, n.Failure())
+		n.Kill()
+	}
+	errs = append(errs, os.Rename(c.Dir, filepath.Join(string(l), filepath.Base(c.Dir))), c.Close())
+	return errors.Join(errs...)
+}
+
+func (l leftovers) remove() error {
+	folders, err := filepath.Glob(filepath.Join(string(l), "*", "*", "data", "*"))
+	var group errgroup.Group
+	group.SetLimit(32)
+	for _, folder := range folders {
+		group.Go(func() error { return os.RemoveAll(folder) })
+	}
+	return errors.Join(err, group.Wait(), os.RemoveAll(string(l)))
+}
