@@ -262,3 +262,60 @@ func TestACopyIsExactWhileEachBrokerDiesInTurn(t *testing.T) {
 		s.expectCommitted("b", values...)
 	})
 }
+
+func TestBadTransactionRequestsGetTheCodeOfTheirVersion(t *testing.T) {
+	s := begin(t, coordinated())
+	s.create("a", []int32{1, 2, 3})
+	var id int64
+	for range 2 { // The second fences epoch 0.
+		var err error
+		id, _, err = s.client(kgo.TransactionalID("t")).ProducerID(s.ctx)
+		s.check(err)
+	}
+	coordinator := s.Leader("__transaction_state", 0)
+	s.awaitLeader(coordinator, "a", 1)
+	before := s.replica(coordinator, "__transaction_state").End
+
+	initialize := func(version int16, timeout int32, producerID int64, epoch int16) int16 {
+		return ask[*kmsg.InitProducerIDResponse](s, coordinator, &kmsg.InitProducerIDRequest{
+			Version: version, TransactionalID: new("t"), TransactionTimeoutMillis: timeout, ProducerID: producerID, ProducerEpoch: epoch,
+		}).ErrorCode
+	}
+	add := func(version, epoch int16, partitions ...int32) int16 {
+		return ask[*kmsg.AddPartitionsToTxnResponse](s, coordinator, &kmsg.AddPartitionsToTxnRequest{
+			Version: version, TransactionalID: "t", ProducerID: id, ProducerEpoch: epoch,
+			Topics: []kmsg.AddPartitionsToTxnRequestTopic{{Topic: "a", Partitions: partitions}},
+		}).Topics[0].Partitions[0].ErrorCode
+	}
+	commit := func(version int16, txnID string, epoch int16) int16 {
+		return ask[*kmsg.EndTxnResponse](s, coordinator, &kmsg.EndTxnRequest{
+			Version: version, TransactionalID: txnID, ProducerID: id, ProducerEpoch: epoch, Commit: true,
+		}).ErrorCode
+	}
+	for i, tc := range []struct {
+		got  int16
+		want *kerr.Error
+	}{
+		{initialize(4, 900_001, -1, -1), kerr.InvalidTransactionTimeout},
+		{initialize(4, 1000, id, -1), kerr.InvalidRequest},
+		{initialize(3, 1000, id, 0), kerr.InvalidProducerEpoch},
+		{initialize(4, 1000, id, 0), kerr.ProducerFenced},
+		{add(1, 0, 0), kerr.InvalidProducerEpoch},
+		{add(2, 0, 0), kerr.ProducerFenced},
+		{add(3, 1, 9), kerr.UnknownTopicOrPartition},
+		{add(3, 1, 0, 9), kerr.OperationNotAttempted},
+		{commit(1, "t", 0), kerr.InvalidProducerEpoch},
+		{commit(2, "t", 0), kerr.ProducerFenced},
+		{commit(4, "t", 1), kerr.InvalidTxnState},
+		{commit(5, "t", 1), kerr.InvalidTxnState},
+		{commit(5, "unknown", 1), kerr.InvalidProducerIDMapping},
+		{commit(5, "", 1), kerr.InvalidRequest},
+	} {
+		if tc.got != tc.want.Code {
+			t.Errorf("case %d: got %v, want %v", i, kerr.ErrorForCode(tc.got), tc.want)
+		}
+	}
+	if after := s.replica(coordinator, "__transaction_state").End; after != before || before == 0 {
+		t.Errorf("the coordinator's log went from offset %d to %d", before, after)
+	}
+}
