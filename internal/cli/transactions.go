@@ -36,25 +36,25 @@ func (a *app) transactionsCommand() *cobra.Command {
 		RunE: func(*cobra.Command, []string) error { return usagef("give one of list, describe, blocking and abort") },
 	}
 	conn := a.connectionFlags(cmd)
-	add := func(name, short string, run func(context.Context, *cluster) error) *cobra.Command {
-		sub := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs}
+	add := func(name, short, example string, run func(context.Context, *cluster) error) *cobra.Command {
+		sub := &cobra.Command{Use: name, Short: short, Example: "  tidemark transactions " + name + " " + example, Args: cobra.NoArgs}
 		sub.RunE = func(sub *cobra.Command, _ []string) error { return conn.with(sub.Context(), run) }
 		cmd.AddCommand(sub)
 		return sub
 	}
 
-	list := add("list", "List transactional ids", t.list)
+	list := add("list", "List transactional ids", "--duration-filter 60000", t.list)
 	list.Flags().StringVar(&t.pattern, "transactional-id-pattern", "", "only ids that match this `regexp`")
 	list.Flags().Int64Var(&t.minMillis, "duration-filter", -1, "only transactions that have been open for longer than these `milliseconds`")
 
-	describe := add("describe", "Show a transactional id's producer and partitions", t.describe)
+	describe := add("describe", "Show a transactional id's producer and partitions", "--transactional-id billing-1", t.describe)
 	describe.Flags().StringVar(&t.id, "transactional-id", "", "the `id` to show")
 	_ = describe.MarkFlagRequired("transactional-id")
 
-	blocking := add("blocking", "Show the transaction at which each partition's read_committed consumers wait", t.blocking)
+	blocking := add("blocking", "Show the transaction at which each partition's read_committed consumers wait", "--topic orders", t.blocking)
 	blocking.Flags().StringVar(&t.at.Topic, "topic", "", "only this `topic`")
 
-	abort := add("abort", "Abort an open transaction", t.abort)
+	abort := add("abort", "Abort an open transaction", "--transactional-id billing-1", t.abort)
 	abort.Flags().StringVar(&t.id, "transactional-id", "", "abort this `id`'s transaction everywhere, and fence its producer")
 	abort.Flags().StringVar(&t.at.Topic, "topic", "", "the `topic` of a hanging transaction, which no coordinator knows")
 	abort.Flags().Int32Var(&t.at.Partition, "partition", 0, "its `partition`")
