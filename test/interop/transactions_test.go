@@ -1,0 +1,122 @@
+//go:build interop
+
+package interop
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/google/go-cmp/cmp"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tidemark-log/tidemark/internal/rig"
+)
+
+// startCoordinated runs a cluster with few coordinator partitions, which are quicker to make.
+func startCoordinated(t *testing.T) *cluster {
+	return start(t, rig.Options{Properties: map[string]string{"offsets.topic.num.partitions": "3", "transaction.state.log.num.partitions": "3"}})
+}
+
+// Each client runs four transactions that write one value and commit the group
+// offsets 1 to 4. It aborts the second and the fourth, and returns the first two
+// values that it reads back as committed.
+func TestClientsCommitAndAbort(t *testing.T) {
+	t.Parallel()
+	c := startCoordinated(t)
+	for name, transact := range map[string]func(*testing.T, *cluster, string) string{"librdkafka": librdkafkaTransacts, "sarama": saramaTransacts} {
+		t.Run(name, func(t *testing.T) {
+			c := &cluster{Cluster: c.Cluster, t: t, direct: c.direct, admin: c.admin}
+			c.createTopic(name, 1)
+			if read := transact(t, c, name); read != "first second" {
+				t.Errorf("the client read %q", read)
+			}
+			c.await(func() error {
+				stable, err := c.admin.ListCommittedOffsets(t.Context(), name)
+				offsets, fetchErr := c.admin.FetchOffsets(kadm.RequireStable(t.Context()), name)
+				if diff := cmp.Diff([]int64{8, 3}, []int64{stable[name][0].Offset, offsets[name][0].At}); diff != "" {
+					return errors.Join(err, fetchErr, fmt.Errorf("the last stable offset and the group's:\n%s", diff))
+				}
+				return nil
+			})
+		})
+	}
+}
+
+func librdkafkaTransacts(t *testing.T, c *cluster, name string) string {
+	interpreter := python(t)
+	return strings.TrimSpace(rig.Run(t, rig.Command(rig.Context(t), interpreter, "-B", source(t, "python", "transact.py"), c.Bootstrap(), name)).OK(t))
+}
+
+func saramaTransacts(t *testing.T, c *cluster, name string) string {
+	config := sarama.NewConfig()
+	config.Version, config.Net.MaxOpenRequests, config.Consumer.IsolationLevel = sarama.MaxVersion, 1, sarama.ReadCommitted
+	config.Producer.Idempotent, config.Producer.RequiredAcks, config.Producer.Return.Successes = true, sarama.WaitForAll, true
+	config.Producer.Transaction.ID, config.Producer.Retry.Max, config.Metadata.Retry.Max = name, 100, 100
+	producer, err := sarama.NewSyncProducer(c.Addrs(), config)
+	rig.Check(t, err)
+	defer producer.Close()
+	for i, value := range []string{"first", "aborted", "second", "aborted too"} {
+		rig.Check(t, producer.BeginTxn())
+		_, _, err := producer.SendMessage(&sarama.ProducerMessage{Topic: name, Value: sarama.StringEncoder(value)})
+		rig.Check(t, err)
+		rig.Check(t, producer.AddOffsetsToTxn(map[string][]*sarama.PartitionOffsetMetadata{name: {{Offset: int64(i + 1)}}}, name))
+		if i%2 == 0 {
+			rig.Check(t, producer.CommitTxn())
+		} else {
+			rig.Check(t, producer.AbortTxn())
+		}
+	}
+
+	consumer, err := sarama.NewConsumer(c.Addrs(), config)
+	rig.Check(t, err)
+	defer consumer.Close()
+	partition, err := consumer.ConsumePartition(name, 0, sarama.OffsetOldest)
+	rig.Check(t, err)
+	defer partition.Close()
+	var read []string
+	for ctx := rig.Context(t); len(read) < 2 && ctx.Err() == nil; {
+		select {
+		case message := <-partition.Messages():
+			read = append(read, string(message.Value))
+		case <-ctx.Done():
+		}
+	}
+	return strings.Join(read, " ")
+}
+
+func TestKafkasTransactionsTool(t *testing.T) {
+	t.Parallel()
+	c := startCoordinated(t)
+	c.createTopic(topic, 1)
+	producer := c.client(kgo.TransactionalID("billing"), kgo.TransactionTimeout(10*time.Minute))
+	rig.Check(t, errors.Join(producer.BeginTransaction(), producer.ProduceSync(rig.Context(t), &kgo.Record{Topic: topic}).FirstErr()))
+	id, _, err := producer.ProducerID(t.Context())
+	rig.Check(t, err)
+	tool := func(line string) string {
+		return strings.Join(strings.Fields(c.RunTool(t, "transactions", strings.Fields(line)...).OK(t)), " ")
+	}
+
+	mustContain(t, tool("list"), "billing ", fmt.Sprintf(" %d Ongoing", id))
+	mustContain(t, tool("describe --transactional-id billing"), fmt.Sprintf("billing %d 0 Ongoing 600000 ", id), "orders-0")
+	if out := tool("describe-producers --topic orders --partition 0"); !strings.Contains(out, fmt.Sprintf("Offset %d 0 ", id)) || !strings.HasSuffix(out, " 0") {
+		t.Errorf("producer %d should have a transaction at offset 0: %s", id, out)
+	}
+	if out := tool("find-hanging --topic orders --max-transaction-timeout 0"); strings.Contains(out, topic) {
+		t.Errorf("a transaction that its coordinator knows is not hanging: %s", out)
+	}
+	tool("abort --topic orders --partition 0 --start-offset 0")
+	stable, err := c.admin.ListCommittedOffsets(rig.Context(t), topic)
+	if err != nil || stable[topic][0].Offset != 2 {
+		t.Errorf("after the abort, the last stable offset is %+v, %v", stable, err)
+	}
+	tool("forceTerminateTransaction --transactionalId billing")
+	if err := producer.EndTransaction(rig.Context(t), kgo.TryCommit); !errors.Is(err, kerr.ProducerFenced) {
+		t.Errorf("the commit of a terminated transaction: %v", err)
+	}
+}
