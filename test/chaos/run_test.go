@@ -36,7 +36,6 @@ type run struct {
 func start(t *testing.T, net *network, settings map[string]string) *run {
 	r := &run{t: t, network: net}
 	r.Cluster = rig.Start(t, rig.Options{Nodes: nodes, Properties: settings, Configure: r.place, ClientOptions: []kgo.Opt{
-		kgo.AlwaysRetryEOF(), // Else a node that dies before its first answer is taken for one that wants SASL.
 		kgo.DialTimeout(2 * time.Second), kgo.RequestTimeoutOverhead(2 * time.Second), kgo.ProduceRequestTimeout(3 * time.Second),
 		kgo.FetchMaxWait(time.Second), kgo.MetadataMinAge(250 * time.Millisecond), kgo.UnknownTopicRetries(-1),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 250 * time.Millisecond }), kgo.RecordPartitioner(kgo.ManualPartitioner()),

@@ -37,7 +37,7 @@ func TestConnectCopiesAFileInAndOut(t *testing.T) {
 	t.Parallel()
 	jars, err := rig.Jars(t.Context(), "test", "interop", "clients", "connect", "pom.xml")
 	rig.Check(t, err)
-	c, dir := startCoordinated(t), t.TempDir()
+	c, dir := start(t, rig.Options{Properties: smallInternalTopics()}), t.TempDir()
 	c.createTopic(topic, 1)
 	rest, err := c.Reserve()
 	rig.Check(t, err)

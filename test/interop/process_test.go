@@ -99,17 +99,21 @@ func springClient(s *session) sendFunc {
 	return s.java("spring", []string{"test", "interop", "clients", "spring", "pom.xml"})
 }
 
-// java compiles a directory's Client.java, with every warning an error, and runs it.
 func (s *session) java(dir string, pom []string, args ...string) sendFunc {
-	ctx, file := s.t.Context(), source(s.t, dir, "Client.java")
+	return s.spawn(nil, slices.Concat(javaCommand(s.t, dir, pom...), []string{s.Bootstrap(), topic}, args)...)
+}
+
+// javaCommand compiles a directory's Client.java, with every warning an error,
+// and returns the command that runs it.
+func javaCommand(t *testing.T, dir string, pom ...string) []string {
+	ctx, file := t.Context(), source(t, dir, "Client.java")
 	jars, err := rig.Jars(ctx, pom...)
-	rig.Check(s.t, err)
+	rig.Check(t, err)
 	classes, err := rig.Cached(ctx, "classes-"+filepath.Base(filepath.Dir(jars)), []string{file}, func(out string) error {
 		return rig.Quietly(exec.CommandContext(ctx, "javac", "-Xlint:all,-path,-classfile", "-Werror", "-proc:none", "-cp", jars, "-d", out, file))
 	})
-	rig.Check(s.t, err)
-	path := classes + string(os.PathListSeparator) + jars
-	return s.spawn(nil, slices.Concat([]string{"java", "-cp", path}, rig.ShortLivedJVM(), []string{"Client", s.Bootstrap(), topic}, args)...)
+	rig.Check(t, err)
+	return slices.Concat([]string{"java", "-cp", classes + string(os.PathListSeparator) + jars}, rig.ShortLivedJVM(), []string{"Client"})
 }
 
 // python returns an interpreter that has the pinned clients.

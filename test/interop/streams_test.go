@@ -69,7 +69,7 @@ func (w *wordCount) flow() {
 func TestStreamsCountsExactlyWhileBrokersAndTheApplicationAreKilled(t *testing.T) {
 	t.Parallel()
 	java := javaCommand(t, "streams", "test", "kafka", "pom.xml")
-	c := startCoordinated(t)
+	c := start(t, rig.Options{Properties: smallInternalTopics()})
 	c.createTopic("lines", 2)
 	c.createTopic("counts", 2)
 	state := t.TempDir()
@@ -77,7 +77,7 @@ func TestStreamsCountsExactlyWhileBrokersAndTheApplicationAreKilled(t *testing.T
 		return background(t, rig.Command(t.Context(), append(java, c.Bootstrap(), state)...))
 	}
 	w := &wordCount{t: t, sent: map[string]int{}, counted: map[string]int{}, client: c.client(
-		kgo.ConsumeTopics("counts"), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.MetadataMinAge(100*time.Millisecond), kgo.AlwaysRetryEOF())}
+		kgo.ConsumeTopics("counts"), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.MetadataMinAge(100*time.Millisecond))}
 
 	kill := launch()
 	w.flow()

@@ -18,17 +18,12 @@ import (
 	"github.com/tidemark-log/tidemark/internal/rig"
 )
 
-// startCoordinated runs a cluster with few coordinator partitions, which are quicker to make.
-func startCoordinated(t *testing.T) *cluster {
-	return start(t, rig.Options{Properties: map[string]string{"offsets.topic.num.partitions": "3", "transaction.state.log.num.partitions": "3"}})
-}
-
 // Each client runs four transactions that write one value and commit the group
 // offsets 1 to 4. It aborts the second and the fourth, and returns the first two
 // values that it reads back as committed.
 func TestClientsCommitAndAbort(t *testing.T) {
 	t.Parallel()
-	c := startCoordinated(t)
+	c := start(t, rig.Options{Properties: smallInternalTopics()})
 	for name, transact := range map[string]func(*testing.T, *cluster, string) string{"librdkafka": librdkafkaTransacts, "sarama": saramaTransacts} {
 		t.Run(name, func(t *testing.T) {
 			c := &cluster{Cluster: c.Cluster, t: t, direct: c.direct, admin: c.admin}
@@ -92,7 +87,7 @@ func saramaTransacts(t *testing.T, c *cluster, name string) string {
 
 func TestKafkasTransactionsTool(t *testing.T) {
 	t.Parallel()
-	c := startCoordinated(t)
+	c := start(t, rig.Options{Properties: smallInternalTopics()})
 	c.createTopic(topic, 1)
 	producer := c.client(kgo.TransactionalID("billing"), kgo.TransactionTimeout(10*time.Minute))
 	rig.Check(t, errors.Join(producer.BeginTransaction(), producer.ProduceSync(rig.Context(t), &kgo.Record{Topic: topic}).FirstErr()))
