@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
-	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -34,8 +33,8 @@ func TestClientsCommitAndAbort(t *testing.T) {
 			c.await(func() error {
 				stable, err := c.admin.ListCommittedOffsets(t.Context(), name)
 				offsets, fetchErr := c.admin.FetchOffsets(kadm.RequireStable(t.Context()), name)
-				if diff := cmp.Diff([]int64{8, 3}, []int64{stable[name][0].Offset, offsets[name][0].At}); diff != "" {
-					return errors.Join(err, fetchErr, fmt.Errorf("the last stable offset and the group's:\n%s", diff))
+				if end, at := stable[name][0].Offset, offsets[name][0].At; end != 8 || at != 3 {
+					return errors.Join(err, fetchErr, fmt.Errorf("the last stable offset is %d and the group is at %d", end, at))
 				}
 				return nil
 			})
