@@ -118,6 +118,7 @@ func (c *connection) open(ctx context.Context, extra ...kgo.Opt) (*cluster, erro
 		kgo.RetryTimeout(timeout),
 		kgo.MetadataMinAge(50 * time.Millisecond),
 		kgo.DisableClientMetrics(),
+		kgo.AlwaysRetryEOF(), // Once a broker has let us in, a closed connection means that it died.
 	}, options, extra)...)
 	if err != nil {
 		return nil, usagef("%w", err)

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -20,6 +21,9 @@ func Load(path string, overrides, environ []string) (*Node, []Notice, error) {
 		settings, err := readSettings(path)
 		if err != nil {
 			return nil, nil, err
+		}
+		if len(settings) == 0 && len(environmentSettings(environ)) == 0 {
+			l.warnf("%s holds no settings: check that it was saved in full", path)
 		}
 		l.noteRepeats(settings)
 		l.settings = settings
@@ -134,7 +138,7 @@ func ambiguity(s setting) error {
 	switch {
 	case s.comment:
 		return errTrailingComment
-	case strings.TrimLeft(s.value, quotes) != s.value && strings.TrimRight(s.value, quotes) != s.value:
+	case utf8.RuneCountInString(s.value) > 1 && strings.TrimLeft(s.value, quotes) != s.value && strings.TrimRight(s.value, quotes) != s.value:
 		return errors.New("remove the quotes, which would be part of the value")
 	case strings.Contains(s.value, "${") && !strings.HasSuffix(s.name, ".rules"):
 		return errors.New("write ${env:NAME} for an environment variable, or ${file:/path:key} for a value from another file")

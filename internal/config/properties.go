@@ -23,12 +23,13 @@ func ReadProperties(path string) (map[string]string, error) {
 	resolver := newProviders(merged, os.Environ())
 	values := make(map[string]string, len(merged))
 	for name, s := range merged {
-		if s.comment && !Sensitive(name) {
-			return nil, s.errorf("%w", errTrailingComment)
-		}
-		if values[name], err = resolver.resolve(s); err != nil {
+		if s.value, err = resolver.resolve(s); err != nil {
 			return nil, err
 		}
+		if err := ambiguity(s); err != nil && !Sensitive(name) {
+			return nil, s.errorf("%w", err)
+		}
+		values[name] = s.value
 	}
 	return values, nil
 }

@@ -40,8 +40,7 @@ func (o operator) startController(properties ...string) *rig.Node {
 
 func TestEveryControllerIsReplacedWhileTheClusterRuns(t *testing.T) {
 	t.Parallel()
-	jvm := startJVM(t)
-	o := operator{rig.Start(t, rig.Options{Configure: useBootstrapServers}), t, jvm}
+	o := start(t, rig.Options{Configure: useBootstrapServers})
 	written := 0
 	works := func(voters string) {
 		t.Helper()

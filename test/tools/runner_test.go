@@ -39,8 +39,16 @@ func startJVM(t *testing.T) *jvm {
 // operator runs Kafka's tools and tidemark against one cluster.
 type operator struct {
 	*rig.Cluster
-	t   *testing.T
-	jvm *jvm
+	t      *testing.T
+	jvm    *jvm
+	binary string
+}
+
+func start(t *testing.T, options rig.Options) operator {
+	jvm := startJVM(t)
+	binary, err := rig.Binary(t.Context())
+	rig.Check(t, err)
+	return operator{rig.Start(t, options), t, jvm, binary}
 }
 
 // kafka runs a line such as "topics --list", and adds the bootstrap server
@@ -76,10 +84,8 @@ func (o operator) kafka(format string, args ...any) output {
 // tidemark runs the binary, with text on its standard input.
 func (o operator) tidemark(stdin, format string, args ...any) output {
 	o.t.Helper()
-	binary, err := rig.Binary(o.t.Context())
-	rig.Check(o.t, err)
 	line := fmt.Sprintf(format, args...)
-	cmd := rig.Command(rig.Context(o.t), append([]string{binary}, strings.Fields(line+" --bootstrap-server "+o.Bootstrap())...)...)
+	cmd := rig.Command(rig.Context(o.t), append([]string{o.binary}, strings.Fields(line+" --bootstrap-server "+o.Bootstrap())...)...)
 	cmd.Stdin = strings.NewReader(stdin)
 	return output{rig.Run(o.t, cmd), o.t, "tidemark " + line}
 }

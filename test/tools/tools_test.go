@@ -16,8 +16,7 @@ import (
 // TestKafkasTools shares one cluster and one JVM. Each step has topics of its own.
 func TestKafkasTools(t *testing.T) {
 	t.Parallel()
-	jvm := startJVM(t)
-	c := rig.Start(t, rig.Options{
+	o := start(t, rig.Options{
 		Nodes:      4,
 		Properties: map[string]string{"offsets.topic.num.partitions": "1"},
 		Configure: func(n *rig.Node) {
@@ -42,7 +41,7 @@ func TestKafkasTools(t *testing.T) {
 		{"leader-election", leaderElection},
 		{"cluster", cluster},
 	} {
-		t.Run(step.tool, func(t *testing.T) { step.run(operator{c, t, jvm}) })
+		t.Run(step.tool, func(t *testing.T) { step.run(operator{o.Cluster, t, o.jvm, o.binary}) })
 	}
 }
 

@@ -59,6 +59,8 @@ func (r *listReader) checkSyntax() error {
 		return errors.New("this is all the output of --generate: keep only the line of JSON that you mean, or use --generate --json")
 	case strings.Contains(syntax.Error(), "unexpected end"):
 		return errors.New("the file ends before its JSON does: a closing bracket or more is missing")
+	case startsWith("`"):
+		return errors.New("this line is Markdown's, and no part of the JSON: remove it")
 	case startsWith("/#"):
 		return errors.New("JSON has no comments: remove this one")
 	case startsWith("'“”‘’„"):
@@ -83,7 +85,7 @@ func (r *listReader) object(list string, visit func(entry, int) error) error {
 		case "version":
 			var version json.Number
 			if err := r.decoder.Decode(&version); err != nil || version != "1" {
-				return errors.New(`only "version":1 is known`)
+				return errors.New(`write "version":1, the only one that is known`)
 			}
 		case list:
 			if token, _ := r.decoder.Token(); token != json.Delim('[') {
