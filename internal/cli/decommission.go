@@ -67,10 +67,7 @@ func (m *mover) decommission(ctx context.Context, cl *cluster, leaving ops.IDs) 
 	if late := inv.Select(holds); len(late) > 0 {
 		return fmt.Errorf("%s came to %s after the plan was made: run the command again", late[0], named("broker", leaving))
 	}
-	running := slices.DeleteFunc(slices.Clone(leaving), func(id int32) bool {
-		member, err := inv.Member(id)
-		return err != nil || member.Down
-	})
+	running := slices.DeleteFunc(slices.Clone(leaving), func(id int32) bool { return !inv.Live(id) })
 	gone := leaving.Without(running...)
 	for _, id := range gone {
 		if err := cl.ops.Unregister(ctx, id); err != nil {

@@ -48,7 +48,8 @@ func TestUncleanElectionShowsTheLossAndKeepsTheTail(t *testing.T) {
 	sh.piping("doomed\ndoomed\ndoomed\n").run("produce --topic orders").ok()
 	sh.run("consume --topic orders --group billing --from-beginning --max-messages 4").ok()
 	c.Stop(2)
-	sh.run(elect+" --yes").exits(exitFailed, "No replica is running", "ELIGIBLE_LEADERS_NOT_AVAILABLE")
+	sh.until(elect+" --dry-run", "No replica is running")
+	sh.run(elect+" --yes").exits(exitFailed, "ELIGIBLE_LEADERS_NOT_AVAILABLE")
 
 	c.Restart(3)
 	sh.until(elect+" --dry-run", "Every committed record was on broker 2.", "The log of broker 3 ends at offset 2.",

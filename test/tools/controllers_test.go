@@ -51,13 +51,11 @@ func TestEveryControllerIsReplacedWhileTheClusterRuns(t *testing.T) {
 	}
 	works("1,2,3")
 
-	// With Kafka's tool, which reads the new controller's files.
-	fourth := o.startController()
-	rig.Check(t, rig.Await(rig.Context(t), func() error {
-		_, err := os.Stat(filepath.Join(fourth.Data, "meta.properties"))
-		return err
-	}))
-	o.shows("metadata-quorum --command-config "+filepath.Join(fourth.Dir, "server.properties")+" add-controller", "Added controller 4")
+	// Kafka's tool wants a meta.properties, which Tidemark neither has nor needs.
+	fourth, scratch := o.startController(), t.TempDir()
+	rig.Check(t, os.WriteFile(filepath.Join(scratch, "meta.properties"), []byte("version=1\ncluster.id=any\nnode.id=4\ndirectory.id=cGxhY2Vob2xkZXItMTIzNA\n"), 0o600))
+	settings := o.file(fmt.Sprintf("node.id=4\nprocess.roles=controller\ncontroller.listener.names=CONTROLLER\nlisteners=CONTROLLER://%s\nmetadata.log.dir=%s\n", fourth.ControllerAddr, scratch))
+	o.shows("metadata-quorum --command-config "+settings+" add-controller", "Added controller 4")
 	works("1,2,3,4")
 	directory := regexp.MustCompile(`"id": 1, "directoryId": "([\w-]+)"`).FindStringSubmatch(o.kafka("metadata-quorum describe --status").ok(`"id": 1, "dir`).Stdout)[1]
 	o.kafka("metadata-quorum remove-controller --controller-id 1 --controller-directory-id=%s", directory).ok("Removed KRaft controller 1")

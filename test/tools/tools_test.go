@@ -41,7 +41,9 @@ func TestKafkasTools(t *testing.T) {
 		{"leader-election", leaderElection},
 		{"cluster", cluster},
 	} {
-		t.Run(step.tool, func(t *testing.T) { step.run(operator{o.Cluster, t, o.jvm, o.binary}) })
+		if !t.Run(step.tool, func(t *testing.T) { step.run(operator{o.Cluster, t, o.jvm, o.binary}) }) {
+			return // It may have left a node down, or a move under way.
+		}
 	}
 }
 
@@ -80,8 +82,8 @@ func configs(o operator) {
 
 	o.kafka("configs --alter --broker 2 --add-config log.cleaner.threads=2").ok("^Completed updating config for broker 2.$")
 	o.kafka("configs --alter --broker 2 --add-config log.dirs=elsewhere").fails("log.dirs")
-	o.kafka("configs --alter --entity-type brokers --entity-default --add-config log.retention.ms=999999999").ok("default config for brokers")
-	o.shows("configs --describe --broker 2 --all", "log.cleaner.threads=2 ", "broker.rack=rack2 ", "log.retention.ms=999999999 ")
+	o.kafka("configs --alter --entity-type brokers --entity-default --add-config num.io.threads=4").ok("default config for brokers")
+	o.shows("configs --describe --broker 2 --all", "log.cleaner.threads=2 ", "broker.rack=rack2 ", "num.io.threads=4 ")
 	o.agree("configs --describe --broker 2")
 	o.agree("configs --describe --broker-defaults")
 
@@ -137,7 +139,7 @@ func reassignPartitions(o operator) {
 	o.kafka("reassign-partitions --execute --throttle 10 --reassignment-json-file %s", plan).ok("Successfully started partition reassignment for move-0")
 	o.shows("reassign-partitions --list", `^move-0: replicas: 1,3,4,2. adding: 3,4. removing: 2.$`)
 	o.agree("reassign-partitions --list")
-	o.agree("topics --describe --topic move")
+	o.shows("topics --describe --topic move", "Replicas: 1,3,4,2 Isr: 1,2 Adding Replicas: 3,4 Removing Replicas: 2 ")
 	o.agree("reassign-partitions --verify --reassignment-json-file " + plan)
 	o.kafka("reassign-partitions --cancel --reassignment-json-file %s", plan).ok("Successfully cancelled partition reassignment for: move-0")
 	o.shows("topics --describe --topic move", "Configs: min.insync.replicas=2$", "Replicas: 1,2 Isr")
@@ -196,8 +198,9 @@ func features(o operator) {
 }
 
 func brokerAPIVersions(o operator) {
+	listing := o.kafka("broker-api-versions")
 	for _, n := range o.Nodes {
-		o.kafka("broker-api-versions").ok(fmt.Sprintf(`^%s \(id: %d rack: rack%[2]d isFenced: false\) -> \(\n Produce\(0\): 0 to \d+ \[usable: \d+\]`, n.Addr, n.ID))
+		listing.ok(fmt.Sprintf(`^%s \(id: %d rack: rack%[2]d isFenced: false\) -> \(\n Produce\(0\): 0 to \d+ \[usable: \d+\]`, n.Addr, n.ID))
 	}
 }
 

@@ -15,45 +15,48 @@ import org.apache.kafka.common.utils.internals.Exit;
  * the exit code, standard output and standard error, the last two in Base64, with tabs between them.
  */
 public final class Runner {
-    /** An Error, so that no tool takes it for a failure of its own. */
+    /** Unwinds a tool that asks to exit. */
     private static final class Exited extends Error {}
 
-    /** The first exit code that the running tool asked for. */
-    private static Integer exitCode;
+    private static final ByteArrayOutputStream OUT = new ByteArrayOutputStream();
+    private static final ByteArrayOutputStream ERR = new ByteArrayOutputStream();
+
+    /** Set when the running tool first exits. Some catch that, and print more. */
+    private static String answer;
 
     public static void main(String[] ignored) throws Exception {
         PrintStream answers = System.out;
-        ByteArrayOutputStream out = new ByteArrayOutputStream();
-        ByteArrayOutputStream err = new ByteArrayOutputStream();
-        System.setOut(new PrintStream(out, true, StandardCharsets.UTF_8));
-        System.setErr(new PrintStream(err, true, StandardCharsets.UTF_8));
+        System.setOut(new PrintStream(OUT, true, StandardCharsets.UTF_8));
+        System.setErr(new PrintStream(ERR, true, StandardCharsets.UTF_8));
         Exit.setExitProcedure((code, message) -> {
-            if (exitCode == null) {
-                exitCode = code;
-            }
+            finish(code);
             throw new Exited();
         });
         BufferedReader lines = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
-        Base64.Encoder base64 = Base64.getEncoder();
         for (String line; (line = lines.readLine()) != null; ) {
-            int code = run(line.split("\t"));
-            answers.println(code + "\t" + base64.encodeToString(out.toByteArray()) + "\t" + base64.encodeToString(err.toByteArray()));
-            out.reset();
-            err.reset();
+            run(line.split("\t"));
+            answers.println(answer);
         }
         Runtime.getRuntime().halt(0);
     }
 
-    private static int run(String[] words) throws ReflectiveOperationException {
-        exitCode = null;
+    private static void run(String[] words) throws ReflectiveOperationException {
+        answer = null;
+        OUT.reset();
+        ERR.reset();
         try {
             Class.forName(words[0]).getMethod("main", String[].class).invoke(null, (Object) Arrays.copyOfRange(words, 1, words.length));
+            finish(0);
         } catch (InvocationTargetException e) {
-            if (!(e.getCause() instanceof Exited)) {
-                e.getCause().printStackTrace();
-                return 1;
-            }
+            e.getCause().printStackTrace();
+            finish(1);
         }
-        return exitCode == null ? 0 : exitCode;
+    }
+
+    private static void finish(int code) {
+        if (answer == null) {
+            Base64.Encoder base64 = Base64.getEncoder();
+            answer = code + "\t" + base64.encodeToString(OUT.toByteArray()) + "\t" + base64.encodeToString(ERR.toByteArray());
+        }
     }
 }
