@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"math"
-	"sync"
+	"runtime"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -56,9 +56,12 @@ func RulesFor(topic *config.Topic, now time.Time) Rules {
 	return rules
 }
 
-// oversized lets one batch at a time decompress to more than maxPooled, so that
-// many small requests cannot claim all memory. It is held only while computing.
-var oversized sync.Mutex
+// A few bytes can decompress to many, so batches take turns, or a crowd of small
+// requests could claim all memory. A turn is held only while computing.
+var (
+	ordinaryTurns  = make(chan struct{}, 2*runtime.GOMAXPROCS(0))
+	oversizedTurns = make(chan struct{}, 1) // beyond maxPooled
+)
 
 // Validate checks one partition's records from a Produce request, and returns
 // the batch to store, or an error with Kafka's code. The batch is data itself,
@@ -71,24 +74,30 @@ func Validate(data []byte, rules Rules) (Batch, error) {
 	if err := checkHeader(b, rules.MaxBytes); err != nil {
 		return nil, err
 	}
+	limit := min(cmp.Or(rules.MaxDecompressed, max(DefaultMaxDecompressed, rules.MaxBytes)), maxStored)
+	stored, err := validateRecords(b, &rules, min(limit, maxPooled), ordinaryTurns)
+	if errors.Is(err, errTooLarge) && limit > maxPooled {
+		return validateRecords(b, &rules, limit, oversizedTurns)
+	}
+	return stored, err
+}
+
+func validateRecords(b Batch, rules *Rules, limit int, turns chan struct{}) (Batch, error) {
+	if b.Codec() != Uncompressed {
+		turns <- struct{}{}
+		defer func() { <-turns }()
+	}
 	s := getScratch()
 	defer s.release()
-	limit := cmp.Or(rules.MaxDecompressed, max(DefaultMaxDecompressed, rules.MaxBytes))
-	limit = min(limit, maxStored)
-	records, err := s.decompress(b.Codec(), b[HeaderSize:], min(limit, maxPooled))
-	if errors.Is(err, errTooLarge) && limit > maxPooled {
-		oversized.Lock()
-		defer oversized.Unlock()
-		records, err = s.decompress(b.Codec(), b[HeaderSize:], limit)
-	}
+	records, err := s.decompress(b.Codec(), b[HeaderSize:], limit)
 	if err != nil {
 		return nil, err
 	}
-	found, err := checkRecords(b, records, &rules)
+	found, err := checkRecords(b, records, rules)
 	if err != nil {
 		return nil, err
 	}
-	return s.conform(b, records, found, &rules)
+	return s.conform(b, records, found, rules)
 }
 
 // single returns the only batch in data. Like Kafka, it ignores a partial batch

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-log/tidemark/internal/intake"
 	"github.com/tidemark-log/tidemark/internal/status"
 	"github.com/tidemark-log/tidemark/internal/wire"
 )
@@ -225,8 +226,8 @@ func (c *cluster) walkEntitled(req kmsg.Request) {
 	}
 }
 
-// TestOnlyNodesMaySendTheRequestsOfNodes walks the keys that ApiVersions does not list.
-func TestOnlyNodesMaySendTheRequestsOfNodes(t *testing.T) {
+// TestEveryPrivateRequestHasARule walks the keys that ApiVersions does not list.
+func TestEveryPrivateRequestHasARule(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		c := start(t, "x", withACLs())
 		c.as("node").setACLs(allow("ann", kmsg.ACLOperationAll, onTopic, "*"), allow("ann", kmsg.ACLOperationAll, onCluster, theCluster),
@@ -240,9 +241,13 @@ func TestOnlyNodesMaySendTheRequestsOfNodes(t *testing.T) {
 			}
 			return c.log.String()[before:]
 		}
+		// A key that operators send must be listed here, with what it takes on the cluster.
+		forOperators := map[int16]kmsg.ACLOperation{
+			status.Key: kmsg.ACLOperationDescribe, intake.ReserveKey: kmsg.ACLOperationAlter, intake.ImportKey: kmsg.ACLOperationAlter,
+		}
 		guarded := 0
 		for key := int16(wire.FirstPrivateKey); key < wire.FirstPrivateKey+1000; key++ {
-			if key == status.Key || strings.Contains(closes(c.connect(anonymousAt), key), fmt.Sprintf("(key %d) is not supported", key)) {
+			if forOperators[key] != 0 || strings.Contains(closes(c.connect(anonymousAt), key), fmt.Sprintf("(key %d) is not supported", key)) {
 				continue
 			}
 			guarded++
@@ -258,10 +263,15 @@ func TestOnlyNodesMaySendTheRequestsOfNodes(t *testing.T) {
 		if guarded < 10 {
 			t.Errorf("the walk met only %d of the nodes' requests", guarded)
 		}
-		if _, err := status.Ask(c.context(), c.as("bob").Client, status.Request{}); !errors.Is(err, kerr.ClusterAuthorizationFailed) {
-			t.Errorf("a stranger's status request: %v", err)
+		for key, op := range forOperators {
+			refused := func(conn client) bool {
+				return errors.Is(wire.CallJSON(c.context(), conn.Client, key, struct{}{}, nil), kerr.ClusterAuthorizationFailed)
+			}
+			c.as("node").setACLs(allow("ann", op, onCluster, theCluster),
+				allow("bob", kmsg.ACLOperationAll, onCluster, theCluster), deny("bob", op, onCluster, theCluster))
+			if refused(c.as("ann")) || !refused(c.as("bob")) || !refused(c.connect(anonymousAt)) {
+				t.Errorf("key %d does not take exactly %v", key, op)
+			}
 		}
-		_, err := status.Ask(c.context(), c.as("ann").Client, status.Request{})
-		c.check(err)
 	})
 }
