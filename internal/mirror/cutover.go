@@ -42,12 +42,8 @@ func (r *run) release(ctx context.Context) error {
 	if err := r.discover(ctx); err != nil {
 		return err
 	}
-	for _, t := range r.copying() {
-		state := t.state
-		state.Stage = config.MirrorDone
-		if err := r.setState(ctx, t, state); err != nil {
-			return err
-		}
+	if err := r.advance(ctx, config.MirrorCopying, config.MirrorDone); err != nil {
+		return err
 	}
 	return r.probe(ctx, partitionsOf(r.inStage(config.MirrorDone)))
 }

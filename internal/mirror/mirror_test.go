@@ -12,6 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
+	"github.com/tidemark-log/tidemark/internal/intake"
+	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
@@ -210,6 +212,19 @@ func TestRefusals(t *testing.T) {
 	expect(t, "topics", topics.Names(), "[taken wide]")
 
 	mirror(from, to, "--topic", "fine").exits(0)
+	state := to.setting("fine", "tidemark.mirror")
+	to.importTo(intake.Import{Topic: "fine", Mirror: state, From: 1, Batches: batchAt(1, "lost on the source")})
+	mirror(from, to, "--topic", "fine").exits(1, "so it has lost records")
+
+	// A write that slips in just before a topic is claimed is found, and the topic is given back.
+	source, err := from.Metadata(from.ctx)
+	from.ok(err)
+	claim := "claimed:0:" + source.Cluster + "/" + metadata.FormatID(source.Topics["taken"].ID)
+	_, err = to.AlterTopicConfigs(to.ctx, []kadm.AlterConfig{{Name: "tidemark.mirror", Value: &claim}}, "taken")
+	to.ok(err)
+	mirror(from, to, "--topic", "taken").exits(1, "taken holds other data")
+	to.write("taken", 0, "ours again")
+
 	other.create("fine", 1)
 	mirror(other, to).exits(1, "a copy of another cluster's")
 	_, err = from.DeleteTopic(from.ctx, "fine")

@@ -63,6 +63,9 @@ func (r *run) alignTopics(ctx context.Context) error {
 	if fresh := r.inStage(""); len(fresh) > 0 {
 		return errors.Join(r.claim(ctx, fresh), errChanging)
 	}
+	if err := r.checkEmpty(ctx); err != nil {
+		return err
+	}
 	guarded := r.where(func(t *topic) bool { return t.state.Guarded() })
 	for _, t := range guarded {
 		if len(t.target.Partitions) < len(t.source.Partitions) {
@@ -77,7 +80,7 @@ func (r *run) alignTopics(ctx context.Context) error {
 	if err := r.copySettings(ctx, guarded); err != nil {
 		return err
 	}
-	return r.admit(ctx)
+	return r.advance(ctx, config.MirrorClaimed, config.MirrorCopying)
 }
 
 // discover reads the topics of both clusters, and refuses any that cannot be mirrored.
@@ -223,18 +226,27 @@ func (r *run) create(ctx context.Context, t *topic, state config.Mirror) error {
 	return about("create the topic "+t.name, err, created.ErrMessage)
 }
 
-// admit starts copying to the claimed topics, once every leader has closed its
-// partition to producers and found it empty.
-func (r *run) admit(ctx context.Context) error {
+// checkEmpty returns nil once every leader of a claimed topic has closed its partition to
+// producers, and found it empty. A topic that was written just before is given back as it was.
+func (r *run) checkEmpty(ctx context.Context) error {
 	claimed := r.inStage(config.MirrorClaimed)
-	if err := r.probe(ctx, partitionsOf(claimed)); err != nil {
+	existing := slices.DeleteFunc(partitionsOf(claimed), func(p *partition) bool { return int(p.index) >= len(p.topic.target.Partitions) })
+	if err := r.probe(ctx, existing); err != nil {
 		return err
 	}
-	for _, t := range claimed {
-		state := t.state
-		if state.Stage = config.MirrorCopying; slices.ContainsFunc(t.partitions, func(p *partition) bool { return p.at.End > 0 }) {
-			return errors.Join(r.setState(ctx, t, config.Mirror{}), holdsData(t.name))
+	for _, p := range existing {
+		if p.at.End > 0 {
+			return errors.Join(r.setState(ctx, p.topic, config.Mirror{}), holdsData(p.topic.name))
 		}
+	}
+	return nil
+}
+
+// advance takes the topics of one stage to the next.
+func (r *run) advance(ctx context.Context, from, to string) error {
+	for _, t := range r.inStage(from) {
+		state := t.state
+		state.Stage = to
 		if err := r.setState(ctx, t, state); err != nil {
 			return err
 		}

@@ -335,3 +335,18 @@ func TestSpanOutlivesItsLog(t *testing.T) {
 	_, err = r.Read(0, 3, 1<<20, true)
 	expectError(t, err, ErrClosed)
 }
+
+func TestReplicasAgreeWhereAnEpochStartsDespiteImportedGaps(t *testing.T) {
+	leader, follower := newRig(t), newRig(t)
+	for epoch, offset := range []int64{10, 30} {
+		b := records(nil, now(), "x")
+		b.SetBaseOffset(offset)
+		leader.BeginEpoch(int32(epoch))
+		leader.ok(leader.AppendImported(b, int32(epoch)))
+	}
+	_, err := follower.AppendFollower(leader.bytes(), 1, leader.Sparse())
+	follower.ok(err)
+	follower.crash()
+	follower.expectRecords("10:=x 30:=x")
+	expect(t, "epochs", follower.Epochs(), leader.Epochs())
+}
