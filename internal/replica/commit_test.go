@@ -228,3 +228,16 @@ func TestFlushByTimeAndByCount(t *testing.T) {
 		expect(counted, 3)
 	})
 }
+
+func TestAskingALogForItsOffsetsAllocatesNothing(t *testing.T) {
+	simulate(t, 3, nil, func(t *testing.T, c *cluster) {
+		log := c.orders(nil).leader().log
+		synctest.Wait()
+		if n := testing.AllocsPerRun(1000, func() {
+			_, _, _, _ = log.Start(), log.End(), log.Flushed(), log.HighWatermark()
+			_, _, _, _ = log.LastStable(), log.LastEpoch(), log.Sparse(), log.Compacted()
+		}); n > 0 {
+			t.Errorf("%v allocations; a commit asks a dozen times", n)
+		}
+	})
+}

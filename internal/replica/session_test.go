@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/tidemark-log/tidemark/internal/batch"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/replica/isr"
 	"github.com/tidemark-log/tidemark/internal/wire"
@@ -199,6 +200,7 @@ func BenchmarkCommit(b *testing.B) {
 			done := func(err error) { failed.CompareAndSwap(false, err != nil); committed <- struct{}{} }
 			b.ReportAllocs()
 			for b.Loop() {
+				batch.Batch(records).SetBaseOffset(0) // The leader stamps it in place.
 				w, err := leader.Append(Write{Records: records, Acks: AcksAll})
 				c.check(err)
 				leader.AwaitCommit(w, time.Now().Add(time.Minute), done)

@@ -27,7 +27,11 @@ type Compaction struct {
 }
 
 // Compacted returns the offset below which this replica has durably compacted.
-func (l *Log) Compacted() int64 { return locked(l, l.compacted) }
+func (l *Log) Compacted() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.compacted()
+}
 
 func (l *Log) compacted() int64 { return max(l.offsets.Compacted, l.offsets.Start) }
 

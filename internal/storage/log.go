@@ -149,7 +149,8 @@ func (l *Log) err() error {
 	return l.dir.err()
 }
 
-// locked returns a value that is computed under mu.
+// locked returns a value that is computed under mu. Hot getters do without it:
+// once inlined into another package, it makes their closure escape to the heap.
 func locked[T any](l *Log, get func() T) T {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -160,10 +161,18 @@ func locked[T any](l *Log, get func() T) T {
 func (l *Log) Name() Name { return l.name }
 
 // Dir returns the log directory that holds the log.
-func (l *Log) Dir() string { return locked(l, func() string { return l.dir.path }) }
+func (l *Log) Dir() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.dir.path
+}
 
 // Err returns why the log is out of use (deleted, closed, or its directory failed), or nil.
-func (l *Log) Err() error { return locked(l, l.err) }
+func (l *Log) Err() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.err()
+}
 
 // SetConfig applies new settings at once. A log that has none yet is neither retained nor compacted.
 func (l *Log) SetConfig(cfg *config.Topic) {
@@ -183,20 +192,34 @@ func totalSize(segments []*segmentFile) (size int64) {
 }
 
 // Start returns the first offset that may be read.
-func (l *Log) Start() int64 { return locked(l, func() int64 { return l.offsets.Start }) }
+func (l *Log) Start() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.offsets.Start
+}
 
 // End returns the offset after the last record.
-func (l *Log) End() int64 { return locked(l, l.end) }
+func (l *Log) End() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.end()
+}
 
 func (l *Log) end() int64 { return l.active().Next }
 
 // Flushed returns the offset below which every record is on disk.
-func (l *Log) Flushed() int64 { return locked(l, func() int64 { return l.offsets.Flushed }) }
+func (l *Log) Flushed() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.offsets.Flushed
+}
 
 // HighWatermark returns the offset below which records are committed. After a crash it may be
 // stale, never too high.
 func (l *Log) HighWatermark() int64 {
-	return locked(l, func() int64 { return l.offsets.HighWatermark })
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.offsets.HighWatermark
 }
 
 // SetHighWatermark raises the high watermark, at most to End. Only cutting the log lowers it.
@@ -212,17 +235,29 @@ func (l *Log) SetHighWatermark(offset int64) {
 
 // LastStable returns the lower of the high watermark and the start of any transaction whose marker
 // is not below it.
-func (l *Log) LastStable() int64 { return locked(l, l.lastStable) }
+func (l *Log) LastStable() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.lastStable()
+}
 
 func (l *Log) lastStable() int64 {
 	return max(l.producers.Stable(l.offsets.HighWatermark), l.offsets.Start)
 }
 
 // Sparse reports whether offsets may be missing between batches. Followers need to be told.
-func (l *Log) Sparse() bool { return locked(l, func() bool { return l.sparse }) }
+func (l *Log) Sparse() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.sparse
+}
 
 // LastEpoch returns the leader epoch of the last batch, or -1.
-func (l *Log) LastEpoch() int32 { return locked(l, l.lastEpoch) }
+func (l *Log) LastEpoch() int32 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.lastEpoch()
+}
 
 func (l *Log) lastEpoch() int32 { return l.epochs.At(l.end() - 1) }
 
