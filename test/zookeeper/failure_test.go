@@ -17,11 +17,13 @@ import (
 )
 
 func session(timeout time.Duration) rig.Options {
-	return rig.Options{Properties: map[string]string{"zookeeper.session.timeout.ms": fmt.Sprint(timeout.Milliseconds())}}
+	return rig.Options{Properties: map[string]string{
+		"zookeeper.session.timeout.ms": fmt.Sprint(timeout.Milliseconds()), "broker.session.timeout.ms": fmt.Sprint(timeout.Milliseconds() / 2),
+	}}
 }
 
 // endless outlasts every test, which so passes only by waiting for no session.
-const endless = 10 * time.Minute
+const endless = 20 * time.Minute
 
 func TestKilledBrokersAreReplacedAndReturnWithoutWaitingForTheirSessions(t *testing.T) {
 	s := start(t, session(endless))
@@ -48,7 +50,7 @@ func TestKilledBrokersAreReplacedAndReturnWithoutWaitingForTheirSessions(t *test
 }
 
 func TestAFrozenControllerExpiresAndRegistersAgain(t *testing.T) {
-	s := start(t, session(4*time.Second))
+	s := start(t, session(6*time.Second))
 	old, epoch := s.controller(0)
 	s.create("orders", append([]int32{old.ID}, s.others(old)...)...)
 	s.write("orders", "A")
@@ -139,7 +141,6 @@ func TestAnEnsembleLosesItsLeaderAndThenItsMajority(t *testing.T) {
 	s.create("after-the-leader", 2, 3, 1)
 
 	killLeader()
-	s.ctx = rig.Context(t)
 	s.await(func() error {
 		err := s.ask(2, creation("refused", time.Second, 1, 2, 3))
 		if !errors.Is(err, kerr.RequestTimedOut) || !strings.Contains(err.Error(), "ZooKeeper at "+s.connect+" does not answer") {
@@ -150,7 +151,6 @@ func TestAnEnsembleLosesItsLeaderAndThenItsMajority(t *testing.T) {
 	s.write("orders", "C")
 	s.expect("orders", "A", "B", "C")
 
-	s.ctx = rig.Context(t)
 	s.check(z.Start(s.ctx))
 	s.create("healed", 3, 1, 2)
 	s.check(s.AwaitInSync(s.ctx))

@@ -26,6 +26,9 @@ import (
 	"github.com/tidemark-log/tidemark/internal/rig"
 )
 
+// patience bounds a whole test. It allows for a saturated machine.
+const patience = 5 * time.Minute
+
 var (
 	// shared serves every test that does not break ZooKeeper itself.
 	shared *rig.ZooKeeper
@@ -66,14 +69,20 @@ func prepare(t testing.TB, z *rig.ZooKeeper, opts rig.Options) *site {
 	t.Helper()
 	program, err := rig.Tidemark(t.Context())
 	rig.Check(t, err)
-	s := &site{t: t, ctx: rig.Context(t), connect: z.Connect()}
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	t.Cleanup(cancel)
+	s := &site{t: t, ctx: ctx, connect: z.Connect()}
 	servers, name, _ := strings.Cut(s.connect, "/")
 	s.chroot = "/" + name
 	s.zk, _, err = zk.Connect(strings.Split(servers, ","), time.Minute, zk.WithLogger(quiet{}))
 	s.check(err)
 	t.Cleanup(s.zk.Close)
 
-	properties := map[string]string{"zookeeper.connect": s.connect, "auto.leader.rebalance.enable": "false", "zookeeper.connection.timeout.ms": "60000"}
+	properties := map[string]string{
+		"zookeeper.connect": s.connect, "auto.leader.rebalance.enable": "false",
+		// Unless a test says otherwise, no stall of the machine passes for a failure.
+		"zookeeper.connection.timeout.ms": "60000", "zookeeper.session.timeout.ms": "60000", "broker.session.timeout.ms": "60000",
+	}
 	maps.Copy(properties, opts.Properties)
 	opts.Properties = properties
 	s.Cluster, err = rig.New(s.ctx, program, opts)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -99,19 +100,27 @@ func (c candidate) free(s seat) bool {
 // had been in touch with the holder suspects it, so two that cannot reach each
 // other do not unseat each other in turn.
 func (c candidate) outlive(ctx context.Context, s seat, changed <-chan zk.Event) bool {
+	var probes sync.WaitGroup
+	defer probes.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	lost, died := c.lost, make(chan bool, 1)
 	for {
 		var again <-chan time.Time
 		if s.holder.InternalAddress() == "" { // Its own znode is being made again.
 			again = time.After(retryDelay)
 		}
 		select {
-		case address := <-c.lost:
-			if address == "" || address != s.holder.InternalAddress() {
-				continue
+		case address := <-lost:
+			if holder := s.holder; address != "" && address == holder.InternalAddress() {
+				lost = nil // One probe at a time.
+				probes.Go(func() { died <- c.died(ctx, holder) })
 			}
-			if lives, sure := quorum.Lives(ctx, c.Dialer, s.holder); sure && !lives {
+		case dead := <-died:
+			if dead {
 				return true
 			}
+			lost = c.lost
 		case <-again:
 			if holder, err := c.session.broker(ctx, s.holder.ID); err == nil {
 				s.holder = holder.Registration
@@ -123,6 +132,16 @@ func (c candidate) outlive(ctx context.Context, s seat, changed <-chan zk.Event)
 			return false
 		}
 	}
+}
+
+// died probes a process until it answers, or is known to be gone.
+func (c candidate) died(ctx context.Context, r metadata.Registration) bool {
+	for ; ctx.Err() == nil; pause(ctx, retryDelay) {
+		if lives, sure := quorum.Lives(ctx, c.Dialer, r); sure {
+			return !lives
+		}
+	}
+	return false
 }
 
 // serve claims the seat and the next epoch in one multi, and runs that term.
