@@ -41,7 +41,7 @@ func (r results) chart() []byte {
 	}
 	svg := fmt.Appendf(nil, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" role="img">`+"\n%s", chartWidth, y+12, chartStyle)
 	svg = append(svg, `<rect class="page" width="100%" height="100%"/>
-<text class="title" x="16" y="26">Times better than warm Kafka (a tick marks the target)</text>
+<text class="title" x="16" y="26">Times better than Kafka (a tick marks the target)</text>
 `...)
 	for _, ratio := range []float64{1, 2, 5, 10, 20, 50, 100, 200} {
 		svg = fmt.Appendf(svg, `<path class="grid" d="M%.0f %dV%d"/><text x="%.0[1]f" y="%[4]d" text-anchor="middle">%g×</text>`+"\n",

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/rig"
@@ -61,11 +62,14 @@ func (s *side) moreData(ctx context.Context) error {
 			share int
 		}{{"small", 1}, {"large", growth - 1}} {
 			c, err := s.write(ctx, t, workload{batchBytes: megabyteBatch}, step.share*4*s.size*mib)
+			// Or else only the smaller size would be spared the disk.
+			written := time.Now()
+			err = errors.Join(err, s.syncSegments(t, func(*os.File) error { return nil }))
+			writing += c.wall + time.Since(written)
 			u, usageErr := s.usage()
 			if err = errors.Join(err, usageErr); err != nil {
 				return err
 			}
-			writing += c.wall
 			s.record(step.name+".write", writing.Seconds())
 			s.record(step.name+".memory", float64(u.PeakResident)/mib)
 

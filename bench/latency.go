@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -83,14 +84,23 @@ func (s *side) coldBacklog(ctx context.Context) error {
 }
 
 // evict drops a topic's segments from the page cache.
-func (s *side) evict(t topic) error {
+func (s *side) evict(t topic) error { return s.syncSegments(t, uncache) }
+
+// syncSegments puts each of a topic's segments on the disk, and then hands it to next.
+func (s *side) syncSegments(t topic, next func(*os.File) error) error {
 	segments, err := filepath.Glob(filepath.Join(s.cluster.Dir, "*", "data", t.name+"-*", "*.log"))
 	if err != nil {
 		return err
 	}
 	var group errgroup.Group
 	for _, name := range segments {
-		group.Go(func() error { return uncache(name) })
+		group.Go(func() error {
+			f, err := os.Open(name)
+			if err != nil {
+				return err
+			}
+			return errors.Join(f.Sync(), next(f), f.Close())
+		})
 	}
 	return group.Wait()
 }

@@ -80,7 +80,7 @@ func scalings() []scaling {
 		{"busy.alone", "busy.crowded", "One busy partition, alone and among those: time per GiB", "s", same},
 		{"few.time", "many.time", "Connections: time per million records", "s", same},
 		{"few.memory", "many.memory", "Connections: memory per node", "MiB", growth},
-		{"small.write", "large.write", "Data on one node: time to write", "s", growth},
+		{"small.write", "large.write", "Data on one node: time to write and sync", "s", growth},
 		{"small.recover", "large.recover", "Data on one node: kill -9 to the next write", "s", growth},
 		{"small.memory", "large.memory", "Data on one node: peak memory", "MiB", growth},
 	}

@@ -2,9 +2,12 @@
 
 package main
 
-import "errors"
+import (
+	"errors"
+	"os"
+)
 
-func uncache(string) error { return errors.New("emptying the page cache needs Linux") }
+func uncache(*os.File) error { return errors.New("emptying the page cache needs Linux") }
 
 type ballast struct{}
 

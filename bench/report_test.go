@@ -30,7 +30,7 @@ func TestTablesJudgeRatiosAndLimits(t *testing.T) {
 | Rolling restart with no failed write: longest pause | 120 ms | - |  | ≤ 250 ms | met |
 | In 16 KiB pieces | 5.00 s | 2.50× that | 7.00× that |
 | One busy partition, alone and among those: time per GiB | 4.00 s | 5.00 s | 1.25× | ≤ 1.1× | missed |
-| Data on one node: time to write | 2.00 s | 19.0 s | 9.50× | ≤ 10× | met |
+| Data on one node: time to write and sync | 2.00 s | 19.0 s | 9.50× | ≤ 10× | met |
 - Pause after a node freezes
 `) {
 		if !strings.Contains(got, line) {
