@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -12,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/tidemark-log/tidemark/test/checker"
 )
 
 var breakRules = flag.Bool("break-rules", false, "break each safety rule in turn, and expect the checker to notice")
@@ -19,8 +22,8 @@ var breakRules = flag.Bool("break-rules", false, "break each safety rule in turn
 const (
 	// ruleVariable names the rule to break. Only the patched build reads it.
 	ruleVariable = "SIM_BROKEN_RULE"
-	// huntSeeds is how many seeds a broken rule may go unnoticed.
-	huntSeeds = 1500
+	// huntSeeds is how many seeds a broken rule may go unnoticed, unless -seeds says.
+	huntSeeds = 1000
 )
 
 // patchedSources returns the product's files with all patches applied, by path.
@@ -88,7 +91,7 @@ func TestBrokenRulesAreCaught(t *testing.T) {
 	binary := buildBroken(t)
 	run := func(name, rule, test string) {
 		t.Run(name, func(t *testing.T) {
-			cmd := exec.CommandContext(t.Context(), binary, "-test.run", test)
+			cmd := exec.CommandContext(t.Context(), binary, "-test.run", test, fmt.Sprint("-seed=", *firstSeed), fmt.Sprint("-seeds=", *seedCount))
 			cmd.Env = append(os.Environ(), ruleVariable+"="+rule)
 			output, err := cmd.CombinedOutput()
 			if err != nil {
@@ -108,8 +111,8 @@ func TestBrokenRulesAreCaught(t *testing.T) {
 func hunt(t *testing.T, name string) {
 	rules := brokenRules()
 	r := rules[slices.IndexFunc(rules, func(r rule) bool { return r.name == name })]
-	tried := 0
-	for seed := *firstSeed; tried < huntSeeds; seed++ {
+	tried, others := uint64(0), map[checker.Kind]int{}
+	for seed := *firstSeed; tried < cmp.Or(*seedCount, huntSeeds); seed++ {
 		if newPlan(seed).bank != strings.HasPrefix(name, "txn-") {
 			continue
 		}
@@ -119,7 +122,8 @@ func hunt(t *testing.T, name string) {
 				fmt.Printf("run %d, seed %d: %v\n", tried, seed, f)
 				return
 			}
+			others[f.Kind]++
 		}
 	}
-	t.Fatalf("%d seeds found none of %v", tried, r.harm)
+	t.Fatalf("%d seeds found none of %v, and besides: %v", tried, r.harm, others)
 }

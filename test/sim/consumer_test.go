@@ -30,7 +30,7 @@ func (c *client) consume(r *route, isolation checker.Isolation) {
 			if reading != r.partition() || c.rng.IntN(50) == 0 {
 				reading, position = r.partition(), 0
 			}
-			if c.rng.IntN(4) == 0 {
+			if c.rng.IntN(2) == 0 {
 				err = c.checkEnd(r)
 			}
 			if err == nil {
@@ -150,8 +150,9 @@ func (f *fetched) take(b batch.Batch, from int64) error {
 	return nil
 }
 
-// readBack returns every copy of every partition that clients wrote to.
-func (w *world) readBack() map[checker.Partition][]checker.Copy {
+// readBack returns every copy of every partition that clients wrote to. Of a
+// cluster that is not whole it reads the leaders, as a loss may be the cause.
+func (w *world) readBack(whole bool) map[checker.Partition][]checker.Copy {
 	c := w.newClient()
 	defer c.close()
 	var logs map[checker.Partition][]checker.Copy
@@ -159,14 +160,14 @@ func (w *world) readBack() map[checker.Partition][]checker.Copy {
 		logs = map[checker.Partition][]checker.Copy{}
 		for topic := range w.image().Topics() {
 			for index := int32(0); err == nil && !topic.Internal() && index < topic.NumPartitions(); index++ {
-				logs[partitionOf(topic.Name, topic.ID, index)], err = c.readCopies(newRoute(topic.Name, index))
+				logs[partitionOf(topic.Name, topic.ID, index)], err = c.readCopies(newRoute(topic.Name, index), whole)
 			}
 		}
 		return err
 	}
 	if !w.await("the logs could not be read back", func() error {
 		time.Sleep(time.Second) // Followers hear of the last commit with their next fetch.
-		if err := w.whole(); err != nil {
+		if err := w.whole(); err != nil && whole {
 			return err
 		}
 		return readAll()
@@ -176,11 +177,11 @@ func (w *world) readBack() map[checker.Partition][]checker.Copy {
 	return logs
 }
 
-func (c *client) readCopies(r *route) (copies []checker.Copy, err error) {
+func (c *client) readCopies(r *route, all bool) (copies []checker.Copy, err error) {
 	if err := c.resolve(r); err != nil {
 		return nil, err
 	}
-	followers := slices.DeleteFunc(slices.Clone(r.replicas), func(id int32) bool { return id == r.leader })
+	followers := slices.DeleteFunc(slices.Clone(r.replicas), func(id int32) bool { return id == r.leader || !all })
 	var end int64
 	for _, broker := range append([]int32{r.leader}, followers...) {
 		// A deletion that was cut short may have reached only some of the copies.

@@ -26,6 +26,7 @@ func faults() []fault {
 		{inflict: (*strike).crash},
 		{inflict: (*strike).crashMidWrite},
 		{inflict: (*strike).crashAfterEvent},
+		{inflict: (*strike).crashLeaderOnRejoin},
 		{inflict: (*strike).restart},
 		{inflict: (*strike).pause},
 		{inflict: (*strike).blackout},
@@ -33,6 +34,7 @@ func faults() []fault {
 		{inflict: (*strike).slowDisk},
 		{inflict: (*strike).fullDisk},
 		{inflict: (*strike).failDisk},
+		{inflict: (*strike).lastStanding, destroys: true},
 		{inflict: (*strike).losePower, destroys: true},
 		{inflict: (*strike).wipe, destroys: true},
 		{inflict: (*strike).flipBit, destroys: true},
@@ -46,8 +48,12 @@ func faults() []fault {
 // revive starts the victim after a while.
 func (s *strike) revive() {
 	s.last()
-	s.timeline.note("", "%s starts", s.victim.host)
-	s.victim.start()
+	s.start(s.victim)
+}
+
+func (s *strike) start(m *machine) {
+	s.timeline.note("", "%s starts", m.host)
+	m.start()
 }
 
 func (s *strike) crash() {
@@ -95,11 +101,33 @@ func (s *strike) crashMidWrite() {
 
 // crashAfterEvent strikes just after the victim logs an election, a truncation
 // or the like.
-func (s *strike) crashAfterEvent() {
+func (s *strike) crashAfterEvent() { s.ambushEvent(func(event.Kind) bool { return true }, func() {}) }
+
+// crashLeaderOnRejoin strikes just after the victim has taken a follower back.
+func (s *strike) crashLeaderOnRejoin() {
+	follower := s.other()
+	if !s.claim(follower) {
+		return
+	}
+	s.fell(follower, s.rng.Uint64())
+	s.last()
+	s.ambushEvent(func(kind event.Kind) bool { return kind == event.ISRExpand }, func() {
+		s.start(follower)
+		s.release(follower)
+	})
+}
+
+// ambushEvent fells the victim soon after an event that matches. It calls bait once it is ready.
+func (s *strike) ambushEvent(matches func(event.Kind) bool, bait func()) {
 	delay := upTo(s.rng, 4*s.plan.latency)
 	s.ambush(func(spring func()) {
 		once := sync.OnceFunc(func() { time.AfterFunc(delay, spring) })
-		s.victim.onEvent.Store(new(func(event.Kind) { once() }))
+		s.victim.onEvent.Store(new(func(kind event.Kind) {
+			if matches(kind) {
+				once()
+			}
+		}))
+		bait()
 	}, func() {
 		s.victim.onEvent.Store(nil)
 		time.Sleep(delay + 1)
@@ -118,45 +146,66 @@ func (s *strike) losePower() {
 	s.fell(s.victim, s.rng.Uint64()&^1)
 	s.last()
 	s.net.Rejoin(s.victim.host)
-	s.timeline.note("", "%s starts", s.victim.host)
-	s.victim.start()
+	s.start(s.victim)
 }
 
 func (s *strike) wipe() {
-	s.timeline.note("wipe", "%s gets an empty disk", s.victim.host)
-	s.victim.destroy(s.victim.disk.Wipe)
+	s.emptyDisk()
 	s.revive()
 }
 
-// blackout fells every machine at once, and dominoes one after another. They
-// return in any order.
-func (s *strike) blackout() { s.topple(0) }
-func (s *strike) dominoes() { s.topple(time.Second) }
+func (s *strike) emptyDisk() {
+	s.timeline.note("wipe", "%s gets an empty disk", s.victim.host)
+	s.victim.destroy(s.victim.disk.Wipe)
+}
 
-func (s *strike) topple(gap time.Duration) {
-	victims := slices.DeleteFunc(slices.Clone(s.machines), func(m *machine) bool {
-		spared := gap > 0 && !m.config.Broker
-		return m != s.victim && (spared || !s.claim(m))
-	})
-	shuffle := func() {
-		s.rng.Shuffle(len(victims), func(i, j int) { victims[i], victims[j] = victims[j], victims[i] })
-	}
-	shuffle()
+// blackout fells every machine at once, at times by one cut of all power.
+func (s *strike) blackout() {
+	victims := append(s.claimOthers(func(*machine) bool { return true }), s.victim)
+	powerCut := s.rng.IntN(2) == 0
 	s.timeline.note("blackout", "%d machines go down", len(victims))
 	for _, m := range victims {
-		s.fell(m, s.rng.Uint64())
-		if gap > 0 {
-			s.wait(upTo(s.rng, gap))
-			s.hurry()
-			s.wait(between(s.rng, 0, 8*s.plan.latency))
+		if powerCut {
+			s.fell(m, 2*s.rng.Uint64N(2)) // With little or nothing of what was not synced.
+		} else {
+			s.fell(m, s.rng.Uint64())
 		}
 	}
-	shuffle()
-	for _, m := range victims {
+	s.startAll(victims)
+}
+
+// dominoes fells the brokers one after another, and the victim last.
+func (s *strike) dominoes() { s.topple(func() { s.fell(s.victim, s.rng.Uint64()) }) }
+
+// lastStanding takes from the last broker to run what only it may hold.
+func (s *strike) lastStanding() {
+	s.topple(func() { pick(s.rng, []func(){s.emptyDisk, func() { s.fell(s.victim, 0) }})() })
+}
+
+func (s *strike) topple(finish func()) {
+	others := s.claimOthers(func(m *machine) bool { return m.config.Broker })
+	s.timeline.note("dominoes", "%d machines go down in turn", len(others)+1)
+	for _, m := range others {
+		s.fell(m, s.rng.Uint64())
+		s.wait(between(s.rng, 0, 2*time.Second))
+		s.hurry()
+		s.wait(between(s.rng, 0, 16*s.plan.latency))
+	}
+	finish()
+	s.startAll(append(others, s.victim))
+}
+
+// claimOthers returns, in any order, the machines that match and were free.
+func (s *strike) claimOthers(match func(*machine) bool) []*machine {
+	others := slices.DeleteFunc(slices.Clone(s.machines), func(m *machine) bool { return !match(m) || !s.claim(m) })
+	return shuffled(s.rng, others)
+}
+
+// startAll starts machines in any order, and releases all but the victim.
+func (s *strike) startAll(machines []*machine) {
+	for _, m := range shuffled(s.rng, machines) {
 		s.wait(upTo(s.rng, 8*time.Second))
-		s.timeline.note("", "%s starts", m.host)
-		m.start()
-		if m != s.victim {
+		if s.start(m); m != s.victim {
 			s.release(m)
 		}
 	}

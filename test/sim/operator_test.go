@@ -45,8 +45,7 @@ func (c *client) reassign() {
 	if topic == nil {
 		return
 	}
-	replicas := slices.Clone(c.plan.brokers)
-	c.rng.Shuffle(len(replicas), func(i, j int) { replicas[i], replicas[j] = replicas[j], replicas[i] })
+	replicas := shuffled(c.rng, c.plan.brokers)
 	replicas = replicas[:min(len(replicas), factor+c.rng.IntN(4)/3)]
 	c.timeline.note("reassignment", "the operator moves %s-%d to %v", topic.Name, index, replicas)
 	c.assign(topic.Name, index, replicas)

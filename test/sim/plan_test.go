@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 )
@@ -94,7 +95,7 @@ func (p plan) properties(id int32, broker, controller bool) map[string]string {
 
 		"metadata.log.max.record.bytes.between.snapshots": "8192",
 		"leader.imbalance.check.interval.seconds":         "30",
-		"log.cleaner.backoff.ms":                          "5000",
+		"log.cleaner.backoff.ms":                          "3000",
 		"log.cleaner.dedupe.buffer.size":                  "1048576",
 		"log.retention.check.interval.ms":                 "10000",
 		"tidemark.scrub.interval.ms":                      fmt.Sprint(scrubInterval.Milliseconds()),
@@ -107,6 +108,12 @@ func (p plan) properties(id int32, broker, controller bool) map[string]string {
 }
 
 func pick[T any](rng *rand.Rand, from []T) T { return from[rng.IntN(len(from))] }
+
+func shuffled[T any](rng *rand.Rand, items []T) []T {
+	items = slices.Clone(items)
+	rng.Shuffle(len(items), func(i, j int) { items[i], items[j] = items[j], items[i] })
+	return items
+}
 
 // upTo returns a duration below limit, short ones being as likely as long ones
 // on a logarithmic scale of three orders of magnitude.

@@ -29,9 +29,11 @@ type producer struct {
 	route      *route
 	idempotent bool
 
-	identity *batch.Producer // Nil unless it is idempotent.
-	next     checker.ID
-	writesTo checker.Partition
+	identity   *batch.Producer // Nil unless it is idempotent.
+	next       checker.ID
+	writesTo   checker.Partition
+	overtaking bool // It sends batches ahead of their turn.
+	keyed      int  // How many records with a key it has made.
 
 	conn   *wire.Duplex
 	connTo int32
@@ -62,6 +64,12 @@ func (p *producer) writeSome() {
 	if !p.idempotent {
 		_ = p.attempt(p.route, func() error { return p.send(window) })
 		return
+	}
+	// Only a log that is never trimmed is sure to remember the producer.
+	if p.route.index == 1 && window[0].ids[0].Sequence > 1 && len(window) > 1 && p.rng.IntN(10) == 0 {
+		p.overtaking = true // As if the first request had been lost.
+		_ = p.attempt(p.route, func() error { return p.send(window[1:]) })
+		p.overtaking = false
 	}
 	p.insist(p.route, func() error {
 		if p.route.partition() != p.writesTo {
@@ -99,7 +107,9 @@ func (p *producer) pack(records int) *parcel {
 		p.next.Sequence++
 		write := checker.Write{ID: p.next, Partition: p.writesTo, Idempotent: p.idempotent}
 		if p.route.topic == tableTopic {
-			write.Key, write.Tombstone = fmt.Sprint("k", p.rng.IntN(1+p.rng.IntN(tableKeys))), p.rng.IntN(4) == 0
+			// Keys fall out of use, so that a tombstone may be the last word on one.
+			p.keyed++
+			write.Key, write.Tombstone = fmt.Sprint("k", p.keyed/5+p.rng.IntN(tableKeys)), p.rng.IntN(2) == 0
 		}
 		p.history.Send(write)
 		builder.Add(recordOf(write, p.rng.IntN(200)))
@@ -162,9 +172,9 @@ func (p *producer) send(window []*parcel) (first error) {
 				p.history.Refuse(id)
 			}
 			first = cmp.Or(first, err)
-		case first == nil && !kerr.IsRetriable(err):
+		case first == nil && !kerr.IsRetriable(err) && !p.overtaking:
 			// All before this batch were acknowledged, so a real client would fail.
-			p.history.Report(checker.Lost, "%v: broker %d refused %v for good: %v", p.writesTo, p.connTo, b.ids[0], err)
+			p.history.Report(checker.Stuck, "%v: broker %d refused %v for good: %v", p.writesTo, p.connTo, b.ids[0], err)
 			p.writesTo, first = checker.Partition{}, err
 		case first == nil:
 			first = err

@@ -23,7 +23,7 @@ func brokenRules() []rule {
 		{"admit-lagging-follower", "replica/isr/proposal.go", "func (l *Leader) expand(env Env) *Proposal {",
 			`$0 for i := range l.followers {
 				if f := &l.followers[i]; BROKEN && l.pending == nil && !l.assignment.Recovering && !f.InSync && l.candidate(f, env) {
-					p := l.propose(nil)
+					p := l.propose([]Change{{ID: f.ID, Joins: true}})
 					p.ISR, l.joiner = append(p.ISR, Member{ID: f.ID, BrokerEpoch: f.brokerEpoch}), f.ID
 					return p
 				}
@@ -36,14 +36,14 @@ func brokenRules() []rule {
 			"$0 || BROKEN && at.Duplicate", lost},
 		{"ack-after-losing-the-lead", "replica/commit.go", "func (p *Partition) finish(waiters []waiter, n int, err error) []waiter {",
 			"$0 if BROKEN { err = nil };", lost},
-		{"ack-before-flush", "replica/flush.go", "func (p *Partition) stored() int64 {",
-			"$0 if BROKEN { return p.log.End() };", lost},
+		{"never-flush", "replica/apply.go", "u.configs[t.ID] = cfg",
+			"if BROKEN { cfg.FlushMessages = config.Unlimited }; $0", lost},
 		{"read-above-high-watermark", "replica/read.go", "return f, f.HighWatermark, nil",
 			"if BROKEN { return f, p.log.End(), nil }; $0", kinds(checker.Withdrawn)},
 		{"trust-a-new-leaders-end", "replica/isr/leader.go", "return l.highWatermark >= l.epochStart",
 			"$0 || BROKEN", kinds(checker.WentBack)},
-		{"purge-tombstones-by-the-clock", "replica/isr/follower.go", "all, some = own, own",
-			"$0; if BROKEN { return }", kinds(checker.Revived)},
+		{"purge-tombstones-by-the-clock", "replica/compact.go", "done, err := p.log.Compact(",
+			"if BROKEN { progress.floor = p.log.End() }; $0", kinds(checker.Revived)},
 		{"forget-sequences", "storage/producer/check.go", "if p != nil && a.Sequenced && p.epoch == b.ProducerEpoch() {",
 			"if BROKEN { a.Sequenced = false }; $0", kinds(checker.Duplicate)},
 		{"allow-sequence-gaps", "storage/producer/check.go", "if got == want {",

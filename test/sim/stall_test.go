@@ -19,7 +19,7 @@ func TestStalledFollowerHoldsUpCommitsForThreeSeconds(t *testing.T) {
 				defer stall(s)()
 				start := time.Now()
 				topic.write(20)
-				s.want(time.Since(start) < 3300*time.Millisecond, "the writes took %v", time.Since(start))
+				s.want(time.Since(start) < 3*time.Second, "the writes took %v", time.Since(start))
 				topic.awaitISR(0, 1, 2)
 				s.want(s.image().Broker(3).Active(), "the follower was fenced, which is not the case to be tested")
 			})
@@ -49,7 +49,7 @@ func TestStalledLeaderHandsOverInsteadOfEvicting(t *testing.T) {
 				defer stall(s)()
 				start := time.Now()
 				s.want(topic.tryWrite(1) != nil, "a stalled leader acknowledged a record")
-				topic.awaitLeader(6500*time.Millisecond-time.Since(start), 2, 3)
+				topic.awaitLeader(6*time.Second-time.Since(start), 2, 3)
 				topic.write(1)
 				for _, follower := range []string{"Broker 2 left", "Broker 3 left"} {
 					s.want(!s.timeline.mentions(event.ISRShrink, follower), "%s the ISR", follower)

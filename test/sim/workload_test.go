@@ -29,7 +29,7 @@ func (p plan) topic(name string) kmsg.CreateTopicsRequestTopic {
 	topic.Configs = configs("internal.segment.bytes", "4096", "index.interval.bytes", "512")
 	if name == tableTopic || name == group.Topic || name == txn.Topic || name == bankTopic && p.compactBank {
 		topic.Configs = append(topic.Configs, configs(
-			"cleanup.policy", "compact", "delete.retention.ms", "2000", "min.cleanable.dirty.ratio", "0.1", "segment.ms", "10000")...)
+			"cleanup.policy", "compact", "delete.retention.ms", "2000", "min.cleanable.dirty.ratio", "0.1", "segment.ms", "5000")...)
 	}
 	return topic
 }

@@ -26,6 +26,7 @@ type world struct {
 	history  *checker.History
 	timeline *timeline
 	rng      *rand.Rand // Of the goroutine that directs the run.
+	stuck    bool       // The cluster has failed to recover.
 
 	ctx       context.Context // Ends when the run does.
 	processes sync.WaitGroup
@@ -69,10 +70,10 @@ func (w *world) run(script func(*world)) (result, error) {
 	var logs map[checker.Partition][]checker.Copy
 	if w.recover() {
 		script(w)
-		recovered := w.recover()
+		recovered := !w.stuck && w.recover()
 		finish()
-		if recovered && w.awaitActors() {
-			logs = w.readBack()
+		if w.awaitActors() {
+			logs = w.readBack(recovered)
 		}
 	}
 	r := result{findings: w.history.Check(logs), counts: w.timeline.totals(), simulated: time.Since(w.timeline.start)}
@@ -146,7 +147,7 @@ func (w *world) recover() bool {
 		}
 		return c.allVote()
 	})
-	if !recovered {
+	if w.stuck = !recovered; w.stuck {
 		c.noteReplicas()
 	}
 	return recovered
