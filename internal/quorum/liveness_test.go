@@ -69,6 +69,15 @@ func TestSilentNodeIsFencedAfterItsSessionAndReturns(t *testing.T) {
 	}
 }
 
+func TestTheElectionCountsAgainstASilentControllersSession(t *testing.T) {
+	running(t, 3, func(c *cluster) {
+		others := c.others(1)
+		c.net.Isolate(c.nodes[1].host)
+		c.eventually(8*time.Second, "another is in charge", c.seenBy(others, func(image *metadata.Image) bool { return image.ControllerID != 1 }))
+		c.eventually(2600*time.Millisecond, "fenced", c.seenBy(others, fenced(1)))
+	})
+}
+
 func TestBrokenConnectionsAndSlowDisksFenceNobody(t *testing.T) {
 	running(t, 3, func(c *cluster) {
 		c.create(1, "t", 3, 3)

@@ -113,6 +113,7 @@ func (s *Server) lead(term Term) error {
 	if err := r.takeOver(); err != nil {
 		return err
 	}
+	r.recallPredecessor()
 	s.update(func() { s.active = r })
 	defer s.update(func() { s.active = nil })
 	r.wg.Go(r.watch)
@@ -139,6 +140,17 @@ func (r *runner) takeOver() error {
 	id, epoch := r.server.config().ID, r.feed.current().Position.ControllerEpoch
 	r.server.logger.Info(fmt.Sprintf("Node %d is the active controller, in epoch %d.", id, epoch), event.Controller.Attr(), "broker", id)
 	return nil
+}
+
+// recallPredecessor counts the silence that caused the election against the
+// broker on the last controller's node.
+func (r *runner) recallPredecessor() {
+	image := r.term.Image()
+	for _, m := range r.server.store.Describe().Controllers {
+		if b := image.Broker(m.ID); b != nil && m.ID == image.ControllerID && !m.Heard.IsZero() {
+			r.sessions.backdate(b, time.Since(m.Heard))
+		}
+	}
 }
 
 func (r *runner) newBatch() *batch {

@@ -73,6 +73,14 @@ func (s *sessions) beat(b *metadata.Broker, ready bool) bool {
 
 func (s *session) wantsWork() bool { return s.gone == "" && s.ready && !s.stopping }
 
+// backdate starts a session as already silent. Two thirds of it always remain,
+// as the silence may have been this node's own pause.
+func (s *sessions) backdate(b *metadata.Broker, silent time.Duration) {
+	s.Lock()
+	defer s.Unlock()
+	s.of(b).silence = min(int(silent*sessionTicks/s.timeout), sessionTicks/3)
+}
+
 func (s *sessions) tick() {
 	s.update(func() {
 		for _, session := range s.byID {
