@@ -51,6 +51,7 @@ func (a *app) operatorCommands() []*cobra.Command {
 func kafkaTools() map[string]string {
 	return map[string]string{
 		"kafka-acls":                "acls",
+		"kafka-server-start":        "server",
 		"kafka-topics":              "topics",
 		"kafka-configs":             "configs",
 		"kafka-consumer-groups":     "groups",
