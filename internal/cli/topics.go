@@ -217,19 +217,25 @@ func count[N int | int64](n N, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-func (t *topicsTool) delete(ctx context.Context, cl *cluster) error {
+// chooseFor returns the topics for a change that cannot be undone.
+func (t *topicsTool) chooseFor(ctx context.Context, cl *cluster, verb string) ([]*ops.Topic, error) {
 	l, err := cl.ops.Layout(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	// '.*' must not take every group's offsets with it.
 	exact, _ := l.Topic(t.pattern)
 	t.excludeInternal = t.excludeInternal || exact == nil
 	topics, err := t.matching(l, true)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := t.confirmMatches(ctx, topics, "delete"); err != nil {
+	return topics, t.confirmMatches(ctx, topics, verb)
+}
+
+func (t *topicsTool) delete(ctx context.Context, cl *cluster) error {
+	topics, err := t.chooseFor(ctx, cl, "delete")
+	if err != nil {
 		return err
 	}
 	deleted := []string{}

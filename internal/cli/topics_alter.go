@@ -14,17 +14,8 @@ func (t *topicsTool) alter(ctx context.Context, cl *cluster) error {
 	if t.factor > 0 {
 		return t.changeFactor(ctx, cl)
 	}
-	l, err := cl.ops.Layout(ctx)
+	topics, err := t.chooseFor(ctx, cl, "add partitions to")
 	if err != nil {
-		return err
-	}
-	exact, _ := l.Topic(t.pattern)
-	t.excludeInternal = t.excludeInternal || exact == nil
-	topics, err := t.matching(l, true)
-	if err != nil {
-		return err
-	}
-	if err := t.confirmMatches(ctx, topics, "add partitions to"); err != nil {
 		return err
 	}
 	return t.addPartitions(ctx, cl, topics)
