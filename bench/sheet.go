@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -111,7 +110,10 @@ func (sh *sheet) write() error {
 	var errs []error
 	if sh.save != "" {
 		data, err := json.MarshalIndent(all, "", "  ")
-		errs = append(errs, cmp.Or(err, os.WriteFile(sh.save, append(data, '\n'), 0o644)))
+		if err == nil {
+			err = os.WriteFile(sh.save, append(data, '\n'), 0o644)
+		}
+		errs = append(errs, err)
 	}
 	if sh.publish {
 		errs = append(errs, publish(all))

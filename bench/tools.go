@@ -22,8 +22,10 @@ func (s *side) tools(ctx context.Context) error {
 			return err
 		}
 		s.record("tools.produce", perGiB(rate))
-		if rate, err = s.tool(ctx, t, `([\d.]+), [\d.]+\s*$`, "consumer-perf-test", "--num-records", records); err == nil {
-			s.record("tools.consume", perGiB(rate))
+		for i := 0; i < s.rounds && err == nil; i++ {
+			if rate, err = s.tool(ctx, t, `([\d.]+), [\d.]+\s*$`, "consumer-perf-test", "--num-records", records, "--timeout", "60000"); err == nil {
+				s.record("tools.consume", perGiB(rate))
+			}
 		}
 		return err
 	})
@@ -63,5 +65,9 @@ func figureFrom(cmd *exec.Cmd, pattern string) (float64, error) {
 	if match == nil {
 		return 0, fmt.Errorf("it printed no result:\n%s", out)
 	}
-	return strconv.ParseFloat(string(match[1]), 64)
+	figure, err := strconv.ParseFloat(string(match[1]), 64)
+	if err == nil && figure == 0 {
+		return 0, fmt.Errorf("it measured nothing:\n%s", out)
+	}
+	return figure, err
 }

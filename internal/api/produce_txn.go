@@ -60,6 +60,7 @@ func (c *call) verifyTransaction(req *kmsg.ProduceRequest) *txnVerdicts {
 		}
 	}
 	if question.Producer = v.producer; len(open) > 0 {
+		c.session.courier.Deliver() // Earlier requests must not wait for the coordinator.
 		for i, err := range c.Transactions.Enlist(c.context(), question) {
 			if open[i].err = c.abortable(err, produceKnowsAbortable); errors.Is(err, kerr.CoordinatorNotAvailable) {
 				open[i].err = errcode.New(kerr.NotEnoughReplicas, "%v", err) // which every producer retries

@@ -119,14 +119,7 @@ func (p *Partition) write(w Write, now time.Time) (at storage.Appended, epoch in
 	if err == nil && p.leader != nil {
 		p.leader.Appended(at.Last+1, now)
 		p.leader.Stored(p.stored())
-		if !w.Courier.carry(p, len(w.Records)) {
-			p.considerFlush(now)
-			p.step(now)
-		} else {
-			p.courier = w.Courier
-			p.step(now)
-			p.courier = nil
-		}
+		p.passOn(w, now)
 	}
 	p.endWrite(now, err)
 	if err == nil && (p.leader == nil || p.ledSince > epoch) {

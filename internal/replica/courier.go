@@ -5,9 +5,13 @@ import (
 	"time"
 )
 
-// maxCarried is the bytes after which a courier takes no more. Larger writes are
-// worth waking other goroutines for, which then work beside the writer.
-const maxCarried = 256 << 10
+const (
+	// maxCarried is the load after which a courier takes no more. A larger burst
+	// is worth waking other goroutines for, which then work beside the writer.
+	maxCarried = 256 << 10
+	// appendLoad is what an append counts for, beyond its bytes.
+	appendLoad = 4 << 10
+)
 
 // Courier passes on a burst of appends together, and on the writer's goroutine:
 // they share one message to each follower, and one fsync. Its zero value is ready
@@ -16,28 +20,32 @@ const maxCarried = 256 << 10
 // Call Deliver before waiting for anything. Timers make up for a writer that is
 // stuck, but only after replica.fetch.wait.max.ms.
 type Courier struct {
-	bytes     int
+	load      int
 	sessions  []*session
 	unflushed []*Partition
 }
 
-// carry reports whether the courier takes on an append. The caller holds p.mu.
-func (c *Courier) carry(p *Partition, bytes int) bool {
+// passOn sends an append on its way to the followers and the disk.
+func (p *Partition) passOn(w Write, now time.Time) {
+	c := w.Courier
+	if c != nil {
+		if c.load += appendLoad + len(w.Records); c.load > maxCarried {
+			c = nil
+		}
+	}
 	if c == nil {
-		return false
-	}
-	if c.bytes += bytes; c.bytes > maxCarried {
-		return false
-	}
-	if p.flushes() && !slices.Contains(c.unflushed, p) {
+		p.considerFlush(now)
+	} else if p.flushes() && !slices.Contains(c.unflushed, p) {
 		c.unflushed = append(c.unflushed, p)
 	}
-	return true
-}
-
-func (c *Courier) owe(s *session) {
-	if !slices.Contains(c.sessions, s) {
-		c.sessions = append(c.sessions, s)
+	p.passing = true
+	p.step(now)
+	p.passing = false
+	// Also where the news was listed before: its courier may be stuck.
+	for i := range p.lines {
+		if l := &p.lines[i]; l.urgent {
+			l.session.alert(c)
+		}
 	}
 }
 
@@ -55,5 +63,5 @@ func (c *Courier) Deliver() {
 	}
 	clear(c.sessions)
 	clear(c.unflushed)
-	c.bytes, c.sessions, c.unflushed = 0, c.sessions[:0], c.unflushed[:0]
+	c.load, c.sessions, c.unflushed = 0, c.sessions[:0], c.unflushed[:0]
 }

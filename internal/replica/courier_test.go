@@ -37,11 +37,16 @@ func TestACourierPassesOnABurst(t *testing.T) {
 	}
 }
 
-func TestAStuckCourierOnlyDelaysItsWrites(t *testing.T) {
-	simulate(t, 3, nil, func(_ *testing.T, c *cluster) {
+func TestAStuckCourierDelaysOnlyItsOwnWrites(t *testing.T) {
+	simulate(t, 3, nil, func(t *testing.T, c *cluster) {
 		p := c.orders(settings{"flush.messages": "1"})
 		p.write(AcksAll, "a")
 		synctest.Wait()
 		c.check(<-carried(c, p.leader(), new(Courier), "b"))
+		synctest.Wait()
+		carried(c, p.leader(), new(Courier), "c")
+		if took := p.write(AcksAll, "d"); took != 0 {
+			t.Errorf("another's write waited %v", took)
+		}
 	})
 }

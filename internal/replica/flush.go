@@ -2,7 +2,6 @@ package replica
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -156,6 +155,6 @@ func (f *flusher) next() *Partition {
 		return nil
 	}
 	p := f.waiting[0]
-	f.waiting = slices.Delete(f.waiting, 0, 1)
+	f.waiting[0], f.waiting = nil, f.waiting[1:]
 	return p
 }

@@ -189,7 +189,7 @@ func (p *Partition) offer(l *line) {
 	case urgent:
 		l.urgent = true
 		// What is not committed yet was just written, and is in the page cache.
-		l.session.list(p, l.standing == matched && l.ask.End < p.leader.HighWatermark(), p.courier)
+		l.session.list(p, l.standing == matched && l.ask.End < p.leader.HighWatermark(), !p.passing)
 	case some && !l.lazy:
 		l.lazy = true
 		l.session.listLazily(p)

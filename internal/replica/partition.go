@@ -53,7 +53,7 @@ type Partition struct {
 	storing    []waiter
 	handOver   string    // why another replica should lead, until the controller is told
 	handOverAt time.Time // when that was last asked for
-	courier    *Courier  // of the append that is being finished
+	passing    bool      // passOn is running, and will alert the sessions
 	verifying  bool      // it is checking a batch that a follower refused
 
 	// As follower.

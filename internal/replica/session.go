@@ -96,17 +96,26 @@ func (s *session) park(r *wire.Request, t terms, now time.Time) {
 	}
 }
 
-// list notes urgent news. The courier, if there is one, sees to the reply.
-func (s *session) list(p *Partition, cold bool, by *Courier) {
+// list notes urgent news, and may leave it to the caller to see to the reply.
+func (s *session) list(p *Partition, cold, alert bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.urgent, s.cold = append(s.urgent, p), s.cold || cold
-	switch {
-	case s.parked == nil:
-	case by != nil:
-		by.owe(s)
-	default:
+	if alert && s.due() {
 		s.wake.raise()
+	}
+}
+
+// alert sees to a reply that is due: by the courier, if there is one.
+func (s *session) alert(by *Courier) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case !s.due():
+	case by == nil:
+		s.wake.raise()
+	case !slices.Contains(by.sessions, s):
+		by.sessions = append(by.sessions, s)
 	}
 }
 
@@ -164,14 +173,14 @@ func (s *session) reply(mayWait bool) {
 	for ; served < len(s.turn) && b.response.Len() < int64(b.terms.maxBytes); served++ {
 		b.add(s.turn[served])
 	}
-	if b.holdFor > 0 {
-		s.released.Reset(b.holdFor)
-	}
 	send := overdue || b.response.Len() > 0
 
 	s.mu.Lock()
 	s.cold = s.cold || served < len(s.turn)
 	s.urgent, s.held = slices.Insert(s.urgent, 0, s.turn[served:]...), append(s.held, b.held...)
+	if b.holdFor > 0 {
+		s.released.Reset(b.holdFor)
+	}
 	clear(s.turn)
 	s.replying, s.silent = false, s.silent && !send
 	if !send && s.parked == nil {
