@@ -31,11 +31,11 @@ func (p *Partition) cut(a *answer) error {
 	switch {
 	case lossy && offset < hw:
 		p.explain(slog.LevelError, event.PossibleLoss,
-			"Broker %d cut offsets %d to %d from %s, as the leader chosen by an unclean election lacks them. Those below %d were committed, and are lost. They are kept in %s.",
+			"Broker %d cut offsets %d to %d from %s, as the leader lacks them, having been elected when no replica was known to be complete. Those below %d were committed, and are lost. They are kept in %s.",
 			p.m.id, offset, end-1, p, hw, aside)
 	case lossy:
 		p.explain(slog.LevelWarn, event.PossibleLoss,
-			"Broker %d cut offsets %d to %d from %s, as the leader chosen by an unclean election lacks them. Some may have been acknowledged. They are kept in %s.",
+			"Broker %d cut offsets %d to %d from %s, as the leader lacks them, having been elected when no replica was known to be complete. Some may have been acknowledged. They are kept in %s.",
 			p.m.id, offset, end-1, p, aside)
 	default:
 		p.explain(slog.LevelInfo, event.Truncation,

@@ -35,6 +35,8 @@ type teller struct {
 	sequences [2]int32
 	// unsure is set once an attempt has failed, and so may still take effect.
 	unsure bool
+	// careless leaves out the requests that add to a transaction.
+	careless bool
 }
 
 // openBank starts tellers of both protocols, at times one who fences another,
@@ -57,12 +59,17 @@ func (w *world) openBank() {
 }
 
 func (t *teller) work() {
-	if t.identity == nil && !t.insist(t.coordinator, t.begin) {
+	fresh := t.identity == nil
+	if fresh && !t.insist(t.coordinator, t.begin) {
 		return
 	}
+	// A write that the coordinator was never told of must be refused.
+	t.careless = fresh && !t.renews && t.rng.IntN(5) == 0
 	number := t.producers.Add(1)
 	err := t.transfer(number)
 	switch choice := t.rng.IntN(20); {
+	case t.careless:
+		err = errGaveUp
 	case err == nil && choice < 14:
 		t.history.End(int64(number), checker.InDoubt)
 		if err = t.end(true); err == nil {
@@ -156,7 +163,7 @@ func (t *teller) version(older, renewing int16) int16 {
 
 // announce makes a request that only the older protocol has.
 func (t *teller) announce(request func() error) error {
-	if t.renews {
+	if t.renews || t.careless {
 		return nil
 	}
 	return t.retry(t.coordinator, request)
