@@ -1,0 +1,3 @@
+// Package install tests what a user installs: the release archive, a build from
+// a clone, and the settings in deploy/. Run it with "make installs".
+package install

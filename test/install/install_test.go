@@ -1,0 +1,104 @@
+//go:build dist
+
+package install
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/tidemark-log/tidemark/internal/rig"
+)
+
+func checkout(t *testing.T, parts ...string) string {
+	path, err := rig.Path(parts...)
+	rig.Check(t, err)
+	return path
+}
+
+// run runs a command in dir, and returns what it printed.
+func run(t *testing.T, dir string, argv ...string) string {
+	t.Helper()
+	cmd := rig.Command(t.Context(), argv...)
+	cmd.Dir = dir
+	return strings.TrimSpace(rig.Run(t, cmd).OK(t))
+}
+
+func TestTheArchiveWorksOutsideTheCheckout(t *testing.T) {
+	dir := t.TempDir()
+	run(t, checkout(t), "make", "dist", "DIST="+dir, "PLATFORMS="+runtime.GOOS+"-"+runtime.GOARCH)
+	archive, _, _ := strings.Cut(run(t, dir, "shasum", "-c", "SHA256SUMS"), ":")
+	run(t, dir, "tar", "-xzf", archive)
+	unpacked := filepath.Join(dir, strings.TrimSuffix(archive, ".tar.gz"))
+	for _, name := range []string{"docs/install.md", "deploy/tidemark.service"} {
+		_, err := os.Stat(filepath.Join(unpacked, name))
+		rig.Check(t, err)
+	}
+	if build := run(t, unpacked, "go", "version", "-m", "tidemark"); !strings.Contains(build, "CGO_ENABLED=0") {
+		t.Errorf("the binary is not static:\n%s", build)
+	}
+	tryOut(t, filepath.Join(unpacked, "tidemark"))
+}
+
+func TestAnInstallFromAGitURLWorks(t *testing.T) {
+	dir := t.TempDir()
+	clone := filepath.Join(dir, "clone")
+	run(t, dir, "git", "clone", "--quiet", "file://"+checkout(t), clone)
+	run(t, clone, "env", "GOBIN="+dir, "go", "install", "-buildvcs=true", "./cmd/tidemark")
+	rig.Check(t, os.RemoveAll(clone))
+	tryOut(t, filepath.Join(dir, "tidemark"))
+}
+
+// tryOut runs a cluster of an installed binary, and uses it through the same.
+func tryOut(t *testing.T, binary string) {
+	commit := run(t, checkout(t), "git", "rev-parse", "HEAD")
+	t.Chdir(t.TempDir())
+	t.Setenv("TIDEMARK_BINARY", binary)
+	if version := run(t, ".", binary, "version"); !strings.Contains(version, commit) {
+		t.Errorf("%q does not name commit %s", version, commit)
+	}
+	outliveALeader(t, rig.Start(t, rig.Options{}))
+}
+
+// outliveALeader writes before and after a leader is killed, and reads it all.
+func outliveALeader(t *testing.T, c *rig.Cluster) {
+	binary, err := rig.Binary(t.Context())
+	rig.Check(t, err)
+	tidemark := func(input string, args ...string) string {
+		cmd := rig.Command(rig.Context(t), append(append([]string{binary}, args...), "--bootstrap-server", c.Bootstrap(), "--topic", "orders")...)
+		cmd.Stdin = strings.NewReader(input)
+		return rig.Run(t, cmd).OK(t)
+	}
+	tidemark("", "topics", "--create")
+	tidemark("one\ntwo\n", "produce")
+	leader(t, c).Kill()
+	tidemark("three\n", "produce")
+	if got := tidemark("", "consume", "--from-beginning", "--max-messages", "3"); got != "one\ntwo\nthree\n" {
+		t.Errorf("read %q", got)
+	}
+}
+
+func leader(t *testing.T, c *rig.Cluster) (n *rig.Node) {
+	client, err := c.Client()
+	rig.Check(t, err)
+	defer client.Close()
+	ctx := rig.Context(t)
+	rig.Check(t, rig.Await(ctx, func() error {
+		m, err := kadm.NewClient(client).Metadata(ctx, "orders")
+		for _, b := range m.Brokers {
+			for _, n = range c.Nodes {
+				if p, ok := m.Topics["orders"].Partitions[0]; ok && p.Leader == b.NodeID && strings.HasSuffix(n.Addr, ":"+strconv.Itoa(int(b.Port))) {
+					return nil
+				}
+			}
+		}
+		return errors.Join(errors.New("the topic has no leader"), err)
+	}))
+	return n
+}
