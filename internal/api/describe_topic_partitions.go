@@ -31,6 +31,10 @@ func (c *call) describeTopicPartitions(req *kmsg.DescribeTopicPartitionsRequest)
 		case name == cursor.Topic:
 			from = cursor.Partition
 		}
+		if room == 0 {
+			resp.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name}
+			break
+		}
 		if err != nil {
 			answer := kmsg.NewDescribeTopicPartitionsResponseTopic()
 			answer.Topic, answer.ErrorCode = &name, errcode.Of(explainUnknown(named(name), err))
@@ -39,9 +43,7 @@ func (c *call) describeTopicPartitions(req *kmsg.DescribeTopicPartitionsRequest)
 			continue
 		}
 		count := max(0, min(room, t.NumPartitions()-from))
-		if room > 0 {
-			resp.Topics = append(resp.Topics, c.topicPage(t, from, from+count))
-		}
+		resp.Topics = append(resp.Topics, c.topicPage(t, from, from+count))
 		if room -= count; from+count < t.NumPartitions() {
 			resp.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name, Partition: from + count}
 			break

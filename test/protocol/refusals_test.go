@@ -72,3 +72,14 @@ func TestJoinGroupChecksTheProtocolBeforeTheMember(t *testing.T) {
 	c.expectCode("a stranger with another protocol", join("stranger", "sticky"), kerr.InconsistentGroupProtocol)
 	c.expectCode("a stranger", join("stranger", "range"), kerr.UnknownMemberID)
 }
+
+func TestAFullPageEndsBeforeAnUnknownTopic(t *testing.T) {
+	c := connect(t)
+	c.create("a", 2)
+	page := ask[*kmsg.DescribeTopicPartitionsResponse](c, &kmsg.DescribeTopicPartitionsRequest{
+		ResponsePartitionLimit: 2, Topics: []kmsg.DescribeTopicPartitionsRequestTopic{{Topic: "a"}, {Topic: "absent"}},
+	})
+	if len(page.Topics) != 1 || page.NextCursor == nil || page.NextCursor.Topic != "absent" {
+		t.Errorf("got %+v", page)
+	}
+}
