@@ -1,6 +1,5 @@
 version: "2"
 run:
-  timeout: 10m
   build-tags: [dist, interop, chaos, zookeeper, browser]
 linters:
   default: standard

@@ -19,8 +19,8 @@ import (
 func goSources(t *testing.T, size int) (text []byte) {
 	root := strings.TrimSpace(rig.Run(t, rig.Command(t.Context(), "go", "env", "GOROOT")).OK(t))
 	for len(text) < size {
-		rig.Check(t, filepath.WalkDir(filepath.Join(root, "src")+"/", func(name string, _ fs.DirEntry, err error) error {
-			if err != nil || len(text) >= size || filepath.Ext(name) != ".go" {
+		rig.Check(t, filepath.WalkDir(filepath.Join(root, "src")+"/", func(name string, entry fs.DirEntry, err error) error {
+			if err != nil || len(text) >= size || entry.IsDir() || filepath.Ext(name) != ".go" {
 				return err
 			}
 			content, err := os.ReadFile(name)

@@ -107,6 +107,8 @@ func TestKafkaGosOwnSuite(t *testing.T) {
 		// They ask for a deleted topic, which creates it anew, and expect the reply not to wait for that.
 		"TestConn$/^test_delete_topics", "TestConn$/^test_delete_topics_with_an_invalid_topic",
 		"TestReaderReadCompactedMessage", // It sets segment.bytes=200, which Kafka 4 refuses too.
+		// It expects two readers to get equal shares of three equal partitions.
+		"TestReaderConsumerGroup$/^consumer_group_rebalance",
 	}
 	// KAFKA_SKIP_NETTEST is the suite's own switch for tests that it knows to fail on Kafka.
 	runSuite(t, 540, dir, []string{"KAFKA_VERSION=4.4.0", "KAFKA_SKIP_NETTEST=1"},

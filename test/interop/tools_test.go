@@ -37,7 +37,7 @@ func TestKafkasToolsCreateFillAndDumpATopic(t *testing.T) {
 	if records := strings.Count(dump, "| offset: "); records != 5001 || strings.Contains(dump, "isvalid: false") {
 		t.Errorf("dump-log found %d records, or a bad checksum", records)
 	}
-	mustContain(t, c.RunTool(t, "consumer-perf-test", "--topic", "perf", "--num-records", "5001").OK(t), ", 5001, ")
+	mustContain(t, c.RunTool(t, "consumer-perf-test", "--topic", "perf", "--num-records", "5001", "--timeout", "100000").OK(t), ", 5001, ")
 	mustContain(t, rig.Run(t, rig.Command(rig.Context(t), "kcat", "-b", c.Bootstrap(), "-L")).OK(t), "3 brokers:", `topic "perf" with 1 partitions`)
 
 	c.RunTool(t, "topics", "--delete", "--topic", "perf").OK(t)

@@ -89,6 +89,9 @@ func (s *script) heartbeat() kmsg.Request {
 
 func (s *script) leave() kmsg.Request {
 	group, m := s.sender()
+	if s.members[group].generation < 0 { // It has only been given an id. Kafka would keep an empty group.
+		m.id = "stranger"
+	}
 	return &kmsg.LeaveGroupRequest{Version: s.version(0, 5), Group: group, MemberID: m.id, Members: []kmsg.LeaveGroupRequestMember{{MemberID: m.id}}}
 }
 

@@ -40,6 +40,9 @@ func (s *script) consumerHeartbeat() kmsg.Request {
 	if request.Topics = []kmsg.ConsumerGroupHeartbeatRequestTopic{}; mostly(s, true, false) && request.MemberEpoch != 0 {
 		request.Topics = append(request.Topics, c.owned...)
 	}
+	if request.MemberEpoch == 0 && request.RackID == nil { // Kafka would keep the rack from before a rejoin.
+		request.RackID = new("rack")
+	}
 	return request
 }
 
