@@ -2,7 +2,6 @@ package tidemarktest_test
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"testing"
 )
@@ -21,15 +20,6 @@ func (*exampleTest) Fatal(args ...any)                 { panic(fmt.Sprint(args..
 func (*exampleTest) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }
 func (*exampleTest) Errorf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }
 func (t *exampleTest) Cleanup(f func())                { t.cleanups = append(t.cleanups, f) }
-
-func (t *exampleTest) TempDir() string {
-	dir, err := os.MkdirTemp("", "tidemarktest")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { os.RemoveAll(dir) })
-	return dir
-}
 
 func (t *exampleTest) end() {
 	for _, cleanup := range slices.Backward(t.cleanups) {
