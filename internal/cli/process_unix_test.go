@@ -5,14 +5,13 @@ package cli
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/tidemark-log/tidemark/internal/freeport"
 	"github.com/tidemark-log/tidemark/internal/rig"
 )
 
@@ -52,26 +51,9 @@ func spawn(t *testing.T, environ []string, line string, more ...string) process 
 	return process{j, cmd.Process}
 }
 
-// freeRange returns a port from which these offsets are free. It is below the
-// range from which the system hands out ports, so no other test is given one.
-func freeRange(offsets ...int) int {
-	for {
-		first, free := 10_000+rand.IntN(20_000), true
-		for _, offset := range offsets {
-			listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", first+offset))
-			if free = free && err == nil; err == nil {
-				listener.Close()
-			}
-		}
-		if free {
-			return first
-		}
-	}
-}
-
 func TestDev(t *testing.T) {
 	t.Parallel()
-	port, data := freeRange(0, 1, 2, 100, 101, 102, 103, 104), t.TempDir()
+	port, data := freeport.Range(0, 1, 2, 100, 101, 102, 103, 104), t.TempDir()
 	at := fmt.Sprint(" --port ", port)
 	sh := shellAt(t, fmt.Sprint("127.0.0.1:", port))
 	sh.run("dev stop 1"+at).exits(exitFailed, "no `tidemark dev` runs")
@@ -145,7 +127,7 @@ func TestServerRefusesAWrongSetting(t *testing.T) {
 
 func TestTheFilesOfInitMakeASafeCluster(t *testing.T) {
 	t.Parallel()
-	port, out := freeRange(0, 1, 2, 3, 4, 5), t.TempDir()
+	port, out := freeport.Range(0, 1, 2, 3, 4, 5), t.TempDir()
 	hosts := fmt.Sprintf("127.0.0.1:%d,127.0.0.1:%d,127.0.0.1:%d", port, port+2, port+4)
 	sh := shellAt(t, hosts)
 	sh.run("init --racks a,b,c --hosts "+hosts+" --out", out, "--data", filepath.Join(t.TempDir(), "données #1")).ok("server-3.properties")

@@ -136,4 +136,4 @@ func (t *Topic) setConfigs(configs []kmsg.DescribeConfigsResponseResourceConfig)
 }
 
 // Needed returns how many in-sync replicas p needs to commit writes.
-func (t *Topic) Needed(p *Partition) int { return min(t.MinISR, len(p.Replicas)) }
+func (t *Topic) Needed(p *Partition) int { return min(t.MinISR, p.Factor()) }

@@ -158,11 +158,13 @@ func (c *Client) addSettings(ctx context.Context, f *Facts, l *Layout) error {
 			Throttled:       t.Configs[doctor.LeaderThrottledKey] != "" || t.Configs[doctor.FollowerThrottledKey] != "",
 		}
 		for _, p := range t.Partitions {
-			topic.Partitions = append(topic.Partitions, doctor.Partition{
-				Index: p.Partition, Leader: p.Leader, Replicas: p.Replicas, ISR: p.ISR, Adding: p.Adding, Removing: p.Removing,
-			})
+			topic.Partitions = append(topic.Partitions, p.facts())
 		}
 		f.Topics = append(f.Topics, topic)
 	}
 	return err
+}
+
+func (p *Partition) facts() doctor.Partition {
+	return doctor.Partition{Index: p.Partition, Leader: p.Leader, Replicas: p.Replicas, ISR: p.ISR, Adding: p.Adding, Removing: p.Removing}
 }

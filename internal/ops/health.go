@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tidemark-log/tidemark/internal/doctor"
 	"github.com/tidemark-log/tidemark/internal/replica"
 	"github.com/tidemark-log/tidemark/internal/status"
 )
@@ -69,15 +70,17 @@ func (s *Survey) Health() []*PartitionHealth {
 func (s *Survey) healthOf(t *Topic, p *Partition) *PartitionHealth {
 	h := &PartitionHealth{PartitionID: p.PartitionID, Condition: Healthy, Leader: p.Leader, MinISR: t.Needed(p)}
 	inSync := s.inSync(p)
-	switch {
-	case !s.serves(p.Leader):
+	switch (&doctor.Topic{MinISR: t.MinISR}).Condition(p.facts(), slices.DeleteFunc(slices.Clone(p.Replicas), s.serves)) {
+	case doctor.Offline:
 		h.Condition, h.Leader = Offline, -1
-	case len(inSync) < h.MinISR:
+	case doctor.UnderMinISR:
 		h.Condition = UnderMinISR
-	case len(p.Replicas.Without(p.Adding...).Without(inSync...)) > 0:
+	case doctor.UnderReplicated:
 		h.Condition = UnderReplicated
-	case p.Moving():
-		h.Condition = Moving
+	case doctor.Whole:
+		if p.Moving() {
+			h.Condition = Moving
+		}
 	}
 	for _, id := range p.Replicas {
 		h.Replicas = append(h.Replicas, ReplicaHealth{Broker: id, InSync: inSync.Has(id), Adding: p.Adding.Has(id), Offset: -1, Lag: -1})

@@ -11,16 +11,17 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/doctor"
 )
 
 // A throttle is a rate on each broker, and on each topic a list of the replicas
 // that it applies to.
 const (
-	leaderRateKey   = "leader.replication.throttled.rate"
-	followerRateKey = "follower.replication.throttled.rate"
+	leaderRateKey   = doctor.LeaderRateKey
+	followerRateKey = doctor.FollowerRateKey
 	logDirRateKey   = "replica.alter.log.dirs.io.max.bytes.per.second"
-	leadersKey      = "leader.replication.throttled.replicas"
-	followersKey    = "follower.replication.throttled.replicas"
+	leadersKey      = doctor.LeaderThrottledKey
+	followersKey    = doctor.FollowerThrottledKey
 	// everyReplica is a list that only an operator writes, and so is left alone.
 	everyReplica = "*"
 )
