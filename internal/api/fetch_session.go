@@ -68,11 +68,22 @@ func (c *call) openFetchSession(req *kmsg.FetchRequest) (*fetchSession, error) {
 		return nil, kerr.FetchSessionTopicIDError
 	}
 	s.update(req)
-	if s.id != 0 && len(s.items) > c.config.Network.MaxRequestPartitions {
+	if s.id != 0 && !c.mayKeep(s, req) {
 		c.endFetchSession(c.session)
-		return nil, kerr.FetchSessionIDNotFound
+		if req.SessionEpoch != newSession {
+			return nil, kerr.FetchSessionIDNotFound
+		}
+		s.id = 0
 	}
 	return s, nil
+}
+
+// mayKeep reports whether a session may outlive the request that updated it. Its
+// memory must follow the partitions that exist, not those that a client makes up.
+func (c *call) mayKeep(s *fetchSession, req *kmsg.FetchRequest) bool {
+	const unknown = 1000 // partitions just deleted, or not heard of yet
+	return len(s.items) <= min(c.config.Network.MaxRequestPartitions, c.image.NumPartitions()+unknown) &&
+		!slices.ContainsFunc(req.Topics, func(t kmsg.FetchRequestTopic) bool { return !(topicRef{name: t.Topic, id: t.TopicID}).possible() })
 }
 
 func newFetchSession(req *kmsg.FetchRequest) *fetchSession {

@@ -27,6 +27,10 @@ func refOf(name *string, id [16]byte) topicRef {
 
 func (r topicRef) byID() bool { return r.id != [16]byte{} }
 
+// possible reports whether any topic could go by r. No other name may outlive
+// its request, as it can be as long as one.
+func (r topicRef) possible() bool { return r.byID() || metadata.CheckTopicName(r.name) == nil }
+
 // in returns the topic in an image, or nil.
 func (r topicRef) in(image *metadata.Image) *metadata.Topic {
 	if r.byID() {

@@ -24,6 +24,10 @@ func produceRoute() route {
 	return r
 }
 
+// maxRecordErrors bounds the refused records that one reply lists. A thousand
+// of them compress to a few bytes of the request.
+const maxRecordErrors = 10_000
+
 // produceReply gathers the answers of one request's partitions. Each answer has
 // one writer, and whoever finishes last sends them all.
 type produceReply struct {
@@ -40,6 +44,7 @@ func (c *call) produce(req *kmsg.ProduceRequest) {
 	deadline := time.Now().Add(c.patience(req.TimeoutMillis))
 	verdicts := c.verifyTransaction(req)
 	c.req.Conn.AtLull(c.session.deliver)
+	listed := 0 // record errors
 	for i, t := range req.Topics {
 		ref := topicRef{name: t.Topic, id: t.TopicID}
 		answers := make([]kmsg.ProduceResponseTopicPartition, len(t.Partitions))
@@ -50,7 +55,9 @@ func (c *call) produce(req *kmsg.ProduceRequest) {
 			answer.Partition, answer.BaseOffset = part.Partition, -1
 			p, written, err := c.appendBatch(req, partitionRef{ref, part.Partition}, part.Records, verdicts)
 			if err != nil {
-				failProduce(answer, err)
+				answer.ErrorCode, answer.ErrorMessage = outcome(err)
+				answer.ErrorRecords = recordErrors(err, maxRecordErrors-listed)
+				listed += len(answer.ErrorRecords)
 				continue
 			}
 			c.countWrite(p, written, len(part.Records), req.Acks)
@@ -106,19 +113,20 @@ func (c *call) vetBatch(req *kmsg.ProduceRequest, records []byte) error {
 	return nil
 }
 
-func failProduce(answer *kmsg.ProduceResponseTopicPartition, err error) {
-	answer.ErrorCode, answer.ErrorMessage = outcome(err)
-	for _, culprit := range batch.Culprits(err) {
-		answer.ErrorRecords = append(answer.ErrorRecords,
-			kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: culprit.Index, ErrorMessage: &culprit.Message})
+// recordErrors lists at most limit of the records that err blames.
+func recordErrors(err error, limit int) (list []kmsg.ProduceResponseTopicPartitionErrorRecord) {
+	culprits := batch.Culprits(err)
+	for _, culprit := range culprits[:min(len(culprits), limit)] {
+		list = append(list, kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: culprit.Index, ErrorMessage: &culprit.Message})
 	}
+	return list
 }
 
 func (r *produceReply) await(p *replica.Partition, w replica.Written, deadline time.Time, answer *kmsg.ProduceResponseTopicPartition) {
 	r.pending.Add(1)
 	p.AwaitCommit(w, deadline, func(err error) {
 		if err != nil {
-			failProduce(answer, err)
+			answer.ErrorCode, answer.ErrorMessage = outcome(err)
 		}
 		r.finishOne()
 	})

@@ -41,7 +41,7 @@ func (r refusedBatch) precedes(b batch.Batch) bool {
 // returns false if there is no room.
 func (r *refusals) note(at partitionRef, records []byte) bool {
 	b, err := batch.Peek(records)
-	if err != nil || b.ProducerID() < 0 {
+	if err != nil || b.ProducerID() < 0 || !at.topic.possible() {
 		return true
 	}
 	key := producerOn{at, b.ProducerID()}

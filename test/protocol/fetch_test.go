@@ -158,3 +158,22 @@ func TestAConsumerIsToldWhereItsHistoryDiverges(t *testing.T) {
 		t.Errorf("OffsetForLeaderEpoch says %+v", got)
 	}
 }
+
+func TestASessionKeepsNoMadeUpPartitions(t *testing.T) {
+	c := connect(t)
+	c.create("a", 1)
+	for name, madeUp := range map[string]*kmsg.FetchRequest{
+		"an impossible name": fetchRequest(strings.Repeat("x", 250), 0),
+		"more than exist":    fetchRequest("b", make([]int64, 2000)...),
+	} {
+		madeUp.SessionEpoch = 0
+		if answers := c.fetch(madeUp); len(answers) != len(madeUp.Topics[0].Partitions) || madeUp.SessionID != 0 {
+			t.Errorf("%s: %d answers and session %d, want a full fetch without one", name, len(answers), madeUp.SessionID)
+		}
+		req := fetchRequest("a", 0)
+		req.SessionEpoch = 0
+		c.fetch(req)
+		req.Topics = madeUp.Topics
+		c.expectCode(name+", added later", ask[*kmsg.FetchResponse](c, req).ErrorCode, kerr.FetchSessionIDNotFound)
+	}
+}

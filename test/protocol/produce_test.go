@@ -175,3 +175,28 @@ func TestAFollowerNamesTheLeader(t *testing.T) {
 		t.Errorf("Fetch names %+v at %+v", answer.CurrentLeader, fetched.Brokers)
 	}
 }
+
+func TestAReplyListsOnlySoManyRefusedRecords(t *testing.T) {
+	c := connect(t)
+	c.create("keyed", 1, kmsg.CreateTopicsRequestTopicConfig{Name: "cleanup.policy", Value: new("compact")})
+	req := produceRequest("keyed", 0, -1, build(batch.Builder{Codec: batch.Gzip}, "no key", make([]int64, 1000)...))
+	req.Topics[0].Partitions = slices.Repeat(req.Topics[0].Partitions, 12)
+	listed := 0
+	for _, answer := range ask[*kmsg.ProduceResponse](c, req).Topics[0].Partitions {
+		c.expectCode("records without keys", answer.ErrorCode, kerr.InvalidRecord)
+		listed += len(answer.ErrorRecords)
+	}
+	if listed != 10_000 {
+		t.Errorf("the reply lists %d records", listed)
+	}
+}
+
+// A connection that has too many refusals to remember is closed, so this one would be.
+func TestARefusalForAnImpossibleTopicIsNotRemembered(t *testing.T) {
+	c := connect(t)
+	req, records := produceRequest(strings.Repeat("x", 250), 0, -1, nil), sequenced(1, 0)
+	for i := range int32(50_001) {
+		req.Topics[0].Partitions = append(req.Topics[0].Partitions, kmsg.ProduceRequestTopicPartition{Partition: i, Records: records})
+	}
+	c.expectCode("the last", ask[*kmsg.ProduceResponse](c, req).Topics[0].Partitions[50_001].ErrorCode, kerr.UnknownTopicOrPartition)
+}
