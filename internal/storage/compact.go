@@ -179,6 +179,7 @@ func (c *compaction) save(change func(*journal.Entry)) error {
 	c.mu.Lock()
 	next := c.offsets
 	change(&next)
+	c.offsets.Floor = next.Floor // Too high is safe, and a visit must not put the old one back.
 	c.dir.journal.Put(c.label.logID, next)
 	c.mu.Unlock()
 	if err := c.dir.check(c.dir.journal.Commit()); err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/batch"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
+	"github.com/tidemark-log/tidemark/internal/vfs"
 )
 
 // inBubble runs a test on the fake clock.
@@ -233,4 +234,23 @@ func TestReadersDuringCompactionRetentionAndMoves(t *testing.T) {
 	r.clean(0)
 	r.restart()
 	expect(t, "records", len(describe(t, r.bytes())), 40)
+}
+
+func TestAVisitDuringCompactionLeavesItsFloorInTheJournal(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *rig) {
+		r.makeCompacted()
+		r.add("a=1", "a=")
+		r.seal()
+		var floors []int64
+		r.mem.SetHook(func(op vfs.Op) error {
+			if op.Kind == vfs.OpSync && strings.Contains(op.Path, journalFile) {
+				r.record()
+				floors = append(floors, r.dir.journal.Get(r.label.logID).Floor)
+			}
+			return nil
+		})
+		r.clean(2)
+		r.mem.SetHook(nil)
+		expect(t, "the floor during each commit", floors, []int64{2, 2})
+	})
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -91,6 +92,8 @@ func (l *Log) materialize() error {
 	if _, err := fsys.Stat(folder); err == nil {
 		return errcode.New(kerr.KafkaStorageError, "%s exists but is not this partition's. Move it away; "+
 			"or, if the file system ignores case, use topic names that differ by more than that.", folder)
+	} else if errors.Is(err, syscall.ENAMETOOLONG) { // The client chose the name, so the disk is not to blame.
+		return errcode.New(kerr.InvalidTopicException, "The file system does not allow a name as long as %s. Use a shorter topic name.", l.name.folder())
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return l.dir.check(err)
 	}

@@ -107,6 +107,20 @@ func TestOnARealDisk(t *testing.T) {
 	expect(t, "clean epoch", r.store.CleanEpoch(), 3)
 }
 
+func TestANameTooLongForTheDiskFailsOnlyItsOwnLog(t *testing.T) {
+	store, err := Open(Options{FS: vfs.OS(), Dirs: []string{t.TempDir()}})
+	r := &rig{t: t, cfg: smallSegments(), store: store}
+	r.ok(err)
+	defer store.Abandon()
+	long, err := store.Create(Name{Topic: strings.Repeat("x", 249), Partition: 100_000}, r.cfg)
+	r.ok(err)
+	_, err = long.AppendLeader(records(nil, now(), "a=1"), Write{})
+	expectError(t, err, kerr.InvalidTopicException)
+	r.ok(r.create())
+	r.add("a=1")
+	r.expectRecords("0:a=1")
+}
+
 func TestStopIsCleanOnlyIfNothingWasLost(t *testing.T) {
 	r := newRig(t, "/a", "/b")
 	r.fill(3)
