@@ -62,7 +62,7 @@ fuzz: ## Run each fuzz target for FUZZTIME
 vuln: ## Look for known vulnerabilities in the dependencies (needs the internet)
 	go run $(GOVULNCHECK) ./...
 
-bench: ## Measure Tidemark beside Kafka (needs java and mvn; ARGS=--quick, or --help)
+bench: ## Measure Tidemark beside Kafka (needs java and mvn; ARGS="--rows main", or --help)
 	go run ./bench $(ARGS)
 
 help: ## List the targets
