@@ -116,7 +116,7 @@ func (t *Table) checkTransaction(p *state, b batch.Batch, guard Guard) error {
 		}
 		return nil
 	}
-	if v := t.guards[id]; guard == Unverified || p.inTransaction(epoch) || v != nil && v.guard == guard && v.epoch == epoch {
+	if v := t.guards[id]; guard == Unverified || p.inTransaction(epoch) || v != nil && v.guard == guard {
 		return nil
 	}
 	return errcode.New(kerr.InvalidTxnState, "The partition is not part of an ongoing transaction of producer %d.", id)
@@ -169,12 +169,16 @@ func (t *Table) BeginVerification(id int64, epoch int16, sequence int32, a Appen
 	}
 	v := t.guards[id]
 	switch {
-	case v == nil || v.epoch != epoch:
+	case v == nil:
 		v = &verification{guard: a.Guard, epoch: epoch, lowestSequence: sequence}
 		if t.guards == nil {
 			t.guards = map[int64]*verification{}
 		}
 		t.guards[id] = v
+	case v.epoch != epoch:
+		// The guard stays. Only the coordinator knows which of the two epochs is a
+		// zombie's, and the other's batch may be about to come back confirmed.
+		v.epoch, v.lowestSequence = epoch, sequence
 	case sequence < v.lowestSequence:
 		v.lowestSequence = sequence
 	}
