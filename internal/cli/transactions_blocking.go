@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tidemark-log/tidemark/internal/ops"
 )
@@ -173,7 +174,9 @@ func (t *transactionsTool) abortHanging(ctx context.Context, cl *cluster) error 
 		Topics: topicsSet([]ops.PartitionID{t.at}),
 	})
 	written.EachPartition(func(p kadm.TxnMarkersPartitionResponse) { err = cmp.Or(err, p.Err) })
-	if err != nil {
+	if errors.Is(err, kerr.PolicyViolation) {
+		return fmt.Errorf("nothing was aborted, as %s is being mirrored: end the transaction on the source, and the mirror will copy its marker", t.at)
+	} else if err != nil {
 		return explained(err)
 	}
 	t.result(map[string]any{"aborted": o}, func() { t.out.Printf("Aborted the transaction at offset %d of %s.\n", t.startOffset, t.at) })

@@ -27,6 +27,7 @@ type Log interface {
 	AwaitCommit(w replica.Written, deadline time.Time, done func(error))
 	Read(replica.Read) (replica.Fetched, error)
 	BeginVerification(producerID int64, epoch int16, sequence int32) (storage.Guard, error)
+	Producers() ([]storage.Producer, error)
 }
 
 // Env is what a coordinator needs of its node.

@@ -78,6 +78,8 @@ func (l *fakeLog) BeginVerification(int64, int16, int32) (storage.Guard, error) 
 	return storage.NoGuard, nil
 }
 
+func (l *fakeLog) Producers() ([]storage.Producer, error) { return nil, nil }
+
 func (l *fakeLog) hold() (release func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -3,6 +3,8 @@ package mirror_test
 import (
 	"context"
 	"fmt"
+	"io"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -189,7 +191,7 @@ func expect(t *testing.T, what string, got, want any) {
 	rig.Check(t, differs(what, got, want))
 }
 
-// job is a run of `tidemark mirror`.
+// job is a run of a command.
 type job struct {
 	t    *testing.T
 	kill func()
@@ -206,18 +208,54 @@ func (j *job) Write(p []byte) (int, error) {
 	return j.output.Write(p)
 }
 
+func mirrorArgs(from, to *cluster, flags ...string) []string {
+	return append([]string{"mirror", "--from", strings.Join(from.addrs, ","), "--to", strings.Join(to.addrs, ",")}, flags...)
+}
+
 func mirror(from, to *cluster, flags ...string) *job {
-	ctx, cancel := context.WithCancel(to.ctx)
-	j := &job{t: to.t, kill: cancel, done: make(chan struct{})}
-	args := append([]string{"tidemark", "mirror", "--from", strings.Join(from.addrs, ","), "--to", strings.Join(to.addrs, ",")}, flags...)
+	return to.run(mirrorArgs(from, to, flags...)...)
+}
+
+// run runs a command inside the test's process.
+func (c *cluster) run(args ...string) *job {
+	return c.launch(args, func(ctx context.Context, output io.Writer) int {
+		return cli.Run(ctx, cli.Env{Args: append([]string{"tidemark"}, args...), Stdout: output, Stderr: output})
+	})
+}
+
+// asMain, in the environment, makes the test binary act as tidemark.
+const asMain = "TIDEMARK_TEST_AS_MAIN"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(asMain) != "" {
+		os.Exit(cli.Main())
+	}
+	m.Run()
+}
+
+// spawn runs a command as a process of its own, so that its kill is a SIGKILL.
+func (c *cluster) spawn(args ...string) *job {
+	self, err := os.Executable()
+	c.ok(err)
+	return c.launch(args, func(ctx context.Context, output io.Writer) int {
+		cmd := rig.Command(ctx, append([]string{self}, args...)...)
+		cmd.Env, cmd.Stdout, cmd.Stderr = []string{asMain + "=1"}, output, output
+		fmt.Fprintln(output, cmd.Run())
+		return cmd.ProcessState.ExitCode()
+	})
+}
+
+func (c *cluster) launch(args []string, run func(context.Context, io.Writer) int) *job {
+	ctx, cancel := context.WithCancel(c.ctx)
+	j := &job{t: c.t, kill: cancel, done: make(chan struct{})}
 	go func() {
 		defer close(j.done)
-		j.code = cli.Run(ctx, cli.Env{Args: args, Stdout: j, Stderr: j})
+		j.code = run(ctx, j)
 	}()
 	j.t.Cleanup(func() {
 		cancel()
 		if <-j.done; j.t.Failed() {
-			j.t.Logf("mirror %s:\n%s", flags, &j.output)
+			j.t.Logf("tidemark %s:\n%s", args, &j.output)
 		}
 	})
 	return j

@@ -150,6 +150,52 @@ func TestFollowsThroughKillsAndFailoversUntilTheCutOver(t *testing.T) {
 	to.expectCopyOf(from, "events", 0)
 }
 
+func TestResumesAfterItsProcessIsKilled(t *testing.T) {
+	from, to := single(t), single(t)
+	from.create("events", 1)
+	producer, written := from.client(), 0
+	write := func() {
+		from.ok(from.send(producer, "events", 0, fmt.Sprint(written)))
+		written++
+	}
+	for range 3 {
+		write()
+		follower, goal := to.spawn(mirrorArgs(from, to, "--follow")...), int64(written)
+		// The source is written all along, so the kill finds the process at work.
+		to.await(func() error {
+			write()
+			ends, err := to.ListEndOffsets(to.ctx, "events")
+			write()
+			return errors.Join(err, differs("caught up", ends["events"][0].Offset > goal, true))
+		})
+		follower.kill()
+		<-follower.done
+	}
+	write()
+	mirror(from, to, "--cut-over").exits(0)
+	to.expectCopyOf(from, "events", 0)
+	expect(t, "records", len(to.values("events", 0)), written)
+}
+
+func TestAbortByHandIsRefusedUntilTheMirrorIsGivenUp(t *testing.T) {
+	from, to := single(t), single(t)
+	from.create("payments", 1)
+	payer := from.client(kgo.TransactionalID("payer"))
+	from.ok(payer.BeginTransaction())
+	from.ok(from.send(payer, "payments", 0, "undecided"))
+	mirror(from, to).exits(0)
+	abort := append(strings.Fields("transactions abort --topic payments --partition 0 --start-offset 0 --yes --bootstrap-server"), to.addrs[0])
+	to.run(abort...).exits(1, "nothing was aborted", "is being mirrored")
+	expect(t, "offsets", to.span("payments", 0), "[0 1]")
+
+	_, err := to.AlterTopicConfigs(to.ctx, []kadm.AlterConfig{{Op: kadm.DeleteConfig, Name: "tidemark.mirror"}}, "payments")
+	to.ok(err)
+	to.await(func() error { return to.importTo(intake.Import{Topic: "payments"}).Err() }) // The leader has heard.
+	to.run(abort...).exits(0, "Aborted")
+	to.write("payments", 0, "next")
+	expect(t, "records", to.values("payments", 0), "[2:next]")
+}
+
 func TestLaterRunsBringNewTopicsPartitionsAndOffsets(t *testing.T) {
 	from := start(t, tidemarktest.Config{Brokers: 1, Settings: map[string]string{"log.retention.hours": "-1"}})
 	to := single(t)

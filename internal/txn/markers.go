@@ -3,6 +3,7 @@ package txn
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -157,12 +158,18 @@ func (s *Service) markPartition(p Partition, marker batch.Marker, version int8, 
 		Records: marker.Batch(now.UnixMilli()), Acks: replica.AcksAll,
 		Origin: storage.FromCoordinator, LeaderEpoch: replica.AnyEpoch, TxnVersion: version,
 	})
-	if errors.Is(err, kerr.PolicyViolation) {
-		done(nil) // The topic is being mirrored, so it has refused the transaction's records too.
+	if errors.Is(err, kerr.PolicyViolation) && nothingToEnd(log, marker.ProducerID) {
+		done(nil) // The topic is being mirrored, and has refused the transaction's records too.
 		return
 	} else if err != nil {
 		done(err)
 		return
 	}
 	log.AwaitCommit(written, now.Add(s.opts.Config().Groups.CommitTimeout), done)
+}
+
+// nothingToEnd reports that the producer is known to have no transaction open in the log.
+func nothingToEnd(log coordinator.Log, producerID int64) bool {
+	producers, err := log.Producers()
+	return err == nil && !slices.ContainsFunc(producers, func(p storage.Producer) bool { return p.ID == producerID && p.TxnStart >= 0 })
 }
