@@ -102,25 +102,49 @@ func (s *session) children(ctx context.Context, path string) ([]string, error) {
 
 // watch returns a channel that fires once the znode is made, changed or deleted.
 func (s *session) watch(ctx context.Context, path string) (<-chan zk.Event, error) {
-	changed, err := call(ctx, s, func() (<-chan zk.Event, error) {
+	return s.setWatch(ctx, path, func() (<-chan zk.Event, error) {
 		_, _, changed, err := s.conn.ExistsW(s.full(path))
 		return changed, err
 	})
-	return changed, s.about(path, err)
 }
 
 // watchChildren is watch for the list of a znode's children.
 func (s *session) watchChildren(ctx context.Context, path string) (<-chan zk.Event, error) {
-	changed, err := call(ctx, s, func() (<-chan zk.Event, error) {
+	return s.setWatch(ctx, path, func() (<-chan zk.Event, error) {
 		_, _, changed, err := s.conn.ChildrenW(s.full(path))
 		return changed, err
 	})
-	return changed, s.about(path, err)
+}
+
+// setWatch makes a watch fire on the next connection too. The library renews its
+// watches from the zxid of its latest reply, which may by then be one from the new
+// connection, and so can miss a change made between the two.
+func (s *session) setWatch(ctx context.Context, path string, request func() (<-chan zk.Event, error)) (<-chan zk.Event, error) {
+	s.mu.Lock()
+	reconnected := s.reconnected
+	s.mu.Unlock()
+	changed, err := call(ctx, s, request)
+	if err != nil {
+		return nil, s.about(path, err)
+	}
+	fired := make(chan zk.Event)
+	s.calls.Go(func() {
+		select {
+		case <-changed:
+		case <-reconnected:
+		case <-ctx.Done():
+			return
+		}
+		close(fired)
+	})
+	return fired, nil
 }
 
 // follow runs look now, and again after every change that watch reports, until
 // either fails or ctx ends. Look may return early when its channel fires.
 func follow(ctx context.Context, watch func(context.Context, string) (<-chan zk.Event, error), path string, look func(<-chan zk.Event) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel() // Ends the last watch.
 	for {
 		changed, err := watch(ctx, path)
 		if err == nil {

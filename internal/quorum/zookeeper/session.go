@@ -60,10 +60,12 @@ type session struct {
 	connected bool
 	changed   time.Time // When connected last did.
 	complaint string    // The library's last.
+	// reconnected is closed, and replaced, whenever a server is connected.
+	reconnected chan struct{}
 }
 
 func (e Ensemble) open(ctx context.Context) (s *session, err error) {
-	s = &session{Ensemble: e, changed: time.Now(), complaint: "no reply"}
+	s = &session{Ensemble: e, changed: time.Now(), complaint: "no reply", reconnected: make(chan struct{})}
 	s.ctx, s.end = context.WithCancelCause(ctx)
 	s.conn, _, err = zk.Connect(e.Servers, e.SessionTimeout, zk.WithDialer(s.dial), zk.WithHostProvider(new(hosts)),
 		zk.WithEventCallback(s.observe), zk.WithLogger(s), zk.WithLogInfo(false))
@@ -126,6 +128,10 @@ func (s *session) observe(e zk.Event) {
 	if changed {
 		s.connected, s.changed = connected, time.Now()
 		s.handshake.Stop()
+	}
+	if changed && connected {
+		close(s.reconnected)
+		s.reconnected = make(chan struct{})
 	}
 	s.mu.Unlock()
 	switch {
