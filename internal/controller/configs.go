@@ -89,10 +89,10 @@ func (e configEdit) result(image *metadata.Image) (map[string]string, error) {
 		}
 	}
 	if e.resource.Type != kmsg.ConfigResourceTypeTopic {
-		return settings, checkSettings(e.resource, settings)
+		return settings, CheckSettings(e.resource, settings)
 	}
 	// Kafka's order: the name, the settings, and only then whether the topic exists.
-	err := cmp.Or(metadata.CheckTopicName(e.resource.Name), checkSettings(e.resource, settings))
+	err := cmp.Or(metadata.CheckTopicName(e.resource.Name), CheckSettings(e.resource, settings))
 	if err == nil && image.Topic(e.resource.Name) == nil {
 		err = errcode.New(kerr.UnknownTopicOrPartition, "The topic '%s' does not exist.", e.resource.Name)
 	}
@@ -119,7 +119,8 @@ func checkResource(image *metadata.Image, r metadata.Resource) error {
 	return nil
 }
 
-func checkSettings(r metadata.Resource, settings map[string]string) error {
+// CheckSettings says why a topic or a broker may not have these settings, or is nil.
+func CheckSettings(r metadata.Resource, settings map[string]string) error {
 	size := 0
 	for key, value := range settings {
 		size += len(key) + len(value)

@@ -46,7 +46,7 @@ func (d *decision) createTopic(t kmsg.CreateTopicsRequestTopic, validateOnly boo
 		}
 		settings[c.Name] = *c.Value
 	}
-	if err := checkSettings(metadata.TopicResource(t.Topic), settings); err != nil {
+	if err := CheckSettings(metadata.TopicResource(t.Topic), settings); err != nil {
 		return err
 	}
 	assign := d.automaticAssignments

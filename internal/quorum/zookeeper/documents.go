@@ -242,17 +242,19 @@ func (d configChangeDocument) check() error { return require(d.Entity != "", "en
 
 // producerIDsDocument is the last block of ids that was handed out.
 type producerIDsDocument struct {
-	Version int   `json:"version"`
-	Broker  int32 `json:"broker"`
-	Start   int64 `json:"block_start,string"`
-	End     int64 `json:"block_end,string"`
+	Version int    `json:"version"`
+	Broker  int32  `json:"broker"`
+	Start   int64  `json:"block_start,string"`
+	End     *int64 `json:"block_end,string"`
 }
 
 func describeProducerIDs(start, next int64, controller int32) producerIDsDocument {
-	return producerIDsDocument{Version: 1, Broker: controller, Start: start, End: next - 1}
+	return producerIDsDocument{Version: 1, Broker: controller, Start: start, End: new(next - 1)}
 }
 
-func (d producerIDsDocument) check() error { return require(d.Version > 0 && d.End >= -1, "block_end") }
+func (d producerIDsDocument) check() error {
+	return require(d.Version > 0 && d.End != nil && *d.End >= -1, "block_end")
+}
 
 // planDocument asks for moves or, without replicas, for elections.
 type planDocument struct {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 
@@ -26,6 +27,8 @@ type source interface {
 type loader struct {
 	source
 	logger *slog.Logger
+	// vet judges settings, which an operator may have written.
+	vet func(metadata.Resource, map[string]string) error
 	// spare, if not nil, is known to be the last metadata that was committed.
 	// With it, write repairs a znode that has been overwritten with nonsense.
 	spare *metadata.Image
@@ -44,7 +47,7 @@ func (l *loader) load(ctx context.Context, clusterID string) (*metadata.Image, e
 	if err != nil {
 		return nil, err
 	}
-	records := []metadata.Record{&metadata.ClusterRecord{ID: clusterID}, &metadata.ProducerIDsRecord{Next: ids.End + 1}}
+	records := []metadata.Record{&metadata.ClusterRecord{ID: clusterID}, &metadata.ProducerIDsRecord{Next: *ids.End + 1}}
 	for _, part := range []struct {
 		parent string
 		read   func(ctx context.Context, name string) ([]metadata.Record, error)
@@ -90,10 +93,14 @@ func read[D document](ctx context.Context, l *loader, path string, spare func(*m
 	if err = l.about(path, err); l.spare == nil || spare(l.spare) == nil {
 		return d, 0, err
 	}
-	l.logger.Error("A znode holds nonsense, and is restored from this broker's copy of the metadata.", event.Controller.Attr(), "error", err)
 	data := encode(spare(l.spare))
-	d, err = decode[D](data)
-	return d, z.Version + 1, cmp.Or(err, l.write(ctx, op{set, path, data, z.Version}))
+	d, invalid := decode[D](data)
+	return d, z.Version + 1, cmp.Or(invalid, l.restore(ctx, op{set, path, data, z.Version}, err))
+}
+
+func (l *loader) restore(ctx context.Context, repair op, why error) error {
+	l.logger.Error("A znode holds nonsense, and is restored from this broker's copy of the metadata.", event.Controller.Attr(), "error", why)
+	return l.write(ctx, repair)
 }
 
 func (l *loader) ignore(path, why string) {
@@ -134,10 +141,19 @@ func (l *loader) brokerConfig(ctx context.Context, name string) ([]metadata.Reco
 }
 
 func (l *loader) config(ctx context.Context, r metadata.Resource) ([]metadata.Record, error) {
-	if !l.present[configPath(r)] {
+	path := configPath(r)
+	if !l.present[path] {
 		return nil, nil
 	}
-	d, _, err := read[configDocument](ctx, l, configPath(r), func(m *metadata.Image) any { return describeConfig(m.Config(r)) })
+	d, version, err := read[configDocument](ctx, l, path, func(m *metadata.Image) any { return describeConfig(m.Config(r)) })
+	// Brokers would use the default in place of a value that they cannot parse.
+	// What was committed stands, though: a newer release may have vetted it.
+	if err == nil && (l.spare == nil || !maps.Equal(d.Config, l.spare.Config(r))) {
+		if err = l.about(path, l.vet(r, d.Config)); err != nil && l.spare != nil {
+			d = describeConfig(l.spare.Config(r))
+			err = l.restore(ctx, op{set, path, encode(d), version}, err)
+		}
+	}
 	if err != nil || len(d.Config) == 0 {
 		return nil, err
 	}

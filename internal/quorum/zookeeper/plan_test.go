@@ -73,7 +73,7 @@ func (t tree) children(_ context.Context, path string) ([]string, error) {
 func (tree) about(path string, err error) error { return new(session).about(path, err) }
 
 func (t tree) load() (*metadata.Image, *loader, error) {
-	l := &loader{source: t, logger: slog.New(slog.DiscardHandler)}
+	l := &loader{source: t, logger: slog.New(slog.DiscardHandler), vet: func(metadata.Resource, map[string]string) error { return nil }}
 	image, err := l.load(context.Background(), "test")
 	return image, l, err
 }

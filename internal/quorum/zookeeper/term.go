@@ -13,6 +13,7 @@ import (
 	"github.com/go-zookeeper/zk"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/tidemark-log/tidemark/internal/controller"
 	"github.com/tidemark-log/tidemark/internal/errcode"
 	"github.com/tidemark-log/tidemark/internal/event"
 	"github.com/tidemark-log/tidemark/internal/metadata"
@@ -151,7 +152,7 @@ func (t *term) load() error {
 	if !commits.exists() {
 		return t.session.about(commitsPath, errors.New("it is missing: create it, empty"))
 	}
-	l := &loader{source: t.session, logger: t.Logger, write: t.write}
+	l := &loader{source: t.session, logger: t.Logger, vet: controller.CheckSettings, write: t.write}
 	if own := t.Store.Image(); own.ClusterID != "" && int32(own.Position.Sequence) == commits.Version {
 		l.spare = own
 	}

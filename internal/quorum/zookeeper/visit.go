@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/tidemark-log/tidemark/internal/controller"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
@@ -58,7 +59,7 @@ func (e Ensemble) Export(ctx context.Context, keep func(*metadata.Image) error) 
 		if err != nil {
 			return err
 		}
-		image, err := (&loader{source: s, logger: e.Logger}).load(s.ctx, c.id)
+		image, err := (&loader{source: s, logger: e.Logger, vet: controller.CheckSettings}).load(s.ctx, c.id)
 		if err == nil {
 			err = keep(image.At(metadata.Position{ControllerEpoch: int64(epoch)}, metadata.NoBroker))
 		}
