@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
 // This file is for a server outside Kafka's protocol, such as the console.
@@ -18,6 +19,28 @@ func (g *Guard) Authenticates() bool {
 		}
 	}
 	return false
+}
+
+// Enforces returns why this node's settings would show a user more of a cluster
+// than its brokers do, or nil. A controller's file often lacks their settings.
+func (g *Guard) Enforces(image *metadata.Image) error {
+	if !g.config.Broker && !g.settings.Authorizer {
+		for range image.ACLs() {
+			return errors.New("the cluster has ACLs, and this node has no authorizer.class.name")
+		}
+	}
+	if g.Authenticates() {
+		return nil
+	}
+	for b := range image.Brokers() {
+		for _, e := range b.Endpoints {
+			// The metadata does not say whether a TLS listener asks for certificates.
+			if usesSASL(e.Protocol) || usesTLS(e.Protocol) && !g.config.Broker {
+				return errors.New("the brokers' listeners are secured, and none of this node's asks for a login")
+			}
+		}
+	}
+	return nil
 }
 
 // Certificates is the TLS of such a server, with the users that its clients'

@@ -52,7 +52,11 @@ func (v *visit) partition() (any, error) {
 		r := replica{Broker: broker, State: stateOf(p, broker, v.facts.Down())}
 		if len(copies[broker]) > 0 {
 			r.Log = &copies[broker][0]
-			r.Log.Dir, r.Log.MovingTo = "", "" // Paths take the right to describe the cluster.
+			// Paths take the right to describe the cluster. A failed disk's error can also name another topic.
+			r.Log.Dir, r.Log.MovingTo = "", ""
+			if r.Log.Problem != "" && v.requireCluster() != nil {
+				r.Log.Problem = "out of service; the broker's log says why"
+			}
 		}
 		if broker == p.Leader {
 			leading = r.Log

@@ -50,6 +50,9 @@ func (v *visit) page(build func(*visit) (any, error)) error {
 	err := errNoNode
 	if v.node != nil {
 		v.survey = v.surveys.get(v.r.Context(), v.node.Cluster)
+		if err := v.node.Guard.Enforces(v.survey.Image); err != nil {
+			return refuse(http.StatusForbidden, "Open the console of a secured broker, since %v.", err)
+		}
 		v.facts = v.survey.Facts(v.SeesTopic)
 		f.Cluster, f.Node, f.Health = v.survey.Image.ClusterID, v.survey.Config.ID, new(v.facts.Health())
 		f.Page, err = build(v)

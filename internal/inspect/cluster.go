@@ -20,8 +20,9 @@ const askTimeout = 1500 * time.Millisecond
 type Cluster struct {
 	Local  *Node
 	Quorum func(context.Context) quorum.Status
-	// ToBrokers and ToControllers reach the listeners that nodes use.
-	ToBrokers, ToControllers wire.Dialer
+	// ToBrokers reaches the inter-broker listener of that name.
+	ToBrokers     func(listener string) wire.Dialer
+	ToControllers wire.Dialer
 
 	mu     sync.Mutex
 	closed bool
@@ -53,8 +54,8 @@ func (c *Cluster) peer(id int32, address string) *wire.Peer {
 		p.Close()
 	}
 	dialer := c.ToControllers
-	if c.Local.Image().Broker(id) != nil {
-		dialer = c.ToBrokers
+	if b := c.Local.Image().Broker(id); b != nil {
+		dialer = c.ToBrokers(b.InterBrokerListener)
 	}
 	if p = wire.NewPeer(dialer, address); c.closed {
 		p.Close()

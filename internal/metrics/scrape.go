@@ -39,9 +39,12 @@ func (s *scrape) add(kind prometheus.ValueType, name, help string, value float64
 
 const maxLabelBytes = 255
 
-// labelValue fits a name that a client chose to Prometheus's rules.
+// labelValue fits a name that a client chose to Prometheus's rules. It leaves its
+// own result as it is, or series that were told apart by it could collide, and
+// that fails the whole scrape.
 func labelValue(text string) string {
-	return strings.ToValidUTF8(text[:min(len(text), maxLabelBytes)], "\uFFFD")
+	text = strings.ToValidUTF8(text, "\uFFFD")
+	return strings.ToValidUTF8(text[:min(len(text), maxLabelBytes)], "")
 }
 
 func oneIf(holds bool) float64 {

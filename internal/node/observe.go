@@ -26,7 +26,7 @@ func (n *Node) observe() error {
 		sampler.Go(func() { local.Run(ctx) })
 		n.onStop(func() { cancel(); sampler.Wait() })
 	}
-	cluster := &inspect.Cluster{Local: local, Quorum: n.api.Quorum, ToBrokers: n.brokerDialer(), ToControllers: n.controllerDialer()}
+	cluster := &inspect.Cluster{Local: local, Quorum: n.api.Quorum, ToBrokers: n.listenerDialer, ToControllers: n.controllerDialer()}
 	n.onStop(cluster.Close)
 	n.console = &console.Node{Cluster: cluster, Guard: n.api.Guard, Ready: n.readiness, Metrics: &metrics.Source{
 		Cluster: cluster, Timings: n.timings, Controlling: n.Controlling, Connections: func() int { return n.server.Connections() },

@@ -34,6 +34,19 @@ func (n *Node) secure() (err error) {
 	return nil
 }
 
+// listenerDialer reaches an inter-broker listener. A node that is only a
+// controller has none of its own, and learns the name from the metadata.
+func (n *Node) listenerDialer(listener string) wire.Dialer {
+	if n.opts.Config.Broker {
+		return n.toBrokers
+	}
+	client, err := n.api.Guard.Client(listener)
+	if err != nil {
+		n.opts.Logger.Warn("The console lacks the settings with which to ask the brokers", "listener", listener, "error", err)
+	}
+	return client.Dialer(n.opts.Network, n.toBrokers.ClientID)
+}
+
 func (n *Node) limits() wire.Limits {
 	network, security := n.opts.Config.Network, n.opts.Config.Security
 	return wire.Limits{

@@ -108,7 +108,7 @@ func TestASecuredConsoleNeedsALoginAndObeysTheACLs(t *testing.T) {
 	}
 
 	watcher := as("watcher", authtest.Password("watcher"))
-	as("node", authtest.Password("node")).await("/api/timeline", ok, "Topic hidden was created")
+	as("node", authtest.Password("node")).await("/api/timeline?filter=created", ok, "Topic hidden was created")
 	watcher.await("/api/groups", ok, `"topics":["listed","open"]`)
 	for _, path := range []string{"/metrics", "/api/overview", "/api/map", "/api/timeline", "/api/doctor", "/api/groups", "/api/group?group=readers"} {
 		watcher.await(path, ok).omits("hidden", "of-open", authtest.Secret)
@@ -122,4 +122,44 @@ func TestASecuredConsoleNeedsALoginAndObeysTheACLs(t *testing.T) {
 	carol := anybody
 	carol.client = secure(config)
 	carol.await("/api/topics", ok, `"user":"CN=carol"`, `"open"`).omits("hidden")
+}
+
+// securedWithController returns the console of a node that is only a controller.
+// Its settings are those of the secured brokers, but for own.
+func securedWithController(t *testing.T, shared, own map[string]string) (site, user) {
+	t.Helper()
+	ca := authtest.NewAuthority(t)
+	site, cluster := serve(t, tidemarktest.Config{Controllers: 1, Settings: authtest.Merge(ca.Secured(t), shared)}, 4, own)
+	security, err := auth.NewClient(auth.Properties{Values: ca.Client(auth.ScramSHA512, "node")})
+	rig.Check(t, err)
+	u := connect(t, cluster.Addrs(), kgo.DialTLSConfig(security.TLS("127.0.0.1")), kgo.SASL(security.SASL))
+	u.create("orders", 1)
+	u.write(&kgo.Record{Topic: "orders", Value: []byte("sale")})
+	return site, u
+}
+
+func asNode(r *http.Request) { r.SetBasicAuth("node", authtest.Password("node")) }
+
+func TestASecuredControllerShowsWhatTheBrokersHold(t *testing.T) {
+	site, _ := securedWithController(t, nil, nil)
+	site.await("/api/records?topic=orders", http.StatusUnauthorized)
+	site.with(asNode).await("/api/records?topic=orders", ok, encoded("sale"))
+}
+
+func TestAControllerWithNoLoginShowsNothingOfSecuredBrokers(t *testing.T) {
+	site, _ := securedWithController(t, map[string]string{
+		"listener.security.protocol.map": "PLAINTEXT:SASL_SSL,CONTROLLER:PLAINTEXT", "super.users": "User:node;User:ANONYMOUS",
+	}, nil)
+	for _, path := range []string{"/api/topics", "/api/timeline", "/api/records?topic=orders"} {
+		site.await(path, http.StatusForbidden, "asks for a login").omits("orders")
+	}
+	site.await("/metrics", ok, "tidemark_active_controller 1").omits("orders")
+}
+
+func TestAControllerWithNoAuthorizerShowsNothingThatHasACLs(t *testing.T) {
+	site, u := securedWithController(t, nil, map[string]string{"authorizer.class.name": ""})
+	acl := kadm.NewACLs().Topics("orders").Operations(kadm.OpRead).ResourcePatternType(kadm.ACLPatternLiteral).Allow("User:alice")
+	_, err := u.admin.CreateACLs(u.ctx, acl)
+	rig.Check(t, err)
+	site.with(asNode).await("/api/records?topic=orders", http.StatusForbidden, "authorizer.class.name")
 }

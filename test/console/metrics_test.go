@@ -28,6 +28,17 @@ func TestMetricsFollowAFailure(t *testing.T) {
 	site.await("/metrics", ok, "tidemark_cluster_offline_partitions 3")
 }
 
+func TestOddGroupNamesDoNotSpoilAScrape(t *testing.T) {
+	site, cluster := serve(t, tidemarktest.Config{Brokers: 1, Settings: map[string]string{"offsets.topic.num.partitions": "1"}}, 1, nil)
+	u := connect(t, cluster.Addrs())
+	_, err := u.admin.CreateTopic(u.ctx, 1, 1, nil, "orders")
+	rig.Check(t, err)
+	for _, end := range []string{"1", "2"} {
+		u.commit(strings.Repeat("\xffa", 100)+end, "orders", 0)
+	}
+	site.await("/metrics", ok, "tidemark_consumer_lag_records{")
+}
+
 // busyBroker returns the console of a broker that leads a partition, and
 // coordinates a group that reads it.
 func busyBroker(t *testing.T) (site, *tidemarktest.Cluster) {

@@ -31,7 +31,8 @@ func TestAnyNodeShowsTheWholeCluster(t *testing.T) {
 
 			site.await("/", ok, "app.js")
 			site.await("/readyz", ok)
-			site.await("/api/overview", ok, `"verdict":"Healthy"`, `"controller":4`, `"records":`, "Topic orders was created")
+			site.await("/api/overview", ok, `"verdict":"Healthy"`, `"controller":4`, `"records":`, `"events":[{`)
+			site.await("/api/timeline?filter=created", ok, "Topic orders was created")
 			site.await("/api/topics?filter=ORD", ok, `"name":"orders"`).omits("__consumer_offsets")
 			site.await("/api/topic?topic=orders", ok, `"end":30`, `"name":"retention.ms"`)
 			site.await("/api/partition?topic=orders&partition=0", ok, "Every record is committed", `"epochs":[{"epoch":0,"start":0}]`)

@@ -108,7 +108,9 @@ func connect(t *testing.T, addrs []string, opts ...kgo.Opt) user {
 	}, opts...)...)
 	rig.Check(t, err)
 	t.Cleanup(client.Close)
-	return user{client, t, rig.Context(t), kadm.NewClient(client)}
+	admin := kadm.NewClient(client)
+	admin.SetTimeoutMillis(int32(time.Minute.Milliseconds())) // for thousands of partitions on a busy machine
+	return user{client, t, rig.Context(t), admin}
 }
 
 func (u user) create(topic string, partitions int32) {
