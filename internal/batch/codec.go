@@ -120,7 +120,7 @@ func (s *scratch) drain(r io.Reader, limit int) error {
 		}
 		n, err := r.Read(s.plain[len(s.plain):cap(s.plain)])
 		s.plain = s.plain[:len(s.plain)+n]
-		if err == io.EOF { //nolint:errorlint // A wrapped EOF means that the input was cut short.
+		if err == io.EOF { // A wrapped EOF means that the input was cut short.
 			return nil
 		}
 		if err != nil {

@@ -192,7 +192,7 @@ func TestFormatsThatConsumersCannotReadAreRefused(t *testing.T) {
 		codec Codec
 		pack  func([]byte) []byte
 	}{
-		"S2":             {Snappy, func(p []byte) []byte { return s2.Encode(nil, p) }},
+		"S2":             {Snappy, func(p []byte) []byte { return s2.Encode(nil, p) }}, //nolint:staticcheck // Its output is the bad input.
 		"two LZ4 frames": {LZ4, func(p []byte) []byte { return append(clientCompress(LZ4, p[:9]), clientCompress(LZ4, p[9:])...) }},
 		"linked LZ4 blocks": {LZ4, func(p []byte) []byte {
 			return append([]byte("\x04\x22\x4d\x18\x40\x40\xc0"), new(scratch).compress(LZ4, nil, p)[lz4MinHeader:]...)

@@ -34,7 +34,7 @@ permission. --remove with no principal removes all ACLs of the resources.`,
 		Args: cobra.NoArgs,
 	}
 	conn := a.connectionFlags(cmd)
-	t.aclFlags.addTo(cmd)
+	t.addTo(cmd)
 	cmd.Flags().StringArrayVar(&t.principals, "principal", nil, "list only the ACLs of this `principal`; repeatable")
 	cmd.Flags().BoolVarP(&t.yes, "yes", "y", false, "do not ask")
 	alias(cmd, map[string]string{"force": "yes"})

@@ -27,7 +27,7 @@ type openTransaction struct {
 }
 
 func (o openTransaction) compare(p openTransaction) int {
-	return cmp.Or(o.PartitionID.Compare(p.PartitionID), cmp.Compare(o.StartOffset, p.StartOffset))
+	return cmp.Or(o.Compare(p.PartitionID), cmp.Compare(o.StartOffset, p.StartOffset))
 }
 
 // openIn returns the partitions' open transactions, in order.

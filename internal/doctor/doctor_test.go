@@ -53,12 +53,13 @@ func TestFindings(t *testing.T) {
 		{"four voters", func(c *Cluster, _ *Topic) { c.Voters = append(c.Voters, Voter{ID: 4}) }, "quorum-size", "controller 4"},
 		{"ZooKeeper", func(c *Cluster, _ *Topic) { c.Voters = nil }, "", ""},
 		{"lagging", func(_ *Cluster, t *Topic) { t.Partitions[0].ISR = []int32{1, 2} }, "lagging-replicas broker-loss rack-loss", "orders-0"},
-		{"a move is no lag", func(c *Cluster, t *Topic) {
+		{"a move is no lag", func(_ *Cluster, t *Topic) {
 			p := &t.Partitions[0]
 			p.Replicas, p.Adding, t.Throttled = []int32{1, 2, 3, 4}, []int32{4}, true
 		}, "", ""},
-		{"stale metadata", func(c *Cluster, _ *Topic) { c.NoController, c.Brokers[0].Down, c.Brokers[1].Down, c.Voters = true, true, true, nil },
-			"no-controller offline under-min-isr node-down broker-loss rack-loss", "the cluster"},
+		{"stale metadata", func(c *Cluster, _ *Topic) {
+			c.NoController, c.Brokers[0].Down, c.Brokers[1].Down, c.Voters = true, true, true, nil
+		}, "no-controller offline under-min-isr node-down broker-loss rack-loss", "the cluster"},
 		{"leaders astray", func(_ *Cluster, t *Topic) { t.Partitions[1].Leader = 1 }, "uneven-leaders", "leader-election"},
 		{"leaders badly placed", func(_ *Cluster, t *Topic) { t.Partitions[1] = t.Partitions[0] }, "uneven-leaders", "rebalance"},
 		{"filling", func(c *Cluster, _ *Topic) { c.Brokers[2].Dirs[0].Free = 15 }, "disk-filling", "/data on broker 3, 85% used"},

@@ -214,7 +214,7 @@ func refuse(format string, args ...any) error { return refusal{fmt.Errorf(format
 
 // causes takes apart what errors.Join has put together.
 func causes(err error) (all []error) {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // Only the top of the tree is meant.
+	if joined, ok := err.(interface{ Unwrap() []error }); ok { // Only the top of the tree is meant.
 		for _, e := range joined.Unwrap() {
 			all = append(all, causes(e)...)
 		}

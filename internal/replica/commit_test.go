@@ -69,7 +69,7 @@ func TestARetryWaitsLikeTheOriginal(t *testing.T) {
 }
 
 func TestBelowMinISRNothingIsAcknowledgedOrShown(t *testing.T) {
-	simulate(t, 3, nil, func(t *testing.T, c *cluster) {
+	simulate(t, 3, nil, func(_ *testing.T, c *cluster) {
 		p := c.orders(nil)
 		p.write(AcksAll, "a")
 		c.brokers[2].kill()

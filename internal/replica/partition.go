@@ -18,7 +18,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/storage"
 )
 
-// AnyEpoch, in place of a leader epoch, skips the check of it.
+// AnyEpoch stands in place of a leader epoch, and skips the check of it.
 const AnyEpoch int32 = -1
 
 // Partition is this broker's replica of one partition. It is safe for

@@ -192,7 +192,7 @@ func BenchmarkCommit(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			c := newCluster(b, 3, nil)
 			for n := int32(0); n < idle; n += 5000 {
-				c.create("idle"+string(rune('a'+n/5000)), min(idle, 5000), nil, 1, 2, 3)
+				c.create("idle"+string('a'+n/5000), min(idle, 5000), nil, 1, 2, 3)
 			}
 			leader, records := c.orders(nil).leader(), batchOf(nil, padded("x", 100))
 			var failed atomic.Bool

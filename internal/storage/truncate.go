@@ -30,7 +30,7 @@ func (l *Log) TruncateTo(offset int64, keep bool) (aside string, err error) {
 func (l *Log) nothingFrom(offset int64) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	nothing := offset >= l.end() && !(l.blocked() && offset == l.end())
+	nothing := offset > l.end() || offset == l.end() && !l.blocked()
 	if nothing {
 		l.epochs.CutEnd(l.end())
 	}

@@ -70,7 +70,7 @@ type Client struct {
 	renewAt     time.Time // when to authenticate again, or zero
 }
 
-// RenewAfter, called by Dialer.Authenticate, has it run again before the first
+// RenewAfter is for Dialer.Authenticate, and has it run again before the first
 // call that is made after d. Zero means never.
 func (c *Client) RenewAfter(d time.Duration) {
 	if d > 0 {

@@ -74,7 +74,7 @@ func TestLayoutCountsWhatDecodingAllocates(t *testing.T) {
 				req.SetVersion(version)
 				body := req.AppendTo(nil)
 				want, err := decoded(key, version, body)
-				if got := layout.Entries(body); err != nil || got < want || got > want && !(req.IsFlexible() && tagged[kmsg.Key(key)]) {
+				if got := layout.Entries(body); err != nil || got < want || got > want && (!req.IsFlexible() || !tagged[kmsg.Key(key)]) {
 					t.Errorf("%s v%d: counted %d entries, decoded %d: %v", kmsg.NameForKey(key), version, got, want, err)
 					break
 				}

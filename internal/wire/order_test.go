@@ -63,7 +63,7 @@ func TestPipelineIsBounded(t *testing.T) {
 // Requests of all sizes and both kinds, cut anywhere, are answered at once or
 // later; every reply must come back whole and in order.
 func TestRandomTrafficKeepsItsOrder(t *testing.T) {
-	run := func(t *testing.T, seed uint64, start func(wire.Options) *fixture, delay time.Duration) {
+	run := func(_ *testing.T, seed uint64, start func(wire.Options) *fixture, delay time.Duration) {
 		handler := func(r *wire.Request) {
 			if body := string(r.Body); len(body)%3 == 0 {
 				r.ReplyBytes(r.Body)

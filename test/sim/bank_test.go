@@ -115,7 +115,7 @@ func (t *teller) transfer(number int32) error {
 		w := &writes[i]
 		w.ID, w.Transaction, w.Idempotent = checker.ID{Producer: number, Sequence: int64(i)}, int64(number), true
 		if w.Partition = (checker.Partition{Topic: bankTopic, Index: from ^ int32(i)}); t.plan.compactBank {
-			w.Key = w.ID.String()
+			w.Key = w.String()
 		}
 		t.history.Send(*w)
 	}

@@ -87,8 +87,10 @@ func TestFailedSyncIsNeverRetried(t *testing.T) {
 		}
 		return nil
 	})
-	if file.append(numbered(2), true) == nil || file.append(numbered(2), true) == nil {
-		t.Error("an append succeeded on a file whose sync had failed")
+	for range 2 {
+		if file.append(numbered(2), true) == nil {
+			t.Error("an append succeeded on a file whose sync had failed")
+		}
 	}
 	must(t, file.rewrite(numbered(2)))
 	must(t, file.append(numbered(3), true))
