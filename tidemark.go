@@ -3,6 +3,8 @@
 // Tidemark is a replicated log cluster that Kafka's clients can use. An embedded
 // node is the same as one started by `tidemark server`, and takes the same
 // settings. For a whole cluster in a test, see package tidemarktest.
+//
+// The package has no state or lock of its own, so a program may run several nodes.
 package tidemark
 
 import (

@@ -19,7 +19,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // and returns the offsets that it was given.
 func writeThrough(t testing.TB, fault func(c *tidemarktest.Cluster, leader int32)) (before, after int64) {
 	cluster := tidemarktest.Start(t, tidemarktest.Config{})
-	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.Addrs()...), kgo.AllowAutoTopicCreation(),
+	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.Addrs()...), kgo.AllowAutoTopicCreation(), kgo.AlwaysRetryEOF(),
 		kgo.MetadataMinAge(50*time.Millisecond), kgo.ProduceRequestTimeout(time.Second), kgo.RequestTimeoutOverhead(time.Second))
 	if err != nil {
 		t.Fatal(err)
@@ -93,7 +93,7 @@ func Example() {
 
 	cluster := tidemarktest.Start(t, tidemarktest.Config{})
 	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.Addrs()...), kgo.AllowAutoTopicCreation(),
-		kgo.MetadataMinAge(50*time.Millisecond))
+		kgo.MetadataMinAge(50*time.Millisecond), kgo.AlwaysRetryEOF())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -4,7 +4,7 @@
 // Each command has a file of its own and a line in commands.go. A command
 // writes results to app.out and progress to app.log, and returns its failure,
 // which Run prints and turns into an exit code. One run shares nothing with
-// another, so tests call Run side by side.
+// another, so there is no lock between them, and tests call Run side by side.
 package cli
 
 import (

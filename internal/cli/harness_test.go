@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"encoding/json"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -21,6 +22,7 @@ type shell struct {
 	t       *testing.T
 	environ []string
 	stdin   string
+	dial    func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // startCluster returns a shell whose commands reach a new cluster.
@@ -61,7 +63,7 @@ func (s shell) startAs(program, line string, more ...string) *job {
 	go func() {
 		defer close(j.done)
 		defer cancel()
-		j.code = Run(ctx, Env{Args: args, Environ: s.environ, Stdin: strings.NewReader(s.stdin), Stdout: &j.stdout, Stderr: &j.stderr})
+		j.code = Run(ctx, Env{Args: args, Environ: s.environ, Stdin: strings.NewReader(s.stdin), Stdout: &j.stdout, Stderr: &j.stderr, Dial: s.dial})
 	}()
 	s.t.Cleanup(func() { <-j.done })
 	return j

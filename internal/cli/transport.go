@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 
@@ -37,7 +38,7 @@ func (c *connection) transportOptions(settings map[string]string) ([]kgo.Opt, er
 		secure := tls.Client(conn, security.TLS(host))
 		if err := secure.HandshakeContext(ctx); err != nil {
 			conn.Close()
-			return nil, fmt.Errorf("the TLS handshake failed; check security.protocol and the ssl.* keys: %v", err) //nolint:errorlint // Its cause would be taken for the dial's.
+			return nil, handshakeFailure(network, err)
 		}
 		return secure, nil
 	})}
@@ -45,6 +46,16 @@ func (c *connection) transportOptions(settings map[string]string) ([]kgo.Opt, er
 		options = append(options, kgo.SASL(security.SASL))
 	}
 	return options, nil
+}
+
+// handshakeFailure reports a failed dial, which the client retries, since the
+// broker may just have died or frozen. No retry mends a certificate.
+func handshakeFailure(network string, cause error) error {
+	err := fmt.Errorf("the TLS handshake failed; check security.protocol and the ssl.* keys: %v", cause) //nolint:errorlint // diagnose would shorten it to its cause.
+	if _, distrusted := errors.AsType[*tls.CertificateVerificationError](cause); distrusted {
+		return err
+	}
+	return &net.OpError{Op: "dial", Net: network, Err: err}
 }
 
 func (a *app) dial(ctx context.Context, network, address string) (net.Conn, error) {
