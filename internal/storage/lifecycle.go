@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -87,19 +88,28 @@ func (s *Store) open() error {
 
 // adopt takes in recovered logs. A crash at the end of a move leaves two copies,
 // of which the one that is behind is set aside.
+// Logs of different topics of one name all stay: only metadata can tell which counts.
 func (s *Store) adopt(logs []*Log) {
 	for _, l := range logs {
-		folder := l.name.folder()
 		l.dir.count.Add(1)
-		if other := s.logs[folder]; other != nil {
-			if cmp.Or(cmp.Compare(l.LastEpoch(), other.LastEpoch()), cmp.Compare(l.End(), other.End())) <= 0 {
-				l, other = other, l
-			}
-			if err := s.remove(other, "duplicate"); err != nil {
-				_ = other.dir.fail(err)
-			}
+		first := s.logs[l.name.folder()]
+		if first == nil {
+			s.logs[l.name.folder()] = l
+			continue
 		}
-		s.logs[folder] = l
+		known := append([]*Log{first}, s.rivals...)
+		s.rivals = append(s.rivals, l)
+		i := slices.IndexFunc(known, func(other *Log) bool { return other.name == l.name })
+		if i < 0 {
+			continue
+		}
+		behind := known[i]
+		if cmp.Or(cmp.Compare(l.LastEpoch(), behind.LastEpoch()), cmp.Compare(l.End(), behind.End())) <= 0 {
+			behind = l
+		}
+		if err := s.remove(behind, "duplicate"); err != nil {
+			_ = behind.dir.fail(err)
+		}
 	}
 }
 

@@ -55,11 +55,14 @@ type Store struct {
 	mu        sync.Mutex
 	clusterID string
 	logs      map[string]*Log // by folder
+	// rivals have the folder name of a log in another directory, as when a topic was
+	// created again while that was offline. One takes its place when it is removed.
+	rivals    []*Log
 	preferred map[string]*dir // by folder, for logs yet to be created
 	closed    bool
 }
 
-// Logs returns every log, in order of name. One that was never written does not outlive the process.
+// Logs returns every log, in order of name but for rivals. One that was never written does not outlive the process.
 func (s *Store) Logs() []*Log {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -67,7 +70,7 @@ func (s *Store) Logs() []*Log {
 	for _, folder := range slices.Sorted(maps.Keys(s.logs)) {
 		logs = append(logs, s.logs[folder])
 	}
-	return logs
+	return append(logs, s.rivals...)
 }
 
 // Create returns the named log with these settings, making an empty one if there
@@ -167,9 +170,23 @@ func (s *Store) remove(l *Log, asideReason string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	l.close()
-	delete(s.logs, l.name.folder())
+	s.unlist(l)
 	l.dir.count.Add(-1)
 	return nil
+}
+
+// unlist forgets a log, in favour of any rival. The caller holds mu.
+func (s *Store) unlist(l *Log) {
+	folder := l.name.folder()
+	s.rivals = slices.DeleteFunc(s.rivals, func(rival *Log) bool { return rival == l })
+	if s.logs[folder] != l {
+		return
+	}
+	delete(s.logs, folder)
+	if i := slices.IndexFunc(s.rivals, func(rival *Log) bool { return rival.name.folder() == folder }); i >= 0 {
+		s.logs[folder] = s.rivals[i]
+		s.rivals = slices.Delete(s.rivals, i, i+1)
+	}
 }
 
 // DirStatus describes one log directory.

@@ -79,13 +79,7 @@ func TestFailedDirectoryTakesOnlyItsOwnPartitionsOffline(t *testing.T) {
 			topic.write(5)
 		}
 		s.want(len(m.segments("/a")) == 2 && len(m.segments("/b/spared-0")) == 1, "the logs are not where this test expects them")
-		m.excused.Store(true)
-		m.diskFault.Store(new(vfs.Hook(func(op vfs.Op) error {
-			if strings.HasPrefix(op.Path, "/a") {
-				return errors.New("input/output error")
-			}
-			return nil
-		})))
+		m.failDirectory("/a")
 		err := lone.tryWrite(1)
 		s.want(kerr.IsRetriable(err), "a write to a failed directory got %v", err)
 		lone.awaitLeader(time.Second, metadata.NoBroker)
@@ -96,4 +90,42 @@ func TestFailedDirectoryTakesOnlyItsOwnPartitionsOffline(t *testing.T) {
 		m.diskFault.Store(nil)
 		m.stop()
 	})
+}
+
+func (m *machine) failDirectory(dir string) {
+	m.excused.Store(true)
+	m.diskFault.Store(new(vfs.Hook(func(op vfs.Op) error {
+		if strings.HasPrefix(op.Path, dir) {
+			return errors.New("input/output error")
+		}
+		return nil
+	})))
+}
+
+func TestLogOfADeletedTopicInAMendedDirectoryDisplacesNothing(t *testing.T) {
+	for _, dirs := range [][]string{{"/a", "/b"}, {"/b", "/a"}} {
+		p := stage()
+		p.logDirs = []string{"/a", "/b"}
+		play(t, p, func(s scene) {
+			m := s.machine(1)
+			if dirs[0] == "/b" {
+				s.newTopic("filler", 1)
+			}
+			old := s.newTopic(tempTopic, 1)
+			old.write(20)
+			m.failDirectory(dirs[0])
+			s.want(old.tryWrite(1) != nil, "the log is not in %s", dirs[0])
+			s.check(s.deleteTopic(old.route().id))
+			s.within(time.Second, "the topic is gone", func() bool { return s.image().Topic(tempTopic) == nil })
+			s.check(s.tryCreate(kmsg.CreateTopicsRequestTopic{
+				Topic: tempTopic, NumPartitions: -1, ReplicationFactor: -1,
+				ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: []int32{1}}},
+			}))
+			old.write(5)
+			m.diskFault.Store(nil)
+			m.stop()
+			s.want(s.recover(), "the broker did not return")
+			old.wantReadable(1, 5)
+		})
+	}
 }

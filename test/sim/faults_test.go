@@ -303,6 +303,9 @@ func (s *strike) flipBit() {
 		s.timeline.note("flipped-bit", "a bit flips on %s in %s, at byte %d of %d", m.host, name, bit/8, info.Size())
 		m.rotten.Store(true)
 		_ = m.disk.FlipBit(name, bit) // The file may have just been deleted.
+		if data, _ := vfs.ReadFile(m.disk.Clone(), name); bit/8 < int64(len(data)) {
+			m.flips = append(m.flips, flip{name, bit, data[bit/8]})
+		}
 	}
 }
 

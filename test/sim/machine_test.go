@@ -33,8 +33,18 @@ type machine struct {
 	// rotten is set while its disk may hold damage that it has yet to find.
 	rotten atomic.Bool
 
+	// flips belongs to the fault that has claimed the machine, or else to the director.
+	flips []flip
+
 	mu      sync.Mutex
 	current *process // Nil while it is down.
+}
+
+// flip is a bit that was flipped, and what that made of its byte.
+type flip struct {
+	path   string
+	bit    int64
+	result byte
 }
 
 type process struct {

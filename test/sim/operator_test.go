@@ -2,13 +2,17 @@ package sim
 
 import (
 	"context"
+	"fmt"
+	"path"
 	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-log/tidemark/internal/event"
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/vfs"
 )
 
 // operate does an operator's chores until ctx ends. None may cost a record, so
@@ -112,6 +116,39 @@ func (c *client) deleteRecords(r *route, offset int64) error {
 		return err
 	}
 	return kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode)
+}
+
+// restoreBackups does what a broker asks for when its damaged log is the only
+// one in sync, and reports whether any has asked.
+func (w *world) restoreBackups() (asked bool) {
+	for _, m := range w.machines {
+		if len(m.flips) == 0 || !w.timeline.mentions(event.Damage, fmt.Sprintf("so broker %d keeps its damaged log", m.id)) || !w.leadsAlone(m.id) {
+			continue
+		}
+		w.timeline.note("restored-backup", "the operator restores %s's damaged files", m.host)
+		m.stop()
+		for _, f := range m.flips {
+			for _, dir := range w.plan.logDirs { // The log may have moved.
+				name := path.Join(dir, path.Base(path.Dir(f.path)), path.Base(f.path))
+				if data, _ := vfs.ReadFile(m.disk, name); f.bit/8 < int64(len(data)) && data[f.bit/8] == f.result {
+					_ = m.disk.FlipBit(name, f.bit) // It has just been read.
+				}
+			}
+		}
+		m.flips, asked = nil, true
+	}
+	return asked
+}
+
+func (w *world) leadsAlone(id int32) bool {
+	for topic := range w.image().Topics() {
+		for _, p := range topic.Partitions() {
+			if slices.Equal(p.ISR, []int32{id}) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (c *client) moveDirectory() {

@@ -67,7 +67,7 @@ func (w *world) awaitScrub() bool {
 	for _, m := range w.machines {
 		if m.rotten.Load() {
 			time.Sleep(2*scrubInterval + 5*time.Second)
-			defer m.rotten.Store(false)
+			defer func() { m.rotten.Store(false); m.flips = nil }()
 			return w.recover()
 		}
 	}

@@ -138,7 +138,11 @@ func (w *world) recover() bool {
 	w.healNetwork()
 	c := w.newClient()
 	defer c.close()
+	start, restored := time.Now(), false
 	recovered := w.await("the cluster did not recover", func() error {
+		if !restored && time.Since(start) > recoveryLimit/2 {
+			restored = w.restoreBackups()
+		}
 		for _, m := range w.machines {
 			m.start()
 		}
