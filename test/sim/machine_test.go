@@ -64,14 +64,6 @@ func (m *machine) process() *process {
 	return m.current
 }
 
-// running returns the node, if it is up.
-func (m *machine) running() *node.Node {
-	if p := m.process(); p != nil {
-		return p.node.Load()
-	}
-	return nil
-}
-
 // image returns what a broker that serves clients knows, or else nil.
 func (m *machine) image() *metadata.Image {
 	if p := m.process(); p != nil && p.ready.Load() && m.config.Broker {
