@@ -115,20 +115,30 @@ func (s *Service) sendToLeader(ctx context.Context, leader int32, marker batch.M
 // WriteMarker ends a transaction in partitions that this broker leads. It
 // returns each one's error, which is nil once the marker is replicated.
 func (s *Service) WriteMarker(ctx context.Context, marker batch.Marker, version int8, partitions []Partition) []error {
-	results := make([]error, len(partitions))
-	var pending sync.WaitGroup
-	for i, p := range partitions {
-		if p.Topic == group.Topic {
-			pending.Go(func() { results[i] = s.markOffsets(ctx, p.Index, marker, version) })
-			continue
-		}
-		pending.Add(1)
-		s.markPartition(p, marker, version, func(err error) {
-			results[i] = err
-			pending.Done()
-		})
+	type outcome struct {
+		at  int
+		err error
 	}
-	pending.Wait()
+	outcomes := make(chan outcome, len(partitions))
+	var offsets sync.WaitGroup
+	defer offsets.Wait()
+	for i, p := range partitions {
+		done := func(err error) { outcomes <- outcome{i, err} }
+		if p.Topic == group.Topic {
+			offsets.Go(func() { done(s.markOffsets(ctx, p.Index, marker, version)) })
+		} else {
+			s.markPartition(p, marker, version, done)
+		}
+	}
+	results := slices.Repeat([]error{kerr.RequestTimedOut}, len(partitions))
+	for range partitions {
+		select {
+		case o := <-outcomes:
+			results[o.at] = o.err
+		case <-ctx.Done(): // A node that is stopping must not wait for followers that it cannot hear.
+			return results
+		}
+	}
 	return results
 }
 
