@@ -77,6 +77,8 @@ func (e configEdit) result(image *metadata.Image) (map[string]string, error) {
 	settings := map[string]string{}
 	if !e.replace {
 		maps.Copy(settings, image.Config(e.resource))
+	} else if claim, ok := image.Config(e.resource)[config.MirrorKey]; ok {
+		settings[config.MirrorKey] = claim // A tool that rewrites all settings does not mean to end a mirror.
 	}
 	seen := map[string]bool{}
 	for _, op := range e.ops {
