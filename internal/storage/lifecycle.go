@@ -31,7 +31,7 @@ func Open(opts Options) (*Store, error) {
 		opts: opts, files: filecache.New(opts.FS, opts.MaxOpenFiles),
 		seekBuffers: buffers{size: seekWindow}, scanBuffers: buffers{size: scanWindow},
 		stop: make(chan struct{}), failures: make(chan *dir, len(opts.Dirs)),
-		logs: map[string]*Log{}, preferred: map[string]*dir{},
+		logs: map[string]*Log{},
 	}
 	s.fs = s.files.FS()
 	s.guards.Store(uint64(Unverified))

@@ -36,17 +36,6 @@ type mover struct {
 	size, next int64
 }
 
-// Prefer asks that a partition's log be put in a directory when it is created.
-func (s *Store) Prefer(topic string, partition int32, dir string) error {
-	d, err := s.findDir(dir)
-	if err == nil {
-		s.mu.Lock()
-		s.preferred[Name{Topic: topic, Partition: partition}.folder()] = d
-		s.mu.Unlock()
-	}
-	return err
-}
-
 // Moving returns the directory that the log is being moved to, or "", and the
 // bytes copied and the offsets left to copy.
 func (l *Log) Moving() (dir string, size, lag int64) {

@@ -155,19 +155,3 @@ func (memoryFile) Sync() error                        { return errors.ErrUnsuppo
 func (memoryFile) Close() error                       { return nil }
 func (memoryFile) Fd() (uintptr, bool)                { return 0, false }
 func (f memoryFile) Size() (int64, error)             { return f.Reader.Size(), nil }
-
-// BytesFrom estimates the bytes between offset and End.
-func (l *Log) BytesFrom(offset int64) int64 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if offset >= l.end() {
-		return 0
-	}
-	i := l.find(offset)
-	seg := l.segments[i]
-	if from, _, ok := l.tail.locate(query{offset: offset}); ok {
-		return seg.Size - from.Position
-	}
-	share := float64(seg.Next-max(offset, seg.Base)) / float64(max(seg.Next-seg.Base, 1))
-	return max(int64(share*float64(seg.Size)), 1) + totalSize(l.segments[i+1:])
-}

@@ -57,9 +57,8 @@ type Store struct {
 	logs      map[string]*Log // by folder
 	// rivals have the folder name of a log in another directory, as when a topic was
 	// created again while that was offline. One takes its place when it is removed.
-	rivals    []*Log
-	preferred map[string]*dir // by folder, for logs yet to be created
-	closed    bool
+	rivals []*Log
+	closed bool
 }
 
 // Logs returns every log, in order of name but for rivals. One that was never written does not outlive the process.
@@ -117,7 +116,7 @@ func (s *Store) findOrAdd(name Name, mayCreate bool) (*Log, error) {
 	case !mayCreate:
 		return nil, s.unreadable.err()
 	}
-	d := s.place(folder)
+	d := s.place()
 	if err := d.err(); err != nil {
 		return nil, err
 	}
@@ -129,15 +128,11 @@ func (s *Store) findOrAdd(name Name, mayCreate bool) (*Log, error) {
 }
 
 // place picks the directory for a new log: one that works, has room, and holds the fewest.
-func (s *Store) place(folder string) *dir {
-	preferred := s.preferred[folder]
-	delete(s.preferred, folder)
+func (s *Store) place() *dir {
 	rank := func(d *dir) int64 {
 		switch {
 		case d.err() != nil:
 			return 1 << 62
-		case d == preferred:
-			return -1
 		case d.full.Load():
 			return 1<<61 + d.count.Load()
 		}
