@@ -225,15 +225,26 @@ func TestPendingOffsetsAreUnstableUntilTheirTransactionEnds(t *testing.T) {
 	s.await(func() error { return differs("committed", []int64{s.committed("billing", "a")}, 7) })
 }
 
+// lostItsCoordinator recognises how franz-go gives up a transaction, before any
+// commit, when its metadata drops a dead broker that it still has cached as the
+// coordinator. Only a new client gets over that.
+func lostItsCoordinator(err error) bool {
+	return err != nil && strings.HasSuffix(err.Error(), "unknown broker")
+}
+
 func TestACopyIsExactWhileEachBrokerDiesInTurn(t *testing.T) {
 	eachTransactionVersion(t, func(s *story, opts []kgo.Opt) {
 		values := numbered("v", 30)
 		s.write(s.client(), "a", values...)
-		session, err := kgo.NewGroupTransactSession(impatient(s.Addrs(), append(opts,
-			kgo.ConsumerGroup("copier"), kgo.ConsumeTopics("a"), kgo.HeartbeatInterval(100*time.Millisecond),
-			kgo.FetchIsolationLevel(kgo.ReadCommitted()))...)...)
-		s.check(err)
-		defer session.Close()
+		start := func() *kgo.GroupTransactSession {
+			session, err := kgo.NewGroupTransactSession(impatient(s.Addrs(), append(opts,
+				kgo.ConsumerGroup("copier"), kgo.ConsumeTopics("a"), kgo.HeartbeatInterval(100*time.Millisecond),
+				kgo.FetchIsolationLevel(kgo.ReadCommitted()))...)...)
+			s.check(err)
+			return session
+		}
+		session := start()
+		defer func() { session.Close() }()
 		for next, victim := 0, int32(1); next < len(values); {
 			records := session.PollRecords(s.ctx, 2).Records()
 			s.check(errors.Join(s.ctx.Err(), session.Begin()))
@@ -246,6 +257,10 @@ func TestACopyIsExactWhileEachBrokerDiesInTurn(t *testing.T) {
 				s.Kill(victim)
 			}
 			committed, err := session.End(s.ctx, kgo.TransactionEndTry(failed.Err() == nil))
+			if lostItsCoordinator(err) {
+				session.Close()
+				session, err = start(), nil
+			}
 			s.check(err)
 			if committed && len(records) > 0 {
 				last, _ := strconv.Atoi(strings.TrimPrefix(string(records[len(records)-1].Value), "v"))
