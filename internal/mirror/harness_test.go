@@ -52,7 +52,7 @@ func at(t *testing.T, addrs []string) *cluster {
 func (c *cluster) client(opts ...kgo.Opt) *kgo.Client {
 	client, err := kgo.NewClient(append(opts, kgo.SeedBrokers(c.addrs...), kgo.MetadataMinAge(10*time.Millisecond),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.FetchMaxWait(100*time.Millisecond),
-		kgo.RetryBackoffFn(func(int) time.Duration { return 50 * time.Millisecond }))...)
+		kgo.RetryBackoffFn(rig.Backoff))...)
 	c.ok(err)
 	c.t.Cleanup(client.Close)
 	return client

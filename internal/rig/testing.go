@@ -108,3 +108,10 @@ func (c *Cluster) RunTool(t testing.TB, name string, args ...string) Result {
 	t.Helper()
 	return RunTool(t, name, append([]string{"--bootstrap-server", c.Bootstrap()}, args...)...)
 }
+
+// Backoff is for kgo.RetryBackoffFn. It starts short, so that a test goes on
+// as soon as the cluster does. It grows, because franz-go gives up a request
+// after twenty tries, and those must outlast a failover on a busy machine.
+func Backoff(tries int) time.Duration {
+	return min(time.Duration(2+tries*tries)*5*time.Millisecond, 2*time.Second)
+}

@@ -96,7 +96,7 @@ func prepare(t testing.TB, z *rig.ZooKeeper, opts rig.Options) *site {
 		_ = s.Close() // Some tests expect a node to end by itself, and every wait looks for one.
 	})
 	s.client, err = s.Client(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.UnknownTopicRetries(-1), kgo.MetadataMinAge(10*time.Millisecond),
-		kgo.RetryBackoffFn(func(int) time.Duration { return 10 * time.Millisecond }), kgo.ProducerLinger(0))
+		kgo.RetryBackoffFn(func(int) time.Duration { return 10 * time.Millisecond }), kgo.RequestRetries(3000), kgo.ProducerLinger(0))
 	s.check(err)
 	t.Cleanup(s.client.Close)
 	s.admin = kadm.NewClient(s.client)
