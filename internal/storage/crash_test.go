@@ -82,7 +82,11 @@ func TestCrashAtEveryChangeToTheDisk(t *testing.T) {
 			for range 120 {
 				before := w.model
 				w.must(w.step())
-				for i, p := range points {
+				mu.Lock() // The store's own goroutines write too.
+				reached := points
+				points = nil
+				mu.Unlock()
+				for i, p := range reached {
 					visited[p.Kind]++
 					for _, loss := range []int{-1, 0, 1 + i + len(w.story)} {
 						disk := p.disk.Clone()
@@ -94,7 +98,6 @@ func TestCrashAtEveryChangeToTheDisk(t *testing.T) {
 						}
 					}
 				}
-				points = nil
 			}
 		})
 	})
