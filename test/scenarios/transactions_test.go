@@ -245,9 +245,21 @@ func TestACopyIsExactWhileEachBrokerDiesInTurn(t *testing.T) {
 		}
 		session := start()
 		defer func() { session.Close() }()
+		replaced := func(err error) bool {
+			if !lostItsCoordinator(err) {
+				s.check(err)
+				return false
+			}
+			session.Close()
+			session = start()
+			return true
+		}
 		for next, victim := 0, int32(1); next < len(values); {
 			records := session.PollRecords(s.ctx, 2).Records()
-			s.check(errors.Join(s.ctx.Err(), session.Begin()))
+			s.check(s.ctx.Err())
+			if replaced(session.Begin()) {
+				continue
+			}
 			var failed kgo.FirstErrPromise
 			for _, r := range records {
 				session.Produce(s.ctx, &kgo.Record{Topic: "b", Value: r.Value}, failed.Promise())
@@ -257,12 +269,7 @@ func TestACopyIsExactWhileEachBrokerDiesInTurn(t *testing.T) {
 				s.Kill(victim)
 			}
 			committed, err := session.End(s.ctx, kgo.TransactionEndTry(failed.Err() == nil))
-			if lostItsCoordinator(err) {
-				session.Close()
-				session, err = start(), nil
-			}
-			s.check(err)
-			if committed && len(records) > 0 {
+			if !replaced(err) && committed && len(records) > 0 {
 				last, _ := strconv.Atoi(strings.TrimPrefix(string(records[len(records)-1].Value), "v"))
 				next = last + 1
 			}
