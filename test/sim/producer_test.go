@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/batch"
+	"github.com/tidemark-log/tidemark/internal/errcode"
 	"github.com/tidemark-log/tidemark/internal/wire"
 	"github.com/tidemark-log/tidemark/test/checker"
 )
@@ -73,7 +74,10 @@ func (p *producer) writeSome() {
 	}
 	p.insist(p.route, func() error {
 		if p.route.partition() != p.writesTo {
-			return nil // The topic was deleted.
+			// The topic was deleted, or stale metadata names its predecessor. Either way
+			// these batches are given up, so this producer's sequence cannot go on.
+			p.writesTo = checker.Partition{}
+			return nil
 		}
 		window = slices.DeleteFunc(window, func(b *parcel) bool { return b.acked })
 		return p.send(window)
@@ -174,7 +178,8 @@ func (p *producer) send(window []*parcel) (first error) {
 			first = cmp.Or(first, err)
 		case first == nil && !kerr.IsRetriable(err) && !p.overtaking:
 			// All before this batch were acknowledged, so a real client would fail.
-			p.history.Report(checker.Stuck, "%v: broker %d refused %v for good: %v", p.writesTo, p.connTo, b.ids[0], err)
+			p.history.Report(checker.Stuck, "%v: broker %d refused %v for good: %v", p.writesTo, p.connTo, b.ids[0],
+				errcode.FromReply(answer.ErrorCode, answer.ErrorMessage))
 			p.writesTo, first = checker.Partition{}, err
 		case first == nil:
 			first = err
