@@ -106,7 +106,7 @@ func (c *Client) request(ctx context.Context, policy retry, send func(context.Co
 		_, answered := errors.AsType[*kerr.Error](err)
 		switch {
 		case err == nil:
-			return reply, c.await(ctx, func() bool { return c.applied.Position.Compare(reply.Position) >= 0 })
+			return reply, c.awaitApplied(ctx, reply, policy.patience)
 		case errors.Is(err, kerr.NotController):
 			nudge(c.wake)
 		case answered && !errors.Is(err, kerr.RequestTimedOut):
@@ -118,6 +118,17 @@ func (c *Client) request(ctx context.Context, policy retry, send func(context.Co
 			return decision{}, c.unreachable()
 		}
 	}
+}
+
+// awaitApplied waits for the metadata that shows a decision. With patience set,
+// it does without: the last controller may have stopped right after deciding.
+func (c *Client) awaitApplied(ctx context.Context, d decision, patience time.Duration) error {
+	applied := func() bool { return c.applied.Position.Compare(d.Position) >= 0 }
+	if patience > 0 {
+		_ = c.awaitFor(ctx, patience, applied)
+		return nil
+	}
+	return c.await(ctx, applied)
 }
 
 func (c *Client) awaitContactFor(ctx context.Context, patience time.Duration) (*contact, error) {
