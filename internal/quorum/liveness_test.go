@@ -71,10 +71,15 @@ func TestSilentNodeIsFencedAfterItsSessionAndReturns(t *testing.T) {
 
 func TestTheElectionCountsAgainstASilentControllersSession(t *testing.T) {
 	running(t, 3, func(c *cluster) {
-		others := c.others(1)
-		c.net.Isolate(c.nodes[1].host)
-		c.eventually(8*time.Second, "another is in charge", c.seenBy(others, func(image *metadata.Image) bool { return image.ControllerID != 1 }))
-		c.eventually(2600*time.Millisecond, "fenced", c.seenBy(others, fenced(1)))
+		first := c.leader()
+		others := c.others(first)
+		// A snapshot, which is all that a follower may have so far, names no controller.
+		time.Sleep(time.Second)
+		c.create(first, "t", 1, 3)
+		time.Sleep(time.Second)
+		c.net.Isolate(c.nodes[first].host)
+		c.eventually(8*time.Second, "another is in charge", c.seenBy(others, func(image *metadata.Image) bool { return image.ControllerID != first }))
+		c.eventually(2600*time.Millisecond, "fenced", c.seenBy(others, fenced(first)))
 	})
 }
 
