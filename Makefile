@@ -8,7 +8,7 @@ SEEDS ?= 5000
 PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64 windows-arm64
 DIST ?= dist
 
-.PHONY: build dist test race lint installs interop differential zookeeper browser chaos soak broken-rules saturation fuzz vuln bench help
+.PHONY: build dist test race lint installs interop differential zookeeper browser flood chaos soak broken-rules saturation fuzz vuln bench help
 
 build: ## Build bin/tidemark
 	CGO_ENABLED=0 go build -trimpath -buildvcs=auto -o bin/tidemark ./cmd/tidemark
@@ -41,6 +41,9 @@ zookeeper: ## Test on a real ZooKeeper (needs Debian's zookeeper package)
 
 browser: ## Test the console in a real browser (needs chromium)
 	.ci/tagged browser $(ARGS)
+
+flood: ## Flood a node that has 512 MiB with misbehaving clients (Linux)
+	.ci/tagged flood -run 512MiB $(ARGS)
 
 chaos: ## Break real clusters under load for 30 minutes (needs Linux, ip, zookeeper; ARGS='-seed 7')
 	go test -count=1 -tags chaos -timeout 0 -v ./test/chaos -duration 30m -seed 0 $(ARGS)

@@ -1,3 +1,5 @@
+//go:build flood
+
 package security
 
 import (
@@ -85,11 +87,8 @@ func (n *nuisance) pester(ctx context.Context, address string, sent *atomic.Int6
 
 // TestANodeKeepsServingWithin512MiB measures the peak of a real process. Making
 // a cgroup takes privileges, so the node is told what it would read from one.
+// It takes all of a small machine, and so has a build tag and runs alone.
 func TestANodeKeepsServingWithin512MiB(t *testing.T) {
-	if testing.Short() {
-		t.Skip("the node is another process, out of the race detector's sight")
-	}
-	t.Parallel()
 	cluster := rig.Start(t, rig.Options{
 		Nodes: 1, Properties: props{"log.retention.check.interval.ms": "200", "log.segment.delete.delay.ms": "0", "auto.create.topics.enable": "false"},
 		Configure: func(n *rig.Node) { n.Prefix = []string{"env", "GOMEMLIMIT=" + strconv.Itoa(memoryCap*3/4)} },
