@@ -7,10 +7,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
+	"github.com/tidemark-log/tidemark/internal/rig"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
@@ -104,7 +104,7 @@ type job struct {
 	t              *testing.T
 	line           string
 	interrupt      func() // as Ctrl-C would
-	stdout, stderr transcript
+	stdout, stderr rig.Transcript
 	code           int
 	done           chan struct{}
 }
@@ -120,24 +120,6 @@ func (j *job) await(wanted ...string) {
 	printed := func() string { return j.stdout.String() + j.stderr.String() }
 	await(j.t, func() bool { return lacking(printed(), wanted) == "" },
 		func() string { return j.line + "\n" + printed() + "\nwant " + strings.Join(wanted, " and ") })
-}
-
-// transcript is output that may be read while it is written.
-type transcript struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (t *transcript) Write(p []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.Write(p)
-}
-
-func (t *transcript) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.String()
 }
 
 // outcome is a command that has ended.

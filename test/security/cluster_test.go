@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -15,6 +14,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/local"
 	"github.com/tidemark-log/tidemark/internal/memnet"
 	"github.com/tidemark-log/tidemark/internal/node"
+	"github.com/tidemark-log/tidemark/internal/rig"
 	"github.com/tidemark-log/tidemark/internal/vfs"
 )
 
@@ -27,7 +27,7 @@ const patience = time.Minute
 type cluster struct {
 	t     testing.TB
 	net   *memnet.Net
-	log   *transcript
+	log   *rig.Transcript
 	nodes map[int]*member
 }
 
@@ -48,7 +48,7 @@ func simulate(t *testing.T, test func(*testing.T)) {
 // prepare lays out a cluster with a node for each letter: b for a broker, c for
 // a controller, x for both. It starts nothing.
 func prepare(t testing.TB, roles string, settings ...props) *cluster {
-	c := &cluster{t: t, net: memnet.New(), log: new(transcript), nodes: map[int]*member{}}
+	c := &cluster{t: t, net: memnet.New(), log: new(rig.Transcript), nodes: map[int]*member{}}
 	var layout local.Layout
 	for i, role := range roles {
 		place := local.Place{Dir: "/data"}
@@ -163,24 +163,6 @@ func (c *cluster) await(what string, holds func() bool) {
 func (c *cluster) logged(text string) {
 	c.t.Helper()
 	c.await("the log to say "+text, func() bool { return strings.Contains(c.log.String(), text) })
-}
-
-// transcript is a log that may be read while it is written.
-type transcript struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (t *transcript) Write(p []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.Write(p)
-}
-
-func (t *transcript) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.String()
 }
 
 // anonymousAt is the listener of withACLs that asks for no proof.
