@@ -11,10 +11,10 @@ import (
 	"context"
 	"log/slog"
 
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/node"
-	"github.com/tidemark-log/tidemark/internal/vfs"
-	"github.com/tidemark-log/tidemark/internal/wire"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
 // Config describes a node.

@@ -8,7 +8,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/tidemark-log/tidemark/internal/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit/rig"
 )
 
 const (

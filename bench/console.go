@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tidemark-log/tidemark/internal/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit/rig"
 )
 
 const httpKey = "tidemark.http.listen"

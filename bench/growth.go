@@ -7,7 +7,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/tidemark-log/tidemark/internal/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit/rig"
 )
 
 const (
@@ -106,7 +106,7 @@ func (s *side) simulated(ctx context.Context) error {
 	}
 	for _, b := range []struct{ key, pkg, name string }{
 		{"simulated.death", "./internal/controller", "BenchmarkBrokerDeath"},
-		{"simulated.plan", "./internal/placement", "BenchmarkPlan"},
+		{"simulated.plan", "./internal/controller/placement", "BenchmarkPlan"},
 	} {
 		cmd := rig.Command(ctx, "go", "test", "-vet=off", "-run", "^$", "-bench", "^"+b.name+"$", "-benchtime", "1x", b.pkg)
 		cmd.Dir = root

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/tidemark-log/tidemark/internal/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit/rig"
 )
 
 // The part of docs/performance.md that --publish replaces.

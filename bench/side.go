@@ -10,7 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/tidemark-log/tidemark/internal/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit/rig"
 )
 
 // side is one broker program under test, and its cluster.

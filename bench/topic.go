@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tidemark-log/tidemark/internal/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit/rig"
 )
 
 const usualPartitions = 6

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
-	"github.com/tidemark-log/tidemark/internal/api"
+	"github.com/tidemark-log/tidemark/internal/broker/api"
 )
 
 var rewriteAPIs = flag.Bool("rewrite-apis", false, "bring the table of APIs in docs/compatibility.md up to date")

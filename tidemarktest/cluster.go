@@ -22,8 +22,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tidemark-log/tidemark/internal/freeport"
-	"github.com/tidemark-log/tidemark/internal/local"
+	"github.com/tidemark-log/tidemark/internal/testkit/freeport"
+	"github.com/tidemark-log/tidemark/internal/tools/local"
 )
 
 // patience bounds every wait. It is far above what a busy machine needs.

@@ -5,7 +5,7 @@ package main
 import (
 	"os"
 
-	"github.com/tidemark-log/tidemark/internal/cli"
+	"github.com/tidemark-log/tidemark/internal/tools/cli"
 )
 
 func main() { os.Exit(cli.Main()) }

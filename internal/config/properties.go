@@ -9,7 +9,7 @@ import (
 	"unicode"
 	"unicode/utf16"
 
-	"github.com/tidemark-log/tidemark/internal/textfile"
+	"github.com/tidemark-log/tidemark/internal/base/textfile"
 )
 
 // ReadProperties reads a properties file that is not a node's, such as a

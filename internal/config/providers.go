@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/tidemark-log/tidemark/internal/textfile"
+	"github.com/tidemark-log/tidemark/internal/base/textfile"
 )
 
 // reference matches ${provider:key} and ${provider:path:key}.

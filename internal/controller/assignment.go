@@ -7,9 +7,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tidemark-log/tidemark/internal/config"
-	"github.com/tidemark-log/tidemark/internal/errcode"
+	"github.com/tidemark-log/tidemark/internal/controller/placement"
 	"github.com/tidemark-log/tidemark/internal/metadata"
-	"github.com/tidemark-log/tidemark/internal/placement"
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 )
 
 // place chooses the replicas of count new partitions of a topic.

@@ -15,8 +15,8 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/tidemark-log/tidemark/internal/base/event"
 	"github.com/tidemark-log/tidemark/internal/config"
-	"github.com/tidemark-log/tidemark/internal/event"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 

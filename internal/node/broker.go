@@ -5,12 +5,12 @@ import (
 	"errors"
 	"time"
 
+	"github.com/tidemark-log/tidemark/internal/broker/producerid"
+	"github.com/tidemark-log/tidemark/internal/broker/replica"
+	"github.com/tidemark-log/tidemark/internal/broker/traffic"
+	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/metadata"
-	"github.com/tidemark-log/tidemark/internal/producerid"
-	"github.com/tidemark-log/tidemark/internal/quorum"
-	"github.com/tidemark-log/tidemark/internal/replica"
 	"github.com/tidemark-log/tidemark/internal/storage"
-	"github.com/tidemark-log/tidemark/internal/traffic"
 )
 
 // openStorage comes first in Start: its lock keeps a second process from doing

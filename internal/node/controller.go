@@ -3,8 +3,8 @@ package node
 import (
 	"context"
 
-	"github.com/tidemark-log/tidemark/internal/quorum"
-	"github.com/tidemark-log/tidemark/internal/quorum/raft"
+	"github.com/tidemark-log/tidemark/internal/controller/quorum"
+	"github.com/tidemark-log/tidemark/internal/controller/raft"
 )
 
 // startController makes the node a candidate for controller, if it has the role.

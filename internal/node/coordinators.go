@@ -1,9 +1,9 @@
 package node
 
 import (
-	"github.com/tidemark-log/tidemark/internal/coordinator"
-	"github.com/tidemark-log/tidemark/internal/group"
-	"github.com/tidemark-log/tidemark/internal/txn"
+	"github.com/tidemark-log/tidemark/internal/broker/coordinator"
+	"github.com/tidemark-log/tidemark/internal/broker/group"
+	"github.com/tidemark-log/tidemark/internal/broker/txn"
 )
 
 // startCoordinators has groups and transactions follow the leadership of their

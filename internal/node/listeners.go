@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tidemark-log/tidemark/internal/api"
+	"github.com/tidemark-log/tidemark/internal/broker/api"
 	"github.com/tidemark-log/tidemark/internal/metadata"
-	"github.com/tidemark-log/tidemark/internal/wire"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
 // listener is a bound socket, and where others reach it.

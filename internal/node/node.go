@@ -13,16 +13,16 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/tidemark-log/tidemark/internal/api"
+	"github.com/tidemark-log/tidemark/internal/admin/inspect"
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
+	"github.com/tidemark-log/tidemark/internal/broker/api"
 	"github.com/tidemark-log/tidemark/internal/config"
-	"github.com/tidemark-log/tidemark/internal/console"
-	"github.com/tidemark-log/tidemark/internal/inspect"
+	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/metadata"
-	"github.com/tidemark-log/tidemark/internal/metrics"
-	"github.com/tidemark-log/tidemark/internal/quorum"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 	"github.com/tidemark-log/tidemark/internal/storage"
-	"github.com/tidemark-log/tidemark/internal/vfs"
-	"github.com/tidemark-log/tidemark/internal/wire"
+	"github.com/tidemark-log/tidemark/internal/web/console"
+	"github.com/tidemark-log/tidemark/internal/web/metrics"
 )
 
 // Options are a node's settings, and all that it sees of the world.

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/tidemark-log/tidemark/internal/console"
-	"github.com/tidemark-log/tidemark/internal/inspect"
-	"github.com/tidemark-log/tidemark/internal/metrics"
+	"github.com/tidemark-log/tidemark/internal/admin/inspect"
+	"github.com/tidemark-log/tidemark/internal/web/console"
+	"github.com/tidemark-log/tidemark/internal/web/metrics"
 )
 
 // observe makes the node able to say how it is, to the console on any node.

@@ -3,8 +3,8 @@ package node
 import (
 	"fmt"
 
-	"github.com/tidemark-log/tidemark/internal/auth"
-	"github.com/tidemark-log/tidemark/internal/wire"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
+	"github.com/tidemark-log/tidemark/internal/security/auth"
 )
 
 // secure reads the security settings. One that cannot be enforced stops the

@@ -7,13 +7,13 @@ import (
 	"log/slog"
 	"slices"
 
-	"github.com/tidemark-log/tidemark/internal/auth"
 	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/controller/quorum"
+	"github.com/tidemark-log/tidemark/internal/controller/raft"
+	"github.com/tidemark-log/tidemark/internal/controller/zookeeper"
 	"github.com/tidemark-log/tidemark/internal/metadata"
-	"github.com/tidemark-log/tidemark/internal/quorum"
-	"github.com/tidemark-log/tidemark/internal/quorum/raft"
-	"github.com/tidemark-log/tidemark/internal/quorum/zookeeper"
-	"github.com/tidemark-log/tidemark/internal/wire"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
+	"github.com/tidemark-log/tidemark/internal/security/auth"
 )
 
 // Ensemble returns the ZooKeeper that the settings name.

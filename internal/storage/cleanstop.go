@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/storage/envelope"
-	"github.com/tidemark-log/tidemark/internal/vfs"
 )
 
 // A clean stop leaves the same envelope in every directory:

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/tidemark-log/tidemark/internal/batch"
 	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/storage/cleaner"
 	"github.com/tidemark-log/tidemark/internal/storage/journal"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"

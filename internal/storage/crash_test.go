@@ -10,7 +10,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/tidemark-log/tidemark/internal/vfs"
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 )
 
 var effort = flag.Uint64("effort", 1, "multiplies the seeds of the model, crash and failure tests")

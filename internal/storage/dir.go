@@ -10,12 +10,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/tidemark-log/tidemark/internal/errcode"
-	"github.com/tidemark-log/tidemark/internal/event"
-	"github.com/tidemark-log/tidemark/internal/lock"
+	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/base/lock"
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 	"github.com/tidemark-log/tidemark/internal/storage/filecache"
 	"github.com/tidemark-log/tidemark/internal/storage/journal"
-	"github.com/tidemark-log/tidemark/internal/vfs"
 )
 
 // dir is one of log.dirs. It fails as a whole, and stays failed until the node restarts.

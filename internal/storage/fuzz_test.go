@@ -5,9 +5,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/storage/envelope"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
-	"github.com/tidemark-log/tidemark/internal/vfs"
 )
 
 // stoppedLog returns a stopped store whose log has two segments, with transactions and two epochs.

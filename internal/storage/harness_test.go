@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tidemark-log/tidemark/internal/batch"
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/config"
-	"github.com/tidemark-log/tidemark/internal/vfs"
+	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 )
 
 func orders() Name { return Name{Topic: "orders", TopicID: [16]byte{1, 2, 3}} }

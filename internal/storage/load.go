@@ -8,9 +8,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tidemark-log/tidemark/internal/event"
+	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/storage/journal"
-	"github.com/tidemark-log/tidemark/internal/vfs"
 )
 
 // inventory is what a directory held at start-up.

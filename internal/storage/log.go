@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tidemark-log/tidemark/internal/base/lock"
 	"github.com/tidemark-log/tidemark/internal/config"
-	"github.com/tidemark-log/tidemark/internal/lock"
 	"github.com/tidemark-log/tidemark/internal/storage/envelope"
 	"github.com/tidemark-log/tidemark/internal/storage/epoch"
 	"github.com/tidemark-log/tidemark/internal/storage/filecache"

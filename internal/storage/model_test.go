@@ -11,7 +11,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tidemark-log/tidemark/internal/batch"
+	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/storage/producer"
 )
 

@@ -7,9 +7,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/storage/filecache"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
-	"github.com/tidemark-log/tidemark/internal/vfs"
 )
 
 // ampleBytes is the least for which a read may end at an index entry, short of

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tidemark-log/tidemark/internal/batch"
+	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/storage/envelope"
 	"github.com/tidemark-log/tidemark/internal/storage/epoch"
 	"github.com/tidemark-log/tidemark/internal/storage/producer"

@@ -1,6 +1,6 @@
 package storage
 
-import "github.com/tidemark-log/tidemark/internal/vfs"
+import "github.com/tidemark-log/tidemark/internal/base/vfs"
 
 const (
 	// largeWrite is the least for which reserving the room first saves processor time.

@@ -6,8 +6,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/config"
-	"github.com/tidemark-log/tidemark/internal/vfs"
 )
 
 func TestRoomReservedForLargeWritesIsUnseenAndGivenBack(t *testing.T) {

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"path/filepath"
 
-	"github.com/tidemark-log/tidemark/internal/batch"
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
+	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
-	"github.com/tidemark-log/tidemark/internal/vfs"
 )
 
 // rewrite is a replacement for some segments, being written.

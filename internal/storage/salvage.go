@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tidemark-log/tidemark/internal/batch"
-	"github.com/tidemark-log/tidemark/internal/event"
+	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/storage/epoch"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
 )

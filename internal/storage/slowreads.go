@@ -3,7 +3,7 @@ package storage
 import (
 	"sync"
 
-	"github.com/tidemark-log/tidemark/internal/vfs"
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 )
 
 // reads holds the store's reads that are waiting for a disk. Their age is counted

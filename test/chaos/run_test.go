@@ -15,7 +15,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tidemark-log/tidemark/internal/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit/rig"
 	"github.com/tidemark-log/tidemark/test/checker"
 )
 

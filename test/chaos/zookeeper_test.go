@@ -5,7 +5,7 @@ package chaos
 import (
 	"testing"
 
-	"github.com/tidemark-log/tidemark/internal/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit/rig"
 )
 
 func TestZooKeeper(t *testing.T) {

@@ -9,9 +9,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tidemark-log/tidemark/internal/auth"
-	"github.com/tidemark-log/tidemark/internal/auth/authtest"
-	"github.com/tidemark-log/tidemark/internal/rig"
+	"github.com/tidemark-log/tidemark/internal/security/auth"
+	"github.com/tidemark-log/tidemark/internal/security/auth/authtest"
+	"github.com/tidemark-log/tidemark/internal/testkit/rig"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 

@@ -5,9 +5,9 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/tidemark-log/tidemark/internal/dev"
-	"github.com/tidemark-log/tidemark/internal/freeport"
-	"github.com/tidemark-log/tidemark/internal/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit/freeport"
+	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/tools/dev"
 )
 
 // startDev starts the cluster of `tidemark dev`, and returns its console and brokers.

@@ -15,11 +15,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/config"
-	"github.com/tidemark-log/tidemark/internal/memnet"
 	"github.com/tidemark-log/tidemark/internal/node"
-	"github.com/tidemark-log/tidemark/internal/rig"
-	"github.com/tidemark-log/tidemark/internal/vfs"
+	"github.com/tidemark-log/tidemark/internal/testkit/memnet"
+	"github.com/tidemark-log/tidemark/internal/testkit/rig"
 )
 
 const dataDir = "/data"

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidemark-log/tidemark/internal/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit/rig"
 )
 
 // noCompiler stands in for go, since six builds take many minutes and these tests

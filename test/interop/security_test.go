@@ -19,10 +19,10 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
-	"github.com/tidemark-log/tidemark/internal/auth"
-	"github.com/tidemark-log/tidemark/internal/auth/authtest"
-	"github.com/tidemark-log/tidemark/internal/freeport"
-	"github.com/tidemark-log/tidemark/internal/rig"
+	"github.com/tidemark-log/tidemark/internal/security/auth"
+	"github.com/tidemark-log/tidemark/internal/security/auth/authtest"
+	"github.com/tidemark-log/tidemark/internal/testkit/freeport"
+	"github.com/tidemark-log/tidemark/internal/testkit/rig"
 )
 
 // byCertificate is a way to log in, beside the SASL mechanisms.

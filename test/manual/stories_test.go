@@ -12,8 +12,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tidemark-log/tidemark/internal/freeport"
-	"github.com/tidemark-log/tidemark/internal/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit/freeport"
+	"github.com/tidemark-log/tidemark/internal/testkit/rig"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 

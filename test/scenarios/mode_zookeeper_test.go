@@ -7,7 +7,7 @@ import (
 	"maps"
 	"testing"
 
-	"github.com/tidemark-log/tidemark/internal/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit/rig"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tidemark-log/tidemark/internal/freeport"
+	"github.com/tidemark-log/tidemark/internal/testkit/freeport"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 

@@ -10,9 +10,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tidemark-log/tidemark/internal/auth"
-	"github.com/tidemark-log/tidemark/internal/auth/authtest"
-	"github.com/tidemark-log/tidemark/internal/wire"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
+	"github.com/tidemark-log/tidemark/internal/security/auth"
+	"github.com/tidemark-log/tidemark/internal/security/auth/authtest"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 

@@ -10,10 +10,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tidemark-log/tidemark/internal/auth"
-	"github.com/tidemark-log/tidemark/internal/auth/authtest"
-	"github.com/tidemark-log/tidemark/internal/batch"
-	"github.com/tidemark-log/tidemark/internal/wire"
+	"github.com/tidemark-log/tidemark/internal/protocol/batch"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
+	"github.com/tidemark-log/tidemark/internal/security/auth"
+	"github.com/tidemark-log/tidemark/internal/security/auth/authtest"
 )
 
 // client is one connection, which never retries.

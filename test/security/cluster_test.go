@@ -9,13 +9,13 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tidemark-log/tidemark/internal/auth/authtest"
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/config"
-	"github.com/tidemark-log/tidemark/internal/local"
-	"github.com/tidemark-log/tidemark/internal/memnet"
 	"github.com/tidemark-log/tidemark/internal/node"
-	"github.com/tidemark-log/tidemark/internal/rig"
-	"github.com/tidemark-log/tidemark/internal/vfs"
+	"github.com/tidemark-log/tidemark/internal/security/auth/authtest"
+	"github.com/tidemark-log/tidemark/internal/testkit/memnet"
+	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/tools/local"
 )
 
 type props = map[string]string

@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tidemark-log/tidemark/internal/auth/authtest"
+	"github.com/tidemark-log/tidemark/internal/security/auth/authtest"
 )
 
 const mutualAt = "node1:9095"

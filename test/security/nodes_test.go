@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tidemark-log/tidemark/internal/auth/authtest"
+	"github.com/tidemark-log/tidemark/internal/security/auth/authtest"
 )
 
 // credentials returns the ways in which nodes can prove themselves. Each is the

@@ -14,9 +14,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tidemark-log/tidemark/internal/intake"
-	"github.com/tidemark-log/tidemark/internal/status"
-	"github.com/tidemark-log/tidemark/internal/wire"
+	"github.com/tidemark-log/tidemark/internal/protocol/intake"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
 // right is any one of some operations on the resource of that kind.

@@ -9,9 +9,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tidemark-log/tidemark/internal/batch"
-	"github.com/tidemark-log/tidemark/internal/group"
-	"github.com/tidemark-log/tidemark/internal/txn"
+	"github.com/tidemark-log/tidemark/internal/broker/group"
+	"github.com/tidemark-log/tidemark/internal/broker/txn"
+	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/test/checker"
 )
 

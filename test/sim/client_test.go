@@ -12,8 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tidemark-log/tidemark/internal/status"
-	"github.com/tidemark-log/tidemark/internal/wire"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 	"github.com/tidemark-log/tidemark/test/checker"
 )
 

@@ -7,9 +7,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/tidemark-log/tidemark/internal/batch"
-	"github.com/tidemark-log/tidemark/internal/event"
-	"github.com/tidemark-log/tidemark/internal/group"
+	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/broker/group"
+	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 )
 
 // coordinatorStage has a broker to spare, and coordinators that give up before

@@ -9,10 +9,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tidemark-log/tidemark/internal/batch"
-	"github.com/tidemark-log/tidemark/internal/event"
-	"github.com/tidemark-log/tidemark/internal/quorum/raft"
-	"github.com/tidemark-log/tidemark/internal/vfs"
+	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
+	"github.com/tidemark-log/tidemark/internal/controller/raft"
+	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 )
 
 // fault is one kind of trouble. It undoes itself before it returns.

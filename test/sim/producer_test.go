@@ -12,9 +12,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tidemark-log/tidemark/internal/batch"
-	"github.com/tidemark-log/tidemark/internal/errcode"
-	"github.com/tidemark-log/tidemark/internal/wire"
+	"github.com/tidemark-log/tidemark/internal/protocol/batch"
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 	"github.com/tidemark-log/tidemark/test/checker"
 )
 

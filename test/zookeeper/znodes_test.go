@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/tidemark-log/tidemark/internal/metadata"
-	"github.com/tidemark-log/tidemark/internal/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit/rig"
 )
 
 func TestTheZnodesAreKafkas(t *testing.T) {

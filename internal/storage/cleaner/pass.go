@@ -3,7 +3,7 @@ package cleaner
 import (
 	"math"
 
-	"github.com/tidemark-log/tidemark/internal/batch"
+	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/storage/producer"
 )
 

@@ -10,7 +10,7 @@ import (
 	"os"
 	"sync"
 
-	"github.com/tidemark-log/tidemark/internal/vfs"
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 )
 
 // Cache closes the files that were unused the longest once too many are open.

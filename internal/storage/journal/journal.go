@@ -23,9 +23,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/tidemark-log/tidemark/internal/lock"
+	"github.com/tidemark-log/tidemark/internal/base/lock"
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/storage/envelope"
-	"github.com/tidemark-log/tidemark/internal/vfs"
 )
 
 const (

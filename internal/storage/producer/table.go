@@ -12,7 +12,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tidemark-log/tidemark/internal/batch"
+	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 )
 
 const (

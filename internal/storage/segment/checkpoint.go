@@ -5,9 +5,9 @@ import (
 	"io"
 	"os"
 
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/storage/envelope"
 	"github.com/tidemark-log/tidemark/internal/storage/producer"
-	"github.com/tidemark-log/tidemark/internal/vfs"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/tidemark-log/tidemark/internal/batch"
+	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 )
 
 const (

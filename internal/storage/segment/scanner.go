@@ -8,8 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/tidemark-log/tidemark/internal/batch"
-	"github.com/tidemark-log/tidemark/internal/errcode"
+	"github.com/tidemark-log/tidemark/internal/protocol/batch"
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 )
 
 // crcFrom is where in a batch the bytes under its checksum begin.

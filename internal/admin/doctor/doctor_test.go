@@ -1,0 +1,120 @@
+package doctor
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tidemark-log/tidemark/internal/broker/traffic"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
+)
+
+// sound has three brokers in three racks, and a topic that outlasts any of them.
+func sound() *Cluster {
+	c := &Cluster{Topics: []*Topic{{Name: "orders", MinISR: 2}}}
+	for i, rack := range []string{"a", "b", "c"} {
+		id := int32(i + 1)
+		c.Brokers = append(c.Brokers, Broker{ID: id, Rack: rack, Dirs: []status.Dir{{Path: "/data", Total: 100, Free: 16}}})
+		c.Voters = append(c.Voters, Voter{ID: id})
+		replicas := []int32{id, id%3 + 1, (id+1)%3 + 1}
+		c.Topics[0].Partitions = append(c.Topics[0].Partitions, Partition{Index: int32(i), Leader: id, Replicas: replicas, ISR: replicas})
+	}
+	return c
+}
+
+func shrink(t *Topic, factor int) {
+	for i := range t.Partitions {
+		p := &t.Partitions[i]
+		p.Replicas, p.ISR = p.Replicas[:factor], p.ISR[:factor]
+	}
+}
+
+func TestFindings(t *testing.T) {
+	for _, tc := range []struct {
+		name   string
+		spoil  func(*Cluster, *Topic)
+		checks string // all that are found, in order
+		says   string // in the first one's subjects or commands
+	}{
+		{"sound", func(*Cluster, *Topic) {}, "", ""},
+		{"acks=1", func(c *Cluster, _ *Topic) {
+			c.WeakWriters = []traffic.WeakWriter{{ClientID: "billing", Host: "10.0.0.7", Topic: "orders", Acks: 1}}
+		}, "weak-acks", `client "billing" at 10.0.0.7, to orders with acks=1`},
+		{"min ISR 1", func(_ *Cluster, t *Topic) { t.MinISR = 1 }, "min-isr-1", "--add-config min.insync.replicas=2"},
+		{"unclean", func(_ *Cluster, t *Topic) { t.UncleanElection = true }, "unclean-election", "enable=false"},
+		{"one copy", func(_ *Cluster, t *Topic) { shrink(t, 1) }, "single-copy broker-loss rack-loss", "--replication-factor 3"},
+		{"two of two", func(_ *Cluster, t *Topic) { shrink(t, 2) }, "min-isr-equals-factor broker-loss rack-loss", "--replication-factor 3"},
+		{"three of three", func(_ *Cluster, t *Topic) { t.MinISR = 3 }, "min-isr-equals-factor broker-loss rack-loss", "replicas=2"},
+		{"weak internal", func(_ *Cluster, t *Topic) { t.Internal, t.MinISR = true, 1 }, "weak-internal-topic", "replicas=2"},
+		{"one rack", func(c *Cluster, _ *Topic) { c.Brokers[1].Rack, c.Brokers[2].Rack = "a", "a" }, "one-rack rack-loss", "orders-2 in a"},
+		{"two racks", func(c *Cluster, _ *Topic) { c.Brokers[1].Rack = "a" }, "rack-loss",
+			"without rack a, orders-0, orders-1, orders-2 would take no writes; the controllers would have no majority"},
+		{"one voter", func(c *Cluster, _ *Topic) { c.Voters = []Voter{{ID: 9}} }, "quorum-size", "controller 9"},
+		{"four voters", func(c *Cluster, _ *Topic) { c.Voters = append(c.Voters, Voter{ID: 4}) }, "quorum-size", "controller 4"},
+		{"ZooKeeper", func(c *Cluster, _ *Topic) { c.Voters = nil }, "", ""},
+		{"lagging", func(_ *Cluster, t *Topic) { t.Partitions[0].ISR = []int32{1, 2} }, "lagging-replicas broker-loss rack-loss", "orders-0"},
+		{"a move is no lag", func(_ *Cluster, t *Topic) {
+			p := &t.Partitions[0]
+			p.Replicas, p.Adding, t.Throttled = []int32{1, 2, 3, 4}, []int32{4}, true
+		}, "", ""},
+		{"stale metadata", func(c *Cluster, _ *Topic) {
+			c.NoController, c.Brokers[0].Down, c.Brokers[1].Down, c.Voters = true, true, true, nil
+		}, "no-controller offline under-min-isr node-down broker-loss rack-loss", "the cluster"},
+		{"leaders astray", func(_ *Cluster, t *Topic) { t.Partitions[1].Leader = 1 }, "uneven-leaders", "leader-election"},
+		{"leaders badly placed", func(_ *Cluster, t *Topic) { t.Partitions[1] = t.Partitions[0] }, "uneven-leaders", "rebalance"},
+		{"filling", func(c *Cluster, _ *Topic) { c.Brokers[2].Dirs[0].Free = 15 }, "disk-filling", "/data on broker 3, 85% used"},
+		{"failed", func(c *Cluster, _ *Topic) { c.Brokers[0].Dirs[0].Problem = "I/O error" }, "disk-failed", "I/O error"},
+		{"throttle", func(c *Cluster, _ *Topic) { c.Brokers[1].Throttled = true }, "forgotten-throttle", "brokers --entity-name=2 --delete-config"},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			c := sound()
+			tc.spoil(c, c.Topics[0])
+			findings := Examine(c)
+			var checks []string
+			for _, f := range findings {
+				checks = append(checks, f.Check)
+				if f.Summary == "" || f.Consequence == "" || f.Fix == "" || len(f.Commands) == 0 {
+					t.Errorf("a finding lacks a part: %+v", f)
+				}
+			}
+			if got := strings.Join(checks, " "); got != tc.checks {
+				t.Fatalf("found %q, want %q", got, tc.checks)
+			}
+			if len(findings) > 0 {
+				if text := strings.Join(slices.Concat(findings[0].Subjects, findings[0].Commands), "\n"); !strings.Contains(text, tc.says) {
+					t.Errorf("%q is not in:\n%s", tc.says, text)
+				}
+			}
+		})
+	}
+}
+
+func TestTheVerdictNamesTheWorst(t *testing.T) {
+	c := sound()
+	expect := func(severity Severity, verdict string) {
+		t.Helper()
+		if h := c.Health(); h.Severity != severity || h.Verdict != verdict {
+			t.Errorf("got %+v, want %s: %s", h, severity, verdict)
+		}
+	}
+	expect(Note, "Healthy")
+	p := &c.Topics[0].Partitions[0]
+	p.ISR = []int32{1, 2}
+	expect(Warning, "Serving, with fewer copies")
+	p.ISR = []int32{1}
+	expect(Critical, "Some writes are refused")
+	p.Leader = -1
+	expect(Critical, "Some data cannot be reached")
+}
+
+func TestAPartitionThatIsShortAlreadyCanBeMadeWorse(t *testing.T) {
+	c := sound()
+	c.Topics[0].MinISR, c.Topics[0].Partitions = 3, c.Topics[0].Partitions[:1]
+	c.Topics[0].Partitions[0].ISR = []int32{1, 2}
+	if short := c.Losing(2).Short; len(short) != 1 || !slices.Equal(short[0].Left, []int32{1}) || short[0].Needed != 3 {
+		t.Errorf("without a copy that is in sync: %+v", short)
+	}
+	if loss := c.Losing(3); !loss.Harmless() {
+		t.Errorf("without the copy that is out: %s", loss)
+	}
+}

@@ -1,0 +1,140 @@
+package doctor
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/tidemark-log/tidemark/internal/broker/traffic"
+)
+
+// Three copies of which two must be in sync outlast one failure with neither
+// loss nor outage. Nothing less does.
+const safeFactor, safeMinISR = 3, 2
+
+// durability finds the settings under which a failure loses records or stops writes.
+func durability(c *Cluster) []Finding {
+	return slices.Concat([]Finding{weakAcks(c), uncleanElection(c)}, copies(c), []Finding{oneRack(c), quorumSize(c)})
+}
+
+func weakAcks(c *Cluster) Finding {
+	f := Finding{
+		Check: "weak-acks", Severity: Warning, Summary: "Clients write with acks 0 or 1",
+		Consequence: "They are told that a record is safe before it is copied, and lose it if the leader then fails.",
+		Fix:         "Put this in the properties of each of those producers. They stay listed for an hour after their last such write.",
+	}
+	// Each leader that a client writes to reports it.
+	for _, w := range slices.Compact(slices.SortedFunc(slices.Values(c.WeakWriters), traffic.WeakWriter.Compare)) {
+		f.add(fmt.Sprintf("client %q at %s, to %s with acks=%d", w.ClientID, w.Host, w.Topic, w.Acks), "acks=all")
+	}
+	return f
+}
+
+func uncleanElection(c *Cluster) Finding {
+	f := Finding{
+		Check: "unclean-election", Severity: Warning, Summary: "Topics allow unclean elections",
+		Consequence: "A copy that lacks acknowledged records may be made leader, and those records are then dropped from every copy.",
+		Fix:         "Turn it off. The partition then waits for a complete copy.",
+	}
+	for _, t := range c.Topics {
+		if t.UncleanElection {
+			f.add(t.Name, setConfig(t, "unclean.leader.election.enable=false"))
+		}
+	}
+	return f
+}
+
+// copies puts each topic under the first of its findings that fits.
+func copies(c *Cluster) []Finding {
+	internal := Finding{
+		Check: "weak-internal-topic", Severity: Warning, Summary: "Internal topics do not outlast one failure",
+		Consequence: "One broker's failure can lose or block the offsets of groups, or the state of transactions.",
+	}
+	single := Finding{
+		Check: "single-copy", Severity: Warning, Summary: "Topics have a single copy",
+		Consequence: "They are offline whenever their broker is, and lost with its disk.",
+	}
+	low := Finding{
+		Check: "min-isr-1", Severity: Warning, Summary: "Topics have several copies, but min.insync.replicas=1",
+		Consequence: "Once the followers drop out, acks=all is met by the leader alone, and its disk holds the only copy.",
+	}
+	tight := Finding{
+		Check: "min-isr-equals-factor", Severity: Warning, Summary: "Topics need every copy to be in sync",
+		Consequence: "Stopping any one of their brokers, even for an upgrade, stops their writes.",
+	}
+	for _, t := range c.Topics {
+		factor := t.Factor()
+		var f *Finding
+		switch {
+		case factor == 0 || t.MinISR >= safeMinISR && t.MinISR < factor:
+			continue
+		case t.Internal:
+			f = &internal
+		case factor == 1:
+			f = &single
+		case t.MinISR == 1:
+			f = &low
+		default:
+			f = &tight
+		}
+		f.Subjects = append(f.Subjects, fmt.Sprintf("%s (factor %d, min ISR %d)", t.Name, factor, t.MinISR))
+		f.Commands = append(f.Commands, makeSafe(t)...)
+		f.Fix = "Keep at least three copies, and require at least two, but not all, to be in sync."
+		if len(c.Brokers) < safeFactor {
+			f.Fix += " That takes three brokers, so add some first."
+		}
+	}
+	return []Finding{internal, single, low, tight}
+}
+
+func makeSafe(t *Topic) (commands []string) {
+	factor := max(t.Factor(), safeFactor)
+	if t.Factor() < factor {
+		commands = append(commands, setFactor(t, factor))
+	}
+	if minISR := min(max(t.MinISR, safeMinISR), factor-1); minISR != t.MinISR {
+		commands = append(commands, setConfig(t, fmt.Sprint("min.insync.replicas=", minISR)))
+	}
+	return commands
+}
+
+func oneRack(c *Cluster) Finding {
+	f := Finding{
+		Check: "one-rack", Severity: Warning, Summary: "Partitions have all their copies in one rack",
+		Consequence: "Losing that rack takes them offline, and destroying it loses them.",
+		Fix:         "Spread the copies over the racks.",
+	}
+	racks := c.racks()
+	if len(racks) == 1 {
+		f.Fix = "Add brokers in other racks, then spread the copies."
+	}
+	for _, rack := range slices.Sorted(maps.Keys(racks)) {
+		for t, p := range c.partitions() {
+			if len(p.Replicas) > 1 && outside(p.Replicas, racks[rack]) == 0 {
+				f.add(fmt.Sprintf("%s in %s", t.name(p), rack), "tidemark rebalance")
+			}
+		}
+	}
+	return f
+}
+
+func quorumSize(c *Cluster) Finding {
+	f := Finding{Check: "quorum-size", Fix: "Start a further node with the controller role, and add it. Three or five is best."}
+	switch n := len(c.Voters); {
+	case n == 1:
+		f.Severity, f.Summary = Warning, "There is a single controller"
+		f.Consequence = "While it is down nothing fails over, and its disk holds the only copy of the metadata."
+	case n == 2:
+		f.Severity, f.Summary = Warning, "There are two controllers"
+		f.Consequence = "A majority of two is both, so losing either stops failover."
+	case n > 0 && n%2 == 0:
+		f.Severity, f.Summary = Note, "The number of controllers is even"
+		f.Consequence = fmt.Sprintf("%d outlast no more failures than %d do.", n, n-1)
+	default:
+		return f
+	}
+	for _, v := range c.Voters {
+		f.add(fmt.Sprint("controller ", v.ID), "tidemark controllers add ID@HOST:PORT")
+	}
+	return f
+}

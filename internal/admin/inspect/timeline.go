@@ -1,0 +1,102 @@
+package inspect
+
+import (
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tidemark-log/tidemark/internal/base/event"
+)
+
+// Event is a log record that explains a change.
+type Event struct {
+	Time    time.Time  `json:"time"`
+	Node    int32      `json:"node"` // that logged it
+	Kind    event.Kind `json:"kind"`
+	Level   slog.Level `json:"level"`
+	Message string     `json:"message"`
+	// Topic is empty, and Partition -1, for an event that is not about one.
+	Topic     string `json:"topic,omitempty"`
+	Partition int32  `json:"partition"`
+}
+
+// keptEvents bounds each of a timeline's two lists.
+const keptEvents = 500
+
+// Timeline keeps a node's latest events, and counts all of them.
+type Timeline struct {
+	node int32
+
+	mu sync.Mutex
+	// One death can cause thousands of elections. Kept apart, they cannot push
+	// out the event that explains them.
+	ofPartitions, others ring[Event]
+	counts               map[event.Kind]int64
+	latest               time.Time
+}
+
+// NewTimeline returns the empty timeline of a node.
+func NewTimeline(node int32) *Timeline {
+	return &Timeline{node: node, counts: map[event.Kind]int64{}}
+}
+
+// Handler returns the log handler that feeds the timeline.
+func (t *Timeline) Handler() slog.Handler { return event.Tap(t.add) }
+
+func (t *Timeline) add(kind event.Kind, r slog.Record) {
+	e := Event{Time: r.Time.Round(0), Node: t.node, Kind: kind, Level: r.Level, Message: r.Message, Partition: -1}
+	r.Attrs(func(a slog.Attr) bool {
+		switch {
+		case a.Key == "topic":
+			e.Topic = a.Value.String()
+		case a.Key == "partition" && a.Value.Kind() == slog.KindInt64:
+			e.Partition = int32(a.Value.Int64())
+		}
+		return true
+	})
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	// Times are unique and rising, so that a reader can ask for what it has not seen.
+	if !e.Time.After(t.latest) {
+		e.Time = t.latest.Add(time.Nanosecond)
+	}
+	t.latest = e.Time
+	t.counts[kind]++
+	if e.Partition >= 0 {
+		t.ofPartitions.add(e, keptEvents)
+	} else {
+		t.others.add(e, keptEvents)
+	}
+}
+
+// Count returns how many events of a kind the node has logged.
+func (t *Timeline) Count(kind event.Kind) int64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.counts[kind]
+}
+
+func (t *Timeline) since(after time.Time) []Event {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.DeleteFunc(append(t.others.list(), t.ofPartitions.list()...), func(e Event) bool { return !e.Time.After(after) })
+}
+
+// ring keeps the latest values. It takes memory only as it fills.
+type ring[T any] struct {
+	values []T
+	oldest int
+}
+
+func (r *ring[T]) add(value T, limit int) {
+	if len(r.values) < limit {
+		r.values = append(r.values, value)
+		return
+	}
+	r.values[r.oldest] = value
+	r.oldest = (r.oldest + 1) % limit
+}
+
+// list returns a copy of the values, oldest first.
+func (r *ring[T]) list() []T { return slices.Concat(r.values[r.oldest:], r.values[:r.oldest]) }

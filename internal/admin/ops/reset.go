@@ -1,0 +1,107 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/tidemark-log/tidemark/internal/base/prose"
+)
+
+// Reset says where a group's offsets are to go. With no field but Partitions and
+// Timestamp, each goes to the first record at or after that time, or else to the end.
+type Reset struct {
+	// Partitions is nil for all in which the group has an offset.
+	Partitions []PartitionID
+	// Timestamp is in milliseconds, or AtStart or AtEnd.
+	Timestamp int64
+	// To gives each partition's offset.
+	To func(PartitionID) int64
+	// Shift moves the offsets, which must exist.
+	Shift *int64
+	// Keep leaves the offsets that exist.
+	Keep bool
+}
+
+// NewOffset is where a reset puts a group in one partition.
+type NewOffset struct {
+	Group string `json:"group"`
+	PartitionID
+	Offset int64 `json:"newOffset"`
+}
+
+// pastEnd stands for the end of a log, wherever that is.
+const pastEnd = 1 << 62
+
+// PlanReset returns the new offsets of a group that has no members. It warns of
+// each that it had to bring within its log.
+func (c *Client) PlanReset(ctx context.Context, l *Layout, name string, r Reset, warn func(format string, args ...any)) ([]NewOffset, error) {
+	group, err := c.DescribeGroup(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	if group != nil && len(group.Members) > 0 {
+		return nil, fmt.Errorf("group '%s' has %s, and would overwrite the reset: stop its consumers first", name, prose.Count(len(group.Members), "active member"))
+	}
+	committed, err := c.committedOffsets(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	ids := r.Partitions
+	if ids == nil {
+		ids = l.Select(func(p *Partition) bool { _, has := committed[p.PartitionID]; return has })
+	}
+	found, starts, ends := c.listOffsets(ctx, l, ids, r.Timestamp), c.listOffsets(ctx, l, ids, AtStart), c.listOffsets(ctx, l, ids, AtEnd)
+	var plan []NewOffset
+	for _, id := range ids {
+		listed, hasListed := found[id]
+		start, hasStart := starts[id]
+		end, hasEnd := ends[id]
+		if !hasListed || !hasStart || !hasEnd {
+			return nil, fmt.Errorf("nothing was changed, because no leader of %s answers: see `tidemark status`", id)
+		}
+		wanted, ok := r.wanted(id, committed, listed)
+		if !ok {
+			return nil, fmt.Errorf("group '%s' has no offset in %s to shift: use --to-offset", name, id)
+		}
+		offset := min(max(wanted, start), end)
+		if offset != wanted && wanted != pastEnd {
+			warn("%s holds offsets %d to %d, so %d becomes %d.", id, start, end, wanted, offset)
+		}
+		plan = append(plan, NewOffset{name, id, offset})
+	}
+	return plan, nil
+}
+
+// wanted is given the partition's offset at r.Timestamp. It fails only for want of an offset to shift.
+func (r Reset) wanted(id PartitionID, committed map[PartitionID]int64, listed int64) (offset int64, ok bool) {
+	switch current, has := committed[id]; {
+	case r.To != nil:
+		return r.To(id), true
+	case r.Shift != nil:
+		return current + min(*r.Shift, pastEnd), has
+	case r.Keep && has:
+		return current, true
+	case listed < 0 || r.Timestamp == AtEnd:
+		return pastEnd, true
+	}
+	return listed, true
+}
+
+// CommitReset stores the offsets that PlanReset returned for one group.
+func (c *Client) CommitReset(ctx context.Context, plan []NewOffset) error {
+	if len(plan) == 0 {
+		return nil
+	}
+	offsets := make(kadm.Offsets)
+	for _, o := range plan {
+		offsets.AddOffset(o.Topic, o.Partition, o.Offset, -1)
+	}
+	results, err := c.Admin.CommitOffsets(ctx, plan[0].Group, offsets)
+	if err := errors.Join(err, results.Error()); err != nil {
+		return fmt.Errorf("reset group '%s': %w", plan[0].Group, Explained(err))
+	}
+	return nil
+}

@@ -1,0 +1,105 @@
+package api
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+)
+
+func (c *call) describeConfigs(req *kmsg.DescribeConfigsRequest) kmsg.Response {
+	resp := kmsg.NewPtrDescribeConfigsResponse()
+	answered := repeats[metadata.Resource]{}
+	for _, asked := range req.Resources {
+		if answered.seen(metadata.Resource{Type: asked.ResourceType, Name: asked.ResourceName}) {
+			continue
+		}
+		entries, err := c.configEntries(asked.ResourceType, asked.ResourceName)
+		answer := kmsg.DescribeConfigsResponseResource{ResourceType: asked.ResourceType, ResourceName: asked.ResourceName}
+		answer.ErrorCode, answer.ErrorMessage = outcome(err)
+		for _, e := range entries {
+			if len(asked.ConfigNames) == 0 || slices.Contains(asked.ConfigNames, e.Name) {
+				answer.Configs = append(answer.Configs, describeEntry(req, e))
+			}
+		}
+		resp.Resources = append(resp.Resources, answer)
+	}
+	return resp
+}
+
+func (c *call) configEntries(kind kmsg.ConfigResourceType, name string) ([]config.Entry, error) {
+	if kind == kmsg.ConfigResourceTypeTopic {
+		t, err := c.topic(named(name), kmsg.ACLOperationDescribeConfigs)
+		if err != nil {
+			return nil, explainUnknown(named(name), err)
+		}
+		return c.config.DescribeTopic(t.Config), nil
+	}
+	if err := c.require(kmsg.ACLOperationDescribeConfigs, configResource(kind, name)); err != nil {
+		return nil, err
+	}
+	switch {
+	case kind != kmsg.ConfigResourceTypeBroker:
+		return nil, errcode.New(kerr.InvalidRequest, "Only topics and brokers have settings, not resources of type %s.", kind)
+	case name == "":
+		return config.DescribeDefaults(c.image.Config(metadata.ClusterResource())), nil
+	case name == strconv.Itoa(int(c.config.ID)):
+		return c.config.DescribeBroker(), nil
+	default:
+		return nil, errcode.New(kerr.InvalidRequest, "This is node %d, not %q; ask that broker itself.", c.config.ID, name)
+	}
+}
+
+// configResource is what ACLs protect a resource's settings as.
+func configResource(kind kmsg.ConfigResourceType, name string) resource {
+	switch kind {
+	case kmsg.ConfigResourceTypeTopic:
+		return theTopic(name)
+	case kmsg.ConfigResourceTypeGroupConfig:
+		return theGroup(name)
+	default:
+		return theCluster()
+	}
+}
+
+func describeEntry(req *kmsg.DescribeConfigsRequest, e config.Entry) kmsg.DescribeConfigsResponseResourceConfig {
+	described := kmsg.DescribeConfigsResponseResourceConfig{
+		Name: e.Name, Value: e.Value, ReadOnly: e.ReadOnly, Source: e.Source, IsSensitive: e.Sensitive, ConfigType: e.Type,
+	}
+	if req.IncludeDocumentation {
+		described.Documentation = &e.Doc
+	}
+	if req.IncludeSynonyms {
+		for _, s := range e.Synonyms {
+			described.ConfigSynonyms = append(described.ConfigSynonyms,
+				kmsg.DescribeConfigsResponseResourceConfigConfigSynonym{Name: s.Name, Value: s.Value, Source: s.Source})
+		}
+	}
+	return described
+}
+
+func (c *call) listConfigResources(req *kmsg.ListConfigResourcesRequest) kmsg.Response {
+	resp := kmsg.NewPtrListConfigResourcesResponse()
+	if resp.ErrorCode = errcode.Of(c.require(kmsg.ACLOperationDescribeConfigs, theCluster())); resp.ErrorCode != 0 {
+		return resp
+	}
+	add := func(kind kmsg.ConfigResourceType, name string) {
+		// Version 0 lists only subscriptions to client metrics, and there are none.
+		if req.Version > 0 && (len(req.ResourceTypes) == 0 || slices.Contains(req.ResourceTypes, int8(kind))) {
+			resp.ConfigResources = append(resp.ConfigResources,
+				kmsg.ListConfigResourcesResponseConfigResource{Name: name, Type: int8(kind)})
+		}
+	}
+	for b := range c.image.Brokers() {
+		add(kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(b.ID)))
+	}
+	for t := range c.image.Topics() {
+		add(kmsg.ConfigResourceTypeTopic, t.Name)
+	}
+	return resp
+}

@@ -1,0 +1,131 @@
+package api
+
+import (
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
+	"github.com/tidemark-log/tidemark/internal/broker/replica"
+	"github.com/tidemark-log/tidemark/internal/protocol/batch"
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+)
+
+// Replica ids that are not brokers. Followers never send Fetch: they have a
+// request of their own.
+const (
+	consumerID = -1
+	debuggerID = -2
+)
+
+// fetch serves consumers. It waits on the connection's own goroutine, which has
+// nothing else to do: replies keep the order of requests.
+func (c *call) fetch(req *kmsg.FetchRequest) {
+	s, err := c.openFetchSession(req)
+	if err != nil {
+		c.reply(&kmsg.FetchResponse{ErrorCode: errcode.Of(err)})
+		return
+	}
+	if s.id == 0 {
+		defer s.close()
+	}
+	var timeout <-chan time.Time
+	for patient := req.MaxWaitMillis > 0 && len(s.items) > 0; ; {
+		answers, enough := c.readDue(s, req)
+		if enough || !patient {
+			s.settle(answers)
+			c.sendFetched(s.id, answers)
+			return
+		}
+		for _, a := range answers {
+			a.Span.Release()
+		}
+		if timeout == nil {
+			c.releaseEntries()
+			timeout = time.After(c.patience(req.MaxWaitMillis))
+		}
+		select {
+		case <-s.watcher.Ready():
+		case <-timeout:
+			patient = false
+		case <-c.context().Done():
+			c.req.NoReply()
+			return
+		}
+		c.image = c.Image()
+	}
+}
+
+// fetchAnswer is what one partition has to say.
+type fetchAnswer struct {
+	item *fetchItem
+	replica.Fetched
+	err error
+}
+
+// urgent reports whether the consumer has to act on the answer, however few
+// bytes it holds.
+func (a *fetchAnswer) urgent() bool {
+	return a.err != nil || a.Diverging != nil || a.PreferredReplica >= 0
+}
+
+// readDue reads the partitions that may have something new. It returns those
+// that do, and whether that is enough to end the wait.
+func (c *call) readDue(s *fetchSession, req *kmsg.FetchRequest) (answers []fetchAnswer, enough bool) {
+	room := int64(max(0, min(int(req.MaxBytes), c.config.Network.FetchMaxBytes, c.fetchAllowance())))
+	var total int64
+	for _, item := range s.takeChanges() {
+		a := c.readItem(s, item, req, max(0, room-total), total == 0)
+		total += a.Span.Length
+		enough = enough || a.urgent() || (a.More && a.Span.Length > 0)
+		item.behind = a.More
+		if a.urgent() || a.Span.Length > 0 || item.told != offsetsOf(a.Fetched) {
+			answers = append(answers, a)
+		}
+	}
+	return answers, enough || total >= int64(req.MinBytes)
+}
+
+func (c *call) readItem(s *fetchSession, item *fetchItem, req *kmsg.FetchRequest, room int64, first bool) fetchAnswer {
+	failed := func(err error) fetchAnswer {
+		return fetchAnswer{item, replica.Fetched{HighWatermark: -1, LastStable: -1, LogStart: -1, PreferredReplica: -1}, err}
+	}
+	reader := req.ReplicaID
+	if req.Version >= 15 {
+		reader = req.ReplicaState.ID
+	}
+	if reader > consumerID {
+		return failed(kerr.ClusterAuthorizationFailed)
+	}
+	t, p, err := c.partition(item.at, kmsg.ACLOperationRead)
+	if err != nil {
+		return failed(err)
+	}
+	s.watch(item, p)
+	fetched, err := p.Read(replica.Read{
+		Offset: item.asked.FetchOffset, MaxBytes: int(max(0, min(int64(item.asked.PartitionMaxBytes), room))), AtLeastOne: first,
+		CurrentLeaderEpoch: item.asked.CurrentLeaderEpoch, LastFetchedEpoch: item.asked.LastFetchedEpoch,
+		Committed: req.IsolationLevel == 1, AllowFollower: req.Version >= 11, Rack: req.Rack, Debug: reader == debuggerID,
+	})
+	switch {
+	case req.Version < 10 && (t.Config["compression.type"] == "zstd" || startsWithZstd(fetched.Span)):
+		fetched.Span.Release()
+		return failed(kerr.UnsupportedCompressionType)
+	case req.Version < 6 && errors.Is(err, kerr.KafkaStorageError):
+		return failed(kerr.NotLeaderForPartition) // the nearest that these clients retry
+	}
+	return fetchAnswer{item, fetched, err}
+}
+
+// startsWithZstd reports whether the first batch is one that clients from before
+// zstd cannot decode. They stop at such a batch, so it comes first sooner or later.
+func startsWithZstd(span vfs.Span) bool {
+	if span.Length < batch.HeaderSize {
+		return false
+	}
+	var header [batch.HeaderSize]byte
+	_, err := span.File.ReadAt(header[:], span.Offset)
+	return err == nil && batch.Batch(header[:]).Codec() == batch.Zstd
+}

@@ -1,0 +1,84 @@
+package api
+
+import (
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/broker/replica"
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+	"github.com/tidemark-log/tidemark/internal/storage"
+)
+
+// Timestamps that ask about tiered storage. Without it, they find nothing.
+const (
+	latestTiered          int64 = -5
+	earliestPendingUpload int64 = -6
+)
+
+func (c *call) listOffsets(req *kmsg.ListOffsetsRequest) kmsg.Response {
+	times := map[partitionRef]int{}
+	for _, t := range req.Topics {
+		for _, asked := range t.Partitions {
+			times[partitionRef{named(t.Topic), asked.Partition}]++
+		}
+	}
+	resp := kmsg.NewPtrListOffsetsResponse()
+	for _, t := range req.Topics {
+		topic := kmsg.ListOffsetsResponseTopic{Topic: t.Topic}
+		for _, asked := range t.Partitions {
+			at := partitionRef{named(t.Topic), asked.Partition}
+			answer := kmsg.NewListOffsetsResponseTopicPartition()
+			answer.Partition = asked.Partition
+			if times[at] == 0 {
+				continue // A repeated partition is refused once.
+			} else if times[at] > 1 {
+				answer.ErrorCode, times[at] = kerr.InvalidRequest.Code, 0
+			} else if found, err := c.findOffset(req, at, asked); err != nil {
+				answer.ErrorCode = errcode.Of(err)
+			} else {
+				answer.Offset, answer.Timestamp, answer.LeaderEpoch = found.Offset, found.Timestamp, found.Epoch
+			}
+			topic.Partitions = append(topic.Partitions, answer)
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
+	return resp
+}
+
+func (c *call) findOffset(req *kmsg.ListOffsetsRequest, at partitionRef, asked kmsg.ListOffsetsRequestTopicPartition) (storage.Found, error) {
+	nothing := storage.Found{Offset: -1, Timestamp: -1, Epoch: -1}
+	_, p, err := c.partition(at, kmsg.ACLOperationDescribe)
+	if !knownTimestamp(asked.Timestamp, req.Version) && !errors.Is(err, kerr.TopicAuthorizationFailed) {
+		err = kerr.UnsupportedVersion
+	}
+	if err != nil {
+		return nothing, err
+	}
+	if asked.Timestamp <= latestTiered {
+		_, err := p.ListOffset(replica.Earliest, asked.CurrentLeaderEpoch, false)
+		return nothing, err
+	}
+	found, err := p.ListOffset(asked.Timestamp, asked.CurrentLeaderEpoch, req.IsolationLevel == 1)
+	if errors.Is(err, kerr.OffsetNotAvailable) && req.Version < 5 {
+		err = kerr.LeaderNotAvailable
+	}
+	return found, err
+}
+
+// knownTimestamp reports whether a timestamp has a meaning in that version.
+func knownTimestamp(timestamp int64, version int16) bool {
+	switch timestamp {
+	case replica.MaxTimestamp:
+		return version >= 7
+	case replica.EarliestLocal:
+		return version >= 8
+	case latestTiered:
+		return version >= 9
+	case earliestPendingUpload:
+		return version >= 11
+	default:
+		return timestamp >= replica.Earliest
+	}
+}

@@ -1,0 +1,109 @@
+package api
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/broker/replica"
+	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+)
+
+func (c *call) describeLogDirs(req *kmsg.DescribeLogDirsRequest) kmsg.Response {
+	resp := kmsg.NewPtrDescribeLogDirsResponse()
+	if resp.ErrorCode = errcode.Of(c.require(kmsg.ACLOperationDescribe, theCluster())); resp.ErrorCode != 0 {
+		return resp
+	}
+	asked := map[partitionRef]bool{}
+	for _, t := range req.Topics {
+		for _, index := range t.Partitions {
+			asked[partitionRef{named(t.Topic), index}] = true
+		}
+	}
+	held := map[string][]heldLog{}
+	for _, r := range c.Replicas.Status() {
+		if req.Topics == nil || asked[partitionRef{named(r.Topic), r.Partition}] {
+			held[r.Dir] = append(held[r.Dir], heldLog{Status: r})
+			held[r.MovingTo] = append(held[r.MovingTo], heldLog{Status: r, future: true})
+		}
+	}
+	for _, dir := range c.Store.Dirs() {
+		answer := kmsg.NewDescribeLogDirsResponseDir()
+		answer.Dir, answer.IsCordoned = dir.Path, c.cordoned(dir.Path)
+		if dir.Err != nil {
+			answer.ErrorCode = kerr.KafkaStorageError.Code
+		} else {
+			answer.TotalBytes, answer.UsableBytes = dir.Usage.Total, dir.Usage.Free
+			answer.Topics = describeLogs(held[dir.Path])
+		}
+		resp.Dirs = append(resp.Dirs, answer)
+	}
+	return resp
+}
+
+// heldLog is a replica in a directory, or on its way there.
+type heldLog struct {
+	replica.Status
+	future bool
+}
+
+// describeLogs groups by topic logs that are in order of topic.
+func describeLogs(logs []heldLog) (topics []kmsg.DescribeLogDirsResponseDirTopic) {
+	for _, l := range logs {
+		if len(topics) == 0 || topics[len(topics)-1].Topic != l.Topic {
+			topics = append(topics, kmsg.DescribeLogDirsResponseDirTopic{Topic: l.Topic})
+		}
+		described := kmsg.DescribeLogDirsResponseDirTopicPartition{Partition: l.Partition, Size: l.Bytes}
+		if l.future {
+			// None of the copy can be used until all of it can.
+			described.Size, described.OffsetLag, described.IsFuture = 0, l.End-l.Start, true
+		}
+		last := &topics[len(topics)-1]
+		last.Partitions = append(last.Partitions, described)
+	}
+	return topics
+}
+
+func (c *call) cordoned(dir string) bool {
+	return slices.Contains(c.config.CordonedLogDirs, dir) || slices.Contains(c.config.CordonedLogDirs, "*")
+}
+
+// alterReplicaLogDirs starts moves between this broker's directories.
+func (c *call) alterReplicaLogDirs(req *kmsg.AlterReplicaLogDirsRequest) kmsg.Response {
+	resp := kmsg.NewPtrAlterReplicaLogDirsResponse()
+	refusal := c.require(kmsg.ACLOperationAlter, theCluster())
+	for _, dir := range req.Dirs {
+		for _, t := range dir.Topics {
+			answer := kmsg.AlterReplicaLogDirsResponseTopic{Topic: t.Topic}
+			for _, index := range t.Partitions {
+				err := refusal
+				if err == nil {
+					err = c.moveReplica(c.image.Topic(t.Topic), index, dir.Dir)
+				}
+				answer.Partitions = append(answer.Partitions,
+					kmsg.AlterReplicaLogDirsResponseTopicPartition{Partition: index, ErrorCode: errcode.Of(err)})
+			}
+			resp.Topics = append(resp.Topics, answer)
+		}
+	}
+	return resp
+}
+
+func (c *call) moveReplica(t *metadata.Topic, index int32, dir string) error {
+	if t.Partition(index) == nil {
+		return kerr.UnknownTopicOrPartition
+	}
+	if c.cordoned(dir) {
+		return kerr.InvalidReplicaAssignment
+	}
+	p, err := c.Replicas.Partition(t.ID, index)
+	if errors.Is(err, kerr.NotLeaderForPartition) {
+		return kerr.ReplicaNotAvailable // tools retry this until a reassignment has brought the replica here
+	} else if err != nil {
+		return err
+	}
+	return p.MoveTo(dir)
+}

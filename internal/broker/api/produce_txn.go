@@ -1,0 +1,100 @@
+package api
+
+import (
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/broker/txn"
+	"github.com/tidemark-log/tidemark/internal/protocol/batch"
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+	"github.com/tidemark-log/tidemark/internal/storage"
+)
+
+// Versions of Produce that change transactions.
+const (
+	produceKnowsAbortable = 11
+	produceAddsPartitions = 12
+)
+
+// txnVerdicts says which of a Produce request's transactional batches may be
+// appended. It is nil if the request has no transactional id that it may use.
+type txnVerdicts struct {
+	producer txn.Producer
+	byTarget map[partitionRef]*txnVerdict
+}
+
+type txnVerdict struct {
+	guard storage.Guard
+	err   error
+}
+
+// verifyTransaction asks the coordinator, in one go, about every partition that
+// the request's transaction has not written to yet. The connection reads nothing
+// more meanwhile, so later batches cannot overtake these.
+func (c *call) verifyTransaction(req *produceRequest) *txnVerdicts {
+	if req.transactionalID == nil || !c.may(kmsg.ACLOperationWrite, theTransaction(*req.transactionalID)) {
+		return nil
+	}
+	v := &txnVerdicts{byTarget: map[partitionRef]*txnVerdict{}}
+	question := txn.Enlistment{TransactionalID: *req.transactionalID, VerifyOnly: c.req.Version < produceAddsPartitions}
+	var open []*txnVerdict
+	for _, produced := range req.batches {
+		to := produced.to
+		b, err := batch.Peek(produced.records)
+		if err != nil || !b.Transactional() || !v.claim(to, b) {
+			continue
+		}
+		verdict := v.byTarget[to]
+		topic, p, err := c.partition(to, kmsg.ACLOperationWrite)
+		if verdict.err = err; err != nil || topic.Internal() {
+			continue
+		}
+		verdict.guard, verdict.err = p.BeginVerification(b.ProducerID(), b.ProducerEpoch(), b.BaseSequence())
+		if verdict.err == nil && verdict.guard != storage.NoGuard {
+			question.Partitions = append(question.Partitions, txn.Partition{Topic: topic.Name, Index: to.index})
+			open = append(open, verdict)
+		}
+	}
+	if question.Producer = v.producer; len(open) > 0 {
+		c.session.courier.Deliver() // Earlier requests must not wait for the coordinator.
+		for i, err := range c.Transactions.Enlist(c.context(), question) {
+			if open[i].err = c.abortable(err, produceKnowsAbortable); errors.Is(err, kerr.CoordinatorNotAvailable) {
+				open[i].err = errcode.New(kerr.NotEnoughReplicas, "%v", err) // which every producer retries
+			}
+		}
+	}
+	return v
+}
+
+func producerOf(b batch.Batch) txn.Producer {
+	return txn.Producer{ID: b.ProducerID(), Epoch: b.ProducerEpoch()}
+}
+
+// claim makes room for a partition's verdict, unless it has one or the batch
+// is of another producer than the request's first.
+func (v *txnVerdicts) claim(to partitionRef, b batch.Batch) bool {
+	if len(v.byTarget) == 0 {
+		v.producer = producerOf(b)
+	}
+	if v.byTarget[to] != nil || producerOf(b) != v.producer {
+		return false
+	}
+	v.byTarget[to] = &txnVerdict{}
+	return true
+}
+
+// guard returns what to append a batch with, or why it must not be.
+func (v *txnVerdicts) guard(to partitionRef, records []byte) (storage.Guard, error) {
+	b, err := batch.Peek(records)
+	switch {
+	case err != nil || !b.Transactional():
+		return storage.NoGuard, nil //nolint:nilerr // The leader's validation has the precise code.
+	case v == nil:
+		return storage.NoGuard, kerr.TransactionalIDAuthorizationFailed
+	case producerOf(b) != v.producer:
+		return storage.NoGuard, errcode.New(kerr.InvalidProducerIDMapping, "A request's transactional batches must have one producer.")
+	}
+	return v.byTarget[to].guard, v.byTarget[to].err
+}

@@ -1,0 +1,109 @@
+package api
+
+import (
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/controller/quorum"
+	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+)
+
+// metadataTopic is the name by which Kafka's tools ask about the quorum.
+const metadataTopic = "__cluster_metadata"
+
+func quorumRoutes() []route {
+	return []route{
+		serve(0, 2, (*call).describeQuorum).alsoOnController(),
+		serve(0, 1, (*call).addRaftVoter).alsoOnController(),
+		serve(0, 0, (*call).removeRaftVoter).alsoOnController(),
+	}
+}
+
+// describeQuorum is answered by any node, and at once even without a quorum.
+func (c *call) describeQuorum(req *kmsg.DescribeQuorumRequest) kmsg.Response {
+	resp := kmsg.NewPtrDescribeQuorumResponse()
+	if err := c.require(kmsg.ACLOperationDescribe, theCluster()); err != nil {
+		resp.ErrorCode, resp.ErrorMessage = outcome(err)
+		return resp
+	}
+	if len(req.Topics) != 1 || req.Topics[0].Topic != metadataTopic ||
+		len(req.Topics[0].Partitions) != 1 || req.Topics[0].Partitions[0].Partition != 0 {
+		resp.ErrorCode, resp.ErrorMessage = outcome(errcode.New(kerr.UnknownTopicOrPartition, "Only partition 0 of %s has a quorum.", metadataTopic))
+		return resp
+	}
+	status := c.Quorum(c.context())
+	resp.Topics = []kmsg.DescribeQuorumResponseTopic{{Topic: metadataTopic, Partitions: []kmsg.DescribeQuorumResponseTopicPartition{quorumPartition(status)}}}
+	listener := c.config.InterBrokerListener
+	if len(c.config.ControllerListeners) > 0 {
+		listener = c.config.ControllerListeners[0]
+	}
+	for _, m := range status.Controllers {
+		host, port, _ := net.SplitHostPort(m.Address)
+		if number, err := strconv.ParseUint(port, 10, 16); err == nil {
+			resp.Nodes = append(resp.Nodes, kmsg.DescribeQuorumResponseNode{
+				NodeID: m.ID, Listeners: []kmsg.DescribeQuorumResponseNodeListener{{Name: listener, Host: host, Port: uint16(number)}},
+			})
+		}
+	}
+	return resp
+}
+
+func quorumPartition(status quorum.Status) kmsg.DescribeQuorumResponseTopicPartition {
+	p := kmsg.DescribeQuorumResponseTopicPartition{LeaderID: status.Leader, LeaderEpoch: int32(status.Epoch), HighWatermark: status.Committed}
+	listed := map[int32]bool{}
+	var missing []int32
+	for _, m := range status.Controllers {
+		listed[m.ID] = true
+		if m.Missing {
+			missing = append(missing, m.ID)
+		}
+		if m.Learner {
+			p.Observers = append(p.Observers, quorumReplica(m))
+		} else {
+			p.CurrentVoters = append(p.CurrentVoters, quorumReplica(m))
+		}
+	}
+	for _, m := range status.Brokers {
+		if !listed[m.ID] {
+			p.Observers = append(p.Observers, quorumReplica(m))
+		}
+	}
+	// Kafka's tool breaks on a reply without a leader, and would spend a minute
+	// on an error that can be retried.
+	if status.Leader == metadata.NoBroker {
+		p.ErrorCode, p.ErrorMessage = outcome(errcode.New(kerr.BrokerNotAvailable,
+			"There is no active controller. Of %d controllers, these do not answer: %v.", len(status.Controllers), missing))
+	}
+	return p
+}
+
+func quorumReplica(m quorum.Member) kmsg.DescribeQuorumResponseTopicPartitionReplicaState {
+	millis := func(t time.Time) int64 { return max(t.UnixMilli(), -1) }
+	return kmsg.DescribeQuorumResponseTopicPartitionReplicaState{
+		ReplicaID: m.ID, ReplicaDirectoryID: m.Directory, LogEndOffset: m.End,
+		LastFetchTimestamp: millis(m.Heard), LastCaughtUpTimestamp: millis(m.CaughtUp),
+	}
+}
+
+func (c *call) addRaftVoter(req *kmsg.AddRaftVoterRequest) kmsg.Response {
+	resp := kmsg.NewPtrAddRaftVoterResponse()
+	resp.ErrorCode, resp.ErrorMessage = outcome(c.changeVoters(req, req.TimeoutMillis))
+	return resp
+}
+
+func (c *call) removeRaftVoter(req *kmsg.RemoveRaftVoterRequest) kmsg.Response {
+	resp := kmsg.NewPtrRemoveRaftVoterResponse()
+	resp.ErrorCode, resp.ErrorMessage = outcome(c.changeVoters(req, 0))
+	return resp
+}
+
+// changeVoters forwards a request whose only result is its error.
+func (c *call) changeVoters(req kmsg.Request, timeoutMillis int32) error {
+	_, err := alterCluster[kmsg.Response](c, req, timeoutMillis)
+	return err
+}

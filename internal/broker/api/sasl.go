@@ -1,0 +1,109 @@
+package api
+
+import (
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
+	"github.com/tidemark-log/tidemark/internal/security/auth"
+)
+
+func securityRoutes() []route {
+	handshake := serve(0, 1, (*call).saslHandshake).alsoOnController()
+	authenticate := serve(0, 2, (*call).saslAuthenticate).alsoOnController()
+	handshake.early, authenticate.early = true, true // Nodes need them to join.
+	return []route{
+		handshake, authenticate,
+		serve(1, 3, (*call).describeACLs).alsoOnController(),
+		serve(1, 3, (*call).createACLs).alsoOnController(),
+		serve(1, 3, (*call).deleteACLs).alsoOnController(),
+		serve(0, 1, (*call).describeQuotas),
+		serve(0, 1, (*call).alterQuotas).alsoOnController(),
+		serve(0, 0, (*call).describeCredentials),
+		serve(0, 0, (*call).alterCredentials).alsoOnController(),
+	}
+}
+
+func (c *call) saslHandshake(req *kmsg.SASLHandshakeRequest) kmsg.Response {
+	err := c.session.peer.Handshake(req.Mechanism)
+	c.session.beforeReady = !c.ready() || c.image.ClusterID == ""
+	switch {
+	case err != nil && c.session.peer.Mechanisms() != nil:
+		c.req.Conn.Finish(err)
+	case err == nil && req.Version == 0:
+		c.req.Conn.ExpectToken()
+	}
+	return &kmsg.SASLHandshakeResponse{ErrorCode: errcode.Of(err), SupportedMechanisms: c.session.peer.Mechanisms()}
+}
+
+func (c *call) saslAuthenticate(req *kmsg.SASLAuthenticateRequest) kmsg.Response {
+	resp := &kmsg.SASLAuthenticateResponse{SASLAuthBytes: []byte{}}
+	step, err := c.authenticate(req.SASLAuthBytes)
+	switch {
+	case err == nil:
+		resp.SASLAuthBytes, resp.SessionLifetimeMillis = step.Reply, step.Lifetime.Milliseconds()
+		return resp
+	case c.session.beforeReady && errors.Is(err, kerr.SaslAuthenticationFailed):
+		// The user may be in metadata that has not come yet. Clients give up for
+		// good on a refusal, but try again after a close.
+		c.req.Drop(err)
+		return nil
+	case c.session.peer.Mechanisms() != nil:
+		c.req.Conn.Finish(err)
+	}
+	resp.ErrorCode, resp.ErrorMessage = errcode.Of(err), new("Authentication failed: invalid credentials")
+	if errors.Is(err, kerr.IllegalSaslState) {
+		resp.ErrorMessage = new("No SASL exchange is in progress.")
+	}
+	return resp
+}
+
+// saslToken serves the bare frames that follow a version 0 handshake. They have
+// no place for an error.
+func (c *call) saslToken() {
+	step, err := c.authenticate(c.req.Body)
+	if err != nil {
+		c.req.Drop(err)
+		return
+	}
+	if !step.Done {
+		c.req.Conn.ExpectToken()
+	}
+	c.req.ReplyBytes(step.Reply)
+}
+
+func (c *call) authenticate(message []byte) (auth.Step, error) {
+	step, err := c.session.peer.Authenticate(c.context(), message)
+	if step.Done {
+		c.req.Conn.Authenticated()
+	}
+	if errors.Is(err, kerr.SaslAuthenticationFailed) {
+		c.pause(c.Config().Security.FailedAuthenticationDelay)
+	}
+	return step, err
+}
+
+// pause waits for d, or until the client goes.
+func (c *call) pause(d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-c.context().Done():
+	}
+}
+
+// admit closes the door on a connection that may not send this request now.
+func (c *call) admit() (err error) {
+	if conn := c.req.Conn; c.session.peer == nil {
+		if c.session.peer, err = c.Guard.NewSession(conn.Listener, wire.Host(conn.RemoteAddr), conn.TLS); err != nil {
+			return err
+		}
+		if err := c.meterConnection(); err != nil {
+			return err
+		}
+	}
+	return c.session.peer.Admit(c.req.Key)
+}

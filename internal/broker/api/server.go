@@ -1,0 +1,171 @@
+// Package api answers Kafka's requests. Each API has a short file that decodes,
+// authorizes, calls the package that does the work, and encodes the reply.
+//
+// Records come in through produce_request.go, produce.go and produce_reply.go, which
+// allocate nothing, and leave through fetch_session.go, fetch.go and fetch_reply.go.
+//
+// A Server's table of routes never changes once built. What a connection
+// remembers is touched only by that connection's goroutine, so the package has
+// few locks, and each guards one small type.
+package api
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/tidemark-log/tidemark/internal/broker/group"
+	"github.com/tidemark-log/tidemark/internal/broker/replica"
+	"github.com/tidemark-log/tidemark/internal/broker/traffic"
+	"github.com/tidemark-log/tidemark/internal/broker/txn"
+	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/controller/quorum"
+	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
+	"github.com/tidemark-log/tidemark/internal/security/auth"
+	"github.com/tidemark-log/tidemark/internal/storage"
+)
+
+// startupPatience is how long a request waits for the node to join its cluster.
+// After that the connection is closed, which sends the client to another node.
+const startupPatience = 5 * time.Second
+
+// Controller reaches the active controller.
+type Controller interface {
+	// Do returns once this node's image shows what the request changed.
+	Do(context.Context, kmsg.Request) (kmsg.Response, error)
+}
+
+// Options are the parts of a node that requests reach.
+type Options struct {
+	// Config returns the settings in force, dynamic ones included.
+	Config func() *config.Node
+	// Image returns the metadata that the node has acted on.
+	Image func() *metadata.Image
+	// Ready is closed once the node has joined its cluster.
+	Ready      <-chan struct{}
+	Guard      *auth.Guard
+	Controller Controller
+	// Quorum describes the controllers, with or without a majority of them.
+	Quorum func(context.Context) quorum.Status
+
+	// These are nil on a node that is only a controller.
+	Replicas     *replica.Manager
+	Store        *storage.Store
+	ProducerIDs  ProducerIDs
+	Groups       *group.Service
+	Transactions *txn.Service
+	Traffic      *traffic.Meter
+
+	// Routes are Tidemark's own requests between nodes.
+	Routes []wire.Route
+	Logger *slog.Logger
+}
+
+// Server dispatches requests to their handlers.
+type Server struct {
+	Options
+	routes        map[int16]*route
+	fetchSessions atomic.Int32
+	entries       *semaphore.Weighted // of the large requests being handled
+
+	internalTopicWarned [2]atomic.Int64 // by kind of coordinator, in Unix seconds
+}
+
+// New returns a server for the given parts.
+func New(opts Options) *Server {
+	s := &Server{Options: opts, routes: map[int16]*route{}}
+	s.entries = semaphore.NewWeighted(int64(opts.Config().Network.MaxRequestPartitions))
+	for _, r := range append(kafkaRoutes(), importRoutes()...) {
+		s.routes[r.key] = &r
+	}
+	s.routes[status.Key] = new(statusRoute())
+	for _, r := range opts.Routes {
+		s.routes[r.Key] = new(nodeRoute(r))
+	}
+	return s
+}
+
+// Pipelined is the wire.Options function of that name.
+func (s *Server) Pipelined(key int16) bool {
+	r := s.routes[key]
+	return r != nil && r.pipelined
+}
+
+// Handle is the node's wire.Handler.
+func (s *Server) Handle(req *wire.Request) {
+	from := s.sessionOf(req.Conn)
+	if !s.Pipelined(req.Key) {
+		(&call{Server: s, req: req, session: from}).handle()
+		return
+	}
+	from.call = call{Server: s, req: req, session: from}
+	from.call.handle()
+	from.call = call{} // or an idle connection would keep an old image in memory
+}
+
+func (c *call) handle() {
+	if c.req.Key == wire.TokenKey {
+		c.saslToken()
+		return
+	}
+	r, err := c.route()
+	if err == nil {
+		err = c.admit()
+	}
+	if err == nil && !r.early {
+		err = c.awaitReady()
+	}
+	if err != nil {
+		c.req.Drop(err)
+		return
+	}
+	c.image, c.config = c.Image(), c.Config()
+	c.serveMetered(r)
+}
+
+// route finds the handler. Kafka has no error reply for a request that it does
+// not know, but for ApiVersions: it closes the connection.
+func (c *call) route() (*route, error) {
+	key, version := c.req.Key, c.req.Version
+	r := c.routes[key]
+	switch {
+	case r == nil:
+		return nil, fmt.Errorf("request %s (key %d) is not supported", kmsg.NameForKey(key), key)
+	case c.session.toController && !r.onController:
+		return nil, fmt.Errorf("request %s came to the controller listener %s; send it to a broker's listener",
+			r.name, c.req.Conn.Listener)
+	case (version < r.min || version > r.max) && key != kmsg.ApiVersions.Int16():
+		return nil, fmt.Errorf("version %d of %s is not supported; use %d to %d", version, r.name, r.min, r.max)
+	}
+	return r, nil
+}
+
+func (c *call) ready() bool {
+	select {
+	case <-c.Ready:
+		return true
+	default:
+		return false
+	}
+}
+
+func (c *call) awaitReady() error {
+	if c.ready() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(c.context(), startupPatience)
+	defer cancel()
+	select {
+	case <-c.Ready:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("node %d has not joined its cluster yet", c.Config().ID)
+	}
+}

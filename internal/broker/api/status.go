@@ -1,0 +1,57 @@
+package api
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/base/version"
+	"github.com/tidemark-log/tidemark/internal/broker/replica"
+	"github.com/tidemark-log/tidemark/internal/broker/traffic"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
+)
+
+// statusRoute is early, so that a node that cannot join its cluster can still
+// say who is missing.
+func statusRoute() route {
+	const name = "NodeStatus"
+	return route{key: status.Key, name: name, onController: true, early: true, serve: func(c *call) {
+		wire.JSONRoute(status.Key, name, c.status).Handler(c.req)
+	}}
+}
+
+func (c *call) status(ctx context.Context, _ *wire.Conn, req status.Request) (status.Node, error) {
+	if err := c.require(kmsg.ACLOperationDescribe, theCluster()); err != nil {
+		return status.Node{}, err
+	}
+	view := status.Node{
+		ID: c.config.ID, Broker: c.config.Broker, Controller: c.config.Controller,
+		ZooKeeper: len(c.config.ZooKeeper.Servers) > 0, Version: version.String(), ClusterID: c.image.ClusterID,
+	}
+	for b := range c.image.Brokers() {
+		broker := status.Broker{ID: b.ID, Rack: b.Rack, Fenced: b.Fenced, ShuttingDown: b.ShuttingDown}
+		if at, ok := b.Endpoint(c.req.Conn.Listener); ok {
+			broker.Address = at.Address()
+		}
+		view.Brokers = append(view.Brokers, broker)
+	}
+	if req.Quorum {
+		view.Quorum = new(c.Quorum(ctx))
+	}
+	if !c.config.Broker {
+		return view, nil
+	}
+	view.Dirs = status.DirsOf(c.Store)
+	view.WeakWriters = slices.DeleteFunc(c.Traffic.WeakWriters(time.Now()), func(w traffic.WeakWriter) bool {
+		return !c.may(kmsg.ACLOperationDescribe, theTopic(w.Topic))
+	})
+	if req.Replicas {
+		view.Replicas = slices.DeleteFunc(c.Replicas.Status(), func(r replica.Status) bool {
+			return !c.may(kmsg.ACLOperationDescribe, theTopic(r.Topic))
+		})
+	}
+	return view, nil
+}

@@ -1,0 +1,128 @@
+package api
+
+import (
+	"errors"
+	"math"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
+	"github.com/tidemark-log/tidemark/internal/security/auth"
+)
+
+// A client over a quota is answered at once, and told how long to wait. Its
+// connection is muted for that long, in case it does not listen.
+
+// charge counts an amount against one of the client's quotas. Only the
+// connection's goroutine may call it, and only before the reply is under way.
+func (c *call) charge(quota auth.Quota, amount float64) {
+	if !c.metered {
+		return
+	}
+	wait := c.Guard.Quotas.Charge(quota, &c.session.peer.Identity, c.req.ClientID, amount)
+	if quota == auth.RequestTime {
+		wait = min(wait, c.config.Security.QuotaWindow) // One pause of the node must not cost a client dearly.
+	}
+	if wait > c.throttle {
+		c.throttle = wait
+		c.req.Conn.Mute(wait)
+	}
+}
+
+// serveMetered serves a client's request under its quotas. The time that a
+// request takes is known only after its reply, so the next one pays for it.
+func (c *call) serveMetered(r *route) {
+	if c.metered = !r.early && r.key < wire.FirstPrivateKey && c.Guard.Quotas.Active(); !c.metered {
+		r.serve(c)
+		return
+	}
+	const percentsPerSecond = 100
+	c.charge(auth.RequestTime, c.session.unpaid.Seconds()*percentsPerSecond)
+	if r.key == kmsg.Produce.Int16() {
+		c.charge(auth.ProducedBytes, float64(c.req.Size()))
+	}
+	began := time.Now()
+	r.serve(c)
+	c.stopClock()
+	c.session.unpaid = c.stopped.Load().Sub(began)
+}
+
+// stopClock ends the time that counts as work. A handler that waits is not
+// charged for the wait, nor for what it does afterwards.
+func (c *call) stopClock() {
+	if c.metered {
+		c.stopped.CompareAndSwap(nil, new(time.Now()))
+	}
+}
+
+func (c *call) throttleMillis() int32 { return int32(c.throttle.Milliseconds()) }
+
+// fetchAllowance keeps one reply from putting a consumer so deep in debt that
+// it would time out.
+func (c *call) fetchAllowance() int {
+	if c.metered {
+		if burst, ok := c.Guard.Quotas.Burst(auth.FetchedBytes, &c.session.peer.Identity, c.req.ClientID); ok {
+			return int(min(burst, math.MaxInt32))
+		}
+	}
+	return math.MaxInt32
+}
+
+// chargeMutations counts the partitions that a forwarded request made or removed.
+func (c *call) chargeMutations(resp kmsg.Response) {
+	if !c.metered {
+		return
+	}
+	before, after, partitions := c.image, c.Image(), int32(0)
+	count := func(topic string, code int16) {
+		if change := partitionsIn(after, topic) - partitionsIn(before, topic); code == 0 {
+			partitions += max(change, -change)
+		}
+	}
+	switch resp := resp.(type) {
+	case *kmsg.CreateTopicsResponse:
+		for _, t := range resp.Topics {
+			count(t.Topic, t.ErrorCode)
+		}
+	case *kmsg.CreatePartitionsResponse:
+		for _, t := range resp.Topics {
+			count(t.Topic, t.ErrorCode)
+		}
+	case *kmsg.DeleteTopicsResponse:
+		for _, t := range resp.Topics {
+			if t.Topic != nil {
+				count(*t.Topic, t.ErrorCode)
+			}
+		}
+	}
+	if partitions > 0 {
+		c.charge(auth.Mutations, float64(partitions))
+	}
+}
+
+func partitionsIn(image *metadata.Image, topic string) int32 {
+	if t := image.Topic(topic); t != nil {
+		return t.NumPartitions()
+	}
+	return 0
+}
+
+// meterConnection slows an address that connects too often. As in Kafka, a
+// connection that would have to wait over a second is closed instead.
+func (c *call) meterConnection() error {
+	quotas, id := c.Guard.Quotas, &c.session.peer.Identity
+	if c.session.toController {
+		return nil
+	}
+	wait := quotas.Charge(auth.Connections, id, "", 1)
+	if wait > time.Second {
+		quotas.Charge(auth.Connections, id, "", -1)
+		return errors.New("its address connects more often than its connection_creation_rate allows")
+	}
+	if wait > 0 {
+		c.pause(wait)
+	}
+	return nil
+}

@@ -1,0 +1,102 @@
+package api
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/broker/txn"
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+)
+
+func (c *call) addPartitionsToTxn(req *kmsg.AddPartitionsToTxnRequest) kmsg.Response {
+	if req.Version >= 4 {
+		return c.answerLeader(req)
+	}
+	var partitions []txn.Partition
+	for _, t := range req.Topics {
+		partitions = txn.AppendPartitions(partitions, t.Topic, t.Partitions)
+	}
+	refusal := c.require(kmsg.ACLOperationWrite, theTransaction(req.TransactionalID))
+	own := make([]error, len(partitions))
+	for i, p := range partitions {
+		if own[i] = refusal; refusal == nil {
+			own[i] = c.vetTxnPartition(p)
+		}
+	}
+	var shared error = kerr.OperationNotAttempted
+	if refusal == nil && !slices.ContainsFunc(own, func(err error) bool { return err != nil }) {
+		shared = c.Transactions.Add(c.context(), req.TransactionalID, txn.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}, partitions, false)
+	}
+	resp := &kmsg.AddPartitionsToTxnResponse{}
+	for _, t := range req.Topics {
+		answer := kmsg.AddPartitionsToTxnResponseTopic{Topic: t.Topic}
+		for _, index := range t.Partitions {
+			answer.Partitions = append(answer.Partitions,
+				kmsg.AddPartitionsToTxnResponseTopicPartition{Partition: index, ErrorCode: c.fencedCode(cmp.Or(own[0], shared), 2)})
+			own = own[1:]
+		}
+		resp.Topics = append(resp.Topics, answer)
+	}
+	return resp
+}
+
+func (c *call) vetTxnPartition(p txn.Partition) error {
+	if isInternal(p.Topic) {
+		return kerr.TopicAuthorizationFailed
+	}
+	t, err := c.topic(named(p.Topic), kmsg.ACLOperationWrite)
+	if err == nil && t.Partition(p.Index) == nil {
+		return kerr.UnknownTopicOrPartition
+	}
+	return err
+}
+
+// answerLeader serves the versions that only brokers send. It answers
+// partitions in the order that they were asked.
+func (c *call) answerLeader(req *kmsg.AddPartitionsToTxnRequest) kmsg.Response {
+	if err := c.require(kmsg.ACLOperationClusterAction, theCluster()); err != nil {
+		return &kmsg.AddPartitionsToTxnResponse{ErrorCode: errcode.Of(err)}
+	}
+	resp := &kmsg.AddPartitionsToTxnResponse{}
+	for _, asked := range req.Transactions {
+		question := txn.Enlistment{
+			TransactionalID: asked.TransactionalID, VerifyOnly: asked.VerifyOnly,
+			Producer: txn.Producer{ID: asked.ProducerID, Epoch: asked.ProducerEpoch},
+		}
+		for _, t := range asked.Topics {
+			question.Partitions = txn.AppendPartitions(question.Partitions, t.Topic, t.Partitions)
+		}
+		results := c.Transactions.Answer(c.context(), question)
+		answer := kmsg.AddPartitionsToTxnResponseTransaction{TransactionalID: asked.TransactionalID}
+		for _, t := range asked.Topics {
+			topic := kmsg.AddPartitionsToTxnResponseTransactionTopic{Topic: t.Topic}
+			for _, index := range t.Partitions {
+				topic.Partitions = append(topic.Partitions, kmsg.AddPartitionsToTxnResponseTransactionTopicPartition{
+					Partition: index, ErrorCode: errcode.Of(c.abortable(results[0], 5)),
+				})
+				results = results[1:]
+			}
+			answer.Topics = append(answer.Topics, topic)
+		}
+		resp.Transactions = append(resp.Transactions, answer)
+	}
+	return resp
+}
+
+func (c *call) addOffsetsToTxn(req *kmsg.AddOffsetsToTxnRequest) kmsg.Response {
+	err := c.require(kmsg.ACLOperationWrite, theTransaction(req.TransactionalID))
+	if err == nil {
+		err = c.require(kmsg.ACLOperationRead, theGroup(req.Group))
+	}
+	if err == nil {
+		// The producer may speak of a group before anybody has looked for its coordinator.
+		_, err = c.internalTopic(groupCoordinator)
+	}
+	if err == nil {
+		err = c.Transactions.AddGroup(c.context(), req.TransactionalID, txn.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}, req.Group)
+	}
+	return &kmsg.AddOffsetsToTxnResponse{ErrorCode: c.fencedCode(err, 2)}
+}

@@ -1,0 +1,26 @@
+package api
+
+import (
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+)
+
+// fencedCode is errcode.Of for requests that learnt PRODUCER_FENCED in some version.
+func (c *call) fencedCode(err error, since int16) int16 {
+	if c.req.Version < since && errors.Is(err, kerr.ProducerFenced) {
+		return kerr.InvalidProducerEpoch.Code
+	}
+	return errcode.Of(err)
+}
+
+// abortable words a failed verification for requests that learnt
+// TRANSACTION_ABORTABLE in some version.
+func (c *call) abortable(err error, since int16) error {
+	if c.req.Version < since && errors.Is(err, kerr.TransactionAbortable) {
+		return errcode.New(kerr.InvalidTxnState, "Partition was not added to the transaction")
+	}
+	return err
+}

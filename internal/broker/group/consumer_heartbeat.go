@@ -1,0 +1,219 @@
+package group
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+)
+
+type (
+	beatRequest  = kmsg.ConsumerGroupHeartbeatRequest
+	beatResponse = kmsg.ConsumerGroupHeartbeatResponse
+)
+
+// consumerHeartbeat handles ConsumerGroupHeartbeat.
+func (m *machine) consumerHeartbeat(client Client, req *beatRequest) (*beatResponse, error) {
+	if err := m.checkHeartbeat(req); err != nil {
+		return nil, err
+	}
+	g := m.groups[req.Group]
+	if req.MemberEpoch == epochJoin {
+		return m.joinConsumer(client, req)
+	}
+	if g == nil || g.consumer == nil {
+		return nil, errcode.New(kerr.GroupIDNotFound, "Consumer group %s not found.", req.Group)
+	}
+	mem, err := g.consumer.members.find(req.MemberID, req.InstanceID)
+	if err != nil {
+		return nil, err
+	}
+	if req.MemberEpoch < 0 {
+		m.leaveConsumer(g, mem, req.MemberEpoch)
+		return &beatResponse{MemberID: new(req.MemberID), MemberEpoch: req.MemberEpoch}, nil
+	}
+	if err := mem.checkEpoch(req); err != nil {
+		return nil, err
+	}
+	return m.beat(g, mem, mem.identity, client, req)
+}
+
+func (m *machine) checkHeartbeat(req *beatRequest) error {
+	blank := func(s *string) bool { return s != nil && strings.TrimSpace(*s) == "" }
+	joining := req.MemberEpoch == epochJoin
+	var problem string
+	switch {
+	case !slices.Contains(m.config.Protocols, "consumer"):
+		return errcode.New(kerr.UnsupportedVersion, "The consumer protocol is not in group.coordinator.rebalance.protocols.")
+	case blank(&req.MemberID) && (req.Version > 0 || !joining):
+		problem = "MemberId can't be empty."
+	case blank(&req.Group):
+		problem = "GroupId can't be empty."
+	case blank(req.InstanceID):
+		problem = "InstanceId can't be empty."
+	case blank(req.RackID):
+		problem = "RackId can't be empty."
+	case max(len(req.MemberID), len(deref(req.InstanceID)), len(deref(req.SubscribedTopicRegex))) > maxNameBytes:
+		problem = fmt.Sprintf("MemberId, InstanceId and SubscribedTopicRegex may have at most %d bytes.", maxNameBytes)
+	case req.MemberEpoch < epochStaticLeave:
+		problem = "MemberEpoch is invalid."
+	case req.MemberEpoch == epochStaticLeave && req.InstanceID == nil:
+		problem = "InstanceId can't be null."
+	case joining && req.RebalanceTimeoutMillis == -1:
+		problem = "RebalanceTimeoutMs must be provided in first request."
+	case joining && (req.Topics == nil || len(req.Topics) > 0):
+		problem = "TopicPartitions must be empty when (re-)joining."
+	case joining && req.SubscribedTopicNames == nil && req.SubscribedTopicRegex == nil:
+		problem = "Either SubscribedTopicNames or SubscribedTopicRegex must be non-null when (re-)joining."
+	case req.ServerAssignor != nil && !slices.Contains(m.config.ConsumerAssignors, *req.ServerAssignor):
+		return errcode.New(kerr.UnsupportedAssignor, "ServerAssignor %s is not supported. Supported assignors: %s.",
+			*req.ServerAssignor, strings.Join(m.config.ConsumerAssignors, ", "))
+	case deref(req.SubscribedTopicRegex) != "":
+		_, err := compilePattern(*req.SubscribedTopicRegex)
+		return err
+	default:
+		return nil
+	}
+	return errcode.New(kerr.InvalidRequest, "%s", problem)
+}
+
+// checkEpoch accepts the member's epoch, or the one before if the reply that
+// raised it may have been lost.
+func (mem *consumerMember) checkEpoch(req *beatRequest) error {
+	if req.MemberEpoch == mem.epoch {
+		return nil
+	}
+	lostReply := req.MemberEpoch < mem.epoch && req.MemberEpoch == mem.previousEpoch
+	if owned := ownedIn(req); lostReply && owned != nil && owned.within(mem.assigned) {
+		return nil
+	}
+	return errcode.New(kerr.FencedMemberEpoch,
+		"The member sent epoch %d, but the coordinator knows it at %d. It must abandon all its partitions and rejoin.",
+		req.MemberEpoch, mem.epoch)
+}
+
+func ownedIn(req *beatRequest) assignment {
+	if req.Topics == nil {
+		return nil
+	}
+	owned := assignment{}
+	for _, t := range req.Topics {
+		owned.add(t.TopicID, t.Partitions, 0)
+	}
+	return owned
+}
+
+func (m *machine) joinConsumer(client Client, req *beatRequest) (*beatResponse, error) {
+	if m.groups[req.Group] == nil {
+		if err := m.mayCreate(req.Group); err != nil {
+			return nil, err
+		}
+	}
+	who := identity{id: req.MemberID, instance: req.InstanceID}
+	if who.id == "" {
+		who.id = m.world.newID()
+	}
+	if p := (profile{}).updated(client, req); p.size() > maxGroupBytes {
+		return nil, groupFull()
+	}
+	g := m.ensure(req.Group)
+	if g.consumer == nil {
+		if err := m.upgrade(g); err != nil {
+			return nil, err
+		}
+	}
+	old, holder := g.consumer.members[who.id], g.consumer.members.static(who.instance)
+	switch {
+	case old != nil && !equalNames(old.instance, who.instance):
+		return nil, errcode.New(kerr.FencedInstanceID, "Member %s is known under another instance id.", who.id)
+	case old != nil || holder == nil:
+	case holder.epoch != epochStaticLeave && !holder.speaksClassic():
+		return nil, errcode.New(kerr.UnreleasedInstanceID,
+			"Instance id %s is held by member %s, which has not left the group.", *who.instance, holder.id)
+	default:
+		old = holder
+	}
+	return m.beat(g, old, who, client, req)
+}
+
+func groupFull() error {
+	return errcode.New(kerr.GroupMaxSizeReached, "The group has reached its limit of members or of subscription bytes.")
+}
+
+// updated returns the profile with the request's fields. Null means unchanged.
+func (p profile) updated(client Client, req *beatRequest) profile {
+	p.clientID, p.host, p.protocols, p.session = client.ID, client.Host, nil, 0
+	p.rack, p.assignor = cmp.Or(req.RackID, p.rack), cmp.Or(req.ServerAssignor, p.assignor)
+	if req.RebalanceTimeoutMillis != -1 {
+		p.rebalanceTimeout = millis(req.RebalanceTimeoutMillis)
+	}
+	if req.SubscribedTopicNames != nil {
+		p.topics = sortedSet(req.SubscribedTopicNames)
+	}
+	if req.SubscribedTopicRegex != nil {
+		p.pattern = *req.SubscribedTopicRegex
+	}
+	return p
+}
+
+func sortedSet(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
+
+func (m *machine) beat(g *group, old *consumerMember, who identity, client Client, req *beatRequest) (*beatResponse, error) {
+	var p profile
+	if old != nil && req.MemberEpoch != epochJoin {
+		p = old.profile
+	}
+	p = p.updated(client, req)
+	if !m.fits(g.consumer, old, &p) {
+		return nil, groupFull()
+	}
+	mem := m.seat(g, old, who, p, client)
+	changed := m.reconcile(g, mem, ownedIn(req))
+	resp := &beatResponse{
+		MemberID: new(mem.id), MemberEpoch: mem.epoch,
+		HeartbeatIntervalMillis: int32(m.heartbeatInterval(g.consumer).Milliseconds()),
+	}
+	// A client sends every field when it may have missed a reply.
+	full := req.RebalanceTimeoutMillis != -1 && req.Topics != nil &&
+		(req.SubscribedTopicNames != nil || req.SubscribedTopicRegex != nil)
+	if changed || full || req.MemberEpoch != mem.epoch {
+		resp.Assignment = &kmsg.ConsumerGroupHeartbeatResponseAssignment{}
+		for _, t := range mem.assigned.byTopic() {
+			resp.Assignment.Topics = append(resp.Assignment.Topics,
+				kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic{TopicID: t.topic, Partitions: t.indexes})
+		}
+	}
+	return resp, nil
+}
+
+// heartbeatInterval is short while the group is changing, because a partition
+// takes a heartbeat of two members to move, and grows back as it calms down.
+// The floor holds a group of any size to a thousand heartbeats a second.
+func (m *machine) heartbeatInterval(c *consumerGroup) time.Duration {
+	floor := max(100*time.Millisecond, time.Duration(len(c.members))*time.Millisecond)
+	return min(m.config.ConsumerHeartbeatInterval, max(floor, m.now.Sub(c.disturbed)/2))
+}
+
+func (m *machine) leaveConsumer(g *group, mem *consumerMember, epoch int32) {
+	if epoch == epochLeave {
+		m.removeConsumer(g, mem)
+		m.regroup(g, fmt.Sprintf("member %q left", mem.id))
+		return
+	}
+	// Its successor starts again from epoch zero, and may commit all of these.
+	kept := assignment{}
+	for p := range mem.assigned {
+		kept[p] = epochJoin
+	}
+	g.consumer.release(mem)
+	mem.progress = progress{epoch: epochStaticLeave, previousEpoch: mem.epoch, assigned: kept}
+	mem.actBy = time.Time{}
+	g.consumer.claim(mem)
+	m.storeProgress(g, mem)
+}

@@ -1,0 +1,223 @@
+// Package group is the consumer group coordinator. It owns membership, under
+// the classic and the consumer protocol, and committed offsets. Both are kept
+// in the __consumer_offsets topic, in Kafka's record format.
+//
+// A machine holds the groups of one partition of that topic. It is pure: the
+// time, the settings and the topics are given to it, and it hands back records
+// and replies. Service runs each machine under its coordinator shard's lock.
+package group
+
+import (
+	"iter"
+	"math"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tidemark-log/tidemark/internal/broker/coordinator"
+	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+)
+
+// Bounds on one group, set far above real use.
+const (
+	maxMembers    = 10_000   // with ids that are handed out but not yet used
+	maxGroupBytes = 16 << 20 // of subscriptions, and again of assignments
+	maxNameBytes  = math.MaxInt16
+)
+
+// Client describes the sender of a request.
+type Client struct {
+	ID, Host string
+
+	// MayDescribe says which topics a pattern may match for this client.
+	MayDescribe func(topic string) bool
+}
+
+// topic is what groups need to know of a topic.
+type topic struct {
+	id         [16]byte
+	name       string
+	partitions int32
+}
+
+// catalog is an unchanging view of the cluster's topics.
+type catalog interface {
+	byName(name string) (topic, bool)
+	byID(id [16]byte) (topic, bool)
+	all() iter.Seq[topic]
+	// revision is positive, and differs whenever subscriptions may resolve differently.
+	revision() uint64
+}
+
+// world is a machine's source of everything but the time.
+type world struct {
+	config func() *config.Groups
+	topics func() catalog
+	newID  func() string
+	note   func(group, sentence string) // explains a decision to the operator
+}
+
+type machine struct {
+	world  world
+	now    time.Time
+	config *config.Groups
+	topics catalog
+
+	groups    map[string]*group
+	open      map[int64]map[string]struct{} // by producer: the groups where it has pending offsets
+	applied   uint64                        // counts offset records, to order them
+	deadlines coordinator.Deadlines
+	nextSweep time.Time
+	changes   []coordinator.Record
+}
+
+// group is everything kept under one group id. One that only stores offsets is
+// an empty classic group.
+type group struct {
+	id       string
+	classic  classicGroup   // unused while consumer is set
+	consumer *consumerGroup // nil under the classic protocol
+	offsets  offsetTable
+	pending  map[int64]offsetTable // by producer, until its transaction ends
+}
+
+func newMachine(w world) *machine {
+	return &machine{world: w, groups: map[string]*group{}, open: map[int64]map[string]struct{}{}}
+}
+
+// Resume implements coordinator.Machine. Every member gets a whole session to
+// find its new coordinator.
+func (m *machine) Resume(now time.Time) {
+	m.observe(now)
+	for _, g := range m.groups {
+		if g.consumer != nil && g.consumer.epoch == 0 {
+			g.consumer = nil // only the tombstones of its records are left
+		}
+		if g.consumer != nil {
+			m.resumeConsumer(g)
+		} else {
+			m.resumeClassic(g)
+		}
+		m.prune(g)
+	}
+}
+
+// Tick implements coordinator.Machine.
+func (m *machine) Tick(now time.Time) {
+	m.observe(now)
+	for id := range m.deadlines.Due(now) {
+		g := m.groups[id]
+		if g.consumer != nil {
+			m.tickConsumer(g)
+		} else {
+			m.tickClassic(g)
+		}
+		m.prune(g)
+	}
+	if due := coordinator.Passed(m.nextSweep, now); due || m.nextSweep.IsZero() {
+		m.nextSweep = now.Add(m.config.OffsetsRetentionCheck)
+		if due {
+			m.sweep()
+		}
+	}
+}
+
+func (m *machine) observe(now time.Time) {
+	m.now, m.config, m.topics = now, m.world.config(), m.world.topics()
+}
+
+// Deadline implements coordinator.Machine.
+func (m *machine) Deadline() time.Time {
+	if len(m.groups) == 0 {
+		return time.Time{}
+	}
+	return coordinator.Earlier(m.deadlines.Next(), m.nextSweep)
+}
+
+// Changes implements coordinator.Machine.
+func (m *machine) Changes() []coordinator.Record {
+	changes := m.changes
+	m.changes = nil
+	return changes
+}
+
+func (m *machine) write(key, value []byte) {
+	m.changes = append(m.changes, coordinator.Record{Key: key, Value: value})
+}
+
+// mayCreate refuses a new group that could not be stored.
+func (m *machine) mayCreate(id string) error {
+	if len(id) > maxNameBytes {
+		return errcode.New(kerr.InvalidGroupID, "A group id may have at most %d bytes.", maxNameBytes)
+	}
+	if len(m.groups) >= m.config.MaxGroups {
+		return errcode.New(kerr.PolicyViolation,
+			"This coordinator partition already holds %d groups, which is its limit. Delete unused groups.", len(m.groups))
+	}
+	return nil
+}
+
+// ensure returns the group, which it creates if need be.
+func (m *machine) ensure(id string) *group {
+	g := m.groups[id]
+	if g == nil {
+		g = &group{id: id}
+		m.groups[id] = g
+	}
+	return g
+}
+
+// prune forgets a group of which there is nothing in memory or in the log, such
+// as one whose only request was refused.
+func (m *machine) prune(g *group) {
+	if g.consumer == nil && !g.classic.stored && g.idle() && !g.hasOffsets() {
+		m.forget(g)
+	}
+}
+
+func (m *machine) forget(g *group) {
+	delete(m.groups, g.id)
+	m.deadlines.Forget(g.id)
+}
+
+func (g *group) empty() bool {
+	if g.consumer != nil {
+		return len(g.consumer.members) == 0
+	}
+	return g.classic.state == stateEmpty
+}
+
+// idle reports that the group has no member and expects none.
+func (g *group) idle() bool { return g.empty() && len(g.classic.invited) == 0 }
+
+func (g *group) hasOffsets() bool { return len(g.offsets) > 0 || len(g.pending) > 0 }
+
+// memberID makes an id that shows whose it is.
+func (m *machine) memberID(owner string) string {
+	const maxOwnerBytes = 1024
+	if len(owner) > maxOwnerBytes {
+		owner = "member"
+	}
+	return owner + "-" + m.world.newID()
+}
+
+func millis(ms int32) time.Duration { return time.Duration(ms) * time.Millisecond }
+
+func deref(s *string) string {
+	if s == nil {
+		return ""
+	}
+	return *s
+}
+
+func nullIfEmpty(s string) *string {
+	if s == "" {
+		return nil
+	}
+	return &s
+}
+
+func groupNotFound(id string) error {
+	return errcode.New(kerr.GroupIDNotFound, "Group %s not found.", id)
+}

@@ -1,0 +1,158 @@
+package group
+
+import (
+	"encoding/binary"
+	"maps"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+)
+
+// consumerProtocolType is the one protocol type whose subscriptions and
+// assignments the coordinator can read.
+const consumerProtocolType = "consumer"
+
+const newestEmbeddedVersion = 3
+
+func (m *machine) migrates(direction string) bool {
+	return m.config.ConsumerMigrationPolicy == direction || m.config.ConsumerMigrationPolicy == "bidirectional"
+}
+
+// upgrade turns a classic group into a consumer group. Its members keep their
+// partitions and go on speaking the classic protocol.
+func (m *machine) upgrade(g *group) error {
+	old := &g.classic
+	refuse := func(why string) error {
+		return errcode.New(kerr.GroupIDNotFound, "Cannot upgrade classic group %s to consumer group because %s.", g.id, why)
+	}
+	switch {
+	case g.empty():
+	case !m.migrates("upgrade"):
+		return refuse("group.consumer.migration.policy forbids it")
+	case old.protocolType != consumerProtocolType:
+		return refuse("the group does not use the consumer embedded protocol")
+	case len(old.members) > m.config.ConsumerMaxSize:
+		return refuse("the group is larger than group.consumer.max.size")
+	}
+	c := newConsumerGroup()
+	c.epoch, c.since = 1, m.now
+	if !g.empty() {
+		c.epoch = max(old.generation, 1)
+	}
+	for _, mem := range old.members {
+		converted, ok := m.convert(mem, old.generation)
+		if !ok {
+			return refuse("a custom assignor is in use, whose data the coordinator cannot carry over")
+		}
+		c.members[mem.id] = converted
+	}
+	for _, mem := range old.members {
+		mem.refuse(kerr.RebalanceInProgress)
+	}
+	if old.stored {
+		m.write(groupKey(keyClassicGroup, g.id), nil)
+	}
+	g.consumer = c
+	m.resumeConsumer(g)
+	for mem := range c.members.sorted() {
+		m.storeProfile(g, mem)
+		m.storeTarget(g, mem)
+		m.storeProgress(g, mem)
+	}
+	m.storeEpoch(g)
+	return nil
+}
+
+func (m *machine) convert(mem *classicMember, generation int32) (*consumerMember, bool) {
+	sub, ok := parseSubscription(mem.protocols[0].metadata)
+	var given kmsg.ConsumerMemberAssignment
+	if !ok || len(mem.assignment) > 0 && given.ReadFrom(mem.assignment) != nil || len(given.UserData) > 0 {
+		return nil, false
+	}
+	assigned := assignment{}
+	for _, t := range given.Topics {
+		m.addByName(assigned, t.Topic, t.Partitions, generation)
+	}
+	converted := &consumerMember{
+		identity: mem.identity,
+		profile:  classicProfile(mem.client, sub, mem.protocols, mem.session, mem.rebalanceTimeout),
+		progress: progress{epoch: generation, previousEpoch: generation, assigned: assigned},
+		target:   maps.Clone(assigned),
+	}
+	return converted, true
+}
+
+// downgrade turns a consumer group that has only classic members left into a
+// classic group, and reports whether it did.
+func (m *machine) downgrade(g *group) bool {
+	c := g.consumer
+	if len(c.members) == 0 || len(c.members) > m.config.MaxSize || !m.migrates("downgrade") {
+		return false
+	}
+	for _, mem := range c.members {
+		if !mem.speaksClassic() {
+			return false
+		}
+	}
+	classic := classicGroup{
+		state: stateStable, since: m.now, generation: c.epoch,
+		protocolType: consumerProtocolType, members: roster[*classicMember]{},
+	}
+	for mem := range c.members.sorted() {
+		held := maps.Clone(mem.assigned)
+		maps.Copy(held, mem.revoking)
+		classic.leader = mem.id
+		classic.members[mem.id] = &classicMember{
+			identity: mem.identity, client: Client{ID: mem.clientID, Host: mem.host},
+			session: mem.session, rebalanceTimeout: mem.rebalanceTimeout,
+			protocols: mem.protocols, assignment: m.classicAssignment(mem, held),
+		}
+	}
+	// Stored without a leader, the group rebalances under a new coordinator too.
+	classic.protocol, classic.leader = classic.chooseProtocol(), ""
+	m.eraseConsumer(g)
+	g.classic = classic
+	m.storeClassic(g)
+	m.resumeClassic(g)
+	return true
+}
+
+func parseSubscription(metadata []byte) (*kmsg.ConsumerMemberMetadata, bool) {
+	var sub kmsg.ConsumerMemberMetadata
+	if sub.ReadFrom(metadata) == nil {
+		return &sub, true
+	}
+	// Some clients claim a version whose later fields they leave out.
+	if len(metadata) < 2 {
+		return nil, false
+	}
+	return &sub, sub.ReadFrom(append([]byte{0, 0}, metadata[2:]...)) == nil
+}
+
+func classicProfile(client Client, sub *kmsg.ConsumerMemberMetadata, offered protocols, session, rebalance time.Duration) profile {
+	return profile{
+		clientID: client.ID, host: client.Host, rack: nullIfEmpty(deref(sub.Rack)), topics: sortedSet(sub.Topics),
+		rebalanceTimeout: rebalance, protocols: offered, session: session,
+	}
+}
+
+func (m *machine) addByName(a assignment, name string, indexes []int32, epoch int32) {
+	if t, ok := m.topics.byName(name); ok {
+		a.add(t.id, indexes, epoch)
+	}
+}
+
+// classicAssignment encodes partitions in the version of the member's subscription.
+func (m *machine) classicAssignment(mem *consumerMember, a assignment) []byte {
+	version := min(binary.BigEndian.Uint16(mem.protocols[0].metadata), newestEmbeddedVersion)
+	encoded := kmsg.ConsumerMemberAssignment{Version: int16(version)}
+	for _, held := range a.byTopic() {
+		if t, ok := m.topics.byID(held.topic); ok {
+			encoded.Topics = append(encoded.Topics, kmsg.ConsumerMemberAssignmentTopic{Topic: t.name, Partitions: held.indexes})
+		}
+	}
+	return encoded.AppendTo(nil)
+}

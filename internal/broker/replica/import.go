@@ -1,0 +1,92 @@
+package replica
+
+import (
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+	"github.com/tidemark-log/tidemark/internal/storage"
+)
+
+// Import is a stretch of another cluster's log, for a mirrored topic's leader.
+type Import struct {
+	// Mirror is the state that the topic must be in.
+	Mirror config.Mirror
+	// Batches are appended only if the log ends at From. They are stamped in place, and not kept.
+	Batches []byte
+	From    int64
+	// Start raises the log's start, at most to the high watermark.
+	Start int64
+}
+
+// Import appends batches at the offsets they carry, and returns Tail.
+func (p *Partition) Import(in Import) (Written, error) {
+	if err := p.writeImport(in); err != nil {
+		return Written{}, err
+	}
+	if start := min(in.Start, p.log.HighWatermark()); start > p.log.Start() {
+		if err := p.log.AdvanceStart(start); err != nil {
+			return Written{}, p.readFailed(err)
+		}
+		p.refresh()
+	}
+	return p.Tail(AnyEpoch)
+}
+
+// writeImport takes the pen even with nothing to write, so that no write from before the guard is still under way.
+func (p *Partition) writeImport(in Import) error {
+	p.pen.Lock()
+	p.mu.Lock()
+	defer p.unlock()
+	defer p.pen.Unlock()
+	if err := p.checkImport(in); err != nil || len(in.Batches) == 0 || p.log.End() != in.From {
+		return err
+	}
+	epoch := p.epoch
+	p.beginWrite(time.Now())
+	p.mu.Unlock()
+
+	err := p.log.AppendImported(in.Batches, epoch)
+
+	p.mu.Lock()
+	now := time.Now()
+	if end := p.log.End(); end > in.From && p.leader != nil {
+		p.leader.Appended(end, now) // Also after a failure, which may have written some.
+		p.leader.Stored(p.stored())
+		p.considerFlush(now)
+		p.step(now)
+	}
+	p.endWrite(now, err)
+	return err
+}
+
+func (p *Partition) checkImport(in Import) error {
+	if err := p.checkLeader(AnyEpoch); err != nil {
+		return err
+	}
+	switch mirror := p.config.Mirror; {
+	case mirror != in.Mirror:
+		// It is retriable, since this broker may only be behind.
+		return errcode.New(kerr.InconsistentTopicID, "The %s of %s is %q, not %q.", config.MirrorKey, p, mirror, in.Mirror)
+	case len(in.Batches) == 0 && in.Start == 0:
+		return nil
+	case mirror.Stage != config.MirrorCopying:
+		return errcode.New(kerr.PolicyViolation, "%s is not being mirrored, so nothing can be imported.", p)
+	}
+	return p.checkAcks(AcksAll)
+}
+
+// checkMirror keeps other writes out of a mirrored topic, where they would take the source's
+// offsets. One that is only claimed may yet turn out to have a transaction of its own to end.
+func (p *Partition) checkMirror(origin storage.Origin) error {
+	if m := p.config.Mirror; !m.Guarded() || m.Stage == config.MirrorClaimed && origin != storage.FromClient {
+		return nil
+	}
+	return errcode.New(kerr.PolicyViolation,
+		"%s is being mirrored from another cluster, and takes writes only after `tidemark mirror --cut-over`.", p)
+}
+
+// Stable returns the log's start and its last stable offset.
+func (p *Partition) Stable() (start, stable int64) { return p.log.Start(), p.log.LastStable() }

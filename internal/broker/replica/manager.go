@@ -1,0 +1,136 @@
+package replica
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/controller"
+	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
+	"github.com/tidemark-log/tidemark/internal/storage"
+)
+
+// Controller is the broker's way to the active controller.
+type Controller interface {
+	// Epoch returns the epoch of this process's registration, or -1.
+	Epoch() int64
+	Do(context.Context, kmsg.Request) (kmsg.Response, error)
+	ReportLogs(context.Context, controller.LogReports) error
+	ReportTrouble(context.Context, controller.ReplicaTrouble) error
+}
+
+// Options configures a Manager.
+type Options struct {
+	// Config returns the node's settings. It must reflect an image's dynamic
+	// settings before that image is given to Apply.
+	Config     func() *config.Node
+	Store      *storage.Store
+	Controller Controller
+	// Dialer reaches other brokers' inter-broker listeners.
+	Dialer wire.Dialer
+	Logger *slog.Logger
+}
+
+// Manager holds all of a broker's replicas.
+type Manager struct {
+	id         int32
+	config     func() *config.Node
+	store      *storage.Store
+	controller Controller
+	dialer     wire.Dialer
+	logger     *slog.Logger
+
+	view    atomic.Pointer[view]
+	serials atomic.Uint64 // numbers asks
+	started bool          // Apply has seen a current image
+
+	mu         sync.RWMutex
+	partitions map[metadata.PartitionID]*Partition
+	early      map[metadata.PartitionID][]line // asks that came before the metadata
+
+	tasks                   *tasks
+	fetchers                fetchers
+	leadership              leadership
+	discards                discards
+	patrolled               queue[*Partition]
+	proposals               queue[proposal]
+	concerns                queue[*Partition]
+	flushers                flushers
+	retainNow, scrubChanged signal
+	moveTurn                chan struct{} // held by the one log that is moving
+
+	sending, receiving, moving throttle
+}
+
+// NewManager returns a Manager that holds nothing until Apply. Close it.
+func NewManager(o Options) *Manager {
+	cfg := o.Config()
+	m := &Manager{
+		id:           cfg.ID,
+		config:       o.Config,
+		store:        o.Store,
+		controller:   o.Controller,
+		dialer:       o.Dialer,
+		logger:       o.Logger,
+		partitions:   map[metadata.PartitionID]*Partition{},
+		early:        map[metadata.PartitionID][]line{},
+		tasks:        newTasks(),
+		retainNow:    newSignal(),
+		scrubChanged: newSignal(),
+		discards:     discards{added: newSignal(), byName: map[storage.Name]*storage.Log{}},
+		moveTurn:     make(chan struct{}, 1),
+		patrolled:    newQueue[*Partition](),
+		proposals:    newQueue[proposal](),
+		concerns:     newQueue[*Partition](),
+	}
+	m.view.Store(newView(metadata.Empty(), cfg))
+	m.store.OnFailure(m.directoryFailed)
+	m.tasks.start(m.patrol)
+	m.tasks.start(m.propose)
+	m.tasks.start(m.report)
+	m.tasks.start(m.discard)
+	return m
+}
+
+// Close gives up every role, fails the writes that wait, and returns once
+// nothing uses the store. Apply must not be called during or after it.
+func (m *Manager) Close() {
+	m.tasks.cancel()
+	partitions := m.all()
+	for _, p := range partitions {
+		p.retire()
+	}
+	for _, p := range partitions {
+		p.pen.Lock()
+		p.pen.Unlock() //nolint:staticcheck // It only waits for a write in progress.
+	}
+	m.tasks.wait()
+}
+
+// Partition returns this broker's replica of a partition, whatever its role.
+func (m *Manager) Partition(topicID [16]byte, index int32) (*Partition, error) {
+	if p := m.lookup(metadata.PartitionID{TopicID: topicID, Index: index}); p != nil {
+		return p, nil
+	}
+	return nil, kerr.NotLeaderForPartition
+}
+
+func (m *Manager) lookup(id metadata.PartitionID) *Partition {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.partitions[id]
+}
+
+func (m *Manager) all() []*Partition {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return slices.AppendSeq(make([]*Partition, 0, len(m.partitions)), maps.Values(m.partitions))
+}

@@ -1,0 +1,68 @@
+package replica
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/tidemark-log/tidemark/internal/base/event"
+)
+
+// move is a log's journey to another directory of the same broker.
+type move struct {
+	dir    string
+	cancel context.CancelFunc
+}
+
+// MoveTo starts moving the replica to another log directory, in place of any
+// move under way, and returns at once. The replica stays in use throughout.
+func (p *Partition) MoveTo(dir string) error {
+	dir, err := p.m.store.FindDir(dir)
+	if err != nil {
+		return err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.checkEpoch(AnyEpoch); err != nil || p.move != nil && p.move.dir == dir {
+		return err
+	}
+	// A cancelled move may finish all the same, so even one back is carried out.
+	if p.move == nil && p.log.Dir() == dir {
+		return nil
+	}
+	p.cancelMove()
+	ctx, cancel := context.WithCancel(p.m.tasks.ctx)
+	mv := &move{dir: dir, cancel: cancel}
+	p.move = mv
+	p.m.tasks.start(func(context.Context) { p.runMove(ctx, mv) })
+	return nil
+}
+
+func (p *Partition) cancelMove() {
+	if p.move != nil {
+		p.move.cancel()
+		p.move = nil
+	}
+}
+
+func (p *Partition) runMove(ctx context.Context, mv *move) {
+	select {
+	case p.m.moveTurn <- struct{}{}:
+		defer func() { <-p.m.moveTurn }()
+	case <-ctx.Done():
+		return
+	}
+	if from := p.log.Dir(); from != mv.dir {
+		pace := p.m.moving.pace(func() int64 { return p.m.view.Load().config.Replication.LogDirThrottle })
+		if err := p.m.store.Move(ctx, p.log, mv.dir, pace); err == nil {
+			p.explain(slog.LevelInfo, event.Move, "Broker %d moved %s from %s to %s.", p.m.id, p, from, mv.dir)
+		} else if ctx.Err() == nil {
+			p.explain(slog.LevelWarn, event.Move, "Broker %d could not move %s to %s, and leaves it in %s: %v.", p.m.id, p, mv.dir, from, err)
+		}
+	}
+	p.mu.Lock()
+	if p.move == mv {
+		p.cancelMove()
+	}
+	p.mu.Unlock()
+	p.refresh()
+}

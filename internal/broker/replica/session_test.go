@@ -1,0 +1,176 @@
+package replica
+
+import (
+	"bytes"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/tidemark-log/tidemark/internal/broker/replica/isr"
+	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
+)
+
+func TestOnlyChangedPartitionsTravel(t *testing.T) {
+	simulate(t, 2, nil, func(t *testing.T, c *cluster) {
+		parts, leader := c.create("orders", 5000, nil, 1, 2), c.brokers[1]
+		time.Sleep(time.Second)
+		count := func(during func()) (requests, asks int64) {
+			requests, asks = leader.requests.Load(), leader.asks.Load()
+			during()
+			synctest.Wait()
+			return leader.requests.Load() - requests, leader.asks.Load() - asks
+		}
+		if requests, asks := count(func() { time.Sleep(time.Minute) }); requests > 61 || asks != 0 {
+			t.Errorf("an idle minute took %d requests with %d asks", requests, asks)
+		}
+		time.Sleep(time.Millisecond)
+		if requests, asks := count(func() { parts[4999].write(AcksAll, "a", "b", "c") }); requests != 3 || asks != 3 {
+			t.Errorf("three writes took %d requests with %d asks", requests, asks)
+		}
+		if took := c.await("the follower learns of the commit", func() bool { return parts[4999].on(2).Status().HighWatermark == 3 }); took > time.Second {
+			t.Errorf("the follower learnt of the commit after %v", took)
+		}
+	})
+}
+
+func TestABacklogStarvesNoOtherPartition(t *testing.T) {
+	small := settings{"replica.fetch.response.max.bytes": "1000", "replica.fetch.max.bytes": "1000"}
+	simulate(t, 2, small, func(t *testing.T, c *cluster) {
+		parts := c.create("orders", 3, nil, 1, 2)
+		parts[0].awaitCopies()
+		c.net.SetDelay("b1", "b2", time.Millisecond)
+		for range 100 {
+			parts[0].write(1, padded("backlog", 2000))
+			parts[1].write(1, padded("backlog", 2000))
+		}
+		if took := parts[2].write(AcksAll, "urgent"); took > 4*time.Millisecond {
+			t.Errorf("the write waited %v for its turn", took)
+		}
+		parts[0].awaitCopies()
+	})
+}
+
+func TestCopyingResumesAfterALostConnection(t *testing.T) {
+	simulate(t, 3, nil, func(t *testing.T, c *cluster) {
+		p := c.orders(nil)
+		for range 3 {
+			time.Sleep(5 * time.Second)
+			c.net.Cut("b1", "b2")
+			if took := p.write(AcksAll, "a"); took > firstRedial {
+				t.Errorf("the write took %v", took)
+			}
+		}
+		p.awaitCopies()
+	})
+}
+
+func TestCatchingUpKeepsToTheThrottle(t *testing.T) {
+	for _, side := range []string{"leader", "follower"} {
+		simulate(t, 3, nil, func(t *testing.T, c *cluster) {
+			const rate, batches, size = 100_000, 50, 10_000
+			throttledTopic := settings{"min.insync.replicas": "1", side + ".replication.throttled.replicas": "*"}
+			parts := append(c.create("one", 2, throttledTopic, 1), c.create("two", 2, throttledTopic, 2)...)
+			if side == "leader" {
+				parts = append(parts[:2], c.create("three", 2, throttledTopic, 1)...)
+			}
+			c.alter(metadata.ClusterResource(), side+".replication.throttled.rate", "100000")
+			for _, p := range parts {
+				for range batches {
+					p.write(1, padded("x", size))
+				}
+			}
+			start := time.Now()
+			for _, p := range parts {
+				p.reassign(p.state().Leader, 3)
+			}
+			for _, p := range parts {
+				p.awaitISR(p.state().Leader, 3)
+			}
+			got := float64(len(parts)*batches*size) / time.Since(start).Seconds()
+			if got < 0.95*rate || got > 1.05*rate {
+				t.Errorf("the %s's throttle of %d let %.0f bytes a second through", side, rate, got)
+			}
+			synctest.Wait()
+			if took := parts[0].write(AcksAll, padded("x", 5*rate), "y"); took != 0 {
+				t.Errorf("a follower in sync was throttled for %v", took)
+			}
+		})
+	}
+}
+
+// impostor speaks to broker 1 as broker 2 might.
+type impostor struct {
+	c     *cluster
+	conn  *wire.Duplex
+	terms terms
+}
+
+func (c *cluster) impersonate() *impostor {
+	client, err := wire.Dialer{Network: c.net.Host("impostor")}.Dial(c.t.Context(), "b1:9092")
+	c.check(err)
+	c.t.Cleanup(client.Close)
+	return &impostor{c, client.Duplex(), terms{
+		broker: 2, brokerEpoch: c.brokers[2].epoch, maxWait: time.Hour, maxBytes: 1, partitionBytes: 1, throttleBytes: 1,
+	}}
+}
+
+func (i *impostor) ask(a ask) {
+	_, err := i.conn.Send(replicateKey, replicateVersion, a.appendTo(i.terms.appendTo(nil)))
+	i.c.check(err)
+	synctest.Wait()
+}
+
+func TestOnlyASoundAskAcknowledges(t *testing.T) {
+	simulate(t, 2, nil, func(t *testing.T, c *cluster) {
+		p := c.create("orders", 1, nil, 1, 2)[0]
+		p.awaitCopies()
+		c.cutOff(1, 2)
+		outcome := send(p.leader(), AcksAll, batchOf(nil, "a"))
+		c.impersonate().ask(ask{id: p.id, serial: 500})
+		sound := ask{id: p.id, serial: 1000, Position: isr.Position{End: 1}}
+		for _, spoil := range []func(*terms, *ask){
+			func(_ *terms, a *ask) { a.serial = 1 },
+			func(t *terms, _ *ask) { t.brokerEpoch-- },
+			func(t *terms, _ *ask) { t.broker = 9 },
+			func(_ *terms, a *ask) { a.leaderEpoch++ },
+			func(_ *terms, a *ask) { a.lastEpoch++ },
+			func(_ *terms, a *ask) { a.End++ },
+		} {
+			i, a := c.impersonate(), sound
+			spoil(&i.terms, &a)
+			i.ask(a)
+			expectWaiting(t, outcome)
+		}
+		c.impersonate().ask(sound)
+		c.check(<-outcome)
+	})
+}
+
+func TestAMalformedRequestClosesOnlyItsConnection(t *testing.T) {
+	simulate(t, 3, nil, func(t *testing.T, c *cluster) {
+		p := c.orders(nil)
+		for _, body := range [][]byte{nil, make([]byte, termsSize), bytes.Repeat([]byte{1}, termsSize+1)} {
+			i := c.impersonate()
+			_, err := i.conn.Send(replicateKey, replicateVersion, body)
+			c.check(err)
+			if _, _, _, err := i.conn.Receive(); err == nil {
+				t.Errorf("a request of %d bytes was answered", len(body))
+			}
+		}
+		p.write(AcksAll, "a")
+	})
+}
+
+// A partition that moves to another directory changes to that one's connection,
+// which may be the older.
+func TestTheLatestAskWinsOnWhicheverConnection(t *testing.T) {
+	older, newer := &session{broker: 2}, &session{broker: 2}
+	lines, _ := record(nil, newer, 1, ask{serial: 7})
+	lines, _ = record(lines, older, 1, ask{serial: 9})
+	lines, _ = record(lines, newer, 1, ask{serial: 8})
+	lines, _ = record(lines, newer, 1, ask{})
+	if len(lines) != 1 || lines[0].session != older || lines[0].ask.serial != 9 {
+		t.Errorf("the leader keeps %+v", lines)
+	}
+}

@@ -1,0 +1,174 @@
+package txn
+
+import (
+	"context"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tidemark-log/tidemark/internal/broker/coordinator"
+	"github.com/tidemark-log/tidemark/internal/broker/group"
+	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
+)
+
+// Topic is where transactional ids are kept.
+const Topic = "__transaction_state"
+
+// markerPatience is how long a request waits for the markers of the transaction
+// before it. Kafka refuses it at once, which costs every client a back-off.
+const markerPatience = time.Second
+
+// Options are what a Service needs of its node.
+type Options struct {
+	coordinator.Env
+	Groups *group.Service
+	Dialer wire.Dialer
+	// NewProducerID returns an id that was never handed out.
+	NewProducerID func(context.Context) (int64, error)
+}
+
+// Service is a broker's part in transactions. Its methods block until what they
+// answer is replicated and known to be current.
+type Service struct {
+	opts    Options
+	runtime *coordinator.Runtime[*machine]
+
+	// Leaders' questions can wait for markers, so the two share no connections.
+	questions, markers *peers
+}
+
+// NewService returns a coordinator that leads nothing yet.
+func NewService(opts Options) *Service {
+	s := &Service{opts: opts, questions: newPeers(opts.Dialer), markers: newPeers(opts.Dialer)}
+	settings := func() *config.Transactions { return &opts.Config().Transactions }
+	note := func(id, sentence string) { opts.Logger.Info(sentence, "transactionalId", id) }
+	s.runtime = coordinator.NewRuntime(opts.Env, coordinator.Kind[*machine]{
+		Topic: Topic,
+		New:   func() *machine { return newMachine(settings, note) },
+		AfterTurn: func(shard *coordinator.Shard[*machine], m *machine) {
+			for _, o := range m.takeOutcomes() {
+				shard.Go(func(ctx context.Context) { s.finish(ctx, shard, o) })
+			}
+		},
+	})
+	return s
+}
+
+// Observe must be given each image, in order, before the replicas are.
+func (s *Service) Observe(image *metadata.Image) { s.runtime.SetImage(image) }
+
+// Lead is told when the broker starts or stops leading a partition of Topic.
+func (s *Service) Lead(partition, leaderEpoch int32, leading bool) {
+	s.runtime.Lead(partition, leaderEpoch, leading)
+}
+
+// Close drops all transactional ids. Their next coordinator finishes what is prepared.
+func (s *Service) Close() {
+	s.runtime.Close()
+	s.questions.close()
+	s.markers.close()
+}
+
+// do runs op on the id's machine. If the id's last transaction is still being
+// completed, it waits a little for that and runs op again.
+func (s *Service) do(ctx context.Context, id string, op func(*machine) error) error {
+	if id == "" || len(id) > math.MaxInt16 {
+		return kerr.InvalidRequest
+	}
+	shard, err := s.runtime.ShardFor(ctx, id)
+	if err != nil {
+		return err
+	}
+	var refusal error
+	var completed chan struct{}
+	decision := shard.Decide(func(m *machine) error {
+		if refusal = op(m); errors.Is(refusal, kerr.ConcurrentTransactions) {
+			if done := make(chan struct{}); m.onComplete(id, func() { close(done) }) {
+				completed = done
+			}
+		}
+		return refusal
+	})
+	if completed == nil {
+		return decision.Confirmed(ctx)
+	}
+	patience := time.NewTimer(markerPatience)
+	defer patience.Stop()
+	select {
+	case <-completed:
+		return shard.Do(ctx, op)
+	case <-shard.Done():
+		return kerr.NotCoordinator
+	case <-patience.C:
+		return refusal
+	}
+}
+
+// withProducerID is do for an op that may turn out to need an unused producer id.
+func (s *Service) withProducerID(ctx context.Context, id string, op func(m *machine, spare int64) (Producer, error)) (p Producer, err error) {
+	spare := int64(none)
+	attempt := func(m *machine) (err error) { p, err = op(m, spare); return err }
+	if err = s.do(ctx, id, attempt); errors.Is(err, errNeedProducerID) {
+		if spare, err = s.opts.NewProducerID(ctx); err != nil {
+			err = kerr.CoordinatorLoadInProgress
+		} else {
+			err = s.do(ctx, id, attempt)
+		}
+	}
+	if err != nil {
+		return Producer{none, none}, err
+	}
+	return p, nil
+}
+
+// InitProducer handles InitProducerId for a transactional id. Known is the
+// caller's present producer, with id and epoch -1 if it has none.
+func (s *Service) InitProducer(ctx context.Context, id string, timeout time.Duration, known Producer) (Producer, error) {
+	return s.withProducerID(ctx, id, func(m *machine, spare int64) (Producer, error) {
+		return m.initProducer(id, timeout, known, spare)
+	})
+}
+
+// Add puts partitions in a producer's transaction. Implicit says that a leader
+// does so for the producer, as under transaction version 2.
+func (s *Service) Add(ctx context.Context, id string, p Producer, partitions []Partition, implicit bool) error {
+	// No marker goes to a partition that this broker does not know, as it takes
+	// that for deleted. So one that it has yet to hear of must not get in.
+	image := s.runtime.Image()
+	for _, partition := range partitions {
+		if image.Topic(partition.Topic).Partition(partition.Index) == nil {
+			return kerr.UnknownTopicOrPartition
+		}
+	}
+	var version int16
+	if implicit {
+		version = epochPerTransaction
+	}
+	return s.do(ctx, id, func(m *machine) error { return m.add(id, p, partitions, version) })
+}
+
+// AddGroup puts the partition that holds a group's offsets in a transaction.
+func (s *Service) AddGroup(ctx context.Context, id string, p Producer, groupID string) error {
+	offsets := s.runtime.Image().Topic(group.Topic)
+	if offsets == nil {
+		return kerr.CoordinatorNotAvailable
+	}
+	return s.Add(ctx, id, p, []Partition{{group.Topic, coordinator.PartitionFor(groupID, offsets.NumPartitions())}}, false)
+}
+
+// End commits or aborts a transaction under the older protocol.
+func (s *Service) End(ctx context.Context, id string, p Producer, commit bool) error {
+	return s.do(ctx, id, func(m *machine) error { return m.end(id, p, commit) })
+}
+
+// EndAndRenew commits or aborts a transaction under transaction version 2, and
+// returns the producer for the next one.
+func (s *Service) EndAndRenew(ctx context.Context, id string, p Producer, commit bool) (Producer, error) {
+	return s.withProducerID(ctx, id, func(m *machine, spare int64) (Producer, error) {
+		return m.endAndRenew(id, p, commit, spare)
+	})
+}

@@ -1,0 +1,243 @@
+package quorum
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/controller"
+	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
+)
+
+// NoEpoch is the epoch of a broker that has not registered.
+const NoEpoch int64 = -1
+
+var errClosed = errcode.New(kerr.BrokerNotAvailable, "The broker is stopping.")
+
+// ClientOptions are what a Client needs.
+type ClientOptions struct {
+	Config *config.Node
+	// Registration describes the broker. Its Incarnation and MaxLevel are
+	// filled in.
+	Registration metadata.Registration
+	// ClusterID is the cluster that the broker's data belongs to, if any.
+	ClusterID string
+	// CleanEpoch is the broker epoch at the last clean stop, or NoEpoch.
+	CleanEpoch int64
+	// Dialer reaches the listener on which controllers serve Server.Routes.
+	Dialer wire.Dialer
+	// Local is this node's own Server, if it has one.
+	Local *Server
+	// Registry is nil with Raft.
+	Registry Registry
+	// OnImage gets each new image, with what changed since its last call. Calls
+	// are serial, and never hold up a heartbeat. Every image holds this
+	// process's own registration, so none gives it a role that was meant for an
+	// earlier process. It must not wait for a request to the controller.
+	OnImage func(*metadata.Image, *metadata.Delta)
+	// OnFatal, if set, is told once why the broker cannot go on, such as another
+	// having its id. It must not block.
+	OnFatal func(error)
+	Logger  *slog.Logger
+}
+
+// Client is a broker's tie to the active controller.
+type Client struct {
+	o    ClientOptions
+	wake chan struct{} // Asks for a heartbeat now.
+
+	monitor
+	contact     *contact       // Nil while no controller is known.
+	controllers []config.Voter // As last heard from one of them.
+	epoch       int64
+	applied     *metadata.Image // The last that OnImage has returned from.
+	stopping    bool
+	problem     error // Why the last attempt to reach a controller failed.
+
+	ctx  context.Context
+	stop context.CancelCauseFunc
+	wg   sync.WaitGroup
+}
+
+// NewClient returns a client that does nothing until Start.
+func NewClient(o ClientOptions) *Client {
+	_, _ = rand.Read(o.Registration.Incarnation[:]) // Never fails.
+	o.Registration.MaxLevel = metadata.MaxLevel
+	o.ClusterID = cmp.Or(o.ClusterID, o.Config.ClusterID)
+	c := &Client{o: o, wake: make(chan struct{}, 1), controllers: o.Config.Quorum.Voters, epoch: NoEpoch, applied: metadata.Empty()}
+	c.ctx, c.stop = context.WithCancelCause(context.Background())
+	return c
+}
+
+// Start begins to register, send heartbeats and follow the metadata. Routes
+// should be served by then.
+func (c *Client) Start() {
+	if c.o.Registry != nil {
+		c.o.Registry.Enlist(c.o.Registration)
+	}
+	c.wg.Go(c.keepInTouch)
+	c.wg.Go(c.follow)
+}
+
+// Close stops the client without telling the controller, and waits for OnImage.
+func (c *Client) Close() {
+	c.stop(errClosed)
+	c.wg.Wait()
+}
+
+// Routes returns the probe by which a controller tells whether this process
+// lives. It belongs on the inter-broker listener, from before the broker has
+// any metadata, and gives away nothing but a random number.
+func (c *Client) Routes() []wire.Route {
+	return []wire.Route{wire.JSONRoute(keyProbe, "ProbeBroker", func(context.Context, *wire.Conn, struct{}) (probeReply, error) {
+		return probeReply{Incarnation: c.o.Registration.Incarnation}, nil
+	})}
+}
+
+// Epoch returns the broker epoch, or NoEpoch. It is set before OnImage runs.
+func (c *Client) Epoch() int64 {
+	c.Lock()
+	defer c.Unlock()
+	return c.epoch
+}
+
+// CleanEpoch returns the epoch to mark a clean stop with. A broker that never
+// got to register keeps the one that it started with.
+func (c *Client) CleanEpoch() int64 {
+	if epoch := c.Epoch(); epoch != NoEpoch {
+		return epoch
+	}
+	return c.o.CleanEpoch
+}
+
+// AwaitReady returns once OnImage has seen this broker unfenced.
+func (c *Client) AwaitReady(ctx context.Context) error {
+	ctx, cancel := joined(ctx, c.ctx)
+	defer cancel()
+	err := c.await(ctx, func() bool { return c.applied.Broker(c.o.Registration.ID).Active() })
+	if err != nil && c.ctx.Err() == nil {
+		return fmt.Errorf("%w: %w", c.unreachable(), err)
+	}
+	return err
+}
+
+func (c *Client) unreachable() error {
+	c.Lock()
+	problem := cmp.Or(c.problem, errors.New("none was elected"))
+	c.Unlock()
+	if c.o.Registry != nil {
+		return errcode.New(kerr.RequestTimedOut, "No active controller answered in time: %v", cmp.Or(c.o.Registry.Problem(), problem))
+	}
+	return errcode.New(kerr.RequestTimedOut, "No active controller answered in time; is a majority of the controllers running? Last problem: %v", problem)
+}
+
+func (c *Client) fail(err error) {
+	c.stop(err)
+	if c.o.OnFatal != nil && errors.Is(context.Cause(c.ctx), err) {
+		c.o.OnFatal(err)
+	}
+}
+
+// keepInTouch finds the active controller and keeps a session with it, again
+// and again.
+func (c *Client) keepInTouch() {
+	for lost := time.Now(); ; {
+		found := c.find()
+		if found == nil {
+			return
+		}
+		start := time.Now()
+		err := c.keepSession(found)
+		found.end()
+		if c.o.Registry != nil && c.contact == found { // Only this goroutine writes it.
+			c.o.Registry.Lost(found.address)
+		}
+		c.update(func() { c.contact, c.problem = nil, err })
+		if errors.Is(err, kerr.DuplicateBrokerRegistration) || errors.Is(err, kerr.InconsistentClusterID) || errors.Is(err, kerr.UnsupportedVersion) {
+			c.fail(err)
+			return
+		}
+		// Only a session that fails at once is a reason to slow down.
+		if time.Since(start) > found.sessionTimeout/sessionTicks {
+			lost = time.Now()
+		} else if !Sleep(c.ctx, Backoff(lost)) {
+			return
+		}
+	}
+}
+
+// keepSession sends heartbeats, on a connection that carries nothing else,
+// until one fails.
+func (c *Client) keepSession(to *contact) error {
+	ticker := time.NewTicker(min(c.o.Config.Quorum.HeartbeatInterval, to.sessionTimeout/4))
+	defer ticker.Stop()
+	for {
+		err := c.heartbeat(to)
+		if errors.Is(err, kerr.StaleBrokerEpoch) {
+			if err = c.register(to); err == nil {
+				err = c.heartbeat(to)
+			}
+		}
+		if err != nil {
+			return err
+		}
+		if c.contact != to { // Only this goroutine writes it.
+			c.update(func() { c.contact, c.problem = to, nil })
+		}
+		select {
+		case <-ticker.C:
+		case <-c.wake:
+		case <-to.ctx.Done():
+			return context.Cause(to.ctx)
+		}
+	}
+}
+
+func (c *Client) heartbeat(to *contact) error {
+	c.Lock()
+	self := c.applied.Broker(c.o.Registration.ID)
+	request := heartbeatRequest{brokerRef{c.o.Registration.ID, c.epoch}, self != nil && self.Epoch == c.epoch && !c.stopping}
+	c.Unlock()
+	if request.Epoch == NoEpoch {
+		return kerr.StaleBrokerEpoch
+	}
+	// Half, so that there is time to try another connection or controller.
+	ctx, cancel := context.WithTimeout(to.ctx, to.sessionTimeout/2)
+	defer cancel()
+	_, err := call(ctx, to.session, keyHeartbeat, (*Server).serveHeartbeat, request)
+	return err
+}
+
+func (c *Client) register(to *contact) error {
+	ctx, cancel := context.WithTimeout(to.ctx, 2*to.sessionTimeout)
+	defer cancel()
+	c.Lock()
+	stopping := c.stopping
+	c.Unlock()
+	if stopping {
+		return errClosed
+	}
+	// A process that registers again has lost nothing since it last did.
+	request := controller.Register{Registration: c.o.Registration, ClusterID: c.clusterID(), CleanEpoch: c.CleanEpoch()}
+	reply, err := call(ctx, to.session, keyRegister, (*Server).serveRegister, request)
+	if err == nil {
+		c.update(func() { c.epoch = reply.Epoch })
+	}
+	return err
+}
+
+func (c *Client) clusterID() string {
+	c.Lock()
+	defer c.Unlock()
+	return cmp.Or(c.applied.ClusterID, c.o.ClusterID)
+}

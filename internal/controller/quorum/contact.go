@@ -1,0 +1,197 @@
+package quorum
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
+)
+
+const (
+	// inProcess stands for the address of the node's own Server.
+	inProcess = ""
+	// searchWarning is how long a broker looks for a controller in silence.
+	searchWarning = 5 * time.Second
+	// registryPoll is how soon a controller that the Registry names is asked.
+	registryPoll = 20 * time.Millisecond
+	maxIdleLinks = 2
+	// maxIdleTime is well below the time after which servers close a connection.
+	maxIdleTime = 30 * time.Second
+)
+
+// contact is a controller that said it was active, and the connections to it.
+type contact struct {
+	address        string
+	sessionTimeout time.Duration
+	session        link
+
+	ctx    context.Context // Ends when the controller is given up.
+	cancel context.CancelCauseFunc
+
+	mu   sync.Mutex
+	idle []idleLink
+}
+
+type idleLink struct {
+	link
+	since time.Time
+}
+
+func (c *Client) dial(address string) link {
+	if address == inProcess {
+		return link{local: c.o.Local}
+	}
+	return link{peer: wire.NewPeer(c.o.Dialer, address)}
+}
+
+// borrow returns a link for one request, to be given back.
+func (c *Client) borrow(to *contact) link {
+	to.mu.Lock()
+	defer to.mu.Unlock()
+	for len(to.idle) > 0 {
+		last := to.idle[len(to.idle)-1]
+		to.idle = to.idle[:len(to.idle)-1]
+		if time.Since(last.since) < maxIdleTime {
+			return last.link
+		}
+		last.close()
+	}
+	return c.dial(to.address)
+}
+
+func (t *contact) giveBack(l link) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ctx.Err() != nil || len(t.idle) == maxIdleLinks {
+		l.close()
+		return
+	}
+	t.idle = append(t.idle, idleLink{l, time.Now()})
+}
+
+func (t *contact) end() {
+	t.cancel(kerr.NotController)
+	t.session.close()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, l := range t.idle {
+		l.close()
+	}
+	t.idle = nil
+}
+
+// candidates returns every address at which a controller may be.
+func (c *Client) candidates() []string {
+	c.Lock()
+	voters := slices.Concat(c.controllers, c.o.Config.Quorum.Voters)
+	c.Unlock()
+	addresses := slices.Clone(c.o.Config.Quorum.BootstrapServers)
+	for _, v := range voters {
+		addresses = append(addresses, v.Address)
+	}
+	if c.o.Registry != nil {
+		addresses = append(addresses, c.o.Registry.Controller())
+	}
+	addresses = slices.DeleteFunc(addresses, func(a string) bool { return a == inProcess })
+	if c.o.Local != nil {
+		addresses = append(addresses, inProcess)
+	}
+	slices.Sort(addresses)
+	return slices.Compact(addresses)
+}
+
+func (c *Client) learn(controllers []config.Voter) {
+	if len(controllers) > 0 {
+		c.Lock()
+		defer c.Unlock()
+		c.controllers = controllers
+	}
+}
+
+// find asks all candidates at once, and returns the first to say that it is
+// active, or nil if the client stops.
+func (c *Client) find() *contact {
+	ctx, cancel := context.WithCancel(c.ctx)
+	var askers sync.WaitGroup
+	defer askers.Wait()
+	defer cancel()
+	found, asked := make(chan *contact), map[string]bool{}
+	for start, warned := time.Now(), false; ; {
+		for _, address := range c.candidates() {
+			if !asked[address] {
+				asked[address] = true
+				askers.Go(func() { c.ask(ctx, address, found) })
+			}
+		}
+		wait := Backoff(start)
+		if c.o.Registry != nil {
+			wait = min(wait, registryPoll)
+		}
+		select {
+		case t := <-found:
+			t.ctx, t.cancel = context.WithCancelCause(c.ctx)
+			return t
+		case <-ctx.Done():
+			return nil
+		case <-time.After(wait):
+		}
+		if !warned && time.Since(start) > searchWarning {
+			warned = true
+			c.o.Logger.Warn("This broker finds no active controller. Until it does, no leader, in-sync set or topic can change.",
+				event.Controller.Attr(), "broker", c.o.Registration.ID, "error", c.unreachable())
+		}
+	}
+}
+
+// ask keeps asking one address until the active controller is there.
+func (c *Client) ask(ctx context.Context, address string, found chan<- *contact) {
+	l := c.dial(address)
+	for start := time.Now(); ctx.Err() == nil; {
+		reply, err := c.locate(ctx, l)
+		switch {
+		case errors.Is(err, kerr.InconsistentClusterID) && c.Epoch() == NoEpoch:
+			c.fail(err)
+		case err != nil && ctx.Err() == nil:
+			c.update(func() { c.problem = err })
+			Sleep(ctx, Backoff(start))
+		case err != nil:
+		case address != inProcess && c.o.Local != nil && reply.Node == c.o.Local.config().ID && c.o.Local.Active():
+			Sleep(ctx, locateWait) // Better reached in this process.
+		case reply.Active:
+			select {
+			case found <- &contact{address: address, sessionTimeout: reply.SessionTimeout, session: l}:
+				return
+			case <-ctx.Done():
+			}
+		}
+	}
+	l.close()
+}
+
+func (c *Client) locate(ctx context.Context, l link) (locateReply, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*locateWait)
+	defer cancel()
+	request := locateRequest{ClusterID: c.clusterID()}
+	c.Lock()
+	request.Seen = c.applied.Position
+	c.Unlock()
+	reply, err := call(ctx, l, keyLocate, (*Server).serveLocate, request)
+	c.learn(reply.Controllers)
+	return reply, err
+}
+
+// awaitContact returns the active controller, once there is one.
+func (c *Client) awaitContact(ctx context.Context) (to *contact, err error) {
+	err = c.await(ctx, func() bool {
+		to = c.contact
+		return to != nil && to.ctx.Err() == nil
+	})
+	return to, err
+}

@@ -1,0 +1,178 @@
+package quorum
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/controller"
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+)
+
+const (
+	maxQueuedTasks = 1024
+	maxSuspects    = 256
+	// tickInterval is how often the controller is told that time has passed.
+	tickInterval = time.Second
+)
+
+// runner is the active controller for one term.
+type runner struct {
+	server     *Server
+	term       Term
+	controller *controller.Controller
+	feed       *feed
+	sessions   *sessions
+
+	tasks    chan task
+	wake     chan struct{}
+	suspects chan int32
+	lastTick time.Time
+
+	ctx context.Context // Ends with the term.
+	wg  sync.WaitGroup
+}
+
+// lead runs the controller until the term ends, and returns why it did.
+func (s *Server) lead(term Term) error {
+	ctx, cancel := context.WithCancel(s.ctx)
+	r := &runner{
+		server: s, term: term, ctx: ctx,
+		controller: controller.New(controller.Options{Config: s.config}),
+		feed:       &feed{image: term.Image()},
+		sessions:   &sessions{timeout: s.config().Quorum.SessionTimeout, byID: map[int32]*session{}},
+		tasks:      make(chan task, maxQueuedTasks), wake: make(chan struct{}, 1), suspects: make(chan int32, maxSuspects),
+	}
+	defer r.wg.Wait()
+	defer r.feed.close()
+	defer cancel()
+	defer term.Resign()
+	if err := r.takeOver(); err != nil {
+		return err
+	}
+	r.recallPredecessor()
+	s.update(func() { s.active = r })
+	defer s.update(func() { s.active = nil })
+	r.wg.Go(r.watch)
+	for {
+		if err := r.step(); err != nil {
+			return err
+		}
+	}
+}
+
+// takeOver always commits, so that brokers learn of the new controller, and so
+// that nothing is served by one that cannot write.
+func (r *runner) takeOver() error {
+	b := r.newBatch()
+	if _, err := b.handle(controller.TakeOver{ClusterID: r.server.config().ClusterID}); err != nil {
+		return err
+	}
+	if len(b.groups) == 0 {
+		b.groups = append(b.groups, nil)
+	}
+	if err := r.commit(b); err != nil {
+		return err
+	}
+	id, epoch := r.server.config().ID, r.feed.current().Position.ControllerEpoch
+	r.server.logger.Info(fmt.Sprintf("Node %d is the active controller, in epoch %d.", id, epoch), event.Controller.Attr(), "broker", id)
+	return nil
+}
+
+// recallPredecessor counts the silence that caused the election against the
+// broker on the last controller's node.
+func (r *runner) recallPredecessor() {
+	image := r.term.Image()
+	for _, m := range r.server.store.Describe().Controllers {
+		if b := image.Broker(m.ID); b != nil && m.ID == image.ControllerID && !m.Heard.IsZero() {
+			r.sessions.backdate(b, time.Since(m.Heard))
+		}
+	}
+}
+
+func (r *runner) newBatch() *batch {
+	bounds, _ := r.term.(Bounded)
+	return &batch{controller: r.controller, bounds: bounds, image: r.feed.current()}
+}
+
+// step waits for work, decides on all that has gathered, and commits it.
+func (r *runner) step() error {
+	var first *task
+	select {
+	case t := <-r.tasks:
+		first = &t
+	case errand := <-r.term.Errands():
+		first = errand.task()
+	case <-r.wake:
+	case <-r.term.Done():
+		return errDeposed
+	case <-r.ctx.Done():
+		return r.ctx.Err()
+	}
+	b := r.newBatch()
+	// Deaths come first, so that no request is decided in favour of the dead.
+	// These events cannot be refused: they come from the image that they meet.
+	for _, e := range r.sessions.due(b.image, r.term.Holds) {
+		_, _ = b.handle(e)
+	}
+	if time.Since(r.lastTick) >= tickInterval {
+		r.lastTick = time.Now()
+		_, _ = b.handle(controller.Tick{})
+	}
+	if first != nil {
+		b.add(*first)
+	}
+	for queued := len(r.tasks); queued > 0 && b.records < controller.MaxGroup; queued-- {
+		b.add(<-r.tasks)
+	}
+	return r.commit(b)
+}
+
+func (r *runner) commit(b *batch) error {
+	for _, group := range b.groups {
+		image, err := r.term.Commit(r.ctx, group)
+		if err != nil {
+			return err
+		}
+		r.feed.publish(group, image)
+	}
+	for _, note := range b.notes {
+		r.server.logger.LogAttrs(r.ctx, note.Level, note.Message, note.Attrs...)
+	}
+	position := r.feed.current().Position
+	for _, answer := range b.answers {
+		answer(position)
+	}
+	return nil
+}
+
+// submit has the deciding goroutine run decide, and waits for the commit.
+// NOT_CONTROLLER means that nothing was done.
+func (r *runner) submit(ctx context.Context, decide func(*batch) (any, error)) outcome {
+	result := make(chan outcome, 1)
+	t := task{done: func(o outcome) { result <- o }, decide: func(b *batch) (any, error) {
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		return decide(b)
+	}}
+	select {
+	case r.tasks <- t:
+	case <-r.ctx.Done():
+		return outcome{err: kerr.NotController}
+	case <-ctx.Done():
+		return outcome{err: ctx.Err()}
+	}
+	select {
+	case o := <-result:
+		return o
+	case <-r.ctx.Done():
+		return outcome{err: errcode.New(kerr.RequestTimedOut, "The controller changed during the request, which may or may not have taken effect.")}
+	case <-ctx.Done():
+		return outcome{err: ctx.Err()}
+	}
+}

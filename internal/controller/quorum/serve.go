@@ -1,0 +1,201 @@
+package quorum
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/controller"
+	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
+)
+
+// farewellWait bounds how long a stopping broker waits for the others to learn
+// that its leaderships have moved.
+const farewellWait = time.Second
+
+// serveLocate holds the request on a standby, so that brokers hear from a new
+// controller the moment that it takes over.
+func (s *Server) serveLocate(ctx context.Context, _ *wire.Conn, request locateRequest) (locateReply, error) {
+	reply := locateReply{Node: s.config().ID, SessionTimeout: s.config().Quorum.SessionTimeout}
+	var image *metadata.Image
+	_ = s.awaitFor(ctx, locateWait, func() bool {
+		if s.active == nil {
+			return false
+		}
+		image = s.active.feed.current()
+		reply.Active = image.Position.Compare(request.Seen) >= 0
+		return reply.Active
+	})
+	if image != nil && request.ClusterID != "" && request.ClusterID != image.ClusterID {
+		return reply, errcode.New(kerr.InconsistentClusterID,
+			"this node belongs to cluster %s, but controller %d runs cluster %s: correct the controllers' addresses, or empty this node's directories",
+			request.ClusterID, reply.Node, image.ClusterID)
+	}
+	reply.Controllers = s.store.Describe().addresses()
+	return reply, nil
+}
+
+func (s *Server) serveRegister(ctx context.Context, conn *wire.Conn, request controller.Register) (controller.Registered, error) {
+	r, err := s.runner()
+	if err != nil {
+		return controller.Registered{}, err
+	}
+	old := r.feed.current().Broker(request.ID)
+	if old != nil && old.Incarnation != request.Incarnation {
+		if err := r.confirmGone(ctx, old, conn == nil && old.InternalAddress() == request.InternalAddress()); err != nil {
+			return controller.Registered{}, err
+		}
+	}
+	o := r.submit(ctx, func(b *batch) (_ any, err error) {
+		if now := b.image.Broker(request.ID); now != nil && now.Incarnation != request.Incarnation {
+			if old == nil || now.Epoch != old.Epoch {
+				return nil, errUnsettled(request.ID)
+			}
+			if !now.Fenced {
+				_, _ = b.handle(controller.Fence{Broker: now.ID, Epoch: now.Epoch, Reason: "its process has restarted"})
+			}
+		}
+		if request.Epoch, err = r.term.BrokerEpoch(ctx, &request.Registration); err != nil {
+			return nil, err
+		}
+		return b.handle(request)
+	})
+	registered, _ := o.reply.(controller.Registered)
+	if b := r.feed.current().Broker(request.ID); o.err == nil && b != nil && b.Epoch == registered.Epoch {
+		r.sessions.beat(b, false)
+	}
+	return registered, o.err
+}
+
+// confirmGone succeeds if the process that last registered under a broker's id
+// is dead. That is so if this very process now has its address.
+func (r *runner) confirmGone(ctx context.Context, old *metadata.Broker, hasItsAddress bool) error {
+	if hasItsAddress || r.sessions.peek(old).gone != "" {
+		return nil
+	}
+	switch probe(ctx, r.server.dialer, old) {
+	case running:
+		return errcode.New(kerr.DuplicateBrokerRegistration,
+			"broker %d is already running at %s: give this node another node.id, or stop that one", old.ID, old.InternalAddress())
+	case unsure:
+		return errUnsettled(old.ID)
+	default:
+		return nil
+	}
+}
+
+func errUnsettled(id int32) error {
+	return errcode.New(kerr.BrokerNotAvailable, "another process may still be running as broker %d", id)
+}
+
+// registration returns the active controller and the broker that ref names.
+func (s *Server) registration(ref brokerRef) (*runner, *metadata.Broker, error) {
+	r, err := s.runner()
+	if err != nil {
+		return nil, nil, err
+	}
+	b := r.feed.current().Broker(ref.Broker)
+	if b == nil || b.Epoch != ref.Epoch || !r.term.Holds(b) {
+		return nil, nil, kerr.StaleBrokerEpoch
+	}
+	return r, b, nil
+}
+
+// watched marks a connection whose closing gets a broker probed.
+type watched struct{}
+
+func (s *Server) serveHeartbeat(_ context.Context, conn *wire.Conn, request heartbeatRequest) (struct{}, error) {
+	r, b, err := s.registration(request.brokerRef)
+	if err != nil {
+		return struct{}{}, err
+	}
+	if r.sessions.beat(b, request.Ready) {
+		nudge(r.wake)
+	}
+	if conn != nil && conn.Value(watched{}) == nil {
+		conn.SetValue(watched{}, true)
+		conn.Exempt()
+		conn.OnClose(func() {
+			if r, err := s.runner(); err == nil {
+				r.suspect(b.ID)
+			}
+		})
+	}
+	return struct{}{}, nil
+}
+
+func (s *Server) serveFollow(ctx context.Context, _ *wire.Conn, request followRequest) (followReply, error) {
+	r, err := s.runner()
+	if err != nil {
+		return followReply{}, err
+	}
+	image := r.feed.current()
+	if b := image.Broker(request.Broker); b != nil {
+		r.sessions.noteApplied(b, request.Applied, image.Position)
+	}
+	reply, err := r.feed.after(ctx, request.Applied)
+	reply.Controllers = s.store.Describe().addresses()
+	return reply, err
+}
+
+func (s *Server) serveForward(ctx context.Context, _ *wire.Conn, wrapped forwardRequest) (decision, error) {
+	request := kmsg.RequestForKey(wrapped.Key)
+	if request == nil || wrapped.Version < 0 || wrapped.Version > request.MaxVersion() {
+		return decision{}, errcode.New(kerr.UnsupportedVersion, "The controller does not know version %d of request %d.", wrapped.Version, wrapped.Key)
+	}
+	request.SetVersion(wrapped.Version)
+	if err := request.ReadFrom(wrapped.Body); err != nil {
+		return decision{}, errcode.New(kerr.InvalidRequest, "The forwarded request cannot be read: %v.", err)
+	}
+	o := s.decide(ctx, controller.Admin{Request: request, Mark: wrapped.Mark, Resent: wrapped.Resent})
+	response, ok := o.reply.(kmsg.Response)
+	if o.err != nil || !ok {
+		return decision{}, o.err
+	}
+	return decision{Body: response.AppendTo(nil), Position: o.position}, nil
+}
+
+func (s *Server) serveReport(ctx context.Context, _ *wire.Conn, request reportRequest) (decision, error) {
+	r, err := s.runner()
+	if err != nil {
+		return decision{}, err
+	}
+	var e controller.Event
+	switch {
+	case request.Logs != nil:
+		e = *request.Logs
+	case request.Trouble != nil:
+		e = *request.Trouble
+	case request.ProducerIDs != nil:
+		e = *request.ProducerIDs
+	default:
+		return decision{}, errcode.New(kerr.UnsupportedVersion, "The controller does not know this kind of report.")
+	}
+	o := r.submit(ctx, handling(e))
+	return decision{Position: o.position}, o.err
+}
+
+// serveShutdown moves a broker's work away, lets the other brokers learn of it,
+// and only then drops the broker from what clients are told.
+func (s *Server) serveShutdown(ctx context.Context, _ *wire.Conn, ref brokerRef) (decision, error) {
+	r, b, err := s.registration(ref)
+	if err != nil {
+		return decision{}, err
+	}
+	r.sessions.update(func() { r.sessions.of(b).stopping = true })
+	moved := r.submit(ctx, handling(controller.Shutdown{Broker: b.ID, Epoch: b.Epoch}))
+	if moved.err != nil {
+		return decision{}, moved.err
+	}
+	_ = r.sessions.awaitFor(ctx, farewellWait, func() bool { return r.sessions.allApplied(moved.position) })
+	fenced := r.submit(ctx, handling(controller.Fence{Broker: b.ID, Epoch: b.Epoch, Reason: "it has shut down"}))
+	return decision{Position: fenced.position}, fenced.err
+}
+
+func (s *Server) serveDescribe(context.Context, *wire.Conn, struct{}) (Status, error) {
+	return s.Describe(), nil
+}

@@ -1,0 +1,138 @@
+package quorum
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/controller"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
+)
+
+// retakeDelay keeps a controller that fails as it takes over from spinning.
+const retakeDelay = 10 * time.Millisecond
+
+var errDeposed = errors.New("it lost its majority or handed over")
+
+// ServerOptions are what a Server needs.
+type ServerOptions struct {
+	Config func() *config.Node
+	Store  Store
+	// Dialer reaches the inter-broker listener of brokers, to probe them.
+	Dialer wire.Dialer
+	Logger *slog.Logger
+}
+
+// Server is a node's controller role. It is a standby except while its Store
+// makes it the active controller.
+type Server struct {
+	config func() *config.Node
+	store  Store
+	dialer wire.Dialer
+	logger *slog.Logger
+
+	monitor
+	active *runner
+
+	ctx  context.Context
+	stop context.CancelFunc
+	wg   sync.WaitGroup
+}
+
+// NewServer starts a server. The caller serves Routes: on the controller
+// listener with Raft, and on the inter-broker listener with ZooKeeper.
+func NewServer(o ServerOptions) *Server {
+	s := &Server{config: o.Config, store: o.Store, dialer: o.Dialer, logger: o.Logger}
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	s.wg.Go(s.run)
+	return s
+}
+
+func (s *Server) run() {
+	for {
+		term, err := s.store.Lead(s.ctx)
+		if err != nil {
+			return
+		}
+		err = s.lead(term)
+		if !Sleep(s.ctx, retakeDelay) {
+			return
+		}
+		id := s.config().ID
+		s.logger.Info(fmt.Sprintf("Node %d is no longer the active controller: %v.", id, err), event.Controller.Attr(), "broker", id)
+	}
+}
+
+// Routes returns the requests that brokers make of a controller.
+func (s *Server) Routes() []wire.Route {
+	return []wire.Route{
+		route(s, keyLocate, "LocateController", (*Server).serveLocate),
+		route(s, keyRegister, "RegisterBroker", (*Server).serveRegister),
+		route(s, keyHeartbeat, "BrokerHeartbeat", (*Server).serveHeartbeat),
+		route(s, keyFollow, "FollowMetadata", (*Server).serveFollow),
+		route(s, keyForward, "ForwardToController", (*Server).serveForward),
+		route(s, keyReport, "ReportToController", (*Server).serveReport),
+		route(s, keyShutdown, "ShutDownBroker", (*Server).serveShutdown),
+		route(s, keyDescribe, "DescribeControllers", (*Server).serveDescribe),
+	}
+}
+
+// HandOver passes the active role on, in an orderly stop. It is quick even when
+// nobody can take it. Client.Shutdown calls it for a node with both roles.
+func (s *Server) HandOver(ctx context.Context) { s.store.HandOver(ctx) }
+
+// Close stops the server, but not its store.
+func (s *Server) Close() {
+	s.stop()
+	s.wg.Wait()
+}
+
+// Active reports whether this node is the active controller.
+func (s *Server) Active() bool {
+	_, err := s.runner()
+	return err == nil
+}
+
+func (s *Server) runner() (*runner, error) {
+	s.Lock()
+	defer s.Unlock()
+	if s.active == nil {
+		return nil, kerr.NotController
+	}
+	return s.active, nil
+}
+
+// Do decides on an authorized request of Kafka's protocol, or fails with
+// NOT_CONTROLLER. Brokers use Client.Do.
+func (s *Server) Do(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
+	o := s.decide(ctx, controller.Admin{Request: request})
+	response, _ := o.reply.(kmsg.Response)
+	return response, o.err
+}
+
+func (s *Server) decide(ctx context.Context, e controller.Admin) outcome {
+	r, err := s.runner()
+	if err != nil {
+		return outcome{err: err}
+	}
+	switch request := e.Request.(type) {
+	case *kmsg.AddRaftVoterRequest:
+		err = s.addVoter(ctx, request)
+	case *kmsg.RemoveRaftVoterRequest:
+		err = s.removeVoter(ctx, request)
+	default:
+		return r.submit(ctx, handling(e))
+	}
+	if e.Resent && (errors.Is(err, kerr.DuplicateVoter) || errors.Is(err, kerr.VoterNotFound)) {
+		err = nil
+	}
+	return outcome{reply: e.Request.ResponseKind(), err: err}
+}

@@ -1,0 +1,195 @@
+package raft
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
+)
+
+const (
+	keyMessages = 10015 + iota
+	keyGreet
+	keyJoin
+)
+
+// envelope carries Raft's messages, in the primitives of Kafka's protocol:
+//
+//	request: wantsReply:bool cluster:string address:string message:bytes...
+//	reply:   cluster:string node:int32 directory:uuid
+//
+// The reply says who is at the address, which is how a leader learns that a
+// member has come back with an empty disk.
+type envelope struct {
+	wantsReply bool
+	clusterID  string
+	address    string // The sender's, for a node that knows no members yet.
+	messages   []*pb.Message
+}
+
+func (e envelope) encode() ([]byte, error) {
+	b := kbin.AppendString(kbin.AppendString(kbin.AppendBool(nil, e.wantsReply), e.clusterID), e.address)
+	for _, m := range e.messages {
+		data, err := proto.Marshal(m)
+		if err != nil {
+			return nil, err
+		}
+		b = kbin.AppendBytes(b, data)
+	}
+	return b, nil
+}
+
+func decodeEnvelope(body []byte) (envelope, error) {
+	r := kbin.Reader{Src: body}
+	e := envelope{wantsReply: r.Bool(), clusterID: r.String(), address: r.String()}
+	for r.Ok() && len(r.Src) > 0 {
+		m := new(pb.Message)
+		if err := proto.Unmarshal(r.Bytes(), m); err != nil {
+			return e, err
+		}
+		if !travels(m.GetType()) || m.GetTerm() == 0 {
+			return e, fmt.Errorf("a controller does not send %v", m.GetType())
+		}
+		e.messages = append(e.messages, m)
+	}
+	return e, r.Complete()
+}
+
+func travels(kind pb.MessageType) bool {
+	switch kind {
+	case pb.MsgApp, pb.MsgAppResp, pb.MsgHeartbeat, pb.MsgHeartbeatResp, pb.MsgSnap, pb.MsgTimeoutNow,
+		pb.MsgVote, pb.MsgVoteResp, pb.MsgPreVote, pb.MsgPreVoteResp:
+		return true
+	default:
+		return false
+	}
+}
+
+// Routes returns the requests that controllers make of each other.
+func (s *Store) Routes() []wire.Route {
+	return []wire.Route{
+		{Key: keyMessages, Name: "RaftMessages", Handler: s.serveMessages},
+		wire.JSONRoute(keyGreet, "GreetController", func(ctx context.Context, _ *wire.Conn, _ struct{}) (greeting, error) {
+			return s.greeting(ctx)
+		}),
+		wire.JSONRoute(keyJoin, "JoinQuorum", func(ctx context.Context, _ *wire.Conn, m member) (joinReply, error) {
+			return s.admit(ctx, m)
+		}),
+	}
+}
+
+// watched marks a connection on which a controller has been heard.
+type watched struct{}
+
+func (s *Store) serveMessages(r *wire.Request) {
+	e, err := decodeEnvelope(r.Body)
+	if err != nil {
+		r.Drop(err)
+		return
+	}
+	own := s.clusterID()
+	if len(e.messages) > 0 {
+		s.deliver(r.Conn, e, own)
+	}
+	if e.wantsReply {
+		r.ReplyBytes(kbin.AppendUuid(kbin.AppendInt32(kbin.AppendString(nil, own), s.id.Node), s.id.Directory))
+	} else {
+		r.NoReply()
+	}
+}
+
+func (s *Store) deliver(conn *wire.Conn, e envelope, own string) {
+	first := conn.Value(watched{}) == nil
+	conn.SetValue(watched{}, true)
+	if conflict(e.clusterID, own) {
+		if first {
+			s.logger.Error(fmt.Sprintf("This controller belongs to cluster %s, and ignores one of cluster %q. Correct the voters or the directories of one of them.", own, e.clusterID),
+				event.Controller.Attr(), "address", e.address)
+		}
+		return
+	}
+	s.post(func(l *loop) {
+		for _, m := range e.messages {
+			l.receive(m, e.address)
+		}
+	})
+	if first {
+		from := e.messages[0].GetFrom()
+		conn.Exempt()
+		conn.OnClose(func() { s.post(func(l *loop) { l.leaderLost(from) }) })
+	}
+}
+
+func (l *loop) receive(m *pb.Message, address string) {
+	switch {
+	case m.GetTo() != l.id.raftID() || nodeOf(m.GetFrom()) == l.id.Node:
+		return // Meant for an earlier life of this node.
+	case l.stalled() && !l.leading():
+		return // Each would add to the writes that are waiting.
+	case m.GetType() == pb.MsgTimeoutNow && !l.eligible():
+		return
+	case m.GetType() == pb.MsgAppResp && m.GetReject() && m.GetRejectHint() < l.matched(m.GetFrom()):
+		return // Raft would send the same again without pause. A heartbeat will stop that node.
+	case m.GetType() == pb.MsgHeartbeat && m.GetCommit() > l.disk.lastIndex():
+		l.stop(errRolledBack)
+		return
+	}
+	p := l.peer(nodeOf(m.GetFrom()))
+	p.heard, p.refused, p.claimed = time.Now(), false, address
+	if m.GetType() != pb.MsgAppResp && m.GetType() != pb.MsgHeartbeatResp {
+		_ = l.node.Step(m) // Fails only for a reply from a stranger.
+		return
+	}
+	if l.node.Step(m) == nil && l.matched(m.GetFrom()) >= l.state.index {
+		p.caughtUp = p.heard
+	}
+}
+
+// errRolledBack stops a node whose log is older than it once was, as after a
+// restore from a backup. It cannot be trusted to vote.
+var errRolledBack = errors.New("the metadata log has lost entries that this controller had acknowledged; " +
+	"it has been set aside, so start the node again and it will copy the metadata from the others")
+
+func (l *loop) send(m *pb.Message) {
+	l.noteBallot(m)
+	id := nodeOf(m.GetTo())
+	select {
+	case l.peer(id).queue <- parcel{m, l.addressOf(id)}:
+	default:
+		l.reportDelivery(m, false)
+	}
+}
+
+// reportDelivery tells Raft what it needs to know of a message's fate.
+func (l *loop) reportDelivery(m *pb.Message, delivered bool) {
+	switch {
+	case m.GetType() == pb.MsgSnap && delivered:
+		l.node.ReportSnapshot(m.GetTo(), raft.SnapshotFinish)
+	case m.GetType() == pb.MsgSnap:
+		l.node.ReportSnapshot(m.GetTo(), raft.SnapshotFailure)
+	case !delivered:
+		l.node.ReportUnreachable(m.GetTo())
+	}
+}
+
+// addressOf prefers the configuration, so that a controller can move to
+// another host.
+func (l *loop) addressOf(id int32) string {
+	for _, v := range l.firstVoters {
+		if v.ID == id {
+			return v.Address
+		}
+	}
+	if m, ok := l.state.members[id]; ok {
+		return m.Address
+	}
+	return l.peer(id).claimed
+}

@@ -1,0 +1,61 @@
+package zookeeper
+
+import (
+	"strconv"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+)
+
+const (
+	// maxAssignment leaves room in a multi for the topic's settings, and for a
+	// move that the controller starts unasked.
+	maxAssignment = 600 << 10
+	maxRecord     = 128 << 10
+)
+
+// Admit refuses records that would need a larger znode than ZooKeeper takes.
+func (*term) Admit(image *metadata.Image, group []metadata.Record) error {
+	weighed := map[[16]byte]bool{}
+	for _, record := range group {
+		switch r := record.(type) {
+		case *metadata.PartitionRecord:
+			t := image.TopicByID(r.TopicID)
+			if grows := r.PartitionEpoch == 0 || len(r.Adding) > 0; t == nil || !grows || weighed[t.ID] {
+				continue
+			}
+			if weighed[t.ID] = true; assignmentSize(t) > maxAssignment {
+				return errcode.New(kerr.PolicyViolation,
+					"The assignment of topic %s would not fit in a znode: use fewer partitions, move fewer at once, or use the Raft controller.", t.Name)
+			}
+		case *metadata.ConfigRecord:
+			if len(encode(r.Config)) > maxRecord {
+				return errcode.New(kerr.PolicyViolation, "The settings would not fit in a znode: keep them under %d bytes.", maxRecord)
+			}
+		default:
+			if len(metadata.Encode([]metadata.Record{r})) > maxRecord {
+				return errcode.New(kerr.PolicyViolation, "The change would not fit in a znode: keep it under %d bytes.", maxRecord)
+			}
+		}
+	}
+	return nil
+}
+
+// assignmentSize is about the length of a topicDocument, and far cheaper.
+func assignmentSize(t *metadata.Topic) (bytes int) {
+	var scratch [12]byte
+	digits := func(n int32) int { return len(strconv.AppendInt(scratch[:0], int64(n), 10)) }
+	for index, p := range t.Partitions() {
+		for _, ids := range [...][]int32{p.Replicas, p.Adding, p.Removing} {
+			if len(ids) > 0 {
+				bytes += len(`"":[]`) + digits(index)
+			}
+			for _, id := range ids {
+				bytes += digits(id) + len(",")
+			}
+		}
+	}
+	return bytes
+}

@@ -1,0 +1,215 @@
+package zookeeper
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
+)
+
+const (
+	// minHandshake is the least time that one server gets to grant a session.
+	minHandshake = time.Second
+	// maxSilence allows for servers that grant a shorter session than was asked for.
+	maxSilence = 3 * time.Second
+)
+
+var errExpired = errors.New("its ZooKeeper session has expired")
+
+// Ensemble says how to reach ZooKeeper.
+type Ensemble struct {
+	config.ZooKeeper
+	Network wire.Network
+	// Secure, if set, gives the TLS configuration for a host.
+	Secure func(host string) *tls.Config
+	Logger *slog.Logger
+}
+
+// String returns the ensemble as zookeeper.connect names it.
+func (e Ensemble) String() string { return strings.Join(e.Servers, ",") + e.Chroot }
+
+// session is one ZooKeeper session, through any number of connections. The
+// library would follow an expired session with a new one, unannounced to the
+// requests in its queue; here it is left unable to dial instead.
+type session struct {
+	Ensemble
+	conn *zk.Conn
+	// restricted is set once the cluster's znodes are seen to be, which then holds
+	// for those that this session makes too, whatever its own settings say.
+	restricted atomic.Bool
+
+	ctx   context.Context // Ends when the session does.
+	end   context.CancelCauseFunc
+	calls sync.WaitGroup
+
+	mu        sync.Mutex
+	socket    net.Conn
+	handshake *time.Timer // Closes the socket.
+	connected bool
+	changed   time.Time // When connected last did.
+	complaint string    // The library's last.
+	// reconnected is closed, and replaced, whenever a server is connected.
+	reconnected chan struct{}
+}
+
+func (e Ensemble) open(ctx context.Context) (s *session, err error) {
+	s = &session{Ensemble: e, changed: time.Now(), complaint: "no reply", reconnected: make(chan struct{})}
+	s.ctx, s.end = context.WithCancelCause(ctx)
+	s.conn, _, err = zk.Connect(e.Servers, e.SessionTimeout, zk.WithDialer(s.dial), zk.WithHostProvider(new(hosts)),
+		zk.WithEventCallback(s.observe), zk.WithLogger(s), zk.WithLogInfo(false))
+	if err != nil {
+		s.end(err)
+	}
+	return s, err
+}
+
+// close ends the session, which removes its ephemeral znodes if a server hears.
+func (s *session) close() {
+	s.end(net.ErrClosed)
+	s.conn.Close()
+	s.mu.Lock()
+	socket := s.socket
+	s.mu.Unlock()
+	if socket != nil {
+		_ = socket.Close()
+	}
+	s.calls.Wait()
+}
+
+func (s *session) dial(_, address string, _ time.Duration) (net.Conn, error) {
+	// All servers get their turn within one session timeout.
+	patience := max(s.SessionTimeout/time.Duration(max(3, len(s.Servers))), minHandshake)
+	ctx, cancel := context.WithTimeout(s.ctx, patience)
+	defer cancel()
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	socket, err := s.Network.Dial(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.handshake != nil {
+		s.handshake.Stop()
+	}
+	// The library would wait for a frozen server for several session timeouts.
+	s.socket, s.handshake = socket, time.AfterFunc(patience, func() { _ = socket.Close() })
+	if s.Secure != nil {
+		host, _, _ := net.SplitHostPort(address)
+		return tls.Client(socket, s.Secure(host)), nil
+	}
+	return socket, nil
+}
+
+// observe runs on the library's goroutines.
+func (s *session) observe(e zk.Event) {
+	if e.Type != zk.EventSession {
+		return
+	}
+	if e.State == zk.StateExpired {
+		s.end(errExpired)
+	}
+	connected := e.State == zk.StateHasSession
+	s.mu.Lock()
+	changed := connected != s.connected
+	if changed {
+		s.connected, s.changed = connected, time.Now()
+		s.handshake.Stop()
+	}
+	if changed && connected {
+		close(s.reconnected)
+		s.reconnected = make(chan struct{})
+	}
+	s.mu.Unlock()
+	switch {
+	case !changed || s.ctx.Err() != nil:
+	case connected:
+		s.Logger.Info(fmt.Sprintf("Connected to ZooKeeper at %s.", e.Server))
+	default:
+		s.Logger.Warn(fmt.Sprintf("The connection to ZooKeeper at %s is lost.", e.Server), event.Controller.Attr())
+	}
+}
+
+// Printf implements zk.Logger.
+func (s *session) Printf(format string, args ...any) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.complaint = fmt.Sprintf(format, args...)
+}
+
+// state says whether a server is connected, and for how long that has been so.
+func (s *session) state() (connected bool, lasted time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.connected, time.Since(s.changed)
+}
+
+// silent reports whether the session must be taken for lost. Only a server can
+// say that it has expired, so one that is cut off goes by its own clock. The
+// library has waited up to two thirds of the timeout before this starts.
+func (s *session) silent() bool {
+	connected, lasted := s.state()
+	return !connected && lasted > min(s.SessionTimeout/4, maxSilence)
+}
+
+// problem says why no server is connected, or is nil.
+func (s *session) problem() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.connected {
+		return nil
+	}
+	return fmt.Errorf("ZooKeeper at %s does not answer (%s)", s.Ensemble, s.complaint)
+}
+
+// greet waits for a server, and proves to it who is asking.
+func (s *session) greet(ctx context.Context) error {
+	_, err := call(ctx, s, func() (string, error) {
+		if s.Digest != "" {
+			return "", s.conn.AddAuth("digest", []byte(s.Digest))
+		}
+		return s.conn.Sync("/")
+	})
+	return err
+}
+
+// greetWithin is greet for one who gives up after the connection timeout.
+func (s *session) greetWithin(ctx context.Context) error {
+	bounded, cancel := context.WithTimeout(ctx, s.ConnectionTimeout)
+	defer cancel()
+	err := s.greet(bounded)
+	if problem := s.problem(); err != nil && ctx.Err() == nil && problem != nil {
+		return fmt.Errorf("%w; gave up after %v: check that it is running, its address, and whether it needs TLS", problem, s.ConnectionTimeout)
+	}
+	return err
+}
+
+// hosts takes the servers in turn, by name. The library's own provider looks
+// names up once, so it would miss a server that moves, and defeat TLS's check.
+type hosts struct {
+	servers     []string
+	next, tried int
+}
+
+func (h *hosts) Init(servers []string) error { h.servers = servers; return nil }
+func (h *hosts) Len() int                    { return len(h.servers) }
+func (h *hosts) Connected()                  { h.tried = 0 }
+
+func (h *hosts) Next() (server string, pause bool) {
+	pause = h.tried > 0 && h.tried%len(h.servers) == 0
+	h.next, h.tried = (h.next+1)%len(h.servers), h.tried+1
+	return h.servers[h.next], pause
+}

@@ -1,0 +1,84 @@
+// Package status is Tidemark's own request for what one node knows. Any node
+// answers it from memory, so it works when the controllers are down. The package
+// holds only the messages.
+package status
+
+import (
+	"context"
+
+	"github.com/tidemark-log/tidemark/internal/broker/replica"
+	"github.com/tidemark-log/tidemark/internal/broker/traffic"
+	"github.com/tidemark-log/tidemark/internal/controller/quorum"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
+	"github.com/tidemark-log/tidemark/internal/storage"
+)
+
+// Key is the request's API key. Sending it takes the right to describe the cluster.
+const Key = 10040
+
+// Request says which of the costlier parts are wanted.
+type Request struct {
+	// Quorum has the node ask every controller, which takes up to a second.
+	Quorum bool `json:"quorum,omitempty"`
+	// Replicas lists those of the topics that the asker may describe.
+	Replicas bool `json:"replicas,omitempty"`
+}
+
+// Node is one node's view.
+type Node struct {
+	ID         int32  `json:"id"`
+	Broker     bool   `json:"broker"`
+	Controller bool   `json:"controller"`
+	ZooKeeper  bool   `json:"zookeeper,omitempty"` // the metadata is kept there
+	Version    string `json:"version"`
+	ClusterID  string `json:"clusterId"`
+
+	// Brokers are all that are registered, as the node last heard.
+	Brokers  []Broker         `json:"brokers"`
+	Dirs     []Dir            `json:"dirs,omitempty"`
+	Quorum   *quorum.Status   `json:"quorum,omitempty"`
+	Replicas []replica.Status `json:"replicas,omitempty"`
+	// WeakWriters lately wrote here with acks 0 or 1, to topics that the asker may describe.
+	WeakWriters []traffic.WeakWriter `json:"weakWriters,omitempty"`
+}
+
+// Broker is a registered broker.
+type Broker struct {
+	ID           int32  `json:"id"`
+	Address      string `json:"address,omitempty"` // on the listener that was asked
+	Rack         string `json:"rack,omitempty"`
+	Fenced       bool   `json:"fenced,omitempty"`
+	ShuttingDown bool   `json:"shuttingDown,omitempty"`
+}
+
+// Dir is one of the node's log directories. Its sizes are in bytes.
+type Dir struct {
+	Path    string `json:"path"`
+	Logs    int64  `json:"logs"`
+	Total   int64  `json:"total"`
+	Free    int64  `json:"free"`
+	Full    bool   `json:"full,omitempty"`
+	Problem string `json:"problem,omitempty"` // why it is offline
+}
+
+// DirsOf describes a store's directories.
+func DirsOf(store *storage.Store) []Dir {
+	var dirs []Dir
+	for _, dir := range store.Dirs() {
+		described := Dir{Path: dir.Path, Total: dir.Usage.Total, Free: dir.Usage.Free, Full: dir.Full}
+		if dir.Err != nil {
+			described.Problem = dir.Err.Error()
+		}
+		for _, l := range dir.Logs {
+			described.Logs += l.Size()
+		}
+		dirs = append(dirs, described)
+	}
+	return dirs
+}
+
+// Ask returns a node's view. Apache Kafka closes the connection in reply.
+func Ask(ctx context.Context, node wire.Caller, req Request) (view Node, err error) {
+	err = wire.CallJSON(ctx, node, Key, req, &view)
+	return view, err
+}

@@ -1,0 +1,256 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tidemark-log/tidemark/internal/admin/ops"
+)
+
+type consumeTool struct {
+	*app
+	conn            *connection
+	topic, include  string
+	partition       int32
+	offset          string
+	fromBeginning   bool
+	group           string
+	isolation       string
+	maxRecords      int
+	idleMillis      int
+	formatterFile   string
+	formatterValues []string
+
+	commits bool
+	printed int
+}
+
+func (a *app) consumeCommand() *cobra.Command {
+	c := &consumeTool{app: a}
+	cmd := &cobra.Command{
+		Use:   "consume --topic NAME",
+		Short: "Print records as lines",
+		Long: `Print records as lines, with the flags of kafka-console-consumer.
+In a group, it commits exactly the records that it has printed.`,
+		Example: `  tidemark consume --topic orders --from-beginning --max-messages 10
+  tidemark consume --topic orders --partition 2 --offset 500 --json
+  tidemark consume --topic orders --group billing --formatter-property print.key=true`,
+		Args: noArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context()) },
+	}
+	c.conn = a.connectionFlags(cmd)
+	f := cmd.Flags()
+	f.StringVar(&c.topic, "topic", "", "the topic's `name`")
+	f.StringVar(&c.include, "include", "", "read the topics that match this `pattern`")
+	f.Int32Var(&c.partition, "partition", -1, "read only this `partition`; -1 reads all")
+	f.StringVar(&c.offset, "offset", "", "with --partition, where to start: an `offset`, earliest or latest")
+	f.BoolVar(&c.fromBeginning, "from-beginning", false, "start at the oldest record, unless the group has a committed offset")
+	f.StringVar(&c.group, "group", "", "join the consumer group of this `name`")
+	f.StringVar(&c.isolation, "isolation-level", "", "the `level`: read_uncommitted (default) or read_committed")
+	f.IntVar(&c.maxRecords, "max-messages", -1, "stop after this `number` of records; -1 goes on")
+	f.IntVar(&c.idleMillis, "timeout-ms", 0, "stop when no record has come for this many `milliseconds`")
+	f.StringArrayVar(&c.formatterValues, "formatter-property", nil, "what to print, as `key=value`: print.key, print.offset, print.partition, print.timestamp, print.headers, key.separator...")
+	f.StringVar(&c.formatterFile, "formatter-config", "", "a `file` of formatter properties")
+	f.StringArrayVar(&c.conn.properties, "command-property", nil, "a consumer's setting, as `key=value`; repeatable")
+	f.Bool("skip-message-on-error", false, "") // Printing bytes cannot fail on one record.
+	_ = f.MarkHidden("skip-message-on-error")
+	alias(cmd, map[string]string{
+		"property": "formatter-property", "consumer-property": "command-property", "consumer.config": "command-config", "whitelist": "include",
+	})
+	cmd.MarkFlagsOneRequired("topic", "include")
+	cmd.MarkFlagsMutuallyExclusive("topic", "include")
+	cmd.MarkFlagsMutuallyExclusive("partition", "include")
+	cmd.MarkFlagsMutuallyExclusive("partition", "group")
+	cmd.MarkFlagsMutuallyExclusive("offset", "from-beginning")
+	c.conn.completeFrom(cmd, "topic", (*ops.Client).TopicNames)
+	c.conn.completeFrom(cmd, "group", (*ops.Client).GroupNames)
+	completeWords(cmd, "isolation-level", "read_uncommitted", "read_committed")
+	return cmd
+}
+
+func (c *consumeTool) start(settings *properties) (kgo.Offset, error) {
+	earliest := settings.choice("auto.offset.reset", "latest", "earliest") == "earliest" || c.fromBeginning
+	switch {
+	case c.offset != "" && c.partition < 0:
+		return kgo.Offset{}, usagef("--offset needs --partition")
+	case c.offset == "earliest", c.offset == "" && earliest:
+		return kgo.NewOffset().AtStart(), nil
+	case c.offset == "latest", c.offset == "":
+		return kgo.NewOffset().AtEnd(), nil
+	}
+	at, err := strconv.ParseUint(c.offset, 10, 63)
+	if err != nil {
+		return kgo.Offset{}, usagef("--offset %s: write a number, earliest or latest", c.offset)
+	}
+	return kgo.NewOffset().At(int64(at)), nil
+}
+
+// checkTopic reports whether the topic exists yet.
+func (c *consumeTool) checkTopic(ctx context.Context) (exists bool, err error) {
+	err = c.conn.with(ctx, func(ctx context.Context, cl *ops.Client) error {
+		l, err := cl.Layout(ctx)
+		if err != nil {
+			return err
+		}
+		if c.partition >= 0 {
+			_, err = l.Partition(ops.PartitionID{Topic: c.topic, Partition: c.partition})
+		}
+		topic, _ := l.Topic(c.topic)
+		exists = topic != nil || c.include != ""
+		return err
+	})
+	return exists, err
+}
+
+func (c *consumeTool) options(ctx context.Context) ([]kgo.Opt, error) {
+	if c.isolation != "" {
+		c.conn.properties = append(c.conn.properties, "isolation.level="+c.isolation)
+	}
+	values, err := c.conn.settings()
+	if err != nil {
+		return nil, err
+	}
+	settings := &properties{values: values}
+	start, startErr := c.start(settings)
+	options := append(c.groupOptions(settings), kgo.Rack(settings.text("client.rack", "")), kgo.FetchMaxWait(500*time.Millisecond))
+	if settings.choice("isolation.level", "read_uncommitted", "read_committed") == "read_committed" {
+		options = append(options, kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	}
+	pattern, patternErr := topicPattern(c.include)
+	if err := errors.Join(checkDestination(c.topic, c.partition), startErr, patternErr, settings.err()); err != nil {
+		return nil, err
+	}
+	c.conn.warnUnused(settings)
+	exists, err := c.checkTopic(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if !exists {
+		c.log.Printf("Topic %s does not exist yet; waiting for it.\n", c.topic)
+		start = kgo.NewOffset().AtStart() // All that it will hold is new.
+		options = append(options, kgo.MetadataMaxAge(time.Second))
+	}
+	switch {
+	case c.partition >= 0:
+		return append(options, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{c.topic: {c.partition: start}})), nil
+	case c.include != "":
+		options = append(options, kgo.ConsumeRegex(), kgo.ConsumeTopics(pattern.String()), kgo.MetadataMaxAge(5*time.Second))
+	default:
+		options = append(options, kgo.ConsumeTopics(c.topic))
+	}
+	return append(options, kgo.ConsumeResetOffset(start)), nil
+}
+
+func (c *consumeTool) groupOptions(settings *properties) []kgo.Opt {
+	group := cmp.Or(c.group, settings.text("group.id", ""))
+	if group == "" || c.partition >= 0 {
+		return nil
+	}
+	// Java's consumers offer range first, and a group needs one assignor that all its members have.
+	options := []kgo.Opt{kgo.ConsumerGroup(group), kgo.Balancers(kgo.RangeBalancer(), kgo.RoundRobinBalancer(), kgo.CooperativeStickyBalancer())}
+	if instance := settings.text("group.instance.id", ""); instance != "" {
+		options = append(options, kgo.InstanceID(instance))
+	}
+	if c.commits = settings.flag("enable.auto.commit", true); c.commits {
+		return append(options, kgo.AutoCommitMarks())
+	}
+	return append(options, kgo.DisableAutoCommit())
+}
+
+func (c *consumeTool) run(ctx context.Context) error {
+	settings, err := readProperties(c.formatterFile, "--formatter-property", c.formatterValues)
+	if err != nil {
+		return err
+	}
+	format := newRecordFormat(settings, c.json, c.out.Terminal())
+	if err := settings.strictErr("--formatter-property"); err != nil {
+		return err
+	}
+	options, err := c.options(ctx)
+	if err != nil {
+		return err
+	}
+	cl, err := c.conn.open(ctx, options...)
+	if err != nil {
+		return err
+	}
+	defer cl.Close()
+	err = c.print(ctx, cl, format)
+	if c.commits {
+		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), cl.Timeout)
+		defer cancel()
+		if commitErr := cl.Kafka.CommitMarkedOffsets(last); commitErr != nil {
+			err = errors.Join(err, fmt.Errorf("commit the group's offsets: %w", ops.Explained(commitErr)))
+		}
+	}
+	c.log.Printf("Processed a total of %d messages\n", c.printed)
+	return err
+}
+
+func (c *consumeTool) print(ctx context.Context, cl *ops.Client, format *recordFormat) error {
+	out := bufio.NewWriterSize(c.Stdout, 64<<10)
+	if c.maxRecords < 0 {
+		c.maxRecords = math.MaxInt
+	}
+	for c.printed < c.maxRecords {
+		fetches, over := c.poll(ctx, cl)
+		records := fetches.Records()
+		for _, r := range records {
+			format.write(out, r)
+		}
+		if err := out.Flush(); err != nil {
+			return err
+		}
+		if c.printed += len(records); c.commits {
+			cl.Kafka.MarkCommitRecords(records...)
+		}
+		if over {
+			return nil
+		}
+		if err := c.fetchFailure(fetches); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// poll reports the end as over: an interrupt, or --timeout-ms without a record.
+func (c *consumeTool) poll(ctx context.Context, cl *ops.Client) (fetches kgo.Fetches, over bool) {
+	wait := ctx
+	if c.idleMillis > 0 {
+		var cancel context.CancelFunc
+		wait, cancel = context.WithTimeout(ctx, time.Duration(c.idleMillis)*time.Millisecond)
+		defer cancel()
+	}
+	fetches = cl.Kafka.PollRecords(wait, min(c.maxRecords-c.printed, 10_000))
+	return fetches, wait.Err() != nil && fetches.NumRecords() == 0
+}
+
+// fetchFailure warns of the errors that the client gets over by itself.
+func (c *consumeTool) fetchFailure(fetches kgo.Fetches) error {
+	for _, failure := range fetches.Errors() {
+		err := ops.Explained(failure.Err)
+		if failure.Topic != "" {
+			err = fmt.Errorf("%s: %w", failure.Topic, err)
+		}
+		_, truncated := errors.AsType[*kgo.ErrDataLoss](failure.Err)
+		_, session := errors.AsType[*kgo.ErrGroupSession](failure.Err)
+		code, coded := errors.AsType[*kerr.Error](failure.Err)
+		rejoins := session && (!coded || code == kerr.UnknownMemberID || code == kerr.IllegalGeneration)
+		if !truncated && !rejoins && !kerr.IsRetriable(failure.Err) {
+			return err
+		}
+		c.warn("%v", err)
+	}
+	return nil
+}

@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tidemark-log/tidemark/internal/admin/ops"
+)
+
+func (a *app) decommissionCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "decommission ID...",
+		Short: "Move every replica off brokers, and retire them",
+		Long: `Keep new replicas off these brokers, and move those that they hold to the others.
+A broker that is down is then unregistered. One that is running would only register
+again: stop it, and run the command once more.
+If it is interrupted, the moves go on: run it again to finish.`,
+		Example: `  tidemark decommission 4 --dry-run
+  tidemark decommission 4 5 --throttle 200MiB`,
+		Args: needsIDs,
+	}
+	conn := a.connectionFlags(cmd)
+	cmd.ValidArgsFunction = conn.completion((*ops.Client).BrokerNames)
+	m := a.newMover(cmd.Flags())
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		leaving, err := parseIDs(strings.Join(args, ","), ",")
+		if err != nil {
+			return err
+		}
+		err = conn.with(cmd.Context(), func(ctx context.Context, cl *ops.Client) error { return m.decommission(ctx, cl, leaving) })
+		if err == nil {
+			a.noteVoters(cmd.Context(), conn, leaving)
+		}
+		return err
+	}
+	return cmd
+}
+
+func (m *mover) decommission(ctx context.Context, cl *ops.Client, leaving ops.IDs) error {
+	inv, err := cl.Inventory(ctx)
+	if err != nil {
+		return err
+	}
+	for _, id := range leaving {
+		if _, err := inv.Member(id); err != nil {
+			return err
+		}
+	}
+	holds := func(p *ops.Partition) bool { return slices.ContainsFunc(p.Replicas, leaving.Has) }
+	plan, err := m.plan(ctx, inv, ops.Wish{Selects: holds, Leaving: leaving})
+	if err != nil || m.dryRun {
+		return err
+	}
+	if err := cl.Cordon(ctx, leaving); err != nil {
+		return fmt.Errorf("keep new replicas away: %w", err)
+	}
+	if err := m.execute(ctx, cl, plan); err != nil {
+		return err
+	}
+	if inv, err = cl.Inventory(ctx); err != nil {
+		return err
+	}
+	if late := inv.Select(holds); len(late) > 0 {
+		return fmt.Errorf("%s came to %s after the plan was made: run the command again", late[0], named("broker", leaving))
+	}
+	running := slices.DeleteFunc(slices.Clone(leaving), func(id int32) bool { return !inv.Live(id) })
+	gone := leaving.Without(running...)
+	for _, id := range gone {
+		if err := cl.Unregister(ctx, id); err != nil {
+			return fmt.Errorf("unregister broker %d: %w", id, err)
+		}
+	}
+	m.result(struct {
+		*movePlan
+		Unregistered ops.IDs `json:"unregistered"`
+		Running      ops.IDs `json:"running"`
+	}{plan, gone, running}, func() {
+		for _, id := range gone {
+			m.out.Printf("Broker %d holds nothing, and is no longer registered.\n", id)
+		}
+		for _, id := range running {
+			m.out.Printf("Broker %d holds nothing, and takes no new replicas. Stop it, then run `tidemark decommission %d` again to unregister it.\n", id, id)
+		}
+	})
+	return nil
+}
+
+// noteVoters reminds the user of the other role that a retired node may have.
+func (a *app) noteVoters(ctx context.Context, conn *connection, leaving ops.IDs) {
+	survey, err := conn.survey(ctx)
+	if err != nil || survey.ZooKeeper {
+		return
+	}
+	for _, c := range survey.Controllers {
+		if leaving.Has(c.ID) {
+			a.log.Printf("%s node %d is still a controller. Add another with `tidemark controllers add`, then run `tidemark controllers remove %d`.\n", a.log.Warn("Note:"), c.ID, c.ID)
+		}
+	}
+}

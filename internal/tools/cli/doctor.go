@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"context"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tidemark-log/tidemark/internal/admin/doctor"
+	"github.com/tidemark-log/tidemark/internal/admin/ops"
+	"github.com/tidemark-log/tidemark/internal/base/prose"
+	"github.com/tidemark-log/tidemark/internal/tools/cli/screen"
+)
+
+// findingLines is how many of a finding's subjects and commands are printed.
+const findingLines = 8
+
+func (a *app) doctorCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Find what could lose records or stop writes, and say how to fix it",
+		Long: `List what is unsafe or unwell in a cluster, the most severe first, each with its
+consequence and the commands that fix it. It changes nothing, and works on Apache
+Kafka too. The exit code is 4 if any finding is as severe as --fail-on.`,
+		Example: `  tidemark doctor
+  tidemark doctor --json --fail-on critical`,
+		Args: noArgs,
+	}
+	conn := a.connectionFlags(cmd)
+	failOn := doctor.Warning
+	cmd.Flags().TextVar(&failOn, "fail-on", failOn, "the least `severity` that fails: note, warning or critical")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		facts, err := gatherFacts(cmd.Context(), conn)
+		if err != nil {
+			return err
+		}
+		findings, unknown := doctor.Examine(&facts.Cluster), append([]string{}, facts.Unknown...)
+		slices.Sort(unknown)
+		a.result(map[string]any{"health": facts.Health(), "findings": findings, "notChecked": unknown}, func() { a.printFindings(findings, unknown) })
+		if len(findings) > 0 && findings[0].Severity >= failOn {
+			return &exitError{code: exitNo}
+		}
+		return nil
+	}
+	return cmd
+}
+
+func gatherFacts(ctx context.Context, conn *connection) (*ops.Facts, error) {
+	cl, err := conn.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer cl.Close()
+	if ours, err := cl.IsTidemark(ctx); err != nil {
+		return nil, err
+	} else if !ours {
+		return cl.KafkaFacts(ctx)
+	}
+	survey, err := conn.survey(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return cl.TidemarkFacts(ctx, survey)
+}
+
+func (a *app) printFindings(findings []doctor.Finding, unknown []string) {
+	paint := map[doctor.Severity]func(string) screen.Styled{doctor.Note: a.out.Bold, doctor.Warning: a.out.Warn, doctor.Critical: a.out.Bad}
+	for _, f := range findings {
+		a.out.Printf("%s: %s [%s]\n", paint[f.Severity](f.Severity.String()), a.out.Bold(f.Summary), f.Check)
+		a.printSome("  - ", f.Subjects)
+		a.out.Printf("  %s\n  %s\n", f.Consequence, f.Fix)
+		a.printSome("    ", f.Commands)
+		a.out.Printf("\n")
+	}
+	for _, what := range unknown {
+		a.out.Printf("Not checked: %s.\n", what)
+	}
+	if len(findings) == 0 {
+		a.out.Printf("%s\n", a.out.Good("No findings."))
+	} else {
+		a.out.Printf("%s.\n", prose.Count(len(findings), "finding"))
+	}
+}
+
+func (a *app) printSome(prefix string, lines []string) {
+	for _, line := range lines[:min(len(lines), findingLines)] {
+		a.out.Printf("%s%s\n", prefix, line)
+	}
+	if more := len(lines) - findingLines; more > 0 {
+		a.out.Printf("%s... and %d more; --json lists them all.\n", prefix, more)
+	}
+}

@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/tidemark-log/tidemark/internal/admin/ops"
+)
+
+func (g *groupsTool) describe(ctx context.Context, cl *ops.Client) error {
+	names, err := g.selected(ctx, cl)
+	if err != nil {
+		return err
+	}
+	l, err := cl.Layout(ctx)
+	if err != nil {
+		return err
+	}
+	var errs []error
+	groups := []*ops.Group{}
+	for _, name := range names {
+		group, err := cl.DescribeGroup(ctx, name)
+		if group != nil {
+			err = cl.LoadLag(ctx, l, group)
+			groups = append(groups, group)
+		} else if err == nil && !g.allGroups {
+			err = noSuchGroup(name)
+		}
+		errs = append(errs, err)
+	}
+	g.result(groups, func() {
+		for _, group := range groups {
+			g.printGroup(group)
+		}
+	})
+	return errors.Join(errs...)
+}
+
+func (g *groupsTool) printGroup(group *ops.Group) {
+	if len(group.Members) == 0 {
+		g.log.Printf("\nConsumer group '%s' has no active members.\n", group.Name)
+	}
+	g.out.Printf("\n")
+	var rows [][]any
+	switch {
+	case g.state != "":
+		coordinator := fmt.Sprintf("%s (%d)", group.CoordinatorAddress, group.Coordinator)
+		rows = [][]any{{group.Name, coordinator, group.Assignor, group.State, len(group.Members)}}
+		g.out.Table("GROUP\tCOORDINATOR (ID)\tASSIGNMENT-STRATEGY\tSTATE\t#MEMBERS", rows)
+	case g.members:
+		g.printMembers(group)
+	default:
+		for _, o := range group.Offsets {
+			rows = append(rows, []any{group.Name, o.Topic, o.Partition, known(o.Committed), known(o.End), known(o.Lag), o.Member.ID, o.Member.Host, o.Member.ClientID})
+		}
+		g.out.Table("GROUP\tTOPIC\tPARTITION\tCURRENT-OFFSET\tLOG-END-OFFSET\tLAG\tCONSUMER-ID\tHOST\tCLIENT-ID", rows)
+	}
+}
+
+func (g *groupsTool) printMembers(group *ops.Group) {
+	header := "GROUP\tCONSUMER-ID\tHOST\tCLIENT-ID\t#PARTITIONS"
+	if g.verbose {
+		header += "\tCURRENT-ASSIGNMENT"
+	}
+	var rows [][]any
+	for _, m := range group.Members {
+		row := []any{group.Name, m.ID, m.Host, m.ClientID, len(m.Assigned)}
+		if g.verbose {
+			var topics []string
+			for _, t := range ops.ByTopic(m.Assigned).Sorted() {
+				topics = append(topics, t.Topic+":"+ops.IDs(t.Partitions).String())
+			}
+			row = append(row, strings.Join(topics, ";"))
+		}
+		rows = append(rows, row)
+	}
+	g.out.Table(header, rows)
+}
+
+// known returns a table's cell for a number that may be missing.
+func known(n *int64) any {
+	if n == nil {
+		return ""
+	}
+	return *n
+}

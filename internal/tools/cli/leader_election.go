@@ -1,0 +1,204 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tidemark-log/tidemark/internal/admin/ops"
+	"github.com/tidemark-log/tidemark/internal/base/prose"
+	"github.com/tidemark-log/tidemark/internal/tools/cli/planfile"
+)
+
+type electionTool struct {
+	*app
+	conn        *connection
+	kindName    string
+	kind        ops.Election
+	topic, file string
+	partition   int32
+	yes, dryRun bool
+}
+
+func (a *app) leaderElectionCommand() *cobra.Command {
+	e := &electionTool{app: a}
+	cmd := &cobra.Command{
+		Use:   "leader-election",
+		Short: "Give partitions to their preferred leaders, or force a leader",
+		Long: `Elect leaders, with the flags of kafka-leader-election.
+
+A preferred election gives a partition to the first of its replicas, and loses nothing.
+An unclean election gives one with no leader to a replica that may lack committed
+records. It first shows what is known of those, and asks.`,
+		Example: `  tidemark leader-election --election-type preferred --all-topic-partitions
+  tidemark leader-election --election-type unclean --topic orders --partition 3 --dry-run`,
+		Args: noArgs,
+	}
+	e.conn = a.connectionFlags(cmd).orZooKeeper(cmd)
+	f := cmd.Flags()
+	f.StringVar(&e.kindName, "election-type", "", "the `kind`: preferred or unclean")
+	f.Bool("all-topic-partitions", false, "elect wherever that is needed")
+	f.StringVar(&e.topic, "topic", "", "the topic's `name`")
+	f.Int32Var(&e.partition, "partition", -1, "with --topic, the `partition`; -1 means each that needs it")
+	f.StringVar(&e.file, "path-to-json-file", "", "a `file` of {\"partitions\":[{\"topic\":\"orders\",\"partition\":0}]}")
+	f.BoolVar(&e.dryRun, "dry-run", false, "show what would be elected, and change nothing")
+	f.BoolVarP(&e.yes, "yes", "y", false, "do not ask before an unclean election")
+	alias(cmd, map[string]string{"admin.config": "command-config"})
+	_ = cmd.MarkFlagRequired("election-type")
+	completeWords(cmd, "election-type", "preferred", "unclean")
+	e.conn.completeFrom(cmd, "topic", (*ops.Client).TopicNames)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		chosen, err := exactlyOne(f, []string{"all-topic-partitions", "topic", "path-to-json-file"})
+		if err != nil {
+			return err
+		}
+		if f.Changed("partition") && chosen != "topic" {
+			return usagef("--partition needs --topic")
+		}
+		var known bool
+		e.kindName = strings.ToUpper(e.kindName)
+		if e.kind, known = (map[string]ops.Election{"PREFERRED": ops.Preferred, "UNCLEAN": ops.Unclean})[e.kindName]; !known {
+			return usagef("--election-type is preferred or unclean")
+		}
+		return e.conn.with(cmd.Context(), e.run)
+	}
+	return cmd
+}
+
+// named returns the partitions that the user listed, or nil for all of a topic or cluster.
+func (e *electionTool) named(l *ops.Layout) ([]ops.PartitionID, error) {
+	switch {
+	case e.file != "":
+		entries, err := planfile.ReadElection(e.file)
+		if err != nil {
+			return nil, err
+		}
+		partitions, err := resolveEntries(l, e.file, entries)
+		var ids []ops.PartitionID
+		for _, p := range partitions {
+			ids = append(ids, p.PartitionID)
+		}
+		return ids, err
+	case e.partition != -1:
+		id := ops.PartitionID{Topic: e.topic, Partition: e.partition}
+		_, err := l.Partition(id)
+		return []ops.PartitionID{id}, err
+	case e.topic != "":
+		_, err := l.Topic(e.topic)
+		return nil, err
+	}
+	return nil, nil
+}
+
+type electionReport struct {
+	Elected   []ops.PartitionID `json:"elected"`
+	NotNeeded []ops.PartitionID `json:"notNeeded"`
+	Failed    []ops.PartitionID `json:"failed"`
+	// Planned are the partitions that a dry run would have tried.
+	Planned []ops.PartitionID  `json:"planned,omitempty"`
+	Risks   []ops.ElectionRisk `json:"risks,omitempty"`
+}
+
+func (e *electionTool) run(ctx context.Context, cl *ops.Client) error {
+	l, err := cl.Layout(ctx)
+	if err != nil {
+		return err
+	}
+	ids, err := e.named(l)
+	if err != nil {
+		return err
+	}
+	if ids == nil {
+		ids = l.Select(func(p *ops.Partition) bool { return p.Needs(e.kind) && (e.topic == "" || p.Topic == e.topic) })
+	}
+	report := electionReport{Elected: []ops.PartitionID{}, NotNeeded: []ops.PartitionID{}, Failed: []ops.PartitionID{}}
+	if e.kind == ops.Unclean || e.dryRun {
+		// Only what the user was shown may be elected.
+		ids = slices.DeleteFunc(ids, func(id ops.PartitionID) bool {
+			needless := !l.Partitions[id].Needs(e.kind)
+			if needless {
+				report.NotNeeded = append(report.NotNeeded, id)
+			}
+			return needless
+		})
+	}
+	if e.kind == ops.Unclean && len(ids) > 0 {
+		survey, _ := e.conn.survey(ctx) // Kafka answers none.
+		if report.Risks, err = cl.ElectionRisks(ctx, l, survey, ids); err != nil {
+			return err
+		}
+		e.printRisks(report.Risks)
+		if err := e.confirm(ctx, e.yes || e.dryRun, "risk those records in "+prose.Count(len(ids), "partition")); err != nil {
+			return err
+		}
+	}
+	if e.dryRun {
+		report.Planned, ids = ids, nil
+	}
+	err = e.elect(ctx, cl, l, ids, &report)
+	e.result(report, func() { e.print(report) })
+	return err
+}
+
+func (e *electionTool) elect(ctx context.Context, cl *ops.Client, l *ops.Layout, ids []ops.PartitionID, report *electionReport) error {
+	outcomes, err := cl.Elect(ctx, l, e.kind, ids)
+	if err != nil {
+		return err
+	}
+	var errs []error
+	for _, id := range slices.SortedFunc(maps.Keys(outcomes), ops.PartitionID.Compare) {
+		switch refusal := outcomes[id]; {
+		case refusal == nil:
+			report.Elected = append(report.Elected, id)
+		case errors.Is(refusal, kerr.ElectionNotNeeded):
+			report.NotNeeded = append(report.NotNeeded, id)
+		default:
+			report.Failed = append(report.Failed, id)
+			errs = append(errs, fmt.Errorf("leader election (%s) for partition %s: %w", e.kindName, id, refusal))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (e *electionTool) print(report electionReport) {
+	if len(report.Planned) > 0 {
+		e.out.Printf("A leader election (%s) would be held for partitions %s\n", e.kindName, joinPartitions(report.Planned, ", "))
+	}
+	if len(report.Elected) > 0 {
+		e.out.Printf("Successfully completed leader election (%s) for partitions %s\n", e.kindName, joinPartitions(report.Elected, ", "))
+	}
+	if len(report.NotNeeded) > 0 {
+		e.out.Printf("Valid replica already elected for partitions %s\n", joinPartitions(report.NotNeeded, ", "))
+	}
+}
+
+func (e *electionTool) printRisks(risks []ops.ElectionRisk) {
+	for _, r := range risks {
+		e.log.Printf("%s has no leader.\n", e.log.Bold(r.String()))
+		if len(r.Complete) > 0 {
+			e.log.Printf("  Every committed record was on %s. Bringing that back is the way to keep them.\n", named("broker", r.Complete))
+		}
+		for _, id := range slices.Sorted(maps.Keys(r.Ends)) {
+			e.log.Printf("  The log of broker %d ends at offset %d.\n", id, r.Ends[id])
+		}
+		switch {
+		case len(r.Candidates) == 0:
+			e.log.Printf("  No replica is running, so none can be elected.\n")
+		case len(r.Ends) == 0:
+			e.log.Printf("  It is not known how far the logs of %s reach.\n", named("broker", r.Candidates))
+		default:
+			end := slices.Max(slices.Collect(maps.Values(r.Ends)))
+			e.log.Printf("  %s Only the stopped brokers know how many there are.\n", e.log.Warn("Records past the winner's end would be dropped."))
+			if r.Consumed > end {
+				e.log.Printf("  It is at least %s: group %s has read up to offset %d.\n", prose.Count(r.Consumed-end, "record"), r.Group, r.Consumed)
+			}
+		}
+	}
+	e.log.Printf("A Tidemark broker that returns moves the records that it cuts to the folder set-aside of its log directory.\n")
+}

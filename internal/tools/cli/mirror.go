@@ -1,0 +1,133 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
+	"github.com/tidemark-log/tidemark/internal/tools/cli/screen"
+	"github.com/tidemark-log/tidemark/internal/tools/mirror"
+)
+
+// mirrorTimeout allows for large replies over a long distance.
+const mirrorTimeout = 30 * time.Second
+
+type mirrorTool struct {
+	*app
+	from, to        connection
+	topics          []string
+	include         string
+	follow, cutOver bool
+	lastLine        string
+}
+
+func (a *app) mirrorCommand() *cobra.Command {
+	m := &mirrorTool{
+		app:  a,
+		from: connection{app: a, bootstrapFlag: "--from", configFlag: "--from-config"},
+		to:   connection{app: a, bootstrapFlag: "--to", configFlag: "--to-config"},
+	}
+	cmd := &cobra.Command{
+		Use:   "mirror",
+		Short: "Copy topics and group offsets from Kafka or Tidemark, at the same offsets",
+		Long: `Copy topics, their settings, their records at the same offsets, and group offsets from a
+running Kafka or Tidemark cluster. It ends once it has caught up, and can be run again at any time
+to go on. Producers cannot write to the copies until --cut-over.`,
+		Example: `  tidemark mirror --from kafka:9092 --to tidemark:9092 --follow
+  tidemark mirror --from kafka:9092 --to tidemark:9092 --cut-over`,
+		Args: noArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return m.run(cmd.Context()) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&m.from.bootstrap, "from", "", "the source's brokers, as `host:port,...`")
+	flags.StringVar(&m.to.bootstrap, "to", "", "the target's brokers, as `host:port,...`")
+	flags.StringVar(&m.from.configFile, "from-config", "", "a Kafka client's properties `file`, for the source")
+	flags.StringVar(&m.to.configFile, "to-config", "", "a Kafka client's properties `file`, for the target")
+	flags.StringSliceVar(&m.topics, "topic", nil, "the `topics` to copy (default all but the internal ones)")
+	flags.StringVar(&m.include, "include", "", "copy the topics whose whole name matches this `pattern`")
+	flags.BoolVar(&m.follow, "follow", false, "go on copying until the cut-over")
+	flags.BoolVar(&m.cutOver, "cut-over", false, "copy the rest from a source that is no longer written, and open the copies to producers")
+	cmd.MarkFlagsMutuallyExclusive("follow", "cut-over")
+	return cmd
+}
+
+func (m *mirrorTool) options() (opts mirror.Options, err error) {
+	if m.from.bootstrap == "" || m.to.bootstrap == "" {
+		return opts, usagef("name both clusters, with --from and --to")
+	}
+	opts = mirror.Options{
+		Topics: m.topics, Progress: m.progress,
+		Warn: func(text string) { m.warn("%s", text) },
+	}
+	if m.follow {
+		opts.Mode = mirror.Follow
+	} else if m.cutOver {
+		opts.Mode = mirror.CutOver
+	}
+	if m.include != "" {
+		if opts.Include, err = topicPattern(m.include); err != nil {
+			return opts, fmt.Errorf("--include: %w", err)
+		}
+	}
+	settings, err := m.to.settings()
+	if err != nil {
+		return opts, err
+	}
+	security, err := m.to.security(settings)
+	opts.Dialer = security.Dialer(dialOnly{wire.TCP(), m.app}, "tidemark-mirror")
+	return opts, err
+}
+
+func (m *mirrorTool) run(ctx context.Context) error {
+	opts, err := m.options()
+	if err != nil {
+		return err
+	}
+	from, err := m.from.open(ctx, kgo.RequestTimeoutOverhead(mirrorTimeout))
+	if err != nil {
+		return fmt.Errorf("the source: %w", err)
+	}
+	defer from.Close()
+	to, err := m.to.open(ctx)
+	if err != nil {
+		return fmt.Errorf("the target: %w", err)
+	}
+	defer to.Close()
+	opts.From, opts.To = from, to
+	status, err := mirror.Run(ctx, opts)
+	if err != nil && (!m.follow || !errors.Is(err, context.Canceled)) {
+		return err
+	}
+	m.result(status, func() { m.summarize(status) })
+	return nil
+}
+
+func (m *mirrorTool) progress(s mirror.Status) {
+	bytes, lag := s.Totals()
+	line := fmt.Sprintf("Copied %s. Lag: %d. Topics: %d. Groups: %d.", screen.Bytes(bytes), lag, len(s.Topics), s.Groups)
+	if line != m.lastLine {
+		m.lastLine = line
+		m.log.Printf("%s\n", line)
+	}
+}
+
+func (m *mirrorTool) summarize(s mirror.Status) {
+	var rows [][]any
+	closed := false
+	for _, t := range s.Topics {
+		state := "cut over"
+		if !t.CutOver {
+			state, closed = "mirrored", true
+		}
+		rows = append(rows, []any{t.Topic, t.Partitions, screen.Bytes(t.Bytes), t.Lag, state})
+	}
+	m.out.Table("TOPIC\tPARTITIONS\tCOPIED\tLAG\tSTATE", rows)
+	if closed {
+		m.log.Printf("To finish, stop the source's producers and consumers, and run this with --cut-over.\n")
+	}
+}

@@ -1,0 +1,162 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/tidemark-log/tidemark/internal/admin/ops"
+	"github.com/tidemark-log/tidemark/internal/base/prose"
+	"github.com/tidemark-log/tidemark/internal/tools/cli/screen"
+)
+
+// defaultThrottle leaves most of a gigabit link to the clients.
+const defaultThrottle = 50 << 20
+
+// mover carries out a plan from start to end, for the commands that make one.
+type mover struct {
+	*app
+	dryRun, yes bool
+	throttle    byteRate
+}
+
+// moverFlags are the names of the flags that newMover adds.
+const moverFlags = "dry-run throttle yes"
+
+func (a *app) newMover(f *pflag.FlagSet) *mover {
+	m := &mover{app: a, throttle: defaultThrottle}
+	f.BoolVar(&m.dryRun, "dry-run", false, "show the plan of moves, and change nothing")
+	f.Var(&m.throttle, "throttle", "the most `bytes` per second that a broker copies, such as 200MiB; 0 for no limit")
+	f.BoolVarP(&m.yes, "yes", "y", false, "do not ask")
+	return m
+}
+
+// movePlan is a plan as it is shown.
+type movePlan struct {
+	Moves    []ops.Move `json:"moves"`
+	Bytes    int64      `json:"bytes"`
+	Brokers  []ops.Load `json:"brokers"`
+	Executed bool       `json:"executed"`
+
+	inventory *ops.Inventory
+	selects   func(*ops.Partition) bool
+}
+
+// plan shows the moves that grant a wish, and returns them once the user agrees.
+func (m *mover) plan(ctx context.Context, inv *ops.Inventory, wish ops.Wish) (*movePlan, error) {
+	moves, err := inv.Plan(wish)
+	if err != nil {
+		return nil, err
+	}
+	plan := &movePlan{Moves: moves, Brokers: inv.Loads(moves), inventory: inv, selects: wish.Selects}
+	fresh, shrinks := 0, 0
+	for _, move := range moves {
+		if plan.Bytes += move.Bytes; move.Started {
+			continue
+		}
+		if fresh++; len(move.To) < len(move.From) {
+			shrinks++
+		}
+	}
+	if !m.json {
+		m.printPlan(plan)
+	}
+	switch {
+	case m.dryRun:
+		m.result(plan, func() { m.out.Printf("This was a dry run: nothing was changed.\n") })
+	case shrinks > 0:
+		err = m.confirm(ctx, m.yes, "delete copies of "+prose.Count(shrinks, "partition"))
+	case fresh > 0 && m.asks: // A move loses nothing, so a script need not say --yes.
+		err = m.confirm(ctx, m.yes, "move "+prose.Count(fresh, "partition"))
+	}
+	return plan, err
+}
+
+func (m *mover) printPlan(plan *movePlan) {
+	if len(plan.Moves) == 0 {
+		m.out.Printf("No replica needs to move.\n")
+		return
+	}
+	var moves, loads [][]any
+	for _, move := range plan.Moves {
+		moves = append(moves, []any{move.PartitionID, move.From, move.To, screen.Bytes(move.Bytes)})
+	}
+	for _, load := range plan.Brokers {
+		loads = append(loads, []any{load.Broker, load.Rack, load.Replicas, load.Leaders})
+	}
+	m.printHead("PARTITION\tFROM\tTO\tCOPY", moves)
+	m.out.Printf("\n")
+	m.out.Table("BROKER\tRACK\tREPLICAS\tLEADERS", loads)
+	pace := "with no throttle"
+	if m.throttle > 0 {
+		pace = "at up to " + m.throttle.String() + " for each broker"
+	}
+	m.out.Printf("\n%s to change, and %s to copy %s.\n", prose.Count(len(plan.Moves), "partition"), screen.Bytes(plan.Bytes), pace)
+}
+
+// execute carries the plan out, and shows its progress.
+func (m *mover) execute(ctx context.Context, cl *ops.Client, plan *movePlan) error {
+	bar := m.log.Bar()
+	var first ops.Progress
+	var began time.Time
+	err := cl.Carry(ctx, plan.inventory, ops.Job{
+		Moves: plan.Moves, Rate: int64(m.throttle), Selects: plan.selects, Warn: m.warn,
+		Report: func(p ops.Progress) {
+			if began.IsZero() {
+				first, began = p, time.Now()
+			}
+			fraction := float64(p.Done) / float64(p.Moves)
+			if p.Bytes > 0 {
+				fraction = float64(p.Copied) / float64(p.Bytes)
+			}
+			bar.Show(fraction, describeProgress(p, p.Copied-first.Copied, time.Since(began)))
+		},
+	})
+	if bar.Close(); err != nil {
+		m.log.Printf("The moves that were started go on, and their throttles stay. Run the same command again to finish.\n")
+	}
+	plan.Executed = err == nil
+	return err
+}
+
+// describeProgress takes the time left from the pace of this run.
+func describeProgress(p ops.Progress, copied int64, elapsed time.Duration) string {
+	text := fmt.Sprintf("%d/%d moved, %s of %s", p.Done, p.Moves, screen.Bytes(p.Copied), screen.Bytes(p.Bytes))
+	switch {
+	case p.Obstacle != "":
+		return text + ", waiting: " + p.Obstacle
+	case copied > 0 && elapsed >= time.Second && p.Copied < p.Bytes:
+		seconds := min(elapsed.Seconds()*float64(p.Bytes-p.Copied)/float64(copied), math.MaxInt32)
+		return fmt.Sprintf("%s, %s left", text, time.Duration(math.Ceil(seconds))*time.Second)
+	}
+	return text
+}
+
+// run is plan and execute, for a command that has nothing to add.
+func (m *mover) run(ctx context.Context, cl *ops.Client, inv *ops.Inventory, wish ops.Wish) error {
+	plan, err := m.plan(ctx, inv, wish)
+	if err != nil || m.dryRun {
+		return err
+	}
+	if err := m.execute(ctx, cl, plan); err != nil {
+		return err
+	}
+	m.result(plan, func() {
+		if len(plan.Moves) > 0 {
+			m.out.Printf("%s: %s changed.\n", m.out.Good("Done"), prose.Count(len(plan.Moves), "partition"))
+		}
+	})
+	return nil
+}
+
+// within selects the partitions of these topics.
+func within(topics []*ops.Topic) func(*ops.Partition) bool {
+	names := make(map[string]bool)
+	for _, t := range topics {
+		names[t.Name] = true
+	}
+	return func(p *ops.Partition) bool { return names[p.Topic] }
+}

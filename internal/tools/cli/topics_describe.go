@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/tidemark-log/tidemark/internal/admin/ops"
+)
+
+// partitionFilter narrows a description to partitions in trouble, or to the
+// headings of topics with settings of their own.
+type partitionFilter struct {
+	underReplicated, underMinISR, atMinISR, unavailable, overrides bool
+}
+
+const filterFlags = "under-replicated-partitions under-min-isr-partitions at-min-isr-partitions unavailable-partitions topics-with-overrides"
+
+func (f *partitionFilter) addFlags(flags *pflag.FlagSet) {
+	flags.BoolVar(&f.underReplicated, "under-replicated-partitions", false, "show only partitions with a replica out of sync")
+	flags.BoolVar(&f.underMinISR, "under-min-isr-partitions", false, "show only partitions with fewer replicas in sync than min.insync.replicas")
+	flags.BoolVar(&f.atMinISR, "at-min-isr-partitions", false, "show only partitions with no in-sync replica to spare")
+	flags.BoolVar(&f.unavailable, "unavailable-partitions", false, "show only partitions with no leader")
+	flags.BoolVar(&f.overrides, "topics-with-overrides", false, "show only topics with settings of their own")
+}
+
+func (f partitionFilter) onPartitions() bool {
+	return f.underReplicated || f.underMinISR || f.atMinISR || f.unavailable
+}
+
+func (f partitionFilter) admits(l *ops.Layout, t *ops.Topic, p *ops.Partition) bool {
+	return !f.onPartitions() ||
+		f.underReplicated && len(p.ISR) < p.Factor() ||
+		f.underMinISR && (p.Leader < 0 || len(p.ISR) < t.MinISR) ||
+		f.atMinISR && len(p.ISR) == t.MinISR ||
+		f.unavailable && !l.Live(p.Leader)
+}
+
+func (t *topicsTool) describe(ctx context.Context, cl *ops.Client) error {
+	l, err := cl.Layout(ctx)
+	if err != nil {
+		return err
+	}
+	topics, err := t.matching(l, true)
+	if err != nil {
+		return err
+	}
+	if err := cl.LoadConfigs(ctx, topics); err != nil {
+		return err
+	}
+	if err := cl.LoadEligible(ctx, l, topics); err != nil {
+		return err
+	}
+	// Kafka needs its controller for this, and a user needs a right over the
+	// cluster. The description is worth having without either.
+	brief, cancel := context.WithTimeout(ctx, ops.ReachTimeout)
+	defer cancel()
+	if err := cl.LoadMoves(brief, l); err != nil {
+		t.warn("reassignments are not shown: %v", err)
+	}
+	topics = slices.DeleteFunc(topics, func(topic *ops.Topic) bool {
+		topic.Partitions = slices.DeleteFunc(topic.Partitions, func(p *ops.Partition) bool { return !t.only.admits(l, topic, p) })
+		return len(topic.Partitions) == 0 || t.only.overrides && !topic.Overridden
+	})
+	t.result(topics, func() {
+		for _, topic := range topics {
+			t.printTopic(topic)
+		}
+	})
+	return nil
+}
+
+func (t *topicsTool) printTopic(topic *ops.Topic) {
+	if !t.only.onPartitions() {
+		var configs []string
+		for _, name := range slices.Sorted(maps.Keys(topic.Configs)) {
+			configs = append(configs, name+"="+topic.Configs[name])
+		}
+		t.out.Printf("Topic: %s\tTopicId: %s\tPartitionCount: %d\tReplicationFactor: %d\tConfigs: %s\n",
+			topic.Name, topic.ID, len(topic.Partitions), topic.Partitions[0].Factor(), strings.Join(configs, ","))
+		if t.only.overrides {
+			return
+		}
+	}
+	for _, p := range topic.Partitions {
+		t.out.Printf("\tTopic: %s\tPartition: %d\tLeader: %s\tReplicas: %s\tIsr: %s", p.Topic, p.Partition, leaderName(p.Leader), p.Replicas, p.ISR)
+		if p.Moving() {
+			t.out.Printf("\tAdding Replicas: %s\tRemoving Replicas: %s", p.Adding, p.Removing)
+		}
+		t.out.Printf("\tElr: %s\tLastKnownElr: %s\n", p.ELR, p.LastKnownELR)
+	}
+}
+
+func leaderName(id int32) string {
+	if id < 0 {
+		return "none"
+	}
+	return strconv.Itoa(int(id))
+}

@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"context"
+	"io"
+	"net"
+	"sync/atomic"
+	"testing"
+
+	"github.com/tidemark-log/tidemark/internal/security/auth/authtest"
+	"github.com/tidemark-log/tidemark/tidemarktest"
+)
+
+// unanswered is a connection to a node that dies before its first reply.
+type unanswered struct{ net.Conn }
+
+func (unanswered) Read([]byte) (int, error) { return 0, io.EOF }
+
+func TestRecordsMoveThoughANodeDiesBeforeItsFirstReply(t *testing.T) {
+	t.Parallel()
+	for _, protocol := range []string{"PLAINTEXT", "SASL_SSL"} {
+		t.Run(protocol, func(t *testing.T) {
+			t.Parallel()
+			config, client := tidemarktest.Config{Brokers: 1}, map[string]string{}
+			if protocol == "SASL_SSL" {
+				ca := authtest.NewAuthority(t)
+				config.Settings, client = ca.Secured(t), ca.Client("SCRAM-SHA-512", "node")
+			}
+			sh, c := startCluster(t, config)
+			login := "--command-config=" + authtest.PropertiesFile(t, client)
+			sh.run("topics --create --topic orders", login).ok()
+
+			// The seed is an alias that always answers. Every other connection to the broker's own address does not.
+			seed := closedPort(t)
+			var dials atomic.Int32
+			sh = shellAt(t, seed)
+			sh.dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+				conn, err := new(net.Dialer).DialContext(ctx, network, c.Addrs()[0])
+				if err == nil && address != seed && dials.Add(1)%2 == 1 {
+					return unanswered{conn}, nil
+				}
+				return conn, err
+			}
+			sh.piping("one\n").run("produce --topic orders", login).ok()
+			if dials.Swap(0) < 2 {
+				t.Error("the producer lost no connection")
+			}
+			sh.run("consume --topic orders --from-beginning --max-messages 1", login).prints("one\n")
+			if dials.Load() < 2 {
+				t.Error("the consumer lost no connection")
+			}
+		})
+	}
+}
+
+func TestMissingSecurityIsNamed(t *testing.T) {
+	t.Parallel()
+	ca := authtest.NewAuthority(t)
+	sh, c := startCluster(t, tidemarktest.Config{Brokers: 1, Settings: ca.Secured(t)})
+	noLogin := "--command-config=" + authtest.PropertiesFile(t, authtest.Merge(ca.Client("SCRAM-SHA-512", "node"), map[string]string{"security.protocol": "SSL"}))
+	for _, line := range []string{"produce --topic orders", "consume --topic orders"} {
+		sh.run(line).exits(exitUnreachable, "TLS or SASL")
+		sh.run(line, noLogin).exits(exitUnreachable, "TLS or SASL")
+	}
+	plain, open := startCluster(t, tidemarktest.Config{Brokers: 1})
+	plain.run("mirror --from "+c.Addrs()[0]+" --to "+open.Addrs()[0]).exits(exitUnreachable, "--from-config", "TLS or SASL")
+	plain.run("produce --topic orders", noLogin).exits(exitUnreachable, "the TLS handshake failed")
+}

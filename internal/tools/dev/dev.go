@@ -1,0 +1,131 @@
+// Package dev is the three-node cluster of `tidemark dev`, with the remote control
+// and the console's buttons that stop and start its nodes. It has no locks of its own.
+package dev
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"path/filepath"
+	"strconv"
+
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
+	"github.com/tidemark-log/tidemark/internal/tools/local"
+	"github.com/tidemark-log/tidemark/internal/web/console"
+)
+
+// Nodes is the size of the cluster. The ids count from 1.
+const Nodes = 3
+
+// Ports are the loopback ports that the cluster uses, given by the first.
+type Ports int
+
+// MaxPort is the highest first port that leaves room for the rest.
+const MaxPort = 65535 - controllerOffset - Nodes - 1
+
+const controllerOffset = 100
+
+func (p Ports) at(offset int32) string {
+	return net.JoinHostPort("127.0.0.1", strconv.Itoa(int(p)+int(offset)))
+}
+
+// Broker returns the address for a node's clients.
+func (p Ports) Broker(id int32) string { return p.at(id - 1) }
+
+// Console returns the address of the web console.
+func (p Ports) Console() string { return p.at(controllerOffset + Nodes + 1) }
+
+// Brokers returns every node's address for clients.
+func (p Ports) Brokers() []string { return []string{p.Broker(1), p.Broker(2), p.Broker(3)} }
+
+func (p Ports) controller(id int32) string { return p.at(controllerOffset + id - 1) }
+func (p Ports) remote() string             { return p.at(controllerOffset + Nodes) }
+
+// Options say where the cluster lives.
+type Options struct {
+	Ports  Ports
+	Dir    string
+	Logger *slog.Logger
+}
+
+// Cluster is a running cluster.
+type Cluster struct {
+	nodes   *local.Cluster
+	remote  *wire.Server
+	console *console.Server
+	traffic *traffic
+}
+
+// BusyError says that one of the cluster's ports is taken.
+type BusyError struct{ Err error }
+
+func (e BusyError) Error() string { return e.Err.Error() }
+
+// Start returns once all nodes serve clients. The caller must Stop the cluster.
+func Start(ctx context.Context, o Options) (*Cluster, error) {
+	var layout local.Layout
+	for id := int32(1); id <= Nodes; id++ {
+		place := local.Place{
+			Dir: filepath.Join(o.Dir, fmt.Sprintf("node-%d", id)), Broker: o.Ports.Broker(id), Controller: o.Ports.controller(id),
+		}
+		if err := errors.Join(checkFree(place.Broker), checkFree(place.Controller)); err != nil {
+			return nil, BusyError{err}
+		}
+		layout.Places = append(layout.Places, place)
+	}
+	listener, err := wire.TCP().Listen(o.Ports.remote())
+	if err != nil {
+		return nil, BusyError{err}
+	}
+	web, err := wire.TCP().Listen(o.Ports.Console())
+	if err != nil {
+		return nil, BusyError{errors.Join(err, listener.Close())}
+	}
+	c := &Cluster{nodes: local.New(o.Logger), traffic: newTraffic(o.Ports.Brokers(), o.Logger)}
+	c.remote = wire.NewServer(wire.Options{Handler: wire.Dispatch(c.remoteRoute()), Logger: o.Logger})
+	if err := c.startNodes(ctx, layout); err != nil {
+		return nil, errors.Join(err, listener.Close(), web.Close(), c.nodes.EndAll(c.nodes.Stop))
+	}
+	c.remote.Serve(listener, wire.ListenerOptions{Name: "DEV"})
+	c.serveConsole(web, o.Logger)
+	return c, nil
+}
+
+func checkFree(address string) error {
+	listener, err := wire.TCP().Listen(address)
+	if err != nil {
+		return err
+	}
+	return listener.Close()
+}
+
+func (c *Cluster) startNodes(ctx context.Context, layout local.Layout) error {
+	for _, settings := range layout.Settings() {
+		// Few enough events to follow by eye, and leaders that return while one watches.
+		settings["offsets.topic.num.partitions"], settings["transaction.state.log.num.partitions"] = "3", "3"
+		settings["leader.imbalance.check.interval.seconds"] = "30"
+		cfg, err := c.nodes.Add(settings)
+		if err == nil {
+			err = c.nodes.Start(cfg.ID)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for _, id := range c.nodes.IDs() {
+		if err := c.nodes.Node(id).AwaitReady(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Stop stops every node cleanly.
+func (c *Cluster) Stop() error {
+	c.remote.Close()
+	c.console.Close()
+	c.traffic.close()
+	return c.nodes.EndAll(c.nodes.Stop)
+}

@@ -1,0 +1,63 @@
+package dev
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
+)
+
+// Action is something that can be done to one node.
+type Action string
+
+// The actions.
+const (
+	StopNode   Action = "stop"   // in good order, as SIGTERM would
+	KillNode   Action = "kill"   // at once, as kill -9 would
+	FreezeNode Action = "freeze" // it goes silent, as SIGSTOP would make it
+	StartNode  Action = "start"  // undoes any of those
+)
+
+// Do acts on a node.
+func (c *Cluster) Do(action Action, id int32) error {
+	switch action {
+	case StopNode:
+		return c.nodes.Stop(id)
+	case KillNode:
+		return c.nodes.Kill(id)
+	case FreezeNode:
+		return c.nodes.Pause(id, true)
+	case StartNode:
+		if c.nodes.Paused(id) {
+			return c.nodes.Pause(id, false)
+		}
+		return c.nodes.Start(id)
+	default:
+		return fmt.Errorf("%q is no action; use stop, kill, freeze or start", action)
+	}
+}
+
+// remoteKey is the remote control's request. It uses Kafka's framing, which a
+// web page cannot make a browser send.
+const remoteKey = 10100
+
+type order struct {
+	Action Action `json:"action"`
+	Node   int32  `json:"node"`
+}
+
+func (c *Cluster) remoteRoute() wire.Route {
+	return wire.JSONRoute(remoteKey, "DevControl", func(_ context.Context, _ *wire.Conn, o order) (struct{}, error) {
+		return struct{}{}, c.Do(o.Action, o.Node)
+	})
+}
+
+// Order has the cluster on these ports, in another process, act on a node.
+func Order(ctx context.Context, ports Ports, action Action, id int32) error {
+	conn, err := wire.Dialer{Network: wire.TCP()}.Dial(ctx, ports.remote())
+	if err != nil {
+		return fmt.Errorf("no `tidemark dev` runs at port %d; start it, or give its --port: %w", ports, err)
+	}
+	defer conn.Close()
+	return wire.CallJSON(ctx, conn, remoteKey, order{action, id}, nil)
+}

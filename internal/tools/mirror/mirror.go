@@ -1,0 +1,241 @@
+// Package mirror copies topics from a running Kafka or Tidemark cluster to a
+// Tidemark cluster: settings, records at the same offsets, and group offsets.
+//
+// It keeps no state of its own. Each target topic's config.MirrorKey says what it
+// is a copy of, and the end of its log says how far the copy has come, so a run
+// can be killed at any moment, and two can work side by side.
+//
+// The work goes in rounds: topics.go brings topics and settings in line, pump.go
+// moves batches, and groups.go the offsets. Only pump.go uses goroutines, and each
+// of those has its own partitions. One mutex guards what they report.
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tidemark-log/tidemark/internal/admin/ops"
+	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+	"github.com/tidemark-log/tidemark/internal/protocol/intake"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
+)
+
+const (
+	// shortestRound is how often settings, group offsets and progress are brought up to date at most.
+	shortestRound = 2 * time.Second
+	// patience is how long a run that is to end by itself puts up with failing rounds that copy nothing.
+	patience      = time.Minute
+	firstBackoff  = 20 * time.Millisecond
+	importTimeout = time.Minute
+)
+
+// Mode says when a run ends.
+type Mode int8
+
+// The modes.
+const (
+	CatchUp Mode = iota // once all that the source held at the start is copied
+	Follow              // once another run has cut every topic over
+	CutOver             // like CatchUp, and then the topics are opened to producers
+)
+
+// Options describes a run.
+type Options struct {
+	From, To *ops.Client
+	// Dialer reaches the target's brokers as To does.
+	Dialer wire.Dialer
+	// Topics must all exist. Include selects more. With neither, all are copied but the internal ones.
+	Topics  []string
+	Include *regexp.Regexp
+	Mode    Mode
+	// Progress is called after each round, and Warn once with each warning.
+	Progress func(Status)
+	Warn     func(string)
+}
+
+// Status is how far a run has come.
+type Status struct {
+	Topics []TopicStatus `json:"topics"`
+	Groups int           `json:"groups"` // whose offsets the target has
+}
+
+// TopicStatus is one topic's part of a Status.
+type TopicStatus struct {
+	Topic      string `json:"topic"`
+	Partitions int    `json:"partitions"`
+	Bytes      int64  `json:"bytes"` // copied by this run
+	Lag        int64  `json:"lag"`   // in offsets
+	CutOver    bool   `json:"cutOver"`
+}
+
+type run struct {
+	Options
+	from, to *kadm.Client
+	topics   map[string]*topic
+	brokers  map[int32]string // the target's addresses
+	lanes    map[lane]*wire.Peer
+	reserved *intake.Reservation
+	groups   int
+
+	mu     sync.Mutex
+	warned map[string]bool
+}
+
+// Run mirrors until the mode says to stop, or ctx ends.
+func Run(ctx context.Context, opts Options) (Status, error) {
+	r := &run{
+		Options: opts, from: opts.From.Admin, to: opts.To.Admin,
+		topics: map[string]*topic{}, lanes: map[lane]*wire.Peer{}, warned: map[string]bool{},
+	}
+	defer func() {
+		for _, peer := range r.lanes {
+			peer.Close()
+		}
+	}()
+	err := r.checkTarget(ctx)
+	if err == nil {
+		err = r.persist(ctx, r.round)
+	}
+	if err == nil && r.Mode == CutOver {
+		err = r.cutOver(ctx)
+	}
+	return r.status(), err
+}
+
+func (r *run) checkTarget(ctx context.Context) error {
+	ours, err := r.To.IsTidemark(ctx)
+	if err == nil && !ours {
+		return errors.New("the target is not a Tidemark cluster, and no other can take records at given offsets")
+	}
+	return err
+}
+
+// persist repeats a step until it is finished or fails for good.
+func (r *run) persist(ctx context.Context, step func(context.Context) (finished bool, err error)) error {
+	lastGood, backoff, copied := time.Now(), firstBackoff, int64(0)
+	for {
+		finished, err := step(ctx)
+		if ctx.Err() != nil || finished && err == nil {
+			return ctx.Err()
+		} else if fatal := firstFatal(err); fatal != nil {
+			return fatal
+		}
+		if bytes, _ := r.status().Totals(); err == nil || bytes > copied {
+			lastGood, backoff, copied = time.Now(), firstBackoff, bytes
+			continue
+		}
+		switch failing := time.Since(lastGood); {
+		case failing > patience && r.Mode != Follow:
+			return fmt.Errorf("gave up after %v; run it again to go on: %w", patience, causes(err)[0])
+		case failing > shortestRound:
+			r.warn("Still trying: %v", causes(err)[0])
+		}
+		if err := ops.Sleep(ctx, backoff); err != nil {
+			return err
+		}
+		backoff = min(2*backoff, shortestRound)
+	}
+}
+
+// round does each part of the work once. A failure in one partition does not hold up the others.
+func (r *run) round(ctx context.Context) (finished bool, err error) {
+	began := time.Now()
+	if err := r.alignTopics(ctx); err != nil {
+		return false, err
+	}
+	err = errors.Join(r.locate(ctx), r.listSource(ctx))
+	if firstFatal(err) != nil {
+		return false, err
+	}
+	// With many topics, most of the time must still go to records.
+	err = errors.Join(err, r.pump(ctx, time.Now().Add(max(shortestRound, 4*time.Since(began)))))
+	finished = len(r.copying()) == 0 || r.Mode != Follow && !slices.ContainsFunc(r.partitions(), (*partition).behind)
+	if finished || r.Mode == Follow {
+		err = errors.Join(err, r.copyGroups(ctx))
+	}
+	if r.Progress != nil && !slices.ContainsFunc(r.partitions(), func(p *partition) bool { return !p.known() }) {
+		r.Progress(r.status())
+	}
+	return finished, err
+}
+
+func (r *run) status() Status {
+	s := Status{Topics: []TopicStatus{}, Groups: r.groups}
+	for _, name := range slices.Sorted(maps.Keys(r.topics)) {
+		t := r.topics[name]
+		ts := TopicStatus{Topic: name, Partitions: len(t.partitions), CutOver: t.state.Stage == config.MirrorDone}
+		for _, p := range t.partitions {
+			if ts.Bytes += p.bytes; !ts.CutOver {
+				ts.Lag += max(p.end-p.next(), 0)
+			}
+		}
+		s.Topics = append(s.Topics, ts)
+	}
+	return s
+}
+
+// Totals sums the topics' bytes and lag.
+func (s Status) Totals() (bytes, lag int64) {
+	for _, t := range s.Topics {
+		bytes, lag = bytes+t.Bytes, lag+t.Lag
+	}
+	return bytes, lag
+}
+
+func (r *run) warn(format string, args ...any) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if text := fmt.Sprintf(format, args...); !r.warned[text] && r.Warn != nil {
+		r.warned[text] = true
+		r.Warn(text)
+	}
+}
+
+// refusal is a failure that trying again will not cure.
+type refusal struct{ error }
+
+func refuse(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
+
+// causes takes apart what errors.Join has put together.
+func causes(err error) (all []error) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok { // Only the top of the tree is meant.
+		for _, e := range joined.Unwrap() {
+			all = append(all, causes(e)...)
+		}
+	}
+	if err != nil && len(all) == 0 {
+		return []error{err}
+	}
+	return all
+}
+
+func firstFatal(err error) error {
+	for _, cause := range causes(err) {
+		_, refused := errors.AsType[refusal](cause)
+		if code, coded := errors.AsType[*kerr.Error](cause); refused || coded && !code.Retriable {
+			return cause
+		}
+	}
+	return nil
+}
+
+// about says what a failure concerns, and adds the broker's own words, if any.
+func about(subject string, err error, message string) error {
+	if err != nil && message != "" {
+		err = errcode.FromReply(errcode.Of(err), &message)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", subject, err)
+	}
+	return nil
+}
