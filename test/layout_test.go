@@ -17,7 +17,7 @@ const module = "github.com/tidemark-log/tidemark"
 
 // layers lists the top directories of the product. A package may import those
 // of its own layer, and of the layers after it.
-var layers = strings.Fields(`cmd tidemarktest . tools node web admin broker security controller storage metadata config protocol base`)
+var layers = strings.Fields(`cmd tidemarktest . tools node web admin broker security controller storage metadata config protocol base testkit`)
 
 // upward lists the packages that still import a layer above their own.
 var upward = []string{"internal/protocol/batch", "internal/protocol/status"}

@@ -50,7 +50,7 @@ func (e Register) decide(d *decision) (any, error) {
 }
 
 func (e Register) check(image *metadata.Image, old *metadata.Broker) error {
-	switch level := image.Feature(metadata.LevelFeature); {
+	switch level := image.Level(); {
 	case e.ID < 0:
 		return errcode.New(kerr.InvalidRegistration, "A broker's id cannot be negative, but is %d.", e.ID)
 	case e.ClusterID != "" && e.ClusterID != image.ClusterID:

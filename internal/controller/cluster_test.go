@@ -121,8 +121,8 @@ func TestAClusterThatHasOnlyItsIDIsFounded(t *testing.T) {
 	c := newCluster(t, map[string]string{"min.insync.replicas": "2"})
 	c.image, _ = metadata.Empty().Apply([]metadata.Record{&metadata.ClusterRecord{ID: "given"}})
 	c.takeOver()
-	if m := c.image; m.ClusterID != "given" || m.Feature(metadata.LevelFeature) != metadata.MaxLevel || m.DefaultMinISR() != 2 {
-		t.Errorf("cluster %s is at level %d with min ISR %d", m.ClusterID, m.Feature(metadata.LevelFeature), m.DefaultMinISR())
+	if m := c.image; m.ClusterID != "given" || m.Level() != metadata.MaxLevel || m.DefaultMinISR() != 2 {
+		t.Errorf("cluster %s is at level %d with min ISR %d", m.ClusterID, m.Level(), m.DefaultMinISR())
 	}
 }
 
@@ -141,7 +141,7 @@ func BenchmarkBrokerDeath(b *testing.B) {
 	rig.Benchmark(b, func() {
 		image := c.image
 		for _, group := range c.controller.Handle(image, Fence{7, c.epoch(7), "it died"}, c.now).Groups {
-			metadata.Encode(group)
+			metadata.Encode(group, metadata.MaxLevel)
 			image, _ = image.Apply(group)
 		}
 	})

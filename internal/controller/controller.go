@@ -88,7 +88,7 @@ func (d *decision) note(kind event.Kind, level slog.Level, message string, attrs
 
 func (e TakeOver) decide(d *decision) (any, error) {
 	// A store may have given the cluster its id, and nothing else.
-	if d.image().Feature(metadata.LevelFeature) == 0 {
+	if d.image().Level() == 0 {
 		d.found(cmp.Or(d.image().ClusterID, e.ClusterID))
 	}
 	d.balancer.start(d.now, d.config)

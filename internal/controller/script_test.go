@@ -124,7 +124,7 @@ func (s *script) register(id int32) Register {
 		e.Directories = map[string]string{"/data": fmt.Sprint("disk", s.incarnations)}
 	}
 	e.Rack, e.ClusterID, e.Stated = s.options["rack"], s.options["cluster"], s.options
-	e.MaxLevel = int16(s.option("level", 1))
+	e.MaxLevel = int16(s.option("level", int64(metadata.MaxLevel)))
 	return e
 }
 

@@ -12,9 +12,13 @@ import (
 // never stores through the pointers that it is given.
 type coder struct {
 	data    []byte
+	version byte // of the record at hand
 	reading bool
 	failed  bool
 }
+
+// since reports whether the record has the fields that a cluster level added.
+func (c *coder) since(level int16) bool { return c.version >= recordVersion(level) }
 
 func (c *coder) fail() { c.data, c.failed = nil, true }
 

@@ -7,8 +7,13 @@ import "iter"
 // releases can be mixed during a rolling upgrade.
 const LevelFeature = "tidemark.version"
 
-// MaxLevel is the highest cluster level that this release knows.
-const MaxLevel int16 = 1
+// The cluster levels. docs/storage.md says what each adds.
+const (
+	Level1 int16 = 1
+	Level2 int16 = 2
+	// MaxLevel is the highest that this release knows.
+	MaxLevel = Level2
+)
 
 // Feature is a feature that this release supports.
 type Feature struct {
@@ -25,7 +30,7 @@ func SupportedFeatures() []Feature {
 		{"group.version", 0, 1},
 		{"kraft.version", 1, 1},
 		{"metadata.version", 30, 30},
-		{LevelFeature, 1, MaxLevel},
+		{LevelFeature, Level1, MaxLevel},
 		{"transaction.version", 0, 2},
 	}
 }
@@ -35,6 +40,9 @@ func (m *Image) Feature(name string) int16 {
 	level, _ := m.features.Get(name)
 	return level
 }
+
+// Level returns the cluster level, which is 0 until the cluster is founded.
+func (m *Image) Level() int16 { return m.Feature(LevelFeature) }
 
 // Features yields the finalized features that are on, by name.
 func (m *Image) Features() iter.Seq2[string, int16] { return m.features.Scan }

@@ -13,17 +13,22 @@ import "fmt"
 // of key. Checksums are the job of whatever holds the bytes.
 //
 // A reader refuses a kind or version that it does not know: skipping a record
-// would leave it with metadata that differs from its peers'. New ones may be
-// written only once the cluster level (LevelFeature) says all can read them.
-const recordVersion = 0
+// would leave it with metadata that differs from its peers'. So the version is
+// that of the cluster level, and the controller writes a new kind, or fills a
+// new field, only from the level that has it.
+func recordVersion(level int16) byte { return byte(max(level, Level1) - Level1) }
 
-// Encode returns the records' binary form. The concatenation of two encodings
-// is the encoding of both lists.
-func Encode(records []Record) []byte {
-	var c coder
+// Encode returns the records' binary form, for a cluster at the given level. A
+// record that raises the level does so for those after it. The concatenation of
+// two encodings is the encoding of both lists.
+func Encode(records []Record, level int16) []byte {
+	c := coder{version: recordVersion(level)}
 	for _, r := range records {
-		c.data = append(c.data, byte(r.kind()), recordVersion)
+		c.data = append(c.data, byte(r.kind()), c.version)
 		r.code(&c)
+		if f, ok := r.(*FeatureRecord); ok && f.Name == LevelFeature {
+			c.version = recordVersion(f.Level)
+		}
 	}
 	return c.data
 }
@@ -35,9 +40,10 @@ func Decode(data []byte) ([]Record, error) {
 	for len(c.data) > 0 {
 		if header := c.take(2); header != nil {
 			r := newRecord(recordKind(header[0]))
-			if r == nil || header[1] > recordVersion {
+			if r == nil || header[1] > recordVersion(MaxLevel) {
 				return nil, fmt.Errorf("metadata record of kind %d, version %d, is from a newer release of Tidemark: upgrade this node", header[0], header[1])
 			}
+			c.version = header[1]
 			r.code(&c)
 			records = append(records, r)
 		}

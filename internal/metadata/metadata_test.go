@@ -37,7 +37,7 @@ func everyRecord() []Record {
 const released = "010002630200026604060900d00f0300020e0200000000000000000000000000000002024c0653534c0268888e01024c027202042f64027802026b02760202020800080004026100266d696e2e696e73796e632e7265706c6963617302320a00040274060c557365723a61022a0806000b000275028040020102020203000c000200027502020000000002027180808080808080f87f05000274010000000000000000000000000000000700010000000000000000000000000000000004020402060208020a020c020e02100112141602040012060009000000000000000000000000000000"
 
 func TestReleasedEncodingIsStable(t *testing.T) {
-	if got := hex.EncodeToString(Encode(everyRecord())); got != released {
+	if got := hex.EncodeToString(Encode(everyRecord(), Level1)); got != released {
 		t.Errorf("the encoding changed to %s", got)
 	}
 	data, _ := hex.DecodeString(released)
@@ -48,14 +48,14 @@ func TestReleasedEncodingIsStable(t *testing.T) {
 
 func TestDecodeRefusesWhatItCannotKnow(t *testing.T) {
 	for _, r := range everyRecord() {
-		data := Encode([]Record{r})
+		data := Encode([]Record{r}, MaxLevel)
 		for cut := 1; cut < len(data); cut++ {
 			if _, err := Decode(data[:cut]); err == nil {
 				t.Errorf("%T cut to %d bytes was accepted", r, cut)
 			}
 		}
 	}
-	for _, data := range [][]byte{{200, 0}, {byte(kindCluster), 1, 0}} {
+	for _, data := range [][]byte{{200, 0}, {byte(kindCluster), recordVersion(MaxLevel) + 1, 0}} {
 		if _, err := Decode(data); err == nil || !strings.Contains(err.Error(), "upgrade") {
 			t.Errorf("%v: got %v", data, err)
 		}
@@ -63,21 +63,21 @@ func TestDecodeRefusesWhatItCannotKnow(t *testing.T) {
 }
 
 func FuzzDecode(f *testing.F) {
-	f.Add(Encode(everyRecord()))
+	f.Add(Encode(everyRecord(), MaxLevel))
 	for _, r := range everyRecord() {
-		f.Add(Encode([]Record{r}))
+		f.Add(Encode([]Record{r}, MaxLevel))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		records, err := Decode(data)
 		if err != nil {
 			return
 		}
-		again, err := Decode(Encode(records))
-		if err != nil || !bytes.Equal(Encode(again), Encode(records)) {
+		again, err := Decode(Encode(records, MaxLevel))
+		if err != nil || !bytes.Equal(Encode(again, MaxLevel), Encode(records, MaxLevel)) {
 			t.Fatalf("the records do not survive encoding: %v", err)
 		}
 		image, _ := Empty().Apply(records)
-		if restored, _ := Empty().Apply(image.Snapshot()); !bytes.Equal(Encode(restored.Snapshot()), Encode(image.Snapshot())) {
+		if restored, _ := Empty().Apply(image.Snapshot()); !bytes.Equal(restored.EncodeSnapshot(), image.EncodeSnapshot()) {
 			t.Fatal("the image does not survive a snapshot")
 		}
 	})
@@ -130,12 +130,12 @@ func summary(d *Delta) []string {
 func TestApplyLeavesOldImagesAloneAndAgreesWithDiff(t *testing.T) {
 	r, image := rand.New(rand.NewPCG(1, 2)), Empty()
 	for step := range 400 {
-		records, before := randomRecords(r, image), Encode(image.Snapshot())
+		records, before := randomRecords(r, image), image.EncodeSnapshot()
 		var wg sync.WaitGroup
 		wg.Go(func() { image.Apply(records) }) // two holders of one image may both build on it
 		next, delta := image.Apply(records)
 		wg.Wait()
-		if !bytes.Equal(before, Encode(image.Snapshot())) {
+		if !bytes.Equal(before, image.EncodeSnapshot()) {
 			t.Fatalf("step %d changed the old image", step)
 		}
 		restored, _ := Empty().Apply(next.Snapshot())

@@ -1,5 +1,8 @@
 package metadata
 
+// EncodeSnapshot returns the binary form of Snapshot.
+func (m *Image) EncodeSnapshot() []byte { return Encode(m.Snapshot(), m.Level()) }
+
 // Snapshot returns records that build this image from the empty one.
 func (m *Image) Snapshot() []Record {
 	records := make([]Record, 0, m.NumPartitions()+m.NumTopics())

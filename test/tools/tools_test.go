@@ -191,7 +191,7 @@ func metadataQuorum(o operator) {
 
 func features(o operator) {
 	o.kafka("features describe").ok(`Feature: metadata.version SupportedMinVersion: \S+ SupportedMaxVersion: 4\.\S+ FinalizedVersionLevel: 4\.`,
-		"Feature: tidemark.version .* FinalizedVersionLevel: 1 ")
+		"Feature: tidemark.version .* FinalizedVersionLevel: 2 ")
 	o.kafka("features downgrade --feature transaction.version=1").ok("transaction.version was downgraded to 1")
 	o.shows("features describe", "Feature: transaction.version .* FinalizedVersionLevel: 1 ")
 	o.kafka("features upgrade --feature transaction.version=2").ok("transaction.version was upgraded to 2")

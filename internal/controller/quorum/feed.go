@@ -39,7 +39,7 @@ func (f *feed) current() *metadata.Image {
 
 // publish adds the records that were committed, and the image they led to.
 func (f *feed) publish(records []metadata.Record, image *metadata.Image) {
-	encoded := metadata.Encode(records)
+	encoded := metadata.Encode(records, image.Level())
 	f.update(func() {
 		f.changes = append(f.changes, change{f.image.Position, encoded})
 		f.bytes += len(encoded)
@@ -49,7 +49,7 @@ func (f *feed) publish(records []metadata.Record, image *metadata.Image) {
 			f.changes = f.changes[1:]
 		}
 		f.image = image
-		f.snapshot = sync.OnceValue(func() []byte { return metadata.Encode(image.Snapshot()) })
+		f.snapshot = sync.OnceValue(image.EncodeSnapshot)
 	})
 }
 

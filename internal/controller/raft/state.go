@@ -64,7 +64,7 @@ func (s *state) snapshot() *pb.Snapshot {
 	}
 	head, _ := json.Marshal(snapshotHead{Members: s.members, Position: s.image.Position}) // Plain values cannot fail.
 	return &pb.Snapshot{
-		Data:     payload(uint32(len(head)), head, metadata.Encode(s.image.Snapshot())),
+		Data:     payload(uint32(len(head)), head, s.image.EncodeSnapshot()),
 		Metadata: s.snapshotMetadata(),
 	}
 }

@@ -18,6 +18,7 @@ type term struct {
 	store    *Store
 	raftTerm uint64
 	image    *metadata.Image
+	level    int16 // as of the last commit
 	done     chan struct{}
 }
 
@@ -29,7 +30,7 @@ func (l *loop) reviewTerm() {
 		l.endTerm()
 	}
 	if l.active == nil && leads && l.state.term == status.GetTerm() && !l.retiring {
-		l.active = &term{store: l.Store, raftTerm: status.GetTerm(), image: l.state.image, done: make(chan struct{})}
+		l.active = &term{store: l.Store, raftTerm: status.GetTerm(), image: l.state.image, level: l.state.image.Level(), done: make(chan struct{})}
 		l.terms <- l.active
 	}
 }
@@ -55,7 +56,7 @@ func (l *loop) committed() {
 }
 
 func (t *term) Commit(ctx context.Context, records []metadata.Record) (*metadata.Image, error) {
-	data := payload(uint32(t.store.id.Node), metadata.Encode(records))
+	data := payload(uint32(t.store.id.Node), metadata.Encode(records, t.level))
 	result := make(chan *metadata.Image, 1)
 	err := t.store.await(ctx, func(l *loop) (bool, error) {
 		if l.active != t {
@@ -73,6 +74,7 @@ func (t *term) Commit(ctx context.Context, records []metadata.Record) (*metadata
 	}
 	select {
 	case image := <-result:
+		t.level = image.Level()
 		return image, nil
 	case <-t.done:
 		return nil, errDeposed

@@ -35,7 +35,7 @@ func (*term) Admit(image *metadata.Image, group []metadata.Record) error {
 				return errcode.New(kerr.PolicyViolation, "The settings would not fit in a znode: keep them under %d bytes.", maxRecord)
 			}
 		default:
-			if len(metadata.Encode([]metadata.Record{r})) > maxRecord {
+			if len(metadata.Encode([]metadata.Record{r}, image.Level())) > maxRecord {
 				return errcode.New(kerr.PolicyViolation, "The change would not fit in a znode: keep it under %d bytes.", maxRecord)
 			}
 		}

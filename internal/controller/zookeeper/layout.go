@@ -95,8 +95,9 @@ func number(name string) (int32, bool) {
 // belongs in Kafka's znodes.
 func recordPath(record metadata.Record) (path string, ends bool) {
 	// Names that users choose may hold anything, so a digest stands for them.
+	// It is of the first level's encoding, so that a znode never changes its name.
 	digest := func(key metadata.Record) string {
-		sum := sha256.Sum256(metadata.Encode([]metadata.Record{key}))
+		sum := sha256.Sum256(metadata.Encode([]metadata.Record{key}, metadata.Level1))
 		return fmt.Sprintf("%x", sum[:16])
 	}
 	var name string

@@ -158,7 +158,7 @@ func (w *writes) keep(record metadata.Record, next *metadata.Image) {
 	case ends:
 		w.commit = append(w.commit, drop(path))
 	case path != "":
-		w.commit = append(w.commit, put(path, metadata.Encode([]metadata.Record{record})))
+		w.commit = append(w.commit, put(path, metadata.Encode([]metadata.Record{record}, next.Level())))
 	case isConfig && config.Resource != metadata.TopicResource(config.Resource.Name):
 		w.configure(config.Resource, next)
 	}

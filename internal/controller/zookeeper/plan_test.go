@@ -79,7 +79,7 @@ func (t tree) load() (*metadata.Image, *loader, error) {
 }
 
 func same(a, b *metadata.Image) bool {
-	return bytes.Equal(metadata.Encode(a.Snapshot()), metadata.Encode(b.Snapshot()))
+	return bytes.Equal(a.EncodeSnapshot(), b.EncodeSnapshot())
 }
 
 // history commits decisions to a tree.
