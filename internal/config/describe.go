@@ -40,7 +40,7 @@ func (n *Node) DescribeTopic(overrides map[string]string) []Entry {
 		case strings.HasPrefix(k.name, "internal.") || k.name == MirrorKey:
 			continue
 		default:
-			text = n.layers.inherited(k)
+			text, _ = n.layers.inherited(k)
 		}
 		e.Value = &text
 		for _, s := range k.from {

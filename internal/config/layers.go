@@ -35,14 +35,15 @@ func (l layers) get(name string) (string, bool) {
 	return "", false
 }
 
-// inherited returns the value of k for a topic that does not set it.
-func (l layers) inherited(k topicKey) string {
+// inherited returns the value of k for a topic that does not set it, and
+// whether a layer states that value.
+func (l layers) inherited(k topicKey) (text string, stated bool) {
 	for _, s := range k.from {
 		if text, ok := l.get(s.name); ok {
-			return rescale(strings.TrimSpace(text), s.scale)
+			return rescale(strings.TrimSpace(text), s.scale), true
 		}
 	}
-	return k.def
+	return k.def, false
 }
 
 // WithDynamic returns n with the settings held in the cluster's metadata, in

@@ -11,6 +11,9 @@ type Topic struct {
 	Delete, Compact bool // cleanup.policy
 	Retention       time.Duration
 	RetentionBytes  int64
+	// RetentionByArrival is set while no layer states a retention time. Records
+	// then age from when they arrived, not from their producers' timestamps.
+	RetentionByArrival bool
 
 	SegmentBytes       int64
 	SegmentAge         time.Duration
@@ -57,8 +60,8 @@ func (n *Node) Topic(overrides map[string]string) *Topic {
 	}
 	t := *defaults
 	for _, k := range topicKeys(&t) {
-		if text, ok := overrides[k.name]; ok {
-			_ = k.field.parse(text)
+		if text, ok := overrides[k.name]; ok && k.field.parse(text) == nil {
+			t.noteStated(k.name)
 		}
 	}
 	n.capDecompression(&t)
@@ -66,14 +69,25 @@ func (n *Node) Topic(overrides map[string]string) *Topic {
 }
 
 func (n *Node) topicDefaults() *Topic {
-	t := new(Topic)
+	t := &Topic{RetentionByArrival: true}
 	for _, k := range topicKeys(t) {
-		if text := n.layers.inherited(k); text != "" {
+		text, stated := n.layers.inherited(k)
+		if text != "" || stated {
 			_ = k.field.parse(text) // Each layer was checked on its way in.
+		}
+		if stated {
+			t.noteStated(k.name)
 		}
 	}
 	n.capDecompression(t)
 	return t
+}
+
+// noteStated gives a key that the user has stated the meaning it has in Kafka.
+func (t *Topic) noteStated(name string) {
+	if name == "retention.ms" {
+		t.RetentionByArrival = false
+	}
 }
 
 func (n *Node) capDecompression(t *Topic) {
