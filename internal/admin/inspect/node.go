@@ -10,6 +10,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/broker/traffic"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 	"github.com/tidemark-log/tidemark/internal/storage"
@@ -33,12 +34,12 @@ type Node struct {
 
 // The requests between nodes.
 const (
-	keyEvents = 10060 + iota
-	keySummary
-	keyCopies
-	keyGroups
-	keyPositions
-	keyRecords
+	keyEvents    = apikey.InspectEvents
+	keySummary   = apikey.InspectSummary
+	keyCopies    = apikey.InspectCopies
+	keyGroups    = apikey.InspectGroups
+	keyPositions = apikey.InspectPositions
+	keyRecords   = apikey.InspectRecords
 )
 
 // Routes returns the requests by which other nodes ask this one.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/broker/replica/isr"
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 )
 
 // The replication request. Its connection is its session.
@@ -32,7 +33,7 @@ import (
 //	          highWatermark(8) start(8) floor(8) frontier(8) epoch(4) epochEnd(8)
 //	          gapsEnd(8) length(4)
 const (
-	replicateKey     = 10020
+	replicateKey     = apikey.Replicate
 	replicateVersion = 0
 
 	termsSize  = 32

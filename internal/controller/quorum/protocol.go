@@ -7,20 +7,21 @@ import (
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/controller"
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
-// The keys of this package's requests. Package raft has those from 10015.
+// The keys of this package's requests.
 const (
-	keyLocate = 10000 + iota
-	keyRegister
-	keyHeartbeat
-	keyFollow
-	keyForward
-	keyReport
-	keyShutdown
-	keyDescribe
-	keyProbe
+	keyLocate    = apikey.LocateController
+	keyRegister  = apikey.RegisterBroker
+	keyHeartbeat = apikey.BrokerHeartbeat
+	keyFollow    = apikey.FollowMetadata
+	keyForward   = apikey.ForwardToController
+	keyReport    = apikey.ReportToController
+	keyShutdown  = apikey.ShutDownBroker
+	keyDescribe  = apikey.DescribeControllers
+	keyProbe     = apikey.ProbeBroker
 )
 
 const (

@@ -12,13 +12,14 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
 const (
-	keyMessages = 10015 + iota
-	keyGreet
-	keyJoin
+	keyMessages = apikey.RaftMessages
+	keyGreet    = apikey.GreetController
+	keyJoin     = apikey.JoinQuorum
 )
 
 // envelope carries Raft's messages, in the primitives of Kafka's protocol:

@@ -10,17 +10,18 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
 const (
 	// ReserveKey is a JSON request that reserves ReservedIDs producer ids, and returns a Reservation.
-	ReserveKey = 10080
+	ReserveKey = apikey.ReserveProducerIDs
 	// ImportKey is a list of Imports, answered in JSON by a Position for each:
 	//
 	//	length of the JSON (4) | JSON | the batches of each in turn
-	ImportKey = 10081
+	ImportKey = apikey.Import
 )
 
 const (

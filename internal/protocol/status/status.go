@@ -9,12 +9,13 @@ import (
 	"github.com/tidemark-log/tidemark/internal/broker/replica"
 	"github.com/tidemark-log/tidemark/internal/broker/traffic"
 	"github.com/tidemark-log/tidemark/internal/controller/quorum"
+	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 	"github.com/tidemark-log/tidemark/internal/storage"
 )
 
 // Key is the request's API key. Sending it takes the right to describe the cluster.
-const Key = 10040
+const Key = apikey.NodeStatus
 
 // Request says which of the costlier parts are wanted.
 type Request struct {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
@@ -39,7 +40,7 @@ func (c *Cluster) Do(action Action, id int32) error {
 
 // remoteKey is the remote control's request. It uses Kafka's framing, which a
 // web page cannot make a browser send.
-const remoteKey = 10100
+const remoteKey = apikey.DevControl
 
 type order struct {
 	Action Action `json:"action"`
