@@ -56,7 +56,7 @@ func readSettings(path string) ([]setting, error) {
 // backslash.
 func parseProperties(path, text string) ([]setting, error) {
 	if strings.ContainsRune(text, 0) {
-		return nil, fmt.Errorf("%s is not a text file: give a file of key=value lines", path)
+		return nil, fmt.Errorf("%s is not a text file: give a file of key=value lines, saved as UTF-8", path)
 	}
 	var settings []setting
 	lines := strings.Split(text, "\n")
@@ -118,6 +118,9 @@ func parseLine(line, origin string) (setting, error) {
 		return setting{}, fmt.Errorf(`%s: \u must be followed by four hexadecimal digits: write \\ for a backslash, or / in a path`, origin)
 	}
 	s := newSetting(name, value, origin)
+	if err := textfile.Check(line); err != nil {
+		return setting{}, s.errorf("%w", err)
+	}
 	s.strayEscape = stray
 	s.comment = strings.Contains(raw, " #") || strings.Contains(raw, "\t#")
 	return s, nil

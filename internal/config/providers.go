@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -70,7 +71,7 @@ func (p providers) fetch(class, target string) (string, error) {
 		return "", errors.New("write the reference as ${file:/path/to/file:key} or ${directory:/path:file}")
 	case class == "DirectoryConfigProvider":
 		text, err := textfile.Read(filepath.Join(path, name))
-		return strings.TrimSpace(text), err
+		return strings.TrimSpace(text), cmp.Or(err, textfile.Check(text))
 	}
 	settings, err := readSettings(path)
 	if err != nil {

@@ -231,7 +231,7 @@ func TestByteRates(t *testing.T) {
 
 func TestProgressTellsTheTimeLeft(t *testing.T) {
 	p := ops.Progress{Done: 1, Moves: 4, Copied: 3 << 20, Bytes: 12 << 20}
-	if got, want := describeProgress(p, 1<<20, 10*time.Second), "1/4 moved, 3.0 MiB of 12.0 MiB, 1m30s left"; got != want {
+	if got, want := describeProgress(p, 1<<20, 10*time.Second), "1/4 moved, 3.00 MiB of 12.0 MiB, 1m30s left"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	p.Obstacle = "broker 4 is down"

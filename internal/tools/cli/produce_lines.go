@@ -12,6 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/tidemark-log/tidemark/internal/tools/cli/screen"
 )
 
 // maxLineBytes is the largest request that brokers take by default.
@@ -20,9 +22,11 @@ const maxLineBytes = 100 << 20
 // eachLine calls visit with each line, which is valid only during the call.
 // Unless raw is set, it reads text as Windows saves it, too.
 func eachLine(ctx context.Context, input io.Reader, raw bool, visit func(number int, line []byte) error) error {
+	// The decoder waits for three bytes, which would hold back a short line from a keyboard.
+	decode := !raw && !screen.IsTerminal(input)
 	input = &interruptibleReader{ctx: ctx, input: input, buffer: make([]byte, 64<<10)}
-	if !raw {
-		input = withoutByteOrderMark(input)
+	if decode {
+		input = transform.NewReader(input, unicode.BOMOverride(transform.Nop))
 	}
 	source := &failureRecorder{Reader: input}
 	lines := bufio.NewScanner(source)
@@ -78,20 +82,6 @@ func (r *interruptibleReader) Read(p []byte) (int, error) {
 	buffer := r.buffer[:min(len(p), len(r.buffer))]
 	n, err := interruptibly(r.ctx, func() (int, error) { return r.input.Read(buffer) })
 	return copy(p, buffer[:n]), err
-}
-
-// withoutByteOrderMark drops a leading mark, and decodes UTF-16 after one.
-func withoutByteOrderMark(input io.Reader) io.Reader {
-	buffered := bufio.NewReader(input)
-	// Looking for a whole mark would hold back a short first line from a keyboard.
-	first, err := buffered.Peek(1)
-	switch {
-	case errors.Is(err, io.EOF):
-		return bytes.NewReader(nil)
-	case err == nil && first[0] >= 0xef:
-		return transform.NewReader(buffered, unicode.BOMOverride(transform.Nop))
-	}
-	return buffered
 }
 
 // lineParser splits a line as Kafka's console producer does: headers, key, value.

@@ -55,7 +55,7 @@ func TestATerminalGetsColourBarsAndQuestions(t *testing.T) {
 	sh.atTerminal("consume --topic t2 --from-beginning --max-messages 1", "").ok(`\x1b]0;title\a`).omits("\x1b")
 
 	sh.atTerminal("rebalance", "\n").exits(exitFailed, "Really move 2 partitions? [y/N]", "nothing was changed")
-	sh.atTerminal("rebalance", "y\n").ok("\r[####################] 2/2 moved", "Done")
+	sh.atTerminal("rebalance", "y\n").ok("2/2 moved", "Done")
 	sh.atTerminal("topics --delete --topic t.", "no\n").exits(exitFailed, "t1", "t2", "Really delete 2 topics?")
 	sh.atTerminal("topics --delete --topic t.", "yes\n").ok()
 	sh.run("topics --list").prints("")

@@ -48,28 +48,8 @@ func (r *listReader) checkSyntax() error {
 	if !ok {
 		return nil
 	}
-	at := max(syntax.Offset-1, 0)
-	r.line += strings.Count(r.text[:at], "\n")
-	before, rest := strings.TrimSpace(r.text[:at]), r.text[at:]
-	startsWith := func(characters string) bool { return strings.IndexAny(rest, characters) == 0 }
-	switch {
-	case strings.TrimSpace(r.text) == "":
-		return errors.New("the file is empty")
-	case strings.Contains(r.text, "Proposed partition reassignment"), strings.Contains(r.text, "Current partition replica"):
-		return errors.New("this is all the output of --generate: keep only the line of JSON that you mean, or use --generate --json")
-	case strings.Contains(syntax.Error(), "unexpected end"):
-		return errors.New("the file ends before its JSON does: a closing bracket or more is missing")
-	case startsWith("`"):
-		return errors.New("this line is Markdown's, and no part of the JSON: remove it")
-	case startsWith("/#"):
-		return errors.New("JSON has no comments: remove this one")
-	case startsWith("'“”‘’„"):
-		return errors.New(`JSON takes only plain double quotes: write "`)
-	case startsWith("]}") && strings.HasSuffix(before, ","):
-		r.line = 1 + strings.Count(r.text[:strings.LastIndex(r.text[:at], ",")], "\n")
-		return errors.New("JSON allows no comma after the last item: remove it")
-	}
-	return fmt.Errorf("this is not JSON: %w", syntax)
+	r.line += strings.Count(r.text[:max(syntax.Offset-1, 0)], "\n")
+	return fmt.Errorf("this is not JSON (%w): the file must hold one object, with plain double quotes, no comments and no comma after a last item", syntax)
 }
 
 func (r *listReader) object(list string, visit func(entry, int) error) error {
@@ -110,6 +90,9 @@ func (r *listReader) entries(visit func(entry, int) error) (n int, err error) {
 		r.advance(r.decoder.InputOffset())
 		var raw json.RawMessage
 		if err := r.decoder.Decode(&raw); err != nil {
+			return n, err
+		}
+		if err := textfile.Check(string(raw)); err != nil {
 			return n, err
 		}
 		var e entry

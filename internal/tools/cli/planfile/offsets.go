@@ -94,7 +94,11 @@ func preamble(fields []string) bool {
 }
 
 func parseOffset(fields []string) (o Offset, err error) {
-	if row := strings.ToLower(strings.Join(fields, ",")); strings.Contains(row, "partition") && !strings.ContainsAny(row, "0123456789") {
+	row := strings.ToLower(strings.Join(fields, ","))
+	if err := textfile.Check(row); err != nil {
+		return o, err
+	}
+	if strings.Contains(row, "partition") && !strings.ContainsAny(row, "0123456789") {
 		return o, errors.New("the columns must be topic,partition,offset or group,topic,partition,offset, in that order and with no others")
 	}
 	if len(fields) == 4 {

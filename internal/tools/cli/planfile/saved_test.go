@@ -56,15 +56,16 @@ func TestFilesReadAlikeHoweverTheyWereSaved(t *testing.T) {
 func TestAMistakeNamesItsLineAndCure(t *testing.T) {
 	edit := func(old, with string) string { return strings.Replace(cleanPlan, old, with, 1) }
 	for text, want := range map[string]string{
-		"":                                     ":1: the file is empty",
-		"```json\n" + cleanPlan + "\n```":      ":1: this line is Markdown's",
-		"Current partition replica assignment": ":1: this is all the output of --generate",
+		"":                                     ":1: this is not JSON (unexpected end",
+		"```json\n" + cleanPlan + "\n```":      ":1: this is not JSON (invalid character '`'",
+		"Current partition replica assignment": ":1: this is not JSON (invalid character 'C'",
 		`{"version":1,"topics":[]}`:            ":1: the file lists no partitions",
 		edit(`"version":1`, `"version":1.0`):   `:1: write "version":1`,
-		edit("\n]}", ""):                       ":3: the file ends before its JSON does",
-		edit("[2,3]}", "[2,3]},"):              ":3: JSON allows no comma",
-		edit("},\n", "}, // first\n"):          ":2: JSON has no comments",
-		edit(`"audit"`, "“audit”"):             ":3: JSON takes only plain double quotes",
+		edit("\n]}", ""):                       ":3: this is not JSON (unexpected end",
+		edit("[2,3]}", "[2,3]},"):              ":4: this is not JSON (invalid character ']'",
+		edit("},\n", "}, // first\n"):          ":2: this is not JSON (invalid character '/'",
+		edit(`"audit"`, "“audit”"):             ":3: this is not JSON (invalid character",
+		edit("/d2", "/donn\xe9es"):             ":2: this is not valid text",
 		edit("12", `"12"`):                     `:3: "partition" holds a string`,
 		edit("12", "12.5"):                     `:3: "partition" holds a number 12.5`,
 		edit("12", "null"):                     `:3: this entry needs a "topic" and a "partition"`,
@@ -85,6 +86,7 @@ func TestAMistakeNamesItsLineAndCure(t *testing.T) {
 		"g,t,0,1\n,t,1,1":               ":2: this row names no group",
 		"topic,offset,partition\nt,1,0": ":1: the columns must be",
 		"topic,partition,offset\n":      " lists no offsets",
+		"g,t,0,1\ncaf\xe9,t,1,1":        ":2: this is not valid text",
 		"Offsets\nt,0,1":                ":1: write each row as",
 	} {
 		if got, err := ReadOffsets(saved(t, text)); got != nil || !strings.Contains(fmt.Sprint(err), "plan"+want) {

@@ -1,15 +1,14 @@
 package screen
 
 import (
-	"os"
-	"strings"
+	"sync"
 	"time"
 
-	"golang.org/x/term"
+	"github.com/jedib0t/go-pretty/v6/progress"
 )
 
 const (
-	barCells = 20
+	barSteps = 1000
 	// logInterval is how often a Bar writes a line where it cannot redraw one.
 	logInterval = 10 * time.Second
 )
@@ -17,9 +16,10 @@ const (
 // Bar shows how far a long job has come: on a terminal as one line that is
 // redrawn, and elsewhere as a plain line now and then.
 type Bar struct {
-	screen *Screen
-	drawn  bool
-	logged time.Time
+	screen  *Screen
+	tracker *progress.Tracker // nil until something is drawn
+	drawing sync.WaitGroup
+	logged  time.Time
 }
 
 // Bar returns a bar that has shown nothing yet.
@@ -34,21 +34,25 @@ func (b *Bar) Show(fraction float64, text string) {
 		}
 		return
 	}
-	filled := int(min(max(fraction, 0), 1) * barCells)
-	line := []rune("[" + strings.Repeat("#", filled) + strings.Repeat("-", barCells-filled) + "] " + Clean(text))
-	// A line that wraps cannot be drawn over.
-	if f, ok := b.screen.w.(*os.File); ok {
-		if width, _, err := term.GetSize(int(f.Fd())); err == nil && width > 1 {
-			line = line[:min(len(line), width-1)]
-		}
+	if b.tracker == nil {
+		b.tracker = &progress.Tracker{Total: barSteps, AutoStopDisabled: true}
+		w := progress.NewWriter()
+		w.SetOutputWriter(b.screen.w)
+		w.SetAutoStop(true)
+		w.Style().Visibility = progress.StyleVisibility{Tracker: true}
+		w.Style().Options.DoneString = ""
+		w.Style().Options.Separator = " "
+		w.AppendTracker(b.tracker)
+		defer b.drawing.Go(w.Render)
 	}
-	b.drawn = true
-	b.screen.write("\r" + string(line) + "\x1b[K")
+	b.tracker.UpdateMessage(Clean(text))
+	b.tracker.SetValue(int64(fraction * barSteps))
 }
 
-// Close takes the bar off the terminal.
+// Close stops the drawing, and leaves the last text on the terminal.
 func (b *Bar) Close() {
-	if b.drawn {
-		b.screen.write("\r\x1b[K")
+	if b.tracker != nil {
+		b.tracker.MarkAsDone()
+		b.drawing.Wait()
 	}
 }

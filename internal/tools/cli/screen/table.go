@@ -1,52 +1,39 @@
 package screen
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
-	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+	"github.com/jedib0t/go-pretty/v6/table"
 )
 
 // Table prints rows in padded columns under a header, whose titles are
 // separated by tabs. An empty cell shows as "-", so that awk can count columns.
 func (s *Screen) Table(header string, rows [][]any) {
-	var titles []any
+	t := table.NewWriter()
+	t.SetStyle(table.Style{Box: table.BoxStyle{PaddingRight: "  "}})
+	t.SuppressTrailingSpaces()
+	var titles table.Row
 	for title := range strings.SplitSeq(header, "\t") {
-		titles = append(titles, s.Bold(title))
+		titles = append(titles, cell(s.Bold(title)))
 	}
-	widths := make([]int, len(titles))
-	cells := make([][]Styled, 0, len(rows)+1)
-	for _, row := range append([][]any{titles}, rows...) {
-		line := make([]Styled, len(row))
+	t.AppendHeader(titles)
+	for _, row := range rows {
+		cells := make(table.Row, len(row))
 		for i, value := range row {
-			line[i], _ = value.(Styled)
-			if line[i].text = Clean(fmt.Sprint(value)); line[i].text == "" {
-				line[i].text = "-"
-			}
-			widths[i] = max(widths[i], utf8.RuneCountInString(line[i].text))
+			cells[i] = cell(value)
 		}
-		cells = append(cells, line)
+		t.AppendRow(cells)
 	}
-	var out strings.Builder
-	for _, line := range cells {
-		for i, cell := range line {
-			out.WriteString(cell.wrap(cell.text))
-			if i < len(line)-1 {
-				out.WriteString(strings.Repeat(" ", widths[i]-utf8.RuneCountInString(cell.text)+2))
-			}
-		}
-		out.WriteByte('\n')
-	}
-	s.write(out.String())
+	s.write(t.Render() + "\n")
 }
 
-// Bytes returns a size as people read it, such as "1.5 GiB".
-func Bytes(n int64) string {
-	if n < 1024 {
-		return fmt.Sprintf("%d B", n)
-	}
-	size, unit := float64(n)/1024, 0
-	for ; size >= 1023.95; unit++ {
-		size /= 1024
-	}
-	return fmt.Sprintf("%.1f %ciB", size, "KMGTPE"[unit])
+func cell(value any) string {
+	styled, _ := value.(Styled)
+	return styled.wrap(cmp.Or(Clean(fmt.Sprint(value)), "-"))
 }
+
+// Bytes returns a size as people read it, such as "38.6 MiB".
+func Bytes(n int64) string { return humanize.IBytesN(uint64(max(n, 0)), 3) }
