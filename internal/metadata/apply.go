@@ -21,6 +21,8 @@ func (m *Image) Apply(records []Record) (*Image, *Delta) {
 	fork(&next.acls)
 	fork(&next.credentials)
 	fork(&next.quotas)
+	fork(&next.history.deletions)
+	fork(&next.history.deletedIDs)
 	fork(&next.dotted)
 	fork(&next.load.replicas)
 	fork(&next.load.preferred)

@@ -22,6 +22,11 @@ type Delta struct {
 	// Each flag says that something of its kind may have changed. Configs is
 	// about all resources but topics.
 	Brokers, Configs, Features, ACLs, Credentials, Quotas bool
+	// Compared is set by Diff. No record was seen to remove what is missing.
+	Compared bool
+	// Overridden is set on a broker's first image if that Overrides the
+	// metadata which the broker last acted on.
+	Overridden bool
 }
 
 // PartitionChange is a partition that is new or changed.
@@ -40,6 +45,7 @@ func Diff(old, next *Image) *Delta {
 		ACLs:        differ(&old.acls, &next.acls),
 		Credentials: differ(&old.credentials, &next.credentials),
 		Quotas:      differ(&old.quotas, &next.quotas),
+		Compared:    true,
 	}
 	for t := range old.Topics() {
 		if next.TopicByID(t.ID) == nil {

@@ -46,6 +46,7 @@ type Image struct {
 	acls        btree.Map[string, ACL]
 	credentials btree.Map[string, *Credential]
 	quotas      btree.Map[string, *QuotaRecord]
+	history     history
 
 	// Derived from the above, so that no question needs a scan.
 	defaultMinISR int

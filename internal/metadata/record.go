@@ -26,6 +26,8 @@ const (
 	kindACL
 	kindCredential
 	kindQuota
+	kindTerm
+	kindDeletedTopic
 )
 
 // ClusterRecord founds a cluster.
@@ -125,6 +127,10 @@ func newRecord(kind recordKind) Record {
 		return new(CredentialRecord)
 	case kindQuota:
 		return new(QuotaRecord)
+	case kindTerm:
+		return new(TermRecord)
+	case kindDeletedTopic:
+		return new(DeletedTopicRecord)
 	}
 	return nil
 }

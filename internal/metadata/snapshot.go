@@ -15,6 +15,7 @@ func (m *Image) Snapshot() []Record {
 	if m.NextProducerID != 0 {
 		records = append(records, &ProducerIDsRecord{m.NextProducerID})
 	}
+	records = append(records, m.history.snapshot()...)
 	for b := range m.Brokers() {
 		records = append(records, &BrokerRecord{*b})
 	}

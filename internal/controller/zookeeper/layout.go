@@ -108,6 +108,10 @@ func recordPath(record metadata.Record) (path string, ends bool) {
 		name, ends = fmt.Sprint("broker-", r.ID), true
 	case *metadata.FeatureRecord: // Level 0 is kept, for its epoch.
 		name = "feature-" + r.Name
+	case *metadata.TermRecord:
+		name = fmt.Sprint("term-", r.Slot())
+	case *metadata.DeletedTopicRecord:
+		name = fmt.Sprint("deleted-topic-", r.Slot())
 	case *metadata.ACLRecord:
 		name, ends = "acl-"+digest(&metadata.ACLRecord{ACL: r.ACL}), r.Removed
 	case *metadata.CredentialRecord:

@@ -74,6 +74,9 @@ func inseparable(first, second metadata.Record) bool {
 	switch first := first.(type) {
 	case *metadata.ClusterRecord, *metadata.FeatureRecord, *metadata.TopicRecord:
 		return true
+	case *metadata.RemoveTopicRecord:
+		_, ok := second.(*metadata.DeletedTopicRecord)
+		return ok
 	case *metadata.CredentialRecord:
 		c, ok := second.(*metadata.CredentialRecord)
 		return ok && c.User == first.User
