@@ -32,6 +32,9 @@ const (
 	// From an operator's commands.
 	NodeStatus = 10040
 
+	// From `tidemark controllers recover`, which logs in as the node that it runs on.
+	DumpMetadata = 10050
+
 	// From the console of another node.
 	InspectEvents    = 10060
 	InspectSummary   = 10061
@@ -101,6 +104,8 @@ func All() []Request {
 		{Replicate, "Replicate", InterBroker, Node},
 
 		{NodeStatus, "NodeStatus", Broker | Controller, Client},
+
+		{DumpMetadata, "DumpMetadata", InterBroker | Controller, Node},
 
 		{InspectEvents, "InspectEvents", InterBroker | Controller, Node},
 		{InspectSummary, "InspectSummary", InterBroker, Node},
