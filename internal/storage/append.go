@@ -108,7 +108,7 @@ func (l *Log) AppendFollower(data []byte, maxEpoch int32, gapsEnd int64) (int, e
 	// The leader's log can start inside a batch, which an empty log must take whole.
 	if b, _, err := batch.Next(data); err == nil && b.LeaderEpoch() <= maxEpoch && l.startsInside(b) {
 		start := l.Start()
-		if err := l.Reset(b.BaseOffset()); err != nil {
+		if err := l.ResetWithProducers(b.BaseOffset(), l.ProducersBelow(b.BaseOffset())); err != nil {
 			return 0, err
 		}
 		defer func() {

@@ -7,12 +7,16 @@ import (
 	"github.com/tidemark-log/tidemark/internal/storage"
 )
 
+// minAbsence keeps a short delete.retention.ms from making every restart copy a log anew.
+const minAbsence = time.Hour
+
 // compaction is how far a partition's replicas have compacted. Each reports its
 // own progress in its asks; the leader works this out, and its answers pass it on.
 //
 // A replica that never saw a tombstone would keep the deleted key for ever. So
 // time alone does not make a tombstone or a transaction marker safe to drop:
-// every assigned replica, running or not, must have compacted past it.
+// every assigned replica, running or not, must have compacted past it. One that is
+// away for longer than delete.retention.ms is not waited for, and is copied anew.
 type compaction struct {
 	floor    int64 // all have passed it, so tombstones and markers below it may go
 	frontier int64 // one has reached it, so the others should, to raise the floor
@@ -60,9 +64,11 @@ func (p *Partition) surveyCompaction() (progress compaction, wanted bool) {
 	p.mu.Lock()
 	defer p.unlock()
 	if p.config.Compact && p.leader != nil {
-		progress.floor, progress.frontier = p.leader.Cleaned(p.log.Compacted())
+		now := time.Now()
+		cutoff := now.Add(-max(p.config.DeleteRetention, minAbsence))
+		progress.floor, progress.frontier = p.leader.Cleaned(p.log.Compacted(), cutoff, p.reliedOn)
 		p.compaction = p.merge(progress)
-		p.step(time.Now())
+		p.step(now)
 	}
 	return p.compaction, p.config.Compact
 }

@@ -81,7 +81,7 @@ func (p *Partition) receive(a *answer, batches []byte) {
 	case diverged:
 		err = p.cut(a)
 	case outOfRange, missedPurge:
-		err = p.startOver(a)
+		err = p.startOver(a, batches)
 	default:
 		err = errLeaderUnreadable
 	}
@@ -95,7 +95,9 @@ func (p *Partition) receive(a *answer, batches []byte) {
 	case a.verdict == diverged:
 		p.compaction = p.within(p.log.End())
 	default:
-		p.compaction = p.merge(a.compaction)
+		if p.compaction = p.merge(a.compaction); p.floor > 0 {
+			p.log.FollowPurged(p.floor)
+		}
 	}
 	p.noteCopy(now, err)
 	p.suspect, p.prompted = errors.Is(err, kerr.CorruptMessage), err == nil
@@ -139,10 +141,11 @@ func (p *Partition) copy(a *answer, batches []byte, epoch int32) error {
 	return err
 }
 
-// startOver empties a log that the leader's cannot be joined to.
-func (p *Partition) startOver(a *answer) error {
+// startOver empties a log that the leader's cannot be joined to. It takes over what
+// the leader remembers of the producers of deleted batches.
+func (p *Partition) startOver(a *answer, producers []byte) error {
 	start, end := p.log.Start(), p.log.End()
-	if err := p.log.Reset(a.start); err != nil {
+	if err := p.log.ResetWithProducers(a.start, producers); err != nil {
 		return err
 	}
 	switch {

@@ -161,7 +161,9 @@ func (p *Partition) judge(l *line) verdict {
 	if l.diverging, diverges = p.diverges(a.lastEpoch, a.End); diverges {
 		return diverged
 	}
-	if a.End < p.floor && a.floor < p.floor && !p.reliedOn(l.session.broker) {
+	// Holding the tombstones is not enough: if it led with the records that they delete,
+	// it could hand those to a new replica, and drop the tombstones before they follow.
+	if max(a.Cleaned, start) < p.floor && a.floor < p.floor && !p.reliedOn(l.session.broker) {
 		return missedPurge
 	}
 	return matched

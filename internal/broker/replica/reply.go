@@ -69,7 +69,12 @@ func (b *replyBuilder) add(p *Partition) {
 		return
 	}
 	if out.from >= out.to {
-		b.response.Buf = out.appendTo(b.response.Buf)
+		var producers []byte
+		if out.verdict == outOfRange || out.verdict == missedPurge {
+			producers = p.log.ProducersBelow(out.start)
+		}
+		out.length = len(producers)
+		b.response.Buf = append(out.appendTo(b.response.Buf), producers...)
 		return
 	}
 	slice, err := p.log.Read(out.from, out.to, out.maxBytes, true)

@@ -57,3 +57,26 @@ func Decode(r *envelope.Reader) Table {
 	}
 	return t
 }
+
+// Below returns what the table knows from the batches that end below an offset.
+// Applying the later ones to it gives a table that recognises the same retries.
+// Open transactions are left out: none of their records below the offset remains.
+func (t *Table) Below(offset int64) Table {
+	below := Table{byID: map[int64]*state{}}
+	for id, p := range t.byID {
+		past := *p
+		for past.count > 0 && past.batches[past.count-1].Last >= offset {
+			past.count--
+		}
+		if past.lastOffset >= offset {
+			if past.count == 0 {
+				continue
+			}
+			last := past.batches[past.count-1]
+			past.lastOffset, past.lastTimestamp = last.Last, last.MaxTimestamp
+		}
+		past.txnStart = none
+		below.byID[id] = &past
+	}
+	return below
+}

@@ -202,13 +202,18 @@ func (t *Table) List() []Info {
 }
 
 // LastBatches returns the last offsets of the batches from which a replica that
-// copies the log learns each producer's epoch and sequence.
+// copies the log learns each producer's epoch, and all that it may yet retry.
 func (t *Table) LastBatches() map[int64]bool {
 	offsets := make(map[int64]bool, len(t.byID))
 	for _, p := range t.byID {
 		offsets[p.lastOffset] = true
-		if p.count > 0 {
-			offsets[p.batches[p.count-1].Last] = true
+		batches := p.batches[:p.count]
+		if p.coordinatorEpoch != none {
+			// Compaction sees only transactions that have ended, of which nothing is retried.
+			batches = batches[max(len(batches)-1, 0):]
+		}
+		for _, w := range batches {
+			offsets[w.Last] = true
 		}
 	}
 	return offsets

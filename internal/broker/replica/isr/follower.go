@@ -36,6 +36,7 @@ type Follower struct {
 	goal       int64
 	goalSet    time.Time
 	progressed time.Time // when End last rose, or the follower last had nothing to do
+	reported   time.Time // when it last gave its Position
 	barred     time.Time // it may not rejoin before this
 }
 
@@ -96,7 +97,7 @@ func (l *Leader) Acked(id int32, brokerEpoch int64, at Position, env Env) bool {
 	if at.End >= f.goal || f.goal == math.MaxInt64 {
 		f.goal, f.goalSet = l.end, env.Now
 	}
-	f.Position, f.brokerEpoch, f.Connected = at, brokerEpoch, true
+	f.Position, f.brokerEpoch, f.Connected, f.reported = at, brokerEpoch, true, env.Now
 	return true
 }
 
@@ -128,12 +129,18 @@ func (l *Leader) LowWatermark(start int64, brokers Brokers) int64 {
 	return start
 }
 
-// Cleaned returns the offsets that every assigned replica, dead or alive, and
-// that any is known to have compacted past. The leader itself has reached own.
-func (l *Leader) Cleaned(own int64) (all, some int64) {
+// Cleaned returns the offsets that every replica, dead or alive, and that any is
+// known to have compacted past. The leader itself has reached own.
+//
+// It leaves out a follower that has been disconnected and out of sync since before
+// cutoff, unless that one is eligible to lead.
+func (l *Leader) Cleaned(own int64, cutoff time.Time, eligible func(id int32) bool) (all, some int64) {
 	all, some = own, own
 	for i := range l.followers {
-		all, some = min(all, l.followers[i].Cleaned), max(some, l.followers[i].Cleaned)
+		f := &l.followers[i]
+		if f.Connected || l.counts(f) || f.Since.After(cutoff) || f.reported.After(cutoff) || eligible(f.ID) {
+			all, some = min(all, f.Cleaned), max(some, f.Cleaned)
+		}
 	}
 	return all, some
 }
