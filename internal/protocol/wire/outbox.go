@@ -1,6 +1,10 @@
 package wire
 
-import "time"
+import (
+	"errors"
+	"syscall"
+	"time"
+)
 
 // outbox is a connection's requests whose replies have not left, oldest first.
 // Conn.mu guards it.
@@ -128,9 +132,15 @@ func (c *Conn) send(resp *Response) {
 		c.server.unread.add(c, size)
 		defer c.server.unread.remove(c)
 	}
-	if err := c.sock.send(resp, c.touch); err != nil {
+	// A peer that has gone may have sent writes with acks=0 first. Reading serves
+	// those, and then meets the end of the stream.
+	if err := c.sock.send(resp, c.touch); err != nil && !peerClosed(err) {
 		c.fail(err)
 	}
+}
+
+func peerClosed(err error) bool {
+	return errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET)
 }
 
 // writeWithoutBlocking is write for a goroutine that must wait for neither the
