@@ -5,14 +5,15 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
-// readiness says why the node should not be sent clients yet, and why a rolling
-// restart should not go on to the next node.
+// readiness says why the node should not be sent clients, and why a rolling restart
+// or a drain should not go on to another node: that would take down a second copy.
 //
-// A broker must catch up once after it starts. From then on the answer does not
-// depend on other nodes: one that has lost its controller, or lags, still serves.
+// A partition without a leader is not waited for, so a cluster that starts cold, or
+// has lost other nodes, becomes ready.
 func (n *Node) readiness() error {
 	if n.life.Err() != nil {
 		return errors.New("the node is stopping")
@@ -22,32 +23,69 @@ func (n *Node) readiness() error {
 	default:
 		return errors.New("the node has not joined its cluster yet")
 	}
-	switch image, cfg := n.Image(), n.opts.Config; {
-	case image.ClusterID == "":
+	image, cfg := n.Image(), n.opts.Config
+	if image.ClusterID == "" {
 		return errors.New("the cluster has not been founded yet")
-	case !cfg.Broker:
-	case !image.Broker(cfg.ID).Active():
-		return errors.New("the broker is fenced")
-	case !n.caughtUp.Load():
-		if behind := catchingUp(image, cfg.ID); behind > 0 {
-			return fmt.Errorf("%d of the broker's replicas are not back in sync yet", behind)
+	}
+	restarted := !n.caughtUp.Load()
+	if restarted && n.controller != nil && len(cfg.ZooKeeper.Servers) == 0 {
+		if err := voterReadiness(n.controller.Describe()); err != nil {
+			return err
 		}
-		n.caughtUp.Store(true)
+	}
+	if cfg.Broker {
+		if err := brokerReadiness(image, cfg.ID, restarted); err != nil {
+			return err
+		}
+	}
+	n.caughtUp.Store(true)
+	return nil
+}
+
+// voterReadiness says why the quorum cannot count on a controller yet.
+func voterReadiness(view quorum.Status) error {
+	switch {
+	case view.Leader == metadata.NoBroker:
+		return errors.New("the controller is not in touch with its quorum yet")
+	case slices.ContainsFunc(view.Controllers, func(m quorum.Member) bool { return m.ID == view.Node && (m.Learner || m.End < 0) }):
+		// With no end, the member is this node as it was before it lost its disk.
+		return errors.New("the controller is still catching up, and cannot vote yet")
 	}
 	return nil
 }
 
-// catchingUp counts the broker's replicas that are on their way back into the ISR.
-// One that has no leader to copy or no disk is not, and one that a move adds was
-// never there.
-func catchingUp(image *metadata.Image, broker int32) (count int) {
-	among := func(ids []int32) bool { return slices.Contains(ids, broker) }
+// brokerReadiness says why the partitions cannot count on a broker. If every broker
+// has fallen behind somewhere, those that had caught up stay ready, or clients
+// would be left with no address of a cluster that works.
+func brokerReadiness(image *metadata.Image, id int32, restarted bool) error {
+	if !image.Broker(id).Active() {
+		return errors.New("the broker is fenced")
+	}
+	behind := outOfSync(image)
+	if behind[id] == 0 {
+		return nil
+	}
+	err := fmt.Errorf("%d of the broker's replicas are not in sync", behind[id])
+	for b := range image.Brokers() {
+		if restarted || b.Active() && behind[b.ID] == 0 {
+			return err
+		}
+	}
+	return nil
+}
+
+// outOfSync counts, by broker, the replicas that are missing from the ISR of a
+// partition that has a leader. One that a move adds was never there.
+func outOfSync(image *metadata.Image) map[int32]int {
+	counts := map[int32]int{}
 	for t := range image.Topics() {
 		for _, p := range t.Partitions() {
-			if among(p.Replicas) && !among(p.ISR) && p.Leader != metadata.NoBroker && !among(p.Offline) && !among(p.Adding) {
-				count++
+			for _, id := range p.Replicas {
+				if p.Leader != metadata.NoBroker && !slices.Contains(p.ISR, id) && !slices.Contains(p.Adding, id) {
+					counts[id]++
+				}
 			}
 		}
 	}
-	return count
+	return counts
 }
