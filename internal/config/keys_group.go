@@ -11,7 +11,7 @@ func groupKeys(g *Groups) []key {
 		{"offsets.topic.segment.bytes", "104857600", static, number(&g.OffsetsSegmentBytes, i32, 1),
 			"Its segment size."},
 		{"offsets.retention.minutes", "10080", static, duration(&g.OffsetsRetention, time.Minute, i32, 1),
-			"How long an empty group's offsets are kept."},
+			"How long an empty group's offsets are kept. Unless it is stated, each also stays until the log's start has passed it."},
 		{"offsets.retention.check.interval.ms", "600000", static, millis(&g.OffsetsRetentionCheck, i64, 1),
 			"How often expired offsets are looked for."},
 		{"offsets.commit.timeout.ms", "5000", static, millis(&g.CommitTimeout, i32, 1),

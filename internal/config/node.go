@@ -144,6 +144,7 @@ type Groups struct {
 	OffsetsReplicationFactor int16 // 1 by default on a cluster of one
 	OffsetsSegmentBytes      int64
 	OffsetsRetention         time.Duration
+	OffsetsRetentionStated   bool // if not, an offset also stays until its record is deleted
 	OffsetsRetentionCheck    time.Duration
 	CommitTimeout            time.Duration
 	MetadataMaxBytes         int

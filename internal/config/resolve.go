@@ -136,6 +136,7 @@ func (l *loader) reconcile() {
 	if !l.isSet("group.consumer.heartbeat.interval.ms") {
 		g.ConsumerHeartbeatInterval = min(g.ConsumerHeartbeatInterval, g.ConsumerSessionTimeout/3)
 	}
+	g.OffsetsRetentionStated = l.isSet("offsets.retention.minutes")
 	l.ordered(q.HeartbeatInterval < q.SessionTimeout, heartbeat, session)
 	l.ordered(r.FetchWait <= r.LagTimeMax, "replica.fetch.wait.max.ms", "replica.lag.time.max.ms")
 	l.ordered(g.MinSessionTimeout <= g.MaxSessionTimeout, "group.min.session.timeout.ms", "group.max.session.timeout.ms")

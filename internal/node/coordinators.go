@@ -16,7 +16,7 @@ func (n *Node) startCoordinators() {
 			return replicas.Partition(topicID, index)
 		},
 	}
-	groups := group.NewService(env)
+	groups := group.NewService(env, n.toBrokers)
 	replicas.OnLeadership(group.Topic, groups.Lead)
 	n.onStop(groups.Close)
 

@@ -122,12 +122,30 @@ func (m *machine) orphanedAlone(g *group, topic string, index int32, o *offset) 
 }
 
 // sweep deletes expired offsets, and then groups that have nothing left.
-func (m *machine) sweep() {
+//
+// An offset that only the default retention has outdated goes once its log starts
+// beyond it: until then, losing it would make the group skip or repeat records.
+// Given no starts, sweep lists in lapsed the partitions for which it needs them.
+func (m *machine) sweep(starts map[partition]int64) {
+	passed := func(name string, index int32, o *offset) bool {
+		if m.config.OffsetsRetentionStated || o.expires >= 0 {
+			return true
+		}
+		t, _ := m.topics.byName(name)
+		start, known := starts[partition{t.id, index}]
+		if starts == nil {
+			if m.lapsed == nil {
+				m.lapsed = map[partition]struct{}{}
+			}
+			m.lapsed[partition{t.id, index}] = struct{}{}
+		}
+		return known && o.offset < start
+	}
 	for _, g := range m.groups {
 		inUse, known := g.subscribed()
 		m.eraseOffsets(g, func(topic string, index int32, o *offset) bool {
 			return m.orphanedAlone(g, topic, index, o) ||
-				known && !inUse[topic] && m.expired(g, o) && !g.unstable(topic, index)
+				known && !inUse[topic] && m.expired(g, o) && !g.unstable(topic, index) && passed(topic, index, o)
 		})
 		if g.idle() && !g.hasOffsets() {
 			m.eraseGroup(g)

@@ -70,6 +70,8 @@ type machine struct {
 	deadlines coordinator.Deadlines
 	nextSweep time.Time
 	changes   []coordinator.Record
+	// lapsed holds the partitions whose log starts the last sweep needs, until Service takes them.
+	lapsed map[partition]struct{}
 }
 
 // group is everything kept under one group id. One that only stores offsets is
@@ -118,7 +120,7 @@ func (m *machine) Tick(now time.Time) {
 	if due := coordinator.Passed(m.nextSweep, now); due || m.nextSweep.IsZero() {
 		m.nextSweep = now.Add(m.config.OffsetsRetentionCheck)
 		if due {
-			m.sweep()
+			m.sweep(nil)
 		}
 	}
 }
@@ -153,7 +155,7 @@ func (m *machine) mayCreate(id string) error {
 	}
 	if len(m.groups) >= m.config.MaxGroups {
 		return errcode.New(kerr.PolicyViolation,
-			"This coordinator partition already holds %d groups, which is its limit. Delete unused groups.", len(m.groups))
+			"This coordinator partition already holds %d groups, which is its limit. Delete unused groups, or set offsets.retention.minutes.", len(m.groups))
 	}
 	return nil
 }

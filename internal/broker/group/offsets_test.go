@@ -61,6 +61,7 @@ func TestOffsetsExpireOnlyAfterTheirReadersHaveGone(t *testing.T) {
 	for _, modern := range []bool{false, true} {
 		f := newFixture(t)
 		f.settings.OffsetsRetention, f.settings.OffsetsRetentionCheck = 20*time.Second, time.Second
+		f.settings.OffsetsRetentionStated = true
 		f.setTopic("unread", 1)
 		f.want(f.commit("", -1, 1), nil)
 		f.want(f.commitAs(outsider, coordinator.NoProducer, "unread", 0, 2), nil)
@@ -85,6 +86,25 @@ func TestOffsetsExpireOnlyAfterTheirReadersHaveGone(t *testing.T) {
 		equal(t, "records left", len(f.log), 0)
 		equal(t, "has a timer", !f.Deadline().IsZero(), false)
 	}
+}
+
+func TestByDefaultAnOffsetStaysWhileItsRecordDoes(t *testing.T) {
+	f := newFixture(t)
+	first := partition{f.catalog.topics["a"].id, 0}
+	f.want(f.commit("", -1, 5), nil)
+	f.sweep(map[partition]int64{first: 6})
+	f.wantOffset("a", 5) // It is not a week old yet.
+
+	f.pass(30 * 24 * time.Hour)
+	_, asked := f.lapsed[first]
+	equal(t, "its log's start is asked for", asked, true)
+	for _, starts := range []map[partition]int64{{}, {first: 0}, {first: 5}} {
+		f.sweep(starts)
+		f.wantOffset("a", 5)
+	}
+	f.sweep(map[partition]int64{first: 6})
+	f.failOver()
+	f.wantState("absent")
 }
 
 func TestRetentionThatAnOldClientChose(t *testing.T) {

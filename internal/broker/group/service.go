@@ -14,6 +14,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 	"github.com/tidemark-log/tidemark/internal/storage"
 )
 
@@ -29,11 +30,12 @@ const Topic = "__consumer_offsets"
 type Service struct {
 	runtime *coordinator.Runtime[*machine]
 	topics  atomic.Pointer[imageCatalog]
+	dialer  wire.Dialer
 }
 
-// NewService returns a coordinator that leads nothing yet.
-func NewService(env coordinator.Env) *Service {
-	s := &Service{}
+// NewService returns a coordinator that leads nothing yet. The dialer reaches the brokers.
+func NewService(env coordinator.Env, dialer wire.Dialer) *Service {
+	s := &Service{dialer: dialer}
 	s.topics.Store(&imageCatalog{metadata.Empty(), 1})
 	w := world{
 		config: func() *config.Groups { return &env.Config().Groups },
@@ -41,7 +43,9 @@ func NewService(env coordinator.Env) *Service {
 		newID:  randomUUID,
 		note:   func(group, sentence string) { env.Logger.Info(sentence, "group", group) },
 	}
-	s.runtime = coordinator.NewRuntime(env, coordinator.Kind[*machine]{Topic: Topic, New: func() *machine { return newMachine(w) }})
+	s.runtime = coordinator.NewRuntime(env, coordinator.Kind[*machine]{
+		Topic: Topic, New: func() *machine { return newMachine(w) }, AfterTurn: s.finishSweep,
+	})
 	return s
 }
 
