@@ -42,20 +42,22 @@ func (s *Store) takeCleanStop() int64 {
 		if d.err() != nil {
 			continue
 		}
-		path := filepath.Join(d.path, cleanStopFile)
-		data, err := vfs.ReadFile(d.fs, path)
+		data, err := d.takeFile(cleanStopFile)
 		if err == nil {
-			err = d.fs.Remove(path)
+			err = d.takeLastRun()
 		}
-		if err == nil || errors.Is(err, fs.ErrNotExist) {
+		if err == nil {
 			// This also settles whatever a killed process left unsynced here.
 			err = d.fs.SyncDir(d.path)
 		}
 		if err != nil {
 			_ = d.fail(err)
 		} else if r, _, err := envelope.Open(data, cleanStopKind); err == nil {
-			d.stoppedCleanly = true
-			epochs, marked = append(epochs, r.Int()), append(marked, d.shortID())
+			epoch := r.Int()
+			if d.stoppedCleanly = true; epoch >= 0 {
+				d.intact, d.run.unsynced, d.run.allUnsynced = &Intact{BrokerEpoch: epoch}, nil, false
+			}
+			epochs, marked = append(epochs, epoch), append(marked, d.shortID())
 			for range r.Count() {
 				expected = append(expected, r.Int())
 			}
@@ -66,4 +68,16 @@ func (s *Store) takeCleanStop() int64 {
 		return -1
 	}
 	return epochs[0]
+}
+
+// takeFile returns a file's content and removes it. A missing file has none.
+func (d *dir) takeFile(name string) ([]byte, error) {
+	path := filepath.Join(d.path, name)
+	data, err := vfs.ReadFile(d.fs, path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return data, d.fs.Remove(path)
 }

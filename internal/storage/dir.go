@@ -28,6 +28,10 @@ type dir struct {
 	lock           io.Closer
 	journal        *journal.Journal
 	stoppedCleanly bool
+	intact         *Intact // as found at start-up; nil if any log may have lost records
+
+	runLock lock.Mutex
+	run     lastRun
 
 	failure atomic.Pointer[error]
 	count   atomic.Int64 // of logs
@@ -46,7 +50,7 @@ type dir struct {
 
 func newDir(s *Store, path string) *dir {
 	return &dir{
-		store: s, fs: s.fs, logger: s.opts.Logger.With("dir", path), path: path,
+		store: s, fs: s.fs, logger: s.opts.Logger.With("dir", path), path: path, run: lastRun{brokerEpoch: -1},
 		sealed: map[*Log]struct{}{}, stale: map[*Log]struct{}{},
 		wakeJournal: make(chan struct{}, 1), wakeChores: make(chan struct{}, 1),
 	}

@@ -18,6 +18,7 @@ const (
 	lockFile      = ".lock"
 	identityFile  = "identity.json"
 	cleanStopFile = "clean-stop"
+	lastRunFile   = "last-run"
 	journalFile   = "offsets.journal"
 	asideFolder   = "set-aside"
 	trashSuffix   = ".deleted" // a log's folder, awaiting removal

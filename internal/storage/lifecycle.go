@@ -81,7 +81,8 @@ func (s *Store) open() error {
 	if len(failures) == len(s.dirs) {
 		return fmt.Errorf("no log directory is usable: %w", errors.Join(failures...))
 	}
-	for _, d := range s.dirs {
+	for i, d := range s.dirs {
+		d.concludeLastRun(found[i])
 		s.workers.Go(d.keepJournal)
 		s.workers.Go(d.doChores)
 	}
@@ -106,6 +107,8 @@ func (s *Store) adopt(logs []*Log) {
 			continue
 		}
 		behind := known[i]
+		l.doubt()
+		behind.doubt()
 		if cmp.Or(cmp.Compare(l.LastEpoch(), behind.LastEpoch()), cmp.Compare(l.End(), behind.End())) <= 0 {
 			behind = l
 		}

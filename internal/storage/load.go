@@ -18,6 +18,8 @@ type inventory struct {
 	logs []*Log
 	// incomplete is set if records that were once flushed here are missing.
 	incomplete bool
+	// lacksLog is set if a whole log is.
+	lacksLog bool
 }
 
 // load recovers the directory's logs.
@@ -46,7 +48,7 @@ func (d *dir) load() (found inventory, err error) {
 			d.logger.Warn(fmt.Sprintf("A partition's folder was removed from %s while the node was stopped, so the stop does not count as clean.", d.path),
 				event.Disk.Attr())
 		}
-		found.incomplete = true
+		found.incomplete, found.lacksLog = true, true
 		d.journal.Drop(id)
 	}
 	// Recovery may have lowered offsets, and the old ones must not apply to new records.

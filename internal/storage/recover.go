@@ -208,6 +208,9 @@ func (r *recovery) finish(i int, got replayed, cause error) error {
 		}
 		return nil
 	}
+	if keep {
+		r.doubt() // It may be a flipped bit in records that were acknowledged.
+	}
 	aside, err := r.cutFiles(seg, got.End(), keep, "torn")
 	if errors.Is(err, ErrFull) {
 		aside, err = r.cutFiles(seg, got.End(), false, "")

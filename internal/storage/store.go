@@ -192,13 +192,15 @@ type DirStatus struct {
 	Full  bool
 	Err   error // why the directory is offline, or nil
 	Logs  []*Log
+	// Intact is nil if any of its logs may have lost records since the last process.
+	Intact *Intact
 }
 
 // Dirs describes the log directories, in the configured order.
 func (s *Store) Dirs() []DirStatus {
 	statuses := make([]DirStatus, len(s.dirs))
 	for i, d := range s.dirs {
-		status := DirStatus{Path: d.path, ID: d.id, Logs: s.logsIn(d)}
+		status := DirStatus{Path: d.path, ID: d.id, Logs: s.logsIn(d), Intact: d.intact}
 		if d.err() == nil {
 			status.Usage = d.measure()
 		}
@@ -210,6 +212,13 @@ func (s *Store) Dirs() []DirStatus {
 
 func (s *Store) logsIn(d *dir) []*Log {
 	return slices.DeleteFunc(s.Logs(), func(l *Log) bool { return l.Dir() != d.path })
+}
+
+// DirectoryID returns the id of the directory that holds the log's files, if it has any.
+func (l *Log) DirectoryID() (id [16]byte, ok bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.dir.id, l.onDisk
 }
 
 // FindDir returns the path of a working directory as log.dirs spells it.
@@ -242,6 +251,7 @@ func (s *Store) OnFailure(notify func(dir string, logs []*Log, cause error)) {
 			case <-s.stop:
 				return
 			case d := <-s.failures:
+				s.workers.Go(d.disownLastRun)
 				notify(d.path, s.logsIn(d), d.err())
 			}
 		}

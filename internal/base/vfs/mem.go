@@ -27,6 +27,7 @@ type Mem struct {
 	mu       sync.Mutex
 	root     *inode
 	life     int         // Counts crashes. Mounts, files and locks belong to one life.
+	boot     int         // Counts those of them that emptied the page cache.
 	unsynced []dirChange // Changes to directories that a power loss may undo, oldest first.
 	used     int64
 	capacity int64

@@ -23,6 +23,7 @@ func (m *Mem) Wipe() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.life++
+	m.boot++
 	m.root, m.unsynced, m.used = newDir(), nil, 0
 }
 
@@ -35,6 +36,7 @@ func (m *Mem) PowerLoss(seed uint64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.life++
+	m.boot++
 	var rng *rand.Rand
 	if seed != 0 {
 		rng = rand.New(rand.NewPCG(seed, seed))
@@ -127,7 +129,7 @@ func (m *Mem) Clone() *Mem {
 	defer m.mu.Unlock()
 	copies := cloner{}
 	c := NewMem()
-	c.root, c.used, c.capacity = copies.inode(m.root), m.used, m.capacity
+	c.root, c.used, c.capacity, c.boot = copies.inode(m.root), m.used, m.capacity, m.boot
 	for _, change := range m.unsynced {
 		change.from.dir, change.to.dir = copies.inode(change.from.dir), copies.inode(change.to.dir)
 		change.node = copies.inode(change.node)

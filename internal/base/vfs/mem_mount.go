@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -200,6 +201,12 @@ func (v mount) Usage(dir string) (u Usage, err error) {
 		return err
 	})
 	return u, err
+}
+
+func (v mount) BootID() string {
+	v.m.mu.Lock()
+	defer v.m.mu.Unlock()
+	return strconv.Itoa(v.m.boot)
 }
 
 func (v mount) Lock(name string) (held io.Closer, err error) {

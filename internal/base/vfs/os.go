@@ -6,10 +6,10 @@ import (
 	"os"
 )
 
-// The umask narrows these, as it does for Kafka.
+// Records and SCRAM keys are for the node's own user alone.
 const (
-	fileMode = 0o666
-	dirMode  = 0o777
+	fileMode = 0o600
+	dirMode  = 0o700
 )
 
 // OS returns the operating system's file system.

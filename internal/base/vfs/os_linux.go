@@ -1,7 +1,10 @@
 package vfs
 
 import (
+	"io/fs"
 	"os"
+	"strings"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -36,4 +39,18 @@ func reserve(fd uintptr, offset, length int64) {
 // a transfer, which on FUSE and virtiofs can be hundreds of times as large.
 func blockSize(st *unix.Statfs_t) int64 {
 	return int64(st.Frsize) //nolint:unconvert // Its type differs between platforms.
+}
+
+func (osFS) BootID() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // Without it, every start counts as a new boot.
+	return strings.TrimSpace(string(id))
+}
+
+// ChangeTime returns when a file's inode last changed, in nanoseconds, or 0 if that
+// is not known. Unlike the time of modification, no copy of the file keeps it.
+func ChangeTime(info fs.FileInfo) int64 {
+	if st, ok := info.Sys().(*syscall.Stat_t); ok {
+		return st.Ctim.Nano()
+	}
+	return 0
 }

@@ -2,8 +2,16 @@
 
 package vfs
 
-import "os"
+import (
+	"io/fs"
+	"os"
+)
 
 func syncData(f *os.File) error { return f.Sync() }
 
 func reserve(uintptr, int64, int64) {}
+
+func (osFS) BootID() string { return "" }
+
+// ChangeTime returns 0: only on Linux does it tell when a file's inode last changed.
+func ChangeTime(fs.FileInfo) int64 { return 0 }

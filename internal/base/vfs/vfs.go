@@ -44,6 +44,9 @@ type FS interface {
 	Lock(name string) (io.Closer, error)
 	// Usage measures the volume that holds dir.
 	Usage(dir string) (Usage, error)
+	// BootID changes whenever the machine starts, which is when writes that were
+	// not synced are lost. It is "" if the system does not tell.
+	BootID() string
 }
 
 // File is an open file. It has no position, so it can be shared.

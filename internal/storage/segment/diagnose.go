@@ -69,8 +69,8 @@ func Diagnose(file io.ReaderAt, good Boundary, size int64, buffer []byte) (d Dia
 	s = NewScanner(file, good.Position, size, buffer)
 	if _, err := s.Next(); errors.Is(err, batch.ErrShort) {
 		// Either the write was cut short, and what looks like a survivor is inside one of its
-		// records, or the length is damaged, and the checksum fits up to the survivor.
-		if err := s.checkUpTo(badEnd); !d.Survivors || err != nil {
+		// records, or the length is damaged, and the checksum fits up to the survivor or the end.
+		if err := s.checkUpTo(badEnd); err != nil || badEnd-good.Position < batch.HeaderSize {
 			return Diagnosis{Cut: true}, ignoreCorrupt(err)
 		}
 	}
