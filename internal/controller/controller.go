@@ -89,16 +89,19 @@ func (d *decision) note(kind event.Kind, level slog.Level, message string, attrs
 func (e TakeOver) decide(d *decision) (any, error) {
 	// A store may have given the cluster its id, and nothing else.
 	if d.image().Level() == 0 {
-		d.found(cmp.Or(d.image().ClusterID, e.ClusterID))
+		d.found(cmp.Or(d.image().ClusterID, e.ClusterID), cmp.Or(e.Level, metadata.MaxLevel))
 	}
 	d.balancer.start(d.now, d.config)
 	d.settleAll("its broker was fenced or began to shut down under the last controller", nil)
 	return nil, nil
 }
 
-func (d *decision) found(clusterID string) {
+func (d *decision) found(clusterID string, level int16) {
 	records := []metadata.Record{&metadata.ClusterRecord{ID: clusterID}}
 	for _, f := range metadata.SupportedFeatures() {
+		if f.Name == metadata.LevelFeature {
+			f.Max = level
+		}
 		records = append(records, &metadata.FeatureRecord{Name: f.Name, Level: f.Max, Epoch: 1})
 	}
 	d.write(append(records, &metadata.ConfigRecord{

@@ -46,6 +46,8 @@ type Note struct {
 type TakeOver struct {
 	// ClusterID is given to the cluster if it has no id yet.
 	ClusterID string
+	// Level, if not zero, is the cluster level to found it at, in place of the highest.
+	Level int16
 }
 
 // Tick lets time pass. It is cheap, and should come about once a second.
@@ -62,6 +64,9 @@ type Admin struct {
 	// Resent says that an earlier copy may have taken effect. It is then no error
 	// that what is to be removed is gone, or that a topic has the size asked for.
 	Resent bool
+	// Members are the voters and learners of a Raft quorum, if the request raises
+	// the cluster level.
+	Members []MemberLevel
 }
 
 // Register admits a broker's process, fenced, and replies with Registered.

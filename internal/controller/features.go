@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -19,6 +20,13 @@ const (
 	unsafeDowngrade int8 = 3
 )
 
+// MemberLevel is a controller's answer when asked for the highest cluster level
+// that it knows. MaxLevel is 0 if it did not answer.
+type MemberLevel struct {
+	ID       int32
+	MaxLevel int16
+}
+
 // updateFeatures makes all the updates or none.
 func (d *decision) updateFeatures(req *kmsg.UpdateFeaturesRequest) kmsg.Response {
 	resp := kmsg.NewPtrUpdateFeaturesResponse()
@@ -30,7 +38,7 @@ func (d *decision) updateFeatures(req *kmsg.UpdateFeaturesRequest) kmsg.Response
 				update.UpgradeType = unsafeDowngrade
 			}
 		}
-		if reason := refuseUpdate(image, update); reason != "" {
+		if reason := refuseUpdate(image, d.admin.Members, update); reason != "" {
 			resp.ErrorCode, resp.ErrorMessage = outcome(errcode.New(kerr.InvalidUpdateVersion,
 				"The update failed for all features since the following feature had an error: Invalid update version %d for feature %s. %s", update.MaxVersionLevel, update.Feature, reason))
 			resp.Results = nil
@@ -45,11 +53,14 @@ func (d *decision) updateFeatures(req *kmsg.UpdateFeaturesRequest) kmsg.Response
 		d.write(records...)
 		d.note(event.Controller, slog.LevelInfo, fmt.Sprintf("An operator changed the level of %d feature(s).", len(records)))
 	}
+	if level := d.image().Level(); level > image.Level() {
+		d.note(event.Controller, slog.LevelInfo, fmt.Sprintf("The cluster level is now %d. No node can go back to a release that lacks it.", level))
+	}
 	return resp
 }
 
 // refuseUpdate returns why an update cannot be made, or "".
-func refuseUpdate(image *metadata.Image, update kmsg.UpdateFeaturesRequestFeatureUpdate) string {
+func refuseUpdate(image *metadata.Image, members []MemberLevel, update kmsg.UpdateFeaturesRequestFeatureUpdate) string {
 	supported := metadata.Feature{Name: update.Feature}
 	if i := slices.IndexFunc(metadata.SupportedFeatures(), func(f metadata.Feature) bool { return f.Name == update.Feature }); i >= 0 {
 		supported = metadata.SupportedFeatures()[i]
@@ -65,11 +76,25 @@ func refuseUpdate(image *metadata.Image, update kmsg.UpdateFeaturesRequestFeatur
 		return "Can't downgrade the version of this feature without setting the upgrade type to either safe or unsafe downgrade."
 	}
 	if update.Feature == metadata.LevelFeature {
-		for b := range image.Brokers() {
-			if b.MaxLevel < update.MaxVersionLevel {
-				return fmt.Sprintf("Broker %d only supports versions up to %d.", b.ID, b.MaxLevel)
-			}
-		}
+		return lackingLevel(image, members, update.MaxVersionLevel)
 	}
 	return ""
+}
+
+// lackingLevel names every node that keeps the cluster from a level, or returns "".
+func lackingLevel(image *metadata.Image, members []MemberLevel, level int16) string {
+	var reasons []string
+	for b := range image.Brokers() {
+		if b.MaxLevel < level {
+			reasons = append(reasons, fmt.Sprintf("Broker %d only supports versions up to %d.", b.ID, b.MaxLevel))
+		}
+	}
+	for _, m := range members {
+		if m.MaxLevel == 0 {
+			reasons = append(reasons, fmt.Sprintf("Controller %d does not answer: start it, or remove it from the quorum.", m.ID))
+		} else if m.MaxLevel < level {
+			reasons = append(reasons, fmt.Sprintf("Controller %d only supports versions up to %d.", m.ID, m.MaxLevel))
+		}
+	}
+	return strings.Join(reasons, " ")
 }

@@ -16,19 +16,20 @@ import "fmt"
 // would leave it with metadata that differs from its peers'. So the version is
 // that of the cluster level, and the controller writes a new kind, or fills a
 // new field, only from the level that has it.
-func recordVersion(level int16) byte { return byte(max(level, Level1) - Level1) }
+func recordVersion(level int16) byte { return byte(min(max(level, Level1), MaxLevel) - Level1) }
 
 // Encode returns the records' binary form, for a cluster at the given level. A
-// record that raises the level does so for those after it. The concatenation of
-// two encodings is the encoding of both lists.
+// record that raises the level has the new version itself, so a node that lacks
+// the level stops there. The concatenation of two encodings is the encoding of
+// both lists.
 func Encode(records []Record, level int16) []byte {
 	c := coder{version: recordVersion(level)}
 	for _, r := range records {
+		if f, ok := r.(*FeatureRecord); ok && f.Name == LevelFeature {
+			c.version = max(c.version, recordVersion(f.Level))
+		}
 		c.data = append(c.data, byte(r.kind()), c.version)
 		r.code(&c)
-		if f, ok := r.(*FeatureRecord); ok && f.Name == LevelFeature {
-			c.version = recordVersion(f.Level)
-		}
 	}
 	return c.data
 }

@@ -34,7 +34,7 @@ func (n *Node) startController() error {
 func (n *Node) openRaft() (quorum.Store, error) {
 	options := raft.Options{
 		Config: n.opts.Config, FS: n.opts.FS, Dialer: n.toControllers, Address: n.controllerAddress(),
-		OnFatal: n.end, Logger: n.opts.Logger,
+		NewCluster: n.opts.NewCluster, OnFatal: n.end, Logger: n.opts.Logger,
 	}
 	if n.store != nil {
 		options.ClusterID = n.store.ClusterID()

@@ -31,6 +31,9 @@ type Options struct {
 	FS      vfs.FS
 	Network wire.Network
 	Logger  *slog.Logger
+	// NewCluster says that all nodes are in this process and start for the first
+	// time in it, so a controller with an empty disk need not listen for others.
+	NewCluster bool
 }
 
 // Node is a running broker, controller, or both.

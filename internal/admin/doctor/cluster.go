@@ -18,6 +18,8 @@ type Cluster struct {
 	NoController bool
 	Topics       []*Topic
 	WeakWriters  []traffic.WeakWriter
+	// Level is the cluster level, and ReachableLevel the highest that all nodes know.
+	Level, ReachableLevel int16
 }
 
 // Broker is a broker that is registered or has replicas.

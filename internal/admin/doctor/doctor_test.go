@@ -64,6 +64,8 @@ func TestFindings(t *testing.T) {
 		{"leaders badly placed", func(_ *Cluster, t *Topic) { t.Partitions[1] = t.Partitions[0] }, "uneven-leaders", "rebalance"},
 		{"filling", func(c *Cluster, _ *Topic) { c.Brokers[2].Dirs[0].Free = 15 }, "disk-filling", "/data on broker 3, 85% used"},
 		{"failed", func(c *Cluster, _ *Topic) { c.Brokers[0].Dirs[0].Problem = "I/O error" }, "disk-failed", "I/O error"},
+		{"upgraded", func(c *Cluster, _ *Topic) { c.Level, c.ReachableLevel = 1, 2 }, "unfinished-upgrade", "cluster-level raise"},
+		{"half upgraded", func(c *Cluster, _ *Topic) { c.Level, c.ReachableLevel = 1, 1 }, "", ""},
 		{"throttle", func(c *Cluster, _ *Topic) { c.Brokers[1].Throttled = true }, "forgotten-throttle", "brokers --entity-name=2 --delete-config"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {

@@ -11,7 +11,7 @@ const fillingPercent, fullPercent = 85, 95
 
 // upkeep finds what drifts in a cluster that is left alone.
 func upkeep(c *Cluster) []Finding {
-	return append(disks(c), unevenLeaders(c), forgottenThrottle(c))
+	return append(disks(c), unevenLeaders(c), forgottenThrottle(c), unfinishedUpgrade(c))
 }
 
 func disks(c *Cluster) []Finding {
@@ -111,6 +111,18 @@ func forgottenThrottle(c *Cluster) Finding {
 		if b.Throttled {
 			f.add(fmt.Sprint("broker ", b.ID), fmt.Sprintf(remove, "brokers", b.ID, LeaderRateKey, FollowerRateKey))
 		}
+	}
+	return f
+}
+
+func unfinishedUpgrade(c *Cluster) Finding {
+	f := Finding{
+		Check: "unfinished-upgrade", Severity: Note, Summary: "The cluster level can be raised",
+		Consequence: "What needs the newer formats stays off, including some protection against damage and mistakes.",
+		Fix:         "Raise the level, once you are sure that no node has to go back to the older release.",
+	}
+	if c.Level > 0 && c.ReachableLevel > c.Level {
+		f.add(fmt.Sprintf("the cluster is at level %d, and every node knows level %d", c.Level, c.ReachableLevel), "tidemark cluster-level raise")
 	}
 	return f
 }

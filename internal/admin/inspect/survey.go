@@ -53,6 +53,7 @@ func (s *Survey) Down(id int32) bool {
 // Facts returns what the doctor needs to know, about the topics that visible admits.
 func (s *Survey) Facts(visible func(topic string) bool) *doctor.Cluster {
 	facts := &doctor.Cluster{NoController: s.Quorum.Leader == metadata.NoBroker}
+	facts.Level, facts.ReachableLevel = s.Image.Level(), s.Quorum.ReachableLevel(s.Image)
 	for b := range s.Image.Brokers() {
 		own := s.Image.Config(metadata.BrokerResource(b.ID))
 		facts.Brokers = append(facts.Brokers, doctor.Broker{

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/broker/traffic"
 	"github.com/tidemark-log/tidemark/internal/controller/quorum"
+	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
@@ -29,6 +30,8 @@ const (
 type Survey struct {
 	ClusterID string `json:"clusterId"`
 	ZooKeeper bool   `json:"zookeeper"`
+	// Level is the cluster level, or 0 if no node that answered has joined the cluster.
+	Level int16 `json:"level"`
 	// Controller is the active one, or -1.
 	Controller int32 `json:"controller"`
 	// Controllers are the members of the quorum, by id.
@@ -52,6 +55,8 @@ type Controller struct {
 	Missing bool   `json:"missing"`
 	// Lag counts the changes of metadata that it lacks, or is -1 if that is not known.
 	Lag int64 `json:"lag"`
+	// MaxLevel is the highest cluster level that it knows, or 0 if it is missing.
+	MaxLevel int16 `json:"maxLevel"`
 }
 
 // Broker is a registered broker.
@@ -61,6 +66,8 @@ type Broker struct {
 	Rack    string      `json:"rack"`
 	State   BrokerState `json:"state"`
 	Version string      `json:"version"`
+	// MaxLevel is the highest cluster level that it knows.
+	MaxLevel int16 `json:"maxLevel"`
 	// Leaders and Replicas count partitions.
 	Leaders  int          `json:"leaders"`
 	Replicas int          `json:"replicas"`
@@ -97,9 +104,13 @@ func TakeSurvey(ctx context.Context, dialer wire.Dialer, seeds []string) (*Surve
 	answers := s.askBrokers(ctx, first)
 	// A node that is cut off has an old view, and knows of no controller.
 	best := slices.MaxFunc(answers, func(a, b answer) int {
-		return cmp.Or(cmp.Compare(min(a.Quorum.Leader, 0), min(b.Quorum.Leader, 0)), cmp.Compare(len(a.Brokers), len(b.Brokers)))
+		return cmp.Or(cmp.Compare(min(a.Quorum.Leader, 0), min(b.Quorum.Leader, 0)), cmp.Compare(len(a.Brokers), len(b.Brokers)),
+			cmp.Compare(a.MaxLevel, b.MaxLevel), cmp.Compare(a.Level, b.Level))
 	})
 	s.ClusterID, s.ZooKeeper = best.ClusterID, best.ZooKeeper
+	if best.ClusterID != "" {
+		s.Level = max(best.Level, metadata.Level1)
+	}
 	if !best.Broker {
 		s.markMissing(ctx, best.Quorum.Controllers)
 	}
@@ -179,8 +190,8 @@ func (s *Survey) markMissing(ctx context.Context, controllers []quorum.Member) {
 	var wg sync.WaitGroup
 	for i := range controllers {
 		wg.Go(func() {
-			_, err := s.ask(ctx, controllers[i].Address, status.Request{}, answerTimeout)
-			controllers[i].Missing = err != nil
+			a, err := s.ask(ctx, controllers[i].Address, status.Request{}, answerTimeout)
+			controllers[i].Missing, controllers[i].MaxLevel = err != nil, a.MaxLevel
 		})
 	}
 	wg.Wait()
@@ -190,6 +201,9 @@ func (s *Survey) setQuorum(q *quorum.Status) {
 	s.Controller, s.Controllers = q.Leader, []Controller{}
 	for _, m := range q.Controllers {
 		c := Controller{ID: m.ID, Address: m.Address, Voter: !m.Learner, Missing: m.Missing, Lag: -1}
+		if !m.Missing {
+			c.MaxLevel = max(m.MaxLevel, metadata.Level1)
+		}
 		if m.End >= 0 {
 			c.Lag = max(q.Committed-m.End, 0)
 		}
@@ -217,7 +231,7 @@ func (s *Survey) votes() (present, voters int) {
 func (s *Survey) setBrokers(registered []status.Broker, answers []answer) {
 	s.Brokers = []*Broker{}
 	for _, r := range registered {
-		b := &Broker{ID: r.ID, Address: r.Address, Rack: r.Rack, State: Up, Dirs: []status.Dir{}}
+		b := &Broker{ID: r.ID, Address: r.Address, Rack: r.Rack, State: Up, MaxLevel: max(r.MaxLevel, metadata.Level1), Dirs: []status.Dir{}}
 		i := slices.IndexFunc(answers, func(a answer) bool { return a.ID == r.ID })
 		switch {
 		case i < 0 && r.Fenced:

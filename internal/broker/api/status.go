@@ -10,6 +10,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/base/version"
 	"github.com/tidemark-log/tidemark/internal/broker/replica"
 	"github.com/tidemark-log/tidemark/internal/broker/traffic"
+	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
@@ -30,9 +31,10 @@ func (c *call) status(ctx context.Context, _ *wire.Conn, req status.Request) (st
 	view := status.Node{
 		ID: c.config.ID, Broker: c.config.Broker, Controller: c.config.Controller,
 		ZooKeeper: len(c.config.ZooKeeper.Servers) > 0, Version: version.String(), ClusterID: c.image.ClusterID,
+		Level: c.image.Level(), MaxLevel: metadata.MaxLevel,
 	}
 	for b := range c.image.Brokers() {
-		broker := status.Broker{ID: b.ID, Rack: b.Rack, Fenced: b.Fenced, ShuttingDown: b.ShuttingDown}
+		broker := status.Broker{ID: b.ID, Rack: b.Rack, Fenced: b.Fenced, ShuttingDown: b.ShuttingDown, MaxLevel: b.MaxLevel}
 		if at, ok := b.Endpoint(c.req.Conn.Listener); ok {
 			broker.Address = at.Address()
 		}

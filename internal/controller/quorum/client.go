@@ -73,7 +73,6 @@ type Client struct {
 func NewClient(o ClientOptions) *Client {
 	_, _ = rand.Read(o.Registration.Incarnation[:]) // Never fails.
 	o.Registration.MaxLevel = metadata.MaxLevel
-	o.ClusterID = cmp.Or(o.ClusterID, o.Config.ClusterID)
 	c := &Client{o: o, wake: make(chan struct{}, 1), controllers: o.Config.Quorum.Voters, epoch: NoEpoch, applied: metadata.Empty()}
 	c.ctx, c.stop = context.WithCancelCause(context.Background())
 	return c
@@ -239,5 +238,5 @@ func (c *Client) register(to *contact) error {
 func (c *Client) clusterID() string {
 	c.Lock()
 	defer c.Unlock()
-	return cmp.Or(c.applied.ClusterID, c.o.ClusterID)
+	return cmp.Or(c.applied.ClusterID, c.o.ClusterID, c.o.Config.ClusterID)
 }

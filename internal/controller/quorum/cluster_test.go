@@ -117,8 +117,12 @@ func (c *cluster) launch(n *node) error {
 	var routes []wire.Route
 	var addresses []string
 	if cfg.Controller {
+		address := n.host + ":9093"
+		if cfg.Standalone() {
+			address = "" // It needs no controller listener.
+		}
 		var err error
-		p.store, err = raft.Open(raft.Options{Config: cfg, FS: n.disk.Mount(), Dialer: dialer, Address: n.host + ":9093", OnFatal: onFatal, Logger: logger})
+		p.store, err = raft.Open(raft.Options{Config: cfg, FS: n.disk.Mount(), Dialer: dialer, Address: address, OnFatal: onFatal, Logger: logger})
 		if err != nil {
 			return err
 		}

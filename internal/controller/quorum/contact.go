@@ -17,6 +17,9 @@ import (
 const (
 	// inProcess stands for the address of the node's own Server.
 	inProcess = ""
+	// maxLocateBackoff is well within the time for which a controller that has lost
+	// its disk listens for callers, before it would found another cluster.
+	maxLocateBackoff = 200 * time.Millisecond
 	// searchWarning is how long a broker looks for a controller in silence.
 	searchWarning = 5 * time.Second
 	// registryPoll is how soon a controller that the Registry names is asked.
@@ -160,7 +163,7 @@ func (c *Client) ask(ctx context.Context, address string, found chan<- *contact)
 			c.fail(err)
 		case err != nil && ctx.Err() == nil:
 			c.update(func() { c.problem = err })
-			Sleep(ctx, Backoff(start))
+			Sleep(ctx, min(Backoff(start), maxLocateBackoff))
 		case err != nil:
 		case address != inProcess && c.o.Local != nil && reply.Node == c.o.Local.config().ID && c.o.Local.Active():
 			Sleep(ctx, locateWait) // Better reached in this process.
@@ -178,7 +181,7 @@ func (c *Client) ask(ctx context.Context, address string, found chan<- *contact)
 func (c *Client) locate(ctx context.Context, l link) (locateReply, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*locateWait)
 	defer cancel()
-	request := locateRequest{ClusterID: c.clusterID()}
+	request := locateRequest{ClusterID: c.clusterID(), HasData: c.o.ClusterID != ""}
 	c.Lock()
 	request.Seen = c.applied.Position
 	c.Unlock()

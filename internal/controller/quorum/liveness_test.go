@@ -23,7 +23,11 @@ func TestStartWaitsForNoTimeout(t *testing.T) {
 				start := time.Now()
 				c.startReady(c.up(false)...)
 				c.create(1, topic, 1, int16(len(c.nodes)))
-				if took := time.Since(start); took > 100*time.Millisecond {
+				limit := 100 * time.Millisecond
+				if voters > 0 && topic == "fresh" {
+					limit += 600 * time.Millisecond // Empty voters listen for an existing cluster.
+				}
+				if took := time.Since(start); took > limit {
 					t.Errorf("%d voters, %s: ready after %v", voters, topic, took)
 				}
 				c.kill(c.up(true)...)

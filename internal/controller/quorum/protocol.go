@@ -65,6 +65,8 @@ func route[Req, Resp any](s *Server, key int16, name string, serve serveFunc[Req
 // locateRequest asks a controller whether it is the active one.
 type locateRequest struct {
 	ClusterID string `json:"clusterId,omitempty"`
+	// HasData says that the broker's directories, and not just its settings, name that cluster.
+	HasData bool `json:"hasData,omitempty"`
 	// Seen exposes a controller that has been deposed and does not know it.
 	Seen metadata.Position `json:"seen"`
 }

@@ -69,7 +69,7 @@ func (s *Server) lead(term Term) error {
 // that nothing is served by one that cannot write.
 func (r *runner) takeOver() error {
 	b := r.newBatch()
-	if _, err := b.handle(controller.TakeOver{ClusterID: r.server.config().ClusterID}); err != nil {
+	if _, err := b.handle(controller.TakeOver{ClusterID: r.server.config().ClusterID, Level: r.server.foundingLevel()}); err != nil {
 		return err
 	}
 	if len(b.groups) == 0 {

@@ -21,6 +21,11 @@ const farewellWait = time.Second
 // controller the moment that it takes over.
 func (s *Server) serveLocate(ctx context.Context, _ *wire.Conn, request locateRequest) (locateReply, error) {
 	reply := locateReply{Node: s.config().ID, SessionTimeout: s.config().Quorum.SessionTimeout}
+	if store, ok := s.store.(RaftStore); ok && (request.HasData || request.Seen != metadata.Position{}) {
+		if err := store.CalledByBroker(request.ClusterID); err != nil {
+			return reply, errcode.New(kerr.NotController, "%v", err)
+		}
+	}
 	var image *metadata.Image
 	_ = s.awaitFor(ctx, locateWait, func() bool {
 		if s.active == nil {

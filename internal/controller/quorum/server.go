@@ -128,6 +128,8 @@ func (s *Server) decide(ctx context.Context, e controller.Admin) outcome {
 		err = s.addVoter(ctx, request)
 	case *kmsg.RemoveRaftVoterRequest:
 		err = s.removeVoter(ctx, request)
+	case *kmsg.UpdateFeaturesRequest:
+		return r.updateFeatures(ctx, e, request)
 	default:
 		return r.submit(ctx, handling(e))
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
 const describeTimeout = time.Second
@@ -17,6 +18,8 @@ type Status struct {
 	ClusterID string `json:"clusterId"`
 	// Node is the controller whose view this is.
 	Node int32 `json:"node"`
+	// MaxLevel is the highest cluster level that Node knows. Releases of level 1 leave it out.
+	MaxLevel int16 `json:"maxLevel,omitempty"`
 	// Leader is the active controller, or metadata.NoBroker.
 	Leader int32 `json:"leader"`
 	Epoch  int64 `json:"epoch"`
@@ -37,6 +40,9 @@ type Member struct {
 	Learner bool `json:"learner,omitempty"`
 	// Missing is set by Client.Describe on a controller that did not answer.
 	Missing bool `json:"missing,omitempty"`
+	// MaxLevel is set by Client.Describe on a controller that did: the highest
+	// cluster level that it knows.
+	MaxLevel int16 `json:"maxLevel,omitempty"`
 	// End is the sequence number after the last change it holds, or -1 if
 	// that is not known. Only the active controller knows it for all.
 	End int64 `json:"end"`
@@ -59,6 +65,7 @@ func (s Status) addresses() (addresses []config.Voter) {
 // active one, of the brokers that follow it. It needs no quorum.
 func (s *Server) Describe() Status {
 	status := s.store.Describe()
+	status.MaxLevel = metadata.MaxLevel
 	r, err := s.runner()
 	if err != nil {
 		return status
@@ -128,7 +135,10 @@ func merge(views []Status) Status {
 	})
 	for i := range best.Controllers {
 		m := &best.Controllers[i]
-		m.Missing = !slices.ContainsFunc(views, func(s Status) bool { return s.Node == m.ID })
+		own := slices.IndexFunc(views, func(s Status) bool { return s.Node == m.ID })
+		if m.Missing = own < 0; !m.Missing {
+			m.MaxLevel = max(views[own].MaxLevel, metadata.Level1)
+		}
 	}
 	return best
 }

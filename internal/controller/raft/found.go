@@ -27,8 +27,14 @@ type greeting struct {
 	identity
 	// Founded says that it holds a cluster's log.
 	Founded bool `json:"founded"`
-	// Veteran says that it held one before, or holds a cluster's partitions.
-	Veteran     bool    `json:"veteran"`
+	// Veteran says that it held one before, holds a cluster's partitions, or has a Caller.
+	Veteran bool `json:"veteran"`
+	// Caller is a node of an existing cluster that takes it for its controller.
+	Caller string `json:"caller,omitempty"`
+	// Listening says that such a node may yet call.
+	Listening bool `json:"listening,omitempty"`
+	// MaxLevel is the highest cluster level that it knows. Releases of level 1 leave it out.
+	MaxLevel    int16   `json:"maxLevel,omitempty"`
 	Seeded      bool    `json:"seeded"`
 	ClusterID   string  `json:"clusterId"`
 	FirstVoters []int32 `json:"firstVoters"`
@@ -73,6 +79,10 @@ func (s *Store) readSeed() (*state, error) {
 
 func (s *Store) greeting(ctx context.Context) (greeting, error) {
 	g := greeting{identity: s.id, Veteran: s.veteran, Seeded: s.seed != nil, ClusterID: s.clusterID(), FirstVoters: voterIDs(s.firstVoters)}
+	g.MaxLevel, g.Listening = metadata.MaxLevel, s.listening()
+	if caller := s.caller.Load(); caller != nil {
+		g.Veteran, g.Caller = true, *caller
+	}
 	founded := make(chan bool, 1)
 	s.post(func(l *loop) { founded <- l.founded() })
 	var err error
@@ -117,9 +127,15 @@ func (s *Store) call(ctx context.Context, address string, key int16, request, re
 // seekCluster runs on a first voter until it holds a log. It founds the cluster
 // if it is the one to do so; the others get the first snapshot from Raft.
 func (s *Store) seekCluster(ctx context.Context) {
+	if s.seed == nil && s.applied.Load().index == 0 && !quorum.Sleep(ctx, time.Until(s.listenUntil)) {
+		return
+	}
 	start, complained := time.Now(), false
 	for s.applied.Load().index == 0 {
 		err := s.tryFounding(ctx)
+		if s.veteran && s.seed == nil && s.alone() && !s.calledByMember.Load() {
+			s.stop(fmt.Errorf("metadata log %s: %w", s.path(logName), errLogMissing))
+		}
 		if err != nil && !complained && time.Since(start) > complainAfter {
 			complained = true
 			s.logger.Warn("This controller has no metadata yet. A new cluster starts once all of its first voters run with empty disks.", "waiting", err)
@@ -148,6 +164,9 @@ func (s *Store) tryFounding(ctx context.Context) error {
 		return err
 	}
 	first := s.firstState(greetings)
+	if i := slices.IndexFunc(greetings, func(g greeting) bool { return g.knownLevel() < first.image.Level() }); i >= 0 {
+		return fmt.Errorf("the release of controller %d lacks cluster level %d: upgrade it", greetings[i].Node, first.image.Level())
+	}
 	return s.onLoop(ctx, func(l *loop) error {
 		if l.founded() {
 			return nil
@@ -166,6 +185,11 @@ func chooseFounder(greetings []greeting) (int32, error) {
 		switch {
 		case g.Founded:
 			return 0, fmt.Errorf("controller %d belongs to cluster %s, whose active controller has yet to take this one in", g.Node, g.ClusterID)
+		case g.Caller != "" && !founder.Seeded:
+			return 0, fmt.Errorf("%s has called controller %d: start that cluster's other controllers, or restore its metadata; "+
+				"to found a new cluster, stop all of its nodes and restart this controller", g.Caller, g.Node)
+		case g.Listening && !founder.Seeded:
+			return 0, fmt.Errorf("controller %d still listens for nodes of an existing cluster", g.Node)
 		case g.Veteran && !founder.Seeded:
 			return 0, fmt.Errorf("node %d holds data of an earlier cluster: restore that cluster's metadata, or empty the node's directories", g.Node)
 		case conflict(g.ClusterID, clusterID):
@@ -182,8 +206,9 @@ func chooseFounder(greetings []greeting) (int32, error) {
 // firstState returns the snapshot that a new cluster's log begins with.
 func (s *Store) firstState(greetings []greeting) *state {
 	cluster := &metadata.ClusterRecord{ID: metadata.NewClusterID()}
-	first := &state{index: 1, term: 1, conf: &pb.ConfState{}, members: map[int32]member{}}
+	first := &state{index: 1, term: 1, conf: &pb.ConfState{}, members: map[int32]member{}, foundingLevel: metadata.MaxLevel}
 	for i, g := range greetings {
+		first.foundingLevel = min(first.foundingLevel, g.knownLevel())
 		first.members[g.Node] = member{identity: g.identity, Address: s.firstVoters[i].Address}
 		first.conf.Voters = append(first.conf.Voters, g.raftID())
 		if g.ClusterID != "" {

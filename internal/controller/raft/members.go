@@ -30,6 +30,10 @@ func (s *Store) AddVoter(ctx context.Context, id int32, address string) error {
 	if conflict(g.ClusterID, s.clusterID()) {
 		return errcode.New(kerr.InconsistentClusterID, "Controller %d belongs to cluster %s, not %s.", id, g.ClusterID, s.clusterID())
 	}
+	if level := s.Image().Level(); g.knownLevel() < level {
+		return errcode.New(kerr.InvalidRequest,
+			"The cluster runs at %s %d, but the release of controller %d knows only %d. Upgrade the controller.", metadata.LevelFeature, level, id, g.knownLevel())
+	}
 	return s.await(ctx, func(l *loop) (bool, error) {
 		m, known := l.state.members[id]
 		switch {

@@ -38,7 +38,8 @@ func (s *Store) openDisk() (*disk, error) {
 	writes, err := d.file.load()
 	if errors.Is(err, errDamaged) {
 		if s.alone() {
-			return nil, fmt.Errorf("%w, and no other controller has a copy: restore the file from a backup", err)
+			return nil, fmt.Errorf("%w, and the settings name no other controller that has a copy: "+
+				"restore the file from a backup or, if the quorum has grown, name its controllers", err)
 		}
 		s.logger.Error("The metadata log is damaged. It is kept aside, and this controller will copy the metadata from the others.",
 			event.Damage.Attr(), "path", s.path(damagedName), "error", err)

@@ -35,7 +35,7 @@ type peer struct {
 }
 
 type parcel struct {
-	message *pb.Message
+	message *pb.Message // Nil for a call that says only who is calling.
 	address string
 }
 
@@ -87,7 +87,7 @@ func (c *courier) run(ctx context.Context) {
 		for len(c.queue) > 0 && len(messages) < maxPerCall {
 			messages = append(messages, (<-c.queue).message)
 		}
-		c.deliver(ctx, messages)
+		c.deliver(ctx, slices.DeleteFunc(messages, func(m *pb.Message) bool { return m == nil }))
 	}
 }
 

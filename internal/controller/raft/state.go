@@ -36,11 +36,15 @@ type state struct {
 	conf        *pb.ConfState
 	members     map[int32]member
 	image       *metadata.Image
+	// foundingLevel is the highest cluster level that all first voters knew, or 0
+	// if the snapshot passed through a release that knows only level 1.
+	foundingLevel int16
 }
 
 type snapshotHead struct {
-	Members  map[int32]member  `json:"members"`
-	Position metadata.Position `json:"position"`
+	Members       map[int32]member  `json:"members"`
+	Position      metadata.Position `json:"position"`
+	FoundingLevel int16             `json:"foundingLevel,omitempty"`
 }
 
 func emptyState() *state {
@@ -62,7 +66,7 @@ func (s *state) snapshot() *pb.Snapshot {
 	if s.index == 0 {
 		return nil
 	}
-	head, _ := json.Marshal(snapshotHead{Members: s.members, Position: s.image.Position}) // Plain values cannot fail.
+	head, _ := json.Marshal(snapshotHead{Members: s.members, Position: s.image.Position, FoundingLevel: s.foundingLevel}) // Plain values cannot fail.
 	return &pb.Snapshot{
 		Data:     payload(uint32(len(head)), head, s.image.EncodeSnapshot()),
 		Metadata: s.snapshotMetadata(),
@@ -93,7 +97,7 @@ func restore(snapshot *pb.Snapshot) (*state, error) {
 	at := snapshot.GetMetadata()
 	return &state{
 		index: at.GetIndex(), term: at.GetTerm(), conf: at.GetConfState(),
-		members: head.Members, image: image.At(head.Position, metadata.NoBroker),
+		members: head.Members, image: image.At(head.Position, metadata.NoBroker), foundingLevel: head.FoundingLevel,
 	}, nil
 }
 

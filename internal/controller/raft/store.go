@@ -30,7 +30,10 @@ const (
 	loopQueue       = 256
 )
 
-var errClosed = errors.New("the controller is stopping")
+var (
+	errClosed     = errors.New("the controller is stopping")
+	errLogMissing = errors.New("it is missing, though this node holds a cluster's data: restore it from a backup, or empty the node's directories")
+)
 
 // Options are what a Store needs.
 type Options struct {
@@ -43,13 +46,16 @@ type Options struct {
 	// ClusterID is the cluster that this node's partitions belong to, if any.
 	// Such a node helps to found no other.
 	ClusterID string
+	// NewCluster says that no node outside this process can be calling this one,
+	// so it need not listen for any before it founds a cluster.
+	NewCluster bool
 	// OnFatal, if set, is told once why the store had to stop. It must not block.
 	OnFatal func(error)
 	Logger  *slog.Logger
 }
 
-// Store is one controller's copy of the metadata log. It is a quorum.Store and
-// a quorum.Electorate.
+// Store is one controller's copy of the metadata log. It is a quorum.Store, a
+// quorum.Electorate and a quorum.RaftStore.
 type Store struct {
 	config      *config.Node
 	fs          vfs.FS
@@ -63,6 +69,12 @@ type Store struct {
 	id          identity
 	lock        io.Closer
 	disk        *disk
+
+	// These keep a node without a log from founding a second cluster.
+	listenUntil    time.Time
+	caller         atomic.Pointer[string]
+	calledByMember atomic.Bool
+	warnOnce       sync.Once
 
 	applied atomic.Pointer[state]
 	hasLog  chan struct{} // Closed once the node belongs to a cluster.
@@ -96,6 +108,7 @@ func Open(o Options) (*Store, error) {
 		_ = s.lock.Close()
 		return nil, fmt.Errorf("metadata log %s: %w", s.path(logName), err)
 	}
+	s.listenUntil = time.Now().Add(listenTime(o))
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	s.wg.Go(func() {
 		l.run()
@@ -144,8 +157,8 @@ func (s *Store) inspectEmpty() (err error) {
 		return fmt.Errorf("its seed is of cluster %s, but this node belongs to cluster %s", s.seed.image.ClusterID, s.expected)
 	case s.seed != nil:
 		s.expected = s.seed.image.ClusterID
-	case s.veteran && s.alone():
-		return errors.New("it is missing, though this node holds a cluster's data: restore it from a backup, or empty the node's directories")
+	case s.veteran && s.alone() && s.address == "": // Otherwise the quorum may have grown: see seekCluster.
+		return errLogMissing
 	}
 	return nil
 }

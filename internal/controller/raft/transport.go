@@ -97,6 +97,9 @@ func (s *Store) serveMessages(r *wire.Request) {
 		return
 	}
 	own := s.clusterID()
+	if s.called("a controller", e.clusterID) {
+		s.calledByMember.Store(true)
+	}
 	if len(e.messages) > 0 {
 		s.deliver(r.Conn, e, own)
 	}

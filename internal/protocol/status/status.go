@@ -33,6 +33,10 @@ type Node struct {
 	ZooKeeper  bool   `json:"zookeeper,omitempty"` // the metadata is kept there
 	Version    string `json:"version"`
 	ClusterID  string `json:"clusterId"`
+	// Level is the cluster level, and MaxLevel the highest that the node knows.
+	// Releases of level 1 leave both out.
+	Level    int16 `json:"level,omitempty"`
+	MaxLevel int16 `json:"maxLevel,omitempty"`
 
 	// Brokers are all that are registered, as the node last heard.
 	Brokers  []Broker         `json:"brokers"`
@@ -50,6 +54,7 @@ type Broker struct {
 	Rack         string `json:"rack,omitempty"`
 	Fenced       bool   `json:"fenced,omitempty"`
 	ShuttingDown bool   `json:"shuttingDown,omitempty"`
+	MaxLevel     int16  `json:"maxLevel,omitempty"`
 }
 
 // Dir is one of the node's log directories. Its sizes are in bytes.

@@ -41,6 +41,7 @@ func (a *app) operatorCommands() []*cobra.Command {
 		a.rebalanceCommand(),
 		a.decommissionCommand(),
 		a.controllersCommand(),
+		a.clusterLevelCommand(),
 		a.leaderElectionCommand(),
 		a.reassignCommand(),
 	}

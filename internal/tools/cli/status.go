@@ -150,6 +150,7 @@ func (s *statusTool) print(r *statusReport) {
 	for _, problem := range r.Problems {
 		s.out.Printf("%s %s\n", s.out.Warn("!"), problem)
 	}
+	s.printRaisable(r.Survey)
 	s.out.Printf("\n")
 	s.printBrokers(r.Brokers)
 	s.out.Printf("\n")

@@ -31,6 +31,7 @@ type Cluster struct {
 type member struct {
 	config *config.Node
 	mu     sync.Mutex
+	hasRun bool
 	life   atomic.Pointer[life] // nil while it is down
 }
 
@@ -129,8 +130,9 @@ func (c *Cluster) Start(id int32) error {
 		return fmt.Errorf("node %d is running already", id)
 	}
 	plug := c.board.plug(id)
-	n, err := node.Start(node.Options{Config: m.config, FS: vfs.OS(), Network: plug, Logger: c.logger.With("node", id)})
+	n, err := node.Start(node.Options{Config: m.config, FS: vfs.OS(), Network: plug, Logger: c.logger.With("node", id), NewCluster: !m.hasRun})
 	if err == nil {
+		m.hasRun = true
 		m.life.Store(&life{node: n, plug: plug})
 	}
 	return err

@@ -1,0 +1,134 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tidemark-log/tidemark/internal/admin/ops"
+	"github.com/tidemark-log/tidemark/internal/metadata"
+)
+
+type levelTool struct {
+	*app
+	conn        *connection
+	yes, dryRun bool
+}
+
+func (a *app) clusterLevelCommand() *cobra.Command {
+	t := &levelTool{app: a}
+	cmd := &cobra.Command{
+		Use:   "cluster-level",
+		Short: "Show the cluster level, or raise it after an upgrade",
+		Long: `Show the cluster level, and the highest that each node's release knows. The level
+says which formats the nodes may write. Until it is raised, releases can be mixed
+and a node can go back to the older one.`,
+		Example: `  tidemark cluster-level
+  tidemark cluster-level raise`,
+		Args: noArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return t.show(cmd.Context()) },
+	}
+	t.conn = a.connectionFlags(cmd)
+	raise := &cobra.Command{
+		Use:   "raise",
+		Short: "Raise the cluster level to the highest that this release knows",
+		Long: `Raise the cluster level to the highest that this release knows. Every broker and
+every controller must know it too, and every controller must be running. It cannot
+be undone: no node can go back to an older release afterwards.`,
+		Example: `  tidemark cluster-level raise --dry-run
+  tidemark cluster-level raise --yes`,
+		Args: noArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return t.raise(cmd.Context()) },
+	}
+	raise.Flags().BoolVar(&t.dryRun, "dry-run", false, "only check that it can be raised")
+	raise.Flags().BoolVarP(&t.yes, "yes", "y", false, "do not ask")
+	cmd.AddCommand(raise)
+	return cmd
+}
+
+func (t *levelTool) survey(ctx context.Context) (*ops.Survey, error) {
+	survey, err := t.conn.survey(ctx)
+	if err == nil && survey.Level == 0 {
+		return nil, errors.New("no node that answered has joined the cluster: see `tidemark status`")
+	}
+	return survey, err
+}
+
+func (t *levelTool) show(ctx context.Context) error {
+	survey, err := t.survey(ctx)
+	if err != nil {
+		return err
+	}
+	t.result(map[string]any{"level": survey.Level, "reachableLevel": survey.ReachableLevel(), "nodes": survey.Levels()}, func() {
+		t.out.Printf("The cluster is at level %d.\n", survey.Level)
+		t.printRaisable(survey)
+		if lacking := lackingLevel(survey); lacking != "" && survey.Level < metadata.MaxLevel {
+			t.out.Printf("It cannot be raised to %d yet: %s.\n", metadata.MaxLevel, lacking)
+		}
+		var rows [][]any
+		for _, n := range survey.Levels() {
+			var highest any = n.MaxLevel
+			if n.MaxLevel == 0 {
+				highest = t.out.Bad("missing")
+			}
+			rows = append(rows, []any{n.ID, n.Role, highest})
+		}
+		t.out.Printf("\n")
+		t.out.Table("NODE\tROLE\tHIGHEST-LEVEL", rows)
+	})
+	return nil
+}
+
+// printRaisable says so if an upgrade lacks only its last step.
+func (a *app) printRaisable(survey *ops.Survey) {
+	if to := survey.ReachableLevel(); to > survey.Level {
+		a.out.Printf("Every node knows cluster level %d. To finish the upgrade, run: tidemark cluster-level raise\n", to)
+	}
+}
+
+// lackingLevel names the nodes that keep the cluster from this release's level.
+func lackingLevel(survey *ops.Survey) string {
+	var reasons []string
+	for _, n := range survey.Levels() {
+		if n.MaxLevel == 0 {
+			reasons = append(reasons, fmt.Sprintf("%s %d does not answer", n.Role, n.ID))
+		} else if n.MaxLevel < metadata.MaxLevel {
+			reasons = append(reasons, fmt.Sprintf("%s %d runs an older release", n.Role, n.ID))
+		}
+	}
+	return strings.Join(reasons, ", ")
+}
+
+func (t *levelTool) raise(ctx context.Context) error {
+	const to = metadata.MaxLevel
+	survey, err := t.survey(ctx)
+	if err != nil {
+		return err
+	}
+	report := func(level int16, text string) {
+		t.result(map[string]any{"level": level, "raised": level > survey.Level}, func() { t.out.Printf("%s\n", text) })
+	}
+	if survey.Level >= to {
+		report(survey.Level, fmt.Sprintf("The cluster is at level %d already.", survey.Level))
+		return nil
+	}
+	// The controller checks again, but one of an older release would name nobody.
+	if lacking := lackingLevel(survey); lacking != "" {
+		return fmt.Errorf("the cluster stays at level %d: %s; upgrade and start every node, or remove those that are gone", survey.Level, lacking)
+	}
+	if err := t.confirm(ctx, t.yes || t.dryRun, fmt.Sprintf("raise the cluster level to %d, after which no node can go back to an older release", to)); err != nil {
+		return err
+	}
+	if err := t.conn.with(ctx, func(ctx context.Context, cl *ops.Client) error { return cl.RaiseLevel(ctx, to, t.dryRun) }); err != nil {
+		return fmt.Errorf("raise the cluster level: %w", err)
+	}
+	if t.dryRun {
+		report(survey.Level, fmt.Sprintf("The cluster level can be raised from %d to %d. Nothing was changed.", survey.Level, to))
+	} else {
+		report(to, fmt.Sprintf("The cluster is now at level %d.", to))
+	}
+	return nil
+}
