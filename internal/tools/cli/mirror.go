@@ -23,6 +23,7 @@ type mirrorTool struct {
 	topics          []string
 	include         string
 	follow, cutOver bool
+	accept          bool
 	lastLine        string
 }
 
@@ -37,7 +38,8 @@ func (a *app) mirrorCommand() *cobra.Command {
 		Short: "Copy topics and group offsets from Kafka or Tidemark, at the same offsets",
 		Long: `Copy topics, their settings, their records at the same offsets, and group offsets from a
 running Kafka or Tidemark cluster. It ends once it has caught up, and can be run again at any time
-to go on. Producers cannot write to the copies until --cut-over.`,
+to go on. Producers cannot write to the copies until --cut-over. What cannot be copied is named,
+and then the run fails and nothing is cut over.`,
 		Example: `  tidemark mirror --from kafka:9092 --to tidemark:9092 --follow
   tidemark mirror --from kafka:9092 --to tidemark:9092 --cut-over`,
 		Args: noArgs,
@@ -52,6 +54,7 @@ to go on. Producers cannot write to the copies until --cut-over.`,
 	flags.StringVar(&m.include, "include", "", "copy the topics whose whole name matches this `pattern`")
 	flags.BoolVar(&m.follow, "follow", false, "go on copying until the cut-over")
 	flags.BoolVar(&m.cutOver, "cut-over", false, "copy the rest from a source that is no longer written, and open the copies to producers")
+	flags.BoolVar(&m.accept, "accept-differences", false, "succeed, and cut over, although something could not be copied")
 	cmd.MarkFlagsMutuallyExclusive("follow", "cut-over")
 	return cmd
 }
@@ -61,7 +64,7 @@ func (m *mirrorTool) options() (opts mirror.Options, err error) {
 		return opts, usagef("name both clusters, with --from and --to")
 	}
 	opts = mirror.Options{
-		Topics: m.topics, Progress: m.progress,
+		Topics: m.topics, Progress: m.progress, AcceptDifferences: m.accept,
 		Warn: func(text string) { m.warn("%s", text) },
 	}
 	if m.follow {
@@ -100,11 +103,13 @@ func (m *mirrorTool) run(ctx context.Context) error {
 	defer to.Close()
 	opts.From, opts.To = from, to
 	status, err := mirror.Run(ctx, opts)
-	if err != nil && (!m.follow || !errors.Is(err, context.Canceled)) {
-		return err
+	if m.follow && errors.Is(err, context.Canceled) {
+		err = nil
 	}
-	m.result(status, func() { m.summarize(status) })
-	return nil
+	if err == nil || errors.Is(err, mirror.ErrDifferent) {
+		m.result(status, func() { m.summarize(status) })
+	}
+	return err
 }
 
 func (m *mirrorTool) progress(s mirror.Status) {

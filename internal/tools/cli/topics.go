@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/base/prose"
+	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
 type topicsTool struct {
@@ -212,6 +214,20 @@ func (t *topicsTool) chooseFor(ctx context.Context, cl *ops.Client, verb string)
 	return topics, t.confirmMatches(ctx, topics, verb)
 }
 
+// deletionOf names topics by id where the brokers know ids. So neither a slow answer
+// to the question nor a retry deletes a later topic of the same name.
+func deletionOf(topics []*ops.Topic) (req *kmsg.DeleteTopicsRequest, names map[[16]byte]string) {
+	req, names = &kmsg.DeleteTopicsRequest{TopicNames: ops.Names(topics)}, map[[16]byte]string{}
+	for _, topic := range topics {
+		ref := kmsg.DeleteTopicsRequestTopic{Topic: &topic.Name}
+		if id, ok := metadata.ParseID(topic.ID); ok && id != [16]byte{} {
+			ref, names[id] = kmsg.DeleteTopicsRequestTopic{TopicID: id}, topic.Name
+		}
+		req.Topics = append(req.Topics, ref)
+	}
+	return req, names
+}
+
 func (t *topicsTool) delete(ctx context.Context, cl *ops.Client) error {
 	topics, err := t.chooseFor(ctx, cl, "delete")
 	if err != nil {
@@ -219,20 +235,19 @@ func (t *topicsTool) delete(ctx context.Context, cl *ops.Client) error {
 	}
 	deleted := []string{}
 	var errs []error
-	for chunk := range slices.Chunk(ops.Names(topics), ops.TopicsPerRequest) {
-		req := &kmsg.DeleteTopicsRequest{TopicNames: chunk, TimeoutMillis: cl.TimeoutMillis()}
-		for _, name := range chunk {
-			req.Topics = append(req.Topics, kmsg.DeleteTopicsRequestTopic{Topic: &name})
-		}
+	for chunk := range slices.Chunk(topics, ops.TopicsPerRequest) {
+		req, names := deletionOf(chunk)
+		req.TimeoutMillis = cl.TimeoutMillis()
 		resp, err := req.RequestWith(ctx, cl.Any)
 		if err != nil {
 			return err
 		}
 		for _, r := range resp.Topics {
+			name := cmp.Or(deref(r.Topic), names[r.TopicID])
 			if err := ops.Refusal(r.ErrorCode, r.ErrorMessage); err != nil {
-				errs = append(errs, fmt.Errorf("delete %s: %w", deref(r.Topic), err))
+				errs = append(errs, fmt.Errorf("delete %s: %w", name, err))
 			} else {
-				deleted = append(deleted, deref(r.Topic))
+				deleted = append(deleted, name)
 			}
 		}
 	}

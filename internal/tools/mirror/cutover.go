@@ -3,16 +3,23 @@ package mirror
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/tidemark-log/tidemark/internal/config"
 )
 
 // cutOver opens the topics to producers, if their copies are complete.
 func (r *run) cutOver(ctx context.Context) error {
-	if err := r.persist(ctx, func(ctx context.Context) (bool, error) { return true, r.checkComplete(ctx) }); err != nil {
-		return err
+	// The keys come first, as comparing them is slow and the source might change meanwhile.
+	for _, check := range []func(context.Context) error{r.compareKeys, r.checkComplete, r.copyGroups} {
+		if err := r.persist(ctx, once(check)); err != nil {
+			return err
+		}
 	}
-	return r.persist(ctx, func(ctx context.Context) (bool, error) { return true, r.release(ctx) })
+	if err := r.checkDifferences(); err != nil {
+		return fmt.Errorf("nothing was cut over, as %w", err)
+	}
+	return r.persist(ctx, once(r.release))
 }
 
 func (r *run) checkComplete(ctx context.Context) error {
@@ -31,7 +38,8 @@ func (r *run) checkComplete(ctx context.Context) error {
 			return refuse("nothing was cut over, as the source's %s is still being written: stop its producers, and try again", p)
 		case p.at.Stable < p.at.End:
 			return refuse("nothing was cut over, as %s has a transaction open at offset %d, which nobody could end here: "+
-				"let it end on the source, or abort it there, and try again", p, p.at.Stable)
+				"let it end on the source, or abort it there, and try again. If it has ended there, its marker "+
+				"was deleted before it was copied: delete the topic on the target, and mirror it again", p, p.at.Stable)
 		}
 	}
 	return nil

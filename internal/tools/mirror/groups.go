@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/config"
 )
 
@@ -16,7 +17,7 @@ const groupsAtOnce = 200
 
 // copyGroups copies the offsets that groups have committed in the topics being copied.
 func (r *run) copyGroups(ctx context.Context) error {
-	if len(r.copying()) == 0 {
+	if r.uncopied = nil; len(r.copying()) == 0 {
 		return nil
 	}
 	groups, err := r.from.ListGroups(ctx)
@@ -34,7 +35,10 @@ func (r *run) copyGroups(ctx context.Context) error {
 				err = errors.Join(err, about("read the offsets of the group "+id, failure, ""))
 				continue
 			}
-			done, failure := r.copyGroup(ctx, groups[id], source[id].Fetched)
+			done, failure := r.copyGroup(ctx, id, source[id].Fetched)
+			if failure == nil && r.Mode == CutOver {
+				failure = r.checkStopped(ctx, groups[id], done)
+			}
 			if err = errors.Join(err, about("copy the offsets of the group "+id, failure, "")); done {
 				copied++
 			}
@@ -45,7 +49,7 @@ func (r *run) copyGroups(ctx context.Context) error {
 }
 
 // copyGroup reports whether the target now has offsets of the group from the source.
-func (r *run) copyGroup(ctx context.Context, group kadm.ListedGroup, source kadm.OffsetResponses) (bool, error) {
+func (r *run) copyGroup(ctx context.Context, group string, source kadm.OffsetResponses) (bool, error) {
 	var wanted, changed kadm.Offsets
 	for _, o := range source.Sorted() {
 		t := r.topics[o.Topic]
@@ -63,10 +67,7 @@ func (r *run) copyGroup(ctx context.Context, group kadm.ListedGroup, source kadm
 	if len(wanted) == 0 {
 		return false, nil
 	}
-	if r.Mode == CutOver && group.State != "" && group.State != "Empty" {
-		r.warn("The group %s still has members on the source. What they commit from now on is not copied.", group.Group)
-	}
-	target, err := r.to.FetchOffsets(ctx, group.Group)
+	target, err := r.to.FetchOffsets(ctx, group)
 	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return false, err
 	}
@@ -81,10 +82,31 @@ func (r *run) copyGroup(ctx context.Context, group kadm.ListedGroup, source kadm
 	if len(changed) == 0 {
 		return true, nil
 	}
-	err = r.to.CommitAllOffsets(ctx, group.Group, changed)
+	err = r.to.CommitAllOffsets(ctx, group, changed)
 	if errors.Is(err, kerr.UnknownMemberID) {
-		r.warn("The group %s has members on the target, so its offsets there are left alone.", group.Group)
+		r.uncopied = append(r.uncopied, r.differ("The group %s has members on the target, so its offsets are not copied. Stop them.", group))
 		return false, nil
 	}
 	return err == nil, err
+}
+
+// checkStopped notes a group that still reads the topics on the source, whether or
+// not it has committed anything yet.
+func (r *run) checkStopped(ctx context.Context, listed kadm.ListedGroup, hasOffsets bool) error {
+	if listed.State == "Empty" {
+		return nil
+	}
+	group, err := r.From.DescribeGroup(ctx, listed.Group)
+	if err != nil || group == nil {
+		return err
+	}
+	copied := func(p ops.PartitionID) bool {
+		t := r.topics[p.Topic]
+		return t != nil && t.state.Stage == config.MirrorCopying
+	}
+	if slices.ContainsFunc(group.Members, func(m ops.GroupMember) bool { return hasOffsets || slices.ContainsFunc(m.Assigned, copied) }) {
+		r.uncopied = append(r.uncopied, r.differ(
+			"The group %s still has members on the source, and what they commit from now on is not copied. Stop them.", listed.Group))
+	}
+	return nil
 }

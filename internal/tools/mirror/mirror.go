@@ -11,6 +11,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,6 +59,8 @@ type Options struct {
 	Topics  []string
 	Include *regexp.Regexp
 	Mode    Mode
+	// AcceptDifferences lets a run succeed, and cut over, although Status lists differences.
+	AcceptDifferences bool
 	// Progress is called after each round, and Warn once with each warning.
 	Progress func(Status)
 	Warn     func(string)
@@ -67,6 +70,8 @@ type Options struct {
 type Status struct {
 	Topics []TopicStatus `json:"topics"`
 	Groups int           `json:"groups"` // whose offsets the target has
+	// Differences name what could not be copied, each in a sentence.
+	Differences []string `json:"differences"`
 }
 
 // TopicStatus is one topic's part of a Status.
@@ -86,12 +91,14 @@ type run struct {
 	lanes    map[lane]*wire.Peer
 	reserved *intake.Reservation
 	groups   int
+	uncopied []string // names the groups whose offsets the target may lack
 
 	mu     sync.Mutex
 	warned map[string]bool
 }
 
-// Run mirrors until the mode says to stop, or ctx ends.
+// Run mirrors until the mode says to stop, or ctx ends. Unless differences are
+// accepted, a run that leaves any fails with ErrDifferent.
 func Run(ctx context.Context, opts Options) (Status, error) {
 	r := &run{
 		Options: opts, from: opts.From.Admin, to: opts.To.Admin,
@@ -106,8 +113,15 @@ func Run(ctx context.Context, opts Options) (Status, error) {
 	if err == nil {
 		err = r.persist(ctx, r.round)
 	}
-	if err == nil && r.Mode == CutOver {
+	switch {
+	case err != nil:
+	case r.Mode == CutOver:
 		err = r.cutOver(ctx)
+	case r.Mode == CatchUp:
+		err = r.persist(ctx, once(r.compareKeys))
+	}
+	if err == nil || r.Mode == Follow && errors.Is(err, context.Canceled) {
+		err = cmp.Or(r.checkDifferences(), err)
 	}
 	return r.status(), err
 }
@@ -147,6 +161,11 @@ func (r *run) persist(ctx context.Context, step func(context.Context) (finished 
 	}
 }
 
+// once makes a step of work that is finished as soon as it has succeeded.
+func once(work func(context.Context) error) func(context.Context) (bool, error) {
+	return func(ctx context.Context) (bool, error) { return true, work(ctx) }
+}
+
 // round does each part of the work once. A failure in one partition does not hold up the others.
 func (r *run) round(ctx context.Context) (finished bool, err error) {
 	began := time.Now()
@@ -170,7 +189,7 @@ func (r *run) round(ctx context.Context) (finished bool, err error) {
 }
 
 func (r *run) status() Status {
-	s := Status{Topics: []TopicStatus{}, Groups: r.groups}
+	s := Status{Topics: []TopicStatus{}, Groups: r.groups, Differences: r.differences()}
 	for _, name := range slices.Sorted(maps.Keys(r.topics)) {
 		t := r.topics[name]
 		ts := TopicStatus{Topic: name, Partitions: len(t.partitions), CutOver: t.state.Stage == config.MirrorDone}

@@ -38,6 +38,10 @@ type partition struct {
 	located    bool // at is from this round
 	bytes      int64
 	batches    []byte // fetched, and yet to be imported
+
+	// skipped and revived name what the source deleted before it was copied: records, and tombstones.
+	skipped, revived string
+	compared         bool // its keys with the source's
 }
 
 func (p *partition) known() bool { return p.located && p.goal != unknown }
@@ -159,7 +163,7 @@ func (r *run) listSource(ctx context.Context) error {
 			return refuse("the source's %s ends at offset %d, before its copy's %d, so it has lost records: delete the topic on the target, and mirror it again",
 				p, end.Offset, p.at.End)
 		case p.located && p.at.End > 0 && p.at.End < start.Offset:
-			r.warn("The source deleted offsets %d to %d of %s before they were copied.", p.at.End, start.Offset-1, p)
+			p.skipped = r.differ("The source deleted offsets %d to %d of %s before they were copied.", p.at.End, start.Offset-1, p)
 		}
 		if p.start, p.end = start.Offset, end.Offset; p.goal == unknown {
 			p.goal = p.end

@@ -2,7 +2,9 @@ package mirror
 
 import (
 	"context"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -11,13 +13,38 @@ import (
 	"github.com/tidemark-log/tidemark/internal/config"
 )
 
-// shapesData reports whether a setting decides which records a topic takes and keeps.
-func shapesData(key string) bool {
-	return strings.HasPrefix(key, "message.timestamp.") || slices.Contains([]string{
-		"cleanup.policy", "retention.ms", "retention.bytes", "delete.retention.ms",
-		"min.compaction.lag.ms", "max.compaction.lag.ms", "max.message.bytes", "compression.type",
-	}, key)
+const flushMessages, flushMillis = "flush.messages", "flush.ms"
+
+// inherits reports whether a copy takes a value that its source has from its brokers,
+// in place of its own. A setting that protects records is taken only if it is the safer.
+func inherits(key, source, target string) bool {
+	switch key {
+	case "min.insync.replicas", "retention.ms", "retention.bytes", "delete.retention.ms", "min.compaction.lag.ms":
+		return magnitude(source) > magnitude(target)
+	case flushMessages, flushMillis:
+		return magnitude(source) < magnitude(target)
+	case "unclean.leader.election.enable":
+		return source == "false"
+	case "cleanup.policy", "max.compaction.lag.ms", "max.message.bytes", "compression.type":
+		return true
+	}
+	return strings.HasPrefix(key, "message.timestamp.")
 }
+
+// magnitude orders numeric settings, in which a negative value sets no limit.
+func magnitude(value string) int64 {
+	n, _ := strconv.ParseInt(value, 10, 64) // A broker has checked it.
+	if n < 0 {
+		return math.MaxInt64
+	}
+	return n
+}
+
+func isFlush(c kadm.Config) bool { return c.Key == flushMessages || c.Key == flushMillis }
+
+func isOwn(c kadm.Config) bool { return c.Source == kmsg.ConfigSourceDynamicTopicConfig }
+
+func isStated(c kadm.Config) bool { return c.Source != kmsg.ConfigSourceDefaultConfig }
 
 // describe returns the topics' settings, by name.
 func describe(ctx context.Context, admin *kadm.Client, side string, topics []*topic) (map[string][]kadm.Config, error) {
@@ -52,25 +79,41 @@ func (r *run) copySettings(ctx context.Context, topics []*topic) error {
 	return err
 }
 
-// changes returns the topic's own settings that the target lacks. Those that shape
-// the data count even if the topic has them from its brokers, which the target's may not match.
+// changes returns the source's settings that the target lacks, and notes those that it cannot have.
 func (r *run) changes(t *topic, source []kadm.Config) (changes []kadm.AlterConfig) {
+	t.uncopied = nil
 	for _, want := range source {
-		own, value := want.Source == kmsg.ConfigSourceDynamicTopicConfig, want.MaybeValue()
-		have, known := setting(t.settings, want.Key)
-		switch {
-		case want.Key == config.MirrorKey || strings.HasSuffix(want.Key, ".throttled.replicas"): // They speak of the source's brokers.
-		case !own && (!known || !shapesData(want.Key)):
-		case known && have.MaybeValue() == value && (!own || have.Source == want.Source):
-		default:
-			if err := config.ValidateTopic(map[string]string{want.Key: value}); err != nil {
-				r.warn("The setting %s of %s is not copied. %v", want.Key, t.name, err)
-				continue
-			}
-			changes = append(changes, kadm.AlterConfig{Name: want.Key, Value: &value})
+		if !t.lacks(want, source) {
+			continue
 		}
+		value := want.MaybeValue()
+		if err := config.ValidateTopic(map[string]string{want.Key: value}); err != nil {
+			t.uncopied = append(t.uncopied, r.differ("The setting %s of %s is not copied. %v", want.Key, t.name, err))
+			continue
+		}
+		changes = append(changes, kadm.AlterConfig{Name: want.Key, Value: &value})
 	}
 	return changes
+}
+
+// lacks reports whether the copy is yet to be given one of the source's settings.
+func (t *topic) lacks(want kadm.Config, source []kadm.Config) bool {
+	have, known := setting(t.settings, want.Key)
+	same := known && have.MaybeValue() == want.MaybeValue()
+	switch {
+	case want.Key == config.MirrorKey || strings.HasSuffix(want.Key, ".throttled.replicas"): // They speak of the source's brokers.
+		return false
+	case isOwn(want):
+		return !same || !isOwn(*have)
+	case !known:
+		return false
+	case isFlush(want) && !slices.ContainsFunc(t.settings, func(c kadm.Config) bool { return isFlush(c) && isStated(c) }):
+		// The copy syncs every write until either key is stated. So one that is weaker
+		// comes along only if the topic's own has put an end to that.
+		everyWrite := want.Key == flushMessages && want.MaybeValue() == "1"
+		return isStated(want) && (everyWrite || slices.ContainsFunc(source, func(c kadm.Config) bool { return isFlush(c) && isOwn(c) }))
+	}
+	return !same && inherits(want.Key, want.MaybeValue(), have.MaybeValue())
 }
 
 func (r *run) alter(ctx context.Context, t *topic, changes []kadm.AlterConfig) error {

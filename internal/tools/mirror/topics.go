@@ -28,6 +28,7 @@ type topic struct {
 	settings       []kadm.Config    // the target's
 	state          config.Mirror
 	partitions     []*partition
+	uncopied       []string // names the settings that the target cannot have
 }
 
 // errChanging ends a round whose changes to the target have yet to show in its metadata.
@@ -70,6 +71,9 @@ func (r *run) alignTopics(ctx context.Context) error {
 	}
 	guarded := r.where(func(t *topic) bool { return t.state.Guarded() })
 	for _, t := range guarded {
+		if text := t.missingReplicas(); text != "" {
+			r.warn("%s", text)
+		}
 		if len(t.target.Partitions) < len(t.source.Partitions) {
 			return errors.Join(about("add partitions to "+t.name, r.grow(ctx, t), ""), errChanging)
 		}
@@ -231,17 +235,37 @@ func (r *run) reserve(ctx context.Context) (intake.Reservation, error) {
 	return reserved, about("reserve producer ids on the target", err, "")
 }
 
+// create gives a copy as many replicas as its source has, or as the target gives a new
+// topic if that is more. A target with too few brokers gets one on each.
 func (r *run) create(ctx context.Context, t *topic, state config.Mirror) error {
-	factor := len(t.source.Partitions[0].Replicas)
-	if factor > len(r.brokers) {
-		r.warn("The topic %s has %d copies on the source, and gets %d, one for each broker of the target.", t.name, factor, len(r.brokers))
-		factor = len(r.brokers)
+	factor := replicationFactor(t.source)
+	usual, err := r.to.ValidateCreateTopics(ctx, 1, -1, nil, t.name)
+	if err != nil {
+		return about("create the topic "+t.name, err, "")
+	} else if answer := usual[t.name]; answer.Err == nil {
+		factor = max(factor, int(answer.ReplicationFactor))
 	}
-	created, err := r.to.CreateTopic(ctx, int32(len(t.source.Partitions)), int16(factor), map[string]*string{config.MirrorKey: new(state.String())}, t.name)
+	try := func(factor int) (kadm.CreateTopicResponse, error) {
+		return r.to.CreateTopic(ctx, int32(len(t.source.Partitions)), int16(factor), map[string]*string{config.MirrorKey: new(state.String())}, t.name)
+	}
+	created, err := try(factor)
+	if errors.Is(err, kerr.InvalidReplicationFactor) && factor > len(r.brokers) {
+		created, err = try(len(r.brokers))
+	}
 	if errors.Is(err, kerr.TopicAlreadyExists) {
 		return nil
 	}
 	return about("create the topic "+t.name, err, created.ErrMessage)
+}
+
+// replicationFactor goes by the partition with the fewest replicas, as one that is being moved has extra ones.
+func replicationFactor(t kadm.TopicDetail) (factor int) {
+	for _, p := range t.Partitions {
+		if factor == 0 || len(p.Replicas) < factor {
+			factor = len(p.Replicas)
+		}
+	}
+	return factor
 }
 
 // checkEmpty returns nil once every leader of a claimed topic has closed its partition to
