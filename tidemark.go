@@ -20,9 +20,8 @@ import (
 // Config describes a node.
 type Config struct {
 	// Settings holds the keys and values of a server.properties file. With no
-	// quorum among them, the node is a cluster of one. The defaults are Kafka's, so
-	// set at least listeners and log.dirs: without them the node serves every
-	// interface at port 9092, and keeps its data under /tmp.
+	// quorum among them, the node is a cluster of one. log.dirs must be set.
+	// Without listeners, such a node serves 127.0.0.1:9092.
 	//
 	// KAFKA_ variables override nothing here, but a value may say ${env:NAME}.
 	Settings map[string]string

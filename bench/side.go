@@ -66,6 +66,8 @@ func (s *side) prepare(ctx context.Context, opts rig.Options, withTLS bool) (err
 	// Each round deletes its topic, which should not weigh on the next. Kafka also
 	// looks for logs to delete this often, so at 0 it would wake every millisecond.
 	properties := map[string]string{"log.segment.delete.delay.ms": "100"}
+	// Kafka's default, and not Tidemark's: both sides sync only in the rows whose topics ask for it.
+	properties["log.flush.interval.messages"] = "9223372036854775807"
 	maps.Copy(properties, opts.Properties)
 	opts.Properties, opts.Parent = properties, s.dir
 	if s.cluster, err = rig.New(ctx, s.program, opts); err != nil {

@@ -12,10 +12,11 @@ FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /out/tidemark /usr/local/bin/
 COPY --from=build --chown=65532:65532 /out/data /var/lib/tidemark
+COPY deploy/container.properties /etc/tidemark/
 USER 65532:65532
 # log.dir gives way to log.dirs, so a file or a variable can still move the data.
 ENV KAFKA_LOG_DIR=/var/lib/tidemark
 VOLUME /var/lib/tidemark
 EXPOSE 9092
 ENTRYPOINT ["/usr/local/bin/tidemark"]
-CMD ["server"]
+CMD ["server", "/etc/tidemark/container.properties"]

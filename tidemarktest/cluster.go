@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -30,7 +31,8 @@ import (
 const patience = time.Minute
 
 // Config describes a cluster. The zero value is three nodes that are each broker
-// and controller, where topics have three copies and need two in sync.
+// and controller, where topics have three copies and need two in sync. Unlike
+// a server's, logs are not synced to disk unless a flush setting is stated.
 type Config struct {
 	// Brokers is how many there are; 0 means 3. Their ids count from 1.
 	Brokers int
@@ -140,6 +142,7 @@ func (c *Cluster) addNodes(config Config) {
 		layout.Places = append(layout.Places, place)
 	}
 	for i, settings := range layout.Settings() {
+		settings["log.flush.interval.messages"] = strconv.FormatInt(math.MaxInt64, 10) // No test outlives its machine's power.
 		maps.Copy(settings, config.Settings)
 		maps.Copy(settings, config.NodeSettings[int32(i+1)])
 		_, err := c.nodes.Add(settings)

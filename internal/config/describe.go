@@ -29,7 +29,8 @@ type Synonym struct {
 }
 
 // DescribeTopic returns every setting of a topic with these overrides, by name.
-func (n *Node) DescribeTopic(overrides map[string]string) []Entry {
+// minISR is the one in force, which depends on the topic's copies.
+func (n *Node) DescribeTopic(overrides map[string]string, minISR int) []Entry {
 	var entries []Entry
 	for _, k := range topicKeys(new(Topic)) {
 		e := Entry{Name: k.name, Source: kmsg.ConfigSourceDefaultConfig, Type: k.field.kind, Doc: k.doc}
@@ -37,17 +38,25 @@ func (n *Node) DescribeTopic(overrides map[string]string) []Entry {
 		switch {
 		case set:
 			e.Synonyms = []Synonym{{k.name, new(text), kmsg.ConfigSourceDynamicTopicConfig}}
-		case strings.HasPrefix(k.name, "internal.") || k.name == MirrorKey:
+		case strings.HasPrefix(k.name, "internal.") || k.name == MirrorKey || k.name == AddReplicasKey:
 			continue
+		case k.name == minISRKey:
+			text = strconv.Itoa(minISR)
+		case k.name == flushMessagesKey:
+			text = strconv.FormatInt(n.Topic(overrides).FlushMessages, 10)
 		default:
-			text, _ = n.layers.inherited(k)
+			text = n.layers.resolve(k.from, k.def).text
 		}
 		e.Value = &text
+		e.Synonyms = append(e.Synonyms, n.layers.overruling(k.from, k.def)...)
 		for _, s := range k.from {
 			e.Synonyms = append(e.Synonyms, n.layers.values(s.name)...)
 		}
 		if len(k.from) > 0 {
 			last := k.from[len(k.from)-1]
+			if len(e.Synonyms) == 0 {
+				k.def = text // Some defaults depend on the topic.
+			}
 			e.Synonyms = append(e.Synonyms, Synonym{last.name, new(last.inOwnUnit(k.def)), kmsg.ConfigSourceDefaultConfig})
 		}
 		if len(e.Synonyms) > 0 {
@@ -73,7 +82,26 @@ func (n *Node) DescribeBroker() []Entry {
 	names := slices.Concat(keys.names(), slices.Collect(maps.Keys(n.layers.static)),
 		slices.Collect(maps.Keys(n.layers.cluster)), slices.Collect(maps.Keys(n.layers.broker)))
 	slices.Sort(names)
-	return keys.describe(n.layers, slices.Compact(names))
+	entries := keys.describe(n.layers, slices.Compact(names))
+	for _, k := range sharedKeys() {
+		i := slices.IndexFunc(entries, func(e Entry) bool { return e.Name == k.name() })
+		entries[i].showInForce(n.layers, k)
+	}
+	return entries
+}
+
+// showInForce corrects a broker's entry where other keys or brokers decide it.
+func (e *Entry) showInForce(l layers, k sharedKey) {
+	if overruling := l.overruling(k.from, k.def); len(overruling) > 0 {
+		e.Synonyms = append(overruling, e.Synonyms...)
+		// A dynamic setting that is overruled is still there to be deleted.
+		if e.Source != kmsg.ConfigSourceDynamicBrokerConfig {
+			e.Source = overruling[0].Source
+		}
+	} else if e.Value == nil {
+		return
+	}
+	e.Value = new(l.resolve(k.from, k.def).text)
 }
 
 // DescribeDefaults returns the cluster's dynamic defaults, by name.

@@ -15,13 +15,13 @@ import (
 
 type kv = map[string]string
 
-func TestTopicDefaultsAreKafkas(t *testing.T) {
+func TestTopicDefaults(t *testing.T) {
 	got := DefaultTopic()
 	want := &Topic{
 		Delete: true, Retention: 168 * time.Hour, RetentionBytes: Unlimited, SegmentBytes: 1 << 30, SegmentAge: 168 * time.Hour,
-		IndexIntervalBytes: 4096, FlushMessages: Unlimited, FlushInterval: Forever, DeleteRetention: 24 * time.Hour,
+		IndexIntervalBytes: 4096, FlushMessages: 1, FlushInterval: Forever, DeleteRetention: 24 * time.Hour,
 		MaxCompactionLag: Forever, MinCleanableRatio: 0.5, MaxMessageBytes: 1048588, MaxDecompressedBytes: 64 << 20,
-		Compression: "producer", TimestampBeforeMax: Forever, TimestampAfterMax: time.Hour, MinISR: 1,
+		Compression: "producer", TimestampBeforeMax: Forever, TimestampAfterMax: time.Hour, MinISR: 2, RetentionByArrival: true,
 	}
 	equal(t, "defaults", fmt.Sprintf("%+v", got), fmt.Sprintf("%+v", want))
 }
@@ -38,13 +38,13 @@ func TestLayersOfATopicSetting(t *testing.T) {
 	equal(t, "all removed", broker.WithDynamic(nil, nil).Topic(nil).Retention, 2*time.Minute)
 	equal(t, "the original", n.Topic(nil).Retention, 2*time.Minute)
 
-	equal(t, "description", show(broker.DescribeTopic(kv{"retention.ms": "5"}), "retention.ms"),
+	equal(t, "description", show(broker.DescribeTopic(kv{"retention.ms": "5"}, 1), "retention.ms"),
 		"5 DYNAMIC_TOPIC_CONFIG: retention.ms=5 log.retention.ms=4000 log.retention.ms=3000 log.retention.minutes=2 log.retention.hours=1 log.retention.hours=168")
-	equal(t, "inherited", show(n.DescribeTopic(nil), "retention.ms"),
+	equal(t, "inherited", show(n.DescribeTopic(nil, 1), "retention.ms"),
 		"120000 STATIC_BROKER_CONFIG: log.retention.minutes=2 log.retention.hours=1 log.retention.hours=168")
 	equal(t, "broker", show(cluster.DescribeBroker(), "log.retention.ms"), "3000 DYNAMIC_DEFAULT_BROKER_CONFIG: log.retention.ms=3000")
 	equal(t, "defaults", show(DescribeDefaults(kv{"min.insync.replicas": "2"}), "min.insync.replicas"),
-		"2 DYNAMIC_DEFAULT_BROKER_CONFIG: min.insync.replicas=2 min.insync.replicas=1")
+		"2 DYNAMIC_DEFAULT_BROKER_CONFIG: min.insync.replicas=2 min.insync.replicas=2")
 
 	forever, _ := mustLoad(t, "log.retention.hours=-1")
 	equal(t, "-1 hours", forever.Topic(nil).Retention, Forever)

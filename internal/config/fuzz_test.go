@@ -33,7 +33,7 @@ func FuzzProperties(f *testing.F) {
 				return // A provider would open whatever file the text names.
 			}
 		}
-		l := loader{settings: settings}
+		l := loader{settings: append([]setting{newSetting("log.dir", "/data", "")}, settings...)}
 		if node, _, err := l.load(nil); err == nil {
 			node.DescribeBroker()
 		}

@@ -15,8 +15,8 @@ func creationKeys(t *Topics) []key {
 			"Topics can be deleted."},
 		{"num.partitions", "1", static, number(&t.Partitions, i32, 1),
 			"The partitions of a topic created without a count."},
-		{"default.replication.factor", "1", static, number(&t.ReplicationFactor, short, 1),
-			"The copies of a topic created without a factor."},
+		{"default.replication.factor", "3", static, number(&t.ReplicationFactor, short, 1),
+			"The copies of a topic created without a factor. Left out, 3, or as many as there are registered brokers (Kafka: 1)."},
 		{"tidemark.max.partitions", "1000000", static, number(&t.MaxPartitions, i32, 1),
 			"The most partitions in the cluster."},
 	}

@@ -16,6 +16,23 @@ const (
 	hour   = 60 * minute
 )
 
+// Keys whose meaning depends on whether they are stated.
+const (
+	retentionKey         = "retention.ms"
+	minISRKey            = "min.insync.replicas"
+	flushMessagesKey     = "flush.messages"
+	flushIntervalKey     = "flush.ms"
+	nodeFlushMessagesKey = "log.flush.interval.messages"
+)
+
+// AddReplicasKey marks an internal topic that got few copies only because
+// brokers were few.
+const AddReplicasKey = "tidemark.add.replicas.enable"
+
+func flushIntervalSynonyms() []synonym {
+	return []synonym{{"log.flush.interval.ms", 1}, {"log.flush.scheduler.interval.ms", 1}}
+}
+
 func from(name string) []synonym { return []synonym{{name, 1}} }
 
 // topicKeys returns the table of a topic's keys, bound to the fields of t.
@@ -27,8 +44,8 @@ func topicLifeKeys(t *Topic) []topicKey {
 	return []topicKey{
 		{"cleanup.policy", "delete", from("log.cleanup.policy"), cleanupPolicy(t),
 			"`delete` drops old segments, `compact` keeps each key's last record; both may be given."},
-		{"retention.ms", "604800000", []synonym{{"log.retention.ms", 1}, {"log.retention.minutes", minute}, {"log.retention.hours", hour}},
-			millis(&t.Retention, i64, -1), "Segments older than this are deleted. -1 keeps them forever."},
+		{retentionKey, "604800000", []synonym{{"log.retention.ms", 1}, {"log.retention.minutes", minute}, {"log.retention.hours", hour}},
+			millis(&t.Retention, i64, -1), "Segments older than this are deleted. -1 keeps them forever. Left out, age counts from a record's arrival; stated, from its timestamp."},
 		{"retention.bytes", "-1", from("log.retention.bytes"), limit(&t.RetentionBytes),
 			"A partition's oldest segments are deleted beyond this size. -1 sets no limit."},
 		{"segment.bytes", "1073741824", from("log.segment.bytes"), number(&t.SegmentBytes, i32, 1<<20),
@@ -54,14 +71,14 @@ func topicLifeKeys(t *Topic) []topicKey {
 
 func topicWriteKeys(t *Topic) []topicKey {
 	return []topicKey{
-		{"min.insync.replicas", "1", from("min.insync.replicas"), number(&t.MinISR, i32, 1),
-			"With fewer replicas in sync, `acks=all` writes are refused and nothing more is committed."},
+		{minISRKey, "2", from(minISRKey), number(&t.MinISR, i32, 1),
+			"With fewer replicas in sync, `acks=all` writes are refused and nothing more is committed. Left out, 2 for a partition with three or more copies, else 1 (Kafka: 1)."},
 		{"unclean.leader.election.enable", "false", from("unclean.leader.election.enable"), boolean(&t.UncleanElection),
 			"A replica that may lack committed records can lead when no other is left."},
-		{"flush.messages", maxLong, from("log.flush.interval.messages"), number(&t.FlushMessages, i64, 1),
-			"The log is synced to disk after this many records. With 1, acknowledged records survive power loss on every node."},
-		{"flush.ms", maxLong, []synonym{{"log.flush.interval.ms", 1}, {"log.flush.scheduler.interval.ms", 1}}, millis(&t.FlushInterval, i64, 0),
-			"The log is synced to disk after this long."},
+		{flushMessagesKey, "1", from(nodeFlushMessagesKey), number(&t.FlushMessages, i64, 1),
+			"The log is synced to disk after this many records. With 1, acknowledged records survive power loss on every node. Left out, 1; or never, if `flush.ms` is stated (Kafka: never)."},
+		{flushIntervalKey, maxLong, flushIntervalSynonyms(), millis(&t.FlushInterval, i64, 0),
+			"The log is synced to disk after this long. Stating it lifts the default of `flush.messages`."},
 		{"max.message.bytes", "1048588", from("message.max.bytes"), number(&t.MaxMessageBytes, i32, 0),
 			"The largest batch, as compressed."},
 		{"max.decompressed.message.bytes", "2147483639", from("max.decompressed.message.bytes"), number(&t.MaxDecompressedBytes, i32, 1),
@@ -80,6 +97,8 @@ func topicWriteKeys(t *Topic) []topicKey {
 			"The same for `follower.replication.throttled.rate`."},
 		{MirrorKey, "", nil, parsed(&t.Mirror, kmsg.ConfigTypeString, ParseMirror),
 			"Set by `tidemark mirror`, and keeps producers out until the cut-over. Deleting it gives the mirror up."},
+		{AddReplicasKey, "", nil, rawFlag(),
+			"Set on an internal topic that was created with fewer than three brokers. It gains copies as brokers join, until it has three or this is deleted."},
 	}
 }
 

@@ -11,6 +11,15 @@ type layers struct {
 	broker  map[string]string
 	cluster map[string]string
 	static  map[string]setting
+	// agreed holds the cluster's value of each sharedKey, and overrides them all.
+	agreed map[string]value
+}
+
+// value is what the layers make of one setting.
+type value struct {
+	text   string
+	source kmsg.ConfigSource
+	stated bool // it has Kafka's meaning, not that of a key left out
 }
 
 // values returns what each layer says of a key, the winner first.
@@ -35,21 +44,54 @@ func (l layers) get(name string) (string, bool) {
 	return "", false
 }
 
-// inherited returns the value of k for a topic that does not set it, and
-// whether a layer states that value.
-func (l layers) inherited(k topicKey) (text string, stated bool) {
-	for _, s := range k.from {
-		if text, ok := l.get(s.name); ok {
-			return rescale(strings.TrimSpace(text), s.scale), true
+// own returns the node's value for the first of the keys that is set, whatever
+// other brokers state.
+func (l layers) own(keys []synonym, def string) value {
+	for _, s := range keys {
+		if values := l.values(s.name); len(values) > 0 {
+			return value{rescale(strings.TrimSpace(*values[0].Value), s.scale), values[0].Source, true}
 		}
 	}
-	return k.def, false
+	if len(keys) > 0 && keys[0].name == nodeFlushMessagesKey && l.own(flushIntervalSynonyms(), "").stated {
+		def = maxLong // As in Kafka, the timer is then all there is.
+	}
+	return value{text: def, source: kmsg.ConfigSourceDefaultConfig}
+}
+
+// resolve returns the value in force.
+func (l layers) resolve(keys []synonym, def string) value {
+	if len(keys) > 0 {
+		if agreed, ok := l.agreed[keys[0].name]; ok {
+			return agreed
+		}
+	}
+	return l.own(keys, def)
+}
+
+// overruling returns the cluster's value for a setting, if that is not the
+// node's own.
+func (l layers) overruling(keys []synonym, def string) []Synonym {
+	v := l.resolve(keys, def)
+	if v.text == l.own(keys, def).text {
+		return nil
+	}
+	if v.source == kmsg.ConfigSourceDynamicBrokerConfig {
+		v.source = kmsg.ConfigSourceDynamicDefaultBrokerConfig // It is another broker's, and serves as the default of all.
+	}
+	return []Synonym{{keys[0].name, &v.text, v.source}}
+}
+
+// States reports whether the node's file, environment or flags set a key.
+func (n *Node) States(name string) bool {
+	_, ok := n.layers.static[name]
+	return ok
 }
 
 // WithDynamic returns n with the settings held in the cluster's metadata, in
 // place of any that it had. Like Topic, it skips what is not valid.
 func (n *Node) WithDynamic(clusterDefaults, brokerOverrides map[string]string) *Node {
 	next := *n
+	next.layers.agreed = nil
 	scratch := scratchTable()
 	next.layers.cluster = scratch.valid(clusterDefaults, false)
 	next.layers.broker = scratch.valid(brokerOverrides, true)

@@ -99,6 +99,10 @@ func (l *loader) applyAll(keys table, resolver providers) {
 			l.warnf("%s%s is not enforced: bound connections with max.connections and max.connections.per.ip", s.where(), printable(s.name))
 		case ignored(s.name):
 			inert = append(inert, printable(s.name))
+		case meantFor(s.name) != "":
+			// The value is left out, as it may be a secret.
+			l.check(fmt.Errorf("%sunknown setting %s looks like %s, which it would be unsafe to ignore: correct it, or remove it",
+				s.where(), printable(s.name), meantFor(s.name)))
 		default:
 			l.warnUnknown(keys, s)
 		}

@@ -21,7 +21,7 @@ func writeFile(t *testing.T, text string) string {
 
 func mustLoad(t *testing.T, text string, environ ...string) (*Node, []Notice) {
 	t.Helper()
-	n, notices, err := Load(writeFile(t, text), nil, environ)
+	n, notices, err := Load(writeFile(t, text), nil, append([]string{"KAFKA_LOG_DIR=/data"}, environ...))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -52,17 +52,54 @@ func joined(notices []Notice) string {
 	return all.String()
 }
 
-func TestEmptyFileIsAClusterOfOne(t *testing.T) {
-	n, notices := mustLoad(t, "")
+func TestAFileWithOnlyADirectoryIsAClusterOfOne(t *testing.T) {
+	n, notices := mustLoad(t, "log.dirs=/data")
 	equal(t, "standalone", n.Standalone() && n.Broker && n.Controller, true)
 	equal(t, "id", n.ID, 1)
 	equal(t, "inter-broker listener", n.InterBrokerListener, Plaintext)
 	equal(t, "offsets factor", n.Groups.OffsetsReplicationFactor, 1)
-	equal(t, "transactions min ISR", n.Transactions.MinISR, 1)
 	equal(t, "session", n.Quorum.SessionTimeout, 3*time.Second)
 	equal(t, "throttle", n.Replication.LeaderThrottle, Unlimited)
 	equal(t, "cleaner rate", n.Log.CleanerRate, Unlimited)
-	contains(t, joined(notices), "log.dirs is not set")
+	equal(t, "notices", joined(notices), "")
+}
+
+func TestALoneNodeListensOnLoopbackUntilToldOtherwise(t *testing.T) {
+	for text, want := range map[string]string{
+		"": "127.0.0.1:9092",
+		"advertised.listeners=PLAINTEXT://localhost:9092": "127.0.0.1:9092",
+		"advertised.listeners=PLAINTEXT://k1:9092":        ":9092",
+		"listeners=PLAINTEXT://:9092":                     ":9092",
+		"broker.id=1\nzookeeper.connect=zk":               ":9092",
+	} {
+		n, _ := mustLoad(t, text)
+		equal(t, "the address with "+text, n.Listeners[0].Bind, want)
+	}
+	n, _ := mustLoad(t, "")
+	equal(t, "advertised", n.Listeners[0].Advertised, "127.0.0.1:9092")
+}
+
+func TestASlipInASafetyKeyStopsStartUp(t *testing.T) {
+	for name, meant := range map[string]string{
+		"min.insync.replica":                      "min.insync.replicas",
+		"min.in.sync.replicas":                    "min.insync.replicas",
+		"min.insycn.replicas":                     "min.insync.replicas",
+		"log.retention.hour":                      "log.retention.hours",
+		"LOG_DIRS":                                "log.dirs",
+		"retention.ms":                            "log.retention.ms",
+		"flush.messages":                          "log.flush.interval.messages",
+		"authoriser.class.name":                   "authorizer.class.name",
+		"controller.quorum.voter":                 "controller.quorum.voters",
+		"ssl.keystore.pasword":                    "ssl.keystore.password",
+		"listener.name.plaintext.ssl.client_auth": "ssl.client.auth",
+		"listner.name.plaintext.ssl.client.auth":  "listener.name.plaintext.ssl.client.auth",
+	} {
+		_, _, err := Load(writeFile(t, "log.dir=/data\n"+name+"=hunter2"), nil, nil)
+		if err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Fatalf("%s gave %v", name, err)
+		}
+		contains(t, err.Error(), "server.properties:2: ", name+" looks like "+meant+",")
+	}
 }
 
 func TestCompleteKafkaFiles(t *testing.T) {
@@ -173,8 +210,9 @@ func TestWrongSettingsNamePlaceValueAndCure(t *testing.T) {
 
 func TestUnsafeOmissionsAreRefused(t *testing.T) {
 	for text, want := range map[string]string{
+		"node.id=1":           "log.dirs is not set: add a directory",
 		"host.name=127.0.0.1": "listeners=PLAINTEXT://127.0.0.1:9092",
-		"broker.id=1\nzookeeper.connect=zk\nzookeeper.set.acl=true": "tidemark.zookeeper.digest",
+		"broker.id=1\nlog.dirs=/a\nzookeeper.connect=zk\nzookeeper.set.acl=true": "tidemark.zookeeper.digest",
 		"zookeeper.connect=zk":                                  "node.id is not set",
 		"process.roles=controller":                              "controller.quorum.voters",
 		quorumFile + "listeners=SSL://:9092,CONTROLLER://:9093": "add the listener CONTROLLER",
@@ -194,11 +232,10 @@ func TestEveryMistakeIsReportedAtOnce(t *testing.T) {
 
 func TestUnknownKeysGetTheNearestSpelling(t *testing.T) {
 	for name, want := range map[string]string{
-		"min.insync.replica": "Did you mean min.insync.replicas?",
-		"LOG_DIRS":           "Did you mean log.dirs?",
-		"KAFKA_NODE_ID":      "Did you mean node.id?",
-		"http.listen":        "Did you mean tidemark.http.listen?",
-		"retention.ms":       "the default for all topics is log.retention.ms",
+		"num.partition": "Did you mean num.partitions?",
+		"KAFKA_NODE_ID": "Did you mean node.id?",
+		"http.listen":   "Did you mean tidemark.http.listen?",
+		"segment.ms":    "the default for all topics is log.roll.ms",
 		"listener.name.plaintext.max.connections": "A listener cannot override it",
 		"something.unrelated":                     "unknown setting something.unrelated is ignored\n",
 	} {
@@ -209,7 +246,7 @@ func TestUnknownKeysGetTheNearestSpelling(t *testing.T) {
 
 func TestPrecedence(t *testing.T) {
 	path := writeFile(t, "num.partitions=2\nnum.partitions=3\nbroker.rack=file\nnode.id=4")
-	n, notices, err := Load(path, []string{"node.id=6"}, []string{"KAFKA_BROKER_RACK=env", "KAFKA_NODE_ID=5"})
+	n, notices, err := Load(path, []string{"node.id=6"}, []string{"KAFKA_BROKER_RACK=env", "KAFKA_NODE_ID=5", "KAFKA_LOG_DIRS=/data"})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -275,7 +312,7 @@ broker.rack=zone-${env:ZONE}`, "ZONE=b")
 func TestSecretsAreNeverShown(t *testing.T) {
 	n, notices := mustLoad(t, `ssl.keystore.password=hunter2
 ssl.keystore.password=hunter2 # again
-ssl.keystore.pasword=hunter2
+ssl.keystore.pswd=hunter2
 ssl.keystore.key=-----BEGIN PRIVATE KEY-----
 hunter2+base64
 hunter2=

@@ -167,7 +167,7 @@ type Groups struct {
 type Transactions struct {
 	Partitions        int32
 	ReplicationFactor int16 // 1 by default on a cluster of one
-	MinISR            int   // 1 by default on a cluster of one
+	MinISR            int
 	SegmentBytes      int64
 	MaxTimeout        time.Duration
 	IDExpiration      time.Duration

@@ -101,8 +101,11 @@ func (l *loader) resolveDirs() {
 	if len(l.LogDirs) == 0 {
 		l.LogDirs, source = l.logDir, "log.dir"
 	}
+	if len(l.LogDirs) == 0 && !l.Broker && l.MetadataDir != "" {
+		l.LogDirs, source = []string{l.MetadataDir}, "metadata.log.dir"
+	}
 	if len(l.LogDirs) == 0 {
-		l.failf(source, "name at least one directory")
+		l.failf("log.dirs", "add a directory that outlasts a reboot, as in log.dirs=/var/lib/tidemark. If this node has run without one, move its data there from /tmp/kafka-logs")
 		return
 	}
 	for i, dir := range l.LogDirs {
@@ -112,9 +115,6 @@ func (l *loader) resolveDirs() {
 		if dir[0] == '~' {
 			l.failf(source, "write the whole path: only a shell expands ~")
 		}
-	}
-	if !l.isSet(source) {
-		l.warnf("log.dirs is not set, so data goes to %s, which may be emptied at the next boot", l.LogDirs[0])
 	}
 	l.MetadataDir = cmp.Or(l.MetadataDir, l.LogDirs[0])
 }
@@ -182,8 +182,5 @@ func (l *loader) keepOneCopy() {
 		if !l.isSet(name) {
 			*factor = 1
 		}
-	}
-	if !l.isSet("transaction.state.log.min.isr") {
-		l.Transactions.MinISR = 1
 	}
 }

@@ -22,6 +22,7 @@ func (l *loader) resolveListeners() {
 		l.failf("listeners", "name at least one, such as PLAINTEXT://:9092")
 	}
 	l.refuseObsoleteAddress()
+	l.keepLoneNodeLocal()
 	l.defaultControllerProtocol()
 	for i := range l.Listeners {
 		listener := &l.Listeners[i]
@@ -47,6 +48,15 @@ func (l *loader) resolveListeners() {
 		}
 	}
 	l.checkOverriddenListeners()
+}
+
+// keepLoneNodeLocal keeps a cluster of one, which by default has no login, off the
+// network until its settings name an address there.
+func (l *loader) keepLoneNodeLocal() {
+	reachable := slices.ContainsFunc(l.advertised, func(a Listener) bool { return !loopback(hostOf(a.Bind)) })
+	if l.Standalone() && !l.isSet("listeners") && !reachable {
+		l.Listeners[0].Bind = "127.0.0.1:9092"
+	}
 }
 
 func clash(a, b string) bool {

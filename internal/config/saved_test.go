@@ -86,6 +86,6 @@ func TestWhatIsAmbiguousNamesFileLineAndCure(t *testing.T) {
 }
 
 func TestAFileWithNothingInItGetsAWarning(t *testing.T) {
-	_, notices := mustLoad(t, "")
-	contains(t, joined(notices), "holds no settings")
+	_, notices, err := Load(writeFile(t, ""), nil, nil)
+	contains(t, fmt.Sprint(joined(notices), err), "holds no settings", "log.dirs is not set")
 }

@@ -20,8 +20,11 @@ type Topic struct {
 	SegmentJitter      time.Duration
 	IndexIntervalBytes int
 
-	FlushMessages int64
-	FlushInterval time.Duration
+	// FlushMessages is 1 while neither flush key is stated, so that a copy counts
+	// only once it is on disk.
+	FlushMessages       int64
+	FlushInterval       time.Duration
+	flushMessagesStated bool
 
 	DeleteRetention   time.Duration
 	MinCompactionLag  time.Duration
@@ -35,6 +38,7 @@ type Topic struct {
 	TimestampBeforeMax   time.Duration
 	TimestampAfterMax    time.Duration
 
+	// MinISR is only what the layers say. Act on metadata.Image.MinISR.
 	MinISR          int
 	UncleanElection bool
 
@@ -64,6 +68,9 @@ func (n *Node) Topic(overrides map[string]string) *Topic {
 			t.noteStated(k.name)
 		}
 	}
+	if _, timed := overrides[flushIntervalKey]; timed && !t.flushMessagesStated {
+		t.FlushMessages = Unlimited
+	}
 	n.capDecompression(&t)
 	return &t
 }
@@ -71,11 +78,11 @@ func (n *Node) Topic(overrides map[string]string) *Topic {
 func (n *Node) topicDefaults() *Topic {
 	t := &Topic{RetentionByArrival: true}
 	for _, k := range topicKeys(t) {
-		text, stated := n.layers.inherited(k)
-		if text != "" || stated {
-			_ = k.field.parse(text) // Each layer was checked on its way in.
+		v := n.layers.resolve(k.from, k.def)
+		if k.def != "" {
+			_ = k.field.parse(v.text) // Each layer was checked on its way in.
 		}
-		if stated {
+		if v.stated {
 			t.noteStated(k.name)
 		}
 	}
@@ -85,8 +92,11 @@ func (n *Node) topicDefaults() *Topic {
 
 // noteStated gives a key that the user has stated the meaning it has in Kafka.
 func (t *Topic) noteStated(name string) {
-	if name == "retention.ms" {
+	switch name {
+	case retentionKey:
 		t.RetentionByArrival = false
+	case flushMessagesKey:
+		t.flushMessagesStated = true
 	}
 }
 

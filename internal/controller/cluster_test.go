@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"maps"
 	"math/rand/v2"
 	"testing"
 	"time"
@@ -25,7 +26,9 @@ type cluster struct {
 }
 
 func newCluster(tb testing.TB, settings map[string]string) *cluster {
-	node, _, err := config.FromMap(settings)
+	file := map[string]string{"log.dirs": "/data"}
+	maps.Copy(file, settings)
+	node, _, err := config.FromMap(file)
 	if err != nil {
 		tb.Fatal(err)
 	}

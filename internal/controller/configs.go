@@ -63,7 +63,11 @@ func (d *decision) editConfigs(edits []configEdit, validateOnly bool) []error {
 		if mentions[edit.resource] > 1 {
 			errs[i] = errcode.New(kerr.InvalidRequest, "Each resource must appear at most once.")
 		} else if settings, errs[i] = edit.result(d.image()); errs[i] == nil && !validateOnly {
+			before := d.image()
 			d.setConfig(edit.resource, settings)
+			if edit.resource.Type == kmsg.ConfigResourceTypeBroker {
+				d.noteDisagreements(before, d.image())
+			}
 		}
 	}
 	return errs
@@ -91,7 +95,7 @@ func (e configEdit) result(image *metadata.Image) (map[string]string, error) {
 		}
 	}
 	if e.resource.Type != kmsg.ConfigResourceTypeTopic {
-		return settings, CheckSettings(e.resource, settings)
+		return settings, cmp.Or(CheckKeepsMinISR(image, e.resource, settings), CheckSettings(e.resource, settings))
 	}
 	// Kafka's order: the name, the settings, and only then whether the topic exists.
 	err := cmp.Or(metadata.CheckTopicName(e.resource.Name), CheckSettings(e.resource, settings))
@@ -121,6 +125,17 @@ func checkResource(image *metadata.Image, r metadata.Resource) error {
 	return nil
 }
 
+// CheckKeepsMinISR refuses settings that drop the cluster's stored min ISR, as
+// Kafka does. At level 2 a stored 1 may go, since the default is never lower.
+func CheckKeepsMinISR(image *metadata.Image, r metadata.Resource, settings map[string]string) error {
+	_, kept := settings[metadata.MinISRKey]
+	stored := metadata.MinISRIn(image.Config(r))
+	if r != metadata.ClusterResource() || kept || stored == 0 || stored == 1 && image.Level() >= metadata.Level2 {
+		return nil
+	}
+	return errcode.New(kerr.InvalidConfig, "Cluster-level %s cannot be removed while ELR is enabled.", metadata.MinISRKey)
+}
+
 // CheckSettings says why a topic or a broker may not have these settings, or is nil.
 func CheckSettings(r metadata.Resource, settings map[string]string) error {
 	size := 0
@@ -133,8 +148,6 @@ func CheckSettings(r metadata.Resource, settings map[string]string) error {
 		return errcode.New(kerr.InvalidConfig, "The settings take %d bytes, more than the limit of %d.", size, maxSettingsBytes)
 	case r.Type == kmsg.ConfigResourceTypeTopic:
 		return config.ValidateTopic(settings)
-	case cluster && !hasMinISR:
-		return errcode.New(kerr.InvalidConfig, "Cluster-level %s cannot be removed while ELR is enabled.", metadata.MinISRKey)
 	case !cluster && hasMinISR:
 		return errcode.New(kerr.InvalidConfig, "Broker-level %s cannot be altered while ELR is enabled.", metadata.MinISRKey)
 	}

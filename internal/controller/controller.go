@@ -104,15 +104,13 @@ func (d *decision) found(clusterID string, level int16) {
 		}
 		records = append(records, &metadata.FeatureRecord{Name: f.Name, Level: f.Max, Epoch: 1})
 	}
-	d.write(append(records, &metadata.ConfigRecord{
-		Resource: metadata.ClusterResource(),
-		Config:   map[string]string{metadata.MinISRKey: fmt.Sprint(d.config.Topic(nil).MinISR)},
-	})...)
+	d.write(append(records, d.foundingSettings(level)...)...)
 	d.note(event.Controller, slog.LevelInfo, fmt.Sprintf("Cluster %s was founded.", clusterID))
 }
 
 func (Tick) decide(d *decision) (any, error) {
 	d.endPatience()
+	d.growInternalTopics()
 	d.balanceLeaders()
 	d.balanceReplicas()
 	return nil, nil

@@ -101,7 +101,7 @@ func (d *decision) automaticAssignments(t kmsg.CreateTopicsRequestTopic, room *a
 		count = int(d.config.Topics.Partitions)
 	}
 	if factor == -1 {
-		factor = int(d.config.Topics.ReplicationFactor)
+		factor = d.defaultFactor()
 	}
 	if factor <= 0 {
 		return nil, errcode.New(kerr.InvalidReplicationFactor, "Replication factor must be larger than 0, or -1 to use the default value.")

@@ -71,7 +71,7 @@ func (c *change) finishMove() bool {
 	if len(target) < len(c.Replicas)-len(c.Adding) {
 		awaited = target // with fewer copies, all must be good
 	}
-	if len(without(awaited, c.ISR...)) > 0 || len(within(c.ISR, target)) < min(c.image.TopicMinISR(c.topic), len(target)) {
+	if len(without(awaited, c.ISR...)) > 0 || len(within(c.ISR, target)) < c.image.MinISRAt(c.topic, len(target)) {
 		return false
 	}
 	c.drop(c.Removing...)

@@ -1,11 +1,16 @@
 package controller
 
 import (
+	"cmp"
+	"fmt"
 	"log/slog"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
@@ -25,41 +30,101 @@ func brokerSetting(image *metadata.Image, id int32, key string) (string, bool) {
 }
 
 // allowsUnclean reports whether a partition may lose records to get a leader.
-// Unless its topic decides, all of its replicas' brokers must agree. Kafka reads
-// only the controller's file; here that speaks for brokers that say nothing.
+// Unless its topic decides, every broker must agree. Kafka reads only the
+// controller's file; here a dedicated controller's speaks for silent brokers.
 func (d *decision) allowsUnclean(c *change) bool {
 	isTrue := func(value string) bool { return strings.EqualFold(strings.TrimSpace(value), "true") }
 	if value, ok := c.topic.Config[metadata.UncleanElectionKey]; ok {
 		return isTrue(value)
 	}
-	for _, id := range c.Replicas {
-		value, stated := brokerSetting(c.image, id, metadata.UncleanElectionKey)
-		if stated && !isTrue(value) || !stated && !d.config.Topic(nil).UncleanElection {
+	forSilent := d.config.Topic(nil).UncleanElection && c.image.Broker(d.config.ID) == nil
+	for b := range c.image.Brokers() {
+		value, stated := brokerSetting(c.image, b.ID, metadata.UncleanElectionKey)
+		if stated && !isTrue(value) || !stated && !forSilent {
 			return false
 		}
 	}
 	return true
 }
 
-// honourStatedMinISR raises the cluster's min ISR to what a broker's file asks
-// for. Kafka ignores the brokers' files, so dedicated controllers that do not
-// repeat the setting silently weaken it.
+// foundingSettings returns the records of a new cluster's settings. A min ISR is
+// stored if the controller's file states one, or if level 1 needs it.
+func (d *decision) foundingSettings(level int16) []metadata.Record {
+	if !d.config.States(metadata.MinISRKey) && level >= metadata.Level2 {
+		return nil
+	}
+	minISR := max(1, metadata.MinISRIn(d.config.Raw("")))
+	return []metadata.Record{&metadata.ConfigRecord{Resource: metadata.ClusterResource(), Config: map[string]string{metadata.MinISRKey: strconv.Itoa(minISR)}}}
+}
+
+// compareMinISR orders values of min.insync.replicas by safety. 0 stands for the
+// key left out, which lies between 1 and 2.
+func compareMinISR(a, b int) int {
+	return cmp.Compare(cmp.Or(float64(a), 1.5), cmp.Or(float64(b), 1.5))
+}
+
+// statedMinISR returns the safest min ISR of the brokers' files.
+func statedMinISR(image *metadata.Image) int {
+	var values []int
+	for b := range image.Brokers() {
+		values = append(values, metadata.MinISRIn(b.Stated))
+	}
+	if len(values) == 0 {
+		return 0
+	}
+	return slices.MaxFunc(values, compareMinISR)
+}
+
+// honourStatedMinISR makes the cluster's min ISR follow the brokers' files as b
+// registers. Kafka ignores those, so dedicated controllers that do not repeat the
+// setting silently weaken it.
 //
-// A statement counts once: an operator who lowers the setting afterwards is not
-// overruled by the next restart, only reminded.
+// One file raises it, and it falls once every file agrees. A statement counts
+// once: another value that an operator sets afterwards is not overruled by the
+// next restart.
 func (d *decision) honourStatedMinISR(b metadata.Registration, old *metadata.Broker) {
-	stated, current := metadata.MinISRIn(b.Stated), d.image().DefaultMinISR()
+	image := d.image()
+	after, _ := image.Apply([]metadata.Record{&metadata.BrokerRecord{Broker: metadata.Broker{Registration: b}}})
+	d.noteDisagreements(image, after)
+	stated, current, next := metadata.MinISRIn(b.Stated), image.DefaultMinISR(), statedMinISR(after)
 	switch {
-	case stated == 0 || stated == current:
-	case stated < current || old != nil && metadata.MinISRIn(old.Stated) >= stated:
-		d.noteBroker(slog.LevelWarn, b.ID, "states %s=%d, but the cluster-wide value is %d, and applies. To change it: tidemark configs --alter --entity-type brokers --entity-default --add-config %[1]s=%[2]d",
-			metadata.MinISRKey, stated, current)
-	default:
-		settings := map[string]string{}
-		maps.Copy(settings, d.image().Config(metadata.ClusterResource()))
-		settings[metadata.MinISRKey] = strconv.Itoa(stated)
-		d.setConfig(metadata.ClusterResource(), settings)
-		d.noteBroker(slog.LevelInfo, b.ID, "states %s=%d, so the cluster-wide value rises to that from %d.", metadata.MinISRKey, stated, current)
+	case stated > 0 && compareMinISR(stated, current) > 0 && (old == nil || metadata.MinISRIn(old.Stated) < stated):
+		d.setDefaultMinISR(stated)
+		d.noteBroker(slog.LevelInfo, b.ID, "states %s=%d, so the cluster-wide value rises to that from %s.", metadata.MinISRKey, stated, minISRText(current))
+	case current == statedMinISR(image) && next != current && (next > 0 || image.Level() >= metadata.Level2):
+		d.setDefaultMinISR(next)
+		d.noteBroker(slog.LevelInfo, b.ID, "makes %s the safest %s in the brokers' files, so the cluster-wide value changes to that from %s.",
+			minISRText(next), metadata.MinISRKey, minISRText(current))
+	case stated > 0 && stated != current:
+		d.noteBroker(slog.LevelWarn, b.ID, "states %s=%d, but the cluster-wide value is %s, and applies. To change it: tidemark configs --alter --entity-type brokers --entity-default --add-config %[1]s=%[2]d",
+			metadata.MinISRKey, stated, minISRText(current))
+	}
+}
+
+func minISRText(minISR int) string {
+	if minISR == 0 {
+		return "the default (2 with three or more copies, else 1)"
+	}
+	return strconv.Itoa(minISR)
+}
+
+// setDefaultMinISR stores the cluster's min ISR, or removes it if it is 0.
+func (d *decision) setDefaultMinISR(minISR int) {
+	settings := map[string]string{}
+	maps.Copy(settings, d.image().Config(metadata.ClusterResource()))
+	if settings[metadata.MinISRKey] = strconv.Itoa(minISR); minISR == 0 {
+		delete(settings, metadata.MinISRKey)
+	}
+	d.setConfig(metadata.ClusterResource(), settings)
+}
+
+// noteDisagreements names the differences between brokers that a change brings.
+func (d *decision) noteDisagreements(before, after *metadata.Image) {
+	known := before.Disagreements()
+	for _, found := range after.Disagreements() {
+		if !slices.ContainsFunc(known, func(k config.Disagreement) bool { return k.String() == found.String() }) {
+			d.note(event.Broker, slog.LevelWarn, fmt.Sprintf("Brokers differ in a setting that has one value across the cluster: %s.", found))
+		}
 	}
 }
 

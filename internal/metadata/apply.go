@@ -33,7 +33,7 @@ func (m *Image) Apply(records []Record) (*Image, *Delta) {
 	for _, id := range b.touched {
 		b.delta.compareTopic(m.TopicByID(id), next.TopicByID(id))
 	}
-	b.delta.inheritMinISR(m, &next)
+	b.delta.inherit(m, &next)
 	if b.delta.ACLs || b.delta.Quotas {
 		next.accessStamp = Stamp{new(byte)}
 	}
@@ -161,7 +161,7 @@ func (r *ConfigRecord) apply(b *builder) {
 	}
 	store(&b.configs, r.Resource.key(), r, len(r.Config) > 0)
 	if r.Resource == ClusterResource() {
-		b.defaultMinISR = max(1, MinISRIn(r.Config))
+		b.defaultMinISR = MinISRIn(r.Config)
 	}
 	b.delta.Configs = true
 }

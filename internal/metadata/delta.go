@@ -20,7 +20,7 @@ type Delta struct {
 	// whose inherited min ISR, changed.
 	TopicConfigs []*Topic
 	// Each flag says that something of its kind may have changed. Configs is
-	// about all resources but topics.
+	// about all resources but topics, and about what the brokers' files state.
 	Brokers, Configs, Features, ACLs, Credentials, Quotas bool
 	// Compared is set by Diff. No record was seen to remove what is missing.
 	Compared bool
@@ -55,7 +55,7 @@ func Diff(old, next *Image) *Delta {
 	for t := range next.Topics() {
 		d.compareTopic(old.TopicByID(t.ID), t)
 	}
-	d.inheritMinISR(old, next)
+	d.inherit(old, next)
 	return d
 }
 
@@ -90,9 +90,11 @@ func (d *Delta) compareTopic(old, next *Topic) {
 	}
 }
 
-// inheritMinISR notes the topics that a new cluster-wide min ISR applies to.
-func (d *Delta) inheritMinISR(old, next *Image) {
-	if old.defaultMinISR == next.defaultMinISR {
+// inherit notes a change in what the brokers' files state, and the topics that a
+// new cluster-wide min ISR applies to.
+func (d *Delta) inherit(old, next *Image) {
+	d.Configs = d.Configs || d.Brokers && !sameFiles(old, next)
+	if old.DefaultMinISR() == next.DefaultMinISR() {
 		return
 	}
 	for t := range next.Topics() {

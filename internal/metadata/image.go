@@ -49,14 +49,14 @@ type Image struct {
 	history     history
 
 	// Derived from the above, so that no question needs a scan.
-	defaultMinISR int
+	defaultMinISR int // 0 if none is stored
 	accessStamp   Stamp
 	load          load
 	dotted        btree.Map[string, string] // names with a dot, by their undotted form
 }
 
 // Empty returns the image of a cluster that has not been founded.
-func Empty() *Image { return &Image{ControllerID: NoBroker, defaultMinISR: 1} }
+func Empty() *Image { return &Image{ControllerID: NoBroker} }
 
 // At returns the same metadata, marked with its position and its controller.
 func (m *Image) At(position Position, controllerID int32) *Image {

@@ -1,11 +1,15 @@
 package metadata
 
 import (
+	"cmp"
 	"iter"
+	"maps"
 	"strconv"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/config"
 )
 
 // Settings that the controller and the leaders must agree on.
@@ -13,10 +17,20 @@ const (
 	MinISRKey          = "min.insync.replicas"
 	UncleanElectionKey = "unclean.leader.election.enable"
 	CordonedDirsKey    = "cordoned.log.dirs"
+	DefaultFactorKey   = "default.replication.factor"
+)
+
+// Three copies of which two must be in sync outlast one failure with neither
+// loss nor outage. They are the defaults where there are brokers enough.
+const (
+	SafeFactor = 3
+	SafeMinISR = 2
 )
 
 // StatedKeys lists the settings that a broker reports in Registration.Stated.
-func StatedKeys() []string { return []string{MinISRKey, UncleanElectionKey, CordonedDirsKey} }
+func StatedKeys() []string {
+	return append(config.ClusterWideKeys(), MinISRKey, CordonedDirsKey, DefaultFactorKey)
+}
 
 // Resource names something that has dynamic settings.
 type Resource struct {
@@ -63,23 +77,81 @@ func (m *Image) Configs() iter.Seq2[Resource, map[string]string] {
 // It is min.insync.replicas, capped by the number of replicas. Those that a
 // move is still adding do not count, so starting a move never stops writes.
 func (m *Image) MinISR(t *Topic, p *Partition) int {
-	return max(1, min(m.TopicMinISR(t), len(p.Replicas)-len(p.Adding)))
+	return m.MinISRAt(t, len(p.Replicas)-len(p.Adding))
 }
 
-// TopicMinISR returns the topic's min.insync.replicas, own or inherited.
+// MinISRAt returns the MinISR of a partition of the topic that has so many copies.
+func (m *Image) MinISRAt(t *Topic, copies int) int {
+	return max(1, min(cmp.Or(t.minISR, m.InheritedMinISR(copies)), copies))
+}
+
+// TopicMinISR returns the topic's min.insync.replicas, own or inherited. If its
+// partitions differ in copies, the default is that of the one with the most.
 func (m *Image) TopicMinISR(t *Topic) int {
-	if t.minISR > 0 {
-		return t.minISR
+	copies := 0
+	for _, p := range t.Partitions() {
+		if copies = max(copies, len(p.Replicas)-len(p.Adding)); copies >= SafeFactor {
+			break
+		}
+	}
+	return cmp.Or(t.minISR, m.InheritedMinISR(copies))
+}
+
+// InheritedMinISR returns the min.insync.replicas of a topic that has so many
+// copies and does not set the key.
+func (m *Image) InheritedMinISR(copies int) int {
+	if stated := m.DefaultMinISR(); stated > 0 {
+		return stated
+	}
+	if copies >= SafeFactor {
+		return SafeMinISR
+	}
+	return 1
+}
+
+// DefaultMinISR returns the cluster's min.insync.replicas, or 0 if it goes by each
+// partition's copies. It never does at level 1, where a broker may be of a release
+// that would take 1.
+func (m *Image) DefaultMinISR() int {
+	if m.defaultMinISR == 0 && m.Level() < Level2 {
+		return 1
 	}
 	return m.defaultMinISR
 }
 
-// DefaultMinISR returns the cluster's min.insync.replicas.
-func (m *Image) DefaultMinISR() int { return m.defaultMinISR }
+// Settings returns a node's configuration under this metadata: with the dynamic
+// settings, and with the cluster's value of each key that deletes or acknowledges.
+func (m *Image) Settings(file *config.Node) *config.Node {
+	return file.WithDynamic(m.Config(ClusterResource()), m.Config(BrokerResource(file.ID))).WithStatements(m.statements())
+}
+
+// Disagreements returns the cluster-wide settings on which brokers differ.
+func (m *Image) Disagreements() []config.Disagreement {
+	return config.Disagreements(m.Config(ClusterResource()), m.statements())
+}
+
+// statements includes fenced brokers: what a file says holds while its broker is down.
+func (m *Image) statements() []config.Statement {
+	var all []config.Statement
+	for b := range m.Brokers() {
+		all = append(all, config.Statement{Broker: b.ID, File: b.Stated, Dynamic: m.Config(BrokerResource(b.ID)), FileUnknown: b.MaxLevel < Level2})
+	}
+	return all
+}
+
+// sameFiles reports whether two images have the same brokers, stating the same.
+func sameFiles(a, b *Image) bool {
+	for x := range a.Brokers() {
+		if y := b.Broker(x.ID); y == nil || x != y && (x.MaxLevel != y.MaxLevel || !maps.Equal(x.Stated, y.Stated)) {
+			return false
+		}
+	}
+	return a.brokers.Len() == b.brokers.Len()
+}
 
 // MinISRIn returns the min.insync.replicas that the settings state, or 0.
-func MinISRIn(config map[string]string) int {
-	n, err := strconv.ParseInt(strings.TrimSpace(config[MinISRKey]), 10, 32)
+func MinISRIn(settings map[string]string) int {
+	n, err := strconv.ParseInt(strings.TrimSpace(settings[MinISRKey]), 10, 32)
 	if err != nil {
 		return 0
 	}

@@ -100,8 +100,7 @@ func (n *Node) apply(image *metadata.Image, delta *metadata.Delta) {
 		}
 	}
 	if first || delta.Configs {
-		cfg := n.opts.Config
-		n.config.Store(cfg.WithDynamic(image.Config(metadata.ClusterResource()), image.Config(metadata.BrokerResource(cfg.ID))))
+		n.config.Store(image.Settings(n.opts.Config))
 	}
 	n.api.Groups.Observe(image, delta)
 	n.api.Transactions.Observe(image)

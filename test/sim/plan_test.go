@@ -3,6 +3,7 @@ package sim
 import (
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -24,7 +25,7 @@ type plan struct {
 	controllers []int32
 	brokers     []int32
 	logDirs     []string
-	// flush is flush.messages=1, under which any number of nodes may lose power.
+	// flush leaves the flush settings at their default, under which any number of nodes may lose power.
 	flush bool
 	// latency is the most that a healthy link, or a healthy sync, takes.
 	latency time.Duration
@@ -37,7 +38,7 @@ type plan struct {
 	bank, compactBank bool
 
 	acks int16
-	// settings override those of every node.
+	// settings override those of every node. An empty value leaves a key out.
 	settings map[string]string
 }
 
@@ -100,10 +101,11 @@ func (p plan) properties(id int32, broker, controller bool) map[string]string {
 		"log.retention.check.interval.ms":                 "10000",
 		"tidemark.scrub.interval.ms":                      fmt.Sprint(scrubInterval.Milliseconds()),
 	}
-	if p.flush {
-		properties["log.flush.interval.messages"] = "1"
+	if !p.flush {
+		properties["log.flush.interval.messages"] = fmt.Sprint(math.MaxInt64)
 	}
 	maps.Copy(properties, p.settings)
+	maps.DeleteFunc(properties, func(_, value string) bool { return value == "" })
 	return properties
 }
 

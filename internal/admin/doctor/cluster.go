@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/tidemark-log/tidemark/internal/broker/traffic"
+	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
@@ -18,6 +19,9 @@ type Cluster struct {
 	NoController bool
 	Topics       []*Topic
 	WeakWriters  []traffic.WeakWriter
+	// DefaultMinISR is the one stored for the cluster, or 0.
+	DefaultMinISR int
+	Disagreements []config.Disagreement
 	// Level is the cluster level, and ReachableLevel the highest that all nodes know.
 	Level, ReachableLevel int16
 }

@@ -6,15 +6,14 @@ import (
 	"slices"
 
 	"github.com/tidemark-log/tidemark/internal/broker/traffic"
+	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
-// Three copies of which two must be in sync outlast one failure with neither
-// loss nor outage. Nothing less does.
-const safeFactor, safeMinISR = 3, 2
+const safeFactor, safeMinISR = metadata.SafeFactor, metadata.SafeMinISR
 
 // durability finds the settings under which a failure loses records or stops writes.
 func durability(c *Cluster) []Finding {
-	return slices.Concat([]Finding{weakAcks(c), uncleanElection(c)}, copies(c), []Finding{oneRack(c), quorumSize(c)})
+	return slices.Concat([]Finding{weakAcks(c), uncleanElection(c), defaultMinISR(c), brokersDiffer(c)}, copies(c), []Finding{oneRack(c), quorumSize(c)})
 }
 
 func weakAcks(c *Cluster) Finding {
@@ -40,6 +39,36 @@ func uncleanElection(c *Cluster) Finding {
 		if t.UncleanElection {
 			f.add(t.Name, setConfig(t, "unclean.leader.election.enable=false"))
 		}
+	}
+	return f
+}
+
+func defaultMinISR(c *Cluster) Finding {
+	f := Finding{
+		Check: "default-min-isr-1", Severity: Warning, Summary: "The cluster's min.insync.replicas is 1",
+		Consequence: "Every topic that does not set its own, new ones too, lets a lone leader acknowledge records that its disk can lose.",
+		Fix:         "Remove the value, and any such line in the brokers' files. Partitions with three or more copies then need two in sync, and others one.",
+	}
+	if c.DefaultMinISR != 1 || len(c.Brokers) < safeFactor {
+		return f
+	}
+	change := "--delete-config min.insync.replicas"
+	if c.Level < metadata.Level2 {
+		change = "--add-config min.insync.replicas=2"
+		f.Fix = "Raise it. Topics with two copies then need both, unless they set a value of their own."
+	}
+	f.add("the default of all brokers", "tidemark configs --alter --entity-type brokers --entity-default "+change)
+	return f
+}
+
+func brokersDiffer(c *Cluster) Finding {
+	f := Finding{
+		Check: "brokers-differ", Severity: Warning, Summary: "Brokers differ in settings that have one value across the cluster",
+		Consequence: "The safest value applies on all of them. It ends when the last broker that states it is changed or retired.",
+		Fix:         "Give every broker's file the same lines and restart the brokers in turn, or set the value for the whole cluster.",
+	}
+	for _, d := range c.Disagreements {
+		f.add(d.String(), fmt.Sprintf("tidemark configs --alter --entity-type brokers --entity-default --add-config %s=VALUE", d.Key))
 	}
 	return f
 }

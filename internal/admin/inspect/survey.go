@@ -20,22 +20,25 @@ type Survey struct {
 	// Summaries lacks the brokers that are fenced or did not answer.
 	Summaries map[int32]Summary
 
-	topics []*doctor.Topic
+	topics        []*doctor.Topic
+	disagreements []config.Disagreement
 }
 
 // Survey asks every broker and controller. While the metadata stays the same, it
 // shares the facts about topics with the previous survey, which may be nil.
 func (c *Cluster) Survey(ctx context.Context, previous *Survey) *Survey {
-	s := &Survey{Config: c.Local.Config()}
+	s := new(Survey)
 	var wg sync.WaitGroup
 	wg.Go(func() { s.Quorum = c.Quorum(ctx) })
 	s.Summaries = askEach(ctx, c, c.brokers(), keySummary, (*Node).summary, func(int32) struct{} { return struct{}{} })
 	wg.Wait()
 	s.Image = c.Local.Image()
-	if previous != nil && previous.Image == s.Image && previous.Config == s.Config {
-		s.topics = previous.topics
+	if previous != nil && previous.Image == s.Image {
+		s.Config, s.topics, s.disagreements = previous.Config, previous.topics, previous.disagreements
 		return s
 	}
+	// A node that is only a controller does not apply the brokers' settings to its own.
+	s.Config, s.disagreements = s.Image.Settings(c.Local.Config()), s.Image.Disagreements()
 	for t := range s.Image.Topics() {
 		s.topics = append(s.topics, s.Topic(t))
 	}
@@ -54,6 +57,7 @@ func (s *Survey) Down(id int32) bool {
 func (s *Survey) Facts(visible func(topic string) bool) *doctor.Cluster {
 	facts := &doctor.Cluster{NoController: s.Quorum.Leader == metadata.NoBroker}
 	facts.Level, facts.ReachableLevel = s.Image.Level(), s.Quorum.ReachableLevel(s.Image)
+	facts.DefaultMinISR, facts.Disagreements = s.Image.DefaultMinISR(), s.disagreements
 	for b := range s.Image.Brokers() {
 		own := s.Image.Config(metadata.BrokerResource(b.ID))
 		facts.Brokers = append(facts.Brokers, doctor.Broker{

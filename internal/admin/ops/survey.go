@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/tidemark-log/tidemark/internal/broker/traffic"
+	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
@@ -43,8 +44,10 @@ type Survey struct {
 	Layout   *Layout `json:"-"`
 	NoLayout error   `json:"-"`
 
-	weakWriters []traffic.WeakWriter
-	dialer      wire.Dialer
+	weakWriters   []traffic.WeakWriter
+	defaultMinISR int
+	disagreements []config.Disagreement
+	dialer        wire.Dialer
 }
 
 // Controller is a member of the quorum.
@@ -111,6 +114,7 @@ func TakeSurvey(ctx context.Context, dialer wire.Dialer, seeds []string) (*Surve
 	if best.ClusterID != "" {
 		s.Level = max(best.Level, metadata.Level1)
 	}
+	s.defaultMinISR, s.disagreements = best.DefaultMinISR, best.Disagreements
 	if !best.Broker {
 		s.markMissing(ctx, best.Quorum.Controllers)
 	}

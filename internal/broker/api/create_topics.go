@@ -3,6 +3,8 @@ package api
 import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
 func (c *call) createTopics(req *kmsg.CreateTopicsRequest) kmsg.Response {
@@ -33,7 +35,7 @@ func (c *call) describeCreated(t *kmsg.CreateTopicsResponseTopic, settings []kms
 			overrides[setting.Name] = *setting.Value
 		}
 	}
-	for _, e := range c.config.DescribeTopic(overrides) {
+	for _, e := range c.config.DescribeTopic(overrides, c.image.InheritedMinISR(int(t.ReplicationFactor))) {
 		t.Configs = append(t.Configs, kmsg.CreateTopicsResponseTopicConfig{
 			Name: e.Name, Value: e.Value, ReadOnly: e.ReadOnly, Source: int8(e.Source), IsSensitive: e.Sensitive,
 		})
@@ -69,8 +71,8 @@ func (c *call) createEach(req *kmsg.CreateTopicsRequest) []kmsg.CreateTopicsResp
 }
 
 // fillTopicDefaults applies this broker's num.partitions and
-// default.replication.factor where they are above Kafka's default of 1. The rest
-// is left to the controller's file, so the keys work in either place.
+// default.replication.factor where they are stated and above 1. The rest
+// is left to the controller, so the keys work in either place.
 func (c *call) fillTopicDefaults(t *kmsg.CreateTopicsRequestTopic) {
 	if len(t.ReplicaAssignment) > 0 {
 		return
@@ -79,7 +81,7 @@ func (c *call) fillTopicDefaults(t *kmsg.CreateTopicsRequestTopic) {
 	if t.NumPartitions == -1 && defaults.Partitions > 1 {
 		t.NumPartitions = defaults.Partitions
 	}
-	if t.ReplicationFactor == -1 && defaults.ReplicationFactor > 1 {
+	if t.ReplicationFactor == -1 && defaults.ReplicationFactor > 1 && c.config.States(metadata.DefaultFactorKey) {
 		t.ReplicationFactor = defaults.ReplicationFactor
 	}
 }

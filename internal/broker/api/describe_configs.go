@@ -38,7 +38,7 @@ func (c *call) configEntries(kind kmsg.ConfigResourceType, name string) ([]confi
 		if err != nil {
 			return nil, explainUnknown(named(name), err)
 		}
-		return c.config.DescribeTopic(t.Config), nil
+		return c.config.DescribeTopic(t.Config, c.image.TopicMinISR(t)), nil
 	}
 	if err := c.require(kmsg.ACLOperationDescribeConfigs, configResource(kind, name)); err != nil {
 		return nil, err

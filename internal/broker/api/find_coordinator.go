@@ -13,6 +13,8 @@ import (
 	"github.com/tidemark-log/tidemark/internal/broker/coordinator"
 	"github.com/tidemark-log/tidemark/internal/broker/group"
 	"github.com/tidemark-log/tidemark/internal/broker/txn"
+	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/controller"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 )
@@ -74,6 +76,7 @@ func (c *call) internalTopic(kind int8) (*metadata.Topic, error) {
 	if t := c.image.Topic(spec.Topic); t != nil {
 		return t, nil
 	}
+	c.fitToBrokers(&spec, factorKey)
 	err := c.createInternalTopic(spec, factorKey)
 	c.image = c.Image()
 	if t := c.image.Topic(spec.Topic); t != nil {
@@ -106,13 +109,27 @@ func (c *call) internalTopicSpec(kind int8) (spec kmsg.CreateTopicsRequestTopic,
 	spec.Topic, spec.NumPartitions, spec.ReplicationFactor = txn.Topic, t.Partitions, t.ReplicationFactor
 	set("compression.type", "uncompressed")
 	set("segment.bytes", strconv.FormatInt(t.SegmentBytes, 10))
-	set(metadata.MinISRKey, strconv.Itoa(t.MinISR))
+	// Left out, it does not follow a min ISR that is stated for other topics.
+	if c.config.States("transaction.state.log.min.isr") || c.image.DefaultMinISR() > 0 {
+		set(metadata.MinISRKey, strconv.Itoa(t.MinISR))
+	}
 	set(metadata.UncleanElectionKey, "false")
 	return spec, "transaction.state.log.replication.factor"
 }
 
-// createInternalTopic never settles for fewer copies: a topic made while the
-// cluster was still starting would stay weak for good.
+// fitToBrokers lowers a factor that nobody stated to the number of brokers, and
+// marks the topic to gain copies as more join. Level 1 has no such mark.
+func (c *call) fitToBrokers(spec *kmsg.CreateTopicsRequestTopic, factorKey string) {
+	factor := controller.DefaultFactor(c.image)
+	if c.config.States(factorKey) || factor == metadata.SafeFactor || c.image.Level() < metadata.Level2 {
+		return
+	}
+	spec.ReplicationFactor = int16(factor)
+	spec.Configs = append(spec.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: config.AddReplicasKey, Value: new("true")})
+}
+
+// createInternalTopic never settles for fewer copies than the spec has: without
+// the mark, a topic made while the cluster was starting would stay weak for good.
 func (c *call) createInternalTopic(spec kmsg.CreateTopicsRequestTopic, factorKey string) error {
 	brokers := 0
 	for range c.image.Brokers() {

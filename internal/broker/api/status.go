@@ -40,6 +40,9 @@ func (c *call) status(ctx context.Context, _ *wire.Conn, req status.Request) (st
 		}
 		view.Brokers = append(view.Brokers, broker)
 	}
+	if c.may(kmsg.ACLOperationDescribeConfigs, theCluster()) {
+		view.DefaultMinISR, view.Disagreements = c.image.DefaultMinISR(), c.image.Disagreements()
+	}
 	if req.Quorum {
 		view.Quorum = new(c.Quorum(ctx))
 	}

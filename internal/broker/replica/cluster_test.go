@@ -90,6 +90,8 @@ func newCluster(t testing.TB, n int32, s settings) *cluster {
 
 func (c *cluster) configure(id int32) *config.Node {
 	s := settings{"node.id": fmt.Sprint(id), "log.dirs": "/a", "broker.rack": fmt.Sprint("rack", id)}
+	// Tests of syncing state their own count.
+	s["log.flush.interval.messages"] = fmt.Sprint(config.Unlimited)
 	maps.Copy(s, c.settings)
 	cfg, _, err := config.FromMap(s)
 	c.check(err)

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/controller"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
@@ -149,7 +150,11 @@ func (l *loader) config(ctx context.Context, r metadata.Resource) ([]metadata.Re
 	// Brokers would use the default in place of a value that they cannot parse.
 	// What was committed stands, though: a newer release may have vetted it.
 	if err == nil && (l.spare == nil || !maps.Equal(d.Config, l.spare.Config(r))) {
-		if err = l.about(path, l.vet(r, d.Config)); err != nil && l.spare != nil {
+		err = l.vet(r, d.Config)
+		if l.spare != nil {
+			err = cmp.Or(err, controller.CheckKeepsMinISR(l.spare, r, d.Config))
+		}
+		if err = l.about(path, err); err != nil && l.spare != nil {
 			d = describeConfig(l.spare.Config(r))
 			err = l.restore(ctx, op{set, path, encode(d), version}, err)
 		}

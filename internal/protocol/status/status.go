@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/broker/replica"
 	"github.com/tidemark-log/tidemark/internal/broker/traffic"
+	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
@@ -43,6 +44,10 @@ type Node struct {
 	Dirs     []Dir            `json:"dirs,omitempty"`
 	Quorum   *quorum.Status   `json:"quorum,omitempty"`
 	Replicas []replica.Status `json:"replicas,omitempty"`
+	// DefaultMinISR is the one stored for the cluster, or 0. Like Disagreements, it
+	// is told only to one who may describe the cluster's settings.
+	DefaultMinISR int                   `json:"defaultMinIsr,omitempty"`
+	Disagreements []config.Disagreement `json:"disagreements,omitempty"`
 	// WeakWriters lately wrote here with acks 0 or 1, to topics that the asker may describe.
 	WeakWriters []traffic.WeakWriter `json:"weakWriters,omitempty"`
 }

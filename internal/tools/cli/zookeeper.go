@@ -83,6 +83,7 @@ func (c *connection) zooKeeperSettings() (cfg *config.Node, err error) {
 	wait := strconv.FormatInt(ops.ReachTimeout.Milliseconds(), 10)
 	maps.Copy(settings, map[string]string{
 		"node.id": "0", "zookeeper.connect": c.zookeeper, "zookeeper.session.timeout.ms": wait, "zookeeper.connection.timeout.ms": wait,
+		"log.dirs": "unused", // No node starts from these settings.
 	})
 	cfg, _, err = config.FromMap(settings)
 	return cfg, err

@@ -88,7 +88,7 @@ func (v *visit) topicPage() (any, error) {
 		page.Partitions = append(page.Partitions, partitionRow{c, extents[c.Index]})
 	}
 	if v.mayOnTopic(kmsg.ACLOperationDescribeConfigs, t.Name) {
-		for _, e := range v.survey.Config.DescribeTopic(t.Config) {
+		for _, e := range v.survey.Config.DescribeTopic(t.Config, v.survey.Image.TopicMinISR(t)) {
 			page.Settings = append(page.Settings, setting{e.Name, e.Value, e.Source == kmsg.ConfigSourceDynamicTopicConfig, e.Doc})
 		}
 	}

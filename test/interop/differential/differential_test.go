@@ -23,6 +23,7 @@ var (
 
 func TestRepliesAgreeWithKafka(t *testing.T) {
 	opts := rig.Options{Nodes: 1, Properties: map[string]string{
+		"log.flush.interval.messages":          "9223372036854775807", // The two differ when it is left out.
 		"auto.create.topics.enable":            "false",
 		"log.retention.ms":                     "-1",
 		"offsets.topic.num.partitions":         "1",
