@@ -13,8 +13,8 @@ import (
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
 )
 
-// formatVersion numbers the layout of a log directory.
-const formatVersion = 1
+// The formats of a log directory. A new one has the first, until SetLevel.
+const firstFormat, maxFormat = 1, 2
 
 // identity is the content of identity.json, which says whose data a directory holds.
 type identity struct {
@@ -50,6 +50,7 @@ func (s *Store) identify() error {
 			}
 		}
 	}
+	s.markedFormat.Store(s.wantedFormat.Load())
 	return nil
 }
 
@@ -104,8 +105,8 @@ func (d *dir) readIdentity() error {
 	err = json.Unmarshal(data, &id)
 	rawID, _ := base64.RawURLEncoding.DecodeString(id.DirectoryID)
 	switch {
-	case id.Format > formatVersion:
-		return refuse("%s has format %d, but this release reads only up to format %d: run the newer Tidemark that wrote it", d.path, id.Format, formatVersion)
+	case id.Format > maxFormat:
+		return refuse("%s has format %d, but this release reads only up to format %d: run the newer Tidemark that wrote it", d.path, id.Format, maxFormat)
 	case err != nil || id.Checksum != id.checksum() || len(rawID) != len(d.id):
 		return fmt.Errorf("%s is damaged or was edited; restore it, or empty the directory to copy its partitions again from their replicas", path)
 	case id.NodeID != s.opts.NodeID:
@@ -121,6 +122,7 @@ func (d *dir) readIdentity() error {
 	if d.id, d.identity = [16]byte(rawID), id; id.ClusterID != "" {
 		s.clusterID = id.ClusterID
 	}
+	s.wantedFormat.Store(max(s.wantedFormat.Load(), int32(id.Format)))
 	return nil
 }
 
@@ -145,9 +147,9 @@ func (d *dir) writeIdentity() error {
 			return err
 		}
 		d.id = randomID()
-		id = identity{Format: formatVersion, NodeID: d.store.opts.NodeID, DirectoryID: base64.RawURLEncoding.EncodeToString(d.id[:])}
+		id = identity{NodeID: d.store.opts.NodeID, DirectoryID: base64.RawURLEncoding.EncodeToString(d.id[:])}
 	}
-	id.ClusterID = d.store.ClusterID()
+	id.Format, id.ClusterID = max(id.Format, int(d.store.wantedFormat.Load()), firstFormat), d.store.ClusterID()
 	if id.Checksum = id.checksum(); id == d.identity {
 		return nil
 	}
@@ -180,7 +182,15 @@ func (s *Store) BindCluster(id string) error {
 		return fmt.Errorf("the data in %s belongs to cluster %s, but the controller's cluster is %s: "+
 			"correct the controller's address, or give this node empty log.dirs", s.dirs[0].path, bound, id)
 	}
-	var errs []error
+	errs := s.writeIdentities()
+	if len(errs) < len(s.dirs) {
+		return nil // The next start completes the others.
+	}
+	return errors.Join(errs...)
+}
+
+// writeIdentities returns an error for each directory whose identity is out of date.
+func (s *Store) writeIdentities() (errs []error) {
 	for _, d := range s.dirs {
 		d.names.Lock()
 		err := d.err()
@@ -192,8 +202,28 @@ func (s *Store) BindCluster(id string) error {
 			errs = append(errs, err)
 		}
 	}
-	if len(errs) < len(s.dirs) {
-		return nil // The next start completes the others.
-	}
-	return errors.Join(errs...)
+	return errs
 }
+
+// SetLevel gives the directories the format of a cluster level, so that a release
+// that lacks the level refuses them before it reads or repairs anything. It costs
+// nothing once that is done. After a full disk, the next call tries again.
+func (s *Store) SetLevel(level int16) {
+	format := min(int32(level), maxFormat)
+	if int(format) <= s.format() {
+		return
+	}
+	s.wantedFormat.Store(format)
+	s.writeIdentities()
+	// A directory that has failed takes no writes, and is marked at the next start.
+	if !slices.ContainsFunc(s.dirs, func(d *dir) bool {
+		d.names.Lock()
+		defer d.names.Unlock()
+		return d.err() == nil && d.identity.Format < int(format)
+	}) {
+		s.markedFormat.Store(format)
+	}
+}
+
+// format returns the newest format that may be written in every directory.
+func (s *Store) format() int { return max(int(s.markedFormat.Load()), firstFormat) }

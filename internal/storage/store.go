@@ -45,8 +45,10 @@ type Store struct {
 	unreadable *dir
 
 	seekBuffers, scanBuffers buffers
-	guards                   atomic.Uint64
-	reads                    reads
+	// wantedFormat is to be in every identity.json, and markedFormat is.
+	wantedFormat, markedFormat atomic.Int32
+	guards                     atomic.Uint64
+	reads                      reads
 
 	stop     chan struct{}
 	failures chan *dir // has room for all

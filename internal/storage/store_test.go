@@ -39,7 +39,7 @@ func TestRefusesDirectoriesThatAreNotItsOwn(t *testing.T) {
 		"holds the data of node 1, but this is node 2": func(c *rig) { c.opts.NodeID = 2 },
 		"names /data/ twice":                           func(c *rig) { c.opts.Dirs = []string{"/data", "/data/"} },
 		"run the newer Tidemark": func(c *rig) {
-			c.writeFile("/data/"+identityFile, strings.Replace(identity(c), `"format": 1`, `"format": 2`, 1))
+			c.writeFile("/data/"+identityFile, strings.Replace(identity(c), `"format": 1`, `"format": 3`, 1))
 		},
 		"is damaged or was edited": func(c *rig) {
 			c.writeFile("/data/"+identityFile, strings.Replace(identity(c), `"node_id": 1`, `"node_id": 2`, 1))

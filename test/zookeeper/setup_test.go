@@ -181,7 +181,7 @@ func TestMigrationToRaft(t *testing.T) {
 		s.check(n.Stop(s.ctx))
 	}
 	s.fails("migrate-to-raft "+old+" "+s.file("bad.properties", "log.dirs="+old), "not a directory")
-	s.holds("/cluster/tidemark", `{"version":1}`)
+	s.holds("/cluster/tidemark", `{"version":2}`)
 	s.prints(migrate, "Moved cluster "+before.Cluster)
 	s.prints(migrate, "with 1 topic and")
 	s.refused(s.Node(1), "has moved")

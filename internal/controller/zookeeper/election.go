@@ -19,6 +19,8 @@ import (
 // unreadableDelay lets other brokers try, after this one could not read the metadata.
 const unreadableDelay = 3 * time.Second
 
+var errMarkChanged = errors.New("znode " + ownPath + " has changed")
+
 // candidate is a broker that has its znode, and so may become controller.
 type candidate struct {
 	*Store
@@ -51,12 +53,28 @@ func (c candidate) stand(ctx context.Context) error {
 			}
 			// A conflict is a race lost, or one won whose reply was lost. Then the
 			// next look finds this session seated, and it takes another epoch.
-			if err := c.serve(ctx, seat); !isConflict(err) {
+			err = c.serve(ctx, seat)
+			if errors.Is(err, errMarkChanged) {
+				if c.cluster, err = c.reinspect(ctx); err == nil {
+					err = c.serve(ctx, seat)
+				}
+			}
+			if !isConflict(err) {
 				return err
 			}
 			quorum.Sleep(ctx, retryDelay/20)
 		}
 	})
+}
+
+// reinspect reads the mark again, which a rise of the cluster level rewrites. After
+// any other change the broker has to join anew.
+func (c candidate) reinspect(ctx context.Context) (cluster, error) {
+	now, err := c.session.inspect(ctx)
+	if err == nil && (now.id != c.cluster.id || now.mark.MovedToRaft) {
+		err = errMarkChanged
+	}
+	return now, err
 }
 
 // readSeat reads the epoch first. A claim that is checked against it can then
@@ -153,7 +171,7 @@ func (c candidate) serve(ctx context.Context, s seat) error {
 	claim := encode(controllerDocument{Version: 2, Broker: c.self.ID, Timestamp: timestamp(), KRaftEpoch: -1})
 	if err := c.session.multi(ctx, append(ops, op{verb: createEphemeral, path: controllerPath, data: claim})...); err != nil {
 		if failed, ok := errors.AsType[conflict](err); ok && failed.index == 0 {
-			return fmt.Errorf("znode %s has changed", ownPath)
+			return errMarkChanged
 		}
 		return err
 	}

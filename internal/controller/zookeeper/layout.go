@@ -39,7 +39,8 @@ const (
 	// for. It holds that thing's last record, as metadata.Encode writes it.
 	recordsPath = ownPath + "/records"
 
-	layoutVersion = 1
+	// layoutVersion is the newest that this release knows. A tree's is its cluster level.
+	layoutVersion = int(metadata.MaxLevel)
 )
 
 // skeleton lists the znodes that a new cluster has, parents first.

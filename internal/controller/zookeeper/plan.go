@@ -115,6 +115,10 @@ func (p *planner) writes(old, next *metadata.Image, delta *metadata.Delta, recor
 			w.configure(metadata.TopicResource(t.Name), next)
 		}
 	}
+	if next.Level() > max(old.Level(), metadata.Level1) {
+		// A release that lacks the level then stops before it registers or claims /controller.
+		w.commit = append(w.commit, op{set, ownPath, encode(markDocument{Version: int(next.Level())}), anyVersion})
+	}
 	if next.NextProducerID != old.NextProducerID {
 		w.commit = append(w.commit, put(producerIDsPath, encode(describeProducerIDs(old.NextProducerID, next.NextProducerID, p.controller))))
 	}
