@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [flood, dist, interop, chaos, zookeeper, browser]
+  build-tags: [flood, dist, interop, chaos, zookeeper, upgrade, browser]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, errorlint, funlen, gocognit, misspell, nolintlint, revive, unconvert]

@@ -8,7 +8,7 @@ SEEDS ?= 5000
 PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64 windows-arm64
 DIST ?= dist
 
-.PHONY: build dist test race lint installs interop differential zookeeper browser flood chaos soak broken-rules saturation fuzz vuln bench help
+.PHONY: build dist test race lint installs interop differential zookeeper upgrade browser flood chaos soak broken-rules saturation fuzz vuln bench help
 
 build: ## Build bin/tidemark
 	CGO_ENABLED=0 go build -trimpath -buildvcs=auto -o bin/tidemark ./cmd/tidemark
@@ -38,6 +38,9 @@ differential: ## Send the same requests to Tidemark and Kafka (ARGS='-seeds 100'
 
 zookeeper: ## Test on a real ZooKeeper (needs Debian's zookeeper package)
 	.ci/tagged zookeeper $(ARGS)
+
+upgrade: ## Roll clusters from the last release to this code (needs the git history, zookeeper)
+	.ci/tagged upgrade $(ARGS)
 
 browser: ## Test the console in a real browser (needs chromium)
 	.ci/tagged browser $(ARGS)

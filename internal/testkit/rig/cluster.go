@@ -32,9 +32,11 @@ import (
 // Options describes a cluster. The zero value is three nodes that are each
 // broker and controller, where topics have three copies and need two.
 type Options struct {
-	// Nodes is the number of brokers. The first three, or the first of fewer,
-	// are controllers too.
+	// Nodes is the number of nodes. The first three, or the first of fewer, are
+	// controllers.
 	Nodes int
+	// DedicatedControllers keeps the controllers from being brokers too.
+	DedicatedControllers bool
 	// Properties are added to every node's. With zookeeper.connect among them
 	// (see ZooKeeper.Connect) there is no Raft quorum.
 	Properties map[string]string
@@ -113,7 +115,7 @@ func (c *Cluster) describe() (*Node, error) {
 		return nil, err
 	}
 	id := len(c.Nodes) + 1
-	n := &Node{ID: int32(id), Addr: addr, Dir: filepath.Join(c.Dir, strconv.Itoa(id)), cluster: c}
+	n := &Node{ID: int32(id), Addr: addr, Dir: filepath.Join(c.Dir, strconv.Itoa(id)), Program: c.Program, cluster: c}
 	n.Data = filepath.Join(n.Dir, "data")
 	var voters []string
 	for i, voter := range c.voters {
@@ -143,6 +145,9 @@ func (c *Cluster) describe() (*Node, error) {
 		n.ControllerAddr = c.voters[id-1]
 		n.Properties["process.roles"] = "broker,controller"
 		n.Properties["listeners"] += ",CONTROLLER://" + n.ControllerAddr
+		if c.opts.DedicatedControllers {
+			n.Addr, n.Properties["process.roles"], n.Properties["listeners"] = "", "controller", "CONTROLLER://"+n.ControllerAddr
+		}
 	}
 	maps.Copy(n.Properties, c.opts.Properties)
 	if c.opts.Configure != nil {
@@ -162,10 +167,15 @@ func (c *Cluster) Reserve() (string, error) {
 // Node returns the node with the given id.
 func (c *Cluster) Node(id int32) *Node { return c.Nodes[id-1] }
 
-// Addrs returns every node's address for clients.
+// Brokers returns the nodes that serve clients.
+func (c *Cluster) Brokers() []*Node {
+	return slices.DeleteFunc(slices.Clone(c.Nodes), func(n *Node) bool { return n.Addr == "" })
+}
+
+// Addrs returns every broker's address for clients.
 func (c *Cluster) Addrs() []string {
 	var addrs []string
-	for _, n := range c.Nodes {
+	for _, n := range c.Brokers() {
 		addrs = append(addrs, n.Addr)
 	}
 	return addrs
@@ -239,13 +249,15 @@ func (c *Cluster) awaitMetadata(ctx context.Context, topics []kmsg.MetadataReque
 	}
 	defer client.Close()
 	return Await(ctx, func() error {
-		var running []*kgo.Broker
-		for i, seed := range client.SeedBrokers() {
-			if err := c.Nodes[i].Failure(); err != nil {
+		for _, n := range c.Nodes {
+			if err := n.Failure(); err != nil {
 				return Fatal(err)
 			}
-			if c.Nodes[i].Running() {
-				running = append(running, seed)
+		}
+		var running []*kgo.Broker
+		for i, n := range c.Brokers() {
+			if n.Running() {
+				running = append(running, client.SeedBrokers()[i])
 			}
 		}
 		for _, seed := range running {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,10 +16,11 @@ import (
 	"time"
 )
 
-// Node is one broker of a Cluster, through any number of restarts.
+// Node is one node of a Cluster, through any number of restarts.
 type Node struct {
 	ID int32
-	// Addr is for clients. ControllerAddr is empty on a plain broker.
+	// Addr is for clients, and empty on a node that is only a controller.
+	// ControllerAddr is empty on a plain broker.
 	Addr, ControllerAddr string
 	// Dir holds server.properties, server.log and Data, the log directory.
 	Dir, Data string
@@ -27,6 +29,8 @@ type Node struct {
 	// Prefix is a command that replaces itself with the server's, such as
 	// "ip netns exec NAME" or "prlimit --nofile=1024".
 	Prefix []string
+	// Program is what the next Start runs: at first the cluster's.
+	Program Program
 
 	cluster *Cluster
 	current atomic.Pointer[process]
@@ -62,7 +66,7 @@ func (n *Node) writeProperties() (string, error) {
 
 func (n *Node) prepare(ctx context.Context) error {
 	file, err := n.writeProperties()
-	if format := n.cluster.Program.format; err == nil && format != nil {
+	if format := n.Program.format; err == nil && format != nil {
 		err = Quietly(Command(ctx, append(slices.Clone(format), file)...))
 	}
 	return err
@@ -82,7 +86,7 @@ func (n *Node) Start() error {
 		return err
 	}
 	defer log.Close()
-	cmd := Command(context.Background(), slices.Concat(n.Prefix, n.cluster.Program.server, []string{file})...)
+	cmd := Command(context.Background(), slices.Concat(n.Prefix, n.Program.server, []string{file})...)
 	cmd.Stdout, cmd.Stderr = log, log
 	// Tidemark would take these for settings.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "KAFKA_") })
@@ -139,10 +143,26 @@ func (n *Node) Stop(ctx context.Context) error {
 	case <-p.ended:
 	}
 	// A JVM reports the signal even after a clean stop.
-	if p.exit != nil && n.cluster.Program.Name != "Kafka" {
+	if p.exit != nil && n.Program.Name != "Kafka" {
 		return fmt.Errorf("node %d: %w:\n%s", n.ID, p.exit, n.LogTail(60))
 	}
 	return nil
+}
+
+// AwaitExit waits for the node to end by itself, which is then no Failure, and
+// returns its exit code.
+func (n *Node) AwaitExit(ctx context.Context) (int, error) {
+	p := n.current.Load()
+	select {
+	case <-ctx.Done():
+		return 0, fmt.Errorf("node %d did not end: %w", n.ID, ctx.Err())
+	case <-p.ended:
+	}
+	p.ending.Store(true)
+	if exit, ok := errors.AsType[*exec.ExitError](p.exit); ok {
+		return exit.ExitCode(), nil
+	}
+	return 0, p.exit
 }
 
 // Wipe kills the node and leaves it a new, empty disk.

@@ -2,6 +2,7 @@ package rig
 
 import (
 	"context"
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -12,7 +13,7 @@ import (
 
 // Program is a broker that a Cluster can run.
 type Program struct {
-	// Name is "Tidemark" or "Kafka".
+	// Name is "Tidemark", that and a commit, or "Kafka".
 	Name string
 	// server and format are commands that take a properties file as their last argument.
 	server, format []string
@@ -45,6 +46,28 @@ func Binary(ctx context.Context) (string, error) {
 func Tidemark(ctx context.Context) (Program, error) {
 	binary, err := Binary(ctx)
 	return Program{Name: "Tidemark", server: []string{binary, "server"}}, err
+}
+
+// Release returns the Tidemark of an earlier commit, which it builds once from
+// the checkout's git history.
+func Release(ctx context.Context, commit string) (Program, error) {
+	root, err := Path()
+	if err != nil {
+		return Program{}, err
+	}
+	dir, err := Cached(ctx, "release-"+commit, nil, func(dir string) error {
+		source, archive := filepath.Join(dir, "source"), filepath.Join(dir, "source.tar")
+		defer os.RemoveAll(source)
+		defer os.Remove(archive)
+		if err := Quietly(Command(ctx, "git", "-C", root, "archive", "--prefix=source/", "-o", archive, commit)); err != nil {
+			return fmt.Errorf("the clone must hold that commit (git fetch --unshallow): %w", err)
+		}
+		if err := Quietly(Command(ctx, "tar", "-xf", archive, "-C", dir)); err != nil {
+			return err
+		}
+		return Quietly(Command(ctx, "go", "build", "-C", source, "-buildvcs=false", "-o", dir, "./cmd/tidemark"))
+	})
+	return Program{Name: "Tidemark " + commit, server: []string{filepath.Join(dir, "tidemark"), "server"}}, err
 }
 
 // Kafka returns Apache Kafka's broker, with the heap and collector settings of
