@@ -3,8 +3,8 @@ package controller
 import (
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -68,28 +68,18 @@ func (e Register) check(image *metadata.Image, old *metadata.Broker) error {
 
 // readmit decides what a restarted broker's replicas are still good for.
 func (d *decision) readmit(e Register, old *metadata.Broker) {
-	present := slices.Collect(maps.Values(e.Directories))
-	wiped := false
-	for _, id := range old.Directories {
-		wiped = wiped || !slices.Contains(present, id)
-	}
-	crashed := e.CleanEpoch != old.Epoch
-
+	r := newRestart(e, old)
 	level, how := slog.LevelInfo, "restarted after a clean stop"
-	if wiped {
-		level, how = slog.LevelWarn, "restarted without a log directory that it had"
-	} else if crashed {
+	switch absent := r.absentPaths(); {
+	case len(absent) > 0:
+		level, how = slog.LevelWarn, "restarted without the log directory that it had at "+strings.Join(absent, " and ")
+	case r.mayHaveLostRecords():
 		level, how = slog.LevelWarn, "restarted after a crash, which may have cost it unflushed records"
+	case e.CleanEpoch != old.Epoch:
+		level, how = slog.LevelWarn, "restarted after a crash, with every record that it had acknowledged"
 	}
 	d.noteBroker(level, e.ID, "%s.", how)
-	d.changeAll(fmt.Sprintf("broker %d %s", e.ID, how), holds(e.ID), func(c *change) {
-		c.Offline = without(c.Offline, e.ID)
-		if wiped {
-			c.forget(e.ID)
-		} else if crashed {
-			c.doubt(e.ID)
-		}
-	})
+	d.changeAll(fmt.Sprintf("broker %d %s", e.ID, how), holds(e.ID), r.judge)
 }
 
 func (e Unfence) decide(d *decision) (any, error) {

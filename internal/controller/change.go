@@ -13,6 +13,7 @@ import (
 //   - Members of the ISR and the ELR have every committed record.
 //   - At min ISR the high watermark can move, so the ELR and the last known ELR
 //     are empty. Below it, it stands still and they stay true.
+//   - Logs are missing only while there is no leader.
 type change struct {
 	metadata.Partition
 	id    metadata.PartitionID
@@ -49,6 +50,9 @@ func (c *change) usable(id int32) bool {
 	return c.image.Broker(id).Active() && !slices.Contains(c.Offline, id)
 }
 
+// eligibleIn returns the members of the ELR whose logs are at hand.
+func eligibleIn(p *metadata.Partition) []int32 { return without(p.ELR, missingBrokers(p)...) }
+
 // trusted returns the replicas that have every committed record, or had before they crashed.
 func (c *change) trusted() []int32 { return slices.Concat(c.ISR, c.ELR, c.LastKnownELR) }
 
@@ -81,6 +85,7 @@ func (c *change) drop(ids ...int32) {
 // move that is done, and writes and explains the outcome if there is any.
 func (d *decision) settle(c *change) {
 	c.retire(without(c.ISR, only(c.ISR, c.usable)...)...)
+	c.reviewMissing()
 	if len(c.trusted()) == 0 {
 		// With nobody left to go by, the best log could be anywhere.
 		c.LastKnownELR = c.Replicas
@@ -91,6 +96,9 @@ func (d *decision) settle(c *change) {
 	c.install(leader, basis)
 	if c.finishMove() { // the winner may be all that the move was waiting for
 		c.Leader, _ = elect(d.ballot(c))
+	}
+	if !leaderless(&c.Partition) {
+		c.giveUpMissing()
 	}
 	if len(c.ISR) >= c.image.MinISR(c.topic, &c.Partition) {
 		c.ELR, c.LastKnownELR = nil, nil

@@ -52,8 +52,9 @@ func elect(b ballot) (int32, basis) {
 			return id, inSync
 		}
 	}
+	candidates := eligibleIn(b.Partition)
 	for _, id := range b.Replicas {
-		if qualifies(id, b.ELR) {
+		if qualifies(id, candidates) {
 			return id, eligible
 		}
 	}
@@ -66,17 +67,18 @@ func elect(b ballot) (int32, basis) {
 	return metadata.NoBroker, noWinner
 }
 
-// recoverable returns the best log once every replica that crashed out of the
-// ISR and ELR has reported. Any of them may have lost its unflushed tail, so the
-// first to return, or the last to lead, proves nothing. The other live replicas
-// are heard too, for a while: one of them may have kept more.
+// recoverable returns the best log once no replica is known to be complete, and
+// all have reported. The first to return, or the last to lead, proves nothing.
+// Nor is it enough to hear the last known ELR: a replica is struck off once min
+// ISR others remain, though those may be dead already, or about to lose records
+// that it keeps. A missing log may be better than any that is reported.
 func (b ballot) recoverable() int32 {
 	switch {
-	case len(b.ELR) > 0 || len(b.LastKnownELR) == 0:
+	case len(b.ELR) > 0 || len(b.LastKnownELR) == 0 || len(b.Missing) > 0:
 		return metadata.NoBroker
 	case len(b.Replicas) == 1 && b.usable(b.Replicas[0]):
 		return b.Replicas[0]
-	case slices.ContainsFunc(b.LastKnownELR, b.silent) || b.patient && b.awaitsLiveReplica():
+	case slices.ContainsFunc(b.Replicas, b.silent):
 		return metadata.NoBroker
 	}
 	best := b.best(func(int32) bool { return true })
@@ -97,7 +99,7 @@ func (b ballot) leastLossy() int32 {
 	}
 	// After an outage brokers return moments apart. Waiting those moments for
 	// one that has everything is better than losing records to the first.
-	awaitsBetter := !b.forced && (len(b.ELR) > 0 || slices.ContainsFunc(b.LastKnownELR, b.silent))
+	awaitsBetter := !b.forced && (len(b.ELR) > 0 || slices.ContainsFunc(b.Replicas, b.silent))
 	if b.patient && (awaitsBetter || b.awaitsLiveReplica()) {
 		return metadata.NoBroker
 	}

@@ -80,6 +80,8 @@ type Register struct {
 	ClusterID string `json:"clusterId,omitempty"`
 	// CleanEpoch is the broker epoch at the last clean stop, or -1.
 	CleanEpoch int64 `json:"cleanEpoch"`
+	// Intact describes, by id, the directories that a crash has left whole.
+	Intact map[string]Intact `json:"intact,omitempty"`
 	// Epoch is the store's proposal for the broker's epoch. The controller
 	// raises it if it is not above the broker's last.
 	Epoch int64 `json:"-"`
@@ -132,6 +134,8 @@ type LogReport struct {
 	End       int64 `json:"end"`
 	// HighWatermark is the highest that the replica knows of.
 	HighWatermark int64 `json:"highWatermark"`
+	// Directory is the id of the one that holds the log's files, if it has any.
+	Directory string `json:"directory,omitempty"`
 }
 
 // Trouble is what is wrong with a replica.

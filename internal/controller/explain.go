@@ -28,7 +28,7 @@ func (d *decision) explain(c *change, basis basis, logs map[int32]LogReport) {
 	switch {
 	case basis == bestLog || basis == unclean:
 		d.explainRecovery(c, basis, logs)
-	case basis == noWinner && (!leaderless(c.old) || len(c.ELR) == 0 && len(c.old.ELR) > 0):
+	case basis == noWinner && (!leaderless(c.old) || len(c.ELR) == 0 && len(c.old.ELR) > 0 || len(c.Missing) > len(c.old.Missing)):
 		d.explainOffline(c)
 	case c.Leader != c.old.Leader:
 		standing := "in sync"
@@ -57,7 +57,12 @@ func (d *decision) explainShrink(c *change) {
 func (d *decision) explainOffline(c *change) {
 	awaited := fmt.Sprintf("one of the eligible replicas (%s) to return", list(c.ELR))
 	if len(c.ELR) == 0 {
-		awaited = fmt.Sprintf("replicas %s to report their logs, so that the best can lead", list(c.LastKnownELR))
+		awaited = fmt.Sprintf("replicas %s to report their logs, so that the best can lead", list(c.Replicas))
+	}
+	if len(c.Missing) > 0 {
+		awaited += fmt.Sprintf(". A log directory that may hold it is missing on brokers %s: mount it and restart them. "+
+			"If it is gone for good, accept the loss with: tidemark leader-election --election-type unclean --topic %s --partition %d",
+			list(missingBrokers(&c.Partition)), c.topic.Name, c.id.Index)
 	}
 	level := slog.LevelWarn
 	if b := c.image.Broker(c.old.Leader); b != nil && b.ShuttingDown {
@@ -90,9 +95,13 @@ func (d *decision) explainRecovery(c *change, basis basis, logs map[int32]LogRep
 		}
 		d.notePartition(c, event.UncleanElection, slog.LevelWarn, c.Leader, "Broker %d leads %s in epoch %d by an unclean election, as %s: %s.",
 			c.Leader, c.name(), c.LeaderEpoch, cause, evidence)
+		others := "replicas " + list(without(slices.Concat(c.old.ISR, c.old.ELR, c.old.LastKnownELR), c.Leader))
+		if len(c.old.Missing) > 0 {
+			others = "the missing log directories of brokers " + list(missingBrokers(c.old))
+		}
 		d.notePartition(c, event.PossibleLoss, slog.LevelError, c.Leader,
-			"Partition %s may have lost committed records from %s on: replicas %s could have had more than broker %d, and were not waited for.",
-			c.name(), end, list(without(slices.Concat(c.old.ISR, c.old.ELR, c.old.LastKnownELR), c.Leader)), c.Leader)
+			"Partition %s may have lost committed records from %s on: %s could have had more than broker %d, and were not waited for.",
+			c.name(), end, others, c.Leader)
 	}
 	if reported && committed > winner.End {
 		d.notePartition(c, event.PossibleLoss, slog.LevelError, c.Leader,

@@ -9,8 +9,8 @@ import (
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
-// patience is how long after the latest report an election waits for those that
-// it can do without.
+// patience is how long after the latest report an unclean election waits for
+// more.
 const patience = 2 * time.Second
 
 // recovery gathers the reports about one leaderless partition.
@@ -44,6 +44,7 @@ func (e LogReports) decide(d *decision) (any, error) {
 		if signed := (signedReport{report, e.Epoch}); r.reports[e.Broker] != signed {
 			r.reports[e.Broker], r.lastHeard, r.overdue = signed, d.now, false
 		}
+		c.findLog(e.Broker, report.Directory)
 		d.settle(c)
 	}
 	return nil, nil

@@ -22,12 +22,13 @@ func checkRules(t testing.TB, before, after *metadata.Image) {
 			_, twice := repeated(p.Replicas)
 			usable := func(id int32) bool { return after.Broker(id).Active() && !slices.Contains(p.Offline, id) }
 			rules := map[string]bool{
-				"all lists are parts of the assignment":     !twice && without(slices.Concat(trusted, p.Adding, p.Removing, p.Offline), p.Replicas...) == nil,
-				"someone is trusted, in one way only":       len(trusted) > 0 && !overlap,
-				"the leader is in the ISR, or it is empty":  slices.Contains(p.ISR, p.Leader) || leaderless(p) && len(p.ISR) == 0,
-				"the ISR is usable":                         len(only(p.ISR, usable)) == len(p.ISR),
-				"a usable eligible replica leaves no gap":   !leaderless(p) || !slices.ContainsFunc(p.ELR, usable),
-				"nobody is eligible while commits go ahead": len(p.ISR) < after.MinISR(topic, p) || len(trusted) == len(p.ISR),
+				"all lists are parts of the assignment":                   !twice && without(slices.Concat(trusted, p.Adding, p.Removing, p.Offline), p.Replicas...) == nil,
+				"someone is trusted, in one way only":                     len(trusted) > 0 && !overlap,
+				"the leader is in the ISR, or it is empty":                slices.Contains(p.ISR, p.Leader) || leaderless(p) && len(p.ISR) == 0,
+				"the ISR is usable":                                       len(only(p.ISR, usable)) == len(p.ISR),
+				"a usable eligible replica leaves no gap":                 !leaderless(p) || !slices.ContainsFunc(eligibleIn(p), usable),
+				"only trusted logs are missed, and only without a leader": len(p.Missing) == 0 || leaderless(p) && without(missingBrokers(p), trusted...) == nil,
+				"nobody is eligible while commits go ahead":               len(p.ISR) < after.MinISR(topic, p) || len(trusted) == len(p.ISR),
 			}
 			if old := before.TopicByID(topic.ID).Partition(index); old != nil {
 				rules["every change raises the partition epoch"] = p.Equal(old) || p.PartitionEpoch > old.PartitionEpoch
@@ -67,20 +68,32 @@ type world struct {
 	// delayed holds messages that may arrive at any later time, and again.
 	delayed    []Event
 	recoveries int
+	// unmounted holds the volume that a broker last went without.
+	unmounted map[int32]volume
+	// arriving is the log of the process that is registering.
+	arriving []entry
+	// accepted is set once the operator has given up the missing logs.
+	accepted bool
+}
+
+type volume struct {
+	directories map[string]string
+	epoch       int64
+	log         []entry
 }
 
 const worldBrokers = 5
 
 // TestNoElectionLosesWhatItNeedNot plays random faults, with unclean elections
 // off. Every replica that is called in sync or eligible must have all committed
-// records, and recovery must keep all that any awaited replica still has.
+// records, and recovery must keep all that any replica still has.
 func TestNoElectionLosesWhatItNeedNot(t *testing.T) {
 	const seeds = 200
 	var played, commits, recoveries int
 	for seed := range uint64(seeds) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			played++
-			w := world{cluster: newCluster(t, map[string]string{"min.insync.replicas": "2"}), Rand: rand.New(rand.NewPCG(seed, 0)), logs: map[int32][]entry{}}
+			w := world{cluster: newCluster(t, map[string]string{"min.insync.replicas": "2"}), Rand: rand.New(rand.NewPCG(seed, 0)), logs: map[int32][]entry{}, unmounted: map[int32]volume{}}
 			w.start(0, 1, 2, 3, 4)
 			w.id.TopicID = w.create("t", 1, 3).TopicID
 			for range 300 {
@@ -171,27 +184,33 @@ func (w *world) report(p *metadata.Partition, broker int32) {
 	w.send(LogReports{broker, w.epoch(broker), []LogReport{report}})
 }
 
-// restart brings a fenced broker back: unharmed, without its tail, or wiped.
+// restart brings a fenced broker back: unharmed, without its tail, on an empty
+// directory, or on the one that it had before.
 func (w *world) restart(broker int32) {
 	if b := w.image.Broker(broker); !b.Fenced {
 		return
 	} else if b.ShuttingDown || w.IntN(4) > 0 {
 		e, kept := w.registration(broker), w.logs[broker]
-		switch w.IntN(6) {
-		case 0, 1:
+		current := volume{e.Directories, b.Epoch, kept}
+		switch action, away := w.IntN(8), w.unmounted[broker]; {
+		case action == 0:
 			e.CleanEpoch = b.Epoch
-		case 2:
-			e.Directories, kept = map[string]string{"/data": fmt.Sprint(w.Int())}, nil
+		case action == 1:
+			e.Intact = map[string]Intact{e.Directories["/data"]: {BrokerEpoch: b.Epoch}}
+		case action == 2:
+			e.Directories, kept, w.unmounted[broker] = map[string]string{"/data": fmt.Sprint(w.Int())}, nil, current
+		case action <= 4 && away.directories != nil:
+			e.Directories, e.CleanEpoch, kept, w.unmounted[broker] = away.directories, away.epoch, away.log, current
 		default:
 			kept = kept[:len(kept)-w.IntN(min(len(kept), 3)+1)]
 		}
+		w.arriving = kept
 		for tries := 0; w.epoch(broker) == b.Epoch; tries++ {
 			if tries == 100 {
 				w.Fatalf("broker %d cannot register again", broker)
 			}
 			w.deliver(e)
 		}
-		w.logs[broker] = kept
 	}
 	w.deliver(Unfence{broker, w.epoch(broker)})
 }
@@ -242,12 +261,18 @@ func (w *world) deliver(e Event) {
 
 func (w *world) commit(r metadata.Record) {
 	old := w.image.Partition(w.id)
+	if b, ok := r.(*metadata.BrokerRecord); ok && b.Epoch != w.epoch(b.ID) {
+		w.logs[b.ID] = w.arriving
+	}
 	w.image, _ = w.image.Apply([]metadata.Record{r})
 	p := w.image.Partition(w.id)
 	if p.LossEpoch != old.LossEpoch {
 		w.recoveries++
 		kept := common(w.logs[p.Leader], w.committed)
-		for _, id := range old.LastKnownELR {
+		if len(old.Missing) > 0 && !w.accepted && !hasAll(w.image.Broker(old.Missing[0].Broker), old.Missing[0].Directories) {
+			w.Fatalf("broker %d leads, though a better log may be missing: %+v", p.Leader, *old)
+		}
+		for _, id := range old.Replicas {
 			if common(w.logs[id], w.committed) > kept {
 				w.Fatalf("broker %d leads with %d committed records, but %d has more: %+v", p.Leader, kept, id, *old)
 			}
@@ -257,7 +282,7 @@ func (w *world) commit(r metadata.Record) {
 	for _, id := range without(old.Replicas, p.Replicas...) {
 		delete(w.logs, id)
 	}
-	for _, id := range slices.Concat(p.ISR, p.ELR) {
+	for _, id := range slices.Concat(p.ISR, eligibleIn(p)) {
 		if common(w.logs[id], w.committed) < len(w.committed) {
 			w.Fatalf("broker %d is trusted, but misses committed records: %+v became %+v", id, *old, *p)
 		}
@@ -281,6 +306,10 @@ func (w *world) heal() {
 			w.deliver(ReplicaTrouble{broker, w.epoch(broker), Online, "", []TroubledReplica{{PartitionID: w.id}}})
 			w.report(w.image.Partition(w.id), broker)
 			w.follow(w.image.Partition(w.id), broker)
+		}
+		if round >= 10 && len(w.image.Partition(w.id).Missing) > 0 {
+			w.accepted = true
+			w.deliver(Admin{Request: &kmsg.ElectLeadersRequest{ElectionType: uncleanElection}})
 		}
 	}
 }

@@ -73,6 +73,9 @@ func (s *script) run(t *testing.T, line string, quiet bool) {
 				fmt.Fprintf(&s.out, " %s=%s", []string{"elr", "crashed", "adding", "removing", "offline"}[i], list(ids))
 			}
 		}
+		if len(p.Missing) > 0 {
+			fmt.Fprintf(&s.out, " missing=%s", list(missingBrokers(p)))
+		}
 		if p.Recovering {
 			fmt.Fprintf(&s.out, " recovering since=%d", p.LossEpoch)
 		}
@@ -82,7 +85,7 @@ func (s *script) run(t *testing.T, line string, quiet bool) {
 
 func (s *script) command() {
 	switch name := s.args[0]; name {
-	case "start", "register": // IDS [clean|wiped] [rack=R] [stated settings]
+	case "start", "register": // IDS [clean|killed|wiped] [dirs=IDS] [since=EPOCH] [rack=R] [stated settings]
 		for _, id := range s.ids(s.args[1]) {
 			if s.send(s.register(id)) && name == "start" {
 				s.send(Unfence{id, s.epoch(id)})
@@ -102,10 +105,10 @@ func (s *script) command() {
 		}
 		s.now = s.now.Add(duration)
 		s.send(Tick{})
-	case "report": // PARTITION BROKER epoch= end= hw=
+	case "report": // PARTITION BROKER epoch= end= hw= in=
 		id, broker := s.partition(), s.ids(s.args[2])[0]
 		epoch := s.option("partition-epoch", int64(s.image.Partition(id).PartitionEpoch))
-		s.send(LogReports{broker, s.epoch(broker), []LogReport{{id, int32(epoch), int32(s.option("epoch", 0)), s.option("end", 0), s.option("hw", 0)}}})
+		s.send(LogReports{broker, s.epoch(broker), []LogReport{{id, int32(epoch), int32(s.option("epoch", 0)), s.option("end", 0), s.option("hw", 0), s.options["in"]}}})
 	case string(HandOver), string(Damaged), string(Offline), string(Online): // PARTITION BROKER
 		id, broker := s.partition(), s.ids(s.args[2])[0]
 		epoch := s.option("leader-epoch", int64(s.image.Partition(id).LeaderEpoch))
@@ -122,6 +125,19 @@ func (s *script) register(id int32) Register {
 		e.CleanEpoch = s.epoch(id)
 	case "wiped":
 		e.Directories = map[string]string{"/data": fmt.Sprint("disk", s.incarnations)}
+	case "killed":
+		e.Intact = map[string]Intact{}
+	}
+	if dirs, ok := s.options["dirs"]; ok {
+		e.Directories = map[string]string{}
+		for i, dir := range strings.Split(dirs, ",") {
+			e.Directories[fmt.Sprint("/data", i)] = dir
+		}
+	}
+	for _, dir := range e.Directories {
+		if e.Intact != nil {
+			e.Intact[dir] = Intact{BrokerEpoch: s.option("since", s.epoch(id))}
+		}
 	}
 	e.Rack, e.ClusterID, e.Stated = s.options["rack"], s.options["cluster"], s.options
 	e.MaxLevel = int16(s.option("level", int64(metadata.MaxLevel)))

@@ -30,7 +30,10 @@ func (e ReplicaTrouble) decide(d *decision) (any, error) {
 		case Damaged:
 			c.excuse(e.Broker)
 		case Offline:
-			c.doubt(e.Broker)
+			// A log that was never opened has lost nothing.
+			if _, missing := c.MissingLog(e.Broker); !missing {
+				c.doubt(e.Broker)
+			}
 			c.Offline = with(c.Offline, e.Broker)
 		case Online:
 			c.Offline = without(c.Offline, e.Broker)
@@ -43,7 +46,7 @@ func (e ReplicaTrouble) decide(d *decision) (any, error) {
 // excuse lets a damaged replica go and repair itself, if a sound one can lead.
 // The damaged copy may otherwise be the only one with the records after the damage.
 func (c *change) excuse(id int32) {
-	others := without(slices.Concat(c.ISR, c.ELR), id)
+	others := without(slices.Concat(c.ISR, eligibleIn(&c.Partition)), id)
 	if slices.Contains(c.trusted(), id) && !slices.ContainsFunc(others, c.usable) {
 		return
 	}

@@ -101,6 +101,9 @@ func (r *PartitionRecord) code(c *coder) {
 	integer(c, &r.PartitionEpoch)
 	integer(c, &r.LossEpoch)
 	c.flag(&r.Recovering)
+	if c.since(Level2) {
+		list(c, &r.Missing, func(c *coder, log *MissingLog) { log.code(c) })
+	}
 }
 
 func (r *ConfigRecord) code(c *coder) {

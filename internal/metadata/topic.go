@@ -64,7 +64,7 @@ type Partition struct {
 	// fell below min ISR, and so have every committed record.
 	ELR []int32
 	// LastKnownELR holds the replicas that would be in the ELR had they not
-	// crashed. Recovery by the best log waits for all of them.
+	// crashed in a way that may have cost them records.
 	LastKnownELR []int32
 	// Adding and Removing are the parts of Replicas that a move adds and drops.
 	Adding, Removing []int32
@@ -81,6 +81,39 @@ type Partition struct {
 	// Recovering is set by such an election. The ISR cannot grow unless the
 	// leader reports that it has recovered.
 	Recovering bool
+
+	// Missing holds the members of the ELR and the last known ELR that came back
+	// without a log directory. It is empty while there is a leader, and at level 1.
+	Missing []MissingLog
+}
+
+// MissingLog is a replica's log that may lie on a volume that is not mounted. The
+// empty log in its place says nothing about the partition.
+type MissingLog struct {
+	Broker int32 `json:"broker"`
+	// BrokerEpoch and Directories are those of the broker's last registration with the log.
+	BrokerEpoch int64    `json:"broker_epoch"`
+	Directories []string `json:"directories"`
+}
+
+func (l MissingLog) equal(other MissingLog) bool {
+	return l.Broker == other.Broker && l.BrokerEpoch == other.BrokerEpoch && slices.Equal(l.Directories, other.Directories)
+}
+
+func (l *MissingLog) code(c *coder) {
+	integer(c, &l.Broker)
+	integer(c, &l.BrokerEpoch)
+	list(c, &l.Directories, (*coder).text)
+}
+
+// MissingLog returns the broker's entry in Missing, if it has one.
+func (p *Partition) MissingLog(broker int32) (MissingLog, bool) {
+	for _, log := range p.Missing {
+		if log.Broker == broker {
+			return log, true
+		}
+	}
+	return MissingLog{}, false
 }
 
 // Moving reports whether a reassignment is under way.
@@ -97,5 +130,19 @@ func (p *Partition) Equal(q *Partition) bool {
 		p.LossEpoch == q.LossEpoch && p.Recovering == q.Recovering &&
 		slices.Equal(p.Replicas, q.Replicas) && slices.Equal(p.ISR, q.ISR) &&
 		slices.Equal(p.ELR, q.ELR) && slices.Equal(p.LastKnownELR, q.LastKnownELR) &&
-		slices.Equal(p.Adding, q.Adding) && slices.Equal(p.Removing, q.Removing) && slices.Equal(p.Offline, q.Offline)
+		slices.Equal(p.Adding, q.Adding) && slices.Equal(p.Removing, q.Removing) && slices.Equal(p.Offline, q.Offline) &&
+		slices.EqualFunc(p.Missing, q.Missing, MissingLog.equal)
+}
+
+// MissingLogs counts, for each broker, the partitions that await a log directory of its.
+func (m *Image) MissingLogs() map[int32]int {
+	counts := map[int32]int{}
+	for t := range m.Topics() {
+		for _, p := range t.Partitions() {
+			for _, log := range p.Missing {
+				counts[log.Broker]++
+			}
+		}
+	}
+	return counts
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/broker/producerid"
 	"github.com/tidemark-log/tidemark/internal/broker/replica"
 	"github.com/tidemark-log/tidemark/internal/broker/traffic"
+	"github.com/tidemark-log/tidemark/internal/controller"
 	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/storage"
@@ -50,7 +51,7 @@ func (n *Node) startBroker() error {
 		return nil
 	}
 	n.client = quorum.NewClient(quorum.ClientOptions{
-		Config: cfg, Registration: n.registration(), ClusterID: n.store.ClusterID(), CleanEpoch: n.store.CleanEpoch(),
+		Config: cfg, Registration: n.registration(), ClusterID: n.store.ClusterID(), CleanEpoch: n.store.CleanEpoch(), Intact: n.intactDirectories(),
 		Dialer: n.toControllers, Local: n.controller, Registry: n.registry, OnImage: n.apply, OnFatal: n.end, Logger: n.opts.Logger,
 	})
 	replicas := replica.NewManager(replica.Options{
@@ -87,6 +88,16 @@ func (n *Node) registration() metadata.Registration {
 		}
 	}
 	return r
+}
+
+func (n *Node) intactDirectories() map[string]controller.Intact {
+	intact := map[string]controller.Intact{}
+	for _, dir := range n.store.Dirs() {
+		if dir.Intact != nil {
+			intact[metadata.FormatID(dir.ID)] = controller.Intact(*dir.Intact)
+		}
+	}
+	return intact
 }
 
 // apply acts on new metadata. The image is published last, so that no client is

@@ -45,12 +45,12 @@ func TestAStaleReplicaWaitsForOneThatStoppedCleanly(t *testing.T) {
 	s.expect("orders", "early", "late")
 }
 
-func TestAfterCrashesTheBestOfAllEligibleReplicasLeads(t *testing.T) {
+func TestAfterCrashesAnEligibleReplicaThatLostNothingLeads(t *testing.T) {
 	s := dwindle(t, crash)
 	s.Restart(3)
 	s.expectOffline(3, "stale")
-	s.Restart(2) // It may have lost its tail, so it must be compared with broker 1.
-	s.expectOffline(2, "crashed")
+	s.Restart(2)
+	s.awaitLeader(4, "orders", 2)
 	s.Restart(1)
 	s.expect("orders", "early", "late")
 	s.awaitIdentical("orders", 1, 2, 3)

@@ -28,7 +28,7 @@ func TestSecured(t *testing.T) {
 	t.Run("OldLeaderReturns", TestAnOldLeaderDropsWhatNobodyCopied)
 	t.Run("ControllerDies", TestAnotherControllerTakesOver)
 	t.Run("ControllerIsDeposed", TestADeposedControllerChangesNothing)
-	t.Run("EveryReplicaCrashes", TestAfterCrashesTheBestOfAllEligibleReplicasLeads)
+	t.Run("EveryReplicaCrashes", TestAfterCrashesAnEligibleReplicaThatLostNothingLeads)
 	t.Run("AllBrokersDie", TestEverythingOutlivesTheDeathOfAllBrokers)
 	t.Run("RollingRestart", TestARollingRestartFailsNoWrite)
 }

@@ -52,6 +52,16 @@ func brokenRules() []rule {
 			"$0 if BROKEN { return };", lost},
 		{"recover-from-the-first-log", "controller/election.go", "best := b.best(func(int32) bool { return true })",
 			"$0; if BROKEN { best = b.LastKnownELR[0] }", lost},
+		{"recover-without-the-ineligible", "controller/election.go", "case slices.ContainsFunc(b.Replicas, b.silent):",
+			"case BROKEN && !slices.ContainsFunc(b.LastKnownELR, b.silent):\n$0", lost},
+		{"trust-an-empty-mount-point", "controller/directories.go", "func (c *change) awaitLog(log metadata.MissingLog) {",
+			"$0 if BROKEN { c.forget(log.Broker); return };", lost},
+		{"trust-the-page-cache-after-a-reboot", "storage/lastrun.go", "boot == last.boot:",
+			"(BROKEN || boot == last.boot):", lost},
+		{"forget-that-a-topic-was-unsynced", "broker/replica/apply.go", "u.recordRun(delta)",
+			"if !BROKEN { $0 }", lost},
+		{"trust-a-damaged-tail", "storage/lastrun.go", "func (l *Log) doubt() {",
+			"$0 if BROKEN { return };", lost},
 		{"elect-outside-the-isr", "controller/election.go", "return slices.Contains(among, id) && b.usable(id)",
 			"$0 || BROKEN && len(b.ISR) == 0 && b.usable(id)", kinds(checker.Lost, checker.WentBack)},
 		{"commit-offsets-unreplicated", "broker/coordinator/shard.go", "return s.Decide(op).Confirmed(ctx)",
@@ -92,5 +102,11 @@ func (r rule) story() func(scene) {
 		"txn-answer-unconfirmed":   func(s scene) { _ = commitAtTheDeposed(s) },
 		"txn-mark-before-prepare":  loseThePrepareRecord,
 		"txn-obey-a-late-marker":   func(s scene) { delayAMarker(s, true) },
+
+		"recover-without-the-ineligible":      outliveTheEligible,
+		"trust-an-empty-mount-point":          writeWithoutVolumes,
+		"trust-the-page-cache-after-a-reboot": changeFlushing,
+		"forget-that-a-topic-was-unsynced":    changeFlushing,
+		"trust-a-damaged-tail":                flipTheLastBatch,
 	}[r.name]
 }

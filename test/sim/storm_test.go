@@ -16,8 +16,7 @@ import (
 // machine loses data before the cluster is whole again. So each round dooms one.
 type round struct {
 	*world
-	doomed *machine
-	ctx    context.Context // Ends with the round.
+	ctx context.Context // Ends with the round.
 
 	mu   sync.Mutex
 	busy map[*machine]bool // Under a fault of its process or disk.
@@ -46,7 +45,8 @@ func storm(w *world) {
 func (w *world) runRound() {
 	ctx, end := context.WithTimeout(w.ctx, roundLength)
 	defer end()
-	r := &round{world: w, doomed: pick(w.rng, w.machines), ctx: ctx, busy: map[*machine]bool{}}
+	w.doomed = pick(w.rng, w.machines)
+	r := &round{world: w, ctx: ctx, busy: map[*machine]bool{}}
 	// Rounds differ in which faults they have, so that none always masks another.
 	kinds := slices.DeleteFunc(faults(), func(fault) bool { return w.rng.IntN(2) == 0 })
 	gap := pick(w.rng, []time.Duration{4 * time.Second, 8 * time.Second, 16 * time.Second})

@@ -27,6 +27,7 @@ type world struct {
 	timeline *timeline
 	rng      *rand.Rand // Of the goroutine that directs the run.
 	stuck    bool       // The cluster has failed to recover.
+	doomed   *machine   // The one that may lose data in this round.
 
 	ctx       context.Context // Ends when the run does.
 	processes sync.WaitGroup
@@ -145,6 +146,9 @@ func (w *world) recover() bool {
 		}
 		for _, m := range w.machines {
 			m.start()
+		}
+		if time.Since(start) > recoveryLimit/8 {
+			c.giveUpLostDisks()
 		}
 		if err := w.whole(); err != nil {
 			return err

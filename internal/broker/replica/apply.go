@@ -53,6 +53,7 @@ func (m *Manager) Apply(image *metadata.Image, delta *metadata.Delta) {
 		m.start(u)
 		return
 	}
+	u.recordRun(delta)
 	for _, t := range delta.DeletedTopics {
 		for index := range t.Partitions() {
 			m.remove(metadata.PartitionID{TopicID: t.ID, Index: index})
@@ -93,6 +94,7 @@ func (m *Manager) start(u *update) {
 			m.discards.add(log)
 		}
 	}
+	u.recordRun(nil)
 	u.everything()
 	m.started = true
 	m.startUpkeep()
@@ -103,6 +105,15 @@ type update struct {
 	m       *Manager
 	view    *view
 	configs map[[16]byte]*config.Topic // by topic id
+}
+
+func (u *update) config(t *metadata.Topic) *config.Topic {
+	cfg := u.configs[t.ID]
+	if cfg == nil {
+		cfg = u.view.config.Topic(t.Config)
+		u.configs[t.ID] = cfg
+	}
+	return cfg
 }
 
 func (u *update) everything() {
@@ -123,11 +134,7 @@ func (u *update) partition(t *metadata.Topic, index int32, state *metadata.Parti
 		u.m.remove(id)
 		return
 	}
-	cfg := u.configs[t.ID]
-	if cfg == nil {
-		cfg = u.view.config.Topic(t.Config)
-		u.configs[t.ID] = cfg
-	}
+	cfg := u.config(t)
 	p := u.m.lookup(id)
 	if p == nil {
 		p = u.m.add(storage.Name{Topic: t.Name, Partition: index, TopicID: t.ID}, state, cfg)

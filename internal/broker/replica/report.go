@@ -115,10 +115,14 @@ func (r *reports) add(p *Partition) bool {
 	}
 	if c.leaderless {
 		last := p.credibleEnd()
-		r.logs = append(r.logs, controller.LogReport{
+		report := controller.LogReport{
 			PartitionID: p.id, PartitionEpoch: c.partitionEpoch,
 			LastEpoch: last.Epoch, End: last.End, HighWatermark: p.log.HighWatermark(),
-		})
+		}
+		if id, ok := p.log.DirectoryID(); ok {
+			report.Directory = metadata.FormatID(id)
+		}
+		r.logs = append(r.logs, report)
 	}
 	// A hand-over is not repeated blindly: the patrol asks again if it must.
 	p.handOver, p.concerned = "", c != concern{}

@@ -84,9 +84,11 @@ func (p *Partition) Status() Status {
 	if p.move != nil {
 		s.MovingTo = p.move.dir
 	}
-	switch {
+	switch _, missing := p.state.MissingLog(p.m.id); {
 	case p.offline != nil:
 		s.Role, s.Problem = Offline, p.offline.Error()
+	case missing:
+		s.Problem = "its log may be in a log directory that the broker has started without"
 	case p.damage != nil:
 		s.Problem = "damaged: " + p.damage.Reason
 	case p.refused && p.fetcher != nil:

@@ -34,6 +34,8 @@ type ClientOptions struct {
 	ClusterID string
 	// CleanEpoch is the broker epoch at the last clean stop, or NoEpoch.
 	CleanEpoch int64
+	// Intact describes, by id, the directories that a crash has left whole.
+	Intact map[string]controller.Intact
 	// Dialer reaches the listener on which controllers serve Server.Routes.
 	Dialer wire.Dialer
 	// Local is this node's own Server, if it has one.
@@ -227,7 +229,7 @@ func (c *Client) register(to *contact) error {
 		return errClosed
 	}
 	// A process that registers again has lost nothing since it last did.
-	request := controller.Register{Registration: c.o.Registration, ClusterID: c.clusterID(), CleanEpoch: c.CleanEpoch()}
+	request := controller.Register{Registration: c.o.Registration, ClusterID: c.clusterID(), CleanEpoch: c.CleanEpoch(), Intact: c.o.Intact}
 	reply, err := call(ctx, to.session, keyRegister, (*Server).serveRegister, request)
 	if err == nil {
 		c.update(func() { c.epoch = reply.Epoch })

@@ -173,12 +173,14 @@ type stateDocument struct {
 	LastKnownELR    []int32 `json:"last_known_elr,omitempty"`
 	Offline         []int32 `json:"offline,omitempty"`
 	LossEpoch       *int32  `json:"loss_epoch,omitempty"`
+
+	Missing []metadata.MissingLog `json:"missing_logs,omitempty"`
 }
 
 func describeState(p *metadata.Partition, controllerEpoch int32) stateDocument {
 	d := stateDocument{
 		Version: 1, Leader: p.Leader, LeaderEpoch: &p.LeaderEpoch, ControllerEpoch: controllerEpoch,
-		ISR: append([]int32{}, p.ISR...), ELR: p.ELR, LastKnownELR: p.LastKnownELR, Offline: p.Offline,
+		ISR: append([]int32{}, p.ISR...), ELR: p.ELR, LastKnownELR: p.LastKnownELR, Offline: p.Offline, Missing: p.Missing,
 	}
 	if p.Recovering {
 		d.Recovering = 1
@@ -198,7 +200,7 @@ func (d stateDocument) check() error {
 func (d stateDocument) partition(t topicDocument, index, version int32) (metadata.Partition, error) {
 	p := metadata.Partition{
 		Replicas: t.Partitions[index], Adding: t.Adding[index], Removing: t.Removing[index],
-		ELR: d.ELR, LastKnownELR: d.LastKnownELR, Offline: d.Offline,
+		ELR: d.ELR, LastKnownELR: d.LastKnownELR, Offline: d.Offline, Missing: d.Missing,
 		Leader: d.Leader, LeaderEpoch: *d.LeaderEpoch, PartitionEpoch: version, LossEpoch: -1, Recovering: d.Recovering != 0,
 	}
 	if len(d.ISR) > 0 {

@@ -1,0 +1,220 @@
+package sim
+
+import (
+	"maps"
+	"testing"
+	"time"
+
+	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/metadata"
+)
+
+// staysOffline lets every timeout pass.
+func (s subject) staysOffline() {
+	s.t.Helper()
+	time.Sleep(time.Minute)
+	s.awaitLeader(0, metadata.NoBroker)
+}
+
+func (s scene) eachBroker(do func(*machine)) {
+	for _, id := range s.plan.brokers {
+		do(s.machine(id))
+	}
+}
+
+// startUnmounted ends the brokers, and starts them on empty mount points.
+func (s scene) startUnmounted(end func(*machine)) {
+	s.eachBroker(end)
+	s.eachBroker(func(m *machine) { m.unmount("/a"); m.start() })
+}
+
+func TestPartitionsWaitForTheirVolumes(t *testing.T) {
+	combined := stage("metadata.log.dir", "/metadata")
+	combined.controllers = combined.brokers
+	for roles, p := range map[string]plan{"separate": stage(), "combined": combined} {
+		for how, end := range map[string]func(*machine){"stopped": (*machine).stop, "killed": (*machine).kill} {
+			t.Run(roles+" and "+how, func(t *testing.T) { play(t, p, func(s scene) { awaitTheVolumes(s, end) }) })
+		}
+	}
+}
+
+func awaitTheVolumes(s scene, end func(*machine)) {
+	topic := s.newTopic("t", 1, 2, 3)
+	topic.write(100)
+	for _, restart := range []func(){
+		func() { s.startUnmounted(end) },
+		func() { s.eachBroker(end); s.eachBroker((*machine).start) }, // The empty directories are no longer new.
+	} {
+		restart()
+		time.Sleep(time.Minute)
+		if topic.state().Leader != metadata.NoBroker {
+			_ = topic.tryWrite(10)
+			s.t.Error("an empty log leads")
+		}
+	}
+	s.eachBroker(func(m *machine) { end(m); m.mount("/a"); m.start(); time.Sleep(10 * time.Second) })
+	s.want(s.whole() == nil, "the cluster is not whole: %v", s.whole())
+	s.awaitLog(0, event.Offline, "A log directory that may hold it is missing")
+	topic.wantReadable(topic.state().Leader, 100)
+}
+
+func TestOneVolumeWithAFullCopyIsEnough(t *testing.T) {
+	play(t, stage(), func(s scene) {
+		topic := s.newTopic("t", 1, 2, 3)
+		topic.write(5)
+		s.machine(1).stop()
+		topic.write(5)
+		s.startUnmounted((*machine).stop)
+		remount := func(m *machine) { m.stop(); m.mount("/a"); m.start() }
+		remount(s.machine(1))
+		topic.staysOffline()
+		remount(s.machine(2))
+		topic.awaitISR(5*time.Second, 1, 2, 3)
+		topic.wantReadable(2, 10)
+	})
+}
+
+func TestTheOperatorAcceptsTheLossOfAllVolumes(t *testing.T) {
+	wantLoss(t, perform(t, stage(), func(s scene) {
+		topic, m := s.newTopic("t", 1, 2, 3), s.machine(3)
+		topic.write(10)
+		before := m.segments("/a/t-0")
+		s.startUnmounted((*machine).stop)
+		topic.staysOffline()
+		s.close()
+		s.electUncleanly("t", 0)
+		topic.awaitISR(5*time.Second, 1, 2, 3)
+		s.awaitLog(0, event.PossibleLoss, "the missing log directories of brokers")
+		topic.write(1)
+
+		m.stop()
+		m.mount("/a")
+		m.start()
+		s.awaitLog(5*time.Second, event.PossibleLoss, "Broker 3 cut offsets 0 to 9")
+		s.want(len(m.segments("/a/set-aside")) == len(before), "the old records were not kept aside")
+	}))
+}
+
+func TestAnEmptyMountPointTakesOnlyItsOwnPartitionsOffline(t *testing.T) {
+	p := stage()
+	p.logDirs = []string{"/a", "/b"}
+	for _, end := range []func(*machine){(*machine).stop, (*machine).kill} {
+		play(t, p, func(s scene) {
+			m := s.machine(1)
+			lone, spared, copied := s.newTopic("lone", 1), s.newTopic("spared", 1), s.newTopic("copied", 1, 2, 3)
+			for _, topic := range []subject{lone, spared, copied} {
+				topic.write(5)
+			}
+			before := m.segments("/a/lone-0")
+			s.want(len(before) == 1 && len(m.segments("/a/copied-0")) == 1, "the logs are not where this test expects them")
+			end(m)
+			m.unmount("/a")
+			for range 2 {
+				m.start()
+				lone.staysOffline()
+				copied.awaitISR(0, 1, 2, 3)
+				s.close()
+				copied.write(5)
+				spared.write(5)
+				end(m)
+			}
+			m.mount("/a")
+			m.start()
+			lone.awaitLeader(5*time.Second, 1)
+			s.want(maps.Equal(m.segments("/a/lone-0"), before), "the log has changed")
+			s.want(s.recover(), "the broker did not rejoin")
+			lone.wantReadable(1, 5)
+			spared.wantReadable(1, 15)
+		})
+	}
+}
+
+// never is Kafka's own value for flush.messages.
+const never = "9223372036854775807"
+
+// unsyncedStage is stage with Kafka's way of flushing.
+func unsyncedStage() plan { return stage("log.flush.interval.messages", never) }
+
+func TestOneCompleteCopyNeedNotWaitForTheOthers(t *testing.T) {
+	for name, test := range map[string]struct {
+		plan plan
+		end  func(*machine)
+	}{
+		"killed":            {unsyncedStage(), (*machine).kill},
+		"synced, power cut": {stage(), (*machine).losePower},
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, test.plan, func(s scene) {
+				topic := s.newTopic("t", 1, 2, 3)
+				topic.write(10)
+				s.eachBroker(func(m *machine) { test.end(m); time.Sleep(time.Second) })
+				s.machine(2).start()
+				s.within(5*time.Second, "broker 2 serves", func() bool { return s.machine(2).image() != nil })
+				topic.awaitLeader(5*time.Second, 2)
+				s.machine(1).start()
+				topic.awaitISR(5*time.Second, 1, 2)
+				topic.wantReadable(2, 10)
+			})
+		})
+	}
+}
+
+// Broker 1 is the first to be fenced, and is struck off as the ISR is still large enough.
+func outliveTheEligible(s scene) {
+	topic := s.newTopic("t", 1, 2, 3)
+	topic.configure("flush.messages", never)
+	topic.write(10)
+	s.machine(1).kill()
+	topic.awaitISR(time.Second, 2, 3)
+	s.machine(2).losePower()
+	s.machine(3).losePower()
+	s.machine(2).start()
+	s.machine(3).start()
+	time.Sleep(time.Minute)
+}
+
+func TestTheBestLogLeadsThoughItWasNotEligible(t *testing.T) { play(t, stage(), outliveTheEligible) }
+
+// changeFlushing has broker 2 lose records that it took while the topic was not synced.
+func changeFlushing(s scene) {
+	topic := s.newTopic("t", 1, 2, 3)
+	topic.write(5)
+	topic.configure("flush.messages", never)
+	s.machine(3).stop()
+	topic.write(5)
+	m := s.machine(2)
+	m.hangDisk() // So the flush that the new setting calls for never happens.
+	topic.configure("flush.messages", "1")
+	s.machine(1).kill()
+	m.losePower()
+	m.diskFault.Store(nil)
+	m.start()
+	time.Sleep(time.Minute)
+}
+
+func TestACopyThatWasOnceUnsyncedIsNotComplete(t *testing.T) { play(t, stage(), changeFlushing) }
+
+// flipTheLastBatch damages broker 2's copy in a way that looks like a torn tail.
+func flipTheLastBatch(s scene) {
+	topic, m := s.newTopic("t", 1, 2, 3), s.machine(2)
+	s.machine(3).stop()
+	topic.write(5)
+	m.kill()
+	s.machine(1).kill()
+	for file, data := range m.segments("/a/t-0") {
+		s.check(m.disk.FlipBit(file, 8*int64(len(data)-2)))
+	}
+	m.start()
+	time.Sleep(time.Minute)
+}
+
+func TestADamagedCopyIsNotComplete(t *testing.T) { play(t, stage(), flipTheLastBatch) }
+
+// writeWithoutVolumes lets whatever leads take writes while no broker has its data.
+func writeWithoutVolumes(s scene) {
+	topic := s.newTopic("t", 1, 2, 3)
+	topic.write(10)
+	s.startUnmounted((*machine).stop)
+	time.Sleep(time.Minute)
+	s.eachBroker(func(m *machine) { m.stop(); m.mount("/a"); m.start(); time.Sleep(10 * time.Second) })
+}
