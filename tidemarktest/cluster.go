@@ -15,7 +15,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -32,7 +31,7 @@ const patience = time.Minute
 
 // Config describes a cluster. The zero value is three nodes that are each broker
 // and controller, where topics have three copies and need two in sync. Unlike
-// a server's, logs are not synced to disk unless a flush setting is stated.
+// a server's, its files are never synced to disk.
 type Config struct {
 	// Brokers is how many there are; 0 means 3. Their ids count from 1.
 	Brokers int
@@ -91,6 +90,7 @@ func Start(t testing.TB, config Config) *Cluster {
 	t.Helper()
 	log := new(logTail)
 	c := &Cluster{t: t, nodes: local.New(slog.New(slog.NewTextHandler(log, nil)))}
+	c.nodes.SkipSyncs()
 	config.Brokers = cmp.Or(config.Brokers, 3)
 	c.check(config.validate())
 	c.makeRoot()
@@ -142,7 +142,6 @@ func (c *Cluster) addNodes(config Config) {
 		layout.Places = append(layout.Places, place)
 	}
 	for i, settings := range layout.Settings() {
-		settings["log.flush.interval.messages"] = strconv.FormatInt(math.MaxInt64, 10) // No test outlives its machine's power.
 		maps.Copy(settings, config.Settings)
 		maps.Copy(settings, config.NodeSettings[int32(i+1)])
 		_, err := c.nodes.Add(settings)

@@ -23,6 +23,7 @@ import (
 type Cluster struct {
 	board  *switchboard
 	logger *slog.Logger
+	fs     vfs.FS
 
 	mu      sync.Mutex
 	members []*member
@@ -43,7 +44,7 @@ type life struct {
 
 // New returns a cluster of no nodes.
 func New(logger *slog.Logger) *Cluster {
-	return &Cluster{board: newSwitchboard(), logger: logger}
+	return &Cluster{board: newSwitchboard(), logger: logger, fs: vfs.OS()}
 }
 
 // Add takes in a node, without starting it.
@@ -130,7 +131,7 @@ func (c *Cluster) Start(id int32) error {
 		return fmt.Errorf("node %d is running already", id)
 	}
 	plug := c.board.plug(id)
-	n, err := node.Start(node.Options{Config: m.config, FS: vfs.OS(), Network: plug, Logger: c.logger.With("node", id), NewCluster: !m.hasRun})
+	n, err := node.Start(node.Options{Config: m.config, FS: c.fs, Network: plug, Logger: c.logger.With("node", id), NewCluster: !m.hasRun})
 	if err == nil {
 		m.hasRun = true
 		m.life.Store(&life{node: n, plug: plug})
