@@ -116,6 +116,12 @@ func (l *Log) AppendFollower(data []byte, maxEpoch int32, gapsEnd int64) (int, e
 			l.FollowStart(start)
 		}()
 	}
+	var reached int64
+	defer func() {
+		if reached > 0 {
+			l.checkpointGaps()
+		}
+	}()
 	l.write.Lock()
 	defer l.write.Unlock()
 	if err := locked(l, l.writable); err != nil {
@@ -194,6 +200,9 @@ func (l *Log) appendBatches(data []byte, txnVersion int8, now time.Time) (writte
 }
 
 func (l *Log) writeAtEnd(data []byte) error {
+	if err := l.recordEpochs(data); err != nil {
+		return err
+	}
 	seg := l.active()
 	h, err := seg.file.Acquire()
 	if err != nil {
@@ -202,8 +211,8 @@ func (l *Log) writeAtEnd(data []byte) error {
 	defer h.Release()
 	l.reserve(h, int64(len(data)))
 	if _, err = h.WriteAt(data, seg.Size); err != nil {
-		// Some of it may be there, and would pass for records at the next start.
-		if err := l.dir.must(h.Truncate(seg.Size)); err != nil {
+		// Some of it may be there, and would pass for records at the next start, even after a power loss.
+		if err := l.dir.must(errors.Join(h.Truncate(seg.Size), h.Sync())); err != nil {
 			return err
 		}
 	}
@@ -215,6 +224,7 @@ func (l *Log) publish(data []byte, txnVersion int8, now time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	seg, spacing := l.active(), indexSpacing(l.cfg)
+	seg.Arrival.Note(now.UnixMilli())
 	for len(data) > 0 {
 		b := batch.Batch(data[:batch.Batch(data).Size()])
 		data = data[len(b):]
@@ -223,7 +233,7 @@ func (l *Log) publish(data []byte, txnVersion int8, now time.Time) {
 		}
 		before := seg.End()
 		l.apply(&seg.Index, b, spacing, now)
-		l.tail.add(before, seg.End())
+		l.tail.add(before, seg.End(), now.UnixMilli())
 	}
 	l.producers.MakeRoom(l.store.opts.MaxProducers, now) // On a follower, nothing else does.
 	l.keepRoomFor(seg)

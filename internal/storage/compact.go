@@ -211,6 +211,8 @@ func (c *compaction) rewrite(group []view) error {
 	defer out.discard()
 	changed := len(group) > 1
 	for i := range group {
+		out.Arrival.Note(group[i].Arrival.First)
+		out.Arrival.Note(group[i].Arrival.Last)
 		if err := c.scanSlowly(&group[i], 0, c.pacer, func(b batch.Batch) (bool, error) {
 			kept, aborts, err := c.pass.Filter(b, b.NextOffset() == next)
 			changed = changed || !bytes.Equal(kept, b)

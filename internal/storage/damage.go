@@ -7,7 +7,6 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
-	"github.com/tidemark-log/tidemark/internal/storage/epoch"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
 )
 
@@ -73,15 +72,8 @@ func (l *Log) Verify(ctx context.Context, from, to int64, pace Pace) error {
 }
 
 func (l *Log) verifySegment(v *view, from, to int64, p *pacer) error {
-	history, reached := epoch.History(l.Epochs()), false
 	return l.scanSlowly(v, from, p, func(b batch.Batch) (bool, error) {
-		if want := history.At(b.BaseOffset()); want >= 0 && b.LeaderEpoch() != want {
-			return false, segment.ErrOrder
-		}
-		// One batch more is read, as only the next can give a raised offset away.
-		more := !reached
-		reached = b.NextOffset() >= to
-		return more, nil
+		return b.NextOffset() < to, nil
 	})
 }
 

@@ -173,6 +173,14 @@ func compactedCopy(t *testing.T) (r *rig, offsets []int64, batches []batch.Batch
 	return r, offsets, batches
 }
 
+// killBare kills the store, and leaves recovery nothing but the batches to go by.
+func (r *rig) killBare() {
+	r.kill()
+	for _, path := range append(r.files(segment.CheckpointSuffix), r.files(epochsFile)...) {
+		r.ok(r.mem.Remove(path))
+	}
+}
+
 // raisedOffsets calls test for each flip that raises a batch's offset into or beyond the next batch's.
 func raisedOffsets(offsets []int64, test func(i int, bit int64)) {
 	for i, offset := range offsets {
@@ -187,7 +195,7 @@ func raisedOffsets(offsets []int64, test func(i int, bit int64)) {
 // A log that believed it would seem the longest, be elected, and lack all that came after.
 func TestARaisedOffsetIsNotTakenForAGap(t *testing.T) {
 	r, offsets, batches := compactedCopy(t)
-	r.kill()
+	r.killBare()
 	path, size := r.files(segment.LogSuffix)[0], int64(len(batches[0]))
 	raisedOffsets(offsets, func(i int, bit int64) {
 		r.onCopy(func(c *rig) { c.ok(c.mem.FlipBit(path, 8*(int64(i)*size+7-bit/8)+bit%8)) }, func(c *rig) {
@@ -207,10 +215,10 @@ func TestGapsThatWereCutExcuseNoRaisedOffset(t *testing.T) {
 	r, _, batches := compactedCopy(t)
 	_, err := r.TruncateTo(6, false)
 	r.ok(err)
-	r.kill()
+	r.killBare()
 	r.ok(r.mem.FlipBit(r.files(segment.LogSuffix)[0], 8*int64(len(batches[0])+7)+6)) // 5 becomes 69.
 	r.open()
-	expect(t, "end, and that of the gaps", []int64{r.End(), r.GapsEnd()}, []int64{5, 5})
+	expect(t, "end, that of the gaps, and damage", []any{r.End(), r.GapsEnd(), r.Damage() != nil}, []any{5, 6, true})
 }
 
 func TestARaisedOffsetIsNotCopied(t *testing.T) {

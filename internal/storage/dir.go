@@ -28,6 +28,7 @@ type dir struct {
 	lock           io.Closer
 	journal        *journal.Journal
 	stoppedCleanly bool
+	sameBoot       bool    // the machine has kept its page cache since the last process
 	intact         *Intact // as found at start-up; nil if any log may have lost records
 
 	runLock lock.Mutex

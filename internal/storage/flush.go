@@ -24,18 +24,21 @@ func (l *Log) Flush() error {
 // sync makes the log durable up to its present end. The caller holds disk.
 func (l *Log) sync() error {
 	l.mu.Lock()
-	end, names, err := l.end(), l.newNames, l.err()
+	end, names, epochs, err := l.end(), l.newNames, l.newEpochs, l.err()
 	var unsynced []*segmentFile
 	if end > l.offsets.Flushed {
 		unsynced = l.segments[l.find(l.offsets.Flushed):]
 	}
-	l.newNames = false
+	l.newNames, l.newEpochs = false, false
 	l.mu.Unlock()
 
 	for _, seg := range unsynced {
 		if err == nil {
 			err = l.syncSegment(seg)
 		}
+	}
+	if err == nil && epochs {
+		err = l.syncEpochs()
 	}
 	if err == nil && names {
 		err = l.dir.syncFolder(l.folder())
@@ -47,7 +50,7 @@ func (l *Log) sync() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err != nil {
-		l.newNames = l.newNames || names
+		l.newNames, l.newEpochs = l.newNames || names, l.newEpochs || epochs
 	} else if end > l.offsets.Flushed {
 		l.offsets.Flushed = end
 		l.touch()
@@ -98,7 +101,8 @@ func (l *Log) checkpoint(withActive bool) error {
 	}
 	for _, j := range jobs {
 		// A sealed segment's is synced, because it outlives the batches that could rebuild it.
-		if err := writeFile(l.dir.fs, checkpointPath(l.folder(), j.Base), j.Encode(), j.sealed); err != nil {
+		// So is one with gaps, as nothing else vouches for their offsets.
+		if err := writeFile(l.dir.fs, checkpointPath(l.folder(), j.Base), j.Encode(), j.sealed || j.Base < l.GapsEnd()); err != nil {
 			return l.dir.check(err)
 		}
 		l.mu.Lock()

@@ -13,6 +13,7 @@ import (
 // stoppedLog returns a stopped store whose log has two segments, with transactions and two epochs.
 func stoppedLog(t testing.TB) *rig {
 	r := newRig(t)
+	r.store.SetLevel(epochsFormat)
 	for i := range int32(9) {
 		r.inTxn(1, i, "key=value")
 		r.BeginEpoch(i / 5)

@@ -8,7 +8,8 @@ import (
 
 // No checksum covers a batch's offset, so a bit that flips there looks like a gap
 // that compaction left. A log therefore keeps, in the name of an empty file, how far
-// its real gaps reach. Any gap beyond that is damage.
+// its real gaps reach. Any gap beyond that is damage. Below it, the digests in the
+// segments' checkpoints tell where each batch belongs.
 
 const gapsSuffix = ".gaps"
 
@@ -48,6 +49,15 @@ func (l *Log) allowGaps(end int64) error {
 		_ = l.dir.fs.Remove(gapsPath(l.folder(), lower)) // If it stays, the highest counts.
 	}
 	return nil
+}
+
+// checkpointGaps saves the digests of batches that were just appended after gaps, so that
+// recovery need not believe their offsets. A failure has either taken the directory offline,
+// or comes up again at the log's next visit.
+func (l *Log) checkpointGaps() {
+	l.disk.Lock()
+	defer l.disk.Unlock()
+	_ = l.checkpoint(true)
 }
 
 // narrowGaps brings GapsEnd down to the end of a log that has become shorter, or a

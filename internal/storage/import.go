@@ -23,6 +23,12 @@ func (l *Log) AppendImported(data []byte, epoch int32) error {
 		b.SetLeaderEpoch(epoch)
 		rest = after
 	}
+	var gapsEnd int64
+	defer func() {
+		if gapsEnd > 0 {
+			l.checkpointGaps()
+		}
+	}()
 	l.write.Lock()
 	defer l.write.Unlock()
 	if err := locked(l, l.writable); err != nil {

@@ -106,7 +106,7 @@ func (d *dir) takeLastRun() error {
 	case err != nil || invalid != nil || last.identityChanged != changed:
 	case boot != "" && boot == last.boot:
 		// What was not synced is still in the page cache, and may stay there for a while.
-		d.intact = &Intact{BrokerEpoch: last.brokerEpoch}
+		d.intact, d.sameBoot = &Intact{BrokerEpoch: last.brokerEpoch}, true
 		d.run.unsynced, d.run.allUnsynced = last.unsynced, last.allUnsynced
 	case !last.allUnsynced:
 		d.intact = &Intact{BrokerEpoch: last.brokerEpoch, Except: last.unsynced}

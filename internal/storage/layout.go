@@ -96,6 +96,7 @@ type listing struct {
 	checkpoints []int64
 	swaps       []swap
 	unfinished  []string
+	epochs      bool // there is a leader epoch file
 	foreign     bool // there are other files too
 }
 
@@ -122,6 +123,8 @@ func (ls *listing) add(name string) {
 		ls.unfinished = append(ls.unfinished, name)
 	} else if end, ok := segment.ParseName(name, gapsSuffix); ok {
 		ls.gapsEnd = max(ls.gapsEnd, end)
+	} else if name == epochsFile {
+		ls.epochs = true
 	} else {
 		ls.foreign = true
 	}

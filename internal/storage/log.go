@@ -5,7 +5,6 @@ import (
 	"slices"
 	"sort"
 	"sync"
-	"time"
 
 	"github.com/tidemark-log/tidemark/internal/base/lock"
 	"github.com/tidemark-log/tidemark/internal/config"
@@ -49,6 +48,9 @@ type Log struct {
 	// label.logID changes like those above, label.start under disk alone.
 	label label
 
+	// recorded is the content of the leader epoch file, or nil. It is guarded by write.
+	recorded epoch.History
+
 	// These are guarded by mu.
 	logState
 	offsets      journal.Entry
@@ -59,6 +61,7 @@ type Log struct {
 	damage       *Damage
 	move         *mover
 	newNames     bool // files were made in the folder since the last sync
+	newEpochs    bool // the leader epoch file was written since the last sync
 	touched      bool // the log is in dir.touched
 	resting      bool // keepJournal will call endRest
 	endAtVisit   int64
@@ -72,8 +75,6 @@ type segmentFile struct {
 	segment.Index
 	loaded bool
 	file   *filecache.File
-	// opened is when it was made or this process found it, in Unix milliseconds.
-	opened int64
 	// reserved is how far the file may have room set aside. It is guarded by write instead.
 	reserved int64
 	// saved is how many bytes the checkpoint on disk covers.
@@ -89,7 +90,7 @@ func newLog(s *Store, d *dir, name Name, b label) *Log {
 }
 
 func (l *Log) newSegment(base int64) *segmentFile {
-	return &segmentFile{Index: segment.NewIndex(base), loaded: true, file: l.fileAt(base), opened: time.Now().UnixMilli()}
+	return &segmentFile{Index: segment.NewIndex(base), loaded: true, file: l.fileAt(base)}
 }
 
 // fileAt returns the file of the segment with that base offset, without touching the disk.

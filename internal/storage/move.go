@@ -229,6 +229,7 @@ func (m *mover) switchOver() error {
 		if from.must(from.discard(oldFolder)) == nil {
 			_ = from.syncNames()
 		}
+		_ = l.checkpoint(true) // The active segment's was not copied. As in checkpointGaps.
 	}
 	return nil
 }
@@ -243,6 +244,9 @@ func (m *mover) install() error {
 	}
 	if end := l.GapsEnd(); err == nil && end > 0 {
 		err = writeFile(to.fs, gapsPath(m.folder, end), nil, false)
+	}
+	if err == nil && l.recorded != nil {
+		err = writeFile(to.fs, filepath.Join(m.folder, epochsFile), encodeEpochs(l.recorded), true)
 	}
 	if err == nil {
 		err = writeFile(to.fs, filepath.Join(m.folder, m.label.String()), nil, false)

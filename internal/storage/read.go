@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"errors"
 	"io/fs"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
+	"github.com/tidemark-log/tidemark/internal/storage/epoch"
 	"github.com/tidemark-log/tidemark/internal/storage/filecache"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
 )
@@ -16,11 +18,17 @@ import (
 // its maximum. That spares it a scan, and the next read too.
 const ampleBytes = 256 << 10
 
+// justWritten is how long batches count as what was written, without being read again. For
+// that long they are in the page cache, and readers that keep up get them at no cost.
+const justWritten = 250 * time.Millisecond
+
 // Slice is a run of whole batches. Release it exactly once.
 type Slice struct {
 	vfs.Span
 	// Next is the offset after its last batch, or the offset asked for if it is empty.
 	Next int64
+	// Epoch is the leader epoch that all its batches were written with, or -1 if there are several.
+	Epoch int32
 }
 
 type query struct {
@@ -37,14 +45,15 @@ func (q query) allows(from, to segment.Boundary) bool {
 func (q query) insistsOn(end segment.Boundary) bool { return q.atLeastOne && end.Offset <= q.limit }
 
 // Read returns whole batches from the one that holds offset (or the next after a gap), all below
-// limit, from one segment. Outside Start..End it returns kerr.OffsetOutOfRange.
+// limit, from one segment. Outside Start..End it returns kerr.OffsetOutOfRange. Unless the batches
+// were just written they are checked first, and the result ends before any that is damaged.
 func (l *Log) Read(offset, limit int64, maxBytes int, atLeastOne bool) (Slice, error) {
 	q := query{offset, limit, int64(maxBytes), atLeastOne}
 	return consistently(l, func(exclusive bool) (Slice, error) { return l.read(q, exclusive) })
 }
 
 func (l *Log) read(q query, exclusive bool) (Slice, error) {
-	empty := Slice{Next: q.offset}
+	empty := Slice{Next: q.offset, Epoch: epoch.None}
 	l.mu.Lock()
 	err := l.narrow(&q)
 	if err != nil || q.offset >= q.limit {
@@ -52,7 +61,7 @@ func (l *Log) read(q query, exclusive bool) (Slice, error) {
 		return empty, err
 	}
 	v, damage := l.view(l.find(q.offset)), l.damage
-	from, to, inTail := l.tail.locate(q)
+	from, to, written, inTail := l.tail.locate(q)
 	l.mu.Unlock()
 	if inTail && from == to {
 		return empty, nil
@@ -69,15 +78,22 @@ func (l *Log) read(q query, exclusive bool) (Slice, error) {
 		h.Release()
 		return empty, damage
 	}
+	// What goes out unread has one epoch and no gap, so that a follower can check it for itself.
+	fresh := inTail && time.Since(time.UnixMilli(written)).Abs() < justWritten
+	if !fresh || from.Offset < v.gapsEnd || v.epochs.Only(from.Offset, to.Offset) == epoch.None {
+		if to, err = l.checkRead(&v, h, q, from, to, err); exclusive && segment.IsCorrupt(err) && to.Position > from.Position {
+			_, err = l.fault(v.seg, to, err), nil // The reader meets it next time.
+		}
+	}
 	span := vfs.Span{File: h, Offset: from.Position, Length: to.Position - from.Position, Owner: h}
 	if err == nil && span.Length > 0 && h.Crowded() {
 		span, err = inMemory(span)
 	}
-	if err = l.conclude(&v, from, err, exclusive); err != nil || span.Length == 0 {
+	if err = l.conclude(&v, to, err, exclusive); err != nil || span.Length == 0 {
 		span.Release()
 		return empty, err
 	}
-	return Slice{span, to.Offset}, nil
+	return Slice{span, to.Offset, v.epochs.Only(from.Offset, to.Offset)}, nil
 }
 
 // narrow checks a query against the log's bounds, and ends it before known damage.
@@ -120,31 +136,9 @@ func (l *Log) locate(v *view, h *filecache.Handle, q query) (from, to segment.Bo
 		return to, to, err
 	}
 	if to == from && q.insistsOn(after) {
-		return from, after, l.confirmJump(v, h, from, after)
+		return from, after, nil
 	}
 	return from, to, nil
-}
-
-// confirmJump returns ErrOrder if the one batch between two boundaries follows a gap, and
-// the next contradicts it. A follower that is sent it alone could not tell, and would skip records.
-func (l *Log) confirmJump(v *view, h *filecache.Handle, from, to segment.Boundary) error {
-	if to.Offset > v.gapsEnd || to.Position >= v.Size {
-		return nil
-	}
-	buffer := l.store.seekBuffers.get()
-	defer l.store.seekBuffers.put(buffer)
-	s := segment.NewScanner(h, from.Position, v.Size, *buffer)
-	b, err := v.next(s, from)
-	if err != nil || b.BaseOffset() == from.Offset {
-		return err
-	}
-	switch b, err = s.Next(); {
-	case segment.IsCorrupt(err):
-		return nil // That is for whoever reads the next batch to find.
-	case err == nil && b != nil && b.BaseOffset() < to.Offset:
-		return segment.ErrOrder
-	}
-	return err
 }
 
 // walk goes from header to header while ok accepts the boundaries. It returns the

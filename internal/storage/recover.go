@@ -38,6 +38,11 @@ func (l *Log) recover(ls listing) (err error) {
 	if err := r.readSummaries(ls.checkpoints); err != nil {
 		return err
 	}
+	if ls.epochs {
+		if err := r.readEpochs(); err != nil {
+			return err
+		}
+	}
 	l.offsets.Start, l.offsets.HighWatermark, l.offsets.Flushed = start, max(l.offsets.HighWatermark, start), r.flushed
 	if err := r.run(); err != nil {
 		return err
@@ -104,13 +109,14 @@ func (r *recovery) run() error {
 			return err
 		}
 		summary := r.summaries[seg.Base]
-		seg.Size, seg.saved = info.Size(), summary.Size
+		summary.Arrival = arrivalOf(summary, info)
+		seg.Size, seg.saved, seg.Arrival = info.Size(), summary.Size, summary.Arrival
 		r.segments = append(r.segments, seg)
 		if summary.End() == (segment.Boundary{Offset: limit, Position: seg.Size}) {
 			seg.Summary, seg.loaded = summary, false
 			continue
 		}
-		got, err := r.replay(i, limit)
+		got, err := r.replayWithEpochs(i, limit)
 		if err == nil && got.Next == limit {
 			got, err = r.confirmLast(i, got)
 		}
@@ -198,7 +204,7 @@ func (r *recovery) finish(i int, got replayed, cause error) error {
 	damaged, keep := got.Next < r.flushed && r.flushed > r.offsets.Start, false
 	if !damaged && !whole {
 		var err error
-		if damaged, keep, err = r.judge(i, got.End()); err != nil {
+		if damaged, keep, err = r.judge(i, got.End(), cause); err != nil {
 			return err
 		}
 	}
@@ -219,7 +225,7 @@ func (r *recovery) finish(i int, got replayed, cause error) error {
 		return err
 	}
 	r.endAt(i, got, true)
-	message := fmt.Sprintf("The log of %s ended in an unfinished write, so it was cut at offset %d, dropping %d bytes and %d later segments that had never been flushed.",
+	message := fmt.Sprintf("The log of %s ended in an unfinished write, so it was cut at offset %d, dropping %d bytes and %d later segments that were not known to be flushed.",
 		r.name.folder(), got.Next, size-got.Size, len(r.bases)-1-i)
 	if aside != "" {
 		message += " They are kept in " + aside + "."
@@ -230,9 +236,10 @@ func (r *recovery) finish(i int, got replayed, cause error) error {
 
 // judge tells damage from a torn tail, beyond what is known to have been flushed.
 // A crash leaves a write cut short, blank sectors, or files that end early. Anything
-// else is damage if intact batches follow it. A torn tail is worth keeping unless
+// else is damage if intact batches follow it, if only its offset or epoch is wrong,
+// or if the machine has not lost power. A torn tail is worth keeping unless
 // it is plainly one unfinished write.
-func (r *recovery) judge(i int, good segment.Boundary) (damaged, keep bool, err error) {
+func (r *recovery) judge(i int, good segment.Boundary, cause error) (damaged, keep bool, err error) {
 	seg := r.segments[i]
 	d := segment.Diagnosis{Cut: true}
 	if good.Position < seg.Size {
@@ -254,6 +261,12 @@ func (r *recovery) judge(i int, good segment.Boundary) (damaged, keep bool, err 
 		}
 		d.Survivors = d.Survivors || info.Size() > 0
 	}
-	crash := d.Cut || d.Hole
-	return d.Survivors && !crash, d.Survivors || !crash, nil
+	if errors.Is(cause, errLastEpoch) {
+		return r.dir.sameBoot, true, nil
+	}
+	if d.Cut || d.Hole {
+		return false, d.Survivors, nil
+	}
+	intact, err := r.intactAt(seg.Base, good.Position)
+	return d.Survivors || intact != nil || r.dir.sameBoot, true, err
 }

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -82,7 +83,7 @@ func (l *Log) mark() {
 func (l *Log) replay(i int, limit int64) (replayed, error) {
 	seg := l.segments[i]
 	r, err := l.resume(i, limit)
-	if err != nil || r.Size >= seg.Size || r.Next >= limit {
+	if r.Arrival = seg.Arrival; err != nil || r.Size >= seg.Size || r.Next >= limit {
 		return r, err
 	}
 	h, err := seg.file.Acquire()
@@ -94,17 +95,20 @@ func (l *Log) replay(i int, limit int64) (replayed, error) {
 	defer l.store.scanBuffers.put(buffer)
 	s := segment.NewScanner(h, r.Size, seg.Size, *buffer)
 	spacing, now := locked(l, func() int64 { return indexSpacing(l.cfg) }), time.Now()
-	gapsEnd := l.GapsEnd()
+	v := locked(l, func() view { return l.view(i) })
 	for r.last = segment.StepAt(r.Next, r.epochs.At(r.Next-1)); r.Next < limit; {
 		b, err := s.Next()
 		if err != nil || b == nil {
 			return r, err
 		}
+		if segment.Follows(b, r.last.To, math.MinInt32, v.gapsEnd) == nil && v.epochs.Contradicts(b.BaseOffset(), b.LeaderEpoch()) {
+			return r, cmp.Or(s.Check(), errEpoch)
+		}
 		if r.last.DoubtedBy(b) {
 			r, err = l.replay(i, r.last.From)
 			return r, cmp.Or(err, segment.ErrOrder)
 		}
-		if err := segment.Follows(b, r.last.To, r.last.ToEpoch, gapsEnd); err != nil {
+		if err := segment.Follows(b, r.last.To, r.last.ToEpoch, v.gapsEnd); err != nil {
 			return r, err
 		}
 		if b, err = s.Whole(); err != nil || b.NextOffset() > limit {
@@ -176,7 +180,10 @@ func (l *Log) stateBefore(i int) (logState, error) {
 func (l *Log) endAt(i int, r replayed, cut bool) {
 	l.mu.Lock()
 	was := l.segments[i]
-	seg := &segmentFile{Index: r.Index, loaded: true, file: was.file, opened: was.opened}
+	seg := &segmentFile{Index: r.Index, loaded: true, file: was.file}
+	if r.Size == 0 {
+		seg.Arrival = segment.Arrival{}
+	}
 	if !cut && was.saved <= r.Size {
 		seg.saved = was.saved
 	}

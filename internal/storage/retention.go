@@ -106,23 +106,11 @@ func (l *Log) retainFrom(now time.Time) (start int64, err error) {
 		if v.Size == 0 || v.Next <= start || v.Next > offsets.HighWatermark {
 			return start, nil
 		}
-		if excess -= v.Size; v.Next > offsets.Start && excess < 0 && l.lastWritten(&v) >= cutoff {
+		if excess -= v.Size; v.Next > offsets.Start && excess < 0 && retainedSince(cfg, &v.Summary) >= cutoff {
 			return start, nil
 		}
 		start = v.Next
 	}
-}
-
-// lastWritten returns a segment's greatest timestamp or, if its records have none, its file's.
-func (l *Log) lastWritten(v *view) int64 {
-	if v.MaxTimestamp >= 0 {
-		return v.MaxTimestamp
-	}
-	info, err := l.store.fs.Stat(v.seg.file.Path())
-	if err != nil {
-		return math.MaxInt64
-	}
-	return info.ModTime().UnixMilli()
 }
 
 // rollIf rolls an active segment that has records and meets a condition.

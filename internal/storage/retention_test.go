@@ -38,7 +38,7 @@ func TestRetentionByTimeStopsAtTheHighWatermark(t *testing.T) {
 func TestSegmentAgeGoesByTimestampsOrElseByTheClock(t *testing.T) {
 	for timestamp, want := range map[int64]int{1000: 1, batch.NoTimestamp: 2} {
 		inBubble(t, func(t *testing.T, r *rig) {
-			r.configure(func(c *config.Topic) { c.SegmentAge = time.Hour })
+			r.configure(func(c *config.Topic) { c.SegmentAge, c.RetentionByArrival = time.Hour, false })
 			for range 4 {
 				r.put(records(nil, timestamp, "x"))
 				time.Sleep(40 * time.Minute)

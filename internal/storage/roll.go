@@ -28,24 +28,26 @@ func indexSpacing(cfg *config.Topic) int64 {
 	return max(int64(cfg.IndexIntervalBytes), cfg.SegmentBytes/maxIndexEntries)
 }
 
-// fitting returns how many bytes of the batches belong in the active segment. As in
-// Kafka, its age goes by the batches' timestamps, so that replicas roll at the same
-// offsets, and by the clock only if its first batch has none. The caller holds write.
+// fitting returns how many bytes of the batches belong in the active segment. As in Kafka, its
+// age goes by the batches' timestamps, so that replicas roll at the same offsets. It goes by
+// the clock too if retention does, or else a segment that keeps growing would never expire.
+// The caller holds write.
 func (l *Log) fitting(data []byte, now time.Time) (n int) {
 	l.mu.Lock()
-	cfg, summary, opened := l.cfg, l.active().Summary, l.active().opened
+	cfg, summary := l.cfg, l.active().Summary
 	l.mu.Unlock()
 	if cfg == nil {
 		return len(data)
 	}
 	maxAge, maxSize := l.segmentAge(cfg, summary.Base).Milliseconds(), l.dir.segmentBytes(cfg)
+	if first := summary.Arrival.First; summary.Size > 0 && now.UnixMilli()-first > maxAge &&
+		(cfg.Delete && cfg.RetentionByArrival || !credible(summary.FirstTimestamp, first)) {
+		return 0
+	}
 	for n < len(data) {
 		b := batch.Batch(data[n:])
-		age := b.MaxTimestamp() - summary.FirstTimestamp
-		if summary.FirstTimestamp < 0 {
-			age = now.UnixMilli() - opened
-		}
-		if summary.Size > 0 && (age > maxAge || summary.Size+int64(b.Size()) > maxSize) {
+		aged := summary.FirstTimestamp >= 0 && b.MaxTimestamp()-summary.FirstTimestamp > maxAge
+		if summary.Size > 0 && (aged || summary.Size+int64(b.Size()) > maxSize) {
 			break
 		}
 		summary.Add(b)

@@ -60,6 +60,9 @@ func (s *salvage) run(from int64) (aside string, err error) {
 		err = s.recall(ls.checkpoints)
 	}
 	if err == nil {
+		err = s.dropEpochFile() // It may contradict the batches that stand in for lost ones.
+	}
+	if err == nil {
 		aside, err = s.dir.newAside(s.name, "salvaged")
 	}
 	if i, found := slices.BinarySearch(ls.segments, from); !found && err == nil {
@@ -220,6 +223,7 @@ func (l *Log) reload() error {
 	old := l.replace(0, len(l.segments), fresh.segments...)
 	l.label, l.anchor, l.offsets, l.logState, l.damage = fresh.label, fresh.anchor, fresh.offsets, fresh.logState, fresh.damage
 	l.onDisk, l.gapsEnd, l.tail, l.marks, l.newNames = fresh.onDisk, fresh.gapsEnd, nil, nil, true
+	l.recorded, l.newEpochs = fresh.recorded, true
 	l.generation++
 	l.touch()
 	l.mu.Unlock()

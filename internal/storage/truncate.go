@@ -58,6 +58,12 @@ func (l *Log) cutAt(i int, offset int64, keep bool, reason string) (aside string
 	if err != nil {
 		return "", l.fault(seg, r.End(), err)
 	}
+	hasGaps := r.Size > 0 && seg.Base < l.GapsEnd()
+	if hasGaps {
+		if err := l.confirmReplay(i, &r.Summary); err != nil {
+			return "", err
+		}
+	}
 	if err := l.disown(r.Next); err != nil {
 		return "", err
 	}
@@ -72,7 +78,10 @@ func (l *Log) cutAt(i int, offset int64, keep bool, reason string) (aside string
 	}
 	l.touch()
 	l.mu.Unlock()
-	return aside, l.narrowGaps()
+	if err = l.narrowGaps(); err == nil && hasGaps {
+		_ = l.checkpoint(true) // As in checkpointGaps.
+	}
+	return aside, err
 }
 
 // disown durably withdraws all claims about the records from an offset on, before
@@ -188,7 +197,7 @@ func (l *Log) reset(start int64) error {
 	l.label = label{topicID: l.name.TopicID, logID: newLogID(), start: start}
 	l.offsets = journal.Entry{Start: start, HighWatermark: start, Flushed: start}
 	l.logState, l.tail, l.marks, l.damage = logState{}, nil, nil, nil
-	l.anchor, l.gapsEnd, l.newNames = -1, 0, false
+	l.anchor, l.gapsEnd, l.newNames, l.recorded = -1, 0, false, nil
 	l.generation++
 	l.mu.Unlock()
 	if start == 0 {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+	"github.com/tidemark-log/tidemark/internal/storage/epoch"
 	"github.com/tidemark-log/tidemark/internal/storage/filecache"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
 )
@@ -29,12 +30,13 @@ type view struct {
 	seg     *segmentFile
 	loaded  bool
 	gapsEnd int64
+	epochs  epoch.History
 }
 
 // view returns the i-th segment's. The caller holds mu.
 func (l *Log) view(i int) view {
 	seg := l.segments[i]
-	return view{seg.Index, seg, seg.loaded, l.gapsEnd}
+	return view{seg.Index, seg, seg.loaded, l.gapsEnd, l.epochs}
 }
 
 // next returns the header that follows a boundary before the view's end.
@@ -45,7 +47,7 @@ func (v *view) next(s *segment.Scanner, at segment.Boundary) (batch.Batch, error
 		return nil, err
 	case b == nil:
 		return nil, errMissing
-	case b.NextOffset() > v.Next:
+	case b.NextOffset() > v.Next || v.epochs.Contradicts(b.BaseOffset(), b.LeaderEpoch()):
 		return nil, segment.ErrOrder
 	}
 	return b, segment.Follows(b, at.Offset, math.MinInt32, v.gapsEnd)
@@ -105,6 +107,7 @@ func (l *Log) loadIndex(v *view, exclusive bool) error {
 		return nil
 	}
 	c, err := l.readCheckpoint(v.Base)
+	c.Arrival = v.Arrival // The checkpoint may lack it.
 	intact := err == nil && c.Summary == v.Summary
 	switch {
 	case intact:
@@ -124,6 +127,7 @@ func (l *Log) loadIndex(v *view, exclusive bool) error {
 	if !v.seg.loaded {
 		l.unloadIndexes(maxLoaded - 1)
 		v.seg.Entries, v.seg.Aborted, v.seg.closing, v.seg.loaded = c.Entries, c.Aborted, c.State, true
+		v.seg.NoDigests = c.NoDigests
 	}
 	if !intact {
 		l.touch()
@@ -157,35 +161,13 @@ func (l *Log) unloadIndexes(keep int) {
 	}
 }
 
-// scan calls visit with each whole, checked batch of a view from a boundary on,
-// until it returns false or an error. It returns the last boundary known to be good.
-func (l *Log) scan(v *view, file io.ReaderAt, at segment.Boundary, visit func(batch.Batch) (bool, error)) (segment.Boundary, error) {
-	buffer := l.store.scanBuffers.get()
-	defer l.store.scanBuffers.put(buffer)
-	s := segment.NewScanner(file, at.Position, v.Size, *buffer)
-	for more := true; more && at.Position < v.Size; {
-		b, err := v.next(s, at)
-		if err == nil {
-			b, err = s.Whole()
-		}
-		if err == nil {
-			more, err = visit(b)
-		}
-		if err != nil {
-			return at, err
-		}
-		at = segment.Boundary{Offset: b.NextOffset(), Position: at.Position + int64(len(b))}
-	}
-	return at, nil
-}
-
 // scanSlowly is scan for background work, which is too long to repeat under a
 // lock. It starts near an offset, and returns errStale if the segment was replaced.
 // If it reads the whole segment it checks the digest too, so that no rewrite can
 // make a damaged offset or epoch look original.
 func (l *Log) scanSlowly(v *view, from int64, p *pacer, visit func(batch.Batch) (bool, error)) error {
 	at := segment.Boundary{Offset: v.Base}
-	if from > v.Base {
+	if from > v.Base || v.Base < v.gapsEnd {
 		if _, err := consistently(l, func(exclusive bool) (any, error) {
 			if locked(l, func() bool { return v.seg.gone || l.closed }) {
 				return nil, errStale

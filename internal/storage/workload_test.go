@@ -27,6 +27,9 @@ type workload struct {
 
 func newWorkload(t *testing.T, seed uint64) *workload {
 	w := &workload{rig: newRig(t, "/a", "/b"), rng: rand.New(rand.NewPCG(seed, 0)), story: []string{fmt.Sprint("seed ", seed)}}
+	if seed%8 != 7 {
+		w.store.SetLevel(epochsFormat)
+	}
 	w.opts.MaxOpenFiles = 1 + w.rng.IntN(4)
 	w.configure(func(c *config.Topic) {
 		c.SegmentBytes, c.IndexIntervalBytes, c.RetentionBytes = 100+w.rng.Int64N(900), w.rng.IntN(300), 500+w.rng.Int64N(3000)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -23,15 +24,16 @@ func (s scene) flip(broker int32, pick func([]string) string) string {
 	return m.segments("/a/t-0")[name]
 }
 
-// wantRepaired waits for broker 1 to have given up the lead, kept its damaged
-// file, and copied the records again.
+// wantRepaired waits for broker 1 to have given up the lead, mended its file, and
+// kept the damaged bytes.
 func (s subject) wantRepaired(limit time.Duration, damaged string, records int) {
 	s.t.Helper()
 	s.awaitLog(limit, event.Damage, "cannot be trusted")
-	s.awaitLog(time.Second, event.Repair, "Broker 1 moved the damaged part")
-	s.awaitLeader(0, 2, 3)
+	s.awaitLog(time.Second, event.Repair, "Broker 1 mended t-0")
+	s.awaitLeader(time.Second, 2, 3)
 	s.awaitISR(5*time.Second, 1, 2, 3)
-	s.want(slices.Contains(slices.Collect(maps.Values(s.machine(1).segments("/a/set-aside"))), damaged), "the damaged file was not kept aside")
+	kept := slices.Collect(maps.Values(s.machine(1).segments("/a/set-aside")))
+	s.want(len(kept) == 1 && strings.HasPrefix(damaged, kept[0]), "the damaged batch was not kept aside")
 	s.want(!s.timeline.mentions(event.Truncation, "unfinished write"), "damage was taken for a torn tail")
 	time.Sleep(time.Second)
 	s.wantReadable(1, records)
@@ -88,12 +90,13 @@ func TestDamagedLeaderAloneInSyncIsRepairedByACrashedPeer(t *testing.T) {
 		topic.awaitISR(5*time.Second, 1)
 		topic.write(7)
 		s.want(len(s.machine(1).segments("/a/t-0")) == 1, "the records are not in one segment")
-		damaged := s.flip(1, slices.Min)
+		s.flip(1, slices.Min)
 		s.awaitLog(scrubInterval, event.Damage, "keeps its damaged log")
 		s.machine(2).start()
 		s.machine(3).start()
-		s.awaitLog(5*time.Second, event.Repair, "Broker 1 moved the damaged part")
-		topic.wantRepaired(0, damaged, 10)
+		s.awaitLog(10*time.Second, event.Repair, "Broker 1 mended t-0")
+		topic.awaitISR(5*time.Second, 1, 2, 3)
+		topic.wantReadable(topic.state().Leader, 10)
 	})
 }
 
@@ -132,7 +135,8 @@ func TestAFlippedEpochDoesNotMakeTheBestLog(t *testing.T) {
 					s.check(s.machine(1).disk.FlipBit(file, 8*int64(len(data)-len(rest)+inEpoch)))
 				}
 				s.want(s.recover(), "the cluster did not recover")
-				s.want(!s.timeline.mentions(event.Election, "Broker 1 leads t-0"), "the damaged log was elected")
+				s.awaitLog(0, event.Repair, "Broker 1 mended t-0")
+				s.want(!s.timeline.mentions(event.PossibleLoss, "cut offsets"), "a log was cut")
 				topic.wantReadable(topic.state().Leader, 10)
 			})
 		})

@@ -186,7 +186,7 @@ func (b *broker) start() {
 		b.onStart(b.Manager)
 	}
 
-	replicate := b.Routes()[0].Handler
+	replicate := wire.Dispatch(b.Routes()...)
 	b.server = wire.NewServer(wire.Options{Logger: slog.New(c), Pipelined: func(int16) bool { return true }, Handler: func(r *wire.Request) {
 		b.requests.Add(1)
 		b.asks.Add(int64((len(r.Body) - termsSize) / askSize))

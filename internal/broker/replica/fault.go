@@ -14,16 +14,27 @@ import (
 // damage is a replica's knowledge that its log is damaged.
 //
 // The replica stops following and tells the controller, which takes it out of
-// the ISR and starts a new epoch, unless it is the only full copy. In an epoch
-// in which it has never asked, no leader can be counting on it. Only then does
-// it set the bad files aside, and copy those records again.
+// the ISR and starts a new epoch, unless it is the only full copy. Meanwhile it
+// mends the batch in place, from any replica that has it (mend.go). If none has
+// those bytes, it sets the bad files aside and copies the leader's, but only in an
+// epoch in which it has never asked, so that no leader can be counting on it.
 type damage struct {
 	*storage.Damage
 	epoch   int32 // the leader epoch in which it was found
 	found   time.Time
 	mending bool
-	advised bool // the operator has been told that no other copy can help
+	tried   bool // the other replicas have had their chance to help
+	advised bool // the operator has been told that none could
+
+	// An attempt that failed is followed by a pause, which a change of the partition cuts short.
+	pause          time.Duration
+	retry          signal
+	partitionEpoch int32
 }
+
+// hidesEnd reports whether the log may be about to turn out longer than it seems. An election
+// that compared it now could prefer one that lacks committed records.
+func (d *damage) hidesEnd() bool { return d != nil && d.Blocking && !d.tried }
 
 // inspect notices a failed directory or damage, and reports whether the replica
 // should look at its role again.
@@ -36,7 +47,7 @@ func (p *Partition) inspect() (changed bool) {
 	}
 	switch found := p.log.Damage(); {
 	case found != nil && p.damage == nil:
-		p.damage = &damage{Damage: found, epoch: p.state.LeaderEpoch, found: time.Now()}
+		p.damage = &damage{Damage: found, epoch: p.state.LeaderEpoch, found: time.Now(), retry: newSignal()}
 		return true
 	case found == nil && p.damage != nil && !p.damage.mending:
 		p.damage = nil // The damaged records have been deleted.
@@ -110,7 +121,7 @@ func (p *Partition) readHangs() {
 }
 
 // verifyAt checks the leader's own copy of a batch that a follower has refused.
-// The leader sends files unread, so a follower may be the first to see damage.
+// The leader sends what it just wrote unread, so a follower may be the first to see damage.
 func (p *Partition) verifyAt(offset int64) {
 	if p.verifying || p.damage != nil {
 		return
@@ -149,41 +160,37 @@ func (p *Partition) onlyCopy() bool { return p.state.Leader == p.m.id && len(p.s
 
 func (p *Partition) considerRepair() {
 	d := p.damage
-	if d == nil || d.mending || p.retired || p.offline != nil {
+	if d == nil || p.retired || p.offline != nil {
 		return
 	}
-	if p.onlyCopy() && !d.advised {
+	if !d.mending {
+		d.mending = p.m.tasks.start(func(ctx context.Context) { p.repair(ctx, d) })
+	} else if d.partitionEpoch != p.state.PartitionEpoch {
+		d.retry.raise()
+	}
+	d.partitionEpoch = p.state.PartitionEpoch
+}
+
+// advise tells the operator, once, of damage that no replica can make good.
+func (p *Partition) advise() {
+	if d := p.damage; p.onlyCopy() && !d.advised {
 		d.advised = true
 		p.explain(slog.LevelError, event.Damage,
-			"No other replica of %s is in sync, so broker %d keeps its damaged log as it is, and readers stop at offset %d. "+
+			"No other replica of %s is in sync or has supplied the damaged batch, so broker %d keeps its damaged log as it is, and readers stop at offset %d. "+
 				"Start another replica that holds those records, or stop this broker and restore %s from a backup. "+
 				"To give up the damaged batches instead, set unclean.leader.election.enable=true on the topic.",
 			p, p.m.id, d.Offset, d.File)
 	}
-	if p.mayRepair() || p.maySalvage() {
-		d.mending = p.m.tasks.start(p.mend)
-	}
 }
 
-// mend gets the damage out of the log, and keeps the original files.
-func (p *Partition) mend(ctx context.Context) {
-	err := p.rewrite()
-	if err != nil {
-		p.explain(slog.LevelWarn, event.Disk, "Broker %d cannot repair %s yet: %v", p.m.id, p, err)
-		sleep(ctx, reportInterval)
-	}
-	p.mu.Lock()
-	p.damage.mending = false
-	p.mu.Unlock()
-	p.refresh()
-}
-
-func (p *Partition) rewrite() (err error) {
+// rewrite is for damage that cannot be mended. It takes it out of the log if that is
+// allowed, and keeps the original files.
+func (p *Partition) rewrite(recopy bool) (err error) {
 	p.pen.Lock()
 	p.mu.Lock()
 	defer p.unlock()
 	defer p.pen.Unlock()
-	repair := p.mayRepair()
+	repair := recopy && p.mayRepair()
 	if p.retired || !repair && !p.maySalvage() {
 		return nil
 	}

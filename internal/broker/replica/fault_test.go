@@ -191,10 +191,8 @@ func TestADamagedReplicaRepairsItself(t *testing.T) {
 				time.Sleep(time.Second)
 				p.fill()
 				damage(c, p)
-				c.expectLogged(event.Repair, "Broker 1 moved the damaged part of orders-0 to /a/")
-				if p.state().Leader == 1 {
-					t.Error("it still leads")
-				}
+				c.expectLogged(event.Repair, "Broker 1 mended orders-0 at offset 1 from broker ")
+				c.await("another replica leads", func() bool { return p.state().Leader != 1 })
 				p.awaitCopies()
 				p.expectVisible("a b c")
 			})

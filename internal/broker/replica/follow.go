@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
 	"github.com/tidemark-log/tidemark/internal/broker/replica/isr"
+	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/storage"
 )
 
@@ -128,6 +129,9 @@ func (p *Partition) noteCopy(now time.Time, err error) {
 func (p *Partition) copy(a *answer, batches []byte, epoch int32) error {
 	var err error
 	if len(batches) > 0 {
+		if a.flags&oneEpoch != 0 {
+			batches = ofEpoch(batches, a.diverging.Epoch)
+		}
 		var taken int
 		if taken, err = p.log.AppendFollower(batches, epoch, a.gapsEnd); err == nil && taken == 0 {
 			err = kerr.CorruptMessage
@@ -139,6 +143,20 @@ func (p *Partition) copy(a *answer, batches []byte, epoch int32) error {
 		p.log.FollowStart(a.start)
 	}
 	return err
+}
+
+// oneEpoch says, in an answer, that all of the batches were written with the answer's epoch.
+const oneEpoch flags = 1 << 7
+
+// ofEpoch returns the batches up to the first that claims another epoch.
+func ofEpoch(batches []byte, epoch int32) []byte {
+	for rest := batches; ; {
+		b, after, err := batch.Next(rest)
+		if err != nil || b.LeaderEpoch() != epoch {
+			return batches[:len(batches)-len(rest)]
+		}
+		rest = after
+	}
 }
 
 // startOver empties a log that the leader's cannot be joined to. It takes over what

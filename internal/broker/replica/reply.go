@@ -82,6 +82,9 @@ func (b *replyBuilder) add(p *Partition) {
 		out.verdict = unreadable
 	}
 	out.length = int(slice.Length)
+	if slice.Length > 0 && slice.Epoch >= 0 {
+		out.flags, out.diverging.Epoch = out.flags|oneEpoch, slice.Epoch
+	}
 	// No later batch is there to contradict a raised offset in the last one, so this does.
 	out.gapsEnd = min(p.log.GapsEnd(), slice.Next)
 	b.response.Buf = out.appendTo(b.response.Buf)

@@ -28,7 +28,7 @@ func (p *Partition) concern() (c concern) {
 		c.offline = !slices.Contains(p.state.Offline, p.m.id)
 	default:
 		// The log must have stopped changing for the controller to compare it.
-		c.leaderless = p.state.Leader == metadata.NoBroker && p.writing.IsZero()
+		c.leaderless = p.state.Leader == metadata.NoBroker && p.writing.IsZero() && !p.damage.hidesEnd()
 		c.damaged = p.damage != nil && !p.excused()
 		c.handOver = p.handOver
 	}
@@ -85,8 +85,8 @@ type reports struct {
 }
 
 // credibleEnd returns where the log ends, short of any batch from an epoch that has
-// not begun. No checksum covers a batch's epoch, and a bit that flips there would
-// otherwise make this the best log.
+// not begun. Below cluster level 2 no leader epoch file vouches for the last batch
+// before a crash, and a bit that flips there would otherwise make this the best log.
 func (p *Partition) credibleEnd() EpochEnd {
 	if last := p.log.LastEpoch(); last <= p.state.LeaderEpoch {
 		return EpochEnd{Epoch: last, End: p.log.End()}

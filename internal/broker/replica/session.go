@@ -9,12 +9,12 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
-// Routes returns the request by which followers copy from this broker.
+// Routes returns the requests by which followers copy from this broker.
 func (m *Manager) Routes() []wire.Route {
 	return []wire.Route{{
 		Key: replicateKey, MinVersion: replicateVersion, MaxVersion: replicateVersion,
 		Name: "Replicate", Handler: m.handleReplicate, Pipelined: true,
-	}}
+	}, m.readBatchesRoute()}
 }
 
 // session is the leader's end of one follower's connection.

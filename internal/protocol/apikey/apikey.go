@@ -27,7 +27,8 @@ const (
 	JoinQuorum      = 10017
 
 	// Between brokers.
-	Replicate = 10020
+	Replicate   = 10020
+	ReadBatches = 10025
 
 	// From an operator's commands.
 	NodeStatus = 10040
@@ -102,6 +103,7 @@ func All() []Request {
 		{JoinQuorum, "JoinQuorum", Controller, Node},
 
 		{Replicate, "Replicate", InterBroker, Node},
+		{ReadBatches, "ReadBatches", InterBroker, Node},
 
 		{NodeStatus, "NodeStatus", Broker | Controller, Client},
 

@@ -20,6 +20,7 @@ type Start struct {
 }
 
 // History rises strictly in both epoch and offset. Only its last epoch can be without records.
+// No method overwrites an element, so a copy stays valid while the original changes.
 type History []Start
 
 // Note records that the log's end, offset, belongs to an epoch.
@@ -31,7 +32,7 @@ func (h *History) Note(epoch int32, offset int64) {
 	for n > 0 && ((*h)[n-1].Start >= offset || (*h)[n-1].Epoch > epoch) {
 		n--
 	}
-	if *h = (*h)[:n]; n == 0 || (*h)[n-1].Epoch != epoch {
+	if *h = slices.Clip((*h)[:n]); n == 0 || (*h)[n-1].Epoch != epoch {
 		*h = append(*h, Start{Epoch: epoch, Start: offset})
 	}
 }
@@ -42,6 +43,20 @@ func (h History) At(offset int64) int32 {
 		return h[i-1].Epoch
 	}
 	return None
+}
+
+// Only returns the epoch that all of the offsets from..to (exclusive) belong to, or None.
+func (h History) Only(from, to int64) int32 {
+	if i := h.upTo(from); i > 0 && (i == len(h) || h[i].Start >= to) {
+		return h[i-1].Epoch
+	}
+	return None
+}
+
+// Contradicts reports whether an offset is known to belong to another epoch than the one claimed.
+func (h History) Contradicts(offset int64, claimed int32) bool {
+	known := h.At(offset)
+	return known != None && known != claimed
 }
 
 // upTo counts the epochs that start at or before offset.
@@ -65,13 +80,13 @@ func (h History) End(epoch int32, logEnd int64) (found int32, end int64) {
 }
 
 // CutEnd forgets the epochs that start at or after offset.
-func (h *History) CutEnd(offset int64) { *h = (*h)[:h.upTo(offset-1)] }
+func (h *History) CutEnd(offset int64) { *h = slices.Clip((*h)[:h.upTo(offset-1)]) }
 
 // CutStart forgets the epochs that end before offset. It keeps that of the
 // record just before, which is the last epoch of a log that retention emptied.
 func (h *History) CutStart(offset int64) {
 	if i := h.upTo(offset - 1); i > 1 {
-		*h = slices.Delete(*h, 0, i-1)
+		*h = (*h)[i-1:]
 	}
 }
 

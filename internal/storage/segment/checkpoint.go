@@ -13,18 +13,23 @@ import (
 const (
 	summaryKind = "TMsu"
 	indexKind   = "TMix"
+	digestsKind = "TMdg"
 	// summaryLimit leaves room for later releases to add to the summary.
 	summaryLimit = 512
 )
 
 // Checkpoint is the index of a segment's first Size bytes, and the log's state
-// after them. On disk it is two envelopes, so that opening a log can stop at the first:
+// after them. On disk it is three envelopes, so that opening a log can stop at the first:
 //
-//	"TMsu"  base, next, size, first timestamp, max timestamp, aborted from, digest
+//	"TMsu"  base, next, size, first timestamp, max timestamp, aborted from, digest,
+//	        first arrival, last arrival
 //	"TMix"  size and digest again,
 //	        count, then for each entry, as differences from the one before: offset, position, max before
 //	        count, then for each aborted transaction: producer id, first offset, marker offset
 //	        the state, to the end of the body
+//	"TMdg"  size and digest again, then each entry's digest
+//
+// The arrivals and the third envelope may be missing, and older releases ignore them.
 type Checkpoint struct {
 	Index
 	State envelope.Body
@@ -33,7 +38,7 @@ type Checkpoint struct {
 // Encode returns the content of a checkpoint's file.
 func (c *Checkpoint) Encode() []byte {
 	var summary, body envelope.Body
-	summary.Put(c.Base, c.Next, c.Size, c.FirstTimestamp, c.MaxTimestamp, c.AbortedFrom, c.Digest)
+	summary.Put(c.Base, c.Next, c.Size, c.FirstTimestamp, c.MaxTimestamp, c.AbortedFrom, c.Digest, c.Arrival.First, c.Arrival.Last)
 	body.Put(c.Size, c.Digest, int64(len(c.Entries)))
 	var last Entry
 	for _, e := range c.Entries {
@@ -44,7 +49,16 @@ func (c *Checkpoint) Encode() []byte {
 	for _, a := range c.Aborted {
 		body.Put(a.ProducerID, a.First, a.Last)
 	}
-	return append(body, c.State...).Seal(summary.Seal(nil, summaryKind), indexKind)
+	data := append(body, c.State...).Seal(summary.Seal(nil, summaryKind), indexKind)
+	if c.NoDigests {
+		return data
+	}
+	var digests envelope.Body
+	digests.Put(c.Size, c.Digest)
+	for _, e := range c.Entries {
+		digests.Put(e.Digest)
+	}
+	return digests.Seal(data, digestsKind)
 }
 
 // DecodeCheckpoint is the inverse of Encode. It fails with envelope.ErrInvalid.
@@ -52,7 +66,7 @@ func DecodeCheckpoint(data []byte) (c Checkpoint, err error) {
 	if c.Summary, data, err = decodeSummary(data); err != nil {
 		return c, err
 	}
-	r, _, err := envelope.Open(data, indexKind)
+	r, data, err := envelope.Open(data, indexKind)
 	if err != nil {
 		return c, err
 	}
@@ -60,15 +74,27 @@ func DecodeCheckpoint(data []byte) (c Checkpoint, err error) {
 	c.Entries = make([]Entry, r.Count())
 	var last Entry
 	for i := range c.Entries {
-		e := Entry{Boundary{last.Offset + r.Int(), last.Position + r.Int()}, last.MaxBefore + r.Int()}
+		e := Entry{Boundary: Boundary{last.Offset + r.Int(), last.Position + r.Int()}, MaxBefore: last.MaxBefore + r.Int()}
 		r.Require(e.Offset > last.Offset && e.Offset < c.Next && e.Position > last.Position && e.Position < c.Size)
 		c.Entries[i], last = e, e
 	}
 	for range r.Count() {
 		c.Aborted = append(c.Aborted, producer.Aborted{ProducerID: r.Int(), First: r.Int(), Last: r.Int()})
 	}
-	c.State = r.Rest()
+	c.State, c.NoDigests = r.Rest(), len(c.Entries) > 0 && c.decodeDigests(data) != nil
 	return c, r.Close()
+}
+
+func (c *Checkpoint) decodeDigests(data []byte) error {
+	r, _, err := envelope.Open(data, digestsKind)
+	if err != nil {
+		return err
+	}
+	r.Require(r.Int() == c.Size && r.Int() == c.Digest)
+	for i := range c.Entries {
+		c.Entries[i].Digest = r.Int()
+	}
+	return r.Close()
 }
 
 func decodeSummary(data []byte) (s Summary, rest []byte, err error) {
@@ -76,7 +102,10 @@ func decodeSummary(data []byte) (s Summary, rest []byte, err error) {
 	if err != nil {
 		return s, nil, err
 	}
-	s = Summary{r.Int(), r.Int(), r.Int(), r.Int(), r.Int(), r.Int(), r.Int()}
+	s = Summary{r.Int(), r.Int(), r.Int(), r.Int(), r.Int(), r.Int(), r.Int(), Arrival{}}
+	if len(r.Rest()) > 0 {
+		s.Arrival = Arrival{r.Int(), r.Int()}
+	}
 	r.Require(s.Base >= 0 && s.Next >= s.Base && s.Size >= 0)
 	return s, rest, r.Close()
 }

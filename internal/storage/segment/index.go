@@ -10,6 +10,7 @@
 package segment
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"sort"
@@ -49,8 +50,16 @@ type Summary struct {
 	// AbortedFrom is the lowest first offset of the transactions aborted here.
 	AbortedFrom int64
 	// Digest covers the batches' offsets and epochs, which their own checksums do not.
-	Digest int64
+	Digest  int64
+	Arrival Arrival
 }
+
+// Arrival is when a segment's first and last batches were written to this replica, by the
+// broker's clock and in Unix milliseconds. Last may be too late, never too early. Zero is unknown.
+type Arrival struct{ First, Last int64 }
+
+// Note records that a batch arrived.
+func (a *Arrival) Note(now int64) { a.First, a.Last = cmp.Or(a.First, now), max(a.Last, now) }
 
 // Boundary is a place between two batches: all before Position are below Offset, and no others.
 type Boundary struct {
@@ -67,8 +76,17 @@ func (s *Summary) Add(b batch.Batch) {
 	}
 	s.Next, s.Size = b.NextOffset(), s.Size+int64(b.Size())
 	s.MaxTimestamp = max(s.MaxTimestamp, b.MaxTimestamp())
-	const prime = 1099511628211 // FNV's
 	s.Digest = ((s.Digest^b.BaseOffset())*prime ^ int64(b.LeaderEpoch())) * prime
+}
+
+const (
+	prime   = 1099511628211        // FNV's
+	inverse = -3560570117845248645 // of prime, modulo 2^64
+)
+
+// DigestBefore returns the digest that a batch turned into the given one.
+func DigestBefore(after int64, b batch.Batch) int64 {
+	return (after*inverse^int64(b.LeaderEpoch()))*inverse ^ b.BaseOffset()
 }
 
 // Entry serves lookups by offset, by position and by time alike.
@@ -76,6 +94,8 @@ type Entry struct {
 	Boundary
 	// MaxBefore is the greatest timestamp before the boundary.
 	MaxBefore int64
+	// Digest is the summary's at the boundary.
+	Digest int64
 }
 
 // Index is a segment's summary, a sparse list of its boundaries, and the
@@ -84,6 +104,8 @@ type Index struct {
 	Summary
 	Entries []Entry
 	Aborted []producer.Aborted
+	// NoDigests is set if entries came from a checkpoint that lacks their digests.
+	NoDigests bool
 }
 
 // NewIndex returns the index of an empty segment.
@@ -100,7 +122,7 @@ func (x *Index) Add(b batch.Batch, spacing int64) {
 		last = x.Entries[n-1].Position
 	}
 	if x.Size-last >= max(spacing, 1) {
-		x.Entries = append(x.Entries, Entry{x.End(), x.MaxTimestamp})
+		x.Entries = append(x.Entries, Entry{x.End(), x.MaxTimestamp, x.Digest})
 	}
 	x.Summary.Add(b)
 }
@@ -123,6 +145,20 @@ func (x *Index) Floor(ok func(Entry) bool) Boundary {
 // Before returns the last indexed boundary at or before an offset.
 func (x *Index) Before(offset int64) Boundary {
 	return x.Floor(func(e Entry) bool { return e.Offset <= offset })
+}
+
+// Around returns the entries on either side of the batch at a position. The segment's start and
+// end count as entries.
+func (x *Index) Around(position int64) (before, after Entry) {
+	before, after = Entry{Boundary: Boundary{Offset: x.Base}}, Entry{Boundary: x.End(), Digest: x.Digest}
+	i := sort.Search(len(x.Entries), func(i int) bool { return x.Entries[i].Position > position })
+	if i > 0 {
+		before = x.Entries[i-1]
+	}
+	if i < len(x.Entries) {
+		after = x.Entries[i]
+	}
+	return before, after
 }
 
 // AppendAborted appends the aborted transactions that overlap from..to.

@@ -12,8 +12,8 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 )
 
-// crcFrom is where in a batch the bytes under its checksum begin.
-const crcFrom = 21
+// CRCFrom is where in a batch the bytes under its checksum begin.
+const CRCFrom = 21
 
 // ErrOrder means that a batch's offset or leader epoch does not follow from the batch before.
 var ErrOrder = errcode.New(kerr.CorruptMessage, "The record batch has an offset or a leader epoch that is out of order.")
@@ -101,7 +101,7 @@ func (s *Scanner) Check() error { return s.checkUpTo(s.next) }
 func (s *Scanner) checkUpTo(end int64) error {
 	var crc uint32
 	table := crc32.MakeTable(crc32.Castagnoli)
-	for at := s.position + crcFrom; at < end; {
+	for at := s.position + CRCFrom; at < end; {
 		data, err := s.read(at, 1)
 		if err != nil {
 			return err

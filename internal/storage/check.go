@@ -1,0 +1,147 @@
+package storage
+
+import (
+	"cmp"
+	"io"
+	"slices"
+
+	"github.com/tidemark-log/tidemark/internal/protocol/batch"
+	"github.com/tidemark-log/tidemark/internal/storage/segment"
+)
+
+// A batch's checksum leaves out its offset and its leader epoch. The log's history says what
+// the epoch must be. The offset must be the one after the batch before or, where there may be
+// gaps, add up to the digest at the next index entry.
+
+// scan calls visit with each whole, checked batch of a view from a boundary on,
+// until it returns false or an error. It returns the last boundary known to be good.
+func (l *Log) scan(v *view, file io.ReaderAt, at segment.Boundary, visit func(batch.Batch) (bool, error)) (segment.Boundary, error) {
+	return l.scanTo(v, file, at, v.Size, func(s *segment.Scanner) (bool, error) {
+		b, err := s.Whole()
+		if err != nil {
+			return false, err
+		}
+		return visit(b)
+	})
+}
+
+// scanTo is scan up to a position. It checks the headers, and leaves the checksums to visit.
+func (l *Log) scanTo(v *view, file io.ReaderAt, at segment.Boundary, end int64, visit func(*segment.Scanner) (bool, error)) (segment.Boundary, error) {
+	buffer := l.store.scanBuffers.get()
+	defer l.store.scanBuffers.put(buffer)
+	s := segment.NewScanner(file, at.Position, end, *buffer)
+	var confirmed segment.Boundary
+	for more := true; more && at.Position < end; {
+		var err error
+		if at.Offset < v.gapsEnd && at.Position >= confirmed.Position {
+			if confirmed, err = l.confirmOffsets(v, file, at.Position); err != nil {
+				return confirmed, err
+			}
+		}
+		b, err := v.next(s, at)
+		if err == nil {
+			more, err = visit(s)
+		}
+		if err != nil {
+			return at, err
+		}
+		at = segment.Boundary{Offset: b.NextOffset(), Position: at.Position + int64(b.Size())}
+	}
+	return at, nil
+}
+
+// checkRead checks the batches that were located for a read, or looks into the error that
+// locating them gave. It returns where they end or, after an error, the last good boundary.
+func (l *Log) checkRead(v *view, file io.ReaderAt, q query, from, to segment.Boundary, located error) (segment.Boundary, error) {
+	if located != nil && !segment.IsCorrupt(located) || located == nil && from == to && !q.atLeastOne {
+		return to, located
+	}
+	start, end := from, to.Position
+	if entry := v.Before(q.offset); located != nil || entry.Offset < v.gapsEnd {
+		start = entry // The search went by headers, and one before from may have misled it.
+	}
+	if located != nil || from == to {
+		end = v.Size // The batch that stopped the search is checked too.
+	}
+	good, err := l.scanTo(v, file, start, end, func(s *segment.Scanner) (bool, error) {
+		return s.Position() < to.Position, s.Check()
+	})
+	if err != nil {
+		return good, err
+	}
+	return to, located
+}
+
+// confirmOffsets compares the headers between the index entries around a position with the
+// entries' digests. It returns the second entry's boundary or, after an error, the first's.
+func (l *Log) confirmOffsets(v *view, file io.ReaderAt, position int64) (segment.Boundary, error) {
+	if v.NoDigests {
+		if err := l.addDigests(v, file); err != nil {
+			return segment.Boundary{Offset: v.Base}, err
+		}
+	}
+	before, after := v.Around(position)
+	digest, err := l.digestTo(v, file, before, after.Position)
+	if err == nil && digest != after.Digest {
+		err = segment.ErrOrder
+	}
+	if err != nil {
+		return before.Boundary, err
+	}
+	return after.Boundary, nil
+}
+
+// digestTo carries an entry's digest on to a position.
+func (l *Log) digestTo(v *view, file io.ReaderAt, from segment.Entry, end int64) (int64, error) {
+	buffer := l.store.seekBuffers.get()
+	defer l.store.seekBuffers.put(buffer)
+	s := segment.NewScanner(file, from.Position, end, *buffer)
+	seen := segment.Summary{Next: from.Offset, Size: from.Position, Digest: from.Digest}
+	for seen.Size < end {
+		b, err := v.next(s, seen.End())
+		if err != nil {
+			return 0, err
+		}
+		seen.Add(b)
+	}
+	return seen.Digest, nil
+}
+
+// addDigests works out the digests that a view's entries lack, and checks them against the segment's.
+func (l *Log) addDigests(v *view, file io.ReaderAt) (err error) {
+	entries := append(slices.Clone(v.Entries), segment.Entry{Boundary: v.End()})
+	last := segment.Entry{Boundary: segment.Boundary{Offset: v.Base}}
+	for i := range entries {
+		if entries[i].Digest, err = l.digestTo(v, file, last, entries[i].Position); err != nil {
+			return err
+		}
+		last = entries[i]
+	}
+	if last.Digest != v.Digest {
+		return errMismatch
+	}
+	n := len(v.Entries)
+	v.Entries, v.NoDigests = entries[:n], false
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if seg := v.seg; seg.loaded && seg.NoDigests && len(seg.Entries) >= n {
+		seg.Entries, seg.NoDigests = slices.Concat(v.Entries, seg.Entries[n:]), false
+	}
+	return nil
+}
+
+// confirmReplay checks a replayed part of the i-th segment against the digest of the whole,
+// before a truncation makes that part's own digest the only one. The caller holds write.
+func (l *Log) confirmReplay(i int, part *segment.Summary) error {
+	v := locked(l, func() view { return l.view(i) })
+	h, err := l.open(&v, false, true)
+	if err != nil {
+		return err
+	}
+	defer h.Release()
+	digest, err := l.digestTo(&v, h, segment.Entry{Boundary: part.End(), Digest: part.Digest}, v.Size)
+	if digest != v.Digest {
+		err = cmp.Or(err, errMismatch)
+	}
+	return l.fault(v.seg, segment.Boundary{Offset: v.Base}, err)
+}

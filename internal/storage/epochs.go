@@ -1,0 +1,172 @@
+package storage
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
+	"github.com/tidemark-log/tidemark/internal/protocol/batch"
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+	"github.com/tidemark-log/tidemark/internal/storage/envelope"
+	"github.com/tidemark-log/tidemark/internal/storage/epoch"
+	"github.com/tidemark-log/tidemark/internal/storage/segment"
+)
+
+// The leader epoch file (KIP-101) lets recovery check the epochs of batches that no checkpoint
+// covers. It is written before the first batch of an epoch, and synced by the next flush, so
+// that a failover waits for no fsync. Only a power loss can leave it behind the batches, and
+// only behind batches that were never flushed. It is one envelope:
+//
+//	"TMep"  count, then each epoch and its first offset
+const (
+	epochsFile = "leader-epochs"
+	epochsKind = "TMep"
+	// epochsFormat is the first format to have the file. A release that does not know it would let it go stale.
+	epochsFormat = 2
+)
+
+var (
+	errEpoch = errcode.New(kerr.CorruptMessage, "The record batch does not have the leader epoch that it was written with.")
+	// errLastEpoch is errEpoch where nothing shows whether the batch or the file is wrong.
+	errLastEpoch = errcode.New(kerr.CorruptMessage, "The last record batch does not have the leader epoch that is recorded for it.")
+)
+
+func (l *Log) epochsPath() string { return filepath.Join(l.folder(), epochsFile) }
+
+func encodeEpochs(h epoch.History) []byte {
+	var body envelope.Body
+	h.Encode(&body)
+	return body.Seal(nil, epochsKind)
+}
+
+// recordEpochs makes the file agree with batches that are about to be appended. The caller holds write.
+func (l *Log) recordEpochs(data []byte) error {
+	agrees := true
+	for rest := data; len(rest) > 0 && agrees; rest = rest[batch.Batch(rest).Size():] {
+		agrees = l.recorded.At(batch.Batch(rest).BaseOffset()) == batch.Batch(rest).LeaderEpoch()
+	}
+	if agrees || l.recorded == nil && l.store.format() < epochsFormat {
+		return nil
+	}
+	h := locked(l, func() epoch.History { return l.epochs })
+	h.CutEnd(l.end())
+	for rest := data; len(rest) > 0; rest = rest[batch.Batch(rest).Size():] {
+		h.Note(batch.Batch(rest).LeaderEpoch(), batch.Batch(rest).BaseOffset())
+	}
+	// It is not truncated first, lest a crash find it empty. What follows the envelope is ignored.
+	f, err := l.dir.fs.OpenFile(l.epochsPath(), os.O_WRONLY|os.O_CREATE)
+	if err != nil {
+		return l.dir.check(err)
+	}
+	_, err = f.WriteAt(encodeEpochs(h), 0)
+	l.mu.Lock()
+	l.newEpochs, l.newNames = true, l.newNames || l.recorded == nil
+	l.mu.Unlock()
+	if err = errors.Join(err, f.Close()); err != nil {
+		h = epoch.History{} // The next append tries again.
+	}
+	l.recorded = h
+	return l.dir.check(err)
+}
+
+// syncEpochs makes the file durable, if there is one. The caller holds disk.
+func (l *Log) syncEpochs() error {
+	f, err := l.dir.fs.OpenFile(l.epochsPath(), os.O_WRONLY)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return l.dir.check(err)
+	}
+	defer f.Close()
+	return l.dir.must(f.Sync())
+}
+
+// dropEpochFile durably removes the file, which the next append writes anew. The caller holds write.
+func (l *Log) dropEpochFile() error {
+	if err := removeIfPresent(l.dir.fs, l.epochsPath()); err != nil {
+		return err
+	}
+	l.recorded = nil
+	return l.dir.syncFolder(l.folder())
+}
+
+// readEpochs gives replay the history to check batches against. A torn or damaged file has none.
+func (r *recovery) readEpochs() error {
+	data, err := vfs.ReadFile(r.dir.fs, r.epochsPath())
+	if err != nil {
+		return err
+	}
+	if body, _, err := envelope.Open(data, epochsKind); err == nil {
+		if h := epoch.Decode(body); body.Close() == nil {
+			r.recorded, r.epochs = h, h
+		}
+	}
+	r.newEpochs = !r.dir.stoppedCleanly
+	return nil
+}
+
+// replayWithEpochs is replay that settles a disagreement between a batch and the file by the
+// next batch. If the file is wrong about that one too, it is the file that is behind.
+func (r *recovery) replayWithEpochs(i int, limit int64) (replayed, error) {
+	got, cause := r.replay(i, limit)
+	if !errors.Is(cause, errEpoch) {
+		return got, cause
+	}
+	next, err := r.batchAfter(i, got.Size)
+	switch {
+	case err != nil:
+		return got, err
+	case next == nil:
+		return got, errLastEpoch
+	case !r.recorded.Contradicts(next.BaseOffset(), next.LeaderEpoch()):
+		return got, cause
+	}
+	if err := r.dropEpochFile(); err != nil {
+		return got, err
+	}
+	r.epochs = nil
+	return r.replay(i, limit)
+}
+
+// batchAfter returns the header of the batch that follows the one at a position of the i-th
+// segment, or nil unless both are intact.
+func (r *recovery) batchAfter(i int, position int64) (batch.Batch, error) {
+	b, err := r.intactAt(r.bases[i], position)
+	if b == nil {
+		return nil, err
+	}
+	if position += int64(b.Size()); position < r.segments[i].Size || i+1 == len(r.bases) {
+		return r.intactAt(r.bases[i], position)
+	}
+	return r.intactAt(r.bases[i+1], 0)
+}
+
+// intactAt returns the header of the batch at a position of a segment's file, or nil unless it matches its checksum.
+func (l *Log) intactAt(base, position int64) (batch.Batch, error) {
+	f, err := l.dir.fs.OpenFile(segmentPath(l.folder(), base), readFlags)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	size, err := f.Size()
+	if err != nil {
+		return nil, err
+	}
+	buffer := l.store.seekBuffers.get()
+	defer l.store.seekBuffers.put(buffer)
+	s := segment.NewScanner(f, position, size, *buffer)
+	b, err := s.Next()
+	if b != nil {
+		err = s.Check()
+	}
+	if segment.IsCorrupt(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return b, nil
+}
