@@ -59,6 +59,9 @@ type keyValue struct{ key, value any }
 // arrived behind it, is pipelined.
 func (c *Conn) Context() context.Context { return c.ctx }
 
+// Opened returns when the connection was accepted.
+func (c *Conn) Opened() time.Time { return c.opened }
+
 // Value returns what SetValue stored under key, or nil.
 func (c *Conn) Value(key any) any {
 	c.mu.Lock()

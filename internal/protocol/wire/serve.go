@@ -180,7 +180,7 @@ func (c *Conn) read(p []byte, due int) (int, error) {
 func (c *Conn) end() {
 	c.Close(nil)
 	c.lull()
-	c.sock.close()
+	c.server.hangUp(c.sock.plain)
 	c.watch.stop()
 	c.in.release()
 

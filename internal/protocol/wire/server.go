@@ -185,11 +185,36 @@ func (s *Server) accept(l net.Listener, opts ListenerOptions) {
 				return
 			}
 		}
+		resetOnClose(conn, true)
 		if err := s.admit(conn, opts); err != nil {
-			conn.Close()
+			s.hangUp(conn)
 			s.logClose(opts.Name, conn.RemoteAddr(), err)
 		}
 	}
+}
+
+// resetOnClose has the end of the process, or Close, reset the connection. Some clients
+// take an orderly close before their first reply for missing TLS or SASL, and give up.
+func resetOnClose(conn net.Conn, reset bool) {
+	linger := -1
+	if reset {
+		linger = 0
+	}
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(linger) // It fails only if the connection is gone already.
+	}
+}
+
+// hangUp closes a connection in an orderly way, unless the node is going away. It skips
+// TLS's closing alert, which could wait for a peer that is not reading. Frames carry
+// their length, so a cut cannot pass for an end.
+func (s *Server) hangUp(conn net.Conn) {
+	select {
+	case <-s.stopped:
+	default:
+		resetOnClose(conn, false)
+	}
+	conn.Close()
 }
 
 func (s *Server) admit(conn net.Conn, opts ListenerOptions) error {

@@ -104,10 +104,6 @@ func (s *socket) interrupt() {
 
 func longAgo() time.Time { return time.Unix(1, 0) }
 
-// close skips TLS's closing alert, which could wait for a peer that is not
-// reading. Frames carry their length, so a cut cannot pass for an end.
-func (s *socket) close() { s.plain.Close() }
-
 // trySend reports whether all of r could be written without waiting. Otherwise
 // send does the rest, and meets any error.
 func (s *socket) trySend(r *Response) bool {
