@@ -135,7 +135,9 @@ func pythonClient(script string, args ...string) func(*session) sendFunc {
 	}
 }
 
-func nodeClient(s *session) sendFunc {
+func nodeClient(s *session) sendFunc { return s.node(nil, "client.cjs", s.Bootstrap()) }
+
+func (s *session) node(env []string, script, servers string) sendFunc {
 	ctx, manifest := s.t.Context(), source(s.t, "node", "package.json")
 	modules, err := rig.Cached(ctx, "node", []string{manifest}, func(dir string) error {
 		if err := rig.Quietly(exec.CommandContext(ctx, "cp", manifest, dir)); err != nil {
@@ -144,7 +146,7 @@ func nodeClient(s *session) sendFunc {
 		return rig.Quietly(exec.CommandContext(ctx, "npm", "install", "--prefix", dir, "--ignore-scripts", "--no-audit"))
 	})
 	rig.Check(s.t, err)
-	return s.spawn([]string{"NODE_PATH=" + filepath.Join(modules, "node_modules")}, "node", source(s.t, "node", "client.cjs"), s.Bootstrap(), topic)
+	return s.spawn(append(env, "NODE_PATH="+filepath.Join(modules, "node_modules")), "node", source(s.t, "node", script), servers, topic)
 }
 
 // kcatClient keeps one kcat consuming, and runs another for each write.

@@ -17,6 +17,7 @@ func apiVersionsRoute() route {
 	r.early = true
 	known := r.serve
 	r.serve = func(c *call) {
+		c.noteAPIVersions()
 		if v := c.req.Version; v >= r.min && v <= r.max {
 			known(c)
 			return

@@ -32,6 +32,9 @@ func (c *call) metadata(req *kmsg.MetadataRequest) kmsg.Response {
 				kmsg.MetadataResponseBroker{NodeID: b.ID, Host: at.Host, Port: at.Port, Rack: nullable(b.Rack)})
 		}
 	}
+	if c.mayBeKafkajs() {
+		c.renewBrokers(resp)
+	}
 	resp.ClusterID, resp.ControllerID = &c.image.ClusterID, c.adminBroker()
 	resp.AuthorizedOperations = c.operations(req.IncludeClusterAuthorizedOperations, theCluster())
 	return resp

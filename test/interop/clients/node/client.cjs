@@ -18,9 +18,7 @@ async function consume() {
 
 /** @returns {Promise<void>} */
 async function produce() {
-  // Its own retry skips every broker that has answered already. If one of those has
-  // taken over a failed partition, send() succeeds without having sent those records.
-  const producer = kafka.producer({ createPartitioner: Partitioners.DefaultPartitioner, retry: { retries: 0 } });
+  const producer = kafka.producer({ createPartitioner: Partitioners.DefaultPartitioner });
   await producer.connect();
   for await (const line of readline.createInterface({ input: process.stdin })) {
     const [codec, ...values] = line.split(' ');
