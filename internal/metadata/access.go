@@ -64,6 +64,9 @@ func (m *Image) Credential(user string, mechanism int8) *Credential {
 // Credentials yields all credentials by user, then mechanism.
 func (m *Image) Credentials() iter.Seq[*Credential] { return values(&m.credentials) }
 
+// HasCredentials reports whether any user has a credential.
+func (m *Image) HasCredentials() bool { return m.credentials.Len() > 0 }
+
 // QuotaName is one part of a QuotaEntity. The zero value is an absent part.
 type QuotaName struct {
 	Set     bool // the entity has this part

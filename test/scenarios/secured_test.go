@@ -49,7 +49,7 @@ func (s *story) startCluster(config tidemarktest.Config) {
 		return
 	}
 	ca := authtest.NewAuthority(s.t)
-	config.Settings = authtest.Merge(config.Settings, ca.Secured(s.t))
+	config.Settings = authtest.Merge(config.Settings, ca.Secured(s.t), map[string]string{"tidemark.zookeeper.digest": "tidemark:secret"})
 	s.Cluster = tidemarktest.Start(s.t, config)
 	logIn := func(user string) {
 		security, err := auth.NewClient(auth.Properties{Values: ca.Client(auth.ScramSHA512, user)})

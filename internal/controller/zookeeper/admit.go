@@ -16,19 +16,25 @@ const (
 	maxRecord     = 128 << 10
 )
 
-// Admit refuses records that would need a larger znode than ZooKeeper takes.
-func (*term) Admit(image *metadata.Image, group []metadata.Record) error {
+// Admit refuses records that would need a larger znode than ZooKeeper takes,
+// or that would lie open there.
+func (t *term) Admit(image *metadata.Image, group []metadata.Record) error {
 	weighed := map[[16]byte]bool{}
 	for _, record := range group {
+		if r, ok := record.(*metadata.CredentialRecord); ok {
+			if err := t.admitCredential(r); err != nil {
+				return err
+			}
+		}
 		switch r := record.(type) {
 		case *metadata.PartitionRecord:
-			t := image.TopicByID(r.TopicID)
-			if grows := r.PartitionEpoch == 0 || len(r.Adding) > 0; t == nil || !grows || weighed[t.ID] {
+			topic := image.TopicByID(r.TopicID)
+			if grows := r.PartitionEpoch == 0 || len(r.Adding) > 0; topic == nil || !grows || weighed[topic.ID] {
 				continue
 			}
-			if weighed[t.ID] = true; assignmentSize(t) > maxAssignment {
+			if weighed[topic.ID] = true; assignmentSize(topic) > maxAssignment {
 				return errcode.New(kerr.PolicyViolation,
-					"The assignment of topic %s would not fit in a znode: use fewer partitions, move fewer at once, or use the Raft controller.", t.Name)
+					"The assignment of topic %s would not fit in a znode: use fewer partitions, move fewer at once, or use the Raft controller.", topic.Name)
 			}
 		case *metadata.ConfigRecord:
 			if len(encode(r.Config)) > maxRecord {

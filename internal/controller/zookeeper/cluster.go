@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/go-zookeeper/zk"
 
@@ -119,14 +120,16 @@ func (s *session) found(ctx context.Context, id string) error {
 // restrict applies zookeeper.set.acl to a cluster that was founded without it.
 // The mark comes last, and so says that the work is done.
 func (s *session) restrict(ctx context.Context) error {
-	acl, err := call(ctx, s, func() ([]zk.ACL, error) {
-		acl, _, err := s.conn.GetACL(s.full(ownPath))
-		return acl, err
-	})
-	if err != nil {
-		return s.about(ownPath, err)
+	for path, known := range map[string]*atomic.Bool{ownPath: &s.restricted, recordsPath: &s.recordsClosed} {
+		acl, err := call(ctx, s, func() ([]zk.ACL, error) {
+			acl, _, err := s.conn.GetACL(s.full(path))
+			return acl, err
+		})
+		if err != nil {
+			return s.about(path, err)
+		}
+		known.Store(slices.ContainsFunc(acl, func(a zk.ACL) bool { return a.Scheme == "digest" }))
 	}
-	s.restricted.Store(slices.ContainsFunc(acl, func(a zk.ACL) bool { return a.Scheme == "digest" }))
 	if !s.SetACL || s.restricted.Load() {
 		return nil
 	}

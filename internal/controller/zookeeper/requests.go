@@ -266,7 +266,8 @@ func (s *session) request(o op) any {
 // acl returns who may do what with a znode. Under zookeeper.set.acl only the
 // brokers write, and all may read what holds no secret.
 func (s *session) acl(path string) []zk.ACL {
-	if s.Digest == "" || !s.SetACL && !s.restricted.Load() {
+	restricted := s.SetACL || s.restricted.Load() || s.recordsClosed.Load() && isRecord(path)
+	if s.Digest == "" || !restricted {
 		return zk.WorldACL(zk.PermAll)
 	}
 	user, password, _ := strings.Cut(s.Digest, ":")

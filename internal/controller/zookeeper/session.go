@@ -49,6 +49,8 @@ type session struct {
 	// restricted is set once the cluster's znodes are seen to be, which then holds
 	// for those that this session makes too, whatever its own settings say.
 	restricted atomic.Bool
+	// recordsClosed says the same of recordsPath alone. See closeRecords.
+	recordsClosed atomic.Bool
 
 	ctx   context.Context // Ends when the session does.
 	end   context.CancelCauseFunc

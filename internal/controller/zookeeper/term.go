@@ -170,6 +170,9 @@ func (t *term) load() error {
 	if err := t.session.restrict(t.ctx); err != nil {
 		return err
 	}
+	if err := t.session.closeRecords(t.ctx, image); err != nil {
+		return err
+	}
 	t.first = image.At(metadata.Position{ControllerEpoch: int64(t.planner.epoch), Sequence: int64(commits.Version)}, t.self.ID)
 	t.image.Store(t.first)
 	return t.readBrokers()
@@ -210,6 +213,9 @@ func (t *term) Commit(ctx context.Context, records []metadata.Record) (*metadata
 	t.planning.Lock()
 	multis, image, err := t.planner.plan(t.image.Load(), records)
 	t.planning.Unlock()
+	if err == nil {
+		err = t.session.closeRecords(t.ctx, image)
+	}
 	if err != nil {
 		return nil, err
 	}
