@@ -49,7 +49,7 @@ func (n *Node) serveHTTP() (err error) {
 		}
 		scheme = "https"
 	} else if n.api.Guard.Authenticates() {
-		n.opts.Logger.Warn("Passwords for the console cross the network in the clear. Set tidemark.http.tls.enable=true.")
+		n.opts.Logger.Info("Without tidemark.http.tls.enable, the console takes logins only from this machine, and others get metrics that name no topic or group.")
 	}
 	socket, err := n.opts.Network.Listen(cfg.HTTP.Listen)
 	if err != nil {

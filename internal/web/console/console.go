@@ -68,6 +68,7 @@ type Server struct {
 	running  sync.WaitGroup
 	busy     sync.RWMutex // read-locked by each request, so that Close can wait for them
 	logins   chan struct{}
+	local    bool // only this machine can reach it
 	surveys  surveys
 	timeline timeline
 }
@@ -75,7 +76,7 @@ type Server struct {
 // Serve starts serving from l, which Close closes.
 func Serve(l net.Listener, o Options) *Server {
 	life, stop := context.WithCancel(context.Background())
-	s := &Server{Options: o, stop: stop, logins: make(chan struct{}, concurrentLogins)}
+	s := &Server{Options: o, stop: stop, logins: make(chan struct{}, concurrentLogins), local: isLoopback(l.Addr().String())}
 	s.http = http.Server{
 		Handler: s.track(s.routes()), BaseContext: func(net.Listener) context.Context { return life },
 		ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
@@ -115,10 +116,10 @@ func (s *Server) routes() http.Handler {
 	static := http.FileServerFS(files)
 	private := http.NewServeMux()
 	private.Handle("GET /", s.admit(func(v *visit) error { static.ServeHTTP(v.w, v.r); return nil }))
-	private.Handle("GET /metrics", s.admit((*visit).metrics))
+	private.Handle("GET /metrics", s.scrape())
 	for name, build := range map[string]func(*visit) (any, error){
 		"overview": (*visit).overview, "map": (*visit).partitionMap, "partition": (*visit).partition,
-		"timeline": (*visit).timelinePage, "topics": (*visit).topics, "topic": (*visit).topicPage, "records": (*visit).records,
+		"timeline": (*visit).timelinePage, "topics": (*visit).topics, "topic": (*visit).topicPage, "records": (*visit).privateRecords,
 		"groups": (*visit).groups, "group": (*visit).group, "doctor": (*visit).doctor,
 	} {
 		private.Handle("GET /api/"+name, s.admit(func(v *visit) error { return v.page(build) }))

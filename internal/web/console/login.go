@@ -3,6 +3,7 @@ package console
 import (
 	"net"
 	"net/http"
+	"net/netip"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -26,6 +27,33 @@ func (s *Server) admit(serve func(*visit) error) http.Handler {
 	})
 }
 
+// scrape serves /metrics. Where no login is possible it asks for none, so that
+// Prometheus works over plain HTTP, and leaves out every topic and group.
+func (s *Server) scrape() http.Handler {
+	admitted := s.admit((*visit).metrics)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if node := s.Node(); node != nil && node.Guard.Authenticates() && !confidential(r) {
+			node.Metrics.Serve(w, r, stranger{})
+			return
+		}
+		admitted.ServeHTTP(w, r)
+	})
+}
+
+// stranger is a metrics.Viewer who is told no name.
+type stranger struct{}
+
+func (stranger) SeesTopic(string) bool { return false }
+func (stranger) SeesGroup(string) bool { return false }
+
+// confidential reports whether a password in the request would stay off the network.
+func confidential(r *http.Request) bool { return r.TLS != nil || isLoopback(r.RemoteAddr) }
+
+func isLoopback(address string) bool {
+	parsed, err := netip.ParseAddrPort(address)
+	return err == nil && parsed.Addr().IsLoopback()
+}
+
 // login checks every request anew, so that a removed user is out at once.
 func (v *visit) login() error {
 	host, _, _ := net.SplitHostPort(v.r.RemoteAddr)
@@ -38,6 +66,10 @@ func (v *visit) login() error {
 	}
 	if v.node == nil || !v.node.Guard.Authenticates() {
 		return nil
+	}
+	if !confidential(v.r) {
+		// With no challenge, a browser asks for no password.
+		return refuse(http.StatusForbidden, "A login from another machine needs TLS. Set tidemark.http.tls.enable=true, and use https.")
 	}
 	if user, password, ok := v.r.BasicAuth(); ok && v.checkPassword(user, password) {
 		v.who = auth.NewIdentity(user, host)
@@ -55,6 +87,15 @@ func (v *visit) checkPassword(user, password string) bool {
 	case <-v.r.Context().Done():
 		return false
 	}
+}
+
+// privateRecords is records, which a port that is open to the network for metrics
+// and probes shows only to one who has logged in.
+func (v *visit) privateRecords() (any, error) {
+	if v.who.User == auth.Anonymous && !v.local && v.Controls == nil {
+		return nil, refuse(http.StatusForbidden, "Records are shown only after a login, or if tidemark.http.listen is a loopback address. Use `tidemark consume`.")
+	}
+	return v.records()
 }
 
 func (v *visit) mayOnTopic(op kmsg.ACLOperation, name string) bool {
