@@ -27,6 +27,7 @@ type reader struct {
 
 	dir, bin  string
 	bootstrap string
+	login     string // the client's file, once the page has exported one
 	// names are pairs: a name on the page, and what stands for it here.
 	names []string
 	jobs  []*job
@@ -130,7 +131,7 @@ func (r *reader) write(name, text string) {
 func (r *reader) shell(ctx context.Context, line string) *exec.Cmd {
 	cmd := rig.Command(ctx, "bash", "--norc", "-euo", "pipefail", "-c", r.local(line))
 	cmd.WaitDelay = time.Minute // A pipeline can outlive a shell that is killed.
-	cmd.Dir, cmd.Env = r.dir, []string{"PATH=" + r.bin, "TIDEMARK_BOOTSTRAP_SERVER=" + r.bootstrap}
+	cmd.Dir, cmd.Env = r.dir, []string{"PATH=" + r.bin, "TIDEMARK_BOOTSTRAP_SERVER=" + r.bootstrap, "TIDEMARK_COMMAND_CONFIG=" + r.login}
 	for key, value := range unhurried {
 		cmd.Env = append(cmd.Env, "KAFKA_"+strings.ToUpper(strings.ReplaceAll(key, ".", "_"))+"="+value)
 	}

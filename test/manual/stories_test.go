@@ -4,7 +4,9 @@ package manual
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -111,10 +113,14 @@ func runbook(r *reader) {
 	r.bootstrap = strings.Join([]string{k1, k2, k3}, ",")
 	r.rename("k1.example.com:9092", k1, "k1.example.com", k1, "k2.example.com", k2, "k3.example.com", k3,
 		"c5.example.com:9093", c5, "/var/lib/tidemark", "data", "/disk2", filepath.Join(r.dir, "disk2"))
-	quorum := fmt.Sprintf("controller.listener.names=CONTROLLER\ncontroller.quorum.bootstrap.servers=%s,%s,%s\n",
-		loopback(port+1), loopback(port+3), loopback(port+5))
-	r.write("server-4.properties", quorum+"node.id=4\nprocess.roles=broker\nbroker.rack=c\nlog.dirs=data/node-4,/disk2\nlisteners=PLAINTEXT://"+k4)
-	r.write("server-5.properties", quorum+"node.id=5\nprocess.roles=controller\nlog.dirs=data/node-5\nlisteners=CONTROLLER://"+c5)
+	r.upTo("tidemark server")
+	r.login = "admin.properties"
+	// All nodes share a host here, so node 1's certificate serves the later ones too.
+	first, err := os.ReadFile(filepath.Join(r.dir, "server-1.properties"))
+	rig.Check(r.t, err)
+	shared := regexp.MustCompile(`(?m)^tidemark.quorum.initial.voters=.*|^(node.id|process.roles|broker.rack|log.dirs|listeners)=.*`).ReplaceAllString(string(first), "")
+	r.write("server-4.properties", shared+"node.id=4\nprocess.roles=broker\nbroker.rack=c\nlog.dirs=data/node-4,/disk2\nlisteners=SASL_SSL://"+k4)
+	r.write("server-5.properties", shared+"node.id=5\nprocess.roles=controller\nlog.dirs=data/node-5\nlisteners=CONTROLLER://"+c5)
 	r.write("plan.json", r.page.block("json"))
 
 	nodes := map[int]*job{1: r.through("tidemark server")}

@@ -24,6 +24,7 @@ const (
 	// defaultBootstrap is where `tidemark dev` listens.
 	defaultBootstrap  = "127.0.0.1:9092"
 	bootstrapVariable = "TIDEMARK_BOOTSTRAP_SERVER"
+	configVariable    = "TIDEMARK_COMMAND_CONFIG"
 	// defaultRequestTimeout bounds a request that may involve the controller.
 	defaultRequestTimeout = 10 * time.Second
 )
@@ -45,7 +46,7 @@ func (a *app) connectionFlags(cmd *cobra.Command) *connection {
 	c := &connection{app: a, bootstrapFlag: "--bootstrap-server", configFlag: "--command-config"}
 	flags := cmd.PersistentFlags()
 	flags.StringVar(&c.bootstrap, "bootstrap-server", "", "brokers to start from, as `host:port,...` (default $"+bootstrapVariable+" or "+defaultBootstrap+")")
-	flags.StringVar(&c.configFile, "command-config", "", "a Kafka client's properties `file`")
+	flags.StringVar(&c.configFile, "command-config", a.getenv(configVariable), "a Kafka client's properties `file`, if not $"+configVariable)
 	return c
 }
 

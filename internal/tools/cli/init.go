@@ -17,10 +17,13 @@ func (a *app) initCommand() *cobra.Command {
 	var dir string
 	cmd := &cobra.Command{
 		Use:   "init --hosts HOST,...",
-		Short: "Write safe properties files for a new cluster",
-		Long: `Write one properties file for each host: three copies of every record, two needed
-in sync, and controllers spread over the racks. A broker listens on port 9092, or
-the one given, and a controller on the next. No file is ever overwritten.`,
+		Short: "Write the files of a new, secured cluster",
+		Long: `Write one properties file for each host, with controllers spread over the racks.
+A broker listens on port 9092, or the one given, and a controller on the next.
+
+Every port takes TLS and a login, and ACLs are on. admin.properties logs in as a
+super user, ca.pem is what other clients trust, and ca.key signs the certificates
+of later nodes. Files with secrets get mode 0600. No file is ever overwritten.`,
 		Example: `  tidemark init --hosts k1.example.com,k2.example.com,k3.example.com --racks a,b,c
   tidemark init --hosts 127.0.0.1:9092,127.0.0.1:9094,127.0.0.1:9096 --data ./data --out cluster`,
 		Args: noArgs,
@@ -31,15 +34,19 @@ the one given, and a controller on the next. No file is ever overwritten.`,
 	f.StringSliceVar(&options.Racks, "racks", nil, "the `racks` of the hosts, in the same order")
 	f.IntVar(&options.Controllers, "controllers", 0, "the `number` of hosts that are controllers too (default 3, or 1 of fewer hosts)")
 	f.StringVar(&options.Data, "data", "/var/lib/tidemark", "the `directory` for data on each host")
+	f.BoolVar(&options.Insecure, "insecure", false, "leave out TLS, logins and ACLs")
 	f.StringVar(&dir, "out", ".", "the `directory` to write the files to")
 	_ = cmd.MarkFlagRequired("hosts")
 	return cmd
 }
 
 func (a *app) writeCluster(options blueprint.Options, dir string) error {
-	nodes, warnings, err := blueprint.Draw(options)
+	cluster, err := blueprint.Draw(options)
 	if err != nil {
 		return usagef("%w", err)
+	}
+	if err := writeAll(dir, cluster.Files); err != nil {
+		return err
 	}
 	type written struct {
 		*blueprint.Node
@@ -47,37 +54,54 @@ func (a *app) writeCluster(options blueprint.Options, dir string) error {
 	}
 	var files []written
 	var rows [][]any
-	for _, n := range nodes {
-		path := filepath.Join(dir, fmt.Sprintf("server-%d.properties", n.ID))
-		if err := writeNew(path, n.Properties); err != nil {
-			// Half a set, beside files of another cluster, would be a trap.
-			for _, earlier := range files {
-				err = errors.Join(err, os.Remove(earlier.File))
-			}
-			return err
-		}
+	for i, n := range cluster.Nodes {
+		path := filepath.Join(dir, cluster.Files[i].Name)
 		files, rows = append(files, written{n, path}), append(rows, []any{n.ID, n.Address, n.Rack, n.Controller, path})
 	}
 	a.result(files, func() {
 		a.out.Table("NODE\tBROKER\tRACK\tCONTROLLER\tFILE", rows)
-		a.out.Printf("\nCopy each file to its host, and run there: tidemark server FILE\nThen: tidemark status --bootstrap-server %s\n", nodes[0].Address)
+		a.out.Printf("\nCopy each file to its host, and run there: tidemark server FILE\n")
+		if options.Insecure {
+			a.out.Printf("Then: tidemark status --bootstrap-server %s\n", cluster.Nodes[0].Address)
+			return
+		}
+		a.out.Printf("Then: tidemark status --command-config %s\n", filepath.Join(dir, blueprint.AdminFile))
+		a.out.Printf("Give clients ca.pem. Keep the other files secret, and ca.key off the hosts.\n")
 	})
-	for _, warning := range warnings {
+	for _, warning := range cluster.Warnings {
 		a.warn("%s.", warning)
 	}
 	return nil
 }
 
-func writeNew(path, text string) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+// writeAll writes all files or none: half a set, beside those of another cluster,
+// would be a trap.
+func writeAll(dir string, files []blueprint.File) error {
+	if err := os.MkdirAll(filepath.Clean(dir), 0o755); err != nil {
 		return err
 	}
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	for i, file := range files {
+		if err := writeNew(filepath.Join(dir, file.Name), file); err != nil {
+			for _, earlier := range files[:i] {
+				err = errors.Join(err, os.Remove(filepath.Join(dir, earlier.Name)))
+			}
+			return err
+		}
+	}
+	return nil
+}
+
+func writeNew(path string, file blueprint.File) error {
+	mode := fs.FileMode(0o644)
+	if file.Secret {
+		mode = 0o600
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("%s exists, and nothing was written: remove it, or choose another directory with --out", path)
 	} else if err != nil {
 		return err
 	}
-	_, err = f.WriteString(text)
+	_, err = f.WriteString(file.Text)
 	return errors.Join(err, f.Close())
 }

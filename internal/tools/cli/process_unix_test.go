@@ -130,7 +130,7 @@ func TestTheFilesOfInitMakeASafeCluster(t *testing.T) {
 	port, out := freeport.Range(t), t.TempDir()
 	hosts := fmt.Sprintf("127.0.0.1:%d,127.0.0.1:%d,127.0.0.1:%d", port, port+2, port+4)
 	sh := shellAt(t, hosts)
-	sh.run("init --racks a,b,c --hosts "+hosts+" --out", out, "--data", filepath.Join(t.TempDir(), "données #1")).ok("server-3.properties")
+	sh.run("init --insecure --racks a,b,c --hosts "+hosts+" --out", out, "--data", filepath.Join(t.TempDir(), "données #1")).ok("server-3.properties")
 	sh.run("init --hosts k1.example.com --out", out).exits(exitFailed, "server-1.properties exists")
 	sh.run("init --hosts k1.example.com,k2.example.com --racks a --out", out).exits(exitUsage, "1 racks for 2 hosts")
 

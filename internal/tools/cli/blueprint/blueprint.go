@@ -1,6 +1,6 @@
-// Package blueprint writes the properties files of a new cluster, with settings
-// under which the loss of one node or rack loses no acknowledged record. It holds
-// no state.
+// Package blueprint writes the properties files of a new cluster, with its
+// certificates and passwords, and with controllers placed to outlast the loss of
+// one node or rack. It holds no state.
 package blueprint
 
 import (
@@ -27,16 +27,35 @@ type Options struct {
 	Controllers int
 	// Data is the log directory. Nodes that share a host get folders of their own in it.
 	Data string
+	// Insecure leaves out TLS, logins and ACLs.
+	Insecure bool
 }
 
-// Node is one node, and its file.
+// AdminFile is the name of the client's file that logs in as a super user.
+const AdminFile = "admin.properties"
+
+// Cluster is a new cluster's nodes and files.
+type Cluster struct {
+	Nodes []*Node
+	// Files begins with that of each node, in the same order.
+	Files []File
+	// Warnings say what the cluster would not survive.
+	Warnings []string
+}
+
+// File is a file to write.
+type File struct {
+	Name, Text string
+	Secret     bool // only its owner may read it
+}
+
+// Node is one node.
 type Node struct {
 	ID      int    `json:"id"`
 	Address string `json:"address"`
 	Rack    string `json:"rack"`
 	// Controller is the address of its controller listener, if it has that role.
 	Controller string `json:"controller"`
-	Properties string `json:"-"`
 
 	host string
 	port int
@@ -46,10 +65,11 @@ const defaultPort = 9092
 
 var hostForm = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9._-]*[a-zA-Z0-9])?$`)
 
-// Draw returns the nodes, and warnings about what the cluster would not survive.
-func Draw(o Options) (nodes []*Node, warnings []string, err error) {
-	if nodes, err = o.nodes(); err != nil {
-		return nil, nil, err
+// Draw lays out a cluster.
+func Draw(o Options) (Cluster, error) {
+	nodes, err := o.nodes()
+	if err != nil {
+		return Cluster{}, err
 	}
 	controllers := o.Controllers
 	if controllers == 0 {
@@ -58,23 +78,43 @@ func Draw(o Options) (nodes []*Node, warnings []string, err error) {
 		}
 	}
 	if controllers%2 != 1 || controllers > len(nodes) {
-		return nil, nil, fmt.Errorf("%d controllers will not do: choose an odd number, and no more than the hosts", controllers)
+		return Cluster{}, fmt.Errorf("%d controllers will not do: choose an odd number, and no more than the hosts", controllers)
 	}
 	crowd := chooseControllers(nodes, controllers)
 	if err := checkPorts(nodes); err != nil {
-		return nil, nil, err
+		return Cluster{}, err
 	}
+	var warnings []string
 	switch {
 	case controllers == 1:
 		warnings = append(warnings, "with one controller, the cluster does not survive the loss of that node; it takes three")
 	case len(o.Racks) > 0 && 2*crowd > controllers:
 		warnings = append(warnings, "one rack holds most of the controllers, so its loss stops the cluster; it takes three racks to survive any")
 	}
+	files, err := o.files(nodes)
+	return Cluster{nodes, files, warnings}, err
+}
+
+func (o Options) files(nodes []*Node) (files []File, err error) {
 	id := metadata.NewClusterID()
 	for _, n := range nodes {
-		n.Properties = o.render(n, nodes, id)
+		files = append(files, File{fmt.Sprintf("server-%d.properties", n.ID), o.render(n, nodes, id), !o.Insecure})
 	}
-	return nodes, warnings, nil
+	if o.Insecure {
+		return files, nil
+	}
+	s, err := newSecrets(id)
+	if err != nil {
+		return nil, err
+	}
+	for i, n := range nodes {
+		settings, err := s.nodeSettings(n)
+		if err != nil {
+			return nil, err
+		}
+		files[i].Text += settings
+	}
+	return append(files, s.files(nodes)...), nil
 }
 
 func (o Options) nodes() (nodes []*Node, err error) {
@@ -156,7 +196,11 @@ func (o Options) render(n *Node, nodes []*Node, clusterID string) string {
 			data = path.Join(o.Data, fmt.Sprintf("node-%d", n.ID))
 		}
 	}
-	roles, listeners, rack := "broker", "PLAINTEXT://"+n.Address, "#broker.rack="
+	protocol, remark := "SASL_SSL", "Both listeners take TLS and a login. This file holds secrets: keep its mode 0600."
+	if o.Insecure {
+		protocol, remark = "PLAINTEXT", "These listeners have no encryption and no login: keep them on a private network."
+	}
+	roles, listeners, rack := "broker", protocol+"://"+n.Address, "#broker.rack="
 	if n.Controller != "" {
 		roles, listeners = "broker,controller", listeners+",CONTROLLER://"+n.Controller
 	}
@@ -164,8 +208,8 @@ func (o Options) render(n *Node, nodes []*Node, clusterID string) string {
 	if n.Rack != "" {
 		rack = "broker.rack=" + escape(n.Rack)
 	}
-	return fmt.Sprintf(template, n.ID, roles, rack, escape(data), listeners,
-		clusterID, strings.Join(servers, ","), strings.Join(voters, ","), min(3, len(nodes)), min(2, len(nodes)))
+	return fmt.Sprintf(template, n.ID, roles, rack, escape(data), remark, listeners, protocol,
+		clusterID, strings.Join(servers, ","), strings.Join(voters, ","))
 }
 
 const template = `# Start this node with: tidemark server FILE
@@ -174,10 +218,10 @@ process.roles=%s
 %s
 log.dirs=%s
 
-# These listeners have no encryption and no login: keep them on a private network.
+# %s
 listeners=%s
-listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT
-inter.broker.listener.name=PLAINTEXT
+listener.security.protocol.map=%[7]s:%[7]s,CONTROLLER:%[7]s
+inter.broker.listener.name=%[7]s
 controller.listener.names=CONTROLLER
 
 # The first voters found the cluster once all of them run. A node that is added
@@ -185,12 +229,4 @@ controller.listener.names=CONTROLLER
 tidemark.cluster.id=%s
 controller.quorum.bootstrap.servers=%s
 tidemark.quorum.initial.voters=%s
-
-# A write with acks=all is on min.insync.replicas brokers before it is acknowledged.
-default.replication.factor=%[9]d
-min.insync.replicas=%[10]d
-offsets.topic.replication.factor=%[9]d
-transaction.state.log.replication.factor=%[9]d
-transaction.state.log.min.isr=%[10]d
-unclean.leader.election.enable=false
 `

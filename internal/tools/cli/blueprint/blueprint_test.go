@@ -14,23 +14,32 @@ import (
 func list(text string) []string { return config.SplitList(text) }
 
 func TestFilesLoadWithoutRemarks(t *testing.T) {
+	checkFiles(t, false)
+	checkFiles(t, true)
+}
+
+func checkFiles(t *testing.T, insecure bool) {
 	const data = `D:\new data #1`
-	nodes, warnings, err := Draw(Options{Hosts: list("k1,k2,k3,k4:19092,10.0.0.5,fd00::6"), Racks: list("a,a,b,b,zürich #2,zürich #2"), Data: data})
-	if err != nil || len(warnings) > 0 {
-		t.Fatal(err, warnings)
+	cluster, err := Draw(Options{Insecure: insecure, Hosts: list("k1,k2,k3,k4:19092,10.0.0.5,fd00::6"), Racks: list("a,a,b,b,zürich #2,zürich #2"), Data: data})
+	if err != nil || len(cluster.Warnings) > 0 {
+		t.Fatal(err, cluster.Warnings)
 	}
 	var controllers []string
-	for _, n := range nodes {
+	for i, n := range cluster.Nodes {
+		text := cluster.Files[i].Text
 		path := filepath.Join(t.TempDir(), "server.properties")
-		if err := os.WriteFile(path, []byte(n.Properties), 0o600); err != nil {
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		cfg, notices, err := config.Load(path, nil, nil)
 		if err != nil || len(notices) > 0 {
-			t.Fatalf("%v %v\n%s", err, notices, n.Properties)
+			t.Fatalf("%v %v\n%s", err, notices, text)
 		}
-		if cfg.Rack != n.Rack || cfg.LogDirs[0] != data || cfg.Listeners[0].Advertised != n.Address || len(cfg.Quorum.Voters) != 3 || cfg.Topic(nil).MinISR != 2 {
-			t.Errorf("node %d is misread:\n%s", n.ID, n.Properties)
+		if cfg.Rack != n.Rack || cfg.LogDirs[0] != data || cfg.Listeners[0].Advertised != n.Address || len(cfg.Quorum.Voters) != 3 || cfg.Security.Authorizer == insecure {
+			t.Errorf("node %d is misread:\n%s", n.ID, text)
+		}
+		if strings.Contains(text, "replication.factor") || strings.Contains(text, "min.insync") {
+			t.Errorf("node %d states what is safe when left out:\n%s", n.ID, text)
 		}
 		if cfg.Controller {
 			controllers = append(controllers, n.Controller)
@@ -56,8 +65,8 @@ func TestWeakAndWrongClusters(t *testing.T) {
 		`"k1:kafka" is not a host`:    {Hosts: list("k1:kafka"), Data: "/d"},
 		"as the data directory: give": {Hosts: list("k1"), Data: "/a,/b"},
 	} {
-		if _, warnings, err := Draw(o); !strings.Contains(fmt.Sprint(warnings, err), want) {
-			t.Errorf("%+v: got %v, %v; want %q", o, warnings, err, want)
+		if cluster, err := Draw(o); !strings.Contains(fmt.Sprint(cluster.Warnings, err), want) {
+			t.Errorf("%+v: got %v, %v; want %q", o, cluster.Warnings, err, want)
 		}
 	}
 }
