@@ -8,6 +8,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+// AuthorizerKey turns ACLs on or, with no value, off. Left out, it follows the cluster.
+const AuthorizerKey = "authorizer.class.name"
+
 const (
 	standardAuthorizer = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
 	kafkaSecurity      = "org.apache.kafka.common.security."
@@ -18,9 +21,9 @@ func plugIn(classes ...string) field { return builtIn(new(bool), kmsg.ConfigType
 
 func securityKeys(s *Security) []key {
 	return []key{
-		{"authorizer.class.name", "", static,
+		{AuthorizerKey, "", static,
 			builtIn(&s.Authorizer, kmsg.ConfigTypeString, standardAuthorizer, "kafka.security.authorizer.AclAuthorizer", "kafka.security.auth.SimpleAclAuthorizer"),
-			"`" + standardAuthorizer + "`, or ZooKeeper-era `kafka.security.authorizer.AclAuthorizer`, turns ACLs on."},
+			"`" + standardAuthorizer + "`, or ZooKeeper-era `kafka.security.authorizer.AclAuthorizer`, turns ACLs on. In a cluster that uses them, a broker must state it, if only with no value."},
 		{"super.users", "", static, parsed(&s.SuperUsers, kmsg.ConfigTypeString, parseSuperUsers),
 			"Principals that may do anything, separated by semicolons: `User:admin;User:node`."},
 		{"allow.everyone.if.no.acl.found", "false", static, boolean(&s.AllowIfNoACL),
@@ -29,6 +32,10 @@ func securityKeys(s *Security) []key {
 			"The SASL mechanism that brokers use among themselves."},
 		{"sasl.mechanism.controller.protocol", "GSSAPI", static, word(&s.ControllerMechanism),
 			"The SASL mechanism that nodes use with controllers."},
+		{"tidemark.node.secret", "", static, rawSecret(),
+			"The password by which nodes log in on a controller or inter-broker listener that asks for no login. The same on every node."},
+		{"tidemark.anonymous.listeners", "", static, rawList(),
+			"Controller and inter-broker listeners that serve anybody, although clients must log in on another."},
 		{"tidemark.jaas.file", "", static, word(&s.JAASFile),
 			"A JAAS file whose `KafkaServer` section stands in for `sasl.jaas.config`. Unset, `-Djava.security.auth.login.config` in `KAFKA_OPTS`."},
 		{"tidemark.authentication.timeout.ms", "10000", static, millis(&s.AuthenticationTimeout, i32, 1),

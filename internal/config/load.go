@@ -121,7 +121,7 @@ func (l *loader) apply(k key, s setting, resolver providers) (err error) {
 			return s.errorf("%w", err)
 		}
 	}
-	if s.value == "" && k.def == "" && k.scope != perListener {
+	if s.value == "" && k.def == "" && k.scope != perListener && k.name != AuthorizerKey {
 		return nil // "key=" leaves an optional key unset.
 	}
 	if s.name != k.name {

@@ -8,6 +8,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/broker/producerid"
 	"github.com/tidemark-log/tidemark/internal/broker/replica"
 	"github.com/tidemark-log/tidemark/internal/broker/traffic"
+	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/controller"
 	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/metadata"
@@ -82,7 +83,7 @@ func (n *Node) registration() metadata.Registration {
 		}
 	}
 	stated := cfg.Raw("")
-	for _, key := range metadata.StatedKeys() {
+	for _, key := range append(metadata.StatedKeys(), config.AuthorizerKey) {
 		if value, ok := stated[key]; ok {
 			r.Stated[key] = value
 		}
@@ -105,6 +106,10 @@ func (n *Node) intactDirectories() map[string]controller.Intact {
 func (n *Node) apply(image *metadata.Image, delta *metadata.Delta) {
 	first := n.image.Load().ClusterID == ""
 	if first {
+		if err := n.api.Guard.CheckCluster(image); err != nil {
+			n.end(err)
+			return
+		}
 		if err := n.store.BindCluster(image.ClusterID); err != nil {
 			n.end(err)
 			return
@@ -117,6 +122,9 @@ func (n *Node) apply(image *metadata.Image, delta *metadata.Delta) {
 	n.api.Transactions.Observe(image)
 	n.api.Replicas.Apply(image, delta)
 	n.image.Store(image)
+	if delta.Credentials {
+		n.api.Guard.Revoke()
+	}
 }
 
 // join returns once the node may serve clients.

@@ -50,7 +50,13 @@ func splitAddress(address string) (string, int32) {
 // serve starts answering. Requests between nodes are served at once, since they
 // are how the node joins its cluster; those of clients wait until it has.
 func (n *Node) serve() error {
-	handlers := api.New(n.api)
+	if err := n.checkStored(); err != nil {
+		return err
+	}
+	handlers, err := api.New(n.api)
+	if err != nil {
+		return err
+	}
 	n.server = wire.NewServer(wire.Options{
 		Handler: handlers.Handle, Pipelined: handlers.Pipelined, Answered: n.timings.Request, Logger: n.opts.Logger,
 		Limits: n.limits(), Connections: n.connectionLimits(),

@@ -149,6 +149,7 @@ func TestASecuredControllerShowsWhatTheBrokersHold(t *testing.T) {
 func TestAControllerWithNoLoginShowsNothingOfSecuredBrokers(t *testing.T) {
 	site, _ := securedWithController(t, map[string]string{
 		"listener.security.protocol.map": "PLAINTEXT:SASL_SSL,CONTROLLER:PLAINTEXT", "super.users": "User:node;User:ANONYMOUS",
+		"tidemark.anonymous.listeners": "CONTROLLER",
 	}, nil)
 	for _, path := range []string{"/api/topics", "/api/timeline", "/api/records?topic=orders"} {
 		site.await(path, http.StatusForbidden, "asks for a login").omits("orders")

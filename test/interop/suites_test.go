@@ -108,6 +108,7 @@ func TestKafkaGosOwnSuite(t *testing.T) {
 		"group.initial.rebalance.delay.ms":                    "3000", // Kafka's default, which the suite counts on.
 		"authorizer.class.name":                               "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
 		"allow.everyone.if.no.acl.found":                      "true",
+		"tidemark.anonymous.listeners":                        "PLAINTEXT,CONTROLLER",
 		"sasl.enabled.mechanisms":                             "PLAIN",
 		"listener.name.sasl_plaintext.plain.sasl.jaas.config": `org.apache.kafka.common.security.plain.PlainLoginModule required user_adminplain="admin-secret";`,
 	}})

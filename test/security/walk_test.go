@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/intake"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
@@ -251,12 +252,23 @@ func TestEveryPrivateRequestHasARule(t *testing.T) {
 				continue
 			}
 			guarded++
-			for _, conn := range []client{c.connect(anonymousAt), c.as("ann"), c.connect(controllerAt(1), login("PLAIN", "ann"))} {
-				if reason := closes(conn, key); !strings.Contains(reason, "takes the ClusterAction right") {
+			row, _ := apikey.Lookup(key)
+			for listener, conn := range map[apikey.Listeners]client{
+				apikey.Broker: c.connect(anonymousAt), apikey.InterBroker: c.as("ann"), apikey.Controller: c.connect(controllerAt(1), login("PLAIN", "ann")),
+			} {
+				want := "takes the ClusterAction right"
+				if row.Listeners&listener == 0 {
+					want = "is not served on the listener"
+				}
+				if reason := closes(conn, key); !strings.Contains(reason, want) {
 					t.Errorf("key %d: %s", key, reason)
 				}
 			}
-			if reason := closes(c.connect(controllerAt(1)), key); !strings.Contains(reason, "without authenticating") {
+			at := controllerAt(1)
+			if row.Listeners&apikey.Controller == 0 {
+				at = brokerAt(1)
+			}
+			if reason := closes(c.connect(at), key); !strings.Contains(reason, "without authenticating") {
 				t.Errorf("key %d: %s", key, reason)
 			}
 		}

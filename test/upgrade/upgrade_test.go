@@ -16,6 +16,8 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 	"github.com/tidemark-log/tidemark/internal/testkit/rig"
 )
 
@@ -32,6 +34,26 @@ func TestCombinedNodes(t *testing.T) {
 	upgrade(start(t, rig.Options{}, true))
 }
 
+// The release does not log in on such a listener, so it closes only at level 2.
+func TestControllerListenerWithNoLogin(t *testing.T) {
+	t.Parallel()
+	c := start(t, rig.Options{Properties: map[string]string{
+		"listener.security.protocol.map": "PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT", "super.users": "User:node;User:ANONYMOUS",
+	}}, true)
+	describe := func(n *rig.Node) error {
+		stranger := wire.NewPeer(wire.Dialer{Network: wire.TCP()}, n.ControllerAddr)
+		defer stranger.Close()
+		return wire.CallJSON(rig.Context(t), stranger, apikey.DescribeControllers, struct{}{}, nil)
+	}
+	rig.Check(t, describe(c.Node(1)))
+	upgrade(c)
+	for _, n := range c.Nodes {
+		if describe(n) == nil {
+			t.Errorf("controller %d still takes a stranger for a node", n.ID)
+		}
+	}
+}
+
 func TestDedicatedControllers(t *testing.T) {
 	t.Parallel()
 	// These files leave out the keys whose defaults have changed.
@@ -45,7 +67,9 @@ func TestZooKeeper(t *testing.T) {
 	t.Parallel()
 	ensemble := must(rig.StartZooKeeper(rig.Context(t), rig.Options{}))(t)
 	t.Cleanup(func() { rig.Check(t, ensemble.Close()) })
-	upgrade(start(t, rig.Options{Properties: map[string]string{"zookeeper.connect": ensemble.Connect()}}, true))
+	upgrade(start(t, rig.Options{Properties: map[string]string{
+		"zookeeper.connect": ensemble.Connect(), "tidemark.zookeeper.digest": "tidemark:secret",
+	}}, true))
 }
 
 // rollout is an upgrade under way.

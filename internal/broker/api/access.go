@@ -5,6 +5,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 )
 
 // resource is something that ACLs protect.
@@ -22,6 +24,12 @@ func theTransaction(id string) resource { return resource{kmsg.ACLResourceTypeTr
 // authorizer, everybody is allowed everything.
 func (c *call) may(op kmsg.ACLOperation, r resource) bool {
 	return c.Guard.Allows(&c.session.peer.Identity, op, r.kind, r.name)
+}
+
+// fromBroker reports whether the request is another broker's, for those of Kafka's
+// requests that clients have no use for.
+func (c *call) fromBroker() bool {
+	return c.session.listener&apikey.InterBroker != 0 && c.session.peer.RequireNode() == nil
 }
 
 // mayProduce reports whether the client may have a producer id.

@@ -22,10 +22,10 @@ import (
 func importRoutes() []route {
 	const reserve = "ReserveProducerIds"
 	return []route{
-		{key: intake.ReserveKey, name: reserve, serve: func(c *call) {
+		{key: intake.ReserveKey, serve: func(c *call) {
 			wire.JSONRoute(intake.ReserveKey, reserve, c.reserveProducerIDs).Handler(c.req)
 		}},
-		{key: intake.ImportKey, name: "Import", serve: (*call).importBatches},
+		{key: intake.ImportKey, serve: (*call).importBatches},
 	}
 }
 

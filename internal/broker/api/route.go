@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
@@ -20,6 +21,8 @@ type route struct {
 	pipelined    bool // see wire.Options.Pipelined
 	onController bool // also served on controller listeners
 	early        bool // served before the node has joined its cluster
+
+	own *apikey.Request // the row of one of Tidemark's own requests
 }
 
 // kafkaRoutes lists every Kafka API that is served, by key. ApiVersions and the
@@ -140,19 +143,21 @@ func (r route) alsoOnController() route {
 	return r
 }
 
-// nodeRoute mounts one of Tidemark's own requests, which only nodes may send.
+// nodeRoute mounts a request by which nodes form their cluster.
 func nodeRoute(r wire.Route) route {
 	return route{
-		key: r.Key, min: r.MinVersion, max: r.MaxVersion, name: r.Name,
-		pipelined: r.Pipelined, onController: true, early: true,
-		serve: func(c *call) {
-			if !c.may(kmsg.ACLOperationClusterAction, theCluster()) {
-				c.req.Drop(fmt.Errorf("%s sent %s, which takes the ClusterAction right; if it is a node, add it to super.users",
-					c.session.peer.Principal, r.Name))
-				return
-			}
-			c.req.Conn.Exempt()
-			r.Handler(c.req)
-		},
+		key: r.Key, min: r.MinVersion, max: r.MaxVersion, pipelined: r.Pipelined, early: true,
+		serve: func(c *call) { r.Handler(c.req) },
 	}
+}
+
+// listed gives one of Tidemark's own requests the name, listeners and sender that
+// its row in package apikey states.
+func (r route) listed() (route, error) {
+	row, ok := apikey.Lookup(r.key)
+	if !ok {
+		return r, fmt.Errorf("request key %d has no row in package apikey", r.key)
+	}
+	r.name, r.own, r.onController = row.Name, &row, row.Listeners&apikey.Controller != 0
+	return r, nil
 }

@@ -2,6 +2,7 @@ package api
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -80,6 +81,7 @@ func (c *call) authenticate(message []byte) (auth.Step, error) {
 	step, err := c.session.peer.Authenticate(c.context(), message)
 	if step.Done {
 		c.req.Conn.Authenticated()
+		c.session.peer.OnRevoked(c.req.Conn.Close)
 	}
 	if errors.Is(err, kerr.SaslAuthenticationFailed) {
 		c.pause(c.Config().Security.FailedAuthenticationDelay)
@@ -101,9 +103,25 @@ func (c *call) admit() (err error) {
 		if c.session.peer, err = c.Guard.NewSession(conn.Listener, wire.Host(conn.RemoteAddr), conn.TLS); err != nil {
 			return err
 		}
+		conn.OnClose(c.session.peer.Close)
 		if err := c.meterConnection(); err != nil {
 			return err
 		}
 	}
+	if c.session.toController {
+		// Only a broker is told of each change of the metadata, and calls Guard.Revoke.
+		if err := c.session.peer.Revoked(); err != nil {
+			return err
+		}
+	}
 	return c.session.peer.Admit(c.req.Key)
+}
+
+// admitNode closes the door on whoever sends a request between nodes and is none.
+func (c *call) admitNode(r *route) error {
+	if err := c.session.peer.RequireNode(); err != nil {
+		return fmt.Errorf("it sent %s, but %w", r.name, err)
+	}
+	c.req.Conn.Exempt()
+	return nil
 }

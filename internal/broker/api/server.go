@@ -26,7 +26,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/metadata"
-	"github.com/tidemark-log/tidemark/internal/protocol/status"
+	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 	"github.com/tidemark-log/tidemark/internal/security/auth"
 	"github.com/tidemark-log/tidemark/internal/storage"
@@ -79,17 +79,24 @@ type Server struct {
 }
 
 // New returns a server for the given parts.
-func New(opts Options) *Server {
+func New(opts Options) (*Server, error) {
 	s := &Server{Options: opts, routes: map[int16]*route{}}
 	s.entries = semaphore.NewWeighted(int64(opts.Config().Network.MaxRequestPartitions))
-	for _, r := range append(kafkaRoutes(), importRoutes()...) {
+	for _, r := range kafkaRoutes() {
 		s.routes[r.key] = &r
 	}
-	s.routes[status.Key] = new(statusRoute())
+	own := append(importRoutes(), statusRoute())
 	for _, r := range opts.Routes {
-		s.routes[r.Key] = new(nodeRoute(r))
+		own = append(own, nodeRoute(r))
 	}
-	return s
+	for _, r := range own {
+		listed, err := r.listed()
+		if err != nil {
+			return nil, err
+		}
+		s.routes[r.key] = &listed
+	}
+	return s, nil
 }
 
 // Pipelined is the wire.Options function of that name.
@@ -119,6 +126,9 @@ func (c *call) handle() {
 	if err == nil {
 		err = c.admit()
 	}
+	if err == nil && r.own != nil && r.own.Sender == apikey.Node {
+		err = c.admitNode(r)
+	}
 	if err == nil && !r.early {
 		err = c.awaitReady()
 	}
@@ -138,6 +148,9 @@ func (c *call) route() (*route, error) {
 	switch {
 	case r == nil:
 		return nil, fmt.Errorf("request %s (key %d) is not supported", kmsg.NameForKey(key), key)
+	case r.own != nil && r.own.Listeners&c.session.listener == 0:
+		return nil, fmt.Errorf("request %s is not served on the listener %s; if a node sent it, "+
+			"check its inter.broker.listener.name and its controllers' addresses", r.name, c.req.Conn.Listener)
 	case c.session.toController && !r.onController:
 		return nil, fmt.Errorf("request %s came to the controller listener %s; send it to a broker's listener",
 			r.name, c.req.Conn.Listener)

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/broker/replica"
+	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 	"github.com/tidemark-log/tidemark/internal/security/auth"
 )
@@ -15,13 +17,27 @@ type session struct {
 	beforeReady bool          // its SASL exchange began before the node had the metadata
 	unpaid      time.Duration // the work of its last request, for the request quota
 
-	toController bool // the connection came in on a controller listener
-	call         call // of the pipelined request whose handler is running
+	listener     apikey.Listeners // the parts that the connection's listener plays
+	toController bool             // it plays only that of a controller listener
+	call         call             // of the pipelined request whose handler is running
 	fetch        *fetchSession
 	refusals     refusals
 	courier      replica.Courier
 	deliver      func() // courier.Deliver, bound once
 	weakNotes    weakNotes
+}
+
+func partsOf(cfg *config.Node, listener string) apikey.Listeners {
+	switch {
+	case !cfg.Broker || slices.Contains(cfg.ControllerListeners, listener):
+		return apikey.Controller
+	case listener != cfg.InterBrokerListener:
+		return apikey.Broker
+	case len(cfg.ZooKeeper.Servers) > 0:
+		return apikey.Broker | apikey.InterBroker | apikey.Controller
+	default:
+		return apikey.Broker | apikey.InterBroker
+	}
 }
 
 type sessionKey struct{}
@@ -30,7 +46,8 @@ func (s *Server) sessionOf(conn *wire.Conn) *session {
 	if known, ok := conn.Value(sessionKey{}).(*session); ok {
 		return known
 	}
-	fresh := &session{toController: s.Replicas == nil || slices.Contains(s.Config().ControllerListeners, conn.Listener)}
+	fresh := &session{listener: partsOf(s.Config(), conn.Listener)}
+	fresh.toController = fresh.listener == apikey.Controller
 	fresh.deliver = fresh.courier.Deliver
 	conn.SetValue(sessionKey{}, fresh)
 	conn.OnClose(func() { s.endFetchSession(fresh) })

@@ -57,8 +57,8 @@ func (c *call) vetTxnPartition(p txn.Partition) error {
 // answerLeader serves the versions that only brokers send. It answers
 // partitions in the order that they were asked.
 func (c *call) answerLeader(req *kmsg.AddPartitionsToTxnRequest) kmsg.Response {
-	if err := c.require(kmsg.ACLOperationClusterAction, theCluster()); err != nil {
-		return &kmsg.AddPartitionsToTxnResponse{ErrorCode: errcode.Of(err)}
+	if !c.fromBroker() {
+		return &kmsg.AddPartitionsToTxnResponse{ErrorCode: kerr.ClusterAuthorizationFailed.Code}
 	}
 	resp := &kmsg.AddPartitionsToTxnResponse{}
 	for _, asked := range req.Transactions {

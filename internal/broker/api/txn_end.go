@@ -52,7 +52,8 @@ func (c *call) writeMarker(m kmsg.WriteTxnMarkersRequestMarker) []error {
 	}
 	var refusal error
 	switch {
-	case !c.may(kmsg.ACLOperationClusterAction, theCluster()) && !c.may(kmsg.ACLOperationAlter, theCluster()):
+	case !c.fromBroker() && (m.Committed || !c.may(kmsg.ACLOperationAlter, theCluster())):
+		// An operator may abort a hanging transaction (KIP-664), and no more.
 		refusal = kerr.ClusterAuthorizationFailed
 	case m.ProducerID < 0 || m.ProducerEpoch < 0 || len(partitions) > txn.MaxPartitions:
 		refusal = kerr.InvalidRequest

@@ -11,7 +11,10 @@ import (
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
-const wildcard = "*"
+const (
+	wildcard    = "*"
+	clusterName = "kafka-cluster"
+)
 
 // Identity is a user at an address.
 type Identity struct {
@@ -37,10 +40,13 @@ func addressOf(host string) netip.Addr {
 type Authorizer struct {
 	settings config.Security
 	index    derived[*aclIndex]
+	// unstated says that the settings neither turn ACLs on nor off. They are then
+	// enforced as soon as there are any, so that a forgotten line opens nothing.
+	unstated bool
 }
 
 func newAuthorizer(settings config.Security, image func() *metadata.Image) *Authorizer {
-	return &Authorizer{settings, derived[*aclIndex]{image: image, build: indexACLs}}
+	return &Authorizer{settings: settings, index: derived[*aclIndex]{image: image, build: indexACLs}}
 }
 
 // aclIndex finds the rules for a resource in a few map look-ups, however many
@@ -118,15 +124,18 @@ func implies(granted, wanted kmsg.ACLOperation) bool {
 }
 
 func (a *Authorizer) unrestricted(id *Identity) bool {
-	return !a.settings.Authorizer || slices.Contains(a.settings.SuperUsers, id.Principal)
+	enforced := a.settings.Authorizer || a.unstated && a.index.image().NumACLs() > 0
+	return !enforced || slices.Contains(a.settings.SuperUsers, id.Principal)
 }
 
 // Allows reports whether an identity may do op to a resource. A denial wins over
 // any permission, but not over a super user.
 func (a *Authorizer) Allows(id *Identity, op kmsg.ACLOperation, kind kmsg.ACLResourceType, name string) bool {
-	if a.unrestricted(id) {
-		return true
-	}
+	return a.unrestricted(id) || a.decide(id, op, kind, name, a.settings.AllowIfNoACL)
+}
+
+// decide goes by the ACLs alone, and returns ifNoACL for a resource that has none.
+func (a *Authorizer) decide(id *Identity, op kmsg.ACLOperation, kind kmsg.ACLResourceType, name string, ifNoACL bool) bool {
 	if a.index.image().ClusterID == "" {
 		return false
 	}
@@ -141,7 +150,7 @@ func (a *Authorizer) Allows(id *Identity, op kmsg.ACLOperation, kind kmsg.ACLRes
 			}
 		}
 	}
-	return allowed || !guarded && a.settings.AllowIfNoACL
+	return allowed || !guarded && ifNoACL
 }
 
 // AllowsAny reports whether there could be a resource of that kind to which the

@@ -22,6 +22,9 @@ import (
 type Client struct {
 	TLS  func(host string) *tls.Config // nil without TLS
 	SASL sasl.Mechanism                // nil without SASL
+
+	optional bool // the listener's protocol has no SASL; see nodeLogin
+	insists  bool // and yet a node that declines the login is not to be used
 }
 
 func usesTLS(protocol string) bool { return protocol == config.SSL || protocol == config.SASLSSL }
@@ -88,7 +91,11 @@ func (c Client) authenticate(ctx context.Context, conn *wire.Client) error {
 	if err != nil {
 		return err
 	}
-	if agreed := resp.(*kmsg.SASLHandshakeResponse); agreed.ErrorCode != 0 {
+	agreed := resp.(*kmsg.SASLHandshakeResponse)
+	if c.optional && agreed.ErrorCode == kerr.IllegalSaslState.Code {
+		return c.withoutLogin(ctx, conn)
+	}
+	if agreed.ErrorCode != 0 {
 		return fmt.Errorf("it offers the SASL mechanisms %q, not %s: %w", agreed.SupportedMechanisms, c.SASL.Name(), kerr.ErrorForCode(agreed.ErrorCode))
 	}
 	for {

@@ -4,8 +4,8 @@
 //
 // A Guard's listeners never change once built. What comes from the metadata is
 // swapped atomically, so authorizing takes no lock. A Session belongs to its
-// connection's goroutine. Key stores, signing keys and quota buckets each have a
-// private lock, and none is taken under another.
+// connection's goroutine. Key stores, signing keys, quota buckets and the list of
+// open sessions each have a private lock, and none is taken under another.
 package auth
 
 import (
@@ -13,7 +13,6 @@ import (
 	"crypto/tls"
 	"log/slog"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -28,10 +27,13 @@ type Guard struct {
 	Quotas *Quotas
 
 	config    *config.Node
+	file      Properties // the keys as they are written, with no listener's override
 	log       *slog.Logger
 	jaasFile  map[string][]loginModule
 	listeners map[string]*listener
 	image     func() *metadata.Image
+	login     nodeLogin
+	open      openSessions
 }
 
 // listener is how one listener identifies its peers.
@@ -42,6 +44,13 @@ type listener struct {
 	offered      []string // the names of mechanisms, as configured
 	mechanisms   map[string]mechanism
 	reauth       time.Duration // zero for never
+	identifies   bool          // its own settings let in nobody without a login or a certificate
+
+	// These are for a listener that nodes use.
+	ownUser     string // who this node is there
+	guarded     bool   // it serves nobody anonymous, although its own settings would
+	optional    bool   // its mechanisms are those of nodeLogin, not of its protocol
+	takesSecret bool   // secretUser may log in
 }
 
 // New reads a node's security settings. It fails on any that it could not enforce.
@@ -51,6 +60,10 @@ func New(cfg *config.Node, image func() *metadata.Image, log *slog.Logger) (*Gua
 		Authorizer: newAuthorizer(cfg.Security, image), Quotas: newQuotas(cfg.Security, image),
 		config: cfg, image: image, log: log, listeners: map[string]*listener{},
 	}
+	g.open.byUser = map[storedUser]map[*Session]func(error){}
+	g.file = Properties{Values: cfg.Raw("")}
+	_, stated := g.file.Lookup(config.AuthorizerKey)
+	g.unstated = !stated
 	if path := cfg.Security.JAASFile; path != "" {
 		text, err := os.ReadFile(path)
 		if err == nil {
@@ -70,7 +83,29 @@ func New(cfg *config.Node, image func() *metadata.Image, log *slog.Logger) (*Gua
 		}
 		g.listeners[l.Name] = built
 	}
+	if err := g.recognizeNodes(); err != nil {
+		return nil, err
+	}
 	return g, nil
+}
+
+// recognizeNodes has the listeners that nodes use tell them from anybody else.
+func (g *Guard) recognizeNodes() (err error) {
+	if g.login, err = g.findNodeLogin(); err != nil {
+		return err
+	}
+	for _, l := range g.config.Listeners {
+		if !g.forNodes(l.Name) {
+			continue
+		}
+		if err := g.addOwnUser(g.listeners[l.Name], l); err != nil {
+			return err
+		}
+		if err := g.addNodeLogin(g.listeners[l.Name], l.Name); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (g *Guard) addTLS(built *listener, l config.Listener) (err error) {
@@ -90,7 +125,8 @@ func (g *Guard) addTLS(built *listener, l config.Listener) (err error) {
 	if built.tls, err = serverTLS(s, clientAuth, g.log); err != nil {
 		return err
 	}
-	built.certificates = strings.EqualFold(clientAuth, "required") || strings.EqualFold(clientAuth, "requested")
+	built.identifies = strings.EqualFold(clientAuth, "required")
+	built.certificates = built.identifies || strings.EqualFold(clientAuth, "requested")
 	const rulesKey = "ssl.principal.mapping.rules"
 	if built.rules, err = parseMappingRules(cmp.Or(get(s, rulesKey), "DEFAULT")); err != nil {
 		return s.Errorf(rulesKey, "%v", err)
@@ -108,7 +144,7 @@ func (g *Guard) addSASL(built *listener, l config.Listener) error {
 	if len(built.offered) == 0 {
 		return s.Errorf(key, "list some of %s", supportedMechanisms)
 	}
-	built.mechanisms = map[string]mechanism{}
+	built.mechanisms, built.identifies = map[string]mechanism{}, true
 	for _, name := range built.offered {
 		if moduleFor(name) == "" {
 			return s.Errorf(key, "%s is not supported; list only %s", nameOf(name), supportedMechanisms)
@@ -175,10 +211,17 @@ func (g *Guard) modules(listener, mechanism string) ([]loginModule, error) {
 // Listener returns the options with which to serve one of the node's listeners.
 func (g *Guard) Listener(name string) wire.ListenerOptions {
 	l := g.listeners[name]
-	return wire.ListenerOptions{
-		Name: name, TLS: l.tls, Authenticate: l.mechanisms != nil,
-		Internal: name == g.config.InterBrokerListener || slices.Contains(g.config.ControllerListeners, name),
+	return wire.ListenerOptions{Name: name, TLS: l.tls, Authenticate: l.requiresSASL(), Internal: g.forNodes(name)}
+}
+
+func (l *listener) requiresSASL() bool { return l.mechanisms != nil && !l.optional }
+
+// mechanismFor returns the SASL mechanism that nodes use on a listener, and its key.
+func (g *Guard) mechanismFor(listener string) (key, name string) {
+	if g.forControllers(listener) {
+		return "sasl.mechanism.controller.protocol", strings.ToUpper(g.settings.ControllerMechanism)
 	}
+	return "sasl.mechanism.inter.broker.protocol", strings.ToUpper(g.settings.InterBrokerMechanism)
 }
 
 // Client returns how this node reaches other nodes' listeners of that name.
@@ -190,13 +233,9 @@ func (g *Guard) Client(listener string) (c Client, err error) {
 		}
 	}
 	if !usesSASL(protocol) {
-		return c, nil
+		return g.withNodeLogin(c, listener)
 	}
-	key, name := "sasl.mechanism.inter.broker.protocol", g.config.Security.InterBrokerMechanism
-	if slices.Contains(g.config.ControllerListeners, listener) {
-		key, name = "sasl.mechanism.controller.protocol", g.config.Security.ControllerMechanism
-	}
-	name = strings.ToUpper(name)
+	key, name := g.mechanismFor(listener)
 	if moduleFor(name) == "" {
 		return Client{}, s.Errorf(key, "%s is not supported; use %s", nameOf(name), supportedMechanisms)
 	}
@@ -218,7 +257,7 @@ func (g *Guard) CheckPassword(user, password string) bool {
 	}
 	for _, l := range g.listeners {
 		for _, m := range l.mechanisms {
-			if m, ok := m.(checker); ok && password != "" && m.accepts(user, password) {
+			if m, ok := m.(checker); ok && !l.optional && password != "" && m.accepts(user, password) {
 				return true
 			}
 		}

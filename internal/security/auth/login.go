@@ -14,7 +14,7 @@ import (
 // they are.
 func (g *Guard) Authenticates() bool {
 	for _, l := range g.listeners {
-		if l.mechanisms != nil || l.certificates {
+		if l.requiresSASL() || l.certificates {
 			return true
 		}
 	}

@@ -35,7 +35,8 @@ type exchange func(ctx context.Context, message []byte) (reply []byte, proved *l
 // login is who a client proved to be.
 type login struct {
 	user    string
-	expires time.Time // of the credential, or zero
+	expires time.Time  // of the credential, or zero
+	stored  storedUser // the credential, if it is one in the metadata
 }
 
 var (

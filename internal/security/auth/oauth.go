@@ -112,5 +112,5 @@ func (o *oauthServer) verify(ctx context.Context, text string) (*login, error) {
 	if !expires.After(time.Now()) {
 		expires = expires.Add(o.skew)
 	}
-	return &login{user, expires}, nil
+	return &login{user: user, expires: expires}, nil
 }

@@ -156,5 +156,9 @@ func (e *scramExchange) final(message string) ([]byte, *login, error) {
 		return nil, nil, wrongPassword(e.user)
 	}
 	signature := base64.StdEncoding.EncodeToString(e.mac(e.stored.ServerKey, transcript))
-	return []byte("v=" + signature), &login{user: e.user}, nil
+	proved := &login{user: e.user}
+	if e.fromFile[e.user] == nil {
+		proved.stored = storedUser{e.user, e.mechanism}
+	}
+	return []byte("v=" + signature), proved, nil
 }

@@ -3,6 +3,7 @@ package auth
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"time"
@@ -20,7 +21,13 @@ const Anonymous = "ANONYMOUS"
 type Session struct {
 	// Identity does not change once the session is first authenticated.
 	Identity
+	guard    *Guard
 	listener *listener
+
+	proved      bool              // who it is, by a login or a certificate
+	node        bool              // RequireNode has settled that for good
+	certificate *x509.Certificate // if that is what named the user
+	stored      storedUser        // if it logged in by a credential in the metadata
 
 	authenticated bool
 	mechanism     string
@@ -35,13 +42,13 @@ func (g *Guard) NewSession(listener, host string, state *tls.ConnectionState) (*
 	if l == nil {
 		return nil, fmt.Errorf("the listener %s is not configured", listener)
 	}
-	s := &Session{Identity: NewIdentity(Anonymous, host), listener: l, authenticated: l.mechanisms == nil}
+	s := &Session{Identity: NewIdentity(Anonymous, host), guard: g, listener: l, authenticated: l.mechanisms == nil}
 	if s.authenticated && state != nil && len(state.VerifiedChains) > 0 {
 		user, err := certifiedUser(state.PeerCertificates[0], l.rules)
 		if err != nil {
 			return nil, err
 		}
-		s.Identity = NewIdentity(user, host)
+		s.Identity, s.proved, s.certificate = NewIdentity(user, host), true, state.PeerCertificates[0]
 	}
 	return s, nil
 }
@@ -54,10 +61,12 @@ func (s *Session) Admit(key int16) error {
 		return nil
 	case s.exchange != nil:
 		return fmt.Errorf("it sent a %s request in the middle of authenticating", kmsg.NameForKey(key))
-	case !s.authenticated && key != kmsg.ApiVersions.Int16():
+	case !s.authenticated && !s.listener.optional && key != kmsg.ApiVersions.Int16():
 		return fmt.Errorf("it sent a %s request without authenticating; check the client's security.protocol", kmsg.NameForKey(key))
 	case !s.expires.IsZero() && time.Now().After(s.expires):
 		return errors.New("its session expired, and it did not authenticate again")
+	case s.listener.guarded && !s.proved && key != kmsg.ApiVersions.Int16():
+		return s.guard.admitAnonymous(key)
 	}
 	return nil
 }
@@ -108,7 +117,7 @@ func (s *Session) Authenticate(ctx context.Context, message []byte) (Step, error
 		return Step{Reply: reply}, nil
 	}
 	if !s.authenticated {
-		s.Identity = NewIdentity(proved.user, s.Host)
+		s.Identity, s.proved, s.stored = NewIdentity(proved.user, s.Host), true, proved.stored
 	}
 	s.authenticated, s.exchange, s.expires = true, nil, time.Time{}
 	lifetime := s.listener.reauth

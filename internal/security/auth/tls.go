@@ -80,6 +80,10 @@ func verifyServer(chain []*x509.Certificate, trusted *x509.CertPool, host string
 	if _, err := leaf.Verify(opts); err != nil || anyName {
 		return err
 	}
+	return verifyHost(leaf, host)
+}
+
+func verifyHost(leaf *x509.Certificate, host string) error {
 	if len(leaf.DNSNames) == 0 {
 		// Java falls back on the common name, and many Kafka clusters depend on it.
 		leaf = &x509.Certificate{DNSNames: []string{leaf.Subject.CommonName}, IPAddresses: leaf.IPAddresses}
