@@ -33,6 +33,7 @@ type Controller struct {
 	options    Options
 	recoveries map[metadata.PartitionID]*recovery
 	balancer   balancer
+	named      bool // see nameTerm
 }
 
 // New returns a controller whose first event must be TakeOver.
@@ -91,6 +92,7 @@ func (e TakeOver) decide(d *decision) (any, error) {
 	if d.image().Level() == 0 {
 		d.found(cmp.Or(d.image().ClusterID, e.ClusterID), cmp.Or(e.Level, metadata.MaxLevel))
 	}
+	d.nameTerm()
 	d.balancer.start(d.now, d.config)
 	d.settleAll("its broker was fenced or began to shut down under the last controller", nil)
 	return nil, nil
@@ -109,6 +111,7 @@ func (d *decision) found(clusterID string, level int16) {
 }
 
 func (Tick) decide(d *decision) (any, error) {
+	d.nameTerm()
 	d.endPatience()
 	d.growInternalTopics()
 	d.balanceLeaders()

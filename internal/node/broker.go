@@ -53,7 +53,7 @@ func (n *Node) startBroker() error {
 	}
 	n.client = quorum.NewClient(quorum.ClientOptions{
 		Config: cfg, Registration: n.registration(), ClusterID: n.store.ClusterID(), CleanEpoch: n.store.CleanEpoch(), Intact: n.intactDirectories(),
-		Dialer: n.toControllers, Local: n.controller, Registry: n.registry, OnImage: n.apply, OnFatal: n.end, Logger: n.opts.Logger,
+		Dialer: n.toControllers, Local: n.controller, Registry: n.registry, Copy: n.copy, OnImage: n.apply, OnFatal: n.end, Logger: n.opts.Logger,
 	})
 	replicas := replica.NewManager(replica.Options{
 		Config: n.config.Load, Store: n.store, Controller: n.client, Dialer: n.toBrokers, Logger: n.opts.Logger,
@@ -118,6 +118,7 @@ func (n *Node) apply(image *metadata.Image, delta *metadata.Delta) {
 	if first || delta.Configs {
 		n.config.Store(image.Settings(n.opts.Config))
 	}
+	n.store.SetLevel(image.Level())
 	n.api.Groups.Observe(image, delta)
 	n.api.Transactions.Observe(image)
 	n.api.Replicas.Apply(image, delta)

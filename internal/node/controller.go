@@ -43,7 +43,7 @@ func (n *Node) openRaft() (quorum.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	n.stops = append(n.stops, store.Close)
+	n.raft, n.stops = store, append(n.stops, store.Close)
 	n.api.Routes = append(n.api.Routes, store.Routes()...)
 	if !n.opts.Config.Broker {
 		n.api.Image = store.Image

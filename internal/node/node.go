@@ -18,6 +18,8 @@ import (
 	"github.com/tidemark-log/tidemark/internal/broker/api"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/controller/quorum"
+	"github.com/tidemark-log/tidemark/internal/controller/raft"
+	"github.com/tidemark-log/tidemark/internal/controller/recovery"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 	"github.com/tidemark-log/tidemark/internal/storage"
@@ -44,6 +46,8 @@ type Node struct {
 
 	listeners  []listener
 	store      *storage.Store  // of a broker
+	copy       *recovery.Copy  // of a broker
+	raft       *raft.Store     // of a controller, with Raft
 	controller *quorum.Server  // of a node that may become controller
 	client     *quorum.Client  // of a broker
 	registry   quorum.Registry // with ZooKeeper
@@ -82,7 +86,9 @@ func Start(opts Options) (*Node, error) {
 	n.config.Store(opts.Config)
 	n.image.Store(metadata.Empty())
 	n.api = api.Options{Config: n.config.Load, Image: n.image.Load, Ready: n.ready, Logger: opts.Logger}
-	for _, step := range []func() error{n.openStorage, n.secure, n.listen, n.startController, n.startBroker, n.observe, n.serve, n.serveHTTP} {
+	for _, step := range []func() error{
+		n.openStorage, n.openCopy, n.secure, n.listen, n.startController, n.startBroker, n.offerRecovery, n.observe, n.serve, n.serveHTTP,
+	} {
 		if err := step(); err != nil {
 			n.end(err)
 			return nil, errors.Join(err, n.stopParts())

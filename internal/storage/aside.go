@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
@@ -13,7 +14,7 @@ import (
 )
 
 // asidePath returns an unused name under set-aside/<partition>, whose parents it makes.
-// Nothing there is ever read or deleted again.
+// Nothing there is ever deleted, and only TakeBack reads it.
 func (d *dir) asidePath(name Name, reason string) (string, error) {
 	parent := filepath.Join(d.path, asideFolder, name.folder())
 	if err := vfs.MkdirDurable(d.fs, parent); err != nil {
@@ -41,6 +42,9 @@ func (d *dir) newAside(name Name, reason string) (string, error) {
 	return path, err
 }
 
+// SetAside closes a log, and moves its files out of use. The reason becomes part of a name.
+func (s *Store) SetAside(l *Log, reason string) error { return s.remove(l, reason) }
+
 // setFolderAside moves a whole log out of use.
 func (d *dir) setFolderAside(name Name, reason string) error {
 	path, err := d.asidePath(name, reason)
@@ -51,7 +55,7 @@ func (d *dir) setFolderAside(name Name, reason string) error {
 		return err
 	}
 	d.newNames.Store(true)
-	d.logger.Warn(fmt.Sprintf("A log of %s is %s, so it was moved to %s.", name.folder(), reason, path),
+	d.logger.Warn(fmt.Sprintf("A log of %s is %s, so it was moved to %s.", name.folder(), strings.ReplaceAll(reason, "-", " "), path),
 		event.Disk.Attr(), "topic", name.Topic, "partition", name.Partition)
 	return d.must(d.fs.SyncDir(filepath.Dir(path)))
 }

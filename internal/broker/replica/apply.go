@@ -48,7 +48,7 @@ func (v *view) env(now time.Time) isr.Env { return isr.Env{Now: now, Brokers: v,
 func (m *Manager) Apply(image *metadata.Image, delta *metadata.Delta) {
 	next := newView(image, m.config())
 	old := m.view.Swap(next)
-	u := &update{m: m, view: next, configs: map[[16]byte]*config.Topic{}}
+	u := &update{m: m, view: next, delta: delta, configs: map[[16]byte]*config.Topic{}}
 	if !m.started {
 		m.start(u)
 		return
@@ -56,7 +56,7 @@ func (m *Manager) Apply(image *metadata.Image, delta *metadata.Delta) {
 	u.recordRun(delta)
 	for _, t := range delta.DeletedTopics {
 		for index := range t.Partitions() {
-			m.remove(metadata.PartitionID{TopicID: t.ID, Index: index})
+			u.remove(metadata.PartitionID{TopicID: t.ID, Index: index})
 		}
 	}
 	for _, c := range delta.Partitions {
@@ -87,13 +87,7 @@ func (m *Manager) start(u *update) {
 	if self := u.view.image.Broker(m.id); self == nil || self.Epoch != m.controller.Epoch() {
 		return
 	}
-	for _, log := range m.store.Logs() {
-		name := log.Name()
-		state := u.view.image.Partition(metadata.PartitionID{TopicID: name.TopicID, Index: name.Partition})
-		if state == nil || !slices.Contains(state.Replicas, m.id) {
-			m.discards.add(log)
-		}
-	}
+	u.discardStale()
 	u.recordRun(nil)
 	u.everything()
 	m.started = true
@@ -104,6 +98,7 @@ func (m *Manager) start(u *update) {
 type update struct {
 	m       *Manager
 	view    *view
+	delta   *metadata.Delta
 	configs map[[16]byte]*config.Topic // by topic id
 }
 
@@ -131,7 +126,7 @@ func (u *update) topic(t *metadata.Topic) {
 func (u *update) partition(t *metadata.Topic, index int32, state *metadata.Partition) {
 	id := metadata.PartitionID{TopicID: t.ID, Index: index}
 	if !slices.Contains(state.Replicas, u.m.id) {
-		u.m.remove(id)
+		u.remove(id)
 		return
 	}
 	cfg := u.config(t)
@@ -156,7 +151,10 @@ func (m *Manager) add(name storage.Name, state *metadata.Partition, cfg *config.
 		config: cfg,
 		epoch:  -1,
 	}
-	if p.log, p.offline = open(name, cfg); p.offline == nil {
+	if p.offline = m.takeBack(name, state); p.offline == nil {
+		p.log, p.offline = open(name, cfg)
+	}
+	if p.offline == nil {
 		p.floor = p.log.Purged()
 	}
 	m.mu.Lock()
@@ -167,8 +165,9 @@ func (m *Manager) add(name storage.Name, state *metadata.Partition, cfg *config.
 	return p
 }
 
-// remove deletes a replica that is no longer assigned to this broker.
-func (m *Manager) remove(id metadata.PartitionID) {
+// remove ends a replica that is no longer assigned to this broker.
+func (u *update) remove(id metadata.PartitionID) {
+	m := u.m
 	p := m.lookup(id)
 	if p == nil {
 		return
@@ -182,6 +181,6 @@ func (m *Manager) remove(id metadata.PartitionID) {
 	}
 	m.mu.Unlock()
 	if p.log != nil {
-		m.discards.add(p.log)
+		u.discard(p.log)
 	}
 }

@@ -42,6 +42,8 @@ type ClientOptions struct {
 	Local *Server
 	// Registry is nil with Raft.
 	Registry Registry
+	// Copy, if set, keeps the metadata for the next process.
+	Copy Copy
 	// OnImage gets each new image, with what changed since its last call. Calls
 	// are serial, and never hold up a heartbeat. Every image holds this
 	// process's own registration, so none gives it a role that was meant for an
@@ -65,6 +67,7 @@ type Client struct {
 	applied     *metadata.Image // The last that OnImage has returned from.
 	stopping    bool
 	problem     error // Why the last attempt to reach a controller failed.
+	refusal     error // Why one that answers is not followed.
 
 	ctx  context.Context
 	stop context.CancelCauseFunc
@@ -134,7 +137,7 @@ func (c *Client) AwaitReady(ctx context.Context) error {
 
 func (c *Client) unreachable() error {
 	c.Lock()
-	problem := cmp.Or(c.problem, errors.New("none was elected"))
+	problem := cmp.Or(c.refusal, c.problem, errors.New("none was elected"))
 	c.Unlock()
 	if c.o.Registry != nil {
 		return errcode.New(kerr.RequestTimedOut, "No active controller answered in time: %v", cmp.Or(c.o.Registry.Problem(), problem))
@@ -193,7 +196,7 @@ func (c *Client) keepSession(to *contact) error {
 			return err
 		}
 		if c.contact != to { // Only this goroutine writes it.
-			c.update(func() { c.contact, c.problem = to, nil })
+			c.update(func() { c.contact, c.problem, c.refusal = to, nil, nil })
 		}
 		select {
 		case <-ticker.C:

@@ -156,8 +156,10 @@ func (c *Client) find() *contact {
 // ask keeps asking one address until the active controller is there.
 func (c *Client) ask(ctx context.Context, address string, found chan<- *contact) {
 	l := c.dial(address)
+	var stale staleness
 	for start := time.Now(); ctx.Err() == nil; {
 		reply, err := c.locate(ctx, l)
+		c.review(&stale, reply)
 		switch {
 		case errors.Is(err, kerr.InconsistentClusterID) && c.Epoch() == NoEpoch:
 			c.fail(err)
@@ -181,10 +183,7 @@ func (c *Client) ask(ctx context.Context, address string, found chan<- *contact)
 func (c *Client) locate(ctx context.Context, l link) (locateReply, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*locateWait)
 	defer cancel()
-	request := locateRequest{ClusterID: c.clusterID(), HasData: c.o.ClusterID != ""}
-	c.Lock()
-	request.Seen = c.applied.Position
-	c.Unlock()
+	request := locateRequest{ClusterID: c.clusterID(), HasData: c.o.ClusterID != "", Seen: c.seen()}
 	reply, err := call(ctx, l, keyLocate, (*Server).serveLocate, request)
 	c.learn(reply.Controllers)
 	return reply, err

@@ -18,17 +18,18 @@ const (
 
 // follow keeps a copy of the metadata, and hands it to OnImage.
 func (c *Client) follow() {
-	image, patience := metadata.Empty(), minFollowPatience
+	patience := minFollowPatience
 	for {
 		to, err := c.awaitContact(c.ctx)
 		if err != nil {
 			return
 		}
 		l := c.dial(to.address)
+		image := c.applied // Only that is known to be of this controller's history.
 		for err == nil {
 			ctx, cancel := context.WithTimeout(to.ctx, patience)
 			var reply followReply
-			reply, err = call(ctx, l, keyFollow, (*Server).serveFollow, followRequest{c.o.Registration.ID, image.Position})
+			reply, err = call(ctx, l, keyFollow, (*Server).serveFollow, followRequest{c.o.Registration.ID, image.Position, c.seen()})
 			if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 				patience = min(2*patience, maxFollowPatience)
 			}
@@ -72,7 +73,12 @@ func (c *Client) advance(old *metadata.Image, reply followReply) *metadata.Image
 	if base != c.applied { // Only this goroutine writes it.
 		delta = metadata.Diff(c.applied, image)
 	}
+	if err := c.admit(image, delta); err != nil {
+		c.fail(err)
+		return old
+	}
 	c.o.OnImage(image, delta)
+	c.keep(image, delta, reply)
 	c.update(func() { c.applied = image })
 	if self.Fenced {
 		nudge(c.wake)

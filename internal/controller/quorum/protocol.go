@@ -67,8 +67,9 @@ type locateRequest struct {
 	ClusterID string `json:"clusterId,omitempty"`
 	// HasData says that the broker's directories, and not just its settings, name that cluster.
 	HasData bool `json:"hasData,omitempty"`
-	// Seen exposes a controller that has been deposed and does not know it.
-	Seen metadata.Position `json:"seen"`
+	// Seen exposes a controller that has been deposed and does not know it, or
+	// whose metadata was restored from a backup.
+	Seen metadata.Version `json:"seen"`
 }
 
 type locateReply struct {
@@ -76,6 +77,8 @@ type locateReply struct {
 	Active         bool           `json:"active"`
 	SessionTimeout time.Duration  `json:"sessionTimeout"`
 	Controllers    []config.Voter `json:"controllers,omitempty"`
+	// Stale is the position of a controller that is at work, but lacks what was seen.
+	Stale *metadata.Position `json:"stale,omitempty"`
 }
 
 // brokerRef names one registration of a broker.
@@ -94,6 +97,8 @@ type heartbeatRequest struct {
 type followRequest struct {
 	Broker  int32             `json:"broker"`
 	Applied metadata.Position `json:"applied"`
+	// Seen is as in locateRequest. Another process may have taken the address since.
+	Seen metadata.Version `json:"seen"`
 }
 
 // followReply leads to Position: from the request's position or, for a
@@ -121,6 +126,7 @@ type reportRequest struct {
 	Logs        *controller.LogReports         `json:"logs,omitempty"`
 	Trouble     *controller.ReplicaTrouble     `json:"trouble,omitempty"`
 	ProducerIDs *controller.ReserveProducerIDs `json:"producerIds,omitempty"`
+	TakeBack    *controller.TakeBack           `json:"takeBack,omitempty"`
 }
 
 // decision answers a request that the controller has decided on.

@@ -21,7 +21,7 @@ const farewellWait = time.Second
 // controller the moment that it takes over.
 func (s *Server) serveLocate(ctx context.Context, _ *wire.Conn, request locateRequest) (locateReply, error) {
 	reply := locateReply{Node: s.config().ID, SessionTimeout: s.config().Quorum.SessionTimeout}
-	if store, ok := s.store.(RaftStore); ok && (request.HasData || request.Seen != metadata.Position{}) {
+	if store, ok := s.store.(RaftStore); ok && (request.HasData || request.Seen != metadata.Version{}) {
 		if err := store.CalledByBroker(request.ClusterID); err != nil {
 			return reply, errcode.New(kerr.NotController, "%v", err)
 		}
@@ -32,15 +32,19 @@ func (s *Server) serveLocate(ctx context.Context, _ *wire.Conn, request locateRe
 			return false
 		}
 		image = s.active.feed.current()
-		reply.Active = image.Position.Compare(request.Seen) >= 0
+		reply.Active = image.RelationTo(request.Seen) != metadata.Lacks
 		return reply.Active
 	})
 	if image != nil && request.ClusterID != "" && request.ClusterID != image.ClusterID {
 		return reply, errcode.New(kerr.InconsistentClusterID,
-			"this node belongs to cluster %s, but controller %d runs cluster %s: correct the controllers' addresses, or empty this node's directories",
+			"this node belongs to cluster %s, but controller %d runs cluster %s: correct the controllers' addresses, or if they have lost their metadata, "+
+				"stop them, empty them and run `tidemark controllers recover`",
 			request.ClusterID, reply.Node, image.ClusterID)
 	}
-	reply.Controllers = s.store.Describe().addresses()
+	if image != nil && !reply.Active {
+		reply.Stale = &image.Position
+	}
+	reply.Controllers = s.store.Describe().Addresses()
 	return reply, nil
 }
 
@@ -139,11 +143,14 @@ func (s *Server) serveFollow(ctx context.Context, _ *wire.Conn, request followRe
 		return followReply{}, err
 	}
 	image := r.feed.current()
+	if image.RelationTo(request.Seen) == metadata.Lacks {
+		return followReply{}, kerr.NotController
+	}
 	if b := image.Broker(request.Broker); b != nil {
 		r.sessions.noteApplied(b, request.Applied, image.Position)
 	}
 	reply, err := r.feed.after(ctx, request.Applied)
-	reply.Controllers = s.store.Describe().addresses()
+	reply.Controllers = s.store.Describe().Addresses()
 	return reply, err
 }
 
@@ -177,6 +184,8 @@ func (s *Server) serveReport(ctx context.Context, _ *wire.Conn, request reportRe
 		e = *request.Trouble
 	case request.ProducerIDs != nil:
 		e = *request.ProducerIDs
+	case request.TakeBack != nil:
+		e = *request.TakeBack
 	default:
 		return decision{}, errcode.New(kerr.UnsupportedVersion, "The controller does not know this kind of report.")
 	}

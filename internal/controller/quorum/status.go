@@ -51,8 +51,8 @@ type Member struct {
 	CaughtUp time.Time `json:"caughtUp,omitzero"`
 }
 
-// addresses returns where the controllers of a status are.
-func (s Status) addresses() (addresses []config.Voter) {
+// Addresses returns where the controllers of a status are.
+func (s Status) Addresses() (addresses []config.Voter) {
 	for _, m := range s.Controllers {
 		if m.Address != "" {
 			addresses = append(addresses, config.Voter{ID: m.ID, Address: m.Address})

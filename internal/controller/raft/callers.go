@@ -32,10 +32,11 @@ func (s *Store) CalledByBroker(clusterID string) error {
 	}
 	s.warnOnce.Do(func() {
 		s.logger.Warn(fmt.Sprintf("This controller has no metadata, but a broker of cluster %s is calling it, so it founds no cluster. "+
-			"It waits for that cluster's other controllers. If there are none, check that its volume is mounted, or restore its metadata.", clusterID),
+			"It waits for that cluster's other controllers. If there are none, check that its volume is mounted, or run `tidemark controllers recover`.", clusterID),
 			event.Controller.Attr())
 	})
-	return fmt.Errorf("controller %d has lost the metadata of cluster %s, and no other controller has taken it in", s.id.Node, clusterID)
+	return fmt.Errorf("controller %d has lost the metadata of cluster %s, and no other controller has taken it in: "+
+		"check that its volume is mounted, or else run `tidemark controllers recover`", s.id.Node, clusterID)
 }
 
 // called notes that a node of an existing cluster has called, and reports whether

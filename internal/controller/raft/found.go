@@ -191,7 +191,7 @@ func chooseFounder(greetings []greeting) (int32, error) {
 		case g.Listening && !founder.Seeded:
 			return 0, fmt.Errorf("controller %d still listens for nodes of an existing cluster", g.Node)
 		case g.Veteran && !founder.Seeded:
-			return 0, fmt.Errorf("node %d holds data of an earlier cluster: restore that cluster's metadata, or empty the node's directories", g.Node)
+			return 0, fmt.Errorf("node %d holds data of an earlier cluster: bring that cluster's metadata back, or run `tidemark controllers recover`", g.Node)
 		case conflict(g.ClusterID, clusterID):
 			return 0, fmt.Errorf("node %d expects cluster %s, and another expects %s", g.Node, g.ClusterID, clusterID)
 		case len(g.FirstVoters) > 0 && !slices.Equal(g.FirstVoters, founder.FirstVoters):

@@ -39,7 +39,7 @@ func (s *Store) openDisk() (*disk, error) {
 	if errors.Is(err, errDamaged) {
 		if s.alone() {
 			return nil, fmt.Errorf("%w, and the settings name no other controller that has a copy: "+
-				"restore the file from a backup or, if the quorum has grown, name its controllers", err)
+				"run `tidemark controllers recover` or, if the quorum has grown, name its controllers", err)
 		}
 		s.logger.Error("The metadata log is damaged. It is kept aside, and this controller will copy the metadata from the others.",
 			event.Damage.Attr(), "path", s.path(damagedName), "error", err)

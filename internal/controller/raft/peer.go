@@ -126,7 +126,7 @@ func (c *courier) send(ctx context.Context, messages []*pb.Message) (who identit
 			c.confirmed = time.Time{}
 		}
 	}()
-	e := envelope{clusterID: c.store.clusterID(), address: c.store.address, messages: messages}
+	e := envelope{clusterID: c.store.clusterID(), address: c.store.address, recoveryEpoch: c.store.Image().RecoveryEpoch(), messages: messages}
 	e.wantsReply = time.Since(c.confirmed) > confirmEvery || slices.ContainsFunc(messages, func(m *pb.Message) bool {
 		return m.GetType() != pb.MsgHeartbeat && m.GetType() != pb.MsgHeartbeatResp
 	})

@@ -32,7 +32,7 @@ const (
 
 var (
 	errClosed     = errors.New("the controller is stopping")
-	errLogMissing = errors.New("it is missing, though this node holds a cluster's data: restore it from a backup, or empty the node's directories")
+	errLogMissing = errors.New("it is missing, though this node holds a cluster's data: check that its volume is mounted, or else run `tidemark controllers recover`")
 )
 
 // Options are what a Store needs.

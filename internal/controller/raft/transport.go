@@ -24,7 +24,7 @@ const (
 
 // envelope carries Raft's messages, in the primitives of Kafka's protocol:
 //
-//	request: wantsReply:bool cluster:string address:string message:bytes...
+//	request: flags:int8 cluster:string address:string [recoveryEpoch:int64] message:bytes...
 //	reply:   cluster:string node:int32 directory:uuid
 //
 // The reply says who is at the address, which is how a leader learns that a
@@ -33,11 +33,26 @@ type envelope struct {
 	wantsReply bool
 	clusterID  string
 	address    string // The sender's, for a node that knows no members yet.
-	messages   []*pb.Message
+	// recoveryEpoch is that of the sender's metadata. It is 0, and left out, below level 2.
+	recoveryEpoch int64
+	messages      []*pb.Message
 }
 
+// An envelope's flags.
+const (
+	flagWantsReply = 1 << iota
+	flagRecovered
+)
+
 func (e envelope) encode() ([]byte, error) {
-	b := kbin.AppendString(kbin.AppendString(kbin.AppendBool(nil, e.wantsReply), e.clusterID), e.address)
+	b := kbin.AppendString(kbin.AppendString([]byte{0}, e.clusterID), e.address)
+	if e.wantsReply {
+		b[0] |= flagWantsReply
+	}
+	if e.recoveryEpoch != 0 {
+		b[0] |= flagRecovered
+		b = kbin.AppendInt64(b, e.recoveryEpoch)
+	}
 	for _, m := range e.messages {
 		data, err := proto.Marshal(m)
 		if err != nil {
@@ -50,7 +65,11 @@ func (e envelope) encode() ([]byte, error) {
 
 func decodeEnvelope(body []byte) (envelope, error) {
 	r := kbin.Reader{Src: body}
-	e := envelope{wantsReply: r.Bool(), clusterID: r.String(), address: r.String()}
+	flags := r.Int8()
+	e := envelope{wantsReply: flags&flagWantsReply != 0, clusterID: r.String(), address: r.String()}
+	if flags&flagRecovered != 0 {
+		e.recoveryEpoch = r.Int64()
+	}
 	for r.Ok() && len(r.Src) > 0 {
 		m := new(pb.Message)
 		if err := proto.Unmarshal(r.Bytes(), m); err != nil {
@@ -100,7 +119,7 @@ func (s *Store) serveMessages(r *wire.Request) {
 	if s.called("a controller", e.clusterID) {
 		s.calledByMember.Store(true)
 	}
-	if len(e.messages) > 0 {
+	if e.messages = s.fence(e); len(e.messages) > 0 {
 		s.deliver(r.Conn, e, own)
 	}
 	if e.wantsReply {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/tidemark-log/tidemark/internal/controller"
 	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
@@ -56,13 +55,12 @@ func (e Ensemble) Export(ctx context.Context, keep func(*metadata.Image) error) 
 		if c.id == "" {
 			return fmt.Errorf("ZooKeeper at %s holds no cluster: check the chroot", e)
 		}
-		epoch, err := s.seal(c)
-		if err != nil {
+		if err := s.seal(c); err != nil {
 			return err
 		}
-		image, err := (&loader{source: s, logger: e.Logger, vet: controller.CheckSettings}).load(s.ctx, c.id)
+		image, err := s.read(c)
 		if err == nil {
-			err = keep(image.At(metadata.Position{ControllerEpoch: int64(epoch)}, metadata.NoBroker))
+			err = keep(image)
 		}
 		if err != nil && !c.mark.MovedToRaft {
 			err = errors.Join(err, s.multi(s.ctx, op{set, ownPath, encode(c.mark), c.markVersion + 1}))
@@ -72,18 +70,18 @@ func (e Ensemble) Export(ctx context.Context, keep func(*metadata.Image) error) 
 }
 
 // seal marks a stopped cluster as moved, so that nobody can become its
-// controller, and returns the last controller's epoch.
-func (s *session) seal(c cluster) (int32, error) {
+// controller.
+func (s *session) seal(c cluster) error {
 	epoch, version, err := s.epoch(s.ctx)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	brokers, err := s.brokers(s.ctx)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	if len(brokers) > 0 {
-		return 0, fmt.Errorf("broker %d is still registered at %s: stop every broker, and if one was killed, wait for its session to end", brokers[0].ID, s.Ensemble)
+		return fmt.Errorf("broker %d is still registered at %s: stop every broker, and if one was killed, wait for its session to end", brokers[0].ID, s.Ensemble)
 	}
 	// Writing the epoch fails if a broker has just taken over, and fences all before.
 	err = s.multi(s.ctx, op{set, epochPath, fmt.Append(nil, epoch+1), version},
@@ -91,5 +89,5 @@ func (s *session) seal(c cluster) (int32, error) {
 	if isConflict(err) {
 		err = fmt.Errorf("the cluster changed meanwhile; make sure that it is stopped, and try again: %w", err)
 	}
-	return epoch, err
+	return err
 }

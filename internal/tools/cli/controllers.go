@@ -18,7 +18,7 @@ import (
 func (a *app) controllersCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "controllers",
-		Short: "List, add and remove the voters of the controller quorum",
+		Short: "List, add and remove the voters of the controller quorum, or recover it",
 		Long: `List, add and remove the voters of the controller quorum while the cluster runs.
 To replace one, add the new controller first, then remove the old.`,
 		Example: `  tidemark controllers
@@ -52,7 +52,7 @@ of its controller listener.`,
 		Example: "  tidemark controllers remove 1",
 		Args:    needsArgs(1),
 		RunE:    func(cmd *cobra.Command, args []string) error { return a.removeController(cmd.Context(), conn, args[0]) },
-	})
+	}, a.recoverCommand())
 	return cmd
 }
 

@@ -1,0 +1,66 @@
+package node
+
+import (
+	"context"
+
+	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/controller/recovery"
+	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
+)
+
+// dumpReply is the metadata that each of a node's roles has.
+type dumpReply struct {
+	Node       int32             `json:"node"`
+	Broker     *recovery.Dump    `json:"broker,omitempty"`
+	Controller *recovery.Dump    `json:"controller,omitempty"`
+	Active     bool              `json:"active,omitempty"`
+	Members    []config.Voter    `json:"members,omitempty"`
+	Orphans    []recovery.Orphan `json:"orphans,omitempty"`
+}
+
+// openCopy reads the metadata that the broker last acted on.
+func (n *Node) openCopy() error {
+	if n.store == nil {
+		return nil
+	}
+	var dirs []string
+	for _, dir := range n.store.Dirs() {
+		if dir.Err == nil {
+			dirs = append(dirs, dir.Path)
+		}
+	}
+	n.copy = recovery.OpenCopy(n.opts.FS, dirs, n.opts.Config.ID, n.store.ClusterID(), n.opts.Logger)
+	n.onStop(n.copy.Close)
+	return nil
+}
+
+// offerRecovery serves the commands that recover metadata, whether or not the node has found a controller.
+func (n *Node) offerRecovery() error {
+	n.api.Routes = append(n.api.Routes, wire.JSONRoute(apikey.DumpMetadata, "DumpMetadata", n.dump))
+	return nil
+}
+
+func (n *Node) dump(context.Context, *wire.Conn, struct{}) (reply dumpReply, err error) {
+	reply = dumpReply{Node: n.opts.Config.ID, Active: n.Controlling()}
+	if n.copy != nil {
+		reply.Broker = recovery.DumpOf(n.copy.Image())
+		if reply.Orphans, err = n.orphans(); err != nil {
+			n.opts.Logger.Warn("The logs that are set aside cannot be listed.", "error", err)
+		}
+	}
+	if n.raft != nil {
+		reply.Controller, reply.Members = recovery.DumpOf(n.raft.Image()), n.raft.Describe().Addresses()
+	}
+	return reply, nil
+}
+
+// statedAddress returns where the settings advertise a listener, or "".
+func statedAddress(cfg *config.Node, listener string) string {
+	for _, l := range cfg.Listeners {
+		if l.Name == listener {
+			return l.Advertised
+		}
+	}
+	return ""
+}
