@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/controller"
 	"github.com/tidemark-log/tidemark/internal/controller/recovery"
 	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
@@ -38,6 +39,12 @@ func (n *Node) openCopy() error {
 // offerRecovery serves the commands that recover metadata, whether or not the node has found a controller.
 func (n *Node) offerRecovery() error {
 	n.api.Routes = append(n.api.Routes, wire.JSONRoute(apikey.DumpMetadata, "DumpMetadata", n.dump))
+	if n.client != nil {
+		n.api.Routes = append(n.api.Routes, wire.JSONRoute(apikey.TakeBackTopic, "TakeBackTopic",
+			func(ctx context.Context, _ *wire.Conn, topic controller.TakeBack) (struct{}, error) {
+				return struct{}{}, n.client.TakeBack(ctx, topic)
+			}))
+	}
 	return nil
 }
 
@@ -50,7 +57,10 @@ func (n *Node) dump(context.Context, *wire.Conn, struct{}) (reply dumpReply, err
 		}
 	}
 	if n.raft != nil {
-		reply.Controller, reply.Members = recovery.DumpOf(n.raft.Image()), n.raft.Describe().Addresses()
+		image := n.raft.Image()
+		if reply.Controller = recovery.DumpOf(image); image.ClusterID != "" {
+			reply.Members = n.raft.Describe().Addresses()
+		}
 	}
 	return reply, nil
 }

@@ -3,10 +3,12 @@ package node
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/tidemark-log/tidemark/internal/controller"
 	"github.com/tidemark-log/tidemark/internal/controller/recovery"
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 )
 
 // LostTopics are those of which a running cluster has only logs that are set aside.
@@ -39,6 +41,16 @@ func FindLostTopics(ctx context.Context, opts Options, brokers []string) (*LostT
 	}
 	s.noteUnheard(newest)
 	return &LostTopics{survey: s, Topics: recovery.LostTopics(newest, s.orphans)}, nil
+}
+
+// TakeBack has the controller create one of the topics again, and its brokers take
+// their logs back. Each broker in Unheard must be among those to go without.
+func (l *LostTopics) TakeBack(ctx context.Context, topic controller.TakeBack, without []int32) error {
+	if id, missing := l.missing(without); missing {
+		return fmt.Errorf("broker %d did not answer, and may have the best logs: start it, or if it is lost, add --without %d", id, id)
+	}
+	holder := l.brokers[topic.Holders[len(topic.Holders)-1][0]]
+	return target{holder.InternalAddress(), l.node.listenerDialer(holder.InterBrokerListener)}.call(ctx, apikey.TakeBackTopic, topic, nil)
 }
 
 func (n *Node) orphans() (orphans []recovery.Orphan, err error) {

@@ -88,6 +88,7 @@ func (r *Recovery) readStore(ctx context.Context) error {
 			self.Address = statedAddress(opts.Config, names[0])
 		}
 		r.learn(slices.Concat(opts.Config.Quorum.Voters, []config.Voter{self}, members))
+		r.inLogs = members
 		return nil
 	}
 	ensemble, err := Ensemble(opts.Config, opts.Network, opts.Logger)
@@ -115,7 +116,10 @@ func (r *Recovery) decide() (err error) {
 	}
 	r.noteUnheard(r.Image)
 	for _, id := range slices.Sorted(maps.Keys(r.members)) {
-		r.Controllers = append(r.Controllers, config.Voter{ID: id, Address: r.members[id]})
+		// The settings may name a first voter that has long been removed.
+		if len(r.inLogs) == 0 || id == r.node.opts.Config.ID || slices.ContainsFunc(r.inLogs, func(v config.Voter) bool { return v.ID == id }) {
+			r.Controllers = append(r.Controllers, config.Voter{ID: id, Address: r.members[id]})
+		}
 	}
 	return r.checkFencing()
 }

@@ -34,6 +34,7 @@ type survey struct {
 
 	node    *Node // It only holds settings and dialers.
 	members map[int32]string
+	inLogs  []config.Voter // The members that controllers' logs name.
 	brokers map[int32]metadata.Registration
 	asked   map[string]bool
 	active  []recovery.Source // Of controllers that are at work.
@@ -42,7 +43,8 @@ type survey struct {
 
 func newSurvey(opts Options) (*survey, error) {
 	n := &Node{opts: opts}
-	n.api.Image = metadata.Empty
+	n.image.Store(metadata.Empty())
+	n.api.Image, n.end = n.image.Load, func(error) {} // A dialer that would end a node also returns the error.
 	return &survey{node: n, members: map[int32]string{}, brokers: map[int32]metadata.Registration{}, asked: map[string]bool{}}, n.secure()
 }
 
@@ -175,6 +177,7 @@ func (t target) call(ctx context.Context, key int16, request, reply any) error {
 
 func (s *survey) take(reply dumpReply) error {
 	s.learn(reply.Members)
+	s.inLogs = append(s.inLogs, reply.Members...)
 	s.orphans = append(s.orphans, reply.Orphans...)
 	for kind, dump := range map[recovery.Kind]*recovery.Dump{recovery.Broker: reply.Broker, recovery.Controller: reply.Controller} {
 		if dump == nil {

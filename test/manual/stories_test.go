@@ -182,4 +182,18 @@ func runbook(r *reader) {
 	r.through("tidemark leader-election --election-type unclean")
 	r.through("tidemark leader-election --election-type unclean")
 	r.until("tidemark topics --describe --topic orders", "Leader: 2")
+
+	// Of the voters 2, 3 and 5, two lose their logs.
+	start(1, 4)
+	for _, id := range []int{2, 3, 5} {
+		nodes[id].stop()
+	}
+	for _, id := range []int{3, 5} {
+		rig.Check(r.t, os.Remove(filepath.Join(r.dir, "data", fmt.Sprint("node-", id), "__cluster_metadata", "metadata.log")))
+		nodes[id] = r.start(fmt.Sprintf("tidemark server server-%d.properties", id))
+	}
+	r.until("tidemark controllers recover server-2.properties --dry-run", "broker 3")
+	r.through("tidemark server").await(ready)
+	nodes[3].await(ready)
+	r.run("echo recovered | tidemark produce --topic invoices")
 }

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/tidemark-log/tidemark/internal/base/event"
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/controller/recovery"
@@ -295,6 +297,14 @@ func TestRecoveryWithoutABrokerMustBeAskedForAndItsTopicCanBeTakenBack(t *testin
 
 		s.want(s.recover(), "broker 3 did not rejoin")
 		s.within(time.Second, "its log is set aside", func() bool { return len(s.machine(3).segments("/a/set-aside/only-0")) == 1 })
+
+		lost, err := node.FindLostTopics(s.ctx, controller.asCommand(), nil)
+		s.want(err == nil && len(lost.Topics) == 1, "found %+v, %v", lost, err)
+		s.check(lost.TakeBack(s.ctx, lost.Topics[0], nil))
+		s.close()
+		only.awaitLeader(5*time.Second, 3)
+		only.write(5)
+		only.wantReadable(3, 10)
 	})
 }
 
@@ -315,5 +325,32 @@ func TestWhatWasDeletedOrMovedWhileABrokerWasDownFreesItsDisk(t *testing.T) {
 		s.machine(9).stop()
 		s.want(s.recover(), "broker 3 did not come back")
 		s.within(2*time.Minute, "its disk is empty", func() bool { return len(m.segments("/a")) == 0 })
+	})
+}
+
+// Without copies, as on a broker's first start with this release, nothing exposes a restore.
+func TestLogsThatNobodyCanExplainAreSetAsideAndTakenBack(t *testing.T) {
+	play(t, stage(), func(s scene) {
+		backup := s.backUpMetadata()
+		topic := s.newTopic("t", 1, 2, 3)
+		topic.write(2)
+		s.machine(1).stop()
+		topic.awaitLeader(time.Second, 2)
+		topic.write(3)
+		s.each((*machine).stop)
+		s.check(backup.restore())
+		s.each(func(m *machine) { s.check(m.disk.Remove("/a/" + recovery.CopyFile)) }, 1, 2, 3)
+		s.want(s.recover() && s.image().Topic("t") == nil, "the cluster does not run on the backup")
+		s.close()
+
+		usurper := s.newTopic("t", 1, 2, 3)
+		lost, err := node.FindLostTopics(s.ctx, s.machine(1).asCommand(), nil)
+		s.want(err == nil && len(lost.Topics) == 1 && len(lost.Topics[0].Holders[0]) == 3, "found %+v, %v", lost, err)
+		s.wantCode(lost.TakeBack(s.ctx, lost.Topics[0], nil), kerr.TopicAlreadyExists)
+		s.check(s.deleteTopic(usurper.route().id))
+		s.check(lost.TakeBack(s.ctx, lost.Topics[0], nil))
+		s.want(s.recover(), "the topic is not whole")
+		topic.write(5)
+		topic.wantReadable(topic.state().Leader, 10)
 	})
 }

@@ -68,7 +68,7 @@ func (s *Store) join(ctx context.Context, session *session) (cluster, error) {
 	c, err := session.inspect(ctx)
 	if err == nil && c.id == "" {
 		if had != "" {
-			return c, refuse("this node's data belongs to cluster %s, but ZooKeeper at %s holds no cluster: correct zookeeper.connect, restore the znodes, or empty this node's directories", had, s.Ensemble)
+			return c, refuse("this node's data belongs to cluster %s, but ZooKeeper at %s holds no cluster: correct zookeeper.connect, or if the znodes are lost, run `tidemark controllers recover`", had, s.Ensemble)
 		}
 		if err = session.found(ctx, cmp.Or(expected, metadata.NewClusterID())); err == nil || isConflict(err) {
 			c, err = session.inspect(ctx)

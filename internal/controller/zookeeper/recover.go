@@ -77,6 +77,9 @@ func (e Ensemble) Recover(ctx context.Context, image *metadata.Image) error {
 		if err := t.clear(); err != nil {
 			return err
 		}
+		if err := s.closeRecords(t.ctx, image); err != nil {
+			return err
+		}
 		blank, _ := metadata.Empty().Apply([]metadata.Record{&metadata.ProducerIDsRecord{Next: image.NextProducerID}})
 		t.planner.present = map[string]bool{}
 		w := t.planner.writes(blank, image, metadata.Diff(blank, image), image.Snapshot())

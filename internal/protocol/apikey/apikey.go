@@ -33,8 +33,9 @@ const (
 	// From an operator's commands.
 	NodeStatus = 10040
 
-	// From `tidemark controllers recover`, which logs in as the node that it runs on.
-	DumpMetadata = 10050
+	// From `tidemark controllers recover` and `take-back`, which log in as the node that they run on.
+	DumpMetadata  = 10050
+	TakeBackTopic = 10051
 
 	// From the console of another node.
 	InspectEvents    = 10060
@@ -108,6 +109,7 @@ func All() []Request {
 		{NodeStatus, "NodeStatus", Broker | Controller, Client},
 
 		{DumpMetadata, "DumpMetadata", InterBroker | Controller, Node},
+		{TakeBackTopic, "TakeBackTopic", InterBroker, Node},
 
 		{InspectEvents, "InspectEvents", InterBroker | Controller, Node},
 		{InspectSummary, "InspectSummary", InterBroker, Node},

@@ -52,7 +52,7 @@ of its controller listener.`,
 		Example: "  tidemark controllers remove 1",
 		Args:    needsArgs(1),
 		RunE:    func(cmd *cobra.Command, args []string) error { return a.removeController(cmd.Context(), conn, args[0]) },
-	}, a.recoverCommand())
+	}, a.recoverCommand(), a.takeBackCommand())
 	return cmd
 }
 
