@@ -6,5 +6,6 @@
 // docs/configuration.md all work from that table.
 //
 // A Node or a Topic never changes once built, so the package has no locks. A
-// dynamic change makes a new value, through Node.WithDynamic or Node.Topic.
+// dynamic change makes a new value, through Node.WithDynamic, Node.WithStatements
+// or Node.Topic.
 package config

@@ -161,6 +161,9 @@ func (l *loader) reconcile() {
 	if l.Standalone() {
 		l.keepOneCopy()
 	}
+	if !l.Broker && t.UncleanElection {
+		l.notef(slog.LevelInfo, "unclean.leader.election.enable has no effect on a node that is only a controller: it takes that line in every broker's file, or the cluster's dynamic default")
+	}
 }
 
 func (l *loader) ordered(holds bool, lower, higher string) {

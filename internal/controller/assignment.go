@@ -37,8 +37,7 @@ func (d *decision) place(existing [][]int32, count, factor int) ([][]int32, erro
 
 // cordoned reports whether a broker takes no new replicas in any directory.
 func cordoned(image *metadata.Image, b *metadata.Broker) bool {
-	value, _ := brokerSetting(image, b.ID, metadata.CordonedDirsKey)
-	dirs := config.SplitList(value)
+	dirs := config.SplitList(brokerSetting(image, b.ID, metadata.CordonedDirsKey))
 	if slices.Contains(dirs, "*") {
 		return true
 	}

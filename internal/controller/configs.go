@@ -98,7 +98,7 @@ func (e configEdit) result(image *metadata.Image) (map[string]string, error) {
 		return settings, cmp.Or(CheckKeepsMinISR(image, e.resource, settings), CheckSettings(e.resource, settings))
 	}
 	// Kafka's order: the name, the settings, and only then whether the topic exists.
-	err := cmp.Or(metadata.CheckTopicName(e.resource.Name), CheckSettings(e.resource, settings))
+	err := cmp.Or(metadata.CheckTopicName(e.resource.Name), CheckSettings(e.resource, settings), checkAddReplicas(image, e.resource.Name, settings))
 	if err == nil && image.Topic(e.resource.Name) == nil {
 		err = errcode.New(kerr.UnknownTopicOrPartition, "The topic '%s' does not exist.", e.resource.Name)
 	}

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -51,7 +52,7 @@ func (d *decision) createTopic(t kmsg.CreateTopicsRequestTopic, validateOnly boo
 		}
 		settings[c.Name] = *c.Value
 	}
-	if err := CheckSettings(metadata.TopicResource(t.Topic), settings); err != nil {
+	if err := cmp.Or(CheckSettings(metadata.TopicResource(t.Topic), settings), checkAddReplicas(d.image(), t.Topic, settings)); err != nil {
 		return err
 	}
 	assign := d.automaticAssignments

@@ -7,8 +7,11 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 )
 
 // DefaultFactor returns the copies of a topic for which nobody states a factor:
@@ -36,6 +39,17 @@ func (d *decision) defaultFactor() int {
 		factor = max(factor, cmp.Or(stated, unstated))
 	}
 	return factor
+}
+
+// checkAddReplicas refuses the mark of growInternalTopics where it would do nothing,
+// and at level 1, where a release that does not know the key may read it.
+func checkAddReplicas(image *metadata.Image, topic string, settings map[string]string) error {
+	_, marked := settings[config.AddReplicasKey]
+	if marked && (image.Level() < metadata.Level2 || !(&metadata.Topic{Name: topic}).Internal()) {
+		return errcode.New(kerr.InvalidConfig,
+			"%s is only for internal topics, from cluster level 2 on. To add copies, use: tidemark topics --alter --replication-factor", config.AddReplicasKey)
+	}
+	return nil
 }
 
 // growInternalTopics gives further copies to the coordinators' topics that were

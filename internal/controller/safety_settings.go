@@ -14,33 +14,31 @@ import (
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
-// brokerSetting returns the value that applies on a broker, unless that is
+// brokerSetting returns the value that applies on a broker, or "" if that is
 // only the built-in default. The key must be one of metadata.StatedKeys.
-func brokerSetting(image *metadata.Image, id int32, key string) (string, bool) {
+func brokerSetting(image *metadata.Image, id int32, key string) string {
 	layers := []map[string]string{image.Config(metadata.BrokerResource(id)), image.Config(metadata.ClusterResource())}
 	if b := image.Broker(id); b != nil {
 		layers = append(layers, b.Stated)
 	}
 	for _, layer := range layers {
 		if value, ok := layer[key]; ok {
-			return value, true
+			return value
 		}
 	}
-	return "", false
+	return ""
 }
 
 // allowsUnclean reports whether a partition may lose records to get a leader.
 // Unless its topic decides, every broker must agree. Kafka reads only the
-// controller's file; here a dedicated controller's speaks for silent brokers.
+// active controller's file, whose value no broker can tell its clients.
 func (d *decision) allowsUnclean(c *change) bool {
 	isTrue := func(value string) bool { return strings.EqualFold(strings.TrimSpace(value), "true") }
 	if value, ok := c.topic.Config[metadata.UncleanElectionKey]; ok {
 		return isTrue(value)
 	}
-	forSilent := d.config.Topic(nil).UncleanElection && c.image.Broker(d.config.ID) == nil
 	for b := range c.image.Brokers() {
-		value, stated := brokerSetting(c.image, b.ID, metadata.UncleanElectionKey)
-		if stated && !isTrue(value) || !stated && !forSilent {
+		if !isTrue(brokerSetting(c.image, b.ID, metadata.UncleanElectionKey)) {
 			return false
 		}
 	}

@@ -75,6 +75,11 @@ func (l *loader) load(ctx context.Context, clusterID string) (*metadata.Image, e
 			return nil, l.about(topicPath(t.Name), errors.New("another topic has its topic_id"))
 		}
 	}
+	// Only from level 2 on can a controller have left the min ISR out.
+	cluster := metadata.ClusterResource()
+	if path := configPath(cluster); l.present[path] && image.Level() < metadata.Level2 && metadata.MinISRIn(image.Config(cluster)) == 0 {
+		return nil, l.about(path, errors.New("it lacks "+metadata.MinISRKey))
+	}
 	return image, nil
 }
 
