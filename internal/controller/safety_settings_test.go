@@ -3,8 +3,10 @@ package controller
 import (
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
@@ -29,6 +31,11 @@ func TestAClusterFromLevel1KeepsItsMinISRUntilTheOperatorRaisesIt(t *testing.T) 
 	}
 	if remove() == 0 {
 		t.Error("the stored value was removed at level 1")
+	}
+	c.create("__consumer_offsets", 1, 1)
+	mark := c.admin(setting(metadata.TopicResource("__consumer_offsets"), config.AddReplicasKey, "true")).(*kmsg.IncrementalAlterConfigsResponse)
+	if code := mark.Resources[0].ErrorCode; code != kerr.InvalidConfig.Code {
+		t.Errorf("a key that the first release does not know was answered with code %d", code)
 	}
 	expect("at level 1", 1, 1)
 

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -117,7 +118,8 @@ type flusher struct {
 
 	mu            sync.Mutex
 	workers, idle int
-	waiting       []*Partition // each at most once
+	waiting       []*Partition // from head on, each at most once
+	head          int
 }
 
 func (f *flusher) add(p *Partition) {
@@ -154,7 +156,10 @@ func (f *flusher) next() *Partition {
 		f.idle++
 		return nil
 	}
-	p := f.waiting[0]
-	f.waiting[0], f.waiting = nil, f.waiting[1:]
+	p := f.waiting[f.head]
+	// Moving the rest down, in place of slicing, lets add reuse the array.
+	if f.head++; 2*f.head >= len(f.waiting) {
+		f.waiting, f.head = slices.Delete(f.waiting, 0, f.head), 0
+	}
 	return p
 }

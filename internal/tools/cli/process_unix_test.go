@@ -89,10 +89,10 @@ func TestServerAsAClusterOfOne(t *testing.T) {
 	address, data := closedPort(t), t.TempDir()
 	rig.Check(t, os.MkdirAll(filepath.Join(data, "lost+found", "#1234"), 0o700))
 	sh := shellAt(t, address)
-	file := sh.file("server.properties", "listeners=PLAINTEXT://"+address+"\nlog.dirs="+data+"\nnum.partitions=1\nnum.partitions=2\nlog.retention.hour=1\n")
+	file := sh.file("server.properties", "listeners=PLAINTEXT://"+address+"\nlog.dirs="+data+"\nnum.partitions=1\nnum.partitions=2\nlog.roll.hour=1\n")
 
 	server := spawn(t, nil, "server", file)
-	server.await("Tidemark is ready", "server.properties:5: unknown setting log.retention.hour", "log.retention.hours")
+	server.await("Tidemark is ready", "server.properties:5: unknown setting log.roll.hour", "log.roll.hours")
 	sh.piping("kept\n").run("produce --topic orders").ok()
 	sh.run("topics --describe --topic orders").ok("PartitionCount: 2")
 	sh.run("consume --topic orders --group g --from-beginning --max-messages 1").prints("kept\n")
