@@ -193,6 +193,7 @@ func (n *Node) WithStatements(statements []Statement) *Node {
 		}
 		_ = table[k.name()].field.parse(next.layers.resolve(k.from, k.def).text) // Each vote was checked.
 	}
+	next.Groups.OffsetsRetentionStated = next.layers.resolve(from("offsets.retention.minutes"), "").stated
 	next.topic = next.topicDefaults()
 	return &next
 }

@@ -93,6 +93,8 @@ func TestClusterWideSettings(t *testing.T) {
 	equal(t, "by arrival, as on the silent broker", n.Topic(nil).RetentionByArrival, true)
 	equal(t, "deletes or compacts", n.Topic(nil).Delete || n.Topic(nil).Compact, false)
 	equal(t, "offsets", n.Groups.OffsetsRetention, 30*day)
+	equal(t, "offsets expire by age alone", n.Groups.OffsetsRetentionStated, false)
+	equal(t, "and if all brokers say so", agreed(t, nil, month).Groups.OffsetsRetentionStated, true)
 	equal(t, "a topic's own", n.Topic(kv{"retention.ms": "1000"}).Retention, time.Second)
 	equal(t, "the broker's description", show(n.DescribeBroker(), "log.retention.ms"), "2592000000 STATIC_BROKER_CONFIG: log.retention.ms=2592000000")
 	equal(t, "named", Disagreements(nil, []Statement{month, silent})[1].String(),

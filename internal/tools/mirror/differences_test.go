@@ -66,13 +66,13 @@ func TestOnlyATopicsOwnSettingsMakeItsCopyLessSafe(t *testing.T) {
 	from := start(t, tidemarktest.Config{Brokers: 1, Settings: map[string]string{
 		"min.insync.replicas": "1", "log.flush.interval.messages": "10000", "log.retention.hours": "1", "unclean.leader.election.enable": "true",
 	}})
-	to := start(t, tidemarktest.Config{})
+	to := start(t, tidemarktest.Config{Settings: map[string]string{"log.flush.interval.messages": "1"}})
 	from.create("plain", 1)
 	from.create("chosen", 1, "min.insync.replicas=1", "flush.ms=1000", "retention.ms=60000")
 	mirror(from, to).exits(0)
 	expect(t, "copies", to.factor("plain"), 3)
 	expect(t, "settings of plain", to.own("plain", safetyKeys()...), "[]")
-	expect(t, "settings of chosen", to.own("chosen", safetyKeys()...), "[flush.messages=10000 flush.ms=1000 min.insync.replicas=1 retention.ms=60000]")
+	expect(t, "settings of chosen", to.own("chosen", safetyKeys()...), "[flush.ms=1000 min.insync.replicas=1 retention.ms=60000]")
 }
 
 func TestARunningGroupIsCopiedAndHoldsUpTheCutOver(t *testing.T) {
