@@ -9,6 +9,9 @@ import (
 
 func (e Admin) decide(d *decision) (any, error) {
 	d.admin = e
+	if err := d.checkTopicIDs(); err != nil {
+		return nil, err
+	}
 	var resp kmsg.Response
 	switch req := e.Request.(type) {
 	case *kmsg.AlterPartitionRequest:

@@ -44,7 +44,7 @@ func (d *decision) deleteTopics(req *kmsg.DeleteTopicsRequest) kmsg.Response {
 		t, err := d.deletable(ref, mentions[ref], req.Version)
 		if t != nil {
 			result.Topic, result.TopicID = new(t.Name), t.ID
-			d.write(&metadata.RemoveTopicRecord{ID: t.ID})
+			d.write(d.image().RemoveTopic(t.ID)...)
 			d.noteTopic(t.Name, "was deleted.")
 		}
 		result.ErrorCode, result.ErrorMessage = outcome(err)
@@ -72,7 +72,7 @@ func (d *decision) deletable(ref topicRef, mentions int, version int16) (*metada
 		return nil, errcode.New(kerr.InvalidRequest, "You may not specify both topic name and topic id.")
 	case mentions > 1:
 		return nil, errcode.New(kerr.InvalidRequest, "Duplicate topic %s.", by)
-	case t == nil:
+	case t == nil || !hasID && d.admin.Topics.replaced(t):
 		return nil, d.unlessResent(unknown)
 	}
 	return t, nil

@@ -64,6 +64,8 @@ type Admin struct {
 	// Resent says that an earlier copy may have taken effect. It is then no error
 	// that what is to be removed is gone, or that a topic has the size asked for.
 	Resent bool
+	// Topics is the same in every copy of the request. It may be nil.
+	Topics TopicIDs
 	// Members are the voters and learners of a Raft quorum, if the request raises
 	// the cluster level.
 	Members []MemberLevel

@@ -67,7 +67,7 @@ func TestARequestWhoseReplyDiesWithTheControllerSucceeds(t *testing.T) {
 			c.net.SetDelay(c.nodes[leader].host, "n9", 500*time.Millisecond)
 			result := make(chan error, 1)
 			go func() { result <- request() }()
-			c.eventually(100*time.Millisecond, "the commit", c.seenBy([]int32{1, 2, 3}, done))
+			c.eventually(600*time.Millisecond, "the commit", c.seenBy([]int32{1, 2, 3}, done)) // A deletion first waits for one delayed reply.
 			c.net.Cut(c.nodes[leader].host, "n9")
 			c.kill(leader)
 			c.must(<-result)

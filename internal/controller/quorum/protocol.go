@@ -116,9 +116,10 @@ type forwardRequest struct {
 	Key     int16  `json:"key"`
 	Version int16  `json:"version"`
 	Body    []byte `json:"body"`
-	// Mark and Resent are those of controller.Admin.
-	Mark   uint64 `json:"mark,omitempty"`
-	Resent bool   `json:"resent,omitempty"`
+	// Mark, Resent and Topics are those of controller.Admin.
+	Mark   uint64              `json:"mark,omitempty"`
+	Resent bool                `json:"resent,omitempty"`
+	Topics controller.TopicIDs `json:"topics,omitempty"`
 }
 
 // reportRequest carries exactly one event.

@@ -30,7 +30,11 @@ const (
 // ctx ends, except that AlterPartition is never sent twice: its sender must
 // know whether an earlier copy may still take effect, as after any error.
 func (c *Client) Do(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
-	wrapped := forwardRequest{Key: request.Key(), Version: request.GetVersion(), Body: request.AppendTo(nil), Mark: newMark()}
+	topics, err := c.resolveTopics(ctx, controller.TopicNames(request))
+	if err != nil {
+		return nil, err
+	}
+	wrapped := forwardRequest{Key: request.Key(), Version: request.GetVersion(), Body: request.AppendTo(nil), Mark: newMark(), Topics: topics}
 	once := request.Key() == kmsg.AlterPartition.Int16()
 	reply, err := c.request(ctx, retry{once: once}, func(ctx context.Context, l link) (decision, error) {
 		reply, err := call(ctx, l, keyForward, (*Server).serveForward, wrapped)
@@ -42,6 +46,21 @@ func (c *Client) Do(ctx context.Context, request kmsg.Request) (kmsg.Response, e
 	}
 	response := request.ResponseKind()
 	return response, response.ReadFrom(reply.Body)
+}
+
+// resolveTopics returns the ids that the names have now. This broker's metadata may be
+// behind, so it first waits for the outcome of a request that changes nothing.
+func (c *Client) resolveTopics(ctx context.Context, names []string) (controller.TopicIDs, error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
+	if _, err := c.Do(ctx, &kmsg.DeleteTopicsRequest{}); err != nil {
+		return nil, err
+	}
+	c.Lock()
+	image := c.applied
+	c.Unlock()
+	return controller.ResolveTopics(image, names), nil
 }
 
 func newMark() uint64 {

@@ -163,7 +163,7 @@ func (s *Server) serveForward(ctx context.Context, _ *wire.Conn, wrapped forward
 	if err := request.ReadFrom(wrapped.Body); err != nil {
 		return decision{}, errcode.New(kerr.InvalidRequest, "The forwarded request cannot be read: %v.", err)
 	}
-	o := s.decide(ctx, controller.Admin{Request: request, Mark: wrapped.Mark, Resent: wrapped.Resent})
+	o := s.decide(ctx, controller.Admin{Request: request, Mark: wrapped.Mark, Resent: wrapped.Resent, Topics: wrapped.Topics})
 	response, ok := o.reply.(kmsg.Response)
 	if o.err != nil || !ok {
 		return decision{}, o.err
