@@ -113,8 +113,12 @@ func hunt(t *testing.T, name string) {
 	rules := brokenRules()
 	r := rules[slices.IndexFunc(rules, func(r rule) bool { return r.name == name })]
 	harmful := func(f checker.Finding) bool { return slices.Contains(r.harm, f.Kind) }
-	if story := r.story(); story != nil && *seedCount == 0 {
-		findings := perform(t, coordinatorStage(), story)
+	p, story := coordinatorStage(), r.story()
+	if story == nil {
+		p, story = defaultStage(), r.storyOfDisks()
+	}
+	if story != nil && *seedCount == 0 {
+		findings := perform(t, p, story)
 		i := slices.IndexFunc(findings, harmful)
 		if i < 0 {
 			t.Fatalf("its story found none of %v, and besides: %v", r.harm, findings)

@@ -20,8 +20,8 @@ import (
 
 // defaultStage is a stage whose files say nothing of copies, min ISR or flushing.
 func defaultStage(settings ...string) plan {
-	p := stage(append([]string{"min.insync.replicas", "", "offsets.topic.num.partitions", "1", "transaction.state.log.num.partitions", "1"}, settings...)...)
-	p.flush = true
+	p := stage(append([]string{"offsets.topic.num.partitions", "1", "transaction.state.log.num.partitions", "1"}, settings...)...)
+	p.stated, p.flush = false, true
 	return p
 }
 

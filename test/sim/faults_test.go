@@ -269,7 +269,7 @@ func (s *strike) fullDisk() {
 
 // failDisk fails some operations in one directory. The cure is a restart.
 func (s *strike) failDisk() {
-	m, dir, every := s.victim, pick(s.rng, s.plan.logDirs), 1+s.rng.Int32N(20)
+	m, dir, every := s.victim, pick(s.rng, s.plan.dirs()), 1+s.rng.Int32N(20)
 	s.timeline.note("failing-disk", "one in %d operations fails on %s in %s", every, m.host, dir)
 	m.excused.Store(true)
 	defer m.excused.Store(false)
@@ -329,9 +329,9 @@ func (s *strike) pickBit(content []byte) int64 {
 	return int64(8*pick(s.rng, starts) + s.rng.IntN(8*unchecked))
 }
 
-// files lists what is in the folders of the victim's log directories.
+// files lists what is in the folders of the victim's directories.
 func (s *strike) files() (names []string) {
-	for _, dir := range s.plan.logDirs {
+	for _, dir := range s.plan.dirs() {
 		folders, _ := s.victim.disk.ReadDir(dir)
 		for _, folder := range folders {
 			files, _ := s.victim.disk.ReadDir(filepath.Join(dir, folder.Name()))

@@ -45,7 +45,7 @@ func (s *strike) missAllVolumes() {
 		victims = append(victims, s.victim)
 	}
 	holdsMetadata := func(m *machine) bool {
-		return m.config.Controller && slices.Contains(s.plan.logDirs, m.config.MetadataDir)
+		return m.config.Controller && !s.plan.metadataApart
 	}
 	if len(victims) == len(s.plan.brokers) && !slices.ContainsFunc(victims, holdsMetadata) {
 		s.withoutVolumes(victims, s.plan.logDirs...)

@@ -3,7 +3,6 @@ package sim
 import (
 	"fmt"
 	"maps"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -17,6 +16,9 @@ const (
 	recoveryLimit = 2 * time.Minute
 	scrubInterval = 15 * time.Second
 	factor        = 3
+	metadataDir   = "/metadata"
+	// never is Kafka's own value for flush.messages.
+	never = "9223372036854775807"
 )
 
 // plan is the cluster and the settings that a run uses.
@@ -25,7 +27,11 @@ type plan struct {
 	controllers []int32
 	brokers     []int32
 	logDirs     []string
-	// flush leaves the flush settings at their default, under which any number of nodes may lose power.
+	// metadataApart keeps the controllers' logs out of the log directories.
+	metadataApart bool
+	// stated has the factor, min ISR and flushing spelt out, as in a file tuned for Kafka.
+	stated bool
+	// flush syncs every record, as by default. Any number of nodes may then lose power.
 	flush bool
 	// latency is the most that a healthy link, or a healthy sync, takes.
 	latency time.Duration
@@ -42,15 +48,17 @@ type plan struct {
 	settings map[string]string
 }
 
-// newPlan draws a cluster with the settings that promise no loss.
+// newPlan draws a cluster. Three in four run on the default settings.
 func newPlan(seed uint64) plan {
 	rng := rand.New(rand.NewPCG(seed, 0))
+	stated := rng.IntN(4) == 0
 	return plan{
 		seed: seed, controllers: []int32{1, 2, 3}, acks: -1,
 		brokers: pick(rng, [][]int32{{1, 2, 3}, {1, 2, 3}, {1, 2, 3, 4}, {1, 2, 3, 4, 5}, {4, 5, 6}}),
 		logDirs: pick(rng, [][]string{{"/a"}, {"/a"}, {"/a", "/b"}}),
-		flush:   rng.IntN(3) == 0,
-		latency: pick(rng, []time.Duration{time.Millisecond, 4 * time.Millisecond, 20 * time.Millisecond}),
+		stated:  stated, flush: !stated || rng.IntN(4) == 0,
+		metadataApart: rng.IntN(2) == 0,
+		latency:       pick(rng, []time.Duration{time.Millisecond, 4 * time.Millisecond, 20 * time.Millisecond}),
 
 		fetchBytes: pick(rng, []int{512, 1 << 20}),
 		classic:    pick(rng, [][]bool{{true, true}, {false, false}, {true, false}}),
@@ -59,8 +67,16 @@ func newPlan(seed uint64) plan {
 }
 
 func (p plan) String() string {
-	return fmt.Sprintf("seed %d: controllers %v, brokers %v, log dirs %v, flush %t, latency up to %v, classic members %v, bank %t",
-		p.seed, p.controllers, p.brokers, p.logDirs, p.flush, p.latency, p.classic, p.bank)
+	return fmt.Sprintf("seed %d: controllers %v, brokers %v, log dirs %v, metadata apart %t, stated %t, flush %t, latency up to %v, classic members %v, bank %t",
+		p.seed, p.controllers, p.brokers, p.logDirs, p.metadataApart, p.stated, p.flush, p.latency, p.classic, p.bank)
+}
+
+// dirs returns every directory in which a node may keep data.
+func (p plan) dirs() []string {
+	if p.metadataApart {
+		return append(slices.Clip(p.logDirs), metadataDir)
+	}
+	return p.logDirs
 }
 
 func hostOf(id int32) string   { return fmt.Sprint("n", id) }
@@ -88,7 +104,6 @@ func (p plan) properties(id int32, broker, controller bool) map[string]string {
 		"controller.quorum.voters":  strings.Join(voters, ","),
 		"log.dirs":                  strings.Join(p.logDirs, ","),
 
-		"min.insync.replicas":               "2",
 		"auto.create.topics.enable":         "false",
 		"replica.fetch.max.bytes":           fmt.Sprint(p.fetchBytes),
 		"group.initial.rebalance.delay.ms":  "100",
@@ -101,8 +116,14 @@ func (p plan) properties(id int32, broker, controller bool) map[string]string {
 		"log.retention.check.interval.ms":                 "10000",
 		"tidemark.scrub.interval.ms":                      fmt.Sprint(scrubInterval.Milliseconds()),
 	}
+	if p.metadataApart {
+		properties["metadata.log.dir"] = metadataDir
+	}
+	if p.stated {
+		properties["min.insync.replicas"], properties["log.flush.interval.messages"] = "2", "1"
+	}
 	if !p.flush {
-		properties["log.flush.interval.messages"] = fmt.Sprint(math.MaxInt64)
+		properties["log.flush.interval.messages"] = never
 	}
 	maps.Copy(properties, p.settings)
 	maps.DeleteFunc(properties, func(_, value string) bool { return value == "" })

@@ -18,7 +18,10 @@ func TestRecoveryAwaitsTheMostCompleteLog(t *testing.T) {
 		s.machine(3).kill()
 		topic.awaitISR(time.Second, 1, 2)
 		topic.write(4)
-		s.machine(2).kill()
+		s.machine(2).stop() // Its log is on disk, but it cannot prove that.
+		for _, proof := range []string{"/a/clean-stop", "/a/last-run"} {
+			s.check(s.machine(2).disk.Remove(proof))
+		}
 		time.Sleep(5 * time.Second)
 		s.machine(1).losePower()
 

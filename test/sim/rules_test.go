@@ -102,7 +102,14 @@ func (r rule) story() func(scene) {
 		"txn-answer-unconfirmed":   func(s scene) { _ = commitAtTheDeposed(s) },
 		"txn-mark-before-prepare":  loseThePrepareRecord,
 		"txn-obey-a-late-marker":   func(s scene) { delayAMarker(s, true) },
+	}[r.name]
+}
 
+// storyOfDisks is story for the rules that need a stage with the default settings.
+func (r rule) storyOfDisks() func(scene) {
+	return map[string]func(scene){
+		"trust-a-crashed-broker":              changeFlushing,
+		"recover-from-the-first-log":          outliveTheEligible,
 		"recover-without-the-ineligible":      outliveTheEligible,
 		"trust-an-empty-mount-point":          writeWithoutVolumes,
 		"trust-the-page-cache-after-a-reboot": changeFlushing,

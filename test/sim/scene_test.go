@@ -25,11 +25,11 @@ type scene struct {
 	t *testing.T
 }
 
-// stage is three brokers, and a controller that outlives them. Settings come in
-// pairs of key and value.
+// stage is three brokers, and a controller that outlives them. They state min ISR 2
+// and do not sync. Further settings come in pairs of key and value.
 func stage(settings ...string) plan {
 	p := plan{
-		controllers: []int32{9}, brokers: []int32{1, 2, 3}, logDirs: []string{"/a"},
+		controllers: []int32{9}, brokers: []int32{1, 2, 3}, logDirs: []string{"/a"}, stated: true,
 		latency: time.Millisecond, fetchBytes: 1 << 20, acks: -1,
 		settings: map[string]string{"auto.leader.rebalance.enable": "false"},
 	}

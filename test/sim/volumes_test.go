@@ -29,9 +29,9 @@ func (s scene) startUnmounted(end func(*machine)) {
 }
 
 func TestPartitionsWaitForTheirVolumes(t *testing.T) {
-	combined := stage("metadata.log.dir", "/metadata")
-	combined.controllers = combined.brokers
-	for roles, p := range map[string]plan{"separate": stage(), "combined": combined} {
+	combined := defaultStage()
+	combined.controllers, combined.metadataApart = combined.brokers, true
+	for roles, p := range map[string]plan{"separate": defaultStage(), "combined": combined} {
 		for how, end := range map[string]func(*machine){"stopped": (*machine).stop, "killed": (*machine).kill} {
 			t.Run(roles+" and "+how, func(t *testing.T) { play(t, p, func(s scene) { awaitTheVolumes(s, end) }) })
 		}
@@ -59,7 +59,7 @@ func awaitTheVolumes(s scene, end func(*machine)) {
 }
 
 func TestOneVolumeWithAFullCopyIsEnough(t *testing.T) {
-	play(t, stage(), func(s scene) {
+	play(t, defaultStage(), func(s scene) {
 		topic := s.newTopic("t", 1, 2, 3)
 		topic.write(5)
 		s.machine(1).stop()
@@ -75,7 +75,7 @@ func TestOneVolumeWithAFullCopyIsEnough(t *testing.T) {
 }
 
 func TestTheOperatorAcceptsTheLossOfAllVolumes(t *testing.T) {
-	wantLoss(t, perform(t, stage(), func(s scene) {
+	wantLoss(t, perform(t, defaultStage(), func(s scene) {
 		topic, m := s.newTopic("t", 1, 2, 3), s.machine(3)
 		topic.write(10)
 		before := m.segments("/a/t-0")
@@ -96,7 +96,7 @@ func TestTheOperatorAcceptsTheLossOfAllVolumes(t *testing.T) {
 }
 
 func TestAnEmptyMountPointTakesOnlyItsOwnPartitionsOffline(t *testing.T) {
-	p := stage()
+	p := defaultStage()
 	p.logDirs = []string{"/a", "/b"}
 	for _, end := range []func(*machine){(*machine).stop, (*machine).kill} {
 		play(t, p, func(s scene) {
@@ -129,19 +129,13 @@ func TestAnEmptyMountPointTakesOnlyItsOwnPartitionsOffline(t *testing.T) {
 	}
 }
 
-// never is Kafka's own value for flush.messages.
-const never = "9223372036854775807"
-
-// unsyncedStage is stage with Kafka's way of flushing.
-func unsyncedStage() plan { return stage("log.flush.interval.messages", never) }
-
 func TestOneCompleteCopyNeedNotWaitForTheOthers(t *testing.T) {
 	for name, test := range map[string]struct {
 		plan plan
 		end  func(*machine)
 	}{
-		"killed":            {unsyncedStage(), (*machine).kill},
-		"synced, power cut": {stage(), (*machine).losePower},
+		"killed":            {stage(), (*machine).kill},
+		"synced, power cut": {defaultStage(), (*machine).losePower},
 	} {
 		t.Run(name, func(t *testing.T) {
 			play(t, test.plan, func(s scene) {
@@ -173,7 +167,9 @@ func outliveTheEligible(s scene) {
 	time.Sleep(time.Minute)
 }
 
-func TestTheBestLogLeadsThoughItWasNotEligible(t *testing.T) { play(t, stage(), outliveTheEligible) }
+func TestTheBestLogLeadsThoughItWasNotEligible(t *testing.T) {
+	play(t, defaultStage(), outliveTheEligible)
+}
 
 // changeFlushing has broker 2 lose records that it took while the topic was not synced.
 func changeFlushing(s scene) {
@@ -192,7 +188,7 @@ func changeFlushing(s scene) {
 	time.Sleep(time.Minute)
 }
 
-func TestACopyThatWasOnceUnsyncedIsNotComplete(t *testing.T) { play(t, stage(), changeFlushing) }
+func TestACopyThatWasOnceUnsyncedIsNotComplete(t *testing.T) { play(t, defaultStage(), changeFlushing) }
 
 // flipTheLastBatch damages broker 2's copy in a way that looks like a torn tail.
 func flipTheLastBatch(s scene) {
@@ -208,7 +204,7 @@ func flipTheLastBatch(s scene) {
 	time.Sleep(time.Minute)
 }
 
-func TestADamagedCopyIsNotComplete(t *testing.T) { play(t, stage(), flipTheLastBatch) }
+func TestADamagedCopyIsNotComplete(t *testing.T) { play(t, defaultStage(), flipTheLastBatch) }
 
 // writeWithoutVolumes lets whatever leads take writes while no broker has its data.
 func writeWithoutVolumes(s scene) {

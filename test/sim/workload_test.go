@@ -22,7 +22,10 @@ const (
 
 // topic describes one of the workload's topics, or one of the coordinators'.
 func (p plan) topic(name string) kmsg.CreateTopicsRequestTopic {
-	topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: 1, ReplicationFactor: factor}
+	topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: 1, ReplicationFactor: -1}
+	if p.stated {
+		topic.ReplicationFactor = factor
+	}
 	if name == logTopic || name == bankTopic {
 		topic.NumPartitions = 2
 	}

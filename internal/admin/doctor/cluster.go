@@ -32,6 +32,8 @@ type Broker struct {
 	Rack string
 	Down bool
 	Dirs []status.Dir
+	// MissingLogs counts the offline partitions that wait for a directory that it had.
+	MissingLogs int
 	// Throttled is set if it has a replication throttle of its own.
 	Throttled bool
 }

@@ -67,6 +67,7 @@ func TestFindings(t *testing.T) {
 		{"leaders astray", func(_ *Cluster, t *Topic) { t.Partitions[1].Leader = 1 }, "uneven-leaders", "leader-election"},
 		{"leaders badly placed", func(_ *Cluster, t *Topic) { t.Partitions[1] = t.Partitions[0] }, "uneven-leaders", "rebalance"},
 		{"filling", func(c *Cluster, _ *Topic) { c.Brokers[2].Dirs[0].Free = 15 }, "disk-filling", "/data on broker 3, 85% used"},
+		{"unmounted", func(c *Cluster, _ *Topic) { c.Brokers[1].MissingLogs = 2 }, "disk-missing", "broker 2, for 2 partitions"},
 		{"failed", func(c *Cluster, _ *Topic) { c.Brokers[0].Dirs[0].Problem = "I/O error" }, "disk-failed", "I/O error"},
 		{"upgraded", func(c *Cluster, _ *Topic) { c.Level, c.ReachableLevel = 1, 2 }, "unfinished-upgrade", "cluster-level raise"},
 		{"half upgraded", func(c *Cluster, _ *Topic) { c.Level, c.ReachableLevel = 1, 1 }, "", ""},

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/tidemark-log/tidemark/internal/base/prose"
 )
 
 // Shares of a disk, in percent, from which it is reported.
@@ -11,7 +13,21 @@ const fillingPercent, fullPercent = 85, 95
 
 // upkeep finds what drifts in a cluster that is left alone.
 func upkeep(c *Cluster) []Finding {
-	return append(disks(c), unevenLeaders(c), forgottenThrottle(c), unfinishedUpgrade(c))
+	return append(disks(c), missingDirectories(c), unevenLeaders(c), forgottenThrottle(c), unfinishedUpgrade(c))
+}
+
+func missingDirectories(c *Cluster) Finding {
+	f := Finding{
+		Check: "disk-missing", Severity: Critical, Summary: "Brokers run without a log directory that they had",
+		Consequence: "Partitions whose only full copies may be there stay offline, so that no empty log replaces them.",
+		Fix:         "Mount the volume and restart its broker. Only if it is gone for good, accept the loss by an unclean election.",
+	}
+	for _, b := range c.Brokers {
+		if b.MissingLogs > 0 {
+			f.add(fmt.Sprintf("broker %d, for %s", b.ID, prose.Count(b.MissingLogs, "partition")), showStatus)
+		}
+	}
+	return f
 }
 
 func disks(c *Cluster) []Finding {

@@ -58,10 +58,11 @@ func (s *Survey) Facts(visible func(topic string) bool) *doctor.Cluster {
 	facts := &doctor.Cluster{NoController: s.Quorum.Leader == metadata.NoBroker}
 	facts.Level, facts.ReachableLevel = s.Image.Level(), s.Quorum.ReachableLevel(s.Image)
 	facts.DefaultMinISR, facts.Disagreements = s.Image.DefaultMinISR(), s.disagreements
+	missing := s.Image.MissingLogs()
 	for b := range s.Image.Brokers() {
 		own := s.Image.Config(metadata.BrokerResource(b.ID))
 		facts.Brokers = append(facts.Brokers, doctor.Broker{
-			ID: b.ID, Rack: b.Rack, Down: s.Down(b.ID), Dirs: s.Summaries[b.ID].Dirs,
+			ID: b.ID, Rack: b.Rack, Down: s.Down(b.ID), Dirs: s.Summaries[b.ID].Dirs, MissingLogs: missing[b.ID],
 			Throttled: own[doctor.LeaderRateKey] != "" || own[doctor.FollowerRateKey] != "",
 		})
 		facts.WeakWriters = append(facts.WeakWriters, s.Summaries[b.ID].WeakWriters...)

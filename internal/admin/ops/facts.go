@@ -45,7 +45,7 @@ func (s *Survey) nodeFacts() doctor.Cluster {
 	f := doctor.Cluster{NoController: s.Controller < 0, WeakWriters: s.weakWriters, Level: s.Level, ReachableLevel: s.ReachableLevel()}
 	f.DefaultMinISR, f.Disagreements = s.defaultMinISR, s.disagreements
 	for _, b := range s.Brokers {
-		f.Brokers = append(f.Brokers, doctor.Broker{ID: b.ID, Rack: b.Rack, Down: !s.serves(b.ID), Dirs: b.Dirs})
+		f.Brokers = append(f.Brokers, doctor.Broker{ID: b.ID, Rack: b.Rack, Down: !s.serves(b.ID), Dirs: b.Dirs, MissingLogs: b.MissingLogs})
 	}
 	for _, m := range s.Controllers {
 		if m.Voter && !s.ZooKeeper {

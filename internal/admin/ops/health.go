@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/admin/doctor"
+	"github.com/tidemark-log/tidemark/internal/base/prose"
 	"github.com/tidemark-log/tidemark/internal/broker/replica"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
@@ -183,6 +184,11 @@ func (s *Survey) brokerProblems(b *Broker) (problems []string) {
 		problems = append(problems, fmt.Sprintf("Broker %d does not answer at %s.", b.ID, b.Address))
 	case b.State == Fenced:
 		problems = append(problems, fmt.Sprintf("Broker %d runs, but is fenced: it is starting, or cannot reach the controller.", b.ID))
+	}
+	if b.MissingLogs > 0 {
+		problems = append(problems, fmt.Sprintf("Broker %d lacks a log directory that it had, which keeps %s offline. Mount it and restart the broker. "+
+			"If it is gone for good, accept the loss with `tidemark leader-election --election-type unclean --all-topic-partitions`.",
+			b.ID, prose.Count(b.MissingLogs, "partition")))
 	}
 	for _, dir := range b.Dirs {
 		if dir.Problem != "" {

@@ -75,6 +75,8 @@ type Broker struct {
 	Leaders  int          `json:"leaders"`
 	Replicas int          `json:"replicas"`
 	Dirs     []status.Dir `json:"dirs"`
+	// MissingLogs counts the offline partitions that wait for a directory that it had.
+	MissingLogs int `json:"missingLogs"`
 }
 
 // BrokerState joins what the metadata says of a broker with whether it answered.
@@ -236,6 +238,7 @@ func (s *Survey) setBrokers(registered []status.Broker, answers []answer) {
 	s.Brokers = []*Broker{}
 	for _, r := range registered {
 		b := &Broker{ID: r.ID, Address: r.Address, Rack: r.Rack, State: Up, MaxLevel: max(r.MaxLevel, metadata.Level1), Dirs: []status.Dir{}}
+		b.MissingLogs = r.MissingLogs
 		i := slices.IndexFunc(answers, func(a answer) bool { return a.ID == r.ID })
 		switch {
 		case i < 0 && r.Fenced:

@@ -33,8 +33,9 @@ func (c *call) status(ctx context.Context, _ *wire.Conn, req status.Request) (st
 		ZooKeeper: len(c.config.ZooKeeper.Servers) > 0, Version: version.String(), ClusterID: c.image.ClusterID,
 		Level: c.image.Level(), MaxLevel: metadata.MaxLevel,
 	}
+	missing := c.image.MissingLogs()
 	for b := range c.image.Brokers() {
-		broker := status.Broker{ID: b.ID, Rack: b.Rack, Fenced: b.Fenced, ShuttingDown: b.ShuttingDown, MaxLevel: b.MaxLevel}
+		broker := status.Broker{ID: b.ID, Rack: b.Rack, Fenced: b.Fenced, ShuttingDown: b.ShuttingDown, MissingLogs: missing[b.ID], MaxLevel: b.MaxLevel}
 		if at, ok := b.Endpoint(c.req.Conn.Listener); ok {
 			broker.Address = at.Address()
 		}

@@ -59,7 +59,9 @@ type Broker struct {
 	Rack         string `json:"rack,omitempty"`
 	Fenced       bool   `json:"fenced,omitempty"`
 	ShuttingDown bool   `json:"shuttingDown,omitempty"`
-	MaxLevel     int16  `json:"maxLevel,omitempty"`
+	// MissingLogs counts the offline partitions that wait for a directory that it had.
+	MissingLogs int   `json:"missingLogs,omitempty"`
+	MaxLevel    int16 `json:"maxLevel,omitempty"`
 }
 
 // Dir is one of the node's log directories. Its sizes are in bytes.
