@@ -173,14 +173,16 @@ func TestTheBestLogLeadsThoughItWasNotEligible(t *testing.T) {
 
 // changeFlushing has broker 2 lose records that it took while the topic was not synced.
 func changeFlushing(s scene) {
-	topic := s.newTopic("t", 1, 2, 3)
+	topic := s.newTopic("t", 1, 2)
+	topic.configure("min.insync.replicas", "2")
 	topic.write(5)
 	topic.configure("flush.messages", never)
-	s.machine(3).stop()
+	time.Sleep(time.Second)
 	topic.write(5)
 	m := s.machine(2)
 	m.hangDisk() // So the flush that the new setting calls for never happens.
 	topic.configure("flush.messages", "1")
+	time.Sleep(100 * time.Millisecond)
 	s.machine(1).kill()
 	m.losePower()
 	m.diskFault.Store(nil)
