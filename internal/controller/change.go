@@ -13,7 +13,7 @@ import (
 //   - Members of the ISR and the ELR have every committed record.
 //   - At min ISR the high watermark can move, so the ELR and the last known ELR
 //     are empty. Below it, it stands still and they stay true.
-//   - Logs are missing only while there is no leader.
+//   - Only their members are awaited in Missing.
 type change struct {
 	metadata.Partition
 	id    metadata.PartitionID
@@ -97,12 +97,10 @@ func (d *decision) settle(c *change) {
 	if c.finishMove() { // the winner may be all that the move was waiting for
 		c.Leader, _ = elect(d.ballot(c))
 	}
-	if !leaderless(&c.Partition) {
-		c.giveUpMissing()
-	}
 	if len(c.ISR) >= c.image.MinISR(c.topic, &c.Partition) {
 		c.ELR, c.LastKnownELR = nil, nil
 	}
+	c.reviewMissing()
 
 	lossy := basis == bestLog || basis == unclean
 	if c.raiseLeaderEpoch || lossy || c.Leader != c.old.Leader || len(without(c.old.Replicas, c.Replicas...)) > 0 {

@@ -61,27 +61,30 @@ func (r restart) judge(c *change) {
 	if !missing {
 		held = metadata.MissingLog{Broker: r.ID, BrokerEpoch: r.old.Epoch, Directories: r.had}
 	}
-	absent, intact := false, len(held.Directories) > 0 || r.CleanEpoch == r.old.Epoch
-	for _, directory := range held.Directories {
-		switch {
-		case !slices.Contains(r.has, directory):
-			absent = true
-		case slices.Contains(r.had, directory):
-			intact = intact && r.kept(directory, r.old.Epoch, c.topic.ID)
-		default: // It has returned.
-			intact = intact && r.kept(directory, held.BrokerEpoch, c.topic.ID)
-		}
-	}
-	if !intact {
+	if !r.intact(held, c.topic.ID) {
 		c.doubt(r.ID)
 	}
-	switch {
-	case !absent || missing:
-	case c.image.Level() < metadata.Level2:
+	switch present := countShared(held.Directories, r.has); {
+	case present == len(held.Directories):
+	case c.image.Level() < metadata.Level2 || present > 0 && !leaderless(c.old):
 		c.forget(r.ID)
-	default:
+	case !missing:
 		c.awaitLog(held)
 	}
+}
+
+// intact reports whether a log has lost nothing, if it lies in one of the present directories.
+func (r restart) intact(log metadata.MissingLog, topic [16]byte) bool {
+	if len(log.Directories) == 0 {
+		return r.CleanEpoch == r.old.Epoch
+	}
+	return !slices.ContainsFunc(log.Directories, func(directory string) bool {
+		lastUsed := log.BrokerEpoch
+		if slices.Contains(r.had, directory) {
+			lastUsed = r.old.Epoch
+		}
+		return slices.Contains(r.has, directory) && !r.kept(directory, lastUsed, topic)
+	})
 }
 
 // awaitLog keeps a replica's standing for the day that its directory returns.
@@ -89,33 +92,46 @@ func (c *change) awaitLog(log metadata.MissingLog) {
 	c.Missing = append(slices.Clip(c.Missing), log)
 }
 
-// reviewMissing stops waiting for the logs that are back, or no longer count. It goes
-// by committed registrations, so that one that is cut short brings no log back.
+// reviewMissing stops waiting for the logs that are back, or no longer count.
 func (c *change) reviewMissing() {
 	c.dropMissing(func(log metadata.MissingLog) bool {
-		b := c.image.Broker(log.Broker)
-		return !slices.Contains(c.trusted(), log.Broker) || b != nil && b.Epoch > log.BrokerEpoch && hasAll(b, log.Directories)
+		if !slices.Contains(c.ELR, log.Broker) && !slices.Contains(c.LastKnownELR, log.Broker) {
+			return true
+		}
+		present := presentOf(c.image, log)
+		if present > 0 && present < len(log.Directories) && !leaderless(&c.Partition) {
+			// It will copy from the leader, perhaps into one of those, and findLog would be misled.
+			c.forget(log.Broker)
+			return true
+		}
+		return present == len(log.Directories)
 	})
 }
 
-func hasAll(b *metadata.Broker, directories []string) bool {
-	has := slices.Collect(maps.Values(b.Directories))
-	return !slices.ContainsFunc(directories, func(id string) bool { return !slices.Contains(has, id) })
+// presentOf counts the log's directories that its broker has. Only a committed
+// registration counts, so that one that is cut short brings no log back.
+func presentOf(image *metadata.Image, log metadata.MissingLog) int {
+	b := image.Broker(log.Broker)
+	if b == nil || b.Epoch <= log.BrokerEpoch {
+		return 0
+	}
+	return countShared(log.Directories, slices.Collect(maps.Values(b.Directories)))
 }
 
-// findLog stops waiting for a log that turns out to be in a directory that the broker
-// still has. It cannot be a later, shorter copy: without a leader, nothing is written.
+func countShared(directories, others []string) (count int) {
+	for _, id := range directories {
+		if slices.Contains(others, id) {
+			count++
+		}
+	}
+	return count
+}
+
+// findLog stops waiting for a log that turns out to be in a directory that the broker still has.
 func (c *change) findLog(broker int32, directory string) {
 	c.dropMissing(func(log metadata.MissingLog) bool {
 		return log.Broker == broker && slices.Contains(log.Directories, directory)
 	})
-}
-
-// giveUpMissing is for a partition that has a leader, from which the replicas
-// whose logs are missing will copy anew.
-func (c *change) giveUpMissing() {
-	c.forget(without(missingBrokers(&c.Partition), c.Leader)...)
-	c.Missing = nil
 }
 
 func (c *change) dropMissing(match func(metadata.MissingLog) bool) {

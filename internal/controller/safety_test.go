@@ -22,13 +22,13 @@ func checkRules(t testing.TB, before, after *metadata.Image) {
 			_, twice := repeated(p.Replicas)
 			usable := func(id int32) bool { return after.Broker(id).Active() && !slices.Contains(p.Offline, id) }
 			rules := map[string]bool{
-				"all lists are parts of the assignment":                   !twice && without(slices.Concat(trusted, p.Adding, p.Removing, p.Offline), p.Replicas...) == nil,
-				"someone is trusted, in one way only":                     len(trusted) > 0 && !overlap,
-				"the leader is in the ISR, or it is empty":                slices.Contains(p.ISR, p.Leader) || leaderless(p) && len(p.ISR) == 0,
-				"the ISR is usable":                                       len(only(p.ISR, usable)) == len(p.ISR),
-				"a usable eligible replica leaves no gap":                 !leaderless(p) || !slices.ContainsFunc(eligibleIn(p), usable),
-				"only trusted logs are missed, and only without a leader": len(p.Missing) == 0 || leaderless(p) && without(missingBrokers(p), trusted...) == nil,
-				"nobody is eligible while commits go ahead":               len(p.ISR) < after.MinISR(topic, p) || len(trusted) == len(p.ISR),
+				"all lists are parts of the assignment":     !twice && without(slices.Concat(trusted, p.Adding, p.Removing, p.Offline), p.Replicas...) == nil,
+				"someone is trusted, in one way only":       len(trusted) > 0 && !overlap,
+				"the leader is in the ISR, or it is empty":  slices.Contains(p.ISR, p.Leader) || leaderless(p) && len(p.ISR) == 0,
+				"the ISR is usable":                         len(only(p.ISR, usable)) == len(p.ISR),
+				"a usable eligible replica leaves no gap":   !leaderless(p) || !slices.ContainsFunc(eligibleIn(p), usable),
+				"only logs that would count are awaited":    without(missingBrokers(p), slices.Concat(p.ELR, p.LastKnownELR)...) == nil,
+				"nobody is eligible while commits go ahead": len(p.ISR) < after.MinISR(topic, p) || len(trusted) == len(p.ISR),
 			}
 			if old := before.TopicByID(topic.ID).Partition(index); old != nil {
 				rules["every change raises the partition epoch"] = p.Equal(old) || p.PartitionEpoch > old.PartitionEpoch
@@ -269,7 +269,7 @@ func (w *world) commit(r metadata.Record) {
 	if p.LossEpoch != old.LossEpoch {
 		w.recoveries++
 		kept := common(w.logs[p.Leader], w.committed)
-		if len(old.Missing) > 0 && !w.accepted && !hasAll(w.image.Broker(old.Missing[0].Broker), old.Missing[0].Directories) {
+		if len(old.Missing) > 0 && !w.accepted && presentOf(w.image, old.Missing[0]) == 0 {
 			w.Fatalf("broker %d leads, though a better log may be missing: %+v", p.Leader, *old)
 		}
 		for _, id := range old.Replicas {

@@ -31,6 +31,7 @@ func (e ReplicaTrouble) decide(d *decision) (any, error) {
 			c.excuse(e.Broker)
 		case Offline:
 			// A log that was never opened has lost nothing.
+			c.reviewMissing()
 			if _, missing := c.MissingLog(e.Broker); !missing {
 				c.doubt(e.Broker)
 			}

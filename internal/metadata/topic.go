@@ -83,7 +83,7 @@ type Partition struct {
 	Recovering bool
 
 	// Missing holds the members of the ELR and the last known ELR that came back
-	// without a log directory. It is empty while there is a leader, and at level 1.
+	// without a log directory. It is empty at level 1.
 	Missing []MissingLog
 }
 
@@ -134,13 +134,15 @@ func (p *Partition) Equal(q *Partition) bool {
 		slices.EqualFunc(p.Missing, q.Missing, MissingLog.equal)
 }
 
-// MissingLogs counts, for each broker, the partitions that await a log directory of its.
+// MissingLogs counts, for each broker, the leaderless partitions that await a log directory of its.
 func (m *Image) MissingLogs() map[int32]int {
 	counts := map[int32]int{}
 	for t := range m.Topics() {
 		for _, p := range t.Partitions() {
 			for _, log := range p.Missing {
-				counts[log.Broker]++
+				if p.Leader == NoBroker {
+					counts[log.Broker]++
+				}
 			}
 		}
 	}

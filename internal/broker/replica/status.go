@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/storage"
 )
 
@@ -87,7 +88,7 @@ func (p *Partition) Status() Status {
 	switch _, missing := p.state.MissingLog(p.m.id); {
 	case p.offline != nil:
 		s.Role, s.Problem = Offline, p.offline.Error()
-	case missing:
+	case missing && p.state.Leader == metadata.NoBroker:
 		s.Problem = "its log may be in a log directory that the broker has started without"
 	case p.damage != nil:
 		s.Problem = "damaged: " + p.damage.Reason
