@@ -230,6 +230,15 @@ func TestALeaderEpochFileThatIsBehindCostsNoFlushedRecord(t *testing.T) {
 	}
 }
 
+func TestTheLeaderEpochFileWaitsForTheClusterLevel(t *testing.T) {
+	r := newRig(t)
+	for level := range 2 {
+		r.store.SetLevel(int16(1 + level))
+		r.fill(1)
+		expect(t, "files", len(r.files(epochsFile)), level)
+	}
+}
+
 func FuzzLeaderEpochFile(f *testing.F) {
 	stopped := stoppedLog(f)
 	path := stopped.files(epochsFile)[0]

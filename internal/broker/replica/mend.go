@@ -88,7 +88,7 @@ type attempt struct {
 	recopy bool
 }
 
-// repair makes one attempt to get the damage out of the log. Whatever follows a failure starts the next.
+// repair makes one attempt to get the damage out of the log. If some is left, the refresh at its end starts the next.
 func (p *Partition) repair(ctx context.Context, d *damage) {
 	a, err := p.mend(ctx)
 	if err == nil && !a.mended {
