@@ -215,6 +215,9 @@ func (s *Store) SetLevel(level int16) {
 	}
 	s.wantedFormat.Store(format)
 	s.writeIdentities()
+	for _, d := range s.dirs {
+		d.renewLastRun()
+	}
 	// A directory that has failed takes no writes, and is marked at the next start.
 	if !slices.ContainsFunc(s.dirs, func(d *dir) bool {
 		d.names.Lock()
@@ -223,6 +226,15 @@ func (s *Store) SetLevel(level int16) {
 	}) {
 		s.markedFormat.Store(format)
 	}
+}
+
+// renewLastRun writes that file again, since it vouches for one identity.json only.
+func (d *dir) renewLastRun() {
+	d.runLock.Lock()
+	epoch := d.run.brokerEpoch
+	d.run.brokerEpoch = -1
+	d.runLock.Unlock()
+	d.updateLastRun(epoch, nil)
 }
 
 // format returns the newest format that may be written in every directory.

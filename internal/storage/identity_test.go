@@ -3,6 +3,8 @@ package storage
 import (
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 )
 
 func TestADirectoryKeepsItsFormatUntilTheLevelRises(t *testing.T) {
@@ -24,4 +26,18 @@ func TestADirectoryKeepsItsFormatUntilTheLevelRises(t *testing.T) {
 	r.store.SetLevel(1) // As after a restore of older metadata.
 	expect("/data", 2, `"format": 2`)
 	expect("/added", 2, `"format": 2`)
+}
+
+func TestADirectoryIsIntactAfterARiseOfTheLevelAndAKill(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		r.store.RecordRun(7, nil)
+		time.Sleep(time.Second)
+		r.store.SetLevel(2)
+		r.kill()
+		r.open()
+		if intact := r.store.Dirs()[0].Intact; intact == nil || intact.BrokerEpoch != 7 {
+			t.Errorf("got %+v", intact)
+		}
+	})
 }

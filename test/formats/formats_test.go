@@ -10,37 +10,68 @@ import (
 	"path/filepath"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
+	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/storage"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
 	"github.com/tidemark-log/tidemark/internal/testkit/rig"
 )
 
-const current = "testdata/format-1"
+// released is the highest cluster level that has been released. The directories up
+// to it are never written again.
+const released = metadata.Level1
 
-var regenerate = flag.Bool("regenerate", false, "write "+current+" anew")
+func directory(level int16) string { return fmt.Sprint("testdata/format-", level) }
+
+var regenerate = flag.Bool("regenerate", false, "write "+directory(metadata.MaxLevel)+" anew")
 
 func TestOpensStoredData(t *testing.T) {
 	if *regenerate {
+		if metadata.MaxLevel <= released {
+			t.Fatal(directory(released), "has been released: a new format needs a new cluster level")
+		}
 		synctest.Test(t, func(t *testing.T) {
 			disk := write(t)
-			rig.Check(t, os.RemoveAll(current))
-			save(t, disk, dataDir, current)
+			rig.Check(t, os.RemoveAll(directory(metadata.MaxLevel)))
+			save(t, disk, dataDir, directory(metadata.MaxLevel))
 		})
 	}
-	dirs := must(filepath.Glob("testdata/format-*"))
-	if len(dirs) == 0 {
-		t.Fatal(current, "is missing")
-	}
-	for _, dir := range dirs {
+	for level := metadata.Level1; level <= metadata.MaxLevel; level++ {
+		dir := directory(level)
 		t.Run(filepath.Base(dir), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) { checkFiles(t, load(t, dir)) })
-			synctest.Test(t, func(t *testing.T) { checkNode(t, load(t, dir)) })
+			synctest.Test(t, func(t *testing.T) {
+				disk := load(t, dir)
+				checkNode(t, disk, level)
+				checkFormat(t, disk, level)
+			})
 		})
+	}
+}
+
+func TestStoredDataOutlastsARiseOfTheLevel(t *testing.T) {
+	for level := metadata.Level1; level < metadata.MaxLevel; level++ {
+		synctest.Test(t, func(t *testing.T) {
+			disk := load(t, directory(level))
+			b := start(t, disk, slog.New(slog.DiscardHandler))
+			b.ok((&ops.Client{Any: b.client(), Timeout: time.Minute}).RaiseLevel(b.ctx, metadata.MaxLevel, false))
+			b.stop()
+			checkFormat(t, disk, metadata.MaxLevel)
+			checkNode(t, disk, metadata.MaxLevel)
+		})
+	}
+}
+
+// checkFormat looks at what tells an older release whether it may open the directory.
+func checkFormat(t *testing.T, disk *vfs.Mem, level int16) {
+	if identity := must(vfs.ReadFile(disk, dataDir+"/identity.json")); !bytes.Contains(identity, fmt.Appendf(nil, `"format": %d,`, level)) {
+		t.Errorf("at level %d the directory says %s", level, identity)
 	}
 }
 
@@ -48,7 +79,7 @@ func TestOpensStoredData(t *testing.T) {
 func TestOpensWhatItWritesNow(t *testing.T) {
 	var disk *vfs.Mem
 	synctest.Test(t, func(t *testing.T) { disk = write(t) })
-	synctest.Test(t, func(t *testing.T) { checkNode(t, disk) })
+	synctest.Test(t, func(t *testing.T) { checkNode(t, disk, metadata.MaxLevel) })
 }
 
 // checkFiles looks at what a node would rebuild in silence if it could not read it.
@@ -86,8 +117,9 @@ func (b *broker) read(topic string, last int64) (texts []string) {
 	return texts
 }
 
-func checkNode(t *testing.T, disk *vfs.Mem) {
+func checkNode(t *testing.T, disk *vfs.Mem, level int16) {
 	b := start(t, disk, slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})))
+	b.expect("cluster level", b.node.Image().Level(), fmt.Sprint(level))
 	topics := must(b.ListTopics(b.ctx))
 	b.expect("topics", []any{topics.Names(), len(topics["empty"].Partitions)}, "[[empty events payments prices] 2]")
 	var settings []string

@@ -58,7 +58,7 @@ func (c *cluster) addMetadata(name string, number int) []string {
 	return []string{
 		fmt.Sprintf("topic %s has 1 partitions of 2 copies", name), fmt.Sprintf("topic %s has retention.bytes=%d", name, number),
 		fmt.Sprintf("User:%s may DESCRIBE %[1]s", name), fmt.Sprintf("user %s has [SCRAM-SHA-512=iterations=4096]", name),
-		fmt.Sprintf("{user=%s} is held to {producer_byte_rate=%d}", name, number),
+		fmt.Sprintf("{user=%s} is held to [producer_byte_rate=%f]", name, float64(number)),
 	}
 }
 
