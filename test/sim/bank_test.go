@@ -214,16 +214,18 @@ func (t *teller) commitOffset(offset int64) error {
 	}); err != nil {
 		return err
 	}
-	return t.retry(t.offsets, func() error {
-		response, err := ask[*kmsg.TxnOffsetCommitResponse](t.client, t.offsets.leader, t.version(4, 5), &kmsg.TxnOffsetCommitRequest{
-			TransactionalID: t.name, ProducerID: t.identity.ID, ProducerEpoch: t.identity.Epoch, Group: t.name, Generation: -1,
-			Topics: []kmsg.TxnOffsetCommitRequestTopic{{Topic: logTopic, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{{Offset: offset}}}},
-		})
-		if err != nil {
-			return err
-		}
-		return kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode)
+	return t.retry(t.offsets, func() error { return t.tryCommitOffset(offset) })
+}
+
+func (t *teller) tryCommitOffset(offset int64) error {
+	response, err := ask[*kmsg.TxnOffsetCommitResponse](t.client, t.offsets.leader, t.version(4, 5), &kmsg.TxnOffsetCommitRequest{
+		TransactionalID: t.name, ProducerID: t.identity.ID, ProducerEpoch: t.identity.Epoch, Group: t.name, Generation: -1,
+		Topics: []kmsg.TxnOffsetCommitRequestTopic{{Topic: logTopic, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{{Offset: offset}}}},
 	})
+	if err != nil {
+		return err
+	}
+	return kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode)
 }
 
 func (t *teller) commit(number int32) error {

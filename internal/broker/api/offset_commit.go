@@ -102,12 +102,19 @@ func (c *call) commitInTransaction(req *kmsg.TxnOffsetCommitRequest, commit *gro
 	if req.Group == "" {
 		return kerr.InvalidGroupID
 	}
-	err := c.Groups.CommitInTransaction(c.context(), commit, req.ProducerID, req.ProducerEpoch, func(partition int32) error {
-		return c.Transactions.Enlist(c.context(), txn.Enlistment{
-			TransactionalID: req.TransactionalID, Producer: txn.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch},
-			Partitions: []txn.Partition{{Topic: group.Topic, Index: partition}}, VerifyOnly: req.Version < 5,
-		})[0]
-	})
+	producer, olderProtocol := txn.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}, req.Version < 5
+	var err error
+	if olderProtocol {
+		err = c.Transactions.AdmitOffsets(req.TransactionalID, producer, c.connection())
+	}
+	if err == nil {
+		err = c.Groups.CommitInTransaction(c.context(), commit, producer.ID, producer.Epoch, func(partition int32) error {
+			return c.Transactions.Enlist(c.context(), txn.Enlistment{
+				TransactionalID: req.TransactionalID, Producer: producer,
+				Partitions: []txn.Partition{{Topic: group.Topic, Index: partition}}, VerifyOnly: olderProtocol,
+			})[0]
+		})
+	}
 	if req.Version < 2 && errors.Is(err, kerr.CoordinatorLoadInProgress) {
 		return kerr.CoordinatorNotAvailable // the nearest that these clients retry
 	}

@@ -28,7 +28,7 @@ func (c *call) addPartitionsToTxn(req *kmsg.AddPartitionsToTxnRequest) kmsg.Resp
 	}
 	var shared error = kerr.OperationNotAttempted
 	if refusal == nil && !slices.ContainsFunc(own, func(err error) bool { return err != nil }) {
-		shared = c.Transactions.Add(c.context(), req.TransactionalID, txn.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}, partitions, false)
+		shared = c.Transactions.Add(c.context(), c.connection(), req.TransactionalID, txn.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}, partitions)
 	}
 	resp := &kmsg.AddPartitionsToTxnResponse{}
 	for _, t := range req.Topics {
@@ -96,7 +96,7 @@ func (c *call) addOffsetsToTxn(req *kmsg.AddOffsetsToTxnRequest) kmsg.Response {
 		_, err = c.internalTopic(groupCoordinator)
 	}
 	if err == nil {
-		err = c.Transactions.AddGroup(c.context(), req.TransactionalID, txn.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}, req.Group)
+		err = c.Transactions.AddGroup(c.context(), c.connection(), req.TransactionalID, txn.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}, req.Group)
 	}
 	return &kmsg.AddOffsetsToTxnResponse{ErrorCode: c.fencedCode(err, 2)}
 }

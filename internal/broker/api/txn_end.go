@@ -11,6 +11,10 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 )
 
+func (c *call) connection() txn.Connection {
+	return txn.Connection{Peer: c.req.Conn.RemoteAddr.String(), Opened: c.req.Conn.Opened()}
+}
+
 func (c *call) endTxn(req *kmsg.EndTxnRequest) kmsg.Response {
 	producer, next := txn.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}, txn.Producer{ID: -1, Epoch: -1}
 	err := c.require(kmsg.ACLOperationWrite, theTransaction(req.TransactionalID))
@@ -19,7 +23,7 @@ func (c *call) endTxn(req *kmsg.EndTxnRequest) kmsg.Response {
 	case req.Version >= 5:
 		next, err = c.Transactions.EndAndRenew(c.context(), req.TransactionalID, producer, req.Commit)
 	default:
-		err = c.Transactions.End(c.context(), req.TransactionalID, producer, req.Commit)
+		err = c.Transactions.End(c.context(), c.connection(), req.TransactionalID, producer, req.Commit)
 	}
 	return &kmsg.EndTxnResponse{ErrorCode: c.fencedCode(err, 2), ProducerID: next.ID, ProducerEpoch: next.Epoch}
 }

@@ -28,7 +28,10 @@ type Enlistment struct {
 // partition's error; TRANSACTION_ABORTABLE means that it was never added.
 func (s *Service) Answer(ctx context.Context, e Enlistment) []error {
 	if !e.VerifyOnly {
-		return repeat(s.Add(ctx, e.TransactionalID, e.Producer, e.Partitions, true), len(e.Partitions))
+		err := s.add(ctx, e.TransactionalID, e.Partitions, func(m *machine) error {
+			return m.add(e.TransactionalID, e.Producer, e.Partitions, epochPerTransaction)
+		})
+		return repeat(err, len(e.Partitions))
 	}
 	var included []bool
 	err := s.do(ctx, e.TransactionalID, func(m *machine) (err error) {

@@ -58,7 +58,8 @@ type entry struct {
 	partitions       []Partition // sorted
 	started, updated int64       // in ms
 
-	waiters []func() // to call when the prepared transaction completes
+	connections connections // since the last EndTxn of the older protocol; not stored
+	waiters     []func()    // to call when the prepared transaction completes
 }
 
 func (e *entry) prepared() bool { return e.state == statePrepareCommit || e.state == statePrepareAbort }
@@ -92,6 +93,9 @@ func (m *machine) Resume(now time.Time) {
 	m.now = now
 	for _, e := range m.entries {
 		m.deadlines.Wake(e.id, m.deadline(e))
+		if e.state != stateEmpty {
+			e.connections.since = now // Another coordinator may have ended a transaction just now.
+		}
 		if e.prepared() {
 			m.announce(e)
 		}

@@ -3,6 +3,7 @@ package txn
 import (
 	"context"
 	"errors"
+	"hash/maphash"
 	"math"
 	"time"
 
@@ -39,11 +40,13 @@ type Service struct {
 
 	// Leaders' questions can wait for markers, so the two share no connections.
 	questions, markers *peers
+	committers         offsetCommitters
 }
 
 // NewService returns a coordinator that leads nothing yet.
 func NewService(opts Options) *Service {
 	s := &Service{opts: opts, questions: newPeers(opts.Dialer), markers: newPeers(opts.Dialer)}
+	s.committers.seed = maphash.MakeSeed()
 	settings := func() *config.Transactions { return &opts.Config().Transactions }
 	note := func(id, sentence string) { opts.Logger.Info(sentence, "transactionalId", id) }
 	s.runtime = coordinator.NewRuntime(opts.Env, coordinator.Kind[*machine]{
@@ -133,9 +136,18 @@ func (s *Service) InitProducer(ctx context.Context, id string, timeout time.Dura
 	})
 }
 
-// Add puts partitions in a producer's transaction. Implicit says that a leader
-// does so for the producer, as under transaction version 2.
-func (s *Service) Add(ctx context.Context, id string, p Producer, partitions []Partition, implicit bool) error {
+// Add puts partitions in a producer's transaction, under the older protocol.
+func (s *Service) Add(ctx context.Context, from Connection, id string, p Producer, partitions []Partition) error {
+	return s.add(ctx, id, partitions, func(m *machine) error {
+		if err := m.admit(id, p, from); err != nil {
+			return err
+		}
+		return m.add(id, p, partitions, 0)
+	})
+}
+
+// add is do for an op that adds those partitions.
+func (s *Service) add(ctx context.Context, id string, partitions []Partition, op func(*machine) error) error {
 	// No marker goes to a partition that this broker does not know, as it takes
 	// that for deleted. So one that it has yet to hear of must not get in.
 	image := s.runtime.Image()
@@ -144,25 +156,21 @@ func (s *Service) Add(ctx context.Context, id string, p Producer, partitions []P
 			return kerr.UnknownTopicOrPartition
 		}
 	}
-	var version int16
-	if implicit {
-		version = epochPerTransaction
-	}
-	return s.do(ctx, id, func(m *machine) error { return m.add(id, p, partitions, version) })
+	return s.do(ctx, id, op)
 }
 
 // AddGroup puts the partition that holds a group's offsets in a transaction.
-func (s *Service) AddGroup(ctx context.Context, id string, p Producer, groupID string) error {
+func (s *Service) AddGroup(ctx context.Context, from Connection, id string, p Producer, groupID string) error {
 	offsets := s.runtime.Image().Topic(group.Topic)
 	if offsets == nil {
 		return kerr.CoordinatorNotAvailable
 	}
-	return s.Add(ctx, id, p, []Partition{{group.Topic, coordinator.PartitionFor(groupID, offsets.NumPartitions())}}, false)
+	return s.Add(ctx, from, id, p, []Partition{{group.Topic, coordinator.PartitionFor(groupID, offsets.NumPartitions())}})
 }
 
 // End commits or aborts a transaction under the older protocol.
-func (s *Service) End(ctx context.Context, id string, p Producer, commit bool) error {
-	return s.do(ctx, id, func(m *machine) error { return m.end(id, p, commit) })
+func (s *Service) End(ctx context.Context, from Connection, id string, p Producer, commit bool) error {
+	return s.do(ctx, id, func(m *machine) error { return m.endFrom(from, id, p, commit) })
 }
 
 // EndAndRenew commits or aborts a transaction under transaction version 2, and

@@ -58,6 +58,7 @@ func (m *machine) initProducer(id string, timeout time.Duration, known Producer,
 		e.previousID, e.producer = e.producer.ID, Producer{spare, 0}
 	}
 	e.lastEpoch, e.timeout, e.state, e.started = known.Epoch, timeout, stateEmpty, none
+	e.connections = connections{}
 	m.store(e)
 	return e.producer, nil
 }
