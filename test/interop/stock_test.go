@@ -45,7 +45,7 @@ func TestStockProducersLoseNothingWhileLeadersChange(t *testing.T) {
 			Configure:     func(n *rig.Node) { n.Properties["advertised.listeners"] = "PLAINTEXT://" + byName(n.Addr) },
 			ClientOptions: franzOptions(t, trust),
 		})
-		s.writeThrough(s.node([]string{"NODE_EXTRA_CA_CERTS=" + ca.File}, "stock.cjs", byName(s.Bootstrap())), s.moveLeaders, s.crashEach)
+		s.writeThrough(s.node([]string{"STOCK_TLS=on", "NODE_EXTRA_CA_CERTS=" + ca.File}, "stock.cjs", byName(s.Bootstrap())), s.moveLeaders, s.crashEach)
 	})
 }
 

@@ -1,10 +1,10 @@
 // A producer with kafkajs's defaults, which speaks the line protocol of process_test.go.
-// Arguments: servers, topic. It uses TLS if it is given an authority to trust.
+// Arguments: servers, topic. It uses TLS if STOCK_TLS is "on".
 const readline = require('node:readline');
 const { Kafka } = require('kafkajs');
 
 const [servers, topic] = process.argv.slice(2);
-const kafka = new Kafka({ clientId: 'shop', brokers: servers.split(','), ssl: Boolean(process.env.NODE_EXTRA_CA_CERTS) });
+const kafka = new Kafka({ clientId: 'shop', brokers: servers.split(','), ssl: process.env.STOCK_TLS === 'on' });
 
 /** @returns {Promise<void>} */
 async function produce() {
