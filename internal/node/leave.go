@@ -17,6 +17,7 @@ func (n *Node) leave() {
 		if err := n.client.Shutdown(ctx); err != nil {
 			n.opts.Logger.Info("Stopping without handing over leaderships", "reason", err)
 		}
+		n.api.Replicas.AwaitDrains(ctx)
 	} else if n.controller != nil {
 		n.controller.HandOver(ctx)
 	}

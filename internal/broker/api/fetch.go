@@ -2,6 +2,7 @@ package api
 
 import (
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -35,6 +36,7 @@ func (c *call) fetch(req *kmsg.FetchRequest) {
 	for patient := req.MaxWaitMillis > 0 && len(s.items) > 0; ; {
 		answers, enough := c.readDue(s, req)
 		if enough || !patient {
+			c.confirmAhead(answers)
 			s.settle(answers)
 			c.sendFetched(s.id, answers)
 			return
@@ -61,6 +63,7 @@ func (c *call) fetch(req *kmsg.FetchRequest) {
 // fetchAnswer is what one partition has to say.
 type fetchAnswer struct {
 	item *fetchItem
+	from *replica.Partition
 	replica.Fetched
 	err error
 }
@@ -69,6 +72,39 @@ type fetchAnswer struct {
 // bytes it holds.
 func (a *fetchAnswer) urgent() bool {
 	return a.err != nil || a.Diverging != nil || a.PreferredReplica >= 0
+}
+
+func failedFetch(item *fetchItem, err error) fetchAnswer {
+	return fetchAnswer{item: item, Fetched: replica.Fetched{HighWatermark: -1, LastStable: -1, LogStart: -1, PreferredReplica: -1}, err: err}
+}
+
+// confirmAhead sends a consumer that is ahead of a leader to look for another, unless
+// this one is sure to lead. Told that its offset is wrong, it would reset it.
+func (c *call) confirmAhead(answers []fetchAnswer) {
+	for i := range answers {
+		if answers[i].Ahead {
+			c.stopClock()
+			confirmAll(answers[i:])
+			return
+		}
+	}
+}
+
+func confirmAll(answers []fetchAnswer) {
+	var pending sync.WaitGroup
+	for i := range answers {
+		if a := &answers[i]; a.Ahead {
+			pending.Add(1)
+			a.from.ConfirmAhead(a.Fetched, func(leads bool) {
+				if !leads {
+					a.Span.Release()
+					*a = failedFetch(a.item, kerr.NotLeaderForPartition)
+				}
+				pending.Done()
+			})
+		}
+	}
+	pending.Wait()
 }
 
 // readDue reads the partitions that may have something new. It returns those
@@ -89,9 +125,7 @@ func (c *call) readDue(s *fetchSession, req *kmsg.FetchRequest) (answers []fetch
 }
 
 func (c *call) readItem(s *fetchSession, item *fetchItem, req *kmsg.FetchRequest, room int64, first bool) fetchAnswer {
-	failed := func(err error) fetchAnswer {
-		return fetchAnswer{item, replica.Fetched{HighWatermark: -1, LastStable: -1, LogStart: -1, PreferredReplica: -1}, err}
-	}
+	failed := func(err error) fetchAnswer { return failedFetch(item, err) }
 	reader := req.ReplicaID
 	if req.Version >= 15 {
 		reader = req.ReplicaState.ID
@@ -116,7 +150,7 @@ func (c *call) readItem(s *fetchSession, item *fetchItem, req *kmsg.FetchRequest
 	case req.Version < 6 && errors.Is(err, kerr.KafkaStorageError):
 		return failed(kerr.NotLeaderForPartition) // the nearest that these clients retry
 	}
-	return fetchAnswer{item, fetched, err}
+	return fetchAnswer{item, p, fetched, err}
 }
 
 // startsWithZstd reports whether the first batch is one that clients from before

@@ -41,7 +41,7 @@ type Written struct {
 	// Pending is set if the write may be acknowledged only after AwaitCommit.
 	Pending bool
 
-	local bool // it waits only for the leader's own flush
+	local bool // it was written with acks=1
 }
 
 // Append adds a batch to the leader's log and offers it to the followers. A
@@ -67,7 +67,7 @@ func (p *Partition) Append(w Write) (Written, error) {
 		written.LogAppendTime = at.MaxTimestamp
 	}
 	written.local = w.Acks != AcksAll
-	written.Pending = w.Acks == AcksAll || w.Acks != 0 && p.leader.StoredEnd() <= at.Last
+	written.Pending = w.Acks == AcksAll || w.Acks != 0 && p.acknowledged(now) <= at.Last
 	return written, nil
 }
 

@@ -46,6 +46,8 @@ func (v *view) env(now time.Time) isr.Env { return isr.Env{Now: now, Brokers: v,
 // Apply brings the replicas in line with new metadata. Calls must be serial. It
 // takes time in proportion to the delta, and waits for no write in progress.
 func (m *Manager) Apply(image *metadata.Image, delta *metadata.Delta) {
+	m.applying.Lock()
+	defer m.applying.Unlock()
 	next := newView(image, m.config())
 	old := m.view.Swap(next)
 	u := &update{m: m, view: next, delta: delta, configs: map[[16]byte]*config.Topic{}}
@@ -126,7 +128,7 @@ func (u *update) topic(t *metadata.Topic) {
 func (u *update) partition(t *metadata.Topic, index int32, state *metadata.Partition) {
 	id := metadata.PartitionID{TopicID: t.ID, Index: index}
 	if !slices.Contains(state.Replicas, u.m.id) {
-		u.remove(id)
+		u.unassign(id, state)
 		return
 	}
 	cfg := u.config(t)
@@ -134,6 +136,7 @@ func (u *update) partition(t *metadata.Topic, index int32, state *metadata.Parti
 	if p == nil {
 		p = u.m.add(storage.Name{Topic: t.Name, Partition: index, TopicID: t.ID}, state, cfg)
 	}
+	p.unassignedBy = nil
 	p.update(state, cfg, u.view.image.MinISR(t, state))
 }
 

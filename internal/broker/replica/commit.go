@@ -30,7 +30,7 @@ func (p *Partition) AwaitCommit(w Written, deadline time.Time, done func(error))
 	switch {
 	case p.leader == nil || w.Epoch < p.ledSince:
 		wt.err = kerr.NotLeaderForPartition
-	case w.local && p.leader.StoredEnd() < wt.end:
+	case w.local && p.acknowledged(time.Now()) < wt.end:
 		p.storing = p.enlist(p.storing, wt)
 		return
 	case w.local:
@@ -41,6 +41,16 @@ func (p *Partition) AwaitCommit(w Written, deadline time.Time, done func(error))
 		wt.err = kerr.NotEnoughReplicasAfterAppend
 	}
 	p.finished = append(p.finished, wt)
+}
+
+// acknowledged returns the offset below which writes with acks=1 may be acknowledged.
+// A leader that may have been replaced, or may soon be without a drain, acknowledges
+// only what is committed. That needs no controller, and costs a sole replica nothing.
+func (p *Partition) acknowledged(now time.Time) int64 {
+	if p.m.controller.Leased(now) && p.leader.Followed(p.m.view.Load().env(now)) {
+		return p.leader.StoredEnd()
+	}
+	return p.leader.HighWatermark()
 }
 
 // enlist adds a waiter in order of offset, which is nearly always at the end.
@@ -99,7 +109,9 @@ func (p *Partition) carryOut(change *isr.Proposal) {
 		p.committing = p.release(p.committing, hw)
 		p.wakeWatchers()
 	}
-	p.storing = p.release(p.storing, p.leader.StoredEnd())
+	if len(p.storing) > 0 {
+		p.storing = p.release(p.storing, p.acknowledged(time.Now()))
+	}
 	p.confirming = p.release(p.confirming, p.leader.Confirmed())
 	for i := range p.lines {
 		p.offer(&p.lines[i])

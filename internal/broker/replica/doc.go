@@ -16,6 +16,9 @@
 //	watcher.go   waiting consumers wake
 //	read.go      ... and get it as a range of the log's file
 //
+// When the leader changes while the old one runs, followers first copy what is left
+// of its log: drain.go is their side of that, and tail.go is the old leader's.
+//
 // confirm.go sends a roll call the same way, to show that a read is not stale.
 //
 // What is committed and who is in sync is decided by package isr, which is

@@ -20,6 +20,7 @@ import (
 // depose fences a broker that goes on running, and lets it back in.
 func (b *broker) depose() {
 	b.c.must(controller.Fence{Broker: b.id, Epoch: b.epoch, Reason: "the test says so"})
+	synctest.Wait() // Followers that saw only both would drain it.
 	b.c.must(controller.Unfence{Broker: b.id, Epoch: b.epoch})
 }
 

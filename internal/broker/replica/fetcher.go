@@ -30,6 +30,7 @@ type fetcher struct {
 	withdrawn []metadata.PartitionID
 	receiving bool               // a reply is being applied, and a request will follow
 	hangUp    context.CancelFunc // ends the present connection
+	heard     time.Time          // when the leader last sent anything; zero without a connection
 }
 
 type member struct {
@@ -63,6 +64,18 @@ func (f *fetcher) enqueue(p *Partition) {
 			f.wake.raise()
 		}
 	}
+}
+
+func (f *fetcher) lastHeard() time.Time {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.heard
+}
+
+func (f *fetcher) setHeard(at time.Time) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.heard = at
 }
 
 func (f *fetcher) reconnect() {
@@ -111,6 +124,8 @@ func (f *fetcher) connect(ctx context.Context) (replies int, err error) {
 		return 0, err
 	}
 
+	f.setHeard(time.Now())
+	defer f.setHeard(time.Time{})
 	l := &link{fetcher: f, conn: client.Duplex(), brokerEpoch: self.Epoch}
 	defer context.AfterFunc(ctx, l.conn.Close)()
 	defer l.conn.Close()

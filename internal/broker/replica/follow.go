@@ -48,6 +48,7 @@ func (p *Partition) nextAsk(f *fetcher) (ask, bool) {
 		return ask{}, false
 	}
 	flags := throttled.when(p.config.FollowerThrottled.Has(p.id.Index, p.m.id)) | suspect.when(p.suspect) | prompted.when(p.prompted)
+	flags |= draining.when(p.drain.Load() != nil)
 	p.asked, p.prompted = p.m.serials.Add(1), false
 	return ask{
 		id:            p.id,
@@ -105,6 +106,7 @@ func (p *Partition) receive(a *answer, batches []byte) {
 	p.wakeWatchers()
 	p.considerFlush(now)
 	p.endWrite(now, err)
+	p.advanceDrain(a, err, now)
 	if err == nil && p.stored() == p.log.End() {
 		p.askAgain()
 	}
@@ -144,9 +146,6 @@ func (p *Partition) copy(a *answer, batches []byte, epoch int32) error {
 	}
 	return err
 }
-
-// oneEpoch says, in an answer, that all of the batches were written with the answer's epoch.
-const oneEpoch flags = 1 << 7
 
 // ofEpoch returns the batches up to the first that claims another epoch.
 func ofEpoch(batches []byte, epoch int32) []byte {

@@ -97,6 +97,7 @@ func (p *Partition) take(s *session, brokerEpoch int64, a ask, now time.Time) bo
 	p.lines, i = record(p.lines, s, brokerEpoch, a)
 	switch {
 	case p.leader == nil:
+		p.offerTail()
 	case i >= 0:
 		p.hear(&p.lines[i], now)
 		p.step(now)

@@ -131,7 +131,9 @@ func (l *link) receive() error {
 func (l *link) setReceiving(receiving bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.receiving = receiving
+	if l.receiving = receiving; !receiving {
+		l.heard = time.Now()
+	}
 }
 
 // extendDeadlines gives the leader replica.socket.timeout.ms from about now.

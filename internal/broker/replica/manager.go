@@ -7,10 +7,12 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-log/tidemark/internal/base/lock"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/controller"
 	"github.com/tidemark-log/tidemark/internal/metadata"
@@ -22,6 +24,8 @@ import (
 type Controller interface {
 	// Epoch returns the epoch of this process's registration, or -1.
 	Epoch() int64
+	// Leased reports whether the broker may assume that it has missed no election.
+	Leased(now time.Time) bool
 	Do(context.Context, kmsg.Request) (kmsg.Response, error)
 	ReportLogs(context.Context, controller.LogReports) error
 	ReportTrouble(context.Context, controller.ReplicaTrouble) error
@@ -48,9 +52,10 @@ type Manager struct {
 	dialer     wire.Dialer
 	logger     *slog.Logger
 
-	view    atomic.Pointer[view]
-	serials atomic.Uint64 // numbers asks
-	started bool          // Apply has seen a current image
+	view     atomic.Pointer[view]
+	serials  atomic.Uint64 // numbers asks
+	applying lock.Mutex    // held while replicas are added or removed; taken first
+	started  bool          // Apply has seen a current image
 
 	mu         sync.RWMutex
 	partitions map[metadata.PartitionID]*Partition
@@ -63,7 +68,9 @@ type Manager struct {
 	patrolled               queue[*Partition]
 	proposals               queue[proposal]
 	concerns                queue[*Partition]
+	drained                 queue[*Partition]
 	flushers                flushers
+	setAside                signal
 	retainNow, scrubChanged signal
 	moveTurn                chan struct{} // held by the one log that is moving
 
@@ -90,6 +97,8 @@ func NewManager(o Options) *Manager {
 		patrolled:    newQueue[*Partition](),
 		proposals:    newQueue[proposal](),
 		concerns:     newQueue[*Partition](),
+		drained:      newQueue[*Partition](),
+		setAside:     newSignal(),
 	}
 	m.view.Store(newView(metadata.Empty(), cfg))
 	m.store.OnFailure(m.directoryFailed)
@@ -97,6 +106,8 @@ func NewManager(o Options) *Manager {
 	m.tasks.start(m.propose)
 	m.tasks.start(m.report)
 	m.tasks.start(m.discard)
+	m.tasks.start(m.removeDrained)
+	m.tasks.start(m.pruneSetAside)
 	return m
 }
 
@@ -115,9 +126,11 @@ func (m *Manager) Close() {
 	m.tasks.wait()
 }
 
-// Partition returns this broker's replica of a partition, whatever its role.
+// Partition returns this broker's replica of a partition, whatever its role. If
+// the replica is about to lead, it waits a moment for that.
 func (m *Manager) Partition(topicID [16]byte, index int32) (*Partition, error) {
 	if p := m.lookup(metadata.PartitionID{TopicID: topicID, Index: index}); p != nil {
+		p.awaitDrain()
 		return p, nil
 	}
 	return nil, kerr.NotLeaderForPartition

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -29,6 +30,9 @@ type Partition struct {
 	id    metadata.PartitionID
 	topic string
 	log   *storage.Log // nil if it could not be opened; then offline is set
+
+	// unassignedBy is set while it stays only to be drained. Manager.applying guards it.
+	unassignedBy *update
 
 	pen lock.Mutex // held while changing the log
 
@@ -56,15 +60,17 @@ type Partition struct {
 	handOverAt time.Time // when that was last asked for
 	passing    bool      // passOn is running, and will alert the sessions
 	verifying  bool      // it is checking a batch that a follower refused
+	tailSent   time.Time // when it resigned, or last sent records to a draining follower
 
 	// As follower.
-	asked      uint64    // the serial of the ask whose answer is awaited, or 0
-	retryAt    time.Time // set while it waits out a failure
-	suspect    bool      // the last answer held a bad batch
-	prompted   bool      // an answer has been applied since the last ask
-	refused    bool      // the operator has been told that it will not cut its log
-	failing    time.Time // since when no answer could be applied, or zero
-	complained bool      // the operator has been told of that
+	drain      atomic.Pointer[drain] // changed under mu
+	asked      uint64                // the serial of the ask whose answer is awaited, or 0
+	retryAt    time.Time             // set while it waits out a failure
+	suspect    bool                  // the last answer held a bad batch
+	prompted   bool                  // an answer has been applied since the last ask
+	refused    bool                  // the operator has been told that it will not cut its log
+	failing    time.Time             // since when no answer could be applied, or zero
+	complained bool                  // the operator has been told of that
 
 	// Each is the start of something still going on, or zero.
 	writing, flushing, dirty, full time.Time

@@ -64,16 +64,17 @@ func (p *Partition) tick(r round) bool {
 	p.mu.Lock()
 	defer p.unlock()
 	now := r.env.Now
+	inDrain := p.tickDrain(r) || p.tickUnassigned(now)
 	if p.retired || p.offline != nil {
-		p.patrolled = false
-		return false
+		p.patrolled = inDrain
+		return inDrain
 	}
 	p.considerFlush(now)
 	if !p.retryAt.IsZero() && !now.Before(p.retryAt) {
 		p.retryAt = time.Time{}
 		p.askAgain()
 	}
-	p.patrolled = p.leader != nil && p.tickLeader(r) || !p.dirty.IsZero() || !p.retryAt.IsZero()
+	p.patrolled = p.leader != nil && p.tickLeader(r) || !p.dirty.IsZero() || !p.retryAt.IsZero() || inDrain
 	return p.patrolled
 }
 

@@ -77,6 +77,10 @@ const (
 	throttled flags = 1 << iota // the bytes count against the follower's throttle
 	suspect                     // in an ask: the last answer held a bad batch
 	prompted                    // in an ask: the answer to the one before it has been applied
+	// In an ask, draining says that the follower knows of a later leader. In an answer it
+	// says that the old one does too, and that the epoch ends at epochEnd.
+	draining
+	oneEpoch // in an answer: all of the batches were written in the answer's epoch
 )
 
 func (f flags) when(set bool) flags {
@@ -98,7 +102,9 @@ const (
 	unreadable                 // the leader cannot read its own log; it should ask later
 )
 
-// answer is the news for one ask. length bytes of whole batches follow it.
+// answer is the news for one ask. length bytes of whole batches follow it. With
+// outOfRange and missedPurge, those bytes are instead the producer state from before the
+// leader's start, if there is any.
 type answer struct {
 	id            metadata.PartitionID
 	serial        uint64

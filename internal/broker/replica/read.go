@@ -48,6 +48,11 @@ type Fetched struct {
 	PreferredReplica int32
 	// Diverging, if set, says where the reader's history parts from the log's.
 	Diverging *EpochEnd
+	// Ahead is set if the reader claims records that the leader has yet to write. It
+	// may have them from a successor, so pass the answer on only after ConfirmAhead.
+	Ahead bool
+
+	epoch int32 // of the leader that found it ahead
 }
 
 // EpochEnd is a leader epoch and the offset after its last record.
@@ -97,6 +102,13 @@ func (p *Partition) locate(r Read) (f Fetched, limit int64, err error) {
 	f.HighWatermark, f.LastStable, f.LogStart = p.log.HighWatermark(), p.log.LastStable(), p.log.Start()
 	if r.Offset < f.LogStart {
 		return f, 0, kerr.OffsetOutOfRange
+	}
+	if beyond := r.Offset > p.log.End(); p.leader != nil {
+		f.Ahead, f.epoch = beyond || r.LastFetchedEpoch > p.epoch, p.epoch
+	} else if beyond && !r.Debug {
+		// Only the leader can tell a wrong offset from one that is yet to be copied.
+		f.HighWatermark, f.LastStable, f.LogStart = -1, -1, -1
+		return f, 0, kerr.NotLeaderForPartition
 	}
 	if p.leader != nil && r.LastFetchedEpoch >= 0 {
 		if at, diverges := p.diverges(r.LastFetchedEpoch, r.Offset); diverges {

@@ -109,6 +109,10 @@ func (p *Partition) prepare(b *replyBuilder, out *parcel) bool {
 	}
 	l := &p.lines[i]
 	l.urgent, l.lazy = false, false
+	if p.wantsTail(l) {
+		*out = p.prepareTail(l, b.terms.partitionBytes)
+		return true
+	}
 	if some, _ := p.news(l); !some {
 		return false
 	}

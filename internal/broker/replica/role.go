@@ -18,12 +18,15 @@ func (p *Partition) update(state *metadata.Partition, cfg *config.Topic, minISR 
 		return
 	}
 	throttleChanged := cfg.FollowerThrottled.Has(p.id.Index, p.m.id) != p.config.FollowerThrottled.Has(p.id.Index, p.m.id)
-	p.state, p.config, p.minISR = state, cfg, minISR
+	now := time.Now()
+	p.config, p.minISR = cfg, minISR
+	p.setState(state, now)
 	if p.log != nil {
 		p.log.SetConfig(cfg)
 	}
 	p.inspect()
-	p.takeRole(time.Now())
+	p.takeRole(now)
+	p.offerTail()
 	if throttleChanged {
 		p.askAgain()
 	}
@@ -44,7 +47,7 @@ func (p *Partition) retire() {
 func (p *Partition) takeRole(now time.Time) {
 	usable := !p.retired && p.offline == nil
 	leads := usable && p.state.Leader == p.m.id
-	follows := usable && !leads && p.state.Leader != metadata.NoBroker && p.damage == nil
+	follows := usable && !leads && p.state.Leader != metadata.NoBroker && p.damage == nil && p.assigned()
 	newEpoch := p.epoch != p.state.LeaderEpoch
 
 	if !leads && p.leader != nil {
@@ -110,7 +113,7 @@ func (p *Partition) lead(newEpoch bool, now time.Time) {
 // resign fails the waiting writes. They may commit all the same, or their
 // offsets may come to hold other records: this replica can no longer tell.
 func (p *Partition) resign() {
-	p.leader, p.handOver = nil, ""
+	p.leader, p.handOver, p.tailSent = nil, "", time.Now()
 	p.committing = p.finish(p.committing, len(p.committing), kerr.NotLeaderForPartition)
 	p.storing = p.finish(p.storing, len(p.storing), kerr.NotLeaderForPartition)
 	p.confirming = p.finish(p.confirming, len(p.confirming), kerr.NotLeaderForPartition)

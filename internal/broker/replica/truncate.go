@@ -1,15 +1,25 @@
 package replica
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
 )
 
+const (
+	// maxUncommittedKept bounds, for each log directory, the uncommitted records that are set aside.
+	maxUncommittedKept = 1 << 30
+	// pruneInterval lets the cuts that follow one failure share a look at the disk.
+	pruneInterval = time.Second
+)
+
 var errWillNotCut = errors.New("refusing to cut committed records")
 
-// cut drops the records that the leader does not have. The leader has named its
+// cut sets aside the records that the leader does not have. The leader has named its
 // last epoch that this log may share; the logs agree no further than where
 // either of them ends that epoch. It may take several rounds.
 func (p *Partition) cut(a *answer) error {
@@ -23,7 +33,13 @@ func (p *Partition) cut(a *answer) error {
 	if err != nil {
 		return err
 	}
-	aside, err := p.log.TruncateTo(offset, lossy || offset < hw)
+	var aside string
+	if lossy || offset < hw {
+		aside, err = p.log.TruncateTo(offset, true)
+	} else {
+		aside, err = p.log.TruncateUncommitted(offset)
+		p.m.setAside.raise()
+	}
 	if err != nil {
 		return err
 	}
@@ -37,11 +53,27 @@ func (p *Partition) cut(a *answer) error {
 		p.explain(slog.LevelWarn, event.PossibleLoss,
 			"Broker %d cut offsets %d to %d from %s, as the leader lacks them, having been elected when no replica was known to be complete. Some may have been acknowledged. They are kept in %s.",
 			p.m.id, offset, end-1, p, aside)
+	case aside == "":
+		p.explain(slog.LevelWarn, event.Truncation,
+			"Broker %d cut offsets %d to %d from %s, where its history parts from the new leader's. Its disk has no room to keep them.", p.m.id, offset, end-1, p)
 	default:
 		p.explain(slog.LevelInfo, event.Truncation,
-			"Broker %d cut offsets %d to %d from %s, where its history parts from the new leader's.", p.m.id, offset, end-1, p)
+			"Broker %d cut offsets %d to %d from %s, where its history parts from the new leader's. They are kept in %s.", p.m.id, offset, end-1, p, aside)
 	}
 	return nil
+}
+
+// pruneSetAside keeps the uncommitted records that were cut within their bound.
+func (m *Manager) pruneSetAside(ctx context.Context) {
+	for m.setAside.wait(ctx, 0) && sleep(ctx, pruneInterval) {
+		deleted, err := m.store.PruneUncommitted(maxUncommittedKept)
+		for _, folder := range deleted {
+			m.logger.Info(fmt.Sprintf("Broker %d deleted %s, to make room for uncommitted records that were cut later.", m.id, folder))
+		}
+		if err != nil {
+			m.logger.Warn(fmt.Sprintf("Broker %d cannot delete old uncommitted records from set-aside: %v", m.id, err))
+		}
+	}
 }
 
 // mayCut guards committed records, and tells whether the cut may lose some.

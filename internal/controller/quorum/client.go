@@ -57,8 +57,9 @@ type ClientOptions struct {
 
 // Client is a broker's tie to the active controller.
 type Client struct {
-	o    ClientOptions
-	wake chan struct{} // Asks for a heartbeat now.
+	o     ClientOptions
+	wake  chan struct{} // Asks for a heartbeat now.
+	lease lease
 
 	monitor
 	contact     *contact       // Nil while no controller is known.
@@ -162,6 +163,7 @@ func (c *Client) keepInTouch() {
 		}
 		start := time.Now()
 		err := c.keepSession(found)
+		c.lease.revoke()
 		found.end()
 		if c.o.Registry != nil && c.contact == found { // Only this goroutine writes it.
 			c.o.Registry.Lost(found.address)
@@ -218,7 +220,11 @@ func (c *Client) heartbeat(to *contact) error {
 	// Half, so that there is time to try another connection or controller.
 	ctx, cancel := context.WithTimeout(to.ctx, to.sessionTimeout/2)
 	defer cancel()
-	_, err := call(ctx, to.session, keyHeartbeat, (*Server).serveHeartbeat, request)
+	sent := time.Now()
+	reply, err := call(ctx, to.session, keyHeartbeat, (*Server).serveHeartbeat, request)
+	if err == nil {
+		c.lease.renew(sent.Add(to.sessionTimeout/2), reply.Position)
+	}
 	return err
 }
 

@@ -78,6 +78,7 @@ func (c *Client) advance(old *metadata.Image, reply followReply) *metadata.Image
 		return old
 	}
 	c.o.OnImage(image, delta)
+	c.lease.noteApplied(image.Position)
 	c.keep(image, delta, reply)
 	c.update(func() { c.applied = image })
 	if self.Fenced {

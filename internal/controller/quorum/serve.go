@@ -117,10 +117,10 @@ func (s *Server) registration(ref brokerRef) (*runner, *metadata.Broker, error) 
 // watched marks a connection whose closing gets a broker probed.
 type watched struct{}
 
-func (s *Server) serveHeartbeat(_ context.Context, conn *wire.Conn, request heartbeatRequest) (struct{}, error) {
+func (s *Server) serveHeartbeat(_ context.Context, conn *wire.Conn, request heartbeatRequest) (heartbeatReply, error) {
 	r, b, err := s.registration(request.brokerRef)
 	if err != nil {
-		return struct{}{}, err
+		return heartbeatReply{}, err
 	}
 	if r.sessions.beat(b, request.Ready) {
 		nudge(r.wake)
@@ -134,7 +134,7 @@ func (s *Server) serveHeartbeat(_ context.Context, conn *wire.Conn, request hear
 			}
 		})
 	}
-	return struct{}{}, nil
+	return heartbeatReply{Position: r.feed.current().Position}, nil
 }
 
 func (s *Server) serveFollow(ctx context.Context, _ *wire.Conn, request followRequest) (followReply, error) {

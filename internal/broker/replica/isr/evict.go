@@ -84,7 +84,22 @@ func (l *Leader) leaver(f *Follower, fault string, d time.Duration) Change {
 // CutOff reports whether the leader should hand over: commits are held up, and
 // every follower that the controller still hears from has fallen silent. That
 // takes two of them. With one, either end may be at fault.
-func (l *Leader) CutOff(env Env) bool {
+func (l *Leader) CutOff(env Env) bool { return l.deserted(env, env.Limits.CutOff) }
+
+// Followed reports whether a successor could be expected to drain this leader. That is
+// not so while a member has yet to turn to this epoch, unless it has stalled, nor once
+// the leader seems to be cut off.
+func (l *Leader) Followed(env Env) bool {
+	for i := range l.followers {
+		if f := &l.followers[i]; f.InSync && f.End == Unknown && env.Now.Sub(f.Since) <= env.Limits.Stall {
+			return false
+		}
+	}
+	return !l.deserted(env, env.Limits.Stall/2)
+}
+
+// deserted is CutOff for followers that have been silent for longer than limit.
+func (l *Leader) deserted(env Env, limit time.Duration) bool {
 	if !l.heldUp() {
 		return false
 	}
@@ -94,7 +109,7 @@ func (l *Leader) CutOff(env Env) bool {
 		if _, active := env.Brokers.Active(f.ID); !active {
 			continue
 		}
-		if !l.behind(f) || env.Now.Sub(f.progressed) <= env.Limits.CutOff {
+		if !l.behind(f) || env.Now.Sub(f.progressed) <= limit {
 			return false
 		}
 		silent++
