@@ -9,6 +9,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"slices"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -38,7 +39,7 @@ func TestAReplicatedWriteAllocatesNothing(t *testing.T) {
 		return kerr.ErrorForCode(resp.(*kmsg.CreateTopicsResponse).Topics[0].ErrorCode)
 	}))
 
-	const runs, perBatch = 500, 16
+	const rounds, runs, perBatch = 50, 10, 16
 	var records batch.Builder
 	for range perBatch {
 		records.Add(batch.Record{Value: make([]byte, 1000)})
@@ -46,12 +47,18 @@ func TestAReplicatedWriteAllocatesNothing(t *testing.T) {
 	produce := &kmsg.ProduceRequest{Version: 12, Acks: -1, Topics: []kmsg.ProduceRequestTopic{
 		{Topic: "orders", Partitions: []kmsg.ProduceRequestTopicPartition{{Records: records.Build()}}},
 	}}
-	if n := testing.AllocsPerRun(runs, repeater(t, leader, produce)); n > 0 {
+	// Heartbeats and timers allocate as time passes, and a slow disk stretches a
+	// round. What a write itself allocates shows in every round.
+	write, counts := repeater(t, leader, produce), make([]float64, rounds)
+	for i := range counts {
+		counts[i] = testing.AllocsPerRun(runs, write)
+	}
+	if n := slices.Min(counts); n > 0 {
 		t.Errorf("a write takes %v allocations", n)
 	}
 	resp, err := client.Do(ctx, produce)
 	rig.Check(t, err)
-	if got := resp.(*kmsg.ProduceResponse).Topics[0].Partitions[0]; got.ErrorCode != 0 || got.BaseOffset != (runs+1)*perBatch {
+	if got := resp.(*kmsg.ProduceResponse).Topics[0].Partitions[0]; got.ErrorCode != 0 || got.BaseOffset != rounds*(runs+1)*perBatch {
 		t.Errorf("not every write was taken: the next got %+v", got)
 	}
 }
