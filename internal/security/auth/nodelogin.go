@@ -134,7 +134,7 @@ func (g *Guard) admitAnonymous(key int16) error {
 		return nil // This node has nothing to tell yet, and learns the level by these.
 	}
 	return fmt.Errorf("it sent a request (key %d) without authenticating to a listener that is kept for nodes, since clients must log in; "+
-		"if it is a node, give every node the same %s", key, secretKey)
+		"if it is a node, give every node the same %s; to serve anybody there, name the listener in %s", key, secretKey, anonymousKey)
 }
 
 // withNodeLogin has a client log in to a listener whose protocol asks for no SASL.
