@@ -31,6 +31,7 @@ type cluster struct {
 	*rig.Cluster
 	t            *testing.T
 	old, current rig.Program
+	command      string // The path of the current one.
 	admin        *kadm.Client
 	// login is the command's client file, on a cluster that has logins.
 	login string
@@ -58,6 +59,7 @@ func start(t *testing.T, opts rig.Options, secured bool, upgraded ...int32) *clu
 	c := &cluster{t: t}
 	c.old = must(rig.Release(t.Context(), released))(t)
 	c.current = must(rig.Tidemark(t.Context()))(t)
+	c.command = must(rig.Binary(t.Context()))(t)
 	properties := map[string]string{
 		"authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer", "super.users": "User:ANONYMOUS",
 		"offsets.topic.num.partitions": "3", "transaction.state.log.num.partitions": "3", "log.cleaner.backoff.ms": "200",
@@ -112,11 +114,11 @@ func (c *cluster) eventually(try func(context.Context) error) {
 // prints all the texts.
 func (c *cluster) says(line string, code int, texts ...string) {
 	c.t.Helper()
-	args := append([]string{must(rig.Binary(c.t.Context()))(c.t)}, strings.Fields(line+" --bootstrap-server "+c.Bootstrap())...)
+	args := append([]string{c.command}, strings.Fields(line+" --bootstrap-server "+c.Bootstrap())...)
 	if c.login != "" {
 		args = append(args, "--command-config", c.login)
 	}
-	c.eventually(func(ctx context.Context) error {
+	c.eventually(func(context.Context) error {
 		result := rig.Run(c.t, rig.Command(c.t.Context(), args...))
 		printed := result.Stdout + result.Stderr
 		if result.Exit != code || slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(printed, text) }) {

@@ -34,10 +34,20 @@ func (c *cluster) createTopic(name string, partitions int32, factor int16, setti
 }
 
 // addMetadata has whichever release is the controller store one of each thing,
-// all with the same name. It returns the lines that describe must list from then on.
+// all with the same name. The topic is the second of that name. It returns
+// the lines that describe must list from then on.
 func (c *cluster) addMetadata(name string, number int) []string {
 	c.t.Helper()
-	c.createTopic(name, 1, 2, fmt.Sprint("retention.bytes=", number))
+	c.createTopic(name, 2, 2)
+	c.eventually(func(ctx context.Context) error { _, err := c.admin.DeleteTopic(ctx, name); return err })
+	c.createTopic(name, 1, 2)
+	c.eventually(func(ctx context.Context) error {
+		altered, err := c.admin.AlterTopicConfigs(ctx, []kadm.AlterConfig{{Name: "retention.bytes", Value: new(fmt.Sprint(number))}}, name)
+		if err != nil {
+			return err
+		}
+		return altered[0].Err
+	})
 	c.eventually(func(ctx context.Context) error {
 		acls, err := c.admin.CreateACLs(ctx, kadm.NewACLs().Topics(name).Allow("User:"+name).Operations(kadm.OpDescribe).ResourcePatternType(kadm.ACLPatternLiteral))
 		if err != nil || acls[0].Err != nil {

@@ -119,7 +119,7 @@ func upgrade(c *cluster) {
 	c.settle()
 	c.says("cluster-level", 0, "The cluster is at level 2.")
 	r.checkEveryCopy()
-	c.t.Logf("%d restarts, %d plain and %d compacted records, %d transactions", r.steps, len(r.acked["plain"]), len(r.acked["compacted"]), len(r.transactions))
+	c.t.Logf("%d plain and %d compacted records, %d transactions", len(r.acked["plain"]), len(r.acked["compacted"]), len(r.transactions))
 }
 
 // fill has the release store some of everything. It returns a producer whose
