@@ -125,6 +125,7 @@ func TestAFlippedEpochDoesNotMakeTheBestLog(t *testing.T) {
 				s.part(9, 1, 2, 3) // All three are in sync when they crash.
 				for _, id := range s.plan.brokers {
 					s.machine(id).kill()
+					s.check(s.machine(id).disk.Remove("/a/last-run")) // So that none is known to be complete.
 				}
 				for file, data := range s.machine(1).segments("/a/t-0") {
 					rest := []byte(data)

@@ -33,6 +33,7 @@ func faults() []fault {
 		{inflict: (*strike).blackout},
 		{inflict: (*strike).dominoes},
 		{inflict: (*strike).missAllVolumes},
+		{inflict: (*strike).restoreMetadata},
 		{inflict: (*strike).slowDisk},
 		{inflict: (*strike).fullDisk},
 		{inflict: (*strike).failDisk},

@@ -58,6 +58,33 @@ func awaitTheVolumes(s scene, end func(*machine)) {
 	topic.wantReadable(topic.state().Leader, 100)
 }
 
+// With the metadata on the volumes too, nothing tells the nodes that there was a cluster.
+func TestASecondFoundingLeavesTheRealClusterAlone(t *testing.T) {
+	for name, id := range map[string]string{"no id stated": "", "id stated": metadata.NewClusterID()} {
+		t.Run(name, func(t *testing.T) {
+			p := defaultStage("tidemark.cluster.id", id)
+			p.controllers = p.brokers
+			play(t, p, func(s scene) {
+				topic := s.newTopic("t", 1, 2, 3)
+				topic.write(100)
+				s.startUnmounted((*machine).stop)
+				s.want(s.recover(), "no second cluster was founded")
+				s.close()
+				s.newTopic("t", 1, 2, 3).write(10)
+				s.eachBroker(func(m *machine) {
+					m.excused.Store(true) // It may refuse to run with the others.
+					m.stop()
+					m.mount("/a")
+					m.start()
+					time.Sleep(30 * time.Second)
+				})
+				s.want(s.recover(), "the real cluster did not return")
+				topic.wantReadable(topic.state().Leader, 100)
+			})
+		})
+	}
+}
+
 func TestOneVolumeWithAFullCopyIsEnough(t *testing.T) {
 	play(t, defaultStage(), func(s scene) {
 		topic := s.newTopic("t", 1, 2, 3)

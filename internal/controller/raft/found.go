@@ -2,6 +2,7 @@ package raft
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -207,6 +208,7 @@ func chooseFounder(greetings []greeting) (int32, error) {
 func (s *Store) firstState(greetings []greeting) *state {
 	cluster := &metadata.ClusterRecord{ID: metadata.NewClusterID()}
 	first := &state{index: 1, term: 1, conf: &pb.ConfState{}, members: map[int32]member{}, foundingLevel: metadata.MaxLevel}
+	_, _ = rand.Read(first.foundingID[:]) // Never fails.
 	for i, g := range greetings {
 		first.foundingLevel = min(first.foundingLevel, g.knownLevel())
 		first.members[g.Node] = member{identity: g.identity, Address: s.firstVoters[i].Address}

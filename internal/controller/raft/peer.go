@@ -70,6 +70,7 @@ type courier struct {
 
 	link      *wire.Peer
 	confirmed time.Time // Of the last reply; zero after a failure.
+	warned    bool      // The operator knows that the peer is of another quorum.
 }
 
 func (c *courier) run(ctx context.Context) {
@@ -148,6 +149,10 @@ func (c *courier) send(ctx context.Context, messages []*pb.Message) (who identit
 	who = identity{Node: r.Int32(), Directory: r.Uuid()}
 	if !r.Ok() || who.Node != c.id || conflict(clusterID, e.clusterID) {
 		return identity{}, kerr.InconsistentClusterID // Not the node that was meant.
+	}
+	if len(r.Src) > 0 && c.store.applied.Load().foreign(who, r.Uuid()) {
+		c.warnOfForeign()
+		return identity{}, kerr.InconsistentClusterID
 	}
 	c.confirmed = time.Now()
 	return who, nil

@@ -39,12 +39,15 @@ type state struct {
 	// foundingLevel is the highest cluster level that all first voters knew, or 0
 	// if the snapshot passed through a release that knows only level 1.
 	foundingLevel int16
+	// foundingID is random, and tells apart two quorums with one cluster id.
+	foundingID [16]byte
 }
 
 type snapshotHead struct {
 	Members       map[int32]member  `json:"members"`
 	Position      metadata.Position `json:"position"`
 	FoundingLevel int16             `json:"foundingLevel,omitempty"`
+	FoundingID    [16]byte          `json:"foundingId,omitzero"`
 }
 
 func emptyState() *state {
@@ -66,7 +69,9 @@ func (s *state) snapshot() *pb.Snapshot {
 	if s.index == 0 {
 		return nil
 	}
-	head, _ := json.Marshal(snapshotHead{Members: s.members, Position: s.image.Position, FoundingLevel: s.foundingLevel}) // Plain values cannot fail.
+	head, _ := json.Marshal(snapshotHead{ // Plain values cannot fail.
+		Members: s.members, Position: s.image.Position, FoundingLevel: s.foundingLevel, FoundingID: s.foundingID,
+	})
 	return &pb.Snapshot{
 		Data:     payload(uint32(len(head)), head, s.image.EncodeSnapshot()),
 		Metadata: s.snapshotMetadata(),
@@ -97,7 +102,7 @@ func restore(snapshot *pb.Snapshot) (*state, error) {
 	at := snapshot.GetMetadata()
 	return &state{
 		index: at.GetIndex(), term: at.GetTerm(), conf: at.GetConfState(),
-		members: head.Members, image: image.At(head.Position, metadata.NoBroker), foundingLevel: head.FoundingLevel,
+		members: head.Members, image: image.At(head.Position, metadata.NoBroker), foundingLevel: head.FoundingLevel, foundingID: head.FoundingID,
 	}, nil
 }
 

@@ -25,7 +25,7 @@ const (
 // envelope carries Raft's messages, in the primitives of Kafka's protocol:
 //
 //	request: flags:int8 cluster:string address:string [recoveryEpoch:int64] message:bytes...
-//	reply:   cluster:string node:int32 directory:uuid
+//	reply:   cluster:string node:int32 directory:uuid [foundingID:uuid, if it holds a log]
 //
 // The reply says who is at the address, which is how a leader learns that a
 // member has come back with an empty disk.
@@ -123,7 +123,11 @@ func (s *Store) serveMessages(r *wire.Request) {
 		s.deliver(r.Conn, e, own)
 	}
 	if e.wantsReply {
-		r.ReplyBytes(kbin.AppendUuid(kbin.AppendInt32(kbin.AppendString(nil, own), s.id.Node), s.id.Directory))
+		reply := kbin.AppendUuid(kbin.AppendInt32(kbin.AppendString(nil, own), s.id.Node), s.id.Directory)
+		if applied := s.applied.Load(); applied.index > 0 {
+			reply = kbin.AppendUuid(reply, applied.foundingID)
+		}
+		r.ReplyBytes(reply)
 	} else {
 		r.NoReply()
 	}
