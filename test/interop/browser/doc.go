@@ -1,0 +1,3 @@
+// Package browser drives the console in Chromium, under the build tag "browser".
+// With -screenshots DIR, it saves a picture of every page.
+package browser
