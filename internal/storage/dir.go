@@ -11,7 +11,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
-	"github.com/tidemark-log/tidemark/internal/base/lock"
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 	"github.com/tidemark-log/tidemark/internal/storage/filecache"
@@ -31,14 +30,14 @@ type dir struct {
 	sameBoot       bool    // the machine has kept its page cache since the last process
 	intact         *Intact // as found at start-up; nil if any log may have lost records
 
-	runLock lock.Mutex
+	runLock vfs.Mutex
 	run     lastRun
 
 	failure atomic.Pointer[error]
 	count   atomic.Int64 // of logs
 	room
 
-	names    lock.Mutex  // held while syncing the directory's entries or writing its identity
+	names    vfs.Mutex   // held while syncing the directory's entries or writing its identity
 	newNames atomic.Bool // folders were made or renamed since the last sync
 	identity identity
 

@@ -6,7 +6,7 @@ import (
 	"sort"
 	"sync"
 
-	"github.com/tidemark-log/tidemark/internal/base/lock"
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/storage/envelope"
 	"github.com/tidemark-log/tidemark/internal/storage/epoch"
@@ -31,7 +31,7 @@ type Log struct {
 	store *Store
 	name  Name
 
-	job, disk, write lock.Mutex
+	job, disk, write vfs.Mutex
 	mu               sync.Mutex
 
 	// These change only under write and mu together, so either is enough to read them.

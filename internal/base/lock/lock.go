@@ -1,46 +1,7 @@
-// Package lock provides the mutex to use where it is held across disk or
-// network I/O.
-//
-// In testing/synctest, time stops while any goroutine waits for a sync.Mutex,
-// so a holder that waits for a slow simulated disk would never wake. Waiting on
-// a condition variable lets time go on.
+// Package lock is the former home of vfs.Mutex.
 package lock
 
-import "sync"
+import "github.com/tidemark-log/tidemark/internal/base/vfs"
 
-// Mutex is a mutual exclusion lock whose zero value is unlocked.
-type Mutex struct {
-	mu    sync.Mutex
-	freed sync.Cond
-	held  bool
-}
-
-// Lock waits until the mutex is free, and takes it.
-func (m *Mutex) Lock() {
-	m.mu.Lock()
-	for m.held {
-		if m.freed.L == nil {
-			m.freed.L = &m.mu
-		}
-		m.freed.Wait()
-	}
-	m.held = true
-	m.mu.Unlock()
-}
-
-// TryLock takes the mutex if it is free, and reports whether it did.
-func (m *Mutex) TryLock() bool {
-	m.mu.Lock()
-	free := !m.held
-	m.held = true
-	m.mu.Unlock()
-	return free
-}
-
-// Unlock frees the mutex.
-func (m *Mutex) Unlock() {
-	m.mu.Lock()
-	m.held = false
-	m.mu.Unlock()
-	m.freed.Signal()
-}
+// Mutex is vfs.Mutex.
+type Mutex = vfs.Mutex

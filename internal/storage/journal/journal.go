@@ -23,7 +23,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/tidemark-log/tidemark/internal/base/lock"
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/storage/envelope"
 )
@@ -61,7 +60,7 @@ type Journal struct {
 	changed map[int64]struct{}
 	failed  bool // the last Commit did
 
-	commit  lock.Mutex
+	commit  vfs.Mutex
 	size    int64 // of the file
 	written int   // entries in the file
 	rewrite bool  // the file is missing or holds damage
