@@ -20,7 +20,7 @@ const module = "github.com/tidemark-log/tidemark"
 var layers = strings.Fields(`cmd tidemarktest . tools node web admin broker security controller storage metadata config protocol base testkit`)
 
 // upward lists the packages that still import a layer above their own.
-var upward = []string{"internal/protocol/batch", "internal/protocol/status"}
+var upward = []string{"internal/protocol/batch"}
 
 // layerOf returns the layer of a directory, given relative to the module.
 func layerOf(dir string) string {

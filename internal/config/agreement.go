@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
 // Statement is what one broker says of the settings that have one value across
@@ -25,16 +27,7 @@ type Statement struct {
 }
 
 // Disagreement is a cluster-wide setting on which brokers differ.
-type Disagreement struct {
-	Key     string `json:"key"`
-	InForce string `json:"inForce"`
-	// Statements has one entry for each value, such as "-1 on brokers 1, 2".
-	Statements []string `json:"statements"`
-}
-
-func (d Disagreement) String() string {
-	return fmt.Sprintf("%s is %s; %s applies on all", d.Key, strings.Join(d.Statements, ", but "), d.InForce)
-}
+type Disagreement = status.Disagreement
 
 // sharedKey is a setting with one value across the cluster.
 type sharedKey struct {
@@ -205,7 +198,7 @@ func Disagreements(clusterDefaults map[string]string, statements []Statement) []
 	for _, k := range sharedKeys() {
 		votes := k.votes(voters)
 		if slices.ContainsFunc(votes, func(v vote) bool { return !k.same(v.text, votes[0].text) }) {
-			found = append(found, Disagreement{k.name(), cmp.Or(k.safest(votes).text, "no policy"), describeVotes(votes)})
+			found = append(found, Disagreement{Key: k.name(), InForce: cmp.Or(k.safest(votes).text, "no policy"), Statements: describeVotes(votes)})
 		}
 	}
 	return found

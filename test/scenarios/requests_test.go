@@ -9,7 +9,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tidemark-log/tidemark/internal/broker/replica"
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
@@ -81,7 +80,7 @@ func (s *story) awaitISR(witness int32, topic string, want ...int32) {
 }
 
 // replica returns the state of one broker's copy of partition 0.
-func (s *story) replica(broker int32, topic string) replica.Status {
+func (s *story) replica(broker int32, topic string) status.Replica {
 	s.t.Helper()
 	conn := s.dial(broker)
 	defer conn.Close()
@@ -92,7 +91,7 @@ func (s *story) replica(broker int32, topic string) replica.Status {
 			return r
 		}
 	}
-	return replica.Status{}
+	return status.Replica{}
 }
 
 func batchOf(producer *batch.Producer, values ...string) []byte {

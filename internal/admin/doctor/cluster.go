@@ -5,8 +5,6 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/tidemark-log/tidemark/internal/broker/traffic"
-	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
@@ -18,10 +16,10 @@ type Cluster struct {
 	Voters       []Voter
 	NoController bool
 	Topics       []*Topic
-	WeakWriters  []traffic.WeakWriter
+	WeakWriters  []status.WeakWriter
 	// DefaultMinISR is the one stored for the cluster, or 0.
 	DefaultMinISR int
-	Disagreements []config.Disagreement
+	Disagreements []status.Disagreement
 	// Level is the cluster level, and ReachableLevel the highest that all nodes know.
 	Level, ReachableLevel int16
 }

@@ -5,8 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidemark-log/tidemark/internal/broker/traffic"
-	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
@@ -39,11 +37,11 @@ func TestFindings(t *testing.T) {
 	}{
 		{"sound", func(*Cluster, *Topic) {}, "", ""},
 		{"acks=1", func(c *Cluster, _ *Topic) {
-			c.WeakWriters = []traffic.WeakWriter{{ClientID: "billing", Host: "10.0.0.7", Topic: "orders", Acks: 1}}
+			c.WeakWriters = []status.WeakWriter{{ClientID: "billing", Host: "10.0.0.7", Topic: "orders", Acks: 1}}
 		}, "weak-acks", `client "billing" at 10.0.0.7, to orders with acks=1`},
 		{"a stored min ISR of 1", func(c *Cluster, _ *Topic) { c.DefaultMinISR, c.Level = 1, 2 }, "default-min-isr-1", "--entity-default --delete-config min.insync.replicas"},
 		{"the same at level 1", func(c *Cluster, _ *Topic) { c.DefaultMinISR, c.Level = 1, 1 }, "default-min-isr-1", "--entity-default --add-config min.insync.replicas=2"},
-		{"brokers that differ", func(c *Cluster, _ *Topic) { c.Disagreements = []config.Disagreement{{Key: "log.retention.ms"}} }, "brokers-differ", "--add-config log.retention.ms="},
+		{"brokers that differ", func(c *Cluster, _ *Topic) { c.Disagreements = []status.Disagreement{{Key: "log.retention.ms"}} }, "brokers-differ", "--add-config log.retention.ms="},
 		{"min ISR 1", func(_ *Cluster, t *Topic) { t.MinISR = 1 }, "min-isr-1", "--add-config min.insync.replicas=2"},
 		{"unclean", func(_ *Cluster, t *Topic) { t.UncleanElection = true }, "unclean-election", "enable=false"},
 		{"one copy", func(_ *Cluster, t *Topic) { shrink(t, 1) }, "single-copy broker-loss rack-loss", "--replication-factor 3"},

@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/tidemark-log/tidemark/internal/broker/traffic"
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
 const safeFactor, safeMinISR = metadata.SafeFactor, metadata.SafeMinISR
@@ -23,7 +23,7 @@ func weakAcks(c *Cluster) Finding {
 		Fix:         "Put this in the properties of each of those producers. They stay listed for an hour after their last such write.",
 	}
 	// Each leader that a client writes to reports it.
-	for _, w := range slices.Compact(slices.SortedFunc(slices.Values(c.WeakWriters), traffic.WeakWriter.Compare)) {
+	for _, w := range slices.Compact(slices.SortedFunc(slices.Values(c.WeakWriters), status.WeakWriter.Compare)) {
 		f.add(fmt.Sprintf("client %q at %s, to %s with acks=%d", w.ClientID, w.Host, w.Topic, w.Acks), "acks=all")
 	}
 	return f

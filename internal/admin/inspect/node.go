@@ -70,13 +70,13 @@ func (n *Node) events(_ context.Context, after time.Time) ([]Event, error) {
 
 // Summary is what a broker says of itself. Its size does not grow with the cluster.
 type Summary struct {
-	Dirs        []status.Dir         `json:"dirs"`
-	Samples     []Sample             `json:"samples"`
-	WeakWriters []traffic.WeakWriter `json:"weakWriters"`
+	Dirs        []status.Dir        `json:"dirs"`
+	Samples     []Sample            `json:"samples"`
+	WeakWriters []status.WeakWriter `json:"weakWriters"`
 }
 
 func (n *Node) summary(context.Context, struct{}) (Summary, error) {
-	s := Summary{Dirs: status.DirsOf(n.Store), WeakWriters: n.Traffic.WeakWriters(time.Now())}
+	s := Summary{Dirs: n.Replicas.Dirs(), WeakWriters: n.Traffic.WeakWriters(time.Now())}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	s.Samples = n.samples.list()
@@ -85,7 +85,7 @@ func (n *Node) summary(context.Context, struct{}) (Summary, error) {
 
 // Copy is one replica of a partition.
 type Copy struct {
-	replica.Status
+	status.Replica
 	// Epochs are its latest leader epochs, oldest first.
 	Epochs []Epoch `json:"epochs,omitempty"`
 }
@@ -106,7 +106,7 @@ func (n *Node) copies(_ context.Context, ids []metadata.PartitionID) ([]Copy, er
 		if err != nil {
 			continue
 		}
-		c, epochs := Copy{Status: p.Status()}, p.Epochs()
+		c, epochs := Copy{Replica: p.Status()}, p.Epochs()
 		for _, e := range epochs[max(0, len(epochs)-shownEpochs):] {
 			c.Epochs = append(c.Epochs, Epoch{e.Epoch, e.Start})
 		}

@@ -6,10 +6,10 @@ import (
 	"sync"
 
 	"github.com/tidemark-log/tidemark/internal/admin/doctor"
-	"github.com/tidemark-log/tidemark/internal/broker/traffic"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
 // Survey is the state of a cluster at one moment. It never changes.
@@ -21,7 +21,7 @@ type Survey struct {
 	Summaries map[int32]Summary
 
 	topics        []*doctor.Topic
-	disagreements []config.Disagreement
+	disagreements []status.Disagreement
 }
 
 // Survey asks every broker and controller. While the metadata stays the same, it
@@ -67,7 +67,7 @@ func (s *Survey) Facts(visible func(topic string) bool) *doctor.Cluster {
 		})
 		facts.WeakWriters = append(facts.WeakWriters, s.Summaries[b.ID].WeakWriters...)
 	}
-	facts.WeakWriters = slices.DeleteFunc(facts.WeakWriters, func(w traffic.WeakWriter) bool { return !visible(w.Topic) })
+	facts.WeakWriters = slices.DeleteFunc(facts.WeakWriters, func(w status.WeakWriter) bool { return !visible(w.Topic) })
 	for _, m := range s.Quorum.Controllers {
 		if !m.Learner && len(s.Config.ZooKeeper.Servers) == 0 {
 			facts.Voters = append(facts.Voters, doctor.Voter{ID: m.ID, Missing: m.Missing})

@@ -10,7 +10,6 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/admin/doctor"
 	"github.com/tidemark-log/tidemark/internal/base/prose"
-	"github.com/tidemark-log/tidemark/internal/broker/replica"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
@@ -122,11 +121,11 @@ func (s *Survey) LoadReplicas(ctx context.Context, partitions []*PartitionHealth
 
 // hear takes in a broker's word on its copy. The leader's word on a follower
 // counts above the follower's own, since both offsets are then of one moment.
-func (h *PartitionHealth) hear(broker int32, report replica.Status) {
+func (h *PartitionHealth) hear(broker int32, report status.Replica) {
 	for i := range h.Replicas {
 		r := &h.Replicas[i]
 		if r.Broker == broker {
-			if r.Problem = report.Problem; r.Offset < 0 && report.Role != replica.Offline {
+			if r.Problem = report.Problem; r.Offset < 0 && report.Role != status.Offline {
 				r.Offset = report.End
 			}
 			if broker == h.Leader {

@@ -11,9 +11,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
-	"github.com/tidemark-log/tidemark/internal/broker/traffic"
-	"github.com/tidemark-log/tidemark/internal/config"
-	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
@@ -44,9 +41,9 @@ type Survey struct {
 	Layout   *Layout `json:"-"`
 	NoLayout error   `json:"-"`
 
-	weakWriters   []traffic.WeakWriter
+	weakWriters   []status.WeakWriter
 	defaultMinISR int
-	disagreements []config.Disagreement
+	disagreements []status.Disagreement
 	dialer        wire.Dialer
 }
 
@@ -140,7 +137,7 @@ func (s *Survey) ask(ctx context.Context, address string, req status.Request, li
 	defer conn.Close()
 	node, err := status.Ask(ctx, conn, req)
 	if node.Quorum == nil {
-		node.Quorum = &quorum.Status{Leader: -1}
+		node.Quorum = &status.Quorum{Leader: -1}
 	}
 	return answer{node, address}, err
 }
@@ -192,7 +189,7 @@ func (s *Survey) askBrokers(ctx context.Context, first answer) []answer {
 }
 
 // markMissing asks the controllers themselves. A broker would have done that for us.
-func (s *Survey) markMissing(ctx context.Context, controllers []quorum.Member) {
+func (s *Survey) markMissing(ctx context.Context, controllers []status.Member) {
 	var wg sync.WaitGroup
 	for i := range controllers {
 		wg.Go(func() {
@@ -203,7 +200,7 @@ func (s *Survey) markMissing(ctx context.Context, controllers []quorum.Member) {
 	wg.Wait()
 }
 
-func (s *Survey) setQuorum(q *quorum.Status) {
+func (s *Survey) setQuorum(q *status.Quorum) {
 	s.Controller, s.Controllers = q.Leader, []Controller{}
 	for _, m := range q.Controllers {
 		c := Controller{ID: m.ID, Address: m.Address, Voter: !m.Learner, Missing: m.Missing, Lag: -1}

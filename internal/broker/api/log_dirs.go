@@ -7,9 +7,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tidemark-log/tidemark/internal/broker/replica"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
 func (c *call) describeLogDirs(req *kmsg.DescribeLogDirsRequest) kmsg.Response {
@@ -26,8 +26,8 @@ func (c *call) describeLogDirs(req *kmsg.DescribeLogDirsRequest) kmsg.Response {
 	held := map[string][]heldLog{}
 	for _, r := range c.Replicas.Status() {
 		if req.Topics == nil || asked[partitionRef{named(r.Topic), r.Partition}] {
-			held[r.Dir] = append(held[r.Dir], heldLog{Status: r})
-			held[r.MovingTo] = append(held[r.MovingTo], heldLog{Status: r, future: true})
+			held[r.Dir] = append(held[r.Dir], heldLog{Replica: r})
+			held[r.MovingTo] = append(held[r.MovingTo], heldLog{Replica: r, future: true})
 		}
 	}
 	for _, dir := range c.Store.Dirs() {
@@ -46,7 +46,7 @@ func (c *call) describeLogDirs(req *kmsg.DescribeLogDirsRequest) kmsg.Response {
 
 // heldLog is a replica in a directory, or on its way there.
 type heldLog struct {
-	replica.Status
+	status.Replica
 	future bool
 }
 

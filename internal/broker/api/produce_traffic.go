@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/broker/replica"
-	"github.com/tidemark-log/tidemark/internal/broker/traffic"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
 // weakNotes keeps a connection that writes with acks 0 or 1 from taking the
@@ -32,6 +32,6 @@ func (c *call) countWrite(p *replica.Partition, w replica.Written, bytes int, ac
 	}
 	if topic := p.Topic(); !notes.topics[topic] && len(notes.topics) < weakNoteTopics {
 		notes.topics[topic] = true
-		c.Traffic.NoteWeak(traffic.WeakWriter{ClientID: c.req.ClientID, Host: c.session.peer.Host, Topic: topic, Acks: acks}, now)
+		c.Traffic.NoteWeak(status.WeakWriter{ClientID: c.req.ClientID, Host: c.session.peer.Host, Topic: topic, Acks: acks}, now)
 	}
 }

@@ -8,8 +8,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/base/version"
-	"github.com/tidemark-log/tidemark/internal/broker/replica"
-	"github.com/tidemark-log/tidemark/internal/broker/traffic"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
@@ -45,19 +43,32 @@ func (c *call) status(ctx context.Context, _ *wire.Conn, req status.Request) (st
 		view.DefaultMinISR, view.Disagreements = c.image.DefaultMinISR(), c.image.Disagreements()
 	}
 	if req.Quorum {
-		view.Quorum = new(c.Quorum(ctx))
+		view.Quorum = new(c.QuorumStatus(ctx))
 	}
 	if !c.config.Broker {
 		return view, nil
 	}
-	view.Dirs = status.DirsOf(c.Store)
-	view.WeakWriters = slices.DeleteFunc(c.Traffic.WeakWriters(time.Now()), func(w traffic.WeakWriter) bool {
+	view.Dirs = c.Replicas.Dirs()
+	view.WeakWriters = slices.DeleteFunc(c.Traffic.WeakWriters(time.Now()), func(w status.WeakWriter) bool {
 		return !c.may(kmsg.ACLOperationDescribe, theTopic(w.Topic))
 	})
 	if req.Replicas {
-		view.Replicas = slices.DeleteFunc(c.Replicas.Status(), func(r replica.Status) bool {
+		view.Replicas = slices.DeleteFunc(c.Replicas.Status(), func(r status.Replica) bool {
 			return !c.may(kmsg.ACLOperationDescribe, theTopic(r.Topic))
 		})
 	}
 	return view, nil
+}
+
+// QuorumStatus returns the controllers as NodeStatus reports them.
+func (s *Server) QuorumStatus(ctx context.Context) status.Quorum {
+	q := s.Quorum(ctx)
+	reported := status.Quorum{ClusterID: q.ClusterID, Node: q.Node, MaxLevel: q.MaxLevel, Leader: q.Leader, Epoch: q.Epoch, Committed: q.Committed}
+	for _, m := range q.Controllers {
+		reported.Controllers = append(reported.Controllers, status.Member(m))
+	}
+	for _, m := range q.Brokers {
+		reported.Brokers = append(reported.Brokers, status.Member(m))
+	}
+	return reported
 }

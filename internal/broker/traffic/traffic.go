@@ -6,12 +6,13 @@
 package traffic
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
 // Meter is one broker's count. The zero value is ready for use.
@@ -19,15 +20,7 @@ type Meter struct {
 	BytesIn, RecordsIn, BytesOut atomic.Int64
 
 	mu   sync.Mutex
-	weak map[WeakWriter]time.Time
-}
-
-// WeakWriter is a client that was seen writing with acks 0 or 1.
-type WeakWriter struct {
-	ClientID string `json:"clientId"`
-	Host     string `json:"host"`
-	Topic    string `json:"topic"`
-	Acks     int16  `json:"acks"`
+	weak map[status.WeakWriter]time.Time
 }
 
 const (
@@ -40,12 +33,12 @@ const (
 
 // NoteWeak remembers a writer. If there is no room, the one that has been silent
 // longest is forgotten.
-func (m *Meter) NoteWeak(w WeakWriter, now time.Time) {
+func (m *Meter) NoteWeak(w status.WeakWriter, now time.Time) {
 	w.ClientID = strings.Clone(w.ClientID[:min(len(w.ClientID), maxClientID)])
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.weak == nil {
-		m.weak = map[WeakWriter]time.Time{}
+		m.weak = map[status.WeakWriter]time.Time{}
 	}
 	m.weak[w] = now
 	if len(m.weak) > maxWeakWriters {
@@ -60,20 +53,15 @@ func (m *Meter) NoteWeak(w WeakWriter, now time.Time) {
 }
 
 // WeakWriters returns those noted within WeakMemory, in order.
-func (m *Meter) WeakWriters(now time.Time) []WeakWriter {
+func (m *Meter) WeakWriters(now time.Time) []status.WeakWriter {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	var recent []WeakWriter
+	var recent []status.WeakWriter
 	for w, seen := range m.weak {
 		if now.Sub(seen) < WeakMemory {
 			recent = append(recent, w)
 		}
 	}
-	slices.SortFunc(recent, WeakWriter.Compare)
+	slices.SortFunc(recent, status.WeakWriter.Compare)
 	return recent
-}
-
-// Compare orders by client id, host, topic and acks.
-func (w WeakWriter) Compare(v WeakWriter) int {
-	return cmp.Or(cmp.Compare(w.ClientID, v.ClientID), cmp.Compare(w.Host, v.Host), cmp.Compare(w.Topic, v.Topic), cmp.Compare(w.Acks, v.Acks))
 }

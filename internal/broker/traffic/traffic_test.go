@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
 func TestWeakWritersAreBoundedAndForgotten(t *testing.T) {
@@ -12,7 +14,7 @@ func TestWeakWritersAreBoundedAndForgotten(t *testing.T) {
 	start := time.Unix(1e9, 0)
 	for i := range maxWeakWriters + 1 {
 		id := fmt.Sprintf("%04d", i) + strings.Repeat("x", 1000)
-		m.NoteWeak(WeakWriter{ClientID: id, Topic: "orders"}, start.Add(time.Duration(i)*time.Second))
+		m.NoteWeak(status.WeakWriter{ClientID: id, Topic: "orders"}, start.Add(time.Duration(i)*time.Second))
 	}
 	kept := m.WeakWriters(start)
 	if len(kept) != maxWeakWriters || !strings.HasPrefix(kept[0].ClientID, "0001") || len(kept[0].ClientID) != maxClientID {

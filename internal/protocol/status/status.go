@@ -4,15 +4,13 @@
 package status
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"strings"
 
-	"github.com/tidemark-log/tidemark/internal/broker/replica"
-	"github.com/tidemark-log/tidemark/internal/broker/traffic"
-	"github.com/tidemark-log/tidemark/internal/config"
-	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
-	"github.com/tidemark-log/tidemark/internal/storage"
 )
 
 // Key is the request's API key. Sending it takes the right to describe the cluster.
@@ -40,16 +38,16 @@ type Node struct {
 	MaxLevel int16 `json:"maxLevel,omitempty"`
 
 	// Brokers are all that are registered, as the node last heard.
-	Brokers  []Broker         `json:"brokers"`
-	Dirs     []Dir            `json:"dirs,omitempty"`
-	Quorum   *quorum.Status   `json:"quorum,omitempty"`
-	Replicas []replica.Status `json:"replicas,omitempty"`
+	Brokers  []Broker  `json:"brokers"`
+	Dirs     []Dir     `json:"dirs,omitempty"`
+	Quorum   *Quorum   `json:"quorum,omitempty"`
+	Replicas []Replica `json:"replicas,omitempty"`
 	// DefaultMinISR is the one stored for the cluster, or 0. Like Disagreements, it
 	// is told only to one who may describe the cluster's settings.
-	DefaultMinISR int                   `json:"defaultMinIsr,omitempty"`
-	Disagreements []config.Disagreement `json:"disagreements,omitempty"`
+	DefaultMinISR int            `json:"defaultMinIsr,omitempty"`
+	Disagreements []Disagreement `json:"disagreements,omitempty"`
 	// WeakWriters lately wrote here with acks 0 or 1, to topics that the asker may describe.
-	WeakWriters []traffic.WeakWriter `json:"weakWriters,omitempty"`
+	WeakWriters []WeakWriter `json:"weakWriters,omitempty"`
 }
 
 // Broker is a registered broker.
@@ -74,24 +72,33 @@ type Dir struct {
 	Problem string `json:"problem,omitempty"` // why it is offline
 }
 
-// DirsOf describes a store's directories.
-func DirsOf(store *storage.Store) []Dir {
-	var dirs []Dir
-	for _, dir := range store.Dirs() {
-		described := Dir{Path: dir.Path, Total: dir.Usage.Total, Free: dir.Usage.Free, Full: dir.Full}
-		if dir.Err != nil {
-			described.Problem = dir.Err.Error()
-		}
-		for _, l := range dir.Logs {
-			described.Logs += l.Size()
-		}
-		dirs = append(dirs, described)
-	}
-	return dirs
-}
-
 // Ask returns a node's view. Apache Kafka closes the connection in reply.
 func Ask(ctx context.Context, node wire.Caller, req Request) (view Node, err error) {
 	err = wire.CallJSON(ctx, node, Key, req, &view)
 	return view, err
+}
+
+// WeakWriter is a client that was seen writing with acks 0 or 1.
+type WeakWriter struct {
+	ClientID string `json:"clientId"`
+	Host     string `json:"host"`
+	Topic    string `json:"topic"`
+	Acks     int16  `json:"acks"`
+}
+
+// Compare orders by client id, host, topic and acks.
+func (w WeakWriter) Compare(v WeakWriter) int {
+	return cmp.Or(cmp.Compare(w.ClientID, v.ClientID), cmp.Compare(w.Host, v.Host), cmp.Compare(w.Topic, v.Topic), cmp.Compare(w.Acks, v.Acks))
+}
+
+// Disagreement is a cluster-wide setting on which brokers differ.
+type Disagreement struct {
+	Key     string `json:"key"`
+	InForce string `json:"inForce"`
+	// Statements has one entry for each value, such as "-1 on brokers 1, 2".
+	Statements []string `json:"statements"`
+}
+
+func (d Disagreement) String() string {
+	return fmt.Sprintf("%s is %s; %s applies on all", d.Key, strings.Join(d.Statements, ", but "), d.InForce)
 }

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/admin/inspect"
-	"github.com/tidemark-log/tidemark/internal/base/lock"
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 )
 
 // freshFor is how long an answer from the other nodes is used again, so that
@@ -14,7 +14,7 @@ const freshFor = 400 * time.Millisecond
 
 // surveys holds the latest survey, and the traffic that all so far have told of.
 type surveys struct {
-	mu      lock.Mutex
+	mu      vfs.Mutex
 	latest  *inspect.Survey
 	taken   time.Time
 	history inspect.History

@@ -10,7 +10,6 @@ import (
 	"github.com/tidemark-log/tidemark/internal/base/event"
 	"github.com/tidemark-log/tidemark/internal/base/version"
 	"github.com/tidemark-log/tidemark/internal/metadata"
-	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
 // maxNamed bounds the series of a metric whose labels name topics or groups.
@@ -69,7 +68,7 @@ func (s *scrape) traffic(node *inspect.Node) {
 }
 
 func (s *scrape) disks(node *inspect.Node) {
-	for _, dir := range status.DirsOf(node.Store) {
+	for _, dir := range node.Replicas.Dirs() {
 		s.gauge("disk_offline", "1 if the log directory has failed.", oneIf(dir.Problem != ""), "dir", dir.Path)
 		s.gauge("disk_size_bytes", "Size of the disk under the log directory.", float64(dir.Total), "dir", dir.Path)
 		s.gauge("disk_free_bytes", "Room left on the disk under the log directory.", float64(dir.Free), "dir", dir.Path)
