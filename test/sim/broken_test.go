@@ -82,7 +82,7 @@ func buildBroken(t *testing.T) (binary string) {
 
 func TestBrokenRulesAreCaught(t *testing.T) {
 	if name := os.Getenv(ruleVariable); name != "" {
-		hunt(t, name)
+		findHarm(t, name)
 		return
 	}
 	if !*breakRules {
@@ -107,18 +107,18 @@ func TestBrokenRulesAreCaught(t *testing.T) {
 	}
 }
 
-// hunt runs seeds in the patched build, until one shows the harm that the rule prevents.
-// A rule's story takes their place, unless -seeds is given.
-func hunt(t *testing.T, name string) {
+// findHarm runs seeds in the patched build, until one shows the harm that the rule prevents.
+// A rule's script takes their place, unless -seeds is given.
+func findHarm(t *testing.T, name string) {
 	rules := brokenRules()
 	r := rules[slices.IndexFunc(rules, func(r rule) bool { return r.name == name })]
 	harmful := func(f checker.Finding) bool { return slices.Contains(r.harm, f.Kind) }
-	p, story := coordinatorStage(), r.story()
-	if story == nil {
-		p, story = defaultStage(), r.storyOfDisks()
+	p, script := coordinatorPlan(), r.script()
+	if script == nil {
+		p, script = defaultPlan(), r.scriptOnDefaults()
 	}
-	if story != nil && *seedCount == 0 {
-		findings := perform(t, p, story)
+	if script != nil && *seedCount == 0 {
+		findings := findingsOf(t, p, script)
 		i := slices.IndexFunc(findings, harmful)
 		if i < 0 {
 			t.Fatalf("its story found none of %v, and besides: %v", r.harm, findings)

@@ -60,7 +60,7 @@ func partitionOf(topic string, id [16]byte, index int32) checker.Partition {
 	return checker.Partition{Topic: topic, Index: index}
 }
 
-// newClient is for the goroutine that directs the run.
+// newClient is for the main goroutine of the run.
 func (w *world) newClient() *client {
 	return &client{
 		world: w, rng: rand.New(rand.NewPCG(w.rng.Uint64(), 0)),
@@ -130,13 +130,13 @@ func (c *client) attempt(r *route, f func() error) error {
 	}
 	if err != nil {
 		r.stale, c.last = true, fmt.Errorf("%s-%d: %w", r.topic, r.index, err)
-		c.rest(c.ctx, 2*time.Second)
+		c.idle(c.ctx, 2*time.Second)
 	}
 	return err
 }
 
-// insist repeats an attempt until it succeeds, or the run is over.
-func (c *client) insist(r *route, f func() error) bool {
+// retryUntilDone repeats an attempt until it succeeds, or the run is over.
+func (c *client) retryUntilDone(r *route, f func() error) bool {
 	for c.ctx.Err() == nil {
 		if c.attempt(r, f) == nil {
 			return true
@@ -148,13 +148,13 @@ func (c *client) insist(r *route, f func() error) bool {
 	return false
 }
 
-// rest waits a while, or until a fault is about to strike.
-func (c *client) rest(ctx context.Context, limit time.Duration) {
+// idle waits a while, or until a fault is about to begin.
+func (c *client) idle(ctx context.Context, limit time.Duration) {
 	timer := time.NewTimer(between(c.rng, limit/20, limit))
 	defer timer.Stop()
 	select {
 	case <-timer.C:
-	case <-*c.rush.Load():
+	case <-*c.wakeUp.Load():
 		time.Sleep(upTo(c.rng, 2*c.plan.latency))
 	case <-ctx.Done():
 	}
@@ -165,7 +165,7 @@ func (c *client) rest(ctx context.Context, limit time.Duration) {
 func (c *client) repeat(pause time.Duration, step func()) {
 	for c.working.Err() == nil {
 		step()
-		c.rest(c.working, pause)
+		c.idle(c.working, pause)
 	}
 	step()
 }
@@ -194,8 +194,8 @@ func (c *client) noteReplicas() {
 	}
 }
 
-// allVote says what is amiss, unless all controllers vote and have caught up.
-func (c *client) allVote() error {
+// checkVoters returns an error unless all controllers vote and have caught up.
+func (c *client) checkVoters() error {
 	quorum, err := c.describeQuorum(c.anyBroker())
 	missing := len(c.plan.controllers)
 	for _, v := range quorum.CurrentVoters {

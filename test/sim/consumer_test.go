@@ -53,7 +53,7 @@ func (c *client) readOn(r *route, isolation checker.Isolation, position int64) (
 	}
 	// A batch's offset is outside its checksum, so until a broker has found its
 	// damage, a consumer of it can be misled.
-	if err != nil || c.machine(broker).rotten.Load() {
+	if err != nil || c.machine(broker).mayBeDamaged.Load() {
 		return position, err
 	}
 	c.history.Read(r.partition(), isolation, position, got.entries)
@@ -167,7 +167,7 @@ func (w *world) readBack(whole bool) map[checker.Partition][]checker.Copy {
 	}
 	if !w.await("the logs could not be read back", func() error {
 		time.Sleep(time.Second) // Followers hear of the last commit with their next fetch.
-		if err := w.whole(); err != nil && whole {
+		if err := w.checkHealthy(); err != nil && whole {
 			return err
 		}
 		return readAll()

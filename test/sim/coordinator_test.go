@@ -12,35 +12,35 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 )
 
-// coordinatorStage has a broker to spare, and coordinators that give up before
+// coordinatorPlan has a broker to spare, and coordinators that give up before
 // their clients do.
-func coordinatorStage() plan {
-	p := stage("offsets.commit.timeout.ms", "2000")
+func coordinatorPlan() plan {
+	p := statedPlan("offsets.commit.timeout.ms", "2000")
 	p.brokers = []int32{1, 2, 3, 4}
 	return p
 }
 
 // commitOffset commits from outside the group, at the coordinator of the moment.
-func (s subject) commitOffset(offset int64) {
+func (s testTopic) commitOffset(offset int64) {
 	s.t.Helper()
 	m := &member{client: s.client, route: s.route(), generation: -1}
 	s.within(time.Second, "the offset is committed", func() bool { return m.commit(0, offset) == nil })
 }
 
-func (s subject) fetchOffset(from *route) error { return s.checkOffset(from, readersGroup, 0, nil) }
+func (s testTopic) fetchOffset(from *route) error { return s.checkOffset(from, readersGroup, 0, nil) }
 
 // depose cuts broker 1 off from these nodes, and waits until it has a successor
 // that can commit. It does not hear of that.
-func (s subject) depose(from ...int32) {
+func (s testTopic) depose(from ...int32) {
 	s.t.Helper()
-	s.part(1, from...)
+	s.disconnect(1, from...)
 	s.awaitLeader(10*time.Second, 2)
 	s.awaitISR(10*time.Second, 2, 3)
 	time.Sleep(10 * time.Millisecond)
 }
 
 // readFromTheDeposed asks a coordinator for an offset that its successor has raised.
-func readFromTheDeposed(s scene, depose func(subject)) error {
+func readFromTheDeposed(s scenario, depose func(testTopic)) error {
 	s.newTopic(logTopic, 1, 2, 3)
 	offsets := s.newTopic(group.Topic, 1, 2, 3)
 	offsets.commitOffset(1)
@@ -51,25 +51,25 @@ func readFromTheDeposed(s scene, depose func(subject)) error {
 	return offsets.fetchOffset(old)
 }
 
-func cutOffFromAll(s subject) { s.depose(2, 3, 4, 9) }
+func cutOffFromAll(s testTopic) { s.depose(2, 3, 4, 9) }
 
 func TestDeposedCoordinatorTellsNoOffsets(t *testing.T) {
-	for name, depose := range map[string]func(subject){
+	for name, depose := range map[string]func(testTopic){
 		"cut off from all":            cutOffFromAll,
-		"cut off from the controller": func(s subject) { s.depose(9) },
-		"last in its ISR": func(s subject) {
+		"cut off from the controller": func(s testTopic) { s.depose(9) },
+		"last in its ISR": func(s testTopic) {
 			s.machine(3).stop()
 			s.machine(2).stop()
 			s.awaitISR(time.Second, 1)
 			time.Sleep(10 * time.Millisecond)
-			s.part(1, 2, 3, 9)
+			s.disconnect(1, 2, 3, 9)
 			s.machine(2).start()
 			s.machine(3).start()
 			s.depose()
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			play(t, coordinatorStage(), func(s scene) {
+			runScenario(t, coordinatorPlan(), func(s scenario) {
 				err := readFromTheDeposed(s, depose)
 				s.want(errors.Is(err, kerr.CoordinatorNotAvailable), "the deposed coordinator answered with error %v", err)
 			})
@@ -78,7 +78,7 @@ func TestDeposedCoordinatorTellsNoOffsets(t *testing.T) {
 }
 
 func TestReadingOffsetsTakesOneRoundTripAndOutlastsAStall(t *testing.T) {
-	play(t, stage(), func(s scene) {
+	runScenario(t, statedPlan(), func(s scenario) {
 		s.newTopic(logTopic, 1, 2, 3)
 		offsets := s.newTopic(group.Topic, 1, 2, 3)
 		offsets.commitOffset(1)
@@ -89,14 +89,14 @@ func TestReadingOffsetsTakesOneRoundTripAndOutlastsAStall(t *testing.T) {
 		}
 		time.Sleep(time.Minute)
 		fetchWithin(2 * s.plan.latency)
-		s.part(3, 1)
+		s.disconnect(3, 1)
 		fetchWithin(3 * time.Second)
 		offsets.awaitISR(0, 1, 2)
 	})
 }
 
 func TestCoordinatorWithADamagedLogMakesWay(t *testing.T) {
-	play(t, stage("tidemark.scrub.interval.ms", "86400000"), func(s scene) {
+	runScenario(t, statedPlan("tidemark.scrub.interval.ms", "86400000"), func(s scenario) {
 		s.newTopic(logTopic, 1, 2, 3)
 		offsets := s.newTopic(group.Topic, 1, 2, 3)
 		offsets.commitOffset(1)

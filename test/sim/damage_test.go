@@ -16,7 +16,7 @@ import (
 
 // flip damages the first record in a broker's first or last segment of
 // topic t, and returns what the file then holds.
-func (s scene) flip(broker int32, pick func([]string) string) string {
+func (s scenario) flip(broker int32, pick func([]string) string) string {
 	m := s.machine(broker)
 	files := m.segments("/a/t-0")
 	name := pick(slices.Collect(maps.Keys(files)))
@@ -24,9 +24,9 @@ func (s scene) flip(broker int32, pick func([]string) string) string {
 	return m.segments("/a/t-0")[name]
 }
 
-// wantRepaired waits for broker 1 to have given up the lead, mended its file, and
+// wantRepaired waits for broker 1 to have given up the lead, repaired its file, and
 // kept the damaged bytes.
-func (s subject) wantRepaired(limit time.Duration, damaged string, records int) {
+func (s testTopic) wantRepaired(limit time.Duration, damaged string, records int) {
 	s.t.Helper()
 	s.awaitLog(limit, event.Damage, "cannot be trusted")
 	s.awaitLog(time.Second, event.Repair, "Broker 1 mended t-0")
@@ -40,7 +40,7 @@ func (s subject) wantRepaired(limit time.Duration, damaged string, records int) 
 }
 
 func TestScrubFindsDamageSoonAfterACleanStart(t *testing.T) {
-	play(t, stage("tidemark.scrub.interval.ms", "86400000"), func(s scene) {
+	runScenario(t, statedPlan("tidemark.scrub.interval.ms", "86400000"), func(s scenario) {
 		topic := s.newTopic("t", 1, 2, 3)
 		topic.write(100)
 		s.machine(1).stop()
@@ -51,7 +51,7 @@ func TestScrubFindsDamageSoonAfterACleanStart(t *testing.T) {
 }
 
 func TestScrubDeposesADamagedLeader(t *testing.T) {
-	play(t, stage(), func(s scene) {
+	runScenario(t, statedPlan(), func(s scenario) {
 		topic := s.newTopic("t", 1, 2, 3)
 		topic.write(100)
 		topic.wantRepaired(scrubInterval, s.flip(1, slices.Min), 100)
@@ -59,7 +59,7 @@ func TestScrubDeposesADamagedLeader(t *testing.T) {
 }
 
 func TestRecoveryTellsDamageFromATornTail(t *testing.T) {
-	play(t, stage("tidemark.scrub.bytes.per.second", "0"), func(s scene) {
+	runScenario(t, statedPlan("tidemark.scrub.bytes.per.second", "0"), func(s scenario) {
 		topic := s.newTopic("t", 1, 2, 3)
 		topic.write(10)
 		s.machine(1).kill()
@@ -70,7 +70,7 @@ func TestRecoveryTellsDamageFromATornTail(t *testing.T) {
 }
 
 func TestReplicationFindsTheLeadersDamage(t *testing.T) {
-	play(t, stage("tidemark.scrub.bytes.per.second", "0"), func(s scene) {
+	runScenario(t, statedPlan("tidemark.scrub.bytes.per.second", "0"), func(s scenario) {
 		topic := s.newTopic("t", 1, 2, 3)
 		s.machine(3).stop()
 		topic.write(100)
@@ -82,7 +82,7 @@ func TestReplicationFindsTheLeadersDamage(t *testing.T) {
 
 // Neither copy is whole: the peer lacks the end, and the leader a batch of the same segment.
 func TestDamagedLeaderAloneInSyncIsRepairedByACrashedPeer(t *testing.T) {
-	play(t, stage("min.insync.replicas", "1"), func(s scene) {
+	runScenario(t, statedPlan("min.insync.replicas", "1"), func(s scenario) {
 		topic := s.newTopic("t", 1, 2, 3)
 		topic.write(3)
 		s.machine(2).kill()
@@ -101,7 +101,7 @@ func TestDamagedLeaderAloneInSyncIsRepairedByACrashedPeer(t *testing.T) {
 }
 
 func TestTheOnlyCopyIsKeptThoughDamaged(t *testing.T) {
-	play(t, stage(), func(s scene) {
+	runScenario(t, statedPlan(), func(s scenario) {
 		topic, m := s.newTopic("t", 1), s.machine(1)
 		topic.write(100)
 		m.stop()
@@ -119,10 +119,10 @@ func TestTheOnlyCopyIsKeptThoughDamaged(t *testing.T) {
 func TestAFlippedEpochDoesNotMakeTheBestLog(t *testing.T) {
 	for name, skip := range map[string]int{"first batch": 0, "later batch": 5} {
 		t.Run(name, func(t *testing.T) {
-			play(t, stage(), func(s scene) {
+			runScenario(t, statedPlan(), func(s scenario) {
 				topic := s.newTopic("t", 1, 2, 3)
 				topic.write(10)
-				s.part(9, 1, 2, 3) // All three are in sync when they crash.
+				s.disconnect(9, 1, 2, 3) // All three are in sync when they crash.
 				for _, id := range s.plan.brokers {
 					s.machine(id).kill()
 					s.check(s.machine(id).disk.Remove("/a/last-run")) // So that none is known to be complete.
@@ -145,7 +145,7 @@ func TestAFlippedEpochDoesNotMakeTheBestLog(t *testing.T) {
 }
 
 func TestALeaderWhoseEndIsHiddenByDamageTellsNone(t *testing.T) {
-	play(t, stage(), func(s scene) {
+	runScenario(t, statedPlan(), func(s scenario) {
 		topic := s.newTopic("t", 1)
 		topic.write(10)
 		s.machine(1).kill()

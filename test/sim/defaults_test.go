@@ -18,16 +18,16 @@ import (
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
-// defaultStage is a stage whose files say nothing of copies, min ISR or flushing.
-func defaultStage(settings ...string) plan {
-	p := stage(append([]string{"offsets.topic.num.partitions", "1", "transaction.state.log.num.partitions", "1"}, settings...)...)
+// defaultPlan is a plan whose files say nothing of copies, min ISR or flushing.
+func defaultPlan(settings ...string) plan {
+	p := statedPlan(append([]string{"offsets.topic.num.partitions", "1", "transaction.state.log.num.partitions", "1"}, settings...)...)
 	p.stated, p.flush = false, true
 	return p
 }
 
 // brokerFile returns a broker's configuration with some lines changed. An empty
 // value removes a line.
-func (s scene) brokerFile(id int32, settings ...string) *config.Node {
+func (s scenario) brokerFile(id int32, settings ...string) *config.Node {
 	p := s.plan
 	p.settings = maps.Clone(p.settings)
 	for pair := range slices.Chunk(settings, 2) {
@@ -39,14 +39,14 @@ func (s scene) brokerFile(id int32, settings ...string) *config.Node {
 }
 
 // addBroker starts a further broker, and waits until it serves.
-func (s scene) addBroker(id int32, settings ...string) {
+func (s scenario) addBroker(id int32, settings ...string) {
 	m := &machine{world: s.world, id: id, host: hostOf(id), config: s.brokerFile(id, settings...), disk: vfs.NewMem()}
 	s.machines, s.plan.brokers = append(s.machines, m), append(slices.Clone(s.plan.brokers), id)
 	s.want(s.recover(), "broker %d did not join", id)
 }
 
 // editFile restarts a broker with some lines of its file changed.
-func (s scene) editFile(id int32, settings ...string) {
+func (s scenario) editFile(id int32, settings ...string) {
 	s.machine(id).stop()
 	s.machine(id).config = s.brokerFile(id, settings...)
 	s.want(s.recover(), "broker %d did not return", id)
@@ -54,25 +54,25 @@ func (s scene) editFile(id int32, settings ...string) {
 }
 
 // createWithFactor leaves the placement to the controller, and the factor too if it is -1.
-func (s scene) createWithFactor(name string, factor int16) subject {
+func (s scenario) createWithFactor(name string, factor int16) testTopic {
 	s.within(10*time.Second, name+" is created", func() bool {
 		return s.tryCreate(kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: 1, ReplicationFactor: factor}) == nil && s.image().Topic(name) != nil
 	})
-	return subject{s, name}
+	return testTopic{s, name}
 }
 
 // coordinatorTopics has the brokers create the internal topics, as for a first client.
-func (s scene) coordinatorTopics() (offsets, states subject) {
+func (s scenario) coordinatorTopics() (offsets, states testTopic) {
 	for kind := range int8(2) {
 		s.within(5*time.Second, "a coordinator is found", func() bool {
 			return codeOf(ask[kmsg.Response](s.client, 1, 3, &kmsg.FindCoordinatorRequest{CoordinatorKey: "a", CoordinatorType: kind})) == nil
 		})
 	}
-	return subject{s, group.Topic}, subject{s, txn.Topic}
+	return testTopic{s, group.Topic}, testTopic{s, txn.Topic}
 }
 
 // wantSetting asks every broker for the value in force.
-func (s subject) wantSetting(key, want string) {
+func (s testTopic) wantSetting(key, want string) {
 	s.t.Helper()
 	for _, id := range s.plan.brokers {
 		response, err := ask[*kmsg.DescribeConfigsResponse](s.client, id, 4, &kmsg.DescribeConfigsRequest{
@@ -85,7 +85,7 @@ func (s subject) wantSetting(key, want string) {
 }
 
 func TestByDefaultATopicHasThreeCopiesAndNeedsTwo(t *testing.T) {
-	play(t, defaultStage(), func(s scene) {
+	runScenario(t, defaultPlan(), func(s scenario) {
 		s.machine(3).stop() // A broker that is down still counts.
 		topic := s.createWithFactor("t", -1)
 		s.want(len(topic.state().Replicas) == 3 && s.recover(), "the topic is %+v", topic.state())
@@ -100,13 +100,13 @@ func TestByDefaultATopicHasThreeCopiesAndNeedsTwo(t *testing.T) {
 		p := &producer{client: s.client, route: topic.route()}
 		defer p.hangUp()
 		s.within(time.Minute, "the producer has an id", func() bool { return p.identify() == nil })
-		err := p.send([]*parcel{p.pack(1)})
+		err := p.send([]*pendingBatch{p.newBatch(1)})
 		s.want(errors.Is(err, kerr.NotEnoughReplicas), "a lone copy answered a write with %v", err)
 	})
 }
 
 func TestByDefaultAStatedFactorOfTwoOutlastsABroker(t *testing.T) {
-	play(t, defaultStage(), func(s scene) {
+	runScenario(t, defaultPlan(), func(s scenario) {
 		topic := s.createWithFactor("t", 2)
 		s.want(s.recover(), "the topic did not come up")
 		topic.wantSetting("min.insync.replicas", "1")
@@ -119,9 +119,9 @@ func TestByDefaultAStatedFactorOfTwoOutlastsABroker(t *testing.T) {
 }
 
 func TestByDefaultRecordsAndOffsetsOutlastAPowerLossEverywhere(t *testing.T) {
-	p := defaultStage()
+	p := defaultPlan()
 	p.controllers = p.brokers
-	play(t, p, func(s scene) {
+	runScenario(t, p, func(s scenario) {
 		topic := s.createWithFactor(logTopic, -1)
 		offsets, states := s.coordinatorTopics()
 		s.want(s.recover(), "the topics did not come up")
@@ -143,9 +143,9 @@ func TestByDefaultRecordsAndOffsetsOutlastAPowerLossEverywhere(t *testing.T) {
 }
 
 func TestInternalTopicsGainCopiesAsBrokersJoinUnlessTheFactorIsStated(t *testing.T) {
-	p := defaultStage("transaction.state.log.replication.factor", "1")
+	p := defaultPlan("transaction.state.log.replication.factor", "1")
 	p.brokers = []int32{1}
-	play(t, p, func(s scene) {
+	runScenario(t, p, func(s scenario) {
 		topic := s.createWithFactor(logTopic, -1)
 		offsets, states := s.coordinatorTopics()
 		offsets.commitOffset(1)
@@ -164,8 +164,8 @@ func TestInternalTopicsGainCopiesAsBrokersJoinUnlessTheFactorIsStated(t *testing
 }
 
 func TestANewBrokerWithoutTheRetentionLineDeletesNothing(t *testing.T) {
-	p := defaultStage("log.retention.ms", "-1", "log.retention.check.interval.ms", "1000")
-	play(t, p, func(s scene) {
+	p := defaultPlan("log.retention.ms", "-1", "log.retention.check.interval.ms", "1000")
+	runScenario(t, p, func(s scenario) {
 		// Broker 4's own limits would delete all but the last segment at once.
 		s.addBroker(4, "log.retention.ms", "1000", "log.retention.bytes", "1")
 		s.addBroker(5, "log.retention.ms", "")
@@ -179,7 +179,7 @@ func TestANewBrokerWithoutTheRetentionLineDeletesNothing(t *testing.T) {
 }
 
 func TestAClusterWideValueFallsOnceEveryFileAgrees(t *testing.T) {
-	play(t, defaultStage("log.retention.ms", "-1", "min.insync.replicas", "3"), func(s scene) {
+	runScenario(t, defaultPlan("log.retention.ms", "-1", "min.insync.replicas", "3"), func(s scenario) {
 		topic := s.newTopic("t", 1, 2, 3)
 		for _, id := range s.plan.brokers {
 			topic.wantSetting("retention.ms", "-1")

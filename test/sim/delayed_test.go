@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// twin returns the same producer on connections of its own, which are open already.
-func (s scene) twin(t *teller) *teller {
+// withOwnConnections returns the same producer on connections of its own, which are open already.
+func (s scenario) withOwnConnections(t *txnProducer) *txnProducer {
 	other := *t
 	other.client = s.newClient()
 	for _, broker := range s.plan.brokers {
@@ -20,16 +20,16 @@ func (s scene) twin(t *teller) *teller {
 	return &other
 }
 
-func (s scene) wantRefusedAsDelayed(err error) {
+func (s scenario) wantRefusedAsDelayed(err error) {
 	s.t.Helper()
 	s.want(errors.Is(err, kerr.CoordinatorLoadInProgress), "the delayed request got error %v", err)
 }
 
 // delayAnEnd has a commit arrive on an old connection when the next transaction, which
 // is then aborted, is open. It returns the answer to that commit.
-func delayAnEnd(s scene, meanwhile func(*teller, subject)) error {
-	t, states, open := s.hireTeller(false)
-	late := s.twin(t)
+func delayAnEnd(s scenario, meanwhile func(*txnProducer, testTopic)) error {
+	t, states, open := s.startTxnProducer(false)
+	late := s.withOwnConnections(t)
 	defer late.close()
 	late.coordinator = states.route()
 	s.check(t.commit(open))
@@ -43,9 +43,9 @@ func delayAnEnd(s scene, meanwhile func(*teller, subject)) error {
 }
 
 func TestADelayedEndTxnSparesTheNextTransaction(t *testing.T) {
-	for name, meanwhile := range map[string]func(*teller, subject){
-		"one coordinator": func(*teller, subject) {},
-		"the coordinator goes and returns": func(t *teller, states subject) {
+	for name, meanwhile := range map[string]func(*txnProducer, testTopic){
+		"one coordinator": func(*txnProducer, testTopic) {},
+		"the coordinator goes and returns": func(t *txnProducer, states testTopic) {
 			for _, replicas := range [][]int32{{2, 1, 3}, {1, 2, 3}} {
 				states.assign(states.name, 0, replicas)
 				states.electPreferred()
@@ -56,27 +56,27 @@ func TestADelayedEndTxnSparesTheNextTransaction(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			play(t, coordinatorStage(), func(s scene) { s.wantRefusedAsDelayed(delayAnEnd(s, meanwhile)) })
+			runScenario(t, coordinatorPlan(), func(s scenario) { s.wantRefusedAsDelayed(delayAnEnd(s, meanwhile)) })
 		})
 	}
 }
 
 func TestADelayedAddOpensNoTransaction(t *testing.T) {
-	play(t, coordinatorStage(), func(s scene) {
-		t, _, open := s.hireTeller(false)
-		late := s.twin(t)
+	runScenario(t, coordinatorPlan(), func(s scenario) {
+		t, _, open := s.startTxnProducer(false)
+		late := s.withOwnConnections(t)
 		defer late.close()
 		s.check(t.commit(open))
 		s.wantRefusedAsDelayed(late.addPartition(0))
-		time.Sleep(2 * transactionTimeout) // That transaction would now fence the teller.
+		time.Sleep(2 * transactionTimeout) // That transaction would now fence the producer.
 		s.check(t.commit(s.openTransfer(t)))
 	})
 }
 
 func TestADelayedOffsetCommitJoinsNoTransaction(t *testing.T) {
-	play(t, coordinatorStage(), func(s scene) {
-		t, _, first := s.hireTeller(false)
-		late := s.twin(t)
+	runScenario(t, coordinatorPlan(), func(s scenario) {
+		t, _, first := s.startTxnProducer(false)
+		late := s.withOwnConnections(t)
 		defer late.close()
 		s.check(t.commit(first))
 		second := s.openTransfer(t)
@@ -87,9 +87,9 @@ func TestADelayedOffsetCommitJoinsNoTransaction(t *testing.T) {
 }
 
 func TestAProducerMayUseSeveralConnections(t *testing.T) {
-	play(t, coordinatorStage(), func(s scene) {
-		t, _, open := s.hireTeller(false)
-		other := s.twin(t)
+	runScenario(t, coordinatorPlan(), func(s scenario) {
+		t, _, open := s.startTxnProducer(false)
+		other := s.withOwnConnections(t)
 		defer other.close()
 		s.check(t.commit(open))
 		open = s.openTransfer(t)

@@ -15,22 +15,22 @@ import (
 )
 
 // fill leaves no free byte on a disk.
-func (s scene) fill(m *machine) {
+func (s scenario) fill(m *machine) {
 	usage, err := m.disk.Usage("/")
 	s.check(err)
 	m.disk.SetCapacity(usage.Total - usage.Free)
 }
 
 func TestFullDiskRefusesWritesAndRecoversByItself(t *testing.T) {
-	for name, makeRoom := range map[string]func(subject){
-		"deleted records": func(old subject) { old.check(old.deleteRecords(old.route(), 200)) },
-		"deleted topic":   func(old subject) { old.check(old.deleteTopic(old.route().id)) },
-		"retention":       func(old subject) { old.history.Trim(old.route().partition(), 200); time.Sleep(time.Minute) },
+	for name, makeRoom := range map[string]func(testTopic){
+		"deleted records": func(old testTopic) { old.check(old.deleteRecords(old.route(), 200)) },
+		"deleted topic":   func(old testTopic) { old.check(old.deleteTopic(old.route().id)) },
+		"retention":       func(old testTopic) { old.history.Trim(old.route().partition(), 200); time.Sleep(time.Minute) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := stage()
+			p := statedPlan()
 			p.controllers = p.brokers
-			play(t, p, func(s scene) {
+			runScenario(t, p, func(s scenario) {
 				m, topic, old := s.machine(1), s.newTopic("t", 1), s.newTopic("old", 1)
 				if name == "retention" {
 					old.configure("retention.ms", "60000")
@@ -60,7 +60,7 @@ func TestFullDiskRefusesWritesAndRecoversByItself(t *testing.T) {
 
 // A follower that cannot append must still learn what it may delete.
 func TestFullFollowerMakesRoomByDeletedRecords(t *testing.T) {
-	play(t, stage(), func(s scene) {
+	runScenario(t, statedPlan(), func(s scenario) {
 		topic := s.newTopic("t", 1, 2, 3)
 		topic.write(200)
 		s.fill(s.machine(3))
@@ -72,7 +72,7 @@ func TestFullFollowerMakesRoomByDeletedRecords(t *testing.T) {
 }
 
 func TestDisksFilledByACompactedTopicRecoverByThemselves(t *testing.T) {
-	play(t, stage(), func(s scene) {
+	runScenario(t, statedPlan(), func(s scenario) {
 		const capacity = 60_000
 		for _, id := range s.plan.brokers {
 			s.machine(id).disk.SetCapacity(capacity)
@@ -92,7 +92,7 @@ func TestDisksFilledByACompactedTopicRecoverByThemselves(t *testing.T) {
 	})
 }
 
-func (s subject) configure(key, value string) {
+func (s testTopic) configure(key, value string) {
 	response, err := ask[*kmsg.IncrementalAlterConfigsResponse](s.client, s.anyBroker(), 1, &kmsg.IncrementalAlterConfigsRequest{
 		Resources: []kmsg.IncrementalAlterConfigsRequestResource{{
 			ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: s.name,
@@ -104,12 +104,12 @@ func (s subject) configure(key, value string) {
 }
 
 func TestFailedDirectoryTakesOnlyItsOwnPartitionsOffline(t *testing.T) {
-	p := stage()
+	p := statedPlan()
 	p.logDirs = []string{"/a", "/b"}
-	play(t, p, func(s scene) {
+	runScenario(t, p, func(s scenario) {
 		m := s.machine(1)
 		lone, spared, copied := s.newTopic("lone", 1), s.newTopic("spared", 1), s.newTopic("copied", 1, 2, 3)
-		for _, topic := range []subject{lone, spared, copied} {
+		for _, topic := range []testTopic{lone, spared, copied} {
 			topic.write(5)
 		}
 		s.want(len(m.segments("/a")) == 2 && len(m.segments("/b/spared-0")) == 1, "the logs are not where this test expects them")
@@ -127,7 +127,7 @@ func TestFailedDirectoryTakesOnlyItsOwnPartitionsOffline(t *testing.T) {
 }
 
 func (m *machine) failDirectory(dir string) {
-	m.excused.Store(true)
+	m.mayExit.Store(true)
 	m.diskFault.Store(new(vfs.Hook(func(op vfs.Op) error {
 		if strings.HasPrefix(op.Path, dir) {
 			return errors.New("input/output error")
@@ -138,9 +138,9 @@ func (m *machine) failDirectory(dir string) {
 
 func TestLogOfADeletedTopicInAMendedDirectoryDisplacesNothing(t *testing.T) {
 	for _, dirs := range [][]string{{"/a", "/b"}, {"/b", "/a"}} {
-		p := stage()
+		p := statedPlan()
 		p.logDirs = []string{"/a", "/b"}
-		play(t, p, func(s scene) {
+		runScenario(t, p, func(s scenario) {
 			m := s.machine(1)
 			if dirs[0] == "/b" {
 				s.newTopic("filler", 1)

@@ -17,58 +17,58 @@ import (
 
 // fault is one kind of trouble. It undoes itself before it returns.
 type fault struct {
-	inflict  func(*strike)
+	inject   func(*injection)
 	network  bool // It can overlap with any other.
-	destroys bool // It loses data, and so strikes only the doomed machine.
+	destroys bool // It loses data, and so targets only world.mayLoseData.
 }
 
 func faults() []fault {
 	return []fault{
-		{inflict: (*strike).crash},
-		{inflict: (*strike).crashMidWrite},
-		{inflict: (*strike).crashAfterEvent},
-		{inflict: (*strike).crashLeaderOnRejoin},
-		{inflict: (*strike).restart},
-		{inflict: (*strike).pause},
-		{inflict: (*strike).blackout},
-		{inflict: (*strike).dominoes},
-		{inflict: (*strike).missAllVolumes},
-		{inflict: (*strike).restoreMetadata},
-		{inflict: (*strike).slowDisk},
-		{inflict: (*strike).fullDisk},
-		{inflict: (*strike).failDisk},
-		{inflict: (*strike).lastStanding, destroys: true},
-		{inflict: (*strike).losePower, destroys: true},
-		{inflict: (*strike).wipe, destroys: true},
-		{inflict: (*strike).missVolume, destroys: true},
-		{inflict: (*strike).flipBit, destroys: true},
-		{inflict: (*strike).isolate, network: true},
-		{inflict: (*strike).sever, network: true},
-		{inflict: (*strike).delay, network: true},
-		{inflict: (*strike).reset, network: true},
+		{inject: (*injection).crash},
+		{inject: (*injection).crashMidWrite},
+		{inject: (*injection).crashAfterEvent},
+		{inject: (*injection).crashLeaderOnRejoin},
+		{inject: (*injection).restart},
+		{inject: (*injection).pause},
+		{inject: (*injection).crashAll},
+		{inject: (*injection).crashInTurn},
+		{inject: (*injection).missAllVolumes},
+		{inject: (*injection).restoreMetadata},
+		{inject: (*injection).slowDisk},
+		{inject: (*injection).fullDisk},
+		{inject: (*injection).failDisk},
+		{inject: (*injection).loseLastReplica, destroys: true},
+		{inject: (*injection).losePower, destroys: true},
+		{inject: (*injection).wipe, destroys: true},
+		{inject: (*injection).missVolume, destroys: true},
+		{inject: (*injection).flipBit, destroys: true},
+		{inject: (*injection).isolate, network: true},
+		{inject: (*injection).blockLink, network: true},
+		{inject: (*injection).delay, network: true},
+		{inject: (*injection).reset, network: true},
 	}
 }
 
-// revive starts the victim after a while.
-func (s *strike) revive() {
-	s.last()
-	s.start(s.victim)
+// startLater starts the target after a while.
+func (s *injection) startLater() {
+	s.hold()
+	s.start(s.target)
 }
 
-func (s *strike) start(m *machine) {
+func (s *injection) start(m *machine) {
 	s.timeline.note("", "%s starts", m.host)
 	m.start()
 }
 
-func (s *strike) crash() {
-	s.timeline.note("crash", "%s crashes", s.victim.host)
-	s.victim.kill()
-	s.revive()
+func (s *injection) crash() {
+	s.timeline.note("crash", "%s crashes", s.target.host)
+	s.target.kill()
+	s.startLater()
 }
 
-// fell kills a machine, with a loss of power where the promise covers that.
-func (s *strike) fell(m *machine, seed uint64) {
-	if seed%2 == 0 && (s.plan.flush || m == s.doomed) {
+// takeDown kills a machine, with a loss of power where the promise covers that.
+func (s *injection) takeDown(m *machine, seed uint64) {
+	if seed%2 == 0 && (s.plan.flush || m == s.mayLoseData) {
 		s.timeline.note("power-loss", "%s loses power", m.host)
 		m.destroy(func() { m.disk.PowerLoss(seed / 2 % 8 * seed) }) // One in eight keeps nothing unsynced.
 	} else {
@@ -77,173 +77,175 @@ func (s *strike) fell(m *machine, seed uint64) {
 	}
 }
 
-// ambush fells the victim when the function that arm is given is first called.
-func (s *strike) ambush(arm func(spring func()), disarm func()) {
-	sprung, seed := make(chan struct{}), s.rng.Uint64()
-	arm(sync.OnceFunc(func() { s.fell(s.victim, seed); close(sprung) }))
-	s.hurry()
+// crashOnTrigger takes down the target when the function that arm is given is first called.
+func (s *injection) crashOnTrigger(arm func(trigger func()), disarm func()) {
+	triggered, seed := make(chan struct{}), s.rng.Uint64()
+	arm(sync.OnceFunc(func() { s.takeDown(s.target, seed); close(triggered) }))
+	s.wakeClients()
 	select {
-	case <-sprung:
+	case <-triggered:
 	case <-s.ctx.Done():
 	}
 	disarm()
-	s.revive()
+	s.startLater()
 }
 
-func (s *strike) crashMidWrite() {
+func (s *injection) crashMidWrite() {
 	var left atomic.Int32
 	left.Store(1 + s.rng.Int32N(40))
-	s.ambush(func(spring func()) {
-		s.victim.diskFault.Store(new(vfs.Hook(func(op vfs.Op) error {
+	s.crashOnTrigger(func(trigger func()) {
+		s.target.diskFault.Store(new(vfs.Hook(func(op vfs.Op) error {
 			if op.Kind.Mutates() && left.Add(-1) == 0 {
-				spring()
+				trigger()
 			}
 			return nil
 		})))
-	}, func() { s.victim.diskFault.Store(nil) })
+	}, func() { s.target.diskFault.Store(nil) })
 }
 
-// crashAfterEvent strikes just after the victim logs an election, a truncation
+// crashAfterEvent crashes the target just after it logs an election, a truncation
 // or the like.
-func (s *strike) crashAfterEvent() { s.ambushEvent(func(event.Kind) bool { return true }, func() {}) }
+func (s *injection) crashAfterEvent() {
+	s.crashOnEvent(func(event.Kind) bool { return true }, func() {})
+}
 
-// crashLeaderOnRejoin strikes just after the victim has taken a follower back.
-func (s *strike) crashLeaderOnRejoin() {
+// crashLeaderOnRejoin crashes the target just after it has taken a follower back.
+func (s *injection) crashLeaderOnRejoin() {
 	follower := s.other()
 	if !s.claim(follower) {
 		return
 	}
-	s.fell(follower, s.rng.Uint64())
-	s.last()
-	s.ambushEvent(func(kind event.Kind) bool { return kind == event.ISRExpand }, func() {
+	s.takeDown(follower, s.rng.Uint64())
+	s.hold()
+	s.crashOnEvent(func(kind event.Kind) bool { return kind == event.ISRExpand }, func() {
 		s.start(follower)
 		s.release(follower)
 	})
 }
 
-// ambushEvent fells the victim soon after an event that matches. It calls bait once it is ready.
-func (s *strike) ambushEvent(matches func(event.Kind) bool, bait func()) {
+// crashOnEvent takes down the target soon after an event that matches. It calls provoke once it is ready.
+func (s *injection) crashOnEvent(matches func(event.Kind) bool, provoke func()) {
 	delay := upTo(s.rng, 4*s.plan.latency)
-	s.ambush(func(spring func()) {
-		once := sync.OnceFunc(func() { time.AfterFunc(delay, spring) })
-		s.victim.onEvent.Store(new(func(kind event.Kind) {
+	s.crashOnTrigger(func(trigger func()) {
+		once := sync.OnceFunc(func() { time.AfterFunc(delay, trigger) })
+		s.target.onEvent.Store(new(func(kind event.Kind) {
 			if matches(kind) {
 				once()
 			}
 		}))
-		bait()
+		provoke()
 	}, func() {
-		s.victim.onEvent.Store(nil)
+		s.target.onEvent.Store(nil)
 		time.Sleep(delay + 1)
 	})
 }
 
-func (s *strike) restart() {
-	s.timeline.note("restart", "%s is asked to stop", s.victim.host)
-	s.victim.stop()
-	s.revive()
+func (s *injection) restart() {
+	s.timeline.note("restart", "%s is asked to stop", s.target.host)
+	s.target.stop()
+	s.startLater()
 }
 
 // losePower, unlike a crash, tells the peers nothing until the machine is back.
-func (s *strike) losePower() {
-	s.net.Isolate(s.victim.host)
-	s.fell(s.victim, s.rng.Uint64()&^1)
-	s.last()
-	s.net.Rejoin(s.victim.host)
-	s.start(s.victim)
+func (s *injection) losePower() {
+	s.net.Isolate(s.target.host)
+	s.takeDown(s.target, s.rng.Uint64()&^1)
+	s.hold()
+	s.net.Rejoin(s.target.host)
+	s.start(s.target)
 }
 
-func (s *strike) wipe() {
+func (s *injection) wipe() {
 	s.emptyDisk()
-	s.revive()
+	s.startLater()
 }
 
-func (s *strike) emptyDisk() {
-	s.timeline.note("wipe", "%s gets an empty disk", s.victim.host)
-	s.victim.destroy(s.victim.disk.Wipe)
+func (s *injection) emptyDisk() {
+	s.timeline.note("wipe", "%s gets an empty disk", s.target.host)
+	s.target.destroy(s.target.disk.Wipe)
 }
 
-// blackout fells every machine at once, at times by one cut of all power.
-func (s *strike) blackout() {
-	victims := append(s.claimOthers(func(*machine) bool { return true }), s.victim)
+// crashAll takes down every machine at once, at times by one cut of all power.
+func (s *injection) crashAll() {
+	targets := append(s.claimOthers(func(*machine) bool { return true }), s.target)
 	powerCut := s.rng.IntN(2) == 0
-	s.timeline.note("blackout", "%d machines go down", len(victims))
-	for _, m := range victims {
+	s.timeline.note("crash-all", "%d machines go down", len(targets))
+	for _, m := range targets {
 		if powerCut {
-			s.fell(m, 2*s.rng.Uint64N(2)) // With little or nothing of what was not synced.
+			s.takeDown(m, 2*s.rng.Uint64N(2)) // With little or nothing of what was not synced.
 		} else {
-			s.fell(m, s.rng.Uint64())
+			s.takeDown(m, s.rng.Uint64())
 		}
 	}
-	s.startAll(victims)
+	s.startAll(targets)
 }
 
-// dominoes fells the brokers one after another, and the victim last.
-func (s *strike) dominoes() { s.topple(func() { s.fell(s.victim, s.rng.Uint64()) }) }
+// crashInTurn takes down the brokers one after another, and the target last.
+func (s *injection) crashInTurn() { s.takeDownInTurn(func() { s.takeDown(s.target, s.rng.Uint64()) }) }
 
-// lastStanding takes from the last broker to run what only it may hold.
-func (s *strike) lastStanding() {
-	s.topple(func() { pick(s.rng, []func(){s.emptyDisk, func() { s.fell(s.victim, 0) }})() })
+// loseLastReplica takes from the last broker to run what only it may hold.
+func (s *injection) loseLastReplica() {
+	s.takeDownInTurn(func() { pick(s.rng, []func(){s.emptyDisk, func() { s.takeDown(s.target, 0) }})() })
 }
 
-func (s *strike) topple(finish func()) {
+func (s *injection) takeDownInTurn(finish func()) {
 	others := s.claimOthers(func(m *machine) bool { return m.config.Broker })
-	s.timeline.note("dominoes", "%d machines go down in turn", len(others)+1)
+	s.timeline.note("crash-in-turn", "%d machines go down in turn", len(others)+1)
 	for _, m := range others {
-		s.fell(m, s.rng.Uint64())
+		s.takeDown(m, s.rng.Uint64())
 		s.wait(between(s.rng, 0, 2*time.Second))
-		s.hurry()
+		s.wakeClients()
 		s.wait(between(s.rng, 0, 16*s.plan.latency))
 	}
 	finish()
-	s.startAll(append(others, s.victim))
+	s.startAll(append(others, s.target))
 }
 
 // claimOthers returns, in any order, the machines that match and were free.
-func (s *strike) claimOthers(match func(*machine) bool) []*machine {
+func (s *injection) claimOthers(match func(*machine) bool) []*machine {
 	others := slices.DeleteFunc(slices.Clone(s.machines), func(m *machine) bool { return !match(m) || !s.claim(m) })
 	return shuffled(s.rng, others)
 }
 
-// startAll starts machines in any order, and releases all but the victim.
-func (s *strike) startAll(machines []*machine) {
+// startAll starts machines in any order, and releases all but the target.
+func (s *injection) startAll(machines []*machine) {
 	for _, m := range shuffled(s.rng, machines) {
 		s.wait(upTo(s.rng, 8*time.Second))
-		if s.start(m); m != s.victim {
+		if s.start(m); m != s.target {
 			s.release(m)
 		}
 	}
 }
 
-// pause stops the victim's network and disk. Its timers cannot be stopped.
-func (s *strike) pause() {
-	s.timeline.note("pause", "%s freezes", s.victim.host)
-	s.net.Pause(s.victim.host)
+// pause stops the target's network and disk. Its timers cannot be stopped.
+func (s *injection) pause() {
+	s.timeline.note("pause", "%s freezes", s.target.host)
+	s.net.Pause(s.target.host)
 	s.hang()
-	s.net.Resume(s.victim.host)
-	s.timeline.note("", "%s thaws", s.victim.host)
+	s.net.Resume(s.target.host)
+	s.timeline.note("", "%s thaws", s.target.host)
 }
 
-func (s *strike) hang() {
-	defer s.victim.hangDisk()()
-	s.last()
+func (s *injection) hang() {
+	defer s.target.hangDisk()()
+	s.hold()
 }
 
-func (s *strike) withDiskFault(hook vfs.Hook) {
-	s.victim.diskFault.Store(&hook)
-	s.last()
-	s.victim.diskFault.Store(nil)
+func (s *injection) withDiskFault(hook vfs.Hook) {
+	s.target.diskFault.Store(&hook)
+	s.hold()
+	s.target.diskFault.Store(nil)
 }
 
-func (s *strike) slowDisk() {
-	defer s.timeline.note("", "%s's disk is quick again", s.victim.host)
+func (s *injection) slowDisk() {
+	defer s.timeline.note("", "%s's disk is quick again", s.target.host)
 	if s.rng.IntN(2) == 0 {
-		s.timeline.note("slow-disk", "%s's disk hangs", s.victim.host)
+		s.timeline.note("slow-disk", "%s's disk hangs", s.target.host)
 		s.hang()
 		return
 	}
 	delay := upTo(s.rng, 2*time.Second)
-	s.timeline.note("slow-disk", "%s's disk takes %v for each change", s.victim.host, delay)
+	s.timeline.note("slow-disk", "%s's disk takes %v for each change", s.target.host, delay)
 	s.withDiskFault(func(op vfs.Op) error {
 		if op.Kind.Mutates() {
 			time.Sleep(delay)
@@ -252,28 +254,28 @@ func (s *strike) slowDisk() {
 	})
 }
 
-func (s *strike) fullDisk() {
-	m := s.victim
+func (s *injection) fullDisk() {
+	m := s.target
 	usage, err := m.disk.Usage("/")
 	if err != nil || m.image() == nil {
 		return
 	}
 	s.timeline.note("full-disk", "%s's disk fills up", m.host)
 	m.disk.SetCapacity(usage.Total - usage.Free + s.rng.Int64N(2000))
-	if s.last(); s.rng.IntN(3) == 0 {
+	if s.hold(); s.rng.IntN(3) == 0 {
 		s.crash()
-		s.last()
+		s.hold()
 	}
 	m.disk.SetCapacity(usage.Total)
 	s.timeline.note("", "%s's disk has room again", m.host)
 }
 
 // failDisk fails some operations in one directory. The cure is a restart.
-func (s *strike) failDisk() {
-	m, dir, every := s.victim, pick(s.rng, s.plan.dirs()), 1+s.rng.Int32N(20)
+func (s *injection) failDisk() {
+	m, dir, every := s.target, pick(s.rng, s.plan.dirs()), 1+s.rng.Int32N(20)
 	s.timeline.note("failing-disk", "one in %d operations fails on %s in %s", every, m.host, dir)
-	m.excused.Store(true)
-	defer m.excused.Store(false)
+	m.mayExit.Store(true)
+	defer m.mayExit.Store(false)
 	var ops atomic.Int32
 	s.withDiskFault(func(op vfs.Op) error {
 		if strings.HasPrefix(filepath.ToSlash(op.Path), dir) && ops.Add(1)%every == 0 {
@@ -283,17 +285,17 @@ func (s *strike) failDisk() {
 	})
 	s.timeline.note("", "%s's disk is mended, and it is asked to stop", m.host)
 	m.stop()
-	s.revive()
+	s.startLater()
 }
 
 // flipBit damages records under a running node, or any file of a partition or
 // of the controller while the node is stopped.
-func (s *strike) flipBit() {
-	m, stopped := s.victim, s.rng.IntN(2) == 0
+func (s *injection) flipBit() {
+	m, stopped := s.target, s.rng.IntN(2) == 0
 	if stopped {
 		s.timeline.note("restart", "%s is asked to stop", m.host)
 		m.stop()
-		defer s.revive()
+		defer s.startLater()
 	}
 	files := slices.DeleteFunc(s.files(), func(name string) bool {
 		return !stopped && (filepath.Ext(name) != ".log" || strings.Contains(name, raft.Folder))
@@ -305,7 +307,7 @@ func (s *strike) flipBit() {
 	if content, _ := vfs.ReadFile(m.disk.Clone(), name); len(content) > 0 {
 		bit := s.pickBit(content)
 		s.timeline.note("flipped-bit", "bit %d flips on %s in %s, at byte %d of %d", bit%8, m.host, name, bit/8, len(content))
-		m.rotten.Store(true)
+		m.mayBeDamaged.Store(true)
 		_ = m.disk.FlipBit(name, bit) // The file may have just been deleted.
 		if data, _ := vfs.ReadFile(m.disk.Clone(), name); bit/8 < int64(len(data)) {
 			m.flips = append(m.flips, flip{name, bit, data[bit/8]})
@@ -314,7 +316,7 @@ func (s *strike) flipBit() {
 }
 
 // pickBit favours what a batch's checksum leaves out: its offset, length and epoch.
-func (s *strike) pickBit(content []byte) int64 {
+func (s *injection) pickBit(content []byte) int64 {
 	const unchecked = 16
 	var starts []int
 	for rest := content; ; {
@@ -330,12 +332,12 @@ func (s *strike) pickBit(content []byte) int64 {
 	return int64(8*pick(s.rng, starts) + s.rng.IntN(8*unchecked))
 }
 
-// files lists what is in the folders of the victim's directories.
-func (s *strike) files() (names []string) {
+// files lists what is in the folders of the target's directories.
+func (s *injection) files() (names []string) {
 	for _, dir := range s.plan.dirs() {
-		folders, _ := s.victim.disk.ReadDir(dir)
+		folders, _ := s.target.disk.ReadDir(dir)
 		for _, folder := range folders {
-			files, _ := s.victim.disk.ReadDir(filepath.Join(dir, folder.Name()))
+			files, _ := s.target.disk.ReadDir(filepath.Join(dir, folder.Name()))
 			for _, file := range files {
 				names = append(names, filepath.Join(dir, folder.Name(), file.Name()))
 			}
@@ -344,54 +346,54 @@ func (s *strike) files() (names []string) {
 	return names
 }
 
-// isolate cuts the victim off from the other nodes, one way or both. Clients
+// isolate cuts the target off from the other nodes, one way or both. Clients
 // still reach it.
-func (s *strike) isolate() {
+func (s *injection) isolate() {
 	var links [][2]string
 	way := s.rng.IntN(4)
 	for _, m := range s.machines {
-		if m != s.victim && way != 0 {
-			links = append(links, [2]string{s.victim.host, m.host})
+		if m != s.target && way != 0 {
+			links = append(links, [2]string{s.target.host, m.host})
 		}
-		if m != s.victim && way != 1 {
-			links = append(links, [2]string{m.host, s.victim.host})
+		if m != s.target && way != 1 {
+			links = append(links, [2]string{m.host, s.target.host})
 		}
 	}
 	s.block(links...)
 }
 
-// sever blocks the link to one other host, one way or both.
-func (s *strike) sever() {
+// blockLink blocks the link to one other host, one way or both.
+func (s *injection) blockLink() {
 	other := pick(s.rng, []string{s.other().host, s.other().host, clientHost})
-	links := [][2]string{{s.victim.host, other}, {other, s.victim.host}}
+	links := [][2]string{{s.target.host, other}, {other, s.target.host}}
 	s.block(pick(s.rng, [][][2]string{links, links[:1], links[1:]})...)
 }
 
-func (s *strike) block(links ...[2]string) {
+func (s *injection) block(links ...[2]string) {
 	s.timeline.note("partition", "blocked: %v", links)
 	for _, l := range links {
 		s.net.Block(l[0], l[1])
 	}
-	s.last()
+	s.hold()
 	for _, l := range links {
 		s.net.Unblock(l[0], l[1])
 	}
 	s.timeline.note("", "unblocked: %v", links)
 }
 
-func (s *strike) delay() {
+func (s *injection) delay() {
 	to, delay := s.other().host, upTo(s.rng, 4*time.Second)
-	s.timeline.note("delay", "%s to %s takes %v", s.victim.host, to, delay)
-	s.net.SetDelay(s.victim.host, to, delay)
-	s.last()
-	s.net.SetDelay(s.victim.host, to, upTo(s.rng, s.plan.latency))
+	s.timeline.note("delay", "%s to %s takes %v", s.target.host, to, delay)
+	s.net.SetDelay(s.target.host, to, delay)
+	s.hold()
+	s.net.SetDelay(s.target.host, to, upTo(s.rng, s.plan.latency))
 }
 
-func (s *strike) reset() {
+func (s *injection) reset() {
 	for range 1 + s.rng.IntN(4) {
 		other := pick(s.rng, []string{s.other().host, clientHost})
-		s.timeline.note("cut", "connections between %s and %s are reset", s.victim.host, other)
-		s.net.Cut(s.victim.host, other)
-		s.rushIn()
+		s.timeline.note("cut", "connections between %s and %s are reset", s.target.host, other)
+		s.net.Cut(s.target.host, other)
+		s.awaitRequestsInFlight()
 	}
 }

@@ -16,10 +16,10 @@ import (
 	"github.com/tidemark-log/tidemark/test/checker"
 )
 
-// weakStage has producers that do not wait for followers, and followers that copy
+// weakAcksPlan has producers that do not wait for followers, and followers that copy
 // one batch at a time.
-func weakStage(acks int16) plan {
-	p := stage()
+func weakAcksPlan(acks int16) plan {
+	p := statedPlan()
 	p.acks, p.fetchBytes, p.brokers = acks, 1, []int32{1, 2, 3, 4}
 	return p
 }
@@ -27,7 +27,7 @@ func weakStage(acks int16) plan {
 const backlog = 40
 
 // runAhead leaves broker 1 with records that its followers need four seconds to copy.
-func (s scene) runAhead() subject {
+func (s scenario) runAhead() testTopic {
 	topic := s.newTopic("t", 1, 2, 3)
 	topic.write(1)
 	for _, follower := range []int32{2, 3} {
@@ -38,7 +38,7 @@ func (s scene) runAhead() subject {
 	return topic
 }
 
-func (s subject) awaitReadable(limit time.Duration, want int) {
+func (s testTopic) awaitReadable(limit time.Duration, want int) {
 	s.t.Helper()
 	s.within(limit, fmt.Sprintf("the leader of %s gives %d records", s.name, want), func() bool {
 		count, err := s.read(s.state().Leader)
@@ -47,24 +47,24 @@ func (s subject) awaitReadable(limit time.Duration, want int) {
 }
 
 func TestOrderlyHandOverLosesNothing(t *testing.T) {
-	handOvers := map[string]func(subject){
-		"SIGTERM": func(s subject) { s.machine(1).stop() },
-		"preferred election": func(s subject) {
+	handOvers := map[string]func(testTopic){
+		"SIGTERM": func(s testTopic) { s.machine(1).stop() },
+		"preferred election": func(s testTopic) {
 			s.assign(s.name, 0, []int32{2, 1, 3})
 			s.electPreferred()
 		},
-		"reassignment": func(s subject) { s.assign(s.name, 0, []int32{2, 3}) },
-		"resignation": func(s subject) {
+		"reassignment": func(s testTopic) { s.assign(s.name, 0, []int32{2, 3}) },
+		"resignation": func(s testTopic) {
 			free := s.hangWrites(1)
 			defer free()
 			p := &producer{client: s.client, route: s.route()}
 			defer p.hangUp()
 			s.check(p.identify())
-			s.check(p.transmit([]*parcel{p.pack(1)}))
+			s.check(p.transmit([]*pendingBatch{p.newBatch(1)}))
 			s.awaitLeader(3*time.Second, 2, 3)
 			s.awaitReadable(10*time.Second, 1+backlog)
 		},
-		"two in a row": func(s subject) {
+		"two in a row": func(s testTopic) {
 			var first sync.WaitGroup
 			first.Go(s.machine(1).stop)
 			s.awaitLeader(time.Second, 2)
@@ -77,7 +77,7 @@ func TestOrderlyHandOverLosesNothing(t *testing.T) {
 	for name, handOver := range handOvers {
 		for _, acks := range []int16{0, 1} {
 			t.Run(fmt.Sprintf("%s with acks=%d", name, acks), func(t *testing.T) {
-				play(t, weakStage(acks), func(s scene) {
+				runScenario(t, weakAcksPlan(acks), func(s scenario) {
 					topic := s.runAhead()
 					handOver(topic)
 					topic.awaitLeader(time.Second, 2, 3)
@@ -89,7 +89,7 @@ func TestOrderlyHandOverLosesNothing(t *testing.T) {
 }
 
 // hangWrites makes a broker's writes to topic t wait until free is called.
-func (s scene) hangWrites(broker int32) (free func()) {
+func (s scenario) hangWrites(broker int32) (free func()) {
 	m := s.machine(broker)
 	free = m.hangDisk()
 	hang := *m.diskFault.Load()
@@ -103,7 +103,7 @@ func (s scene) hangWrites(broker int32) (free func()) {
 }
 
 func TestAMovedLeaderDeletesItsLogOnceItIsDrained(t *testing.T) {
-	play(t, weakStage(1), func(s scene) {
+	runScenario(t, weakAcksPlan(1), func(s scenario) {
 		topic := s.runAhead()
 		s.assign("t", 0, []int32{2, 3})
 		time.Sleep(time.Second)
@@ -114,7 +114,7 @@ func TestAMovedLeaderDeletesItsLogOnceItIsDrained(t *testing.T) {
 }
 
 func TestAWriteWaitsForANewLeaderThatIsDraining(t *testing.T) {
-	play(t, weakStage(1), func(s scene) {
+	runScenario(t, weakAcksPlan(1), func(s scenario) {
 		topic := s.newTopic("t", 1, 2, 3)
 		s.assign("t", 0, []int32{2, 1, 3})
 		s.net.SetDelay(hostOf(1), hostOf(2), 200*time.Millisecond)
@@ -132,16 +132,16 @@ func wantOnlyLoss(t *testing.T, findings []checker.Finding) {
 }
 
 // awaitSetAside waits until broker 1 has cut its log, and kept what it cut.
-func (s scene) awaitSetAside() {
+func (s scenario) awaitSetAside() {
 	s.t.Helper()
 	s.awaitLog(10*time.Second, event.Truncation, "They are kept in /a/set-aside/t-0/")
 	s.want(len(s.machine(1).segments("/a/set-aside")) > 0, "the records that were cut were not kept aside")
 }
 
 func TestAStuckFollowerDoesNotBlockAHandOver(t *testing.T) {
-	wantOnlyLoss(t, perform(t, weakStage(1), func(s scene) {
+	wantOnlyLoss(t, findingsOf(t, weakAcksPlan(1), func(s scenario) {
 		topic := s.runAhead()
-		s.part(1, 2, 3)
+		s.disconnect(1, 2, 3)
 		start := time.Now()
 		s.machine(1).stop()
 		s.within(time.Second, "the new leader takes writes", func() bool { return topic.tryWrite(1) == nil })
@@ -154,39 +154,39 @@ func TestAStuckFollowerDoesNotBlockAHandOver(t *testing.T) {
 }
 
 func TestALeaderThatMayHaveBeenReplacedAcknowledgesNothing(t *testing.T) {
-	combined := weakStage(1)
+	combined := weakAcksPlan(1)
 	combined.controllers = []int32{1, 2, 3}
 	for name, tc := range map[string]struct {
 		plan   plan
-		cutOff func(subject)
+		cutOff func(testTopic)
 	}{
-		"cut off from all":           {weakStage(1), func(s subject) { s.part(1, 2, 3, 4, 9) }},
-		"cut off from its followers": {weakStage(1), func(s subject) { s.part(1, 2, 3) }},
-		"the controller too": {combined, func(s subject) {
+		"cut off from all":           {weakAcksPlan(1), func(s testTopic) { s.disconnect(1, 2, 3, 4, 9) }},
+		"cut off from its followers": {weakAcksPlan(1), func(s testTopic) { s.disconnect(1, 2, 3) }},
+		"the controller too": {combined, func(s testTopic) {
 			for s.image().ControllerID != 1 {
 				m := s.machine(s.image().ControllerID)
 				m.stop()
 				s.want(s.recover(), "%s did not return", m.host)
 			}
-			s.part(1, 2, 3, 4)
+			s.disconnect(1, 2, 3, 4)
 		}},
-		"last in its ISR": {weakStage(1), func(s subject) {
+		"last in its ISR": {weakAcksPlan(1), func(s testTopic) {
 			s.machine(3).stop()
 			s.machine(2).stop()
 			s.awaitISR(time.Second, 1)
-			s.part(1, 2, 3, 9)
+			s.disconnect(1, 2, 3, 9)
 			s.machine(2).start()
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			wantOnlyLoss(t, perform(t, tc.plan, func(s scene) {
+			wantOnlyLoss(t, findingsOf(t, tc.plan, func(s scenario) {
 				topic := s.newTopic("t", 1, 2, 3)
 				topic.write(1)
 				p := &producer{client: s.client, route: topic.route()}
 				defer p.hangUp()
 				s.check(p.identify())
 				tc.cutOff(topic)
-				for ; p.send([]*parcel{p.pack(1)}) == nil; time.Sleep(50 * time.Millisecond) {
+				for ; p.send([]*pendingBatch{p.newBatch(1)}) == nil; time.Sleep(50 * time.Millisecond) {
 					s.want(topic.state().Leader == 1, "broker 1 acknowledged a record although broker %d leads", topic.state().Leader)
 				}
 				topic.awaitLeader(5*time.Second, 2, 3)
@@ -198,7 +198,7 @@ func TestALeaderThatMayHaveBeenReplacedAcknowledgesNothing(t *testing.T) {
 }
 
 func TestAcksOneKeepsItsMeaning(t *testing.T) {
-	quick := func(s subject) {
+	quick := func(s testTopic) {
 		s.t.Helper()
 		for range 20 {
 			start := time.Now()
@@ -207,20 +207,20 @@ func TestAcksOneKeepsItsMeaning(t *testing.T) {
 			time.Sleep(200 * time.Millisecond)
 		}
 	}
-	for name, fault := range map[string]func(scene){
-		"slow followers": func(s scene) {
+	for name, fault := range map[string]func(scenario){
+		"slow followers": func(s scenario) {
 			s.net.SetDelay(hostOf(1), hostOf(2), 100*time.Millisecond)
 			s.net.SetDelay(hostOf(1), hostOf(3), 100*time.Millisecond)
 		},
-		"a follower that is cut off": func(s scene) { s.part(1, 3) },
-		"dead followers": func(s scene) {
+		"a follower that is cut off": func(s scenario) { s.disconnect(1, 3) },
+		"dead followers": func(s scenario) {
 			s.machine(2).stop()
 			s.machine(3).kill()
 		},
-		"no controller": func(s scene) { s.machine(9).kill() },
+		"no controller": func(s scenario) { s.machine(9).kill() },
 	} {
 		t.Run(name, func(t *testing.T) {
-			play(t, weakStage(1), func(s scene) {
+			runScenario(t, weakAcksPlan(1), func(s scenario) {
 				topic, sole := s.newTopic("t", 1, 2, 3), s.newTopic("sole", 1)
 				topic.write(1)
 				fault(s)
@@ -232,7 +232,7 @@ func TestAcksOneKeepsItsMeaning(t *testing.T) {
 }
 
 func TestAConsumerThatIsAheadOfAReplacedLeaderLooksForAnother(t *testing.T) {
-	play(t, coordinatorStage(), func(s scene) {
+	runScenario(t, coordinatorPlan(), func(s scenario) {
 		topic := s.newTopic("t", 1, 2, 3)
 		topic.write(1)
 		old := topic.route()

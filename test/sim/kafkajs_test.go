@@ -9,7 +9,7 @@ import (
 )
 
 func TestOnlyKafkajsSeesBrokersChangeWithALeader(t *testing.T) {
-	play(t, stage(), func(s scene) {
+	runScenario(t, statedPlan(), func(s scenario) {
 		topic := s.newTopic("t", 1, 2, 3)
 		// describe returns broker 2 as a client of these versions sees it at a broker.
 		describe := func(at int32, apiVersions, metadata int16) (host, rack string) {

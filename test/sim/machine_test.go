@@ -28,12 +28,12 @@ type machine struct {
 	// event that the node logs.
 	diskFault atomic.Pointer[vfs.Hook]
 	onEvent   atomic.Pointer[func(event.Kind)]
-	// excused is set while a fault gives the node a reason to stop by itself.
-	excused atomic.Bool
-	// rotten is set while its disk may hold damage that it has yet to find.
-	rotten atomic.Bool
+	// mayExit is set while a fault gives the node a reason to stop by itself.
+	mayExit atomic.Bool
+	// mayBeDamaged is set while its disk may hold damage that it has yet to find.
+	mayBeDamaged atomic.Bool
 
-	// flips belongs to the fault that has claimed the machine, or else to the director.
+	// flips belongs to the fault that has claimed the machine, or else to the main goroutine.
 	flips []flip
 
 	mu      sync.Mutex
@@ -112,7 +112,7 @@ func (p *process) run(options node.Options) error {
 func (m *machine) exited(p *process, err error) {
 	if err != nil {
 		m.world.timeline.note("exit", "%s exits: %v", m.host, err)
-		if !m.excused.Load() {
+		if !m.mayExit.Load() {
 			m.world.history.Report(checker.Stuck, "%s stopped by itself: %v", m.host, err)
 		}
 	}

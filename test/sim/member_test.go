@@ -37,7 +37,7 @@ type member struct {
 func (m *member) run() {
 	m.route = newRoute(group.Topic, 0)
 	m.repeat(groupSession*5/8, func() {
-		m.insist(m.route, m.heartbeat)
+		m.retryUntilDone(m.route, m.heartbeat)
 		offset := m.heartbeats.Add(1)
 		if m.rng.IntN(15) == 0 {
 			time.Sleep(between(m.rng, groupSession, 2*groupSession)) // It goes on as a zombie.
@@ -45,7 +45,7 @@ func (m *member) run() {
 		for _, index := range m.assigned {
 			_ = m.attempt(m.route, func() error { return m.commit(index, offset) })
 		}
-		m.insist(m.route, func() error { return m.checkOffset(m.route, readersGroup, m.rng.Int32N(2), nil) })
+		m.retryUntilDone(m.route, func() error { return m.checkOffset(m.route, readersGroup, m.rng.Int32N(2), nil) })
 	})
 }
 
@@ -109,7 +109,7 @@ func (m *member) join() error {
 		return err
 	}
 	synced, err := ask[*kmsg.SyncGroupResponse](m.client, m.route.leader, 4, &kmsg.SyncGroupRequest{
-		Group: readersGroup, Generation: joined.Generation, MemberID: m.id, GroupAssignment: m.deal(joined.Members),
+		Group: readersGroup, Generation: joined.Generation, MemberID: m.id, GroupAssignment: m.assignPartitions(joined.Members),
 	})
 	if err := codeOf(synced, err); err != nil {
 		return err
@@ -123,15 +123,15 @@ func (m *member) join() error {
 	return nil
 }
 
-// deal gives each partition to any member. Only the leader is told of members.
-func (m *member) deal(members []kmsg.JoinGroupResponseMember) (deals []kmsg.SyncGroupRequestGroupAssignment) {
+// assignPartitions gives each partition to any member. Only the leader is told of members.
+func (m *member) assignPartitions(members []kmsg.JoinGroupResponseMember) (assignments []kmsg.SyncGroupRequestGroupAssignment) {
 	owners := []int{m.rng.IntN(max(len(members), 1)), m.rng.IntN(max(len(members), 1))}
 	for i, other := range members {
 		own := slices.DeleteFunc([]int32{0, 1}, func(index int32) bool { return owners[index] != i })
 		assignment := kmsg.ConsumerMemberAssignment{Topics: []kmsg.ConsumerMemberAssignmentTopic{{Topic: logTopic, Partitions: own}}}
-		deals = append(deals, kmsg.SyncGroupRequestGroupAssignment{MemberID: other.MemberID, MemberAssignment: assignment.AppendTo(nil)})
+		assignments = append(assignments, kmsg.SyncGroupRequestGroupAssignment{MemberID: other.MemberID, MemberAssignment: assignment.AppendTo(nil)})
 	}
-	return deals
+	return assignments
 }
 
 func (m *member) commit(index int32, offset int64) error {

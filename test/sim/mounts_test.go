@@ -30,56 +30,56 @@ func (m *machine) mount(dirs ...string) {
 	_ = m.disk.SyncDir("/")
 }
 
-// missVolume runs the victim for a while without one of its log directories.
-func (s *strike) missVolume() {
-	s.withoutVolumes([]*machine{s.victim}, pick(s.rng, s.plan.logDirs))
+// missVolume runs the target for a while without one of its log directories.
+func (s *injection) missVolume() {
+	s.withoutVolumes([]*machine{s.target}, pick(s.rng, s.plan.logDirs))
 }
 
 // missAllVolumes does that to every broker and directory, if the metadata lies elsewhere.
-func (s *strike) missAllVolumes() {
-	victims := s.claimOthers(func(m *machine) bool { return m.config.Broker })
-	for _, m := range victims {
+func (s *injection) missAllVolumes() {
+	targets := s.claimOthers(func(m *machine) bool { return m.config.Broker })
+	for _, m := range targets {
 		defer s.release(m)
 	}
-	if s.victim.config.Broker {
-		victims = append(victims, s.victim)
+	if s.target.config.Broker {
+		targets = append(targets, s.target)
 	}
 	holdsMetadata := func(m *machine) bool {
 		return m.config.Controller && !s.plan.metadataApart
 	}
-	if len(victims) == len(s.plan.brokers) && !slices.ContainsFunc(victims, holdsMetadata) {
-		s.withoutVolumes(victims, s.plan.logDirs...)
+	if len(targets) == len(s.plan.brokers) && !slices.ContainsFunc(targets, holdsMetadata) {
+		s.withoutVolumes(targets, s.plan.logDirs...)
 	}
 }
 
-func (s *strike) withoutVolumes(victims []*machine, dirs ...string) {
+func (s *injection) withoutVolumes(targets []*machine, dirs ...string) {
 	reboot := func(change func(*machine, ...string)) {
-		for _, m := range victims {
-			s.fell(m, s.rng.Uint64())
+		for _, m := range targets {
+			s.takeDown(m, s.rng.Uint64())
 			change(m, dirs...)
 		}
-		for _, m := range shuffled(s.rng, victims) {
+		for _, m := range shuffled(s.rng, targets) {
 			s.wait(upTo(s.rng, 4*time.Second))
 			s.start(m)
 		}
 	}
-	s.timeline.note("missing-volume", "%d machines will start without %v", len(victims), dirs)
+	s.timeline.note("missing-volume", "%d machines will start without %v", len(targets), dirs)
 	reboot((*machine).unmount)
-	s.last()
-	s.timeline.note("", "%d machines will get %v back", len(victims), dirs)
+	s.hold()
+	s.timeline.note("", "%d machines will get %v back", len(targets), dirs)
 	reboot((*machine).mount)
 }
 
 // giveUpLostDisks does what the controller asks for when a partition waits for a
 // directory that is gone for good. The checker still expects every record, since
-// only the doomed machine loses one. The exception is tempTopic, which may have
+// only world.mayLoseData loses one. The exception is tempTopic, which may have
 // been created on nothing but mount points.
 func (c *client) giveUpLostDisks() {
 	image := c.image()
 	if slices.ContainsFunc(c.plan.brokers, func(id int32) bool { return !image.Broker(id).Active() }) {
 		return
 	}
-	hasItsDisk := func(log metadata.MissingLog) bool { return c.doomed != nil && log.Broker != c.doomed.id }
+	hasItsDisk := func(log metadata.MissingLog) bool { return c.mayLoseData != nil && log.Broker != c.mayLoseData.id }
 	for topic := range image.Topics() {
 		for index, p := range topic.Partitions() {
 			switch {

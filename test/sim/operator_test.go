@@ -16,31 +16,31 @@ import (
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
-// operate does an operator's chores until ctx ends. None may cost a record, so
+// operate does an operator's routine tasks until ctx ends. None may cost a record, so
 // their outcomes do not matter. It returns the deletions that may yet take effect.
-func (c *client) operate(ctx context.Context) (unsettled [][16]byte) {
+func (c *client) operate(ctx context.Context) (pendingDeletes [][16]byte) {
 	recreate := func() {
 		if topic := c.image().Topic(tempTopic); topic != nil {
 			c.timeline.note("topic-deletion", "the operator deletes %s and creates it again", tempTopic)
 			if c.deleteTopic(topic.ID) != nil {
-				unsettled = append(unsettled, topic.ID)
+				pendingDeletes = append(pendingDeletes, topic.ID)
 			}
 		}
 		_ = c.tryCreate(c.plan.topic(tempTopic))
 	}
 	chores := []func(){c.electPreferred, c.reassign, c.reassign, c.cancelMoves, recreate, c.trim, c.moveDirectory}
 	for ctx.Err() == nil {
-		if c.rest(ctx, 12*time.Second); c.rng.IntN(2) == 0 && ctx.Err() == nil {
+		if c.idle(ctx, 12*time.Second); c.rng.IntN(2) == 0 && ctx.Err() == nil {
 			pick(c.rng, chores)()
 		}
 	}
-	return unsettled
+	return pendingDeletes
 }
 
 // restoreTemp leaves tempTopic in place for good. It sees deletions through first,
 // as a late one would take away a topic that was found to exist.
-func (c *client) restoreTemp(unsettled [][16]byte) {
-	for _, id := range unsettled {
+func (c *client) restoreTemp(pendingDeletes [][16]byte) {
+	for _, id := range pendingDeletes {
 		c.await("topic "+tempTopic+" could not be deleted", func() error {
 			if err := c.deleteTopic(id); !errors.Is(err, kerr.UnknownTopicID) {
 				return err

@@ -33,7 +33,7 @@ type producer struct {
 	identity   *batch.Producer // Nil unless it is idempotent.
 	next       checker.ID
 	writesTo   checker.Partition
-	overtaking bool  // It sends batches ahead of their turn.
+	outOfOrder bool  // It sends batches ahead of their turn.
 	ackedTo    int64 // Where its last acknowledged batch ends.
 	keyed      int   // How many records with a key it has made.
 
@@ -41,8 +41,8 @@ type producer struct {
 	connTo int32
 }
 
-// parcel is one batch, and the records in it.
-type parcel struct {
+// pendingBatch is one batch, and the records in it.
+type pendingBatch struct {
 	batch batch.Batch
 	ids   []checker.ID
 	acked bool
@@ -57,12 +57,12 @@ func (p *producer) run() {
 // writeSome sends a few batches. An idempotent producer goes on until all are
 // acknowledged; a plain one sends each once.
 func (p *producer) writeSome() {
-	if !p.insist(p.route, p.identify) {
+	if !p.retryUntilDone(p.route, p.identify) {
 		return
 	}
-	var window []*parcel
+	var window []*pendingBatch
 	for range 1 + p.rng.IntN(maxInFlight) {
-		window = append(window, p.pack(1+p.rng.IntN(3)))
+		window = append(window, p.newBatch(1+p.rng.IntN(3)))
 	}
 	if !p.idempotent {
 		_ = p.attempt(p.route, func() error { return p.send(window) })
@@ -70,18 +70,18 @@ func (p *producer) writeSome() {
 	}
 	// Only a log that is never trimmed is sure to remember the producer.
 	if p.route.index == 1 && window[0].ids[0].Sequence > 1 && len(window) > 1 && p.rng.IntN(10) == 0 {
-		p.overtaking = true // As if the first request had been lost.
+		p.outOfOrder = true // As if the first request had been lost.
 		_ = p.attempt(p.route, func() error { return p.send(window[1:]) })
-		p.overtaking = false
+		p.outOfOrder = false
 	}
-	p.insist(p.route, func() error {
+	p.retryUntilDone(p.route, func() error {
 		if p.route.partition() != p.writesTo {
 			// The topic was deleted, or stale metadata names its predecessor. Either way
 			// these batches are given up, so this producer's sequence cannot go on.
 			p.writesTo = checker.Partition{}
 			return nil
 		}
-		window = slices.DeleteFunc(window, func(b *parcel) bool { return b.acked })
+		window = slices.DeleteFunc(window, func(b *pendingBatch) bool { return b.acked })
 		return p.send(window)
 	})
 }
@@ -107,8 +107,8 @@ func (p *producer) identify() error {
 	return nil
 }
 
-func (p *producer) pack(records int) *parcel {
-	builder, b := batch.Builder{Producer: p.identity}, new(parcel)
+func (p *producer) newBatch(records int) *pendingBatch {
+	builder, b := batch.Builder{Producer: p.identity}, new(pendingBatch)
 	for range records {
 		p.next.Sequence++
 		write := checker.Write{ID: p.next, Partition: p.writesTo, Idempotent: p.idempotent}
@@ -156,7 +156,7 @@ func produceRequest(r *route, version, acks int16, b batch.Batch) *kmsg.ProduceR
 }
 
 // send writes all requests, then reads all replies. It returns the first error.
-func (p *producer) send(window []*parcel) (first error) {
+func (p *producer) send(window []*pendingBatch) (first error) {
 	if p.route.partition() != p.writesTo {
 		return nil
 	}
@@ -180,7 +180,7 @@ func (p *producer) send(window []*parcel) (first error) {
 			first = cmp.Or(first, err)
 		case first == nil && errors.Is(err, kerr.OutOfOrderSequenceNumber) && p.mayBeForgotten(b):
 			p.writesTo, first = checker.Partition{}, err
-		case first == nil && !kerr.IsRetriable(err) && !p.overtaking:
+		case first == nil && !kerr.IsRetriable(err) && !p.outOfOrder:
 			// All before this batch were acknowledged, so a real client would fail.
 			p.history.Report(checker.Stuck, "%v: broker %d refused %v for good: %v", p.writesTo, p.connTo, b.ids[0],
 				errcode.FromReply(answer.ErrorCode, answer.ErrorMessage))
@@ -194,11 +194,11 @@ func (p *producer) send(window []*parcel) (first error) {
 
 // mayBeForgotten reports whether an earlier copy of the batch may have been written,
 // and then deleted or compacted away before the present leader could copy it.
-func (p *producer) mayBeForgotten(b *parcel) bool {
+func (p *producer) mayBeForgotten(b *pendingBatch) bool {
 	return b.sends > 1 && (p.route.topic == tableTopic || p.history.Trimmed(p.writesTo) > p.ackedTo)
 }
 
-func (p *producer) acknowledge(b *parcel, base int64) {
+func (p *producer) acknowledge(b *pendingBatch, base int64) {
 	b.acked, p.ackedTo = true, base+int64(len(b.ids))
 	for i, id := range b.ids {
 		if p.plan.acks == 0 {
@@ -209,7 +209,7 @@ func (p *producer) acknowledge(b *parcel, base int64) {
 	}
 }
 
-func (p *producer) transmit(window []*parcel) error {
+func (p *producer) transmit(window []*pendingBatch) error {
 	if p.conn == nil || p.connTo != p.route.leader {
 		p.hangUp()
 		ctx, cancel := context.WithTimeout(p.ctx, clientTimeout)

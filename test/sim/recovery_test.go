@@ -12,7 +12,7 @@ import (
 )
 
 func TestRecoveryAwaitsTheMostCompleteLog(t *testing.T) {
-	play(t, stage(), func(s scene) {
+	runScenario(t, statedPlan(), func(s scenario) {
 		topic := s.newTopic("t", 1, 3, 2)
 		topic.write(3)
 		s.machine(3).kill()
@@ -39,7 +39,7 @@ func TestRecoveryAwaitsTheMostCompleteLog(t *testing.T) {
 }
 
 func TestUncleanElectionTakesTheLongerLogAndNamesTheLoss(t *testing.T) {
-	findings := perform(t, stage("min.insync.replicas", "1", "unclean.leader.election.enable", "true"), func(s scene) {
+	findings := findingsOf(t, statedPlan("min.insync.replicas", "1", "unclean.leader.election.enable", "true"), func(s scenario) {
 		topic := s.newTopic("t", 1, 2, 3)
 		for _, id := range []int32{2, 3, 1} {
 			topic.write(3)
@@ -60,9 +60,9 @@ func TestUncleanElectionTakesTheLongerLogAndNamesTheLoss(t *testing.T) {
 }
 
 func TestWipedNodesRejoinAndEraseNothing(t *testing.T) {
-	p := stage()
+	p := statedPlan()
 	p.controllers = p.brokers
-	play(t, p, func(s scene) {
+	runScenario(t, p, func(s scenario) {
 		topic := s.newTopic("t", 1, 2, 3)
 		for i, m := range s.machines {
 			topic.write(20)
@@ -76,7 +76,7 @@ func TestWipedNodesRejoinAndEraseNothing(t *testing.T) {
 }
 
 func TestWipedLastLeaderDoesNotLeadAgain(t *testing.T) {
-	play(t, stage(), func(s scene) {
+	runScenario(t, statedPlan(), func(s scenario) {
 		topic := s.newTopic("t", 1, 2, 3)
 		topic.write(20)
 		s.machine(3).stop()
@@ -93,17 +93,17 @@ func TestWipedLastLeaderDoesNotLeadAgain(t *testing.T) {
 }
 
 func TestPowerLossEverywhereLosesRecordsOnlyWithoutFlush(t *testing.T) {
-	p := stage()
+	p := statedPlan()
 	p.controllers = p.brokers
-	blackout := func(s scene) {
+	crashAll := func(s scenario) {
 		s.newTopic("t", 1, 2, 3).write(100)
 		for _, m := range s.machines {
 			m.losePower()
 		}
 	}
-	wantLoss(t, perform(t, p, blackout))
+	wantLoss(t, findingsOf(t, p, crashAll))
 	p.flush = true
-	play(t, p, blackout)
+	runScenario(t, p, crashAll)
 }
 
 func wantLoss(t *testing.T, findings []checker.Finding) {
@@ -115,12 +115,12 @@ func wantLoss(t *testing.T, findings []checker.Finding) {
 // Each script loses acknowledged records under its mistake, and none without it.
 func TestTheClassicMistakesLoseRecords(t *testing.T) {
 	withAcks := func(acks int16) plan {
-		p := stage()
+		p := statedPlan()
 		p.acks = acks
 		return p
 	}
-	leaderDiesAhead := func(s scene, topic subject) {
-		s.part(1, 2, 3)
+	leaderDiesAhead := func(s scenario, topic testTopic) {
+		s.disconnect(1, 2, 3)
 		_ = topic.tryWrite(3)
 		time.Sleep(10 * time.Millisecond)
 		s.machine(1).kill()
@@ -128,14 +128,14 @@ func TestTheClassicMistakesLoseRecords(t *testing.T) {
 		s.net.Cut(hostOf(1), hostOf(2))
 		s.net.Cut(hostOf(1), hostOf(3))
 	}
-	loneLeaderLosesItsDisk := func(s scene, topic subject) {
+	loneLeaderLosesItsDisk := func(s scenario, topic testTopic) {
 		s.machine(2).stop()
 		s.machine(3).stop()
 		topic.awaitISR(time.Second, 1)
 		_ = topic.tryWrite(3)
 		s.machine(1).destroy(s.machine(1).disk.Wipe)
 	}
-	staleReplicaReturnsFirst := func(s scene, topic subject) {
+	staleReplicaReturnsFirst := func(s scenario, topic testTopic) {
 		s.machine(3).stop()
 		topic.write(3)
 		s.machine(2).stop()
@@ -145,22 +145,22 @@ func TestTheClassicMistakesLoseRecords(t *testing.T) {
 	}
 	for name, mistake := range map[string]struct {
 		plan   plan
-		script func(scene, subject)
+		script func(scenario, testTopic)
 	}{
 		"acks=0":                {withAcks(0), leaderDiesAhead},
 		"acks=1":                {withAcks(1), leaderDiesAhead},
-		"min.insync.replicas=1": {stage("min.insync.replicas", "1"), loneLeaderLosesItsDisk},
-		"unclean election":      {stage("unclean.leader.election.enable", "true"), staleReplicaReturnsFirst},
+		"min.insync.replicas=1": {statedPlan("min.insync.replicas", "1"), loneLeaderLosesItsDisk},
+		"unclean election":      {statedPlan("unclean.leader.election.enable", "true"), staleReplicaReturnsFirst},
 	} {
 		t.Run(name, func(t *testing.T) {
-			script := func(s scene) {
+			script := func(s scenario) {
 				topic := s.newTopic("t", 1, 2, 3)
 				topic.write(3)
 				time.Sleep(time.Second)
 				mistake.script(s, topic)
 			}
-			wantLoss(t, perform(t, mistake.plan, script))
-			play(t, stage(), script)
+			wantLoss(t, findingsOf(t, mistake.plan, script))
+			runScenario(t, statedPlan(), script)
 		})
 	}
 }

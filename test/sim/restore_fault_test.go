@@ -42,7 +42,7 @@ func (b backup) restore() (err error) {
 
 // restoreMetadata stops every node, and puts back older metadata logs, or loses all
 // but one. The operator then follows the runbook.
-func (s *strike) restoreMetadata() {
+func (s *injection) restoreMetadata() {
 	others := s.claimOthers(func(*machine) bool { return true })
 	defer func() {
 		for _, m := range others {
@@ -53,7 +53,7 @@ func (s *strike) restoreMetadata() {
 		return
 	}
 	saved := s.backUpMetadata()
-	if !s.moveOn() {
+	if !s.advanceMetadata() {
 		return
 	}
 	for _, m := range shuffled(s.rng, s.machines) {
@@ -77,13 +77,13 @@ func (s *strike) restoreMetadata() {
 	for _, m := range shuffled(s.rng, s.machines) {
 		s.start(m)
 	}
-	s.last()
+	s.hold()
 	s.recoverMetadata(s.machine(pick(s.rng, s.plan.controllers)))
 }
 
-// moveOn restarts a broker, and reports whether all brokers learn of that. One that
+// advanceMetadata restarts a broker, and reports whether all brokers learn of that. One that
 // has seen nothing since a backup could not tell it from the present.
-func (s *strike) moveOn() bool {
+func (s *injection) advanceMetadata() bool {
 	m := s.machine(pick(s.rng, s.plan.brokers))
 	before := s.image().Broker(m.id)
 	s.timeline.note("restart", "%s is asked to stop", m.host)
@@ -102,7 +102,7 @@ func (s *strike) moveOn() bool {
 }
 
 // recoverMetadata runs `tidemark controllers recover` until every broker answers it.
-func (s *strike) recoverMetadata(m *machine) {
+func (s *injection) recoverMetadata(m *machine) {
 	m.stop()
 	defer s.start(m)
 	s.await("the metadata could not be recovered", func() error {

@@ -20,12 +20,12 @@ import (
 const refusesOlder = "refuses older metadata"
 
 func combinedRoles() plan {
-	p := stage()
+	p := statedPlan()
 	p.controllers = []int32{1, 2, 3}
 	return p
 }
 
-func (s scene) each(do func(*machine), ids ...int32) {
+func (s scenario) each(do func(*machine), ids ...int32) {
 	for _, m := range s.machines {
 		if len(ids) == 0 || slices.Contains(ids, m.id) {
 			do(m)
@@ -34,7 +34,7 @@ func (s scene) each(do func(*machine), ids ...int32) {
 }
 
 // allSegments returns every broker's records, those that are set aside too.
-func (s scene) allSegments() (all []map[string]string) {
+func (s scenario) allSegments() (all []map[string]string) {
 	s.each(func(m *machine) {
 		segments := m.segments("/a")
 		delete(segments, m.metadataLog())
@@ -43,12 +43,12 @@ func (s scene) allSegments() (all []map[string]string) {
 	return all
 }
 
-func (s scene) wantUntouched(before []map[string]string) {
+func (s scenario) wantUntouched(before []map[string]string) {
 	s.t.Helper()
 	s.want(slices.EqualFunc(before, s.allSegments(), maps.Equal), "the logs on the brokers' disks have changed")
 }
 
-func (s scene) producerID() int64 {
+func (s scenario) producerID() int64 {
 	s.close()
 	p := &producer{client: s.client, route: newRoute("any", 0), idempotent: true}
 	s.check(p.identify())
@@ -56,7 +56,7 @@ func (s scene) producerID() int64 {
 }
 
 // recoverOn follows the runbook on one controller, and waits for the cluster to be whole.
-func (s scene) recoverOn(id int32, where node.RecoveryOptions) *node.Recovery {
+func (s scenario) recoverOn(id int32, where node.RecoveryOptions) *node.Recovery {
 	s.t.Helper()
 	m := s.machine(id)
 	m.stop()
@@ -69,9 +69,9 @@ func (s scene) recoverOn(id int32, where node.RecoveryOptions) *node.Recovery {
 }
 
 func TestRestoredMetadataIsRefusedAndThenRecovered(t *testing.T) {
-	for name, p := range map[string]plan{"one controller": stage(), "combined roles": combinedRoles()} {
+	for name, p := range map[string]plan{"one controller": statedPlan(), "combined roles": combinedRoles()} {
 		t.Run(name, func(t *testing.T) {
-			play(t, p, func(s scene) {
+			runScenario(t, p, func(s scenario) {
 				old, deleted := s.newTopic("old", 1, 2, 3), s.newTopic("deleted", 1, 2, 3)
 				old.write(3)
 				backup := s.backUpMetadata()
@@ -106,9 +106,9 @@ func TestRestoredMetadataIsRefusedAndThenRecovered(t *testing.T) {
 }
 
 func TestRestoredMetadataIsRefusedOnceItHasGrownPastTheBrokers(t *testing.T) {
-	p := stage()
+	p := statedPlan()
 	p.brokers = []int32{1, 2, 3, 4}
-	play(t, p, func(s scene) {
+	runScenario(t, p, func(s scenario) {
 		s.machine(4).kill()
 		time.Sleep(time.Second)
 		s.machine(4).start()
@@ -135,7 +135,7 @@ func TestRestoredMetadataIsRefusedOnceItHasGrownPastTheBrokers(t *testing.T) {
 		s.awaitLog(20*time.Second, event.Controller, refusesOlder)
 		s.wantUntouched(before)
 
-		s.machine(4).excused.Store(true)
+		s.machine(4).mayExit.Store(true)
 		plan := s.recoverOn(9, node.RecoveryOptions{})
 		s.want(slices.Equal(plan.Diverged, []int32{4}), "brokers %v have diverged", plan.Diverged)
 		young.wantReadable(young.state().Leader, 5)
@@ -143,9 +143,9 @@ func TestRestoredMetadataIsRefusedOnceItHasGrownPastTheBrokers(t *testing.T) {
 }
 
 func TestALogOfAnotherHistoryIsSetAsideAndCopiedAnew(t *testing.T) {
-	p := stage()
+	p := statedPlan()
 	p.acks = 1
-	findings := perform(t, p, func(s scene) {
+	findings := findingsOf(t, p, func(s scenario) {
 		topic := s.newTopic("t", 1, 2, 3)
 		topic.write(2)
 		time.Sleep(time.Second)
@@ -167,7 +167,7 @@ func TestALogOfAnotherHistoryIsSetAsideAndCopiedAnew(t *testing.T) {
 		topic.write(3)
 		s.each((*machine).start, 1, 2)
 		time.Sleep(time.Second)
-		s.machine(3).excused.Store(true)
+		s.machine(3).mayExit.Store(true)
 		s.recoverOn(9, node.RecoveryOptions{})
 		s.want(maps.Equal(s.machine(3).segments("/a/t-0"), s.machine(2).segments("/a/t-0")), "the replicas differ")
 		s.want(len(s.machine(3).segments("/a/set-aside")) == 1, "broker 3 did not keep its old log")
@@ -176,13 +176,13 @@ func TestALogOfAnotherHistoryIsSetAsideAndCopiedAnew(t *testing.T) {
 }
 
 func TestTheOnlyControllerLosesItsDisk(t *testing.T) {
-	for name, p := range map[string]plan{"a stated cluster id": stage("tidemark.cluster.id", "AAAAAAAAAAAAAAAAAAAAAg"), "none": stage()} {
+	for name, p := range map[string]plan{"a stated cluster id": statedPlan("tidemark.cluster.id", "AAAAAAAAAAAAAAAAAAAAAg"), "none": statedPlan()} {
 		for _, brokersRun := range []bool{true, false} {
 			t.Run(fmt.Sprint(name, ", brokers run: ", brokersRun), func(t *testing.T) {
-				play(t, p, func(s scene) {
+				runScenario(t, p, func(s scenario) {
 					topic := s.newTopic("t", 1, 2, 3)
 					topic.write(5)
-					s.each(func(m *machine) { m.excused.Store(true) })
+					s.each(func(m *machine) { m.mayExit.Store(true) })
 					if s.machine(1).stop(); !brokersRun {
 						s.each((*machine).stop)
 					}
@@ -209,14 +209,14 @@ func TestTheOnlyControllerLosesItsDisk(t *testing.T) {
 }
 
 func TestALoneNodeRecoversFromItsOwnCopy(t *testing.T) {
-	p := stage("min.insync.replicas", "1")
+	p := statedPlan("min.insync.replicas", "1")
 	p.controllers, p.brokers = []int32{1}, []int32{1}
-	play(t, p, func(s scene) {
+	runScenario(t, p, func(s scenario) {
 		topic, m := s.newTopic("t", 1), s.machine(1)
 		topic.write(5)
 		m.stop()
 		s.check(m.disk.RemoveAll(path.Dir(m.metadataLog())))
-		m.excused.Store(true)
+		m.mayExit.Store(true)
 		m.start()
 		s.within(time.Second, "it names the cure", func() bool { return s.timeline.says("n1", "tidemark controllers recover") })
 		s.recoverOn(1, node.RecoveryOptions{})
@@ -227,7 +227,7 @@ func TestALoneNodeRecoversFromItsOwnCopy(t *testing.T) {
 func TestTwoOfThreeControllersAreLostAndTheOldQuorumIsFenced(t *testing.T) {
 	p := separateRoles()
 	p.brokers = []int32{4, 5, 6}
-	play(t, p, func(s scene) {
+	runScenario(t, p, func(s scenario) {
 		topic := s.newTopic("t", 4, 5, 6)
 		topic.write(5)
 		_, err := s.machine(1).planRecovery(node.RecoveryOptions{})
@@ -244,7 +244,7 @@ func TestTwoOfThreeControllersAreLostAndTheOldQuorumIsFenced(t *testing.T) {
 		s.check(err)
 		s.check(plan.Apply(s.ctx, nil))
 		s.machine(1).start()
-		s.within(10*time.Second, "the brokers follow the new quorum", func() bool { return s.image().RecoveryEpoch() > 0 && s.whole() == nil })
+		s.within(10*time.Second, "the brokers follow the new quorum", func() bool { return s.image().RecoveryEpoch() > 0 && s.checkHealthy() == nil })
 		topic.write(5)
 		s.newTopic("after", 4, 5, 6).write(1)
 
@@ -253,7 +253,7 @@ func TestTwoOfThreeControllersAreLostAndTheOldQuorumIsFenced(t *testing.T) {
 		s.machine(1).stop()
 		s.each((*machine).start, 2, 3)
 		s.awaitLog(20*time.Second, event.Controller, refusesOlder)
-		s.part(1, 4, 5, 6)
+		s.disconnect(1, 4, 5, 6)
 		s.net.Block(hostOf(1), hostOf(2))
 		s.net.Block(hostOf(1), hostOf(3))
 		s.machine(1).start()
@@ -270,7 +270,7 @@ func TestTwoOfThreeControllersAreLostAndTheOldQuorumIsFenced(t *testing.T) {
 }
 
 func TestRecoveryWithoutABrokerMustBeAskedForAndItsTopicCanBeTakenBack(t *testing.T) {
-	play(t, stage("min.insync.replicas", "1"), func(s scene) {
+	runScenario(t, statedPlan("min.insync.replicas", "1"), func(s scenario) {
 		s.each((*machine).stop, 1, 2)
 		s.close()
 		s.plan.brokers = []int32{3}
@@ -309,9 +309,9 @@ func TestRecoveryWithoutABrokerMustBeAskedForAndItsTopicCanBeTakenBack(t *testin
 }
 
 func TestWhatWasDeletedOrMovedWhileABrokerWasDownFreesItsDisk(t *testing.T) {
-	p := stage()
+	p := statedPlan()
 	p.brokers = []int32{1, 2, 3, 4}
-	play(t, p, func(s scene) {
+	runScenario(t, p, func(s scenario) {
 		deleted, moved, m := s.newTopic("deleted", 1, 2, 3), s.newTopic("moved", 1, 2, 3), s.machine(3)
 		deleted.write(1)
 		moved.write(1)
@@ -330,7 +330,7 @@ func TestWhatWasDeletedOrMovedWhileABrokerWasDownFreesItsDisk(t *testing.T) {
 
 // Without copies, as on a broker's first start with this release, nothing exposes a restore.
 func TestLogsThatNobodyCanExplainAreSetAsideAndTakenBack(t *testing.T) {
-	play(t, stage(), func(s scene) {
+	runScenario(t, statedPlan(), func(s scenario) {
 		backup := s.backUpMetadata()
 		topic := s.newTopic("t", 1, 2, 3)
 		topic.write(2)

@@ -94,20 +94,20 @@ func brokenRules() []rule {
 	}
 }
 
-// story returns the script that shows a rule's harm, if few seeds do. Without the
+// script returns the script that shows a rule's harm, if few seeds do. Without the
 // patch, each is also a test of its own.
-func (r rule) story() func(scene) {
-	return map[string]func(scene){
-		"read-offsets-unconfirmed": func(s scene) { _ = readFromTheDeposed(s, cutOffFromAll) },
-		"txn-answer-unconfirmed":   func(s scene) { _ = commitAtTheDeposed(s) },
+func (r rule) script() func(scenario) {
+	return map[string]func(scenario){
+		"read-offsets-unconfirmed": func(s scenario) { _ = readFromTheDeposed(s, cutOffFromAll) },
+		"txn-answer-unconfirmed":   func(s scenario) { _ = commitAtTheDeposed(s) },
 		"txn-mark-before-prepare":  loseThePrepareRecord,
-		"txn-obey-a-late-marker":   func(s scene) { delayAMarker(s, true) },
+		"txn-obey-a-late-marker":   func(s scenario) { delayAMarker(s, true) },
 	}[r.name]
 }
 
-// storyOfDisks is story for the rules that need a stage with the default settings.
-func (r rule) storyOfDisks() func(scene) {
-	return map[string]func(scene){
+// scriptOnDefaults is script for the rules that need the default settings.
+func (r rule) scriptOnDefaults() func(scenario) {
+	return map[string]func(scenario){
 		"trust-a-crashed-broker":              changeFlushing,
 		"recover-from-the-first-log":          outliveTheEligible,
 		"recover-without-the-ineligible":      outliveTheEligible,

@@ -72,7 +72,7 @@ func simulate(t *testing.T, p plan, script func(*testing.T, *world)) (r result) 
 func runSeed(t *testing.T, seed uint64) (r result) {
 	// Goroutines inherit the label, so the trace of a node's panic names the seed.
 	pprof.Do(t.Context(), pprof.Labels("seed", fmt.Sprint(seed)), func(context.Context) {
-		r = simulate(t, newPlan(seed), func(_ *testing.T, w *world) { storm(w) })
+		r = simulate(t, newPlan(seed), func(_ *testing.T, w *world) { injectRandomFaults(w) })
 	})
 	return r
 }

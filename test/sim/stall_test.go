@@ -12,12 +12,12 @@ import (
 )
 
 func TestStalledFollowerHoldsUpCommitsForUnderThreeSeconds(t *testing.T) {
-	for name, stall := range map[string]func(scene) (end func()){
-		"stuck disk": func(s scene) func() { return s.machine(3).hangDisk() },
-		"cut link":   func(s scene) func() { s.part(3, 1); return s.healNetwork },
+	for name, stall := range map[string]func(scenario) (end func()){
+		"stuck disk": func(s scenario) func() { return s.machine(3).hangDisk() },
+		"cut link":   func(s scenario) func() { s.disconnect(3, 1); return s.healNetwork },
 	} {
 		t.Run(name, func(t *testing.T) {
-			play(t, stage(), func(s scene) {
+			runScenario(t, statedPlan(), func(s scenario) {
 				topic := s.newTopic("t", 1, 2, 3)
 				topic.write(1)
 				defer stall(s)()
@@ -32,7 +32,7 @@ func TestStalledFollowerHoldsUpCommitsForUnderThreeSeconds(t *testing.T) {
 }
 
 func TestTheLastFollowerIsNotEvictedEarly(t *testing.T) {
-	play(t, stage("min.insync.replicas", "1"), func(s scene) {
+	runScenario(t, statedPlan("min.insync.replicas", "1"), func(s scenario) {
 		topic := s.newTopic("t", 1, 2)
 		defer s.machine(2).hangDisk()()
 		s.want(topic.tryWrite(1) != nil, "a record was acknowledged with one copy")
@@ -42,13 +42,13 @@ func TestTheLastFollowerIsNotEvictedEarly(t *testing.T) {
 }
 
 func TestStalledLeaderHandsOverInsteadOfEvicting(t *testing.T) {
-	for name, stall := range map[string]func(scene) (end func()){
-		"stuck disk":  func(s scene) func() { return s.machine(1).hangDisk() },
-		"stuck reads": func(s scene) func() { return s.hangReads(1) },
-		"cut off":     func(s scene) func() { s.part(1, 2, 3); return s.healNetwork },
+	for name, stall := range map[string]func(scenario) (end func()){
+		"stuck disk":  func(s scenario) func() { return s.machine(1).hangDisk() },
+		"stuck reads": func(s scenario) func() { return s.hangReads(1) },
+		"cut off":     func(s scenario) func() { s.disconnect(1, 2, 3); return s.healNetwork },
 	} {
 		t.Run(name, func(t *testing.T) {
-			play(t, stage(), func(s scene) {
+			runScenario(t, statedPlan(), func(s scenario) {
 				topic := s.newTopic("t", 1, 2, 3)
 				topic.write(1)
 				defer stall(s)()
@@ -65,7 +65,7 @@ func TestStalledLeaderHandsOverInsteadOfEvicting(t *testing.T) {
 }
 
 func TestLeaderHandsOverWhenAConsumersReadHangs(t *testing.T) {
-	play(t, stage("tidemark.scrub.bytes.per.second", "0"), func(s scene) {
+	runScenario(t, statedPlan("tidemark.scrub.bytes.per.second", "0"), func(s scenario) {
 		topic, other := s.newTopic("t", 1, 2, 3), s.newTopic("other", 1, 2, 3)
 		topic.write(5)
 		defer s.hangReads(1)()
@@ -84,7 +84,7 @@ func TestLeaderHandsOverWhenAConsumersReadHangs(t *testing.T) {
 }
 
 // hangReads makes a broker's reads of topic t wait until free is called, or the run ends.
-func (s scene) hangReads(broker int32) (free func()) {
+func (s scenario) hangReads(broker int32) (free func()) {
 	m := s.machine(broker)
 	free = m.hangDisk()
 	hang := *m.diskFault.Load()

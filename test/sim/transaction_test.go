@@ -13,22 +13,22 @@ import (
 	"github.com/tidemark-log/tidemark/test/checker"
 )
 
-// hireTeller opens a bank that brokers 4 and 2 lead, and whose coordinator is
-// broker 1. The teller has committed one transfer and has another open.
-func (s scene) hireTeller(renews bool) (t *teller, states subject, open int32) {
+// startTxnProducer opens a bank that brokers 4 and 2 lead, and whose coordinator is
+// broker 1. The producer has committed one transfer and has another open.
+func (s scenario) startTxnProducer(txnV2 bool) (t *txnProducer, states testTopic, open int32) {
 	s.newTopic(logTopic, 2, 3, 4)
 	s.newTopic(group.Topic, 2, 3, 4)
-	s.lay(bankTopic, []int32{4, 2, 3}, []int32{2, 3, 4})
+	s.createAssigned(bankTopic, []int32{4, 2, 3}, []int32{2, 3, 4})
 	states = s.newTopic(txn.Topic, 1, 2, 3)
-	t = newTeller(s.client, "ann", renews)
+	t = newTxnProducer(s.client, "ann", txnV2)
 	for start := time.Now(); t.attempt(t.coordinator, t.begin) != nil; {
-		s.want(time.Since(start) < time.Minute, "the teller could not begin: %v", t.last)
+		s.want(time.Since(start) < time.Minute, "the producer could not begin: %v", t.last)
 	}
 	s.check(t.commit(s.openTransfer(t)))
 	return t, states, s.openTransfer(t)
 }
 
-func (s scene) openTransfer(t *teller) (number int32) {
+func (s scenario) openTransfer(t *txnProducer) (number int32) {
 	s.t.Helper()
 	number = s.producers.Add(1)
 	s.check(t.transfer(number))
@@ -37,8 +37,8 @@ func (s scene) openTransfer(t *teller) (number int32) {
 
 // commitAtTheDeposed uses the older protocol, under which a commit looks like a
 // retry to a coordinator that has not seen the transaction begin.
-func commitAtTheDeposed(s scene) error {
-	t, states, open := s.hireTeller(false)
+func commitAtTheDeposed(s scenario) error {
+	t, states, open := s.startTxnProducer(false)
 	s.check(t.commit(open))
 	s.check(t.tryEnd(true)) // A retry waits for the markers.
 	old := states.route()
@@ -56,7 +56,7 @@ func commitAtTheDeposed(s scene) error {
 }
 
 func TestDeposedCoordinatorAcknowledgesNoCommit(t *testing.T) {
-	play(t, coordinatorStage(), func(s scene) {
+	runScenario(t, coordinatorPlan(), func(s scenario) {
 		err := commitAtTheDeposed(s)
 		s.want(errors.Is(err, kerr.CoordinatorNotAvailable), "the deposed coordinator answered with error %v", err)
 	})
@@ -64,9 +64,9 @@ func TestDeposedCoordinatorAcknowledgesNoCommit(t *testing.T) {
 
 // loseThePrepareRecord has a coordinator that reaches one of the two accounts, and
 // none of its followers, decide on a commit. Its successor lets the transfer time out.
-func loseThePrepareRecord(s scene) {
-	t, states, open := s.hireTeller(true)
-	s.part(1, 2, 3)
+func loseThePrepareRecord(s scenario) {
+	t, states, open := s.startTxnProducer(true)
+	s.disconnect(1, 2, 3)
 	s.history.End(int64(open), checker.InDoubt)
 	s.want(t.tryEnd(true) != nil, "a commit was acknowledged that no follower has")
 	s.machine(1).kill()
@@ -77,13 +77,13 @@ func loseThePrepareRecord(s scene) {
 }
 
 func TestMarkersWaitForThePrepareRecord(t *testing.T) {
-	play(t, coordinatorStage(), loseThePrepareRecord)
+	runScenario(t, coordinatorPlan(), loseThePrepareRecord)
 }
 
 // delayAMarker holds an abort marker up in the network until another coordinator
 // has sent its own, and the next transaction is open.
-func delayAMarker(s scene, renews bool) {
-	t, states, _ := s.hireTeller(renews)
+func delayAMarker(s scenario, txnV2 bool) {
+	t, states, _ := s.startTxnProducer(txnV2)
 	s.net.Block(hostOf(1), hostOf(4))
 	s.check(t.tryEnd(false))
 	time.Sleep(100 * time.Millisecond)
@@ -99,9 +99,9 @@ func delayAMarker(s scene, renews bool) {
 }
 
 func TestLateMarkerSparesTheNextTransaction(t *testing.T) {
-	for _, renews := range []bool{false, true} {
-		t.Run(fmt.Sprint("renews=", renews), func(t *testing.T) {
-			play(t, coordinatorStage(), func(s scene) { delayAMarker(s, renews) })
+	for _, txnV2 := range []bool{false, true} {
+		t.Run(fmt.Sprint("renews=", txnV2), func(t *testing.T) {
+			runScenario(t, coordinatorPlan(), func(s scenario) { delayAMarker(s, txnV2) })
 		})
 	}
 }

@@ -10,35 +10,35 @@ import (
 )
 
 // staysOffline lets every timeout pass.
-func (s subject) staysOffline() {
+func (s testTopic) staysOffline() {
 	s.t.Helper()
 	time.Sleep(time.Minute)
 	s.awaitLeader(0, metadata.NoBroker)
 }
 
-func (s scene) eachBroker(do func(*machine)) {
+func (s scenario) eachBroker(do func(*machine)) {
 	for _, id := range s.plan.brokers {
 		do(s.machine(id))
 	}
 }
 
 // startUnmounted ends the brokers, and starts them on empty mount points.
-func (s scene) startUnmounted(end func(*machine)) {
+func (s scenario) startUnmounted(end func(*machine)) {
 	s.eachBroker(end)
 	s.eachBroker(func(m *machine) { m.unmount("/a"); m.start() })
 }
 
 func TestPartitionsWaitForTheirVolumes(t *testing.T) {
-	combined := defaultStage()
+	combined := defaultPlan()
 	combined.controllers, combined.metadataApart = combined.brokers, true
-	for roles, p := range map[string]plan{"separate": defaultStage(), "combined": combined} {
+	for roles, p := range map[string]plan{"separate": defaultPlan(), "combined": combined} {
 		for how, end := range map[string]func(*machine){"stopped": (*machine).stop, "killed": (*machine).kill} {
-			t.Run(roles+" and "+how, func(t *testing.T) { play(t, p, func(s scene) { awaitTheVolumes(s, end) }) })
+			t.Run(roles+" and "+how, func(t *testing.T) { runScenario(t, p, func(s scenario) { awaitTheVolumes(s, end) }) })
 		}
 	}
 }
 
-func awaitTheVolumes(s scene, end func(*machine)) {
+func awaitTheVolumes(s scenario, end func(*machine)) {
 	topic := s.newTopic("t", 1, 2, 3)
 	topic.write(100)
 	for _, restart := range []func(){
@@ -53,7 +53,7 @@ func awaitTheVolumes(s scene, end func(*machine)) {
 		}
 	}
 	s.eachBroker(func(m *machine) { end(m); m.mount("/a"); m.start(); time.Sleep(10 * time.Second) })
-	s.want(s.whole() == nil, "the cluster is not whole: %v", s.whole())
+	s.want(s.checkHealthy() == nil, "the cluster is not whole: %v", s.checkHealthy())
 	s.awaitLog(0, event.Offline, "A log directory that may hold it is missing")
 	topic.wantReadable(topic.state().Leader, 100)
 }
@@ -62,9 +62,9 @@ func awaitTheVolumes(s scene, end func(*machine)) {
 func TestASecondFoundingLeavesTheRealClusterAlone(t *testing.T) {
 	for name, id := range map[string]string{"no id stated": "", "id stated": metadata.NewClusterID()} {
 		t.Run(name, func(t *testing.T) {
-			p := defaultStage("tidemark.cluster.id", id)
+			p := defaultPlan("tidemark.cluster.id", id)
 			p.controllers = p.brokers
-			play(t, p, func(s scene) {
+			runScenario(t, p, func(s scenario) {
 				topic := s.newTopic("t", 1, 2, 3)
 				topic.write(100)
 				s.startUnmounted((*machine).stop)
@@ -72,7 +72,7 @@ func TestASecondFoundingLeavesTheRealClusterAlone(t *testing.T) {
 				s.close()
 				s.newTopic("t", 1, 2, 3).write(10)
 				s.eachBroker(func(m *machine) {
-					m.excused.Store(true) // It may refuse to run with the others.
+					m.mayExit.Store(true) // It may refuse to run with the others.
 					m.stop()
 					m.mount("/a")
 					m.start()
@@ -86,7 +86,7 @@ func TestASecondFoundingLeavesTheRealClusterAlone(t *testing.T) {
 }
 
 func TestOneVolumeWithAFullCopyIsEnough(t *testing.T) {
-	play(t, defaultStage(), func(s scene) {
+	runScenario(t, defaultPlan(), func(s scenario) {
 		topic := s.newTopic("t", 1, 2, 3)
 		topic.write(5)
 		s.machine(1).stop()
@@ -102,7 +102,7 @@ func TestOneVolumeWithAFullCopyIsEnough(t *testing.T) {
 }
 
 func TestTheOperatorAcceptsTheLossOfAllVolumes(t *testing.T) {
-	wantLoss(t, perform(t, defaultStage(), func(s scene) {
+	wantLoss(t, findingsOf(t, defaultPlan(), func(s scenario) {
 		topic, m := s.newTopic("t", 1, 2, 3), s.machine(3)
 		topic.write(10)
 		before := m.segments("/a/t-0")
@@ -123,13 +123,13 @@ func TestTheOperatorAcceptsTheLossOfAllVolumes(t *testing.T) {
 }
 
 func TestAnEmptyMountPointTakesOnlyItsOwnPartitionsOffline(t *testing.T) {
-	p := defaultStage()
+	p := defaultPlan()
 	p.logDirs = []string{"/a", "/b"}
 	for _, end := range []func(*machine){(*machine).stop, (*machine).kill} {
-		play(t, p, func(s scene) {
+		runScenario(t, p, func(s scenario) {
 			m := s.machine(1)
 			lone, spared, copied := s.newTopic("lone", 1), s.newTopic("spared", 1), s.newTopic("copied", 1, 2, 3)
-			for _, topic := range []subject{lone, spared, copied} {
+			for _, topic := range []testTopic{lone, spared, copied} {
 				topic.write(5)
 			}
 			before := m.segments("/a/lone-0")
@@ -161,11 +161,11 @@ func TestOneCompleteCopyNeedNotWaitForTheOthers(t *testing.T) {
 		plan plan
 		end  func(*machine)
 	}{
-		"killed":            {stage(), (*machine).kill},
-		"synced, power cut": {defaultStage(), (*machine).losePower},
+		"killed":            {statedPlan(), (*machine).kill},
+		"synced, power cut": {defaultPlan(), (*machine).losePower},
 	} {
 		t.Run(name, func(t *testing.T) {
-			play(t, test.plan, func(s scene) {
+			runScenario(t, test.plan, func(s scenario) {
 				topic := s.newTopic("t", 1, 2, 3)
 				topic.write(10)
 				s.eachBroker(func(m *machine) { test.end(m); time.Sleep(time.Second) })
@@ -181,7 +181,7 @@ func TestOneCompleteCopyNeedNotWaitForTheOthers(t *testing.T) {
 }
 
 // Broker 1 is the first to be fenced, and is struck off as the ISR is still large enough.
-func outliveTheEligible(s scene) {
+func outliveTheEligible(s scenario) {
 	topic := s.newTopic("t", 1, 2, 3)
 	topic.configure("flush.messages", never)
 	topic.write(10)
@@ -195,11 +195,11 @@ func outliveTheEligible(s scene) {
 }
 
 func TestTheBestLogLeadsThoughItWasNotEligible(t *testing.T) {
-	play(t, defaultStage(), outliveTheEligible)
+	runScenario(t, defaultPlan(), outliveTheEligible)
 }
 
 // changeFlushing has broker 2 lose records that it took while the topic was not synced.
-func changeFlushing(s scene) {
+func changeFlushing(s scenario) {
 	topic := s.newTopic("t", 1, 2)
 	topic.configure("min.insync.replicas", "2")
 	topic.write(5)
@@ -217,10 +217,12 @@ func changeFlushing(s scene) {
 	time.Sleep(time.Minute)
 }
 
-func TestACopyThatWasOnceUnsyncedIsNotComplete(t *testing.T) { play(t, defaultStage(), changeFlushing) }
+func TestACopyThatWasOnceUnsyncedIsNotComplete(t *testing.T) {
+	runScenario(t, defaultPlan(), changeFlushing)
+}
 
 // flipTheLastBatch damages broker 2's copy in a way that looks like a torn tail.
-func flipTheLastBatch(s scene) {
+func flipTheLastBatch(s scenario) {
 	topic, m := s.newTopic("t", 1, 2, 3), s.machine(2)
 	s.machine(3).stop()
 	topic.write(5)
@@ -233,10 +235,10 @@ func flipTheLastBatch(s scene) {
 	time.Sleep(time.Minute)
 }
 
-func TestADamagedCopyIsNotComplete(t *testing.T) { play(t, defaultStage(), flipTheLastBatch) }
+func TestADamagedCopyIsNotComplete(t *testing.T) { runScenario(t, defaultPlan(), flipTheLastBatch) }
 
 // writeWithoutVolumes lets whatever leads take writes while no broker has its data.
-func writeWithoutVolumes(s scene) {
+func writeWithoutVolumes(s scenario) {
 	topic := s.newTopic("t", 1, 2, 3)
 	topic.write(10)
 	s.startUnmounted((*machine).stop)

@@ -11,7 +11,7 @@ import (
 )
 
 // votersBy returns the directory of each voter, and the observers, as a broker tells them.
-func (s scene) votersBy(broker int32) (voters map[int32][16]byte, observers []int32) {
+func (s scenario) votersBy(broker int32) (voters map[int32][16]byte, observers []int32) {
 	quorum, err := s.describeQuorum(broker)
 	s.check(err)
 	voters = map[int32][16]byte{}
@@ -24,30 +24,30 @@ func (s scene) votersBy(broker int32) (voters map[int32][16]byte, observers []in
 	return voters, observers
 }
 
-func (s scene) addVoter(id int32, listener string) error {
+func (s scenario) addVoter(id int32, listener string) error {
 	return codeOf(ask[*kmsg.AddRaftVoterResponse](s.client, 4, 0, &kmsg.AddRaftVoterRequest{
 		TimeoutMillis: millis(serverTimeout), VoterID: id,
 		Listeners: []kmsg.AddRaftVoterRequestListener{{Name: listener, Host: hostOf(id), Port: 9093}},
 	}))
 }
 
-func (s scene) removeVoter(id int32, clusterID *string) error {
+func (s scenario) removeVoter(id int32, clusterID *string) error {
 	return codeOf(ask[*kmsg.RemoveRaftVoterResponse](s.client, 4, 0, &kmsg.RemoveRaftVoterRequest{VoterID: id, ClusterID: clusterID}))
 }
 
-func (s scene) wantCode(err error, code *kerr.Error) {
+func (s scenario) wantCode(err error, code *kerr.Error) {
 	s.t.Helper()
 	s.want(errors.Is(err, code), "got %v, want %s", err, code.Message)
 }
 
 func separateRoles() plan {
-	p := stage()
+	p := statedPlan()
 	p.controllers, p.brokers = []int32{1, 2, 3}, []int32{4, 5}
 	return p
 }
 
 func TestVotersAreRemovedAndAddedThroughABroker(t *testing.T) {
-	play(t, separateRoles(), func(s scene) {
+	runScenario(t, separateRoles(), func(s scenario) {
 		voters, observers := s.votersBy(4)
 		s.want(len(voters) == 3 && slices.Equal(observers, []int32{4, 5}), "voters %v, observers %v", voters, observers)
 		s.wantCode(s.addVoter(2, "CONTROLLER"), kerr.DuplicateVoter)
@@ -68,7 +68,7 @@ func TestVotersAreRemovedAndAddedThroughABroker(t *testing.T) {
 }
 
 func TestWipedVoterReturnsUnderANewDirectory(t *testing.T) {
-	play(t, separateRoles(), func(s scene) {
+	runScenario(t, separateRoles(), func(s scenario) {
 		before, _ := s.votersBy(4)
 		m := s.machine(s.image().ControllerID)
 		m.destroy(m.disk.Wipe)
@@ -81,7 +81,7 @@ func TestWipedVoterReturnsUnderANewDirectory(t *testing.T) {
 }
 
 func TestDescribeQuorumAnswersWithoutAMajority(t *testing.T) {
-	play(t, separateRoles(), func(s scene) {
+	runScenario(t, separateRoles(), func(s scenario) {
 		s.wantCode(codeOf(ask[*kmsg.DescribeQuorumResponse](s.client, 4, 2, &kmsg.DescribeQuorumRequest{})), kerr.UnknownTopicOrPartition)
 		s.machine(1).kill()
 		s.machine(2).kill()

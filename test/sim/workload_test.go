@@ -74,12 +74,12 @@ func (w *world) startWorkload() bool {
 	}
 	w.logID = w.image().Topic(logTopic).ID
 	for _, r := range []*route{newRoute(logTopic, 0), newRoute(logTopic, 1), newRoute(tableTopic, 0), newRoute(tempTopic, 0)} {
-		w.act(func(c *client) { (&producer{client: c, route: new(*r), idempotent: true}).run() })
-		w.act(func(c *client) { c.consume(new(*r), checker.Uncommitted) })
+		w.goClient(func(c *client) { (&producer{client: c, route: new(*r), idempotent: true}).run() })
+		w.goClient(func(c *client) { c.consume(new(*r), checker.Uncommitted) })
 	}
-	w.act(func(c *client) { (&producer{client: c, route: newRoute(logTopic, 1)}).run() })
+	w.goClient(func(c *client) { (&producer{client: c, route: newRoute(logTopic, 1)}).run() })
 	for _, classic := range w.plan.classic {
-		w.act(func(c *client) { (&member{client: c, classic: classic}).run() })
+		w.goClient(func(c *client) { (&member{client: c, classic: classic}).run() })
 	}
 	if w.plan.bank {
 		w.openBank()
@@ -88,8 +88,8 @@ func (w *world) startWorkload() bool {
 	return true
 }
 
-// act runs a client of its own.
-func (w *world) act(f func(*client)) {
+// goClient runs a client of its own.
+func (w *world) goClient(f func(*client)) {
 	c := w.newClient()
 	w.actors.Go(func() {
 		defer c.close()

@@ -20,21 +20,21 @@ const clientHost = "client"
 
 // world is one run: the cluster, its clients, and the record of what happened.
 type world struct {
-	plan     plan
-	net      *memnet.Net
-	machines []*machine
-	history  *checker.History
-	timeline *timeline
-	rng      *rand.Rand // Of the goroutine that directs the run.
-	stuck    bool       // The cluster has failed to recover.
-	doomed   *machine   // The one that may lose data in this round.
+	plan        plan
+	net         *memnet.Net
+	machines    []*machine
+	history     *checker.History
+	timeline    *timeline
+	rng         *rand.Rand // Of the main goroutine of the run.
+	stuck       bool       // The cluster has failed to recover.
+	mayLoseData *machine   // The one that may lose data in this round.
 
 	ctx       context.Context // Ends when the run does.
 	processes sync.WaitGroup
 
 	actors     sync.WaitGroup
 	working    context.Context // Ends when actors should finish what they have begun.
-	rush       atomic.Pointer[chan struct{}]
+	wakeUp     atomic.Pointer[chan struct{}]
 	producers  atomic.Int32 // The last number given to one.
 	heartbeats atomic.Int64
 	logID      [16]byte // Of logTopic.
@@ -52,11 +52,11 @@ func newWorld(p plan) *world {
 		plan: p, net: memnet.New(), history: new(checker.History), rng: rand.New(rand.NewPCG(p.seed, 1)),
 		timeline: &timeline{start: time.Now(), counts: map[string]int{}},
 	}
-	w.rush.Store(new(make(chan struct{})))
+	w.wakeUp.Store(new(make(chan struct{})))
 	return w
 }
 
-// run starts the cluster and its clients, lets script do its worst, and checks
+// run starts the cluster and its clients, runs script, and checks
 // what is left.
 func (w *world) run(script func(*world)) (result, error) {
 	ctx, end := context.WithCancel(context.Background())
@@ -150,10 +150,10 @@ func (w *world) recover() bool {
 		if time.Since(start) > recoveryLimit/8 {
 			c.giveUpLostDisks()
 		}
-		if err := w.whole(); err != nil {
+		if err := w.checkHealthy(); err != nil {
 			return err
 		}
-		return c.allVote()
+		return c.checkVoters()
 	})
 	if w.stuck = !recovered; w.stuck {
 		c.noteReplicas()
@@ -162,21 +162,21 @@ func (w *world) recover() bool {
 }
 
 // await reports whether check succeeds within the time that recovery may take.
-func (w *world) await(complaint string, check func() error) bool {
+func (w *world) await(failure string, check func() error) bool {
 	for start := time.Now(); ; time.Sleep(250 * time.Millisecond) {
 		err := check()
 		if err == nil {
 			return true
 		}
 		if time.Since(start) > recoveryLimit {
-			w.history.Report(checker.Stuck, "%s within %v: %v", complaint, recoveryLimit, err)
+			w.history.Report(checker.Stuck, "%s within %v: %v", failure, recoveryLimit, err)
 			return false
 		}
 	}
 }
 
-// whole says what is amiss, unless all brokers agree that all copies are in sync.
-func (w *world) whole() error {
+// checkHealthy returns an error unless all brokers agree that all copies are in sync.
+func (w *world) checkHealthy() error {
 	image := w.image()
 	for _, id := range w.plan.brokers {
 		if own := w.machine(id).image(); own == nil || own.Position != image.Position || !image.Broker(id).Active() {
@@ -205,6 +205,6 @@ func (w *world) awaitActors() bool {
 	}
 }
 
-// hurry makes every idle client act now. Faults call it just before they strike,
+// wakeClients makes every idle client act now. Faults call it just before they begin,
 // so that requests are in flight when it matters, and are few when it does not.
-func (w *world) hurry() { close(*w.rush.Swap(new(make(chan struct{})))) }
+func (w *world) wakeClients() { close(*w.wakeUp.Swap(new(make(chan struct{})))) }

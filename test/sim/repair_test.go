@@ -24,24 +24,24 @@ const (
 
 // unscrubbed leaves it to readers, followers and recovery to find damage.
 func unscrubbed() plan {
-	p := stage("tidemark.scrub.bytes.per.second", "0")
+	p := statedPlan("tidemark.scrub.bytes.per.second", "0")
 	p.flush = true
 	return p
 }
 
 // writeThousand writes 1,000 records in batches of eight.
-func (s subject) writeThousand() {
+func (s testTopic) writeThousand() {
 	time.Sleep(10 * time.Millisecond)
 	p := &producer{client: s.client, route: s.route()}
 	defer p.hangUp()
 	s.check(p.identify())
 	for range 125 {
-		s.check(p.send([]*parcel{p.pack(8)}))
+		s.check(p.send([]*pendingBatch{p.newBatch(8)}))
 	}
 }
 
 // copyOn returns all the bytes of a broker's log.
-func (s subject) copyOn(broker int32) (data []byte) {
+func (s testTopic) copyOn(broker int32) (data []byte) {
 	files := s.machine(broker).segments("/a/" + s.name + "-0")
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		data = append(data, files[name]...)
@@ -50,7 +50,7 @@ func (s subject) copyOn(broker int32) (data []byte) {
 }
 
 // flipAt flips a bit of the batch that starts at an offset of a broker's log.
-func (s subject) flipAt(broker int32, offset, at, bit int64) {
+func (s testTopic) flipAt(broker int32, offset, at, bit int64) {
 	s.t.Helper()
 	for name, data := range s.machine(broker).segments("/a/" + s.name + "-0") {
 		for b, rest, err := batch.Next([]byte(data)); err == nil; b, rest, err = batch.Next(rest) {
@@ -65,7 +65,7 @@ func (s subject) flipAt(broker int32, offset, at, bit int64) {
 
 // wantSent reads from the start like a client that checks nothing, and retries after errors.
 // It must be sent exactly the bytes that were written.
-func (s subject) wantSent(whole []byte) {
+func (s testTopic) wantSent(whole []byte) {
 	s.t.Helper()
 	var sent []byte
 	var from int64
@@ -81,7 +81,7 @@ func (s subject) wantSent(whole []byte) {
 }
 
 // wantWhole has each replica read through its copy, which must come to be what was written.
-func (s subject) wantWhole(whole []byte) {
+func (s testTopic) wantWhole(whole []byte) {
 	s.t.Helper()
 	replicas := slices.Sorted(slices.Values(s.state().Replicas))
 	for _, id := range replicas {
@@ -93,14 +93,14 @@ func (s subject) wantWhole(whole []byte) {
 	s.awaitISR(10*time.Second, replicas...)
 }
 
-// eachOutage plays a story for each state that brokers can be in while their bytes flip.
-func eachOutage(t *testing.T, story func(s scene, during func(brokers []int32, flip func()))) {
+// eachOutage runs a script for each state that brokers can be in while their bytes flip.
+func eachOutage(t *testing.T, script func(s scenario, during func(brokers []int32, flip func()))) {
 	for name, halt := range map[string]func(*machine){
 		"running": func(*machine) {}, "stopped": (*machine).stop, "crashed": (*machine).kill, "without power": (*machine).losePower,
 	} {
 		t.Run(name, func(t *testing.T) {
-			play(t, unscrubbed(), func(s scene) {
-				story(s, func(brokers []int32, flip func()) {
+			runScenario(t, unscrubbed(), func(s scenario) {
+				script(s, func(brokers []int32, flip func()) {
 					time.Sleep(time.Second)
 					for _, id := range brokers {
 						halt(s.machine(id))
@@ -123,7 +123,7 @@ func TestOneFlippedByteInOneCopyCostsReadersNothing(t *testing.T) {
 		"last epoch": {992, epochByte, 0}, "last offset": {992, offsetByte, 2}, "last record": {992, recordByte, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			eachOutage(t, func(s scene, during func([]int32, func())) {
+			eachOutage(t, func(s scenario, during func([]int32, func())) {
 				topic := s.newTopic("t", 1, 2, 3)
 				topic.writeThousand()
 				whole := topic.copyOn(1)
@@ -137,7 +137,7 @@ func TestOneFlippedByteInOneCopyCostsReadersNothing(t *testing.T) {
 }
 
 func TestCopiesThatAreAllDamagedMendEachOther(t *testing.T) {
-	eachOutage(t, func(s scene, during func([]int32, func())) {
+	eachOutage(t, func(s scenario, during func([]int32, func())) {
 		topic := s.newTopic("t", 1, 2, 3)
 		topic.writeThousand()
 		whole := topic.copyOn(1)
@@ -155,7 +155,7 @@ func TestCopiesThatAreAllDamagedMendEachOther(t *testing.T) {
 }
 
 func TestTheOnlyCopyRestampsAFlippedOffsetOrEpoch(t *testing.T) {
-	eachOutage(t, func(s scene, during func([]int32, func())) {
+	eachOutage(t, func(s scenario, during func([]int32, func())) {
 		topic := s.newTopic("t", 1)
 		topic.writeThousand()
 		whole := topic.copyOn(1)
@@ -174,7 +174,7 @@ func TestTheOnlyCopyRestampsAFlippedOffsetOrEpoch(t *testing.T) {
 func TestALastBatchWhoseEpochFlipsToOneThatHasBegun(t *testing.T) {
 	for name, halt := range map[string]func(*machine){"crash": (*machine).kill, "power loss": (*machine).losePower} {
 		t.Run(name, func(t *testing.T) {
-			play(t, unscrubbed(), func(s scene) {
+			runScenario(t, unscrubbed(), func(s scenario) {
 				topic := s.newTopic("t", 1, 2, 3)
 				topic.write(10)
 				time.Sleep(10 * time.Second) // The high watermark reaches the disk.
@@ -197,7 +197,7 @@ func TestALastBatchWhoseEpochFlipsToOneThatHasBegun(t *testing.T) {
 
 // The leader sends what it has just written unread, and the epoch that it flips to is in order.
 func TestFollowersDoNotCopyAnEpochThatFlipsOnItsWayOut(t *testing.T) {
-	play(t, unscrubbed(), func(s scene) {
+	runScenario(t, unscrubbed(), func(s scenario) {
 		topic := s.newTopic("t", 2, 1, 3)
 		topic.write(1)
 		s.machine(2).stop()
@@ -220,7 +220,7 @@ func TestFollowersDoNotCopyAnEpochThatFlipsOnItsWayOut(t *testing.T) {
 
 // A file that has lost its end has no batch to overwrite.
 func TestDamageThatNoReplicaCanMendIsCopiedAgain(t *testing.T) {
-	play(t, stage(), func(s scene) {
+	runScenario(t, statedPlan(), func(s scenario) {
 		topic := s.newTopic("t", 1, 2, 3)
 		topic.write(10)
 		whole, m := topic.copyOn(2), s.machine(1)

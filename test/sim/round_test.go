@@ -10,10 +10,10 @@ import (
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
-// round is a spell of overlapping faults, after which the cluster must be whole.
+// round is a period of overlapping faults, after which the cluster must be whole.
 //
 // Three copies with min ISR 2 promise to survive any faults, as long as only one
-// machine loses data before the cluster is whole again. So each round dooms one.
+// machine loses data before the cluster is whole again. So each round picks that one.
 type round struct {
 	*world
 	ctx context.Context // Ends with the round.
@@ -22,15 +22,15 @@ type round struct {
 	busy map[*machine]bool // Under a fault of its process or disk.
 }
 
-// strike is one fault in progress.
-type strike struct {
+// injection is one fault in progress.
+type injection struct {
 	*round
 	rng    *rand.Rand
-	victim *machine
+	target *machine
 }
 
-// storm is the script of a seeded run.
-func storm(w *world) {
+// injectRandomFaults is the script of a seeded run.
+func injectRandomFaults(w *world) {
 	if !w.startWorkload() {
 		return
 	}
@@ -45,7 +45,7 @@ func storm(w *world) {
 func (w *world) runRound() {
 	ctx, end := context.WithTimeout(w.ctx, roundLength)
 	defer end()
-	w.doomed = pick(w.rng, w.machines)
+	w.mayLoseData = pick(w.rng, w.machines)
 	r := &round{world: w, ctx: ctx, busy: map[*machine]bool{}}
 	// Rounds differ in which faults they have, so that none always masks another.
 	kinds := slices.DeleteFunc(faults(), func(fault) bool { return w.rng.IntN(2) == 0 })
@@ -53,22 +53,22 @@ func (w *world) runRound() {
 	operator := w.newClient()
 	defer operator.close()
 	var wg sync.WaitGroup
-	var unsettled [][16]byte
-	wg.Go(func() { unsettled = operator.operate(ctx) })
+	var pendingDeletes [][16]byte
+	wg.Go(func() { pendingDeletes = operator.operate(ctx) })
 	for len(kinds) > 0 && r.wait(between(w.rng, 0, gap)>>(4*(w.rng.IntN(4)/3))) {
-		s, kind := &strike{round: r, rng: rand.New(rand.NewPCG(w.rng.Uint64(), 0))}, pick(w.rng, kinds)
-		wg.Go(func() { s.inflict(kind) })
+		s, kind := &injection{round: r, rng: rand.New(rand.NewPCG(w.rng.Uint64(), 0))}, pick(w.rng, kinds)
+		wg.Go(func() { s.inject(kind) })
 	}
 	wg.Wait()
-	operator.restoreTemp(unsettled)
+	operator.restoreTemp(pendingDeletes)
 }
 
 // awaitScrub gives damage the time to be found and repaired.
 func (w *world) awaitScrub() bool {
 	for _, m := range w.machines {
-		if m.rotten.Load() {
+		if m.mayBeDamaged.Load() {
 			time.Sleep(2*scrubInterval + 5*time.Second)
-			defer func() { m.rotten.Store(false); m.flips = nil }()
+			defer func() { m.mayBeDamaged.Store(false); m.flips = nil }()
 			return w.recover()
 		}
 	}
@@ -85,29 +85,29 @@ func (r *round) wait(d time.Duration) bool {
 	}
 }
 
-func (s *strike) inflict(f fault) {
-	s.victim = s.aim()
+func (s *injection) inject(f fault) {
+	s.target = s.pickTarget()
 	if f.destroys {
-		s.victim = s.doomed
+		s.target = s.mayLoseData
 	}
 	if !f.network {
-		if !s.claim(s.victim) {
+		if !s.claim(s.target) {
 			return
 		}
-		defer s.release(s.victim)
+		defer s.release(s.target)
 	}
-	s.rushIn()
-	f.inflict(s)
+	s.awaitRequestsInFlight()
+	f.inject(s)
 }
 
-// rushIn returns when requests are likely to be in flight.
-func (s *strike) rushIn() {
-	s.hurry()
+// awaitRequestsInFlight returns when requests are likely to be in flight.
+func (s *injection) awaitRequestsInFlight() {
+	s.wakeClients()
 	time.Sleep(upTo(s.rng, 4*s.plan.latency))
 }
 
-// aim favours the controller and leaders.
-func (s *strike) aim() *machine {
+// pickTarget favours the controller and leaders.
+func (s *injection) pickTarget() *machine {
 	image, choice := s.image(), s.rng.IntN(4)
 	topics := slices.Collect(image.Topics())
 	if len(topics) == 0 || choice == 0 {
@@ -134,12 +134,12 @@ func (r *round) release(m *machine) {
 	delete(r.busy, m)
 }
 
-// last waits out a fault: often briefly, and sometimes past every timeout.
-func (s *strike) last() {
+// hold waits out a fault: often briefly, and sometimes past every timeout.
+func (s *injection) hold() {
 	s.wait(pick(s.rng, []time.Duration{upTo(s.rng, time.Second), between(s.rng, time.Second, 6*time.Second), between(s.rng, 4*time.Second, 20*time.Second)}))
-	s.rushIn()
+	s.awaitRequestsInFlight()
 }
 
-func (s *strike) other() *machine {
-	return pick(s.rng, slices.DeleteFunc(slices.Clone(s.machines), func(m *machine) bool { return m == s.victim }))
+func (s *injection) other() *machine {
+	return pick(s.rng, slices.DeleteFunc(slices.Clone(s.machines), func(m *machine) bool { return m == s.target }))
 }

@@ -18,16 +18,16 @@ import (
 	"github.com/tidemark-log/tidemark/test/checker"
 )
 
-// scene is a run that follows a script. Its times are simulated, and so exact.
+// scenario is a run that follows a script. Its times are simulated, and so exact.
 // All that it writes and reads goes to the checker, as in a seeded run.
-type scene struct {
+type scenario struct {
 	*client
 	t *testing.T
 }
 
-// stage is three brokers, and a controller that outlives them. They state min ISR 2
+// statedPlan is three brokers, and a controller that outlives them. They state min ISR 2
 // and do not sync. Further settings come in pairs of key and value.
-func stage(settings ...string) plan {
+func statedPlan(settings ...string) plan {
 	p := plan{
 		controllers: []int32{9}, brokers: []int32{1, 2, 3}, logDirs: []string{"/a"}, stated: true,
 		latency: time.Millisecond, fetchBytes: 1 << 20, acks: -1,
@@ -39,106 +39,106 @@ func stage(settings ...string) plan {
 	return p
 }
 
-func perform(t *testing.T, p plan, script func(scene)) []checker.Finding {
+func findingsOf(t *testing.T, p plan, script func(scenario)) []checker.Finding {
 	return simulate(t, p, func(t *testing.T, w *world) {
 		c := w.newClient()
 		defer c.close()
-		script(scene{c, t})
+		script(scenario{c, t})
 	}).findings
 }
 
-// play performs a script in which no promise may be broken.
-func play(t *testing.T, p plan, script func(scene)) {
-	for _, f := range perform(t, p, script) {
+// runScenario runs a script in which no promise may be broken.
+func runScenario(t *testing.T, p plan, script func(scenario)) {
+	for _, f := range findingsOf(t, p, script) {
 		t.Error(f)
 	}
 }
 
-func (s scene) check(err error) {
+func (s scenario) check(err error) {
 	if s.t.Helper(); err != nil {
 		s.t.Fatal(err)
 	}
 }
 
-func (s scene) want(ok bool, format string, args ...any) {
+func (s scenario) want(ok bool, format string, args ...any) {
 	if s.t.Helper(); !ok {
 		s.t.Fatalf(format, args...)
 	}
 }
 
 // within waits for something that must not take longer than limit.
-func (s scene) within(limit time.Duration, what string, done func() bool) {
+func (s scenario) within(limit time.Duration, what string, done func() bool) {
 	s.t.Helper()
 	for start := time.Now(); !done(); time.Sleep(10 * time.Millisecond) {
 		s.want(time.Since(start) < limit, "not within %v: %s", limit, what)
 	}
 }
 
-func (s scene) awaitLog(limit time.Duration, kind event.Kind, text string) {
+func (s scenario) awaitLog(limit time.Duration, kind event.Kind, text string) {
 	s.t.Helper()
 	s.within(limit, fmt.Sprintf("a %s event that says %q", kind, text), func() bool { return s.timeline.mentions(kind, text) })
 }
 
-// subject is a topic of one partition.
-type subject struct {
-	scene
+// testTopic is a topic of one partition.
+type testTopic struct {
+	scenario
 	name string
 }
 
 // newTopic creates a topic that the first of the replicas leads.
-func (s scene) newTopic(name string, replicas ...int32) subject {
-	s.lay(name, replicas)
-	return subject{s, name}
+func (s scenario) newTopic(name string, replicas ...int32) testTopic {
+	s.createAssigned(name, replicas)
+	return testTopic{s, name}
 }
 
-// lay creates a topic with these replicas for each partition.
-func (s scene) lay(name string, partitions ...[]int32) {
+// createAssigned creates a topic with these replicas for each partition.
+func (s scenario) createAssigned(name string, partitions ...[]int32) {
 	topic := s.plan.topic(name)
 	topic.NumPartitions, topic.ReplicationFactor = -1, -1
 	for i, replicas := range partitions {
 		topic.ReplicaAssignment = append(topic.ReplicaAssignment, kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: int32(i), Replicas: replicas})
 	}
 	s.check(s.tryCreate(topic))
-	s.within(time.Second, "all brokers know "+name, func() bool { return s.whole() == nil })
+	s.within(time.Second, "all brokers know "+name, func() bool { return s.checkHealthy() == nil })
 }
 
-func (s subject) state() *metadata.Partition { return s.image().Topic(s.name).Partition(0) }
+func (s testTopic) state() *metadata.Partition { return s.image().Topic(s.name).Partition(0) }
 
-func (s subject) awaitLeader(limit time.Duration, leaders ...int32) {
+func (s testTopic) awaitLeader(limit time.Duration, leaders ...int32) {
 	s.t.Helper()
 	s.within(limit, fmt.Sprintf("one of %v leads %s", leaders, s.name), func() bool { return slices.Contains(leaders, s.state().Leader) })
 }
 
-func (s subject) awaitISR(limit time.Duration, isr ...int32) {
+func (s testTopic) awaitISR(limit time.Duration, isr ...int32) {
 	s.t.Helper()
 	s.within(limit, fmt.Sprintf("the ISR of %s is %v", s.name, isr), func() bool { return slices.Equal(slices.Sorted(slices.Values(s.state().ISR)), isr) })
 }
 
 // route leads to the leader, whichever other brokers are down.
-func (s subject) route() *route {
+func (s testTopic) route() *route {
 	state := s.state()
 	return &route{topic: s.name, id: s.image().Topic(s.name).ID, leader: state.Leader, epoch: state.LeaderEpoch, replicas: state.Replicas}
 }
 
 // tryWrite sends so many batches of one record, each once, until one fails.
-func (s subject) tryWrite(count int) error {
+func (s testTopic) tryWrite(count int) error {
 	p := &producer{client: s.client, route: s.route()}
 	defer p.hangUp()
 	err := p.identify()
 	for i := 0; i < count && err == nil; i++ {
-		err = p.send([]*parcel{p.pack(1)})
+		err = p.send([]*pendingBatch{p.newBatch(1)})
 	}
 	return err
 }
 
-func (s subject) write(count int) {
+func (s testTopic) write(count int) {
 	s.t.Helper()
 	time.Sleep(10 * time.Millisecond) // The leader may be the last to learn that it leads.
 	s.check(s.tryWrite(count))
 }
 
 // read returns how many records a broker gives a consumer before any error.
-func (s subject) read(broker int32) (count int, err error) {
+func (s testTopic) read(broker int32) (count int, err error) {
 	s.close() // The broker may have restarted since it was last asked.
 	r := s.route()
 	for from := int64(0); ; {
@@ -155,7 +155,7 @@ func (s subject) read(broker int32) (count int, err error) {
 	}
 }
 
-func (s subject) wantReadable(broker int32, want int) {
+func (s testTopic) wantReadable(broker int32, want int) {
 	s.t.Helper()
 	count, err := s.read(broker)
 	s.want(err == nil && count == want, "broker %d gave %d records of %s and error %v, want %d", broker, count, s.name, err, want)
@@ -175,8 +175,8 @@ func (m *machine) segments(folder string) map[string]string {
 	return all
 }
 
-// part blocks the links between one node and some others, both ways.
-func (s scene) part(id int32, others ...int32) {
+// disconnect blocks the links between one node and some others, both ways.
+func (s scenario) disconnect(id int32, others ...int32) {
 	for _, other := range others {
 		s.net.Block(hostOf(id), hostOf(other))
 		s.net.Block(hostOf(other), hostOf(id))
