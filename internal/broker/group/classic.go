@@ -30,7 +30,9 @@ func (s classicState) String() string {
 	return [...]string{"Empty", "PreparingRebalance", "CompletingRebalance", "Stable"}[s]
 }
 
+// classicGroup is a group under the classic protocol, with static members (KIP-345).
 type classicGroup struct {
+	*group
 	state        classicState
 	since        time.Time // of the state
 	generation   int32
@@ -73,56 +75,54 @@ func (mem *classicMember) refuse(err error) {
 	mem.joining, mem.syncing = nil, nil
 }
 
-func (m *machine) keepClassic(g *group, mem *classicMember) {
-	mem.expires = m.now.Add(mem.session)
-	m.deadlines.Wake(g.id, mem.expires)
+func (c *classicGroup) renewSession(mem *classicMember) {
+	mem.expires = c.m.now.Add(mem.session)
+	c.m.deadlines.Wake(c.id, mem.expires)
 }
 
-func (m *machine) enter(g *group, state classicState) {
-	g.classic.state, g.classic.since = state, m.now
+func (c *classicGroup) enter(state classicState) {
+	c.state, c.since = state, c.m.now
 }
 
-func (m *machine) storeClassic(g *group) {
-	g.classic.stored = true
-	m.write(groupKey(keyClassicGroup, g.id), encodeClassic(&g.classic))
+func (c *classicGroup) store() {
+	c.stored = true
+	c.m.write(groupKey(keyClassicGroup, c.id), encodeClassic(c))
 }
 
-func (m *machine) resumeClassic(g *group) {
-	c := &g.classic
+func (c *classicGroup) resume() {
 	for _, mem := range c.members {
-		m.keepClassic(g, mem)
+		c.renewSession(mem)
 	}
 	if len(c.members) > 0 && c.members[c.leader] == nil {
-		m.rebalance(g, "it has just returned to the classic protocol")
+		c.rebalance("it has just returned to the classic protocol")
 	}
 }
 
 // rebalance asks all members to join again, unless they are already doing so.
-func (m *machine) rebalance(g *group, why string) {
-	c := &g.classic
+func (c *classicGroup) rebalance(why string) {
 	if c.state != statePreparing {
 		for _, mem := range c.members {
 			if mem.syncing != nil {
 				mem.syncing(syncFailure(kerr.RebalanceInProgress))
 				mem.syncing = nil
-				m.keepClassic(g, mem)
+				c.renewSession(mem)
 			}
 		}
-		c.joinBy, c.syncBy = m.now.Add(c.rebalanceTimeout()), time.Time{}
+		c.joinBy, c.syncBy = c.m.now.Add(c.rebalanceTimeout()), time.Time{}
 		if c.state == stateEmpty {
-			m.holdForOthers(g)
+			c.holdForOthers()
 		}
-		m.enter(g, statePreparing)
-		m.deadlines.Wake(g.id, c.joinBy)
-		m.world.note(g.id, "The group is rebalancing because "+why+".")
+		c.enter(statePreparing)
+		c.m.deadlines.Wake(c.id, c.joinBy)
+		c.m.world.note(c.id, "The group is rebalancing because "+why+".")
 	}
-	m.completeJoinIfReady(g)
+	c.completeJoinIfReady()
 }
 
 // holdForOthers spares members that start together a rebalance each.
-func (m *machine) holdForOthers(g *group) {
-	g.classic.holdUntil = m.now.Add(m.config.InitialRebalanceDelay)
-	m.deadlines.Wake(g.id, g.classic.holdUntil)
+func (c *classicGroup) holdForOthers() {
+	c.holdUntil = c.m.now.Add(c.m.config.InitialRebalanceDelay)
+	c.m.deadlines.Wake(c.id, c.holdUntil)
 }
 
 func (c *classicGroup) rebalanceTimeout() (longest time.Duration) {
@@ -132,9 +132,8 @@ func (c *classicGroup) rebalanceTimeout() (longest time.Duration) {
 	return longest
 }
 
-func (m *machine) completeJoinIfReady(g *group) {
-	c := &g.classic
-	if c.state != statePreparing || len(c.members) > 0 && (c.holdUntil.After(m.now) || len(c.invited) > 0) {
+func (c *classicGroup) completeJoinIfReady() {
+	if c.state != statePreparing || len(c.members) > 0 && (c.holdUntil.After(c.m.now) || len(c.invited) > 0) {
 		return
 	}
 	for _, mem := range c.members {
@@ -142,39 +141,38 @@ func (m *machine) completeJoinIfReady(g *group) {
 			return
 		}
 	}
-	m.completeJoin(g)
+	c.completeJoin()
 }
 
 // completeJoin starts the next generation with the members that have joined.
 // Static members keep their place until their sessions end.
-func (m *machine) completeJoin(g *group) {
-	c := &g.classic
+func (c *classicGroup) completeJoin() {
 	maps.DeleteFunc(c.members, func(_ string, mem *classicMember) bool {
 		return mem.joining == nil && mem.instance == nil
 	})
 	c.holdUntil = time.Time{}
 	if len(c.members) > 0 && !c.electLeader() {
-		c.joinBy = m.now.Add(max(c.rebalanceTimeout(), time.Second))
-		m.deadlines.Wake(g.id, c.joinBy)
+		c.joinBy = c.m.now.Add(max(c.rebalanceTimeout(), time.Second))
+		c.m.deadlines.Wake(c.id, c.joinBy)
 		return
 	}
 	c.generation++
 	c.joinBy = time.Time{}
 	if len(c.members) == 0 {
 		c.protocol, c.leader = "", ""
-		m.enter(g, stateEmpty)
-		m.storeClassic(g)
+		c.enter(stateEmpty)
+		c.store()
 		return
 	}
 	c.protocol = c.chooseProtocol()
-	c.syncBy = m.now.Add(max(c.rebalanceTimeout(), time.Second))
-	m.deadlines.Wake(g.id, c.syncBy)
-	m.enter(g, stateCompleting)
+	c.syncBy = c.m.now.Add(max(c.rebalanceTimeout(), time.Second))
+	c.m.deadlines.Wake(c.id, c.syncBy)
+	c.enter(stateCompleting)
 	for _, mem := range c.members {
 		if mem.unsynced = mem.joining != nil; mem.unsynced {
 			mem.joining(c.joinReply(mem))
 			mem.joining = nil
-			m.keepClassic(g, mem)
+			c.renewSession(mem)
 		}
 	}
 }
@@ -220,16 +218,15 @@ func (c *classicGroup) chooseProtocol() (chosen string) {
 	return chosen
 }
 
-func (m *machine) tickClassic(g *group) {
-	c := &g.classic
-	maps.DeleteFunc(c.invited, func(_ string, until time.Time) bool { return coordinator.Passed(until, m.now) })
-	syncOver := coordinator.Passed(c.syncBy, m.now)
+func (c *classicGroup) tick() {
+	maps.DeleteFunc(c.invited, func(_ string, until time.Time) bool { return coordinator.Passed(until, c.m.now) })
+	syncOver := coordinator.Passed(c.syncBy, c.m.now)
 	var why string
 	for mem := range c.members.sorted() {
 		switch {
 		case syncOver && mem.unsynced:
 			why = fmt.Sprintf("member %q did not ask for its assignment within %v", mem.id, c.rebalanceTimeout())
-		case !mem.waiting() && coordinator.Passed(mem.expires, m.now):
+		case !mem.waiting() && coordinator.Passed(mem.expires, c.m.now):
 			why = fmt.Sprintf("member %q sent no heartbeat for %v", mem.id, mem.session)
 		default:
 			continue
@@ -239,17 +236,17 @@ func (m *machine) tickClassic(g *group) {
 	if syncOver {
 		c.syncBy = time.Time{}
 	}
-	if coordinator.Passed(c.holdUntil, m.now) {
+	if coordinator.Passed(c.holdUntil, c.m.now) {
 		c.holdUntil = time.Time{}
 	}
 	if why != "" {
-		m.rebalance(g, why)
+		c.rebalance(why)
 	}
-	if coordinator.Passed(c.joinBy, m.now) {
-		m.completeJoin(g)
+	if coordinator.Passed(c.joinBy, c.m.now) {
+		c.completeJoin()
 	}
-	m.completeJoinIfReady(g)
-	m.deadlines.Wake(g.id, c.nextDeadline())
+	c.completeJoinIfReady()
+	c.m.deadlines.Wake(c.id, c.nextDeadline())
 }
 
 func (c *classicGroup) nextDeadline() time.Time {
@@ -263,4 +260,36 @@ func (c *classicGroup) nextDeadline() time.Time {
 		}
 	}
 	return next
+}
+
+func (c *classicGroup) empty() bool       { return c.state == stateEmpty }
+func (c *classicGroup) stateName() string { return c.state.String() }
+
+func (c *classicGroup) info() groupInfo {
+	return groupInfo{typeName: typeClassic, protocolType: c.protocolType, since: c.since, stored: c.stored, joining: len(c.invited) > 0}
+}
+
+func (c *classicGroup) erase() {
+	if c.stored {
+		c.m.write(groupKey(keyClassicGroup, c.id), nil)
+	}
+}
+
+func (c *classicGroup) subscribed() (map[string]bool, bool) {
+	names := map[string]bool{}
+	for _, mem := range c.members {
+		if c.protocolType != consumerProtocolType {
+			return nil, false
+		}
+		for _, p := range mem.protocols {
+			sub, ok := parseSubscription(p.metadata)
+			if !ok {
+				return nil, false
+			}
+			for _, name := range sub.Topics {
+				names[name] = true
+			}
+		}
+	}
+	return names, true
 }

@@ -2,7 +2,6 @@ package group
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -46,47 +45,7 @@ func (j *joinRequest) needsID() bool {
 	return j.MemberID == "" && j.InstanceID == nil && j.Version >= joinNeedsID
 }
 
-// join handles JoinGroup. It calls reply once, now or when the others have joined.
-func (m *machine) join(client Client, req *kmsg.JoinGroupRequest, reply func(*kmsg.JoinGroupResponse)) {
-	j := &joinRequest{req, Client{ID: client.ID, Host: client.Host}, protocolsOf(req), reply}
-	err := m.checkJoin(j)
-	if err == nil {
-		g := m.ensure(req.Group)
-		if g.consumer != nil && !g.empty() {
-			err = m.joinConsumerGroup(g, j)
-		} else {
-			err = m.joinClassic(g, j)
-		}
-		m.prune(g)
-	}
-	if err != nil {
-		reply(joinFailure(req.MemberID, err))
-	}
-}
-
-func (m *machine) checkJoin(j *joinRequest) error {
-	session := millis(j.SessionTimeoutMillis)
-	longName := func(p protocol) bool { return len(p.name) > maxNameBytes }
-	switch g := m.groups[j.Group]; {
-	case j.Group == "":
-		return kerr.InvalidGroupID
-	case session < m.config.MinSessionTimeout || session > m.config.MaxSessionTimeout:
-		return kerr.InvalidSessionTimeout
-	case j.MemberID != "" && (g == nil || g.consumer != nil && g.empty()):
-		return kerr.UnknownMemberID
-	case j.ProtocolType == "" || len(j.offered) == 0:
-		return kerr.InconsistentGroupProtocol
-	case max(len(j.ProtocolType), len(deref(j.InstanceID))) > maxNameBytes,
-		len(j.offered) > maxProtocols, slices.ContainsFunc(j.offered, longName):
-		return kerr.InvalidRequest
-	case g == nil:
-		return m.mayCreate(j.Group)
-	}
-	return nil
-}
-
-func (m *machine) joinClassic(g *group, j *joinRequest) error {
-	c := &g.classic
+func (c *classicGroup) join(j *joinRequest) error {
 	if c.state != stateEmpty && (j.ProtocolType != c.protocolType || len(c.common(j.offered)) == 0) {
 		return kerr.InconsistentGroupProtocol
 	}
@@ -94,21 +53,21 @@ func (m *machine) joinClassic(g *group, j *joinRequest) error {
 	if err != nil {
 		return err
 	}
-	if !m.hasRoom(c, mem, j) {
+	if !c.hasRoom(mem, j) {
 		return kerr.GroupMaxSizeReached
 	}
-	if g.consumer != nil {
-		m.eraseConsumer(g)
+	if c.kind != c {
+		c.convertTo(c)
 	}
 	switch {
 	case j.needsID():
-		m.invite(g, j)
+		c.invite(j)
 	case mem == nil:
-		m.admit(g, j)
+		c.admit(j)
 	case j.MemberID == "":
-		m.replaceStatic(g, mem, j)
+		c.replaceStatic(mem, j)
 	default:
-		m.rejoin(g, mem, j)
+		c.rejoin(mem, j)
 	}
 	return nil
 }
@@ -124,7 +83,7 @@ func (c *classicGroup) joiner(j *joinRequest) (*classicMember, error) {
 	return c.members.find(j.MemberID, j.InstanceID)
 }
 
-func (m *machine) hasRoom(c *classicGroup, joiner *classicMember, j *joinRequest) bool {
+func (c *classicGroup) hasRoom(joiner *classicMember, j *joinRequest) bool {
 	size, joined := j.offered.size(), 0
 	for _, mem := range c.members {
 		if mem != joiner {
@@ -139,27 +98,26 @@ func (m *machine) hasRoom(c *classicGroup, joiner *classicMember, j *joinRequest
 		return false
 	case c.state == statePreparing:
 		// Places go to those who come first: the others may be gone for good.
-		return joined < m.config.MaxSize || joiner != nil && joiner.joining != nil
+		return joined < c.m.config.MaxSize || joiner != nil && joiner.joining != nil
 	default:
-		return joiner != nil || len(c.members) < m.config.MaxSize
+		return joiner != nil || len(c.members) < c.m.config.MaxSize
 	}
 }
 
-func (m *machine) invite(g *group, j *joinRequest) {
-	id, until := m.memberID(j.owner()), m.now.Add(millis(j.SessionTimeoutMillis))
-	if g.classic.invited == nil {
-		g.classic.invited = map[string]time.Time{}
+func (c *classicGroup) invite(j *joinRequest) {
+	id, until := c.m.memberID(j.owner()), c.m.now.Add(millis(j.SessionTimeoutMillis))
+	if c.invited == nil {
+		c.invited = map[string]time.Time{}
 	}
-	g.classic.invited[id] = until
-	m.deadlines.Wake(g.id, until)
+	c.invited[id] = until
+	c.m.deadlines.Wake(c.id, until)
 	j.reply(joinFailure(id, kerr.MemberIDRequired))
 }
 
-func (m *machine) admit(g *group, j *joinRequest) {
-	c := &g.classic
+func (c *classicGroup) admit(j *joinRequest) {
 	mem := &classicMember{identity: identity{id: j.MemberID, instance: j.InstanceID}}
 	if mem.id == "" {
-		mem.id = m.memberID(j.owner())
+		mem.id = c.m.memberID(j.owner())
 	}
 	mem.update(j)
 	delete(c.invited, mem.id)
@@ -168,10 +126,10 @@ func (m *machine) admit(g *group, j *joinRequest) {
 	}
 	c.members[mem.id] = mem
 	if !c.holdUntil.IsZero() {
-		m.holdForOthers(g)
+		c.holdForOthers()
 	}
 	mem.joining = j.reply
-	m.rebalance(g, fmt.Sprintf("member %q joined", mem.id))
+	c.rebalance(fmt.Sprintf("member %q joined", mem.id))
 }
 
 func (mem *classicMember) update(j *joinRequest) {
@@ -179,31 +137,29 @@ func (mem *classicMember) update(j *joinRequest) {
 	mem.session, mem.rebalanceTimeout = millis(j.SessionTimeoutMillis), j.rebalanceTimeout()
 }
 
-func (m *machine) rejoin(g *group, mem *classicMember, j *joinRequest) {
-	c := &g.classic
+func (c *classicGroup) rejoin(mem *classicMember, j *joinRequest) {
 	// A member may only have lost the last reply. But a stable group's leader
 	// joins to have the assignment redone, as when a topic has grown.
 	current := c.state == stateCompleting || c.state == stateStable && mem.id != c.leader
 	if current && mem.protocols.equal(j.offered) {
-		m.keepClassic(g, mem)
+		c.renewSession(mem)
 		j.reply(c.joinReply(mem))
 		return
 	}
 	mem.refuse(kerr.RebalanceInProgress)
 	mem.update(j)
 	mem.joining = j.reply
-	m.rebalance(g, fmt.Sprintf("member %q asked for it", mem.id))
+	c.rebalance(fmt.Sprintf("member %q asked for it", mem.id))
 }
 
 // replaceStatic gives a restarted static member its old place, under a new id
 // that fences its former self.
-func (m *machine) replaceStatic(g *group, mem *classicMember, j *joinRequest) {
-	c := &g.classic
+func (c *classicGroup) replaceStatic(mem *classicMember, j *joinRequest) {
 	mem.refuse(kerr.FencedInstanceID)
 	oldLeader := c.leader
 	delete(c.members, mem.id)
 	leads := mem.id == c.leader
-	mem.id = m.memberID(j.owner())
+	mem.id = c.m.memberID(j.owner())
 	if leads {
 		c.leader = mem.id
 	}
@@ -211,11 +167,11 @@ func (m *machine) replaceStatic(g *group, mem *classicMember, j *joinRequest) {
 	mem.update(j)
 	if c.state != stateStable || c.chooseProtocol() != c.protocol {
 		mem.joining = j.reply
-		m.rebalance(g, fmt.Sprintf("static member %q restarted", *mem.instance))
+		c.rebalance(fmt.Sprintf("static member %q restarted", *mem.instance))
 		return
 	}
-	m.storeClassic(g)
-	m.keepClassic(g, mem)
+	c.store()
+	c.renewSession(mem)
 	resp := c.joinReply(mem)
 	if j.Version >= joinSkipAssignment {
 		resp.SkipAssignment = leads

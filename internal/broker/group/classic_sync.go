@@ -2,25 +2,12 @@ package group
 
 import (
 	"bytes"
-	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 )
-
-// joined returns the group that a supposed member speaks to.
-func (m *machine) joined(id string) (*group, error) {
-	switch g := m.groups[id]; {
-	case id == "":
-		return nil, kerr.InvalidGroupID
-	case g == nil:
-		return nil, kerr.UnknownMemberID
-	default:
-		return g, nil
-	}
-}
 
 // current returns a member, if it is of the present generation.
 func (c *classicGroup) current(id string, instance *string, generation int32) (*classicMember, error) {
@@ -31,23 +18,7 @@ func (c *classicGroup) current(id string, instance *string, generation int32) (*
 	return mem, err
 }
 
-// sync handles SyncGroup. It calls reply once, now or when the leader has assigned.
-func (m *machine) sync(req *kmsg.SyncGroupRequest, reply func(*kmsg.SyncGroupResponse)) {
-	g, err := m.joined(req.Group)
-	switch {
-	case err != nil:
-	case g.consumer != nil:
-		err = m.syncConsumerGroup(g, req, reply)
-	default:
-		err = m.syncClassic(g, req, reply)
-	}
-	if err != nil {
-		reply(syncFailure(err))
-	}
-}
-
-func (m *machine) syncClassic(g *group, req *kmsg.SyncGroupRequest, reply func(*kmsg.SyncGroupResponse)) error {
-	c := &g.classic
+func (c *classicGroup) sync(req *kmsg.SyncGroupRequest, reply func(*kmsg.SyncGroupResponse)) error {
 	mem, err := c.current(req.MemberID, req.InstanceID, req.Generation)
 	switch {
 	case err != nil:
@@ -63,9 +34,9 @@ func (m *machine) syncClassic(g *group, req *kmsg.SyncGroupRequest, reply func(*
 	mem.syncing, mem.unsynced = reply, false
 	switch {
 	case c.state == stateStable:
-		m.answerSync(g, mem)
+		c.answerSync(mem)
 	case mem.id == c.leader:
-		m.completeSync(g, req.GroupAssignment)
+		c.completeSync(req.GroupAssignment)
 	}
 	return nil
 }
@@ -81,8 +52,7 @@ func assignmentBytes(req *kmsg.SyncGroupRequest) (size int) {
 	return size
 }
 
-func (m *machine) completeSync(g *group, assignments []kmsg.SyncGroupRequestGroupAssignment) {
-	c := &g.classic
+func (c *classicGroup) completeSync(assignments []kmsg.SyncGroupRequestGroupAssignment) {
 	for _, mem := range c.members {
 		mem.assignment = nil
 	}
@@ -91,87 +61,41 @@ func (m *machine) completeSync(g *group, assignments []kmsg.SyncGroupRequestGrou
 			mem.assignment = bytes.Clone(a.MemberAssignment)
 		}
 	}
-	m.enter(g, stateStable)
-	m.storeClassic(g)
+	c.enter(stateStable)
+	c.store()
 	for _, mem := range c.members {
 		if mem.syncing != nil {
-			m.answerSync(g, mem)
+			c.answerSync(mem)
 		}
 	}
 }
 
-func (m *machine) answerSync(g *group, mem *classicMember) {
+func (c *classicGroup) answerSync(mem *classicMember) {
 	mem.syncing(&kmsg.SyncGroupResponse{
-		ProtocolType: new(g.classic.protocolType), Protocol: new(g.classic.protocol), MemberAssignment: mem.assignment,
+		ProtocolType: new(c.protocolType), Protocol: new(c.protocol), MemberAssignment: mem.assignment,
 	})
 	mem.syncing = nil
-	m.keepClassic(g, mem)
+	c.renewSession(mem)
 }
 
 func syncFailure(err error) *kmsg.SyncGroupResponse {
 	return &kmsg.SyncGroupResponse{ErrorCode: errcode.Of(err)}
 }
 
-// heartbeat handles the classic protocol's Heartbeat.
-func (m *machine) heartbeat(req *kmsg.HeartbeatRequest) error {
-	g, err := m.joined(req.Group)
+func (c *classicGroup) heartbeat(req *kmsg.HeartbeatRequest) error {
+	mem, err := c.current(req.MemberID, req.InstanceID, req.Generation)
 	if err != nil {
 		return err
 	}
-	if g.consumer != nil {
-		return m.heartbeatConsumerGroup(g, req)
-	}
-	mem, err := g.classic.current(req.MemberID, req.InstanceID, req.Generation)
-	if err != nil {
-		return err
-	}
-	m.keepClassic(g, mem)
-	if g.classic.state == statePreparing {
+	c.renewSession(mem)
+	if c.state == statePreparing {
 		return kerr.RebalanceInProgress
 	}
 	return nil
 }
 
-// leave handles LeaveGroup.
-func (m *machine) leave(id string, leavers []kmsg.LeaveGroupRequestMember) []kmsg.LeaveGroupResponseMember {
-	results := make([]kmsg.LeaveGroupResponseMember, len(leavers))
-	g, why := m.groups[id], ""
-	for i, leaver := range leavers {
-		var err error = kerr.UnknownMemberID
-		if g != nil {
-			var left string
-			if left, err = m.dismiss(g, leaver); left != "" {
-				why = fmt.Sprintf("member %q left", left)
-			}
-		}
-		results[i] = kmsg.LeaveGroupResponseMember{MemberID: leaver.MemberID, InstanceID: leaver.InstanceID, ErrorCode: errcode.Of(err)}
-	}
-	switch {
-	case g == nil:
-	case why == "":
-		m.completeJoinIfReady(g)
-		m.prune(g)
-	case g.consumer != nil:
-		m.regroup(g, why)
-	default:
-		m.rebalance(g, why)
-	}
-	return results
-}
-
-// dismiss removes a member and returns its id, which is empty if it had only
-// been invited.
-func (m *machine) dismiss(g *group, leaver kmsg.LeaveGroupRequestMember) (string, error) {
-	if g.consumer != nil {
-		mem, err := g.consumer.members.findLeaver(leaver)
-		if err != nil {
-			return "", err
-		}
-		m.removeConsumer(g, mem)
-		return mem.id, nil
-	}
-	c := &g.classic
-	if _, invited := c.invited[leaver.MemberID]; invited {
+func (c *classicGroup) leave(leaver kmsg.LeaveGroupRequestMember) (string, error) {
+	if _, ok := c.invited[leaver.MemberID]; ok {
 		delete(c.invited, leaver.MemberID)
 		return "", nil
 	}
@@ -182,4 +106,12 @@ func (m *machine) dismiss(g *group, leaver kmsg.LeaveGroupRequestMember) (string
 	mem.refuse(kerr.UnknownMemberID)
 	delete(c.members, mem.id)
 	return mem.id, nil
+}
+
+func (c *classicGroup) afterLeave(why string) {
+	if why == "" {
+		c.completeJoinIfReady()
+	} else {
+		c.rebalance(why)
+	}
 }

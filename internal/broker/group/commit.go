@@ -69,19 +69,21 @@ func (m *machine) checkCommit(c *Commit, transactional bool) error {
 		return groupNotFound(c.Group)
 	case g == nil:
 		return kerr.IllegalGeneration
-	case c.Epoch < 0 && g.empty(), anonymous && transactional:
+	case c.Epoch < 0 && g.kind.empty(), anonymous && transactional:
 		return nil // old producers do not say which member they work for
-	case g.consumer != nil:
-		return g.consumer.checkCommit(c, transactional)
 	}
-	mem, err := g.classic.current(c.MemberID, c.InstanceID, c.Epoch)
+	return g.kind.checkCommit(c, transactional)
+}
+
+func (c *classicGroup) checkCommit(commit *Commit, transactional bool) error {
+	mem, err := c.current(commit.MemberID, commit.InstanceID, commit.Epoch)
 	if err != nil || transactional {
 		return err
 	}
-	if g.classic.state == stateCompleting {
+	if c.state == stateCompleting {
 		return kerr.RebalanceInProgress
 	}
-	m.keepClassic(g, mem)
+	c.renewSession(mem)
 	return nil
 }
 

@@ -20,6 +20,7 @@ const (
 // epoch and sets each member a target. Members then move to their targets one
 // by one, with no barrier.
 type consumerGroup struct {
+	*group
 	epoch    int32
 	since    time.Time // of the epoch
 	hash     int64     // of the subscribed topics at that epoch
@@ -31,9 +32,9 @@ type consumerGroup struct {
 	disturbed time.Time                     // when a target or an assignment last changed
 }
 
-func newConsumerGroup() *consumerGroup {
+func newConsumerGroup(g *group) *consumerGroup {
 	return &consumerGroup{
-		members: roster[*consumerMember]{}, patterns: map[string]*pattern{}, owners: map[partition]*consumerMember{},
+		group: g, members: roster[*consumerMember]{}, patterns: map[string]*pattern{}, owners: map[partition]*consumerMember{},
 	}
 }
 
@@ -79,7 +80,7 @@ func (p *profile) size() int {
 	return size
 }
 
-func (c *consumerGroup) state() string {
+func (c *consumerGroup) stateName() string {
 	if len(c.members) == 0 {
 		return "Empty"
 	}
@@ -93,8 +94,8 @@ func (c *consumerGroup) state() string {
 
 // fits reports whether the group can hold a member with that profile, in place
 // of old if that is not nil.
-func (m *machine) fits(c *consumerGroup, old *consumerMember, p *profile) bool {
-	if old == nil && len(c.members) >= min(m.config.ConsumerMaxSize, maxMembers) {
+func (c *consumerGroup) fits(old *consumerMember, p *profile) bool {
+	if old == nil && len(c.members) >= min(c.m.config.ConsumerMaxSize, maxMembers) {
 		return false
 	}
 	if old != nil && old.equal(p) {
@@ -111,8 +112,8 @@ func (m *machine) fits(c *consumerGroup, old *consumerMember, p *profile) bool {
 
 // seat records a member with its new profile and has the targets follow. Old is
 // the same member, the static member whose place it takes, or nil.
-func (m *machine) seat(g *group, old *consumerMember, who identity, p profile, client Client) *consumerMember {
-	c, mem, why := g.consumer, old, ""
+func (c *consumerGroup) seat(old *consumerMember, who identity, p profile, client Client) *consumerMember {
+	mem, why := old, ""
 	switch {
 	case old == nil:
 		mem, why = &consumerMember{identity: who}, fmt.Sprintf("member %q joined", who.id)
@@ -121,127 +122,130 @@ func (m *machine) seat(g *group, old *consumerMember, who identity, p profile, c
 	}
 	fresh := old == nil || old.id != who.id
 	if old != nil && fresh {
-		m.eraseMember(g, old)
+		c.eraseMember(old)
 		mem.id, mem.epoch, mem.previousEpoch, mem.actBy = who.id, epochJoin, epochJoin, time.Time{}
-		m.storeTarget(g, mem)
-		m.storeProgress(g, mem)
+		c.storeTarget(mem)
+		c.storeProgress(mem)
 	}
 	if fresh || !mem.equal(&p) {
 		mem.profile, c.members[mem.id] = p, mem
-		m.storeProfile(g, mem)
+		c.storeProfile(mem)
 	}
-	m.keepConsumer(g, mem)
-	if m.resolvePattern(g, mem.pattern, client) || c.revision != m.topics.revision() {
-		c.revision = m.topics.revision()
-		if why == "" && hashTopics(m.subscribedTopics(c)) != c.hash {
+	c.renewSession(mem)
+	if c.resolvePattern(mem.pattern, client) || c.revision != c.m.topics.revision() {
+		c.revision = c.m.topics.revision()
+		if why == "" && hashTopics(c.subscribedTopics()) != c.hash {
 			why = "its topics changed"
 		}
 	}
 	if why != "" {
-		m.retarget(g, why)
+		c.retarget(why)
 	}
 	return mem
 }
 
-func (m *machine) keepConsumer(g *group, mem *consumerMember) {
-	mem.expires = m.now.Add(m.sessionOf(mem))
-	m.deadlines.Wake(g.id, mem.expires)
+func (c *consumerGroup) renewSession(mem *consumerMember) {
+	mem.expires = c.m.now.Add(c.sessionOf(mem))
+	c.m.deadlines.Wake(c.id, mem.expires)
 }
 
-func (m *machine) sessionOf(mem *consumerMember) time.Duration {
+func (c *consumerGroup) sessionOf(mem *consumerMember) time.Duration {
 	if mem.speaksClassic() {
 		return mem.session
 	}
-	return m.config.ConsumerSessionTimeout
+	return c.m.config.ConsumerSessionTimeout
 }
 
 // expectAction starts the member's rebalance timeout, unless it is running.
-func (m *machine) expectAction(g *group, mem *consumerMember) {
+func (c *consumerGroup) expectAction(mem *consumerMember) {
 	if mem.actBy.IsZero() {
-		mem.actBy = m.now.Add(max(mem.rebalanceTimeout, time.Millisecond))
-		m.deadlines.Wake(g.id, mem.actBy)
+		mem.actBy = c.m.now.Add(max(mem.rebalanceTimeout, time.Millisecond))
+		c.m.deadlines.Wake(c.id, mem.actBy)
 	}
 }
 
-// removeConsumer frees a member's partitions. The caller regroups afterwards.
-func (m *machine) removeConsumer(g *group, mem *consumerMember) {
-	g.consumer.release(mem)
-	m.eraseMember(g, mem)
+// removeMember frees a member's partitions. The caller calls afterLeave.
+func (c *consumerGroup) removeMember(mem *consumerMember) {
+	c.release(mem)
+	c.eraseMember(mem)
 }
 
-// regroup shares the partitions out among the members that remain.
-func (m *machine) regroup(g *group, why string) {
-	if !m.downgrade(g) {
-		m.retarget(g, why)
+func (c *consumerGroup) afterLeave(why string) {
+	if why != "" && !c.downgrade() {
+		c.retarget(why)
 	}
 }
 
-func (m *machine) resumeConsumer(g *group) {
-	g.classic = classicGroup{}
-	for _, mem := range g.consumer.members {
-		g.consumer.claim(mem)
-		m.keepConsumer(g, mem)
+func (c *consumerGroup) resume() {
+	if c.epoch == 0 { // Only the tombstones of its records are left.
+		c.kind = &classicGroup{group: c.group}
+		return
+	}
+	for _, mem := range c.members {
+		c.claim(mem)
+		c.renewSession(mem)
 		if mem.phase == phaseRevoking {
-			m.expectAction(g, mem)
+			c.expectAction(mem)
 		}
 	}
 }
 
-func (m *machine) tickConsumer(g *group) {
+func (c *consumerGroup) tick() {
 	var why string
 	var next time.Time
-	for mem := range g.consumer.members.sorted() {
+	for mem := range c.members.sorted() {
 		switch {
-		case coordinator.Passed(mem.expires, m.now):
-			why = fmt.Sprintf("member %q sent no heartbeat for %v", mem.id, m.sessionOf(mem))
-		case coordinator.Passed(mem.actBy, m.now):
+		case coordinator.Passed(mem.expires, c.m.now):
+			why = fmt.Sprintf("member %q sent no heartbeat for %v", mem.id, c.sessionOf(mem))
+		case coordinator.Passed(mem.actBy, c.m.now):
 			why = fmt.Sprintf("member %q did not follow a rebalance within %v", mem.id, mem.rebalanceTimeout)
 		default:
 			next = coordinator.Earlier(next, coordinator.Earlier(mem.expires, mem.actBy))
 			continue
 		}
-		m.removeConsumer(g, mem)
+		c.removeMember(mem)
 	}
-	m.deadlines.Wake(g.id, next)
-	if why != "" {
-		m.regroup(g, why)
-	}
+	c.m.deadlines.Wake(c.id, next)
+	c.afterLeave(why)
 }
 
-func (m *machine) storeProfile(g *group, mem *consumerMember) {
-	m.write(memberKey(keyMember, g.id, mem.id), encodeProfile(mem))
+func (c *consumerGroup) storeProfile(mem *consumerMember) {
+	c.m.write(memberKey(keyMember, c.id, mem.id), encodeProfile(mem))
 }
 
-func (m *machine) storeTarget(g *group, mem *consumerMember) {
-	m.write(memberKey(keyTarget, g.id, mem.id), encodeTarget(mem.target))
+func (c *consumerGroup) storeTarget(mem *consumerMember) {
+	c.m.write(memberKey(keyTarget, c.id, mem.id), encodeTarget(mem.target))
 }
 
-func (m *machine) storeProgress(g *group, mem *consumerMember) {
-	m.write(memberKey(keyProgress, g.id, mem.id), encodeProgress(&mem.progress))
+func (c *consumerGroup) storeProgress(mem *consumerMember) {
+	c.m.write(memberKey(keyProgress, c.id, mem.id), encodeProgress(&mem.progress))
 }
 
-func (m *machine) storeEpoch(g *group) {
-	c := g.consumer
-	m.write(groupKey(keyConsumerGroup, g.id), encodeEpoch(c.epoch, c.hash))
-	m.write(groupKey(keyTargetEpoch, g.id), encodeEpoch(c.epoch, c.since.UnixMilli()))
+func (c *consumerGroup) storeEpoch() {
+	c.m.write(groupKey(keyConsumerGroup, c.id), encodeEpoch(c.epoch, c.hash))
+	c.m.write(groupKey(keyTargetEpoch, c.id), encodeEpoch(c.epoch, c.since.UnixMilli()))
 }
 
-func (m *machine) eraseMember(g *group, mem *consumerMember) {
-	delete(g.consumer.members, mem.id)
+func (c *consumerGroup) eraseMember(mem *consumerMember) {
+	delete(c.members, mem.id)
 	for _, kind := range []int16{keyProgress, keyTarget, keyMember} {
-		m.write(memberKey(kind, g.id, mem.id), nil)
+		c.m.write(memberKey(kind, c.id, mem.id), nil)
 	}
 }
 
-// eraseConsumer leaves an empty classic group with the same offsets.
-func (m *machine) eraseConsumer(g *group) {
-	for mem := range g.consumer.members.sorted() {
-		m.eraseMember(g, mem)
+func (c *consumerGroup) erase() {
+	for mem := range c.members.sorted() {
+		c.eraseMember(mem)
 	}
-	for _, expr := range slices.Sorted(maps.Keys(g.consumer.patterns)) {
-		m.write(memberKey(keyPattern, g.id, expr), nil)
+	for _, expr := range slices.Sorted(maps.Keys(c.patterns)) {
+		c.m.write(memberKey(keyPattern, c.id, expr), nil)
 	}
-	m.write(groupKey(keyTargetEpoch, g.id), nil)
-	m.write(groupKey(keyConsumerGroup, g.id), nil)
-	g.consumer = nil
+	c.m.write(groupKey(keyTargetEpoch, c.id), nil)
+	c.m.write(groupKey(keyConsumerGroup, c.id), nil)
+}
+
+func (c *consumerGroup) empty() bool { return len(c.members) == 0 }
+
+func (c *consumerGroup) info() groupInfo {
+	return groupInfo{typeName: typeConsumer, protocolType: consumerProtocolType, since: c.since, stored: true}
 }

@@ -12,8 +12,10 @@ import (
 // fetches the result, and Heartbeat says when to do so again. A member's epoch
 // serves as its generation.
 
-func (m *machine) joinConsumerGroup(g *group, j *joinRequest) error {
-	c := g.consumer
+func (c *consumerGroup) join(j *joinRequest) error {
+	if c.empty() {
+		return (&classicGroup{group: c.group}).join(j) // which takes the group over, unless it refuses
+	}
 	old, err := c.classicJoiner(j)
 	if err != nil {
 		return err
@@ -23,29 +25,29 @@ func (m *machine) joinConsumerGroup(g *group, j *joinRequest) error {
 		return kerr.InconsistentGroupProtocol
 	}
 	p := classicProfile(j.client, sub, j.offered, millis(j.SessionTimeoutMillis), j.rebalanceTimeout())
-	if !m.fits(c, old, &p) {
+	if !c.fits(old, &p) {
 		return kerr.GroupMaxSizeReached
 	}
 	who := identity{id: j.MemberID, instance: j.InstanceID}
 	if who.id == "" {
-		who.id = m.memberID(j.owner())
+		who.id = c.m.memberID(j.owner())
 	}
 	if j.needsID() {
 		j.reply(joinFailure(who.id, kerr.MemberIDRequired))
 		return nil
 	}
-	mem := m.seat(g, old, who, p, j.client)
+	mem := c.seat(old, who, p, j.client)
 	owned := assignment{}
 	for _, t := range sub.OwnedPartitions {
-		m.addByName(owned, t.Topic, t.Partitions, 0)
+		c.m.addByName(owned, t.Topic, t.Partitions, 0)
 	}
-	m.reconcile(g, mem, owned)
+	c.reconcile(mem, owned)
 	mem.actBy = time.Time{}
-	m.expectAction(g, mem)
+	c.expectAction(mem)
 	j.reply(&kmsg.JoinGroupResponse{
 		Generation: mem.epoch, MemberID: mem.id, ProtocolType: new(consumerProtocolType), Protocol: new(j.offered[0].name),
 	})
-	m.downgrade(g) // it may have replaced the last member that was not classic
+	c.downgrade() // it may have replaced the last member that was not classic
 	return nil
 }
 
@@ -86,35 +88,43 @@ func (c *consumerGroup) currentClassic(id string, instance *string, generation i
 	return mem, nil
 }
 
-func (m *machine) syncConsumerGroup(g *group, req *kmsg.SyncGroupRequest, reply func(*kmsg.SyncGroupResponse)) error {
-	mem, err := g.consumer.currentClassic(req.MemberID, req.InstanceID, req.Generation)
+func (c *consumerGroup) sync(req *kmsg.SyncGroupRequest, reply func(*kmsg.SyncGroupResponse)) error {
+	mem, err := c.currentClassic(req.MemberID, req.InstanceID, req.Generation)
 	switch {
 	case err != nil:
 		return err
 	case !agrees(req, consumerProtocolType, mem.protocols[0].name):
 		return kerr.InconsistentGroupProtocol
-	case mem.epoch < g.consumer.epoch && mem.phase != phaseRevoking:
+	case mem.epoch < c.epoch && mem.phase != phaseRevoking:
 		return kerr.RebalanceInProgress
 	}
 	mem.actBy = time.Time{}
-	m.keepConsumer(g, mem)
+	c.renewSession(mem)
 	reply(&kmsg.SyncGroupResponse{
 		ProtocolType: new(consumerProtocolType), Protocol: new(mem.protocols[0].name),
-		MemberAssignment: m.classicAssignment(mem, mem.assigned),
+		MemberAssignment: c.m.classicAssignment(mem, mem.assigned),
 	})
 	return nil
 }
 
-func (m *machine) heartbeatConsumerGroup(g *group, req *kmsg.HeartbeatRequest) error {
-	c := g.consumer
+func (c *consumerGroup) heartbeat(req *kmsg.HeartbeatRequest) error {
 	mem, err := c.currentClassic(req.MemberID, req.InstanceID, req.Generation)
 	if err != nil {
 		return err
 	}
-	m.keepConsumer(g, mem)
+	c.renewSession(mem)
 	if mem.epoch < c.epoch || mem.phase == phaseRevoking || mem.phase == phaseAwaiting && c.canAdvance(mem) {
-		m.expectAction(g, mem)
+		c.expectAction(mem)
 		return kerr.RebalanceInProgress
 	}
 	return nil
+}
+
+func (c *consumerGroup) leave(leaver kmsg.LeaveGroupRequestMember) (string, error) {
+	mem, err := c.members.findLeaver(leaver)
+	if err != nil {
+		return "", err
+	}
+	c.removeMember(mem)
+	return mem.id, nil
 }

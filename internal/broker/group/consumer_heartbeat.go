@@ -23,25 +23,25 @@ func (m *machine) consumerHeartbeat(client Client, req *beatRequest) (*beatRespo
 	if err := m.checkHeartbeat(req); err != nil {
 		return nil, err
 	}
-	g := m.groups[req.Group]
 	if req.MemberEpoch == epochJoin {
 		return m.joinConsumer(client, req)
 	}
-	if g == nil || g.consumer == nil {
+	c, err := lookup[*consumerGroup](m, req.Group, typeConsumer)
+	if err != nil {
 		return nil, errcode.New(kerr.GroupIDNotFound, "Consumer group %s not found.", req.Group)
 	}
-	mem, err := g.consumer.members.find(req.MemberID, req.InstanceID)
+	mem, err := c.members.find(req.MemberID, req.InstanceID)
 	if err != nil {
 		return nil, err
 	}
 	if req.MemberEpoch < 0 {
-		m.leaveConsumer(g, mem, req.MemberEpoch)
+		c.leaveConsumer(mem, req.MemberEpoch)
 		return &beatResponse{MemberID: new(req.MemberID), MemberEpoch: req.MemberEpoch}, nil
 	}
 	if err := mem.checkEpoch(req); err != nil {
 		return nil, err
 	}
-	return m.beat(g, mem, mem.identity, client, req)
+	return c.beat(mem, mem.identity, client, req)
 }
 
 func (m *machine) checkHeartbeat(req *beatRequest) error {
@@ -123,12 +123,16 @@ func (m *machine) joinConsumer(client Client, req *beatRequest) (*beatResponse, 
 		return nil, groupFull()
 	}
 	g := m.ensure(req.Group)
-	if g.consumer == nil {
-		if err := m.upgrade(g); err != nil {
+	if classic, ok := g.kind.(*classicGroup); ok {
+		if err := classic.upgrade(); err != nil {
 			return nil, err
 		}
 	}
-	old, holder := g.consumer.members[who.id], g.consumer.members.static(who.instance)
+	c, err := lookup[*consumerGroup](m, req.Group, typeConsumer)
+	if err != nil {
+		return nil, err
+	}
+	old, holder := c.members[who.id], c.members.static(who.instance)
 	switch {
 	case old != nil && !equalNames(old.instance, who.instance):
 		return nil, errcode.New(kerr.FencedInstanceID, "Member %s is known under another instance id.", who.id)
@@ -139,7 +143,7 @@ func (m *machine) joinConsumer(client Client, req *beatRequest) (*beatResponse, 
 	default:
 		old = holder
 	}
-	return m.beat(g, old, who, client, req)
+	return c.beat(old, who, client, req)
 }
 
 func groupFull() error {
@@ -164,20 +168,20 @@ func (p profile) updated(client Client, req *beatRequest) profile {
 
 func sortedSet(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 
-func (m *machine) beat(g *group, old *consumerMember, who identity, client Client, req *beatRequest) (*beatResponse, error) {
+func (c *consumerGroup) beat(old *consumerMember, who identity, client Client, req *beatRequest) (*beatResponse, error) {
 	var p profile
 	if old != nil && req.MemberEpoch != epochJoin {
 		p = old.profile
 	}
 	p = p.updated(client, req)
-	if !m.fits(g.consumer, old, &p) {
+	if !c.fits(old, &p) {
 		return nil, groupFull()
 	}
-	mem := m.seat(g, old, who, p, client)
-	changed := m.reconcile(g, mem, ownedIn(req))
+	mem := c.seat(old, who, p, client)
+	changed := c.reconcile(mem, ownedIn(req))
 	resp := &beatResponse{
 		MemberID: new(mem.id), MemberEpoch: mem.epoch,
-		HeartbeatIntervalMillis: int32(m.heartbeatInterval(g.consumer).Milliseconds()),
+		HeartbeatIntervalMillis: int32(c.heartbeatInterval().Milliseconds()),
 	}
 	// A client sends every field when it may have missed a reply.
 	full := req.RebalanceTimeoutMillis != -1 && req.Topics != nil &&
@@ -195,15 +199,15 @@ func (m *machine) beat(g *group, old *consumerMember, who identity, client Clien
 // heartbeatInterval is short while the group is changing, because a partition
 // takes a heartbeat of two members to move, and grows back as it calms down.
 // The floor holds a group of any size to a thousand heartbeats a second.
-func (m *machine) heartbeatInterval(c *consumerGroup) time.Duration {
+func (c *consumerGroup) heartbeatInterval() time.Duration {
 	floor := max(100*time.Millisecond, time.Duration(len(c.members))*time.Millisecond)
-	return min(m.config.ConsumerHeartbeatInterval, max(floor, m.now.Sub(c.disturbed)/2))
+	return min(c.m.config.ConsumerHeartbeatInterval, max(floor, c.m.now.Sub(c.disturbed)/2))
 }
 
-func (m *machine) leaveConsumer(g *group, mem *consumerMember, epoch int32) {
+func (c *consumerGroup) leaveConsumer(mem *consumerMember, epoch int32) {
 	if epoch == epochLeave {
-		m.removeConsumer(g, mem)
-		m.regroup(g, fmt.Sprintf("member %q left", mem.id))
+		c.removeMember(mem)
+		c.afterLeave(fmt.Sprintf("member %q left", mem.id))
 		return
 	}
 	// Its successor starts again from epoch zero, and may commit all of these.
@@ -211,9 +215,9 @@ func (m *machine) leaveConsumer(g *group, mem *consumerMember, epoch int32) {
 	for p := range mem.assigned {
 		kept[p] = epochJoin
 	}
-	g.consumer.release(mem)
+	c.release(mem)
 	mem.progress = progress{epoch: epochStaticLeave, previousEpoch: mem.epoch, assigned: kept}
 	mem.actBy = time.Time{}
-	g.consumer.claim(mem)
-	m.storeProgress(g, mem)
+	c.claim(mem)
+	c.storeProgress(mem)
 }

@@ -200,7 +200,7 @@ func TestNoPartitionEverHasTwoOwners(t *testing.T) {
 		f.converge(clients...)
 		f.wantState("consumer Stable")
 		unowned := 0
-		for _, topic := range f.subscribedTopics(f.groups["g"].consumer) {
+		for _, topic := range f.groups["g"].kind.(*consumerGroup).subscribedTopics() {
 			unowned += int(topic.partitions)
 		}
 		for _, c := range clients {

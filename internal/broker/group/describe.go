@@ -3,10 +3,7 @@ package group
 import (
 	"maps"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 )
 
 // The member types of ConsumerGroupDescribe.
@@ -18,27 +15,20 @@ const (
 func (m *machine) list() []kmsg.ListGroupsResponseGroup {
 	groups := make([]kmsg.ListGroupsResponseGroup, 0, len(m.groups))
 	for _, g := range m.groups {
-		entry := kmsg.ListGroupsResponseGroup{
-			Group: g.id, ProtocolType: g.classic.protocolType, GroupState: g.classic.state.String(), GroupType: "classic",
-		}
-		if g.consumer != nil {
-			entry.ProtocolType, entry.GroupState, entry.GroupType = consumerProtocolType, g.consumer.state(), "consumer"
-		}
-		groups = append(groups, entry)
+		info := g.kind.info()
+		groups = append(groups, kmsg.ListGroupsResponseGroup{
+			Group: g.id, GroupType: info.typeName, ProtocolType: info.protocolType, GroupState: g.kind.stateName(),
+		})
 	}
 	return groups
 }
 
 // describeClassic handles one group of DescribeGroups.
 func (m *machine) describeClassic(id string) (out kmsg.DescribeGroupsResponseGroup, err error) {
-	g := m.groups[id]
-	if g == nil {
-		return out, groupNotFound(id)
+	c, err := lookup[*classicGroup](m, id, typeClassic)
+	if err != nil {
+		return out, err
 	}
-	if g.consumer != nil {
-		return out, errcode.New(kerr.GroupIDNotFound, "Group %s is not a classic group.", id)
-	}
-	c := &g.classic
 	out.State, out.ProtocolType = c.state.String(), c.protocolType
 	for mem := range c.members.sorted() {
 		described := kmsg.DescribeGroupsResponseGroupMember{
@@ -55,15 +45,11 @@ func (m *machine) describeClassic(id string) (out kmsg.DescribeGroupsResponseGro
 
 // describeConsumer handles one group of ConsumerGroupDescribe.
 func (m *machine) describeConsumer(id string) (out kmsg.ConsumerGroupDescribeResponseGroup, err error) {
-	g := m.groups[id]
-	if g == nil {
-		return out, groupNotFound(id)
+	c, err := lookup[*consumerGroup](m, id, typeConsumer)
+	if err != nil {
+		return out, err
 	}
-	c := g.consumer
-	if c == nil {
-		return out, errcode.New(kerr.GroupIDNotFound, "Group %s is not a consumer group.", id)
-	}
-	out.State, out.Epoch, out.AssignmentEpoch, out.AssignorName = c.state(), c.epoch, c.epoch, m.assignor(c)
+	out.State, out.Epoch, out.AssignmentEpoch, out.AssignorName = c.stateName(), c.epoch, c.epoch, c.assignor()
 	for mem := range c.members.sorted() {
 		held := assignment{} // A member has a partition until it confirms giving it up.
 		maps.Copy(held, mem.assigned)

@@ -74,16 +74,6 @@ type machine struct {
 	lapsed map[partition]struct{}
 }
 
-// group is everything kept under one group id. One that only stores offsets is
-// an empty classic group.
-type group struct {
-	id       string
-	classic  classicGroup   // unused while consumer is set
-	consumer *consumerGroup // nil under the classic protocol
-	offsets  offsetTable
-	pending  map[int64]offsetTable // by producer, until its transaction ends
-}
-
 func newMachine(w world) *machine {
 	return &machine{world: w, groups: map[string]*group{}, open: map[int64]map[string]struct{}{}}
 }
@@ -93,14 +83,7 @@ func newMachine(w world) *machine {
 func (m *machine) Resume(now time.Time) {
 	m.observe(now)
 	for _, g := range m.groups {
-		if g.consumer != nil && g.consumer.epoch == 0 {
-			g.consumer = nil // only the tombstones of its records are left
-		}
-		if g.consumer != nil {
-			m.resumeConsumer(g)
-		} else {
-			m.resumeClassic(g)
-		}
+		g.kind.resume()
 		m.prune(g)
 	}
 }
@@ -110,11 +93,7 @@ func (m *machine) Tick(now time.Time) {
 	m.observe(now)
 	for id := range m.deadlines.Due(now) {
 		g := m.groups[id]
-		if g.consumer != nil {
-			m.tickConsumer(g)
-		} else {
-			m.tickClassic(g)
-		}
+		g.kind.tick()
 		m.prune(g)
 	}
 	if due := coordinator.Passed(m.nextSweep, now); due || m.nextSweep.IsZero() {
@@ -164,7 +143,7 @@ func (m *machine) mayCreate(id string) error {
 func (m *machine) ensure(id string) *group {
 	g := m.groups[id]
 	if g == nil {
-		g = &group{id: id}
+		g = m.newGroup(id)
 		m.groups[id] = g
 	}
 	return g
@@ -173,7 +152,7 @@ func (m *machine) ensure(id string) *group {
 // prune forgets a group of which there is nothing in memory or in the log, such
 // as one whose only request was refused.
 func (m *machine) prune(g *group) {
-	if g.consumer == nil && !g.classic.stored && g.idle() && !g.hasOffsets() {
+	if !g.kind.info().stored && g.unused() {
 		m.forget(g)
 	}
 }
@@ -182,18 +161,6 @@ func (m *machine) forget(g *group) {
 	delete(m.groups, g.id)
 	m.deadlines.Forget(g.id)
 }
-
-func (g *group) empty() bool {
-	if g.consumer != nil {
-		return len(g.consumer.members) == 0
-	}
-	return g.classic.state == stateEmpty
-}
-
-// idle reports that the group has no member and expects none.
-func (g *group) idle() bool { return g.empty() && len(g.classic.invited) == 0 }
-
-func (g *group) hasOffsets() bool { return len(g.offsets) > 0 || len(g.pending) > 0 }
 
 // memberID makes an id that shows whose it is.
 func (m *machine) memberID(owner string) string {

@@ -23,46 +23,42 @@ func (m *machine) migrates(direction string) bool {
 
 // upgrade turns a classic group into a consumer group. Its members keep their
 // partitions and go on speaking the classic protocol.
-func (m *machine) upgrade(g *group) error {
-	old := &g.classic
+func (c *classicGroup) upgrade() error {
 	refuse := func(why string) error {
-		return errcode.New(kerr.GroupIDNotFound, "Cannot upgrade classic group %s to consumer group because %s.", g.id, why)
+		return errcode.New(kerr.GroupIDNotFound, "Cannot upgrade classic group %s to consumer group because %s.", c.id, why)
 	}
 	switch {
-	case g.empty():
-	case !m.migrates("upgrade"):
+	case c.empty():
+	case !c.m.migrates("upgrade"):
 		return refuse("group.consumer.migration.policy forbids it")
-	case old.protocolType != consumerProtocolType:
+	case c.protocolType != consumerProtocolType:
 		return refuse("the group does not use the consumer embedded protocol")
-	case len(old.members) > m.config.ConsumerMaxSize:
+	case len(c.members) > c.m.config.ConsumerMaxSize:
 		return refuse("the group is larger than group.consumer.max.size")
 	}
-	c := newConsumerGroup()
-	c.epoch, c.since = 1, m.now
-	if !g.empty() {
-		c.epoch = max(old.generation, 1)
+	next := newConsumerGroup(c.group)
+	next.epoch, next.since = 1, c.m.now
+	if !c.empty() {
+		next.epoch = max(c.generation, 1)
 	}
-	for _, mem := range old.members {
-		converted, ok := m.convert(mem, old.generation)
+	for _, mem := range c.members {
+		converted, ok := c.m.convert(mem, c.generation)
 		if !ok {
 			return refuse("a custom assignor is in use, whose data the coordinator cannot carry over")
 		}
-		c.members[mem.id] = converted
+		next.members[mem.id] = converted
 	}
-	for _, mem := range old.members {
+	for _, mem := range c.members {
 		mem.refuse(kerr.RebalanceInProgress)
 	}
-	if old.stored {
-		m.write(groupKey(keyClassicGroup, g.id), nil)
+	c.convertTo(next)
+	next.resume()
+	for mem := range next.members.sorted() {
+		next.storeProfile(mem)
+		next.storeTarget(mem)
+		next.storeProgress(mem)
 	}
-	g.consumer = c
-	m.resumeConsumer(g)
-	for mem := range c.members.sorted() {
-		m.storeProfile(g, mem)
-		m.storeTarget(g, mem)
-		m.storeProgress(g, mem)
-	}
-	m.storeEpoch(g)
+	next.storeEpoch()
 	return nil
 }
 
@@ -87,9 +83,8 @@ func (m *machine) convert(mem *classicMember, generation int32) (*consumerMember
 
 // downgrade turns a consumer group that has only classic members left into a
 // classic group, and reports whether it did.
-func (m *machine) downgrade(g *group) bool {
-	c := g.consumer
-	if len(c.members) == 0 || len(c.members) > m.config.MaxSize || !m.migrates("downgrade") {
+func (c *consumerGroup) downgrade() bool {
+	if len(c.members) == 0 || len(c.members) > c.m.config.MaxSize || !c.m.migrates("downgrade") {
 		return false
 	}
 	for _, mem := range c.members {
@@ -97,8 +92,8 @@ func (m *machine) downgrade(g *group) bool {
 			return false
 		}
 	}
-	classic := classicGroup{
-		state: stateStable, since: m.now, generation: c.epoch,
+	classic := &classicGroup{
+		group: c.group, state: stateStable, since: c.m.now, generation: c.epoch,
 		protocolType: consumerProtocolType, members: roster[*classicMember]{},
 	}
 	for mem := range c.members.sorted() {
@@ -108,15 +103,14 @@ func (m *machine) downgrade(g *group) bool {
 		classic.members[mem.id] = &classicMember{
 			identity: mem.identity, client: Client{ID: mem.clientID, Host: mem.host},
 			session: mem.session, rebalanceTimeout: mem.rebalanceTimeout,
-			protocols: mem.protocols, assignment: m.classicAssignment(mem, held),
+			protocols: mem.protocols, assignment: c.m.classicAssignment(mem, held),
 		}
 	}
 	// Stored without a leader, the group rebalances under a new coordinator too.
 	classic.protocol, classic.leader = classic.chooseProtocol(), ""
-	m.eraseConsumer(g)
-	g.classic = classic
-	m.storeClassic(g)
-	m.resumeClassic(g)
+	c.convertTo(classic)
+	classic.store()
+	classic.resume()
 	return true
 }
 

@@ -117,16 +117,10 @@ func (m *machine) orphaned(name string, o *offset) bool {
 func (m *machine) fetchOffsets(req *kmsg.OffsetFetchRequestGroup, stable bool) ([]kmsg.OffsetFetchResponseGroupTopic, error) {
 	g := m.groups[req.Group]
 	if g == nil {
-		g = &group{}
+		g = m.newGroup(req.Group)
 	}
-	if g.consumer != nil && (req.MemberID != nil || req.MemberEpoch >= 0) {
-		mem, err := g.consumer.members.find(deref(req.MemberID), nil)
-		if err == nil && mem.epoch != req.MemberEpoch {
-			err = mem.staleEpoch()
-		}
-		if err != nil {
-			return nil, err
-		}
+	if err := g.kind.checkFetch(req); err != nil {
+		return nil, err
 	}
 	wanted := req.Topics
 	if wanted == nil {
@@ -146,6 +140,19 @@ func (m *machine) fetchOffsets(req *kmsg.OffsetFetchRequestGroup, stable bool) (
 		topics[i] = kmsg.OffsetFetchResponseGroupTopic{Topic: t.Topic, TopicID: t.TopicID, Partitions: partitions}
 	}
 	return topics, nil
+}
+
+func (*classicGroup) checkFetch(*kmsg.OffsetFetchRequestGroup) error { return nil }
+
+func (c *consumerGroup) checkFetch(req *kmsg.OffsetFetchRequestGroup) error {
+	if req.MemberID == nil && req.MemberEpoch < 0 {
+		return nil // An admin client is asking.
+	}
+	mem, err := c.members.find(deref(req.MemberID), nil)
+	if err == nil && mem.epoch != req.MemberEpoch {
+		return mem.staleEpoch()
+	}
+	return err
 }
 
 // NoOffset is OffsetFetch's answer for a partition that has no offset to show.

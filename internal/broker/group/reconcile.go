@@ -49,8 +49,7 @@ func (c *consumerGroup) canAdvance(mem *consumerMember) bool {
 // reconcile takes a member's next step towards its target, and reports whether
 // its assignment changed. Owned is what it says it has, or nil if it does not
 // say. A partition is never given to one member while another may be using it.
-func (m *machine) reconcile(g *group, mem *consumerMember, owned assignment) bool {
-	c := g.consumer
+func (c *consumerGroup) reconcile(mem *consumerMember, owned assignment) bool {
 	mayOwn := func(a assignment) bool { return len(a) > 0 && (owned == nil || a.overlaps(owned)) }
 	switch {
 	case mem.phase == phaseRevoking && mayOwn(mem.revoking),
@@ -75,14 +74,14 @@ func (m *machine) reconcile(g *group, mem *consumerMember, owned assignment) boo
 	}
 	changed := !next.assigned.same(mem.assigned)
 	if changed || len(mem.revoking) > 0 {
-		c.disturbed = m.now
+		c.disturbed = c.m.now
 	}
 	mem.progress, mem.actBy = next, time.Time{}
 	c.claim(mem)
 	if next.phase == phaseRevoking {
-		m.expectAction(g, mem)
+		c.expectAction(mem)
 	}
-	m.storeProgress(g, mem)
+	c.storeProgress(mem)
 	return changed
 }
 

@@ -16,7 +16,7 @@ import (
 // a value with its version, both int16. Strings in keys have an int16 length.
 //
 //	kind  rest of the key           value
-//	0, 1  group, topic, int32 part  kmsg.OffsetCommitValue
+//	1     group, topic, int32 part  kmsg.OffsetCommitValue
 //	2     group                     kmsg.GroupMetadataValue: a classic group
 //	3     group                     a consumer group's epoch
 //	5     group, member             its member's profile
@@ -27,7 +27,6 @@ import (
 //
 // The values of kinds 3 to 16 are drawn in records_consumer.go.
 const (
-	keyOldOffset     int16 = 0
 	keyOffset        int16 = 1
 	keyClassicGroup  int16 = 2
 	keyConsumerGroup int16 = 3
@@ -43,7 +42,6 @@ const (
 	offsetVersion         = 4
 	expiringOffsetVersion = 1 // the only one with an expiry time
 	classicVersion        = 3
-	newestClassicVersion  = 4
 	consumerVersion       = 0
 )
 
@@ -75,15 +73,25 @@ func (m *machine) Apply(producerID int64, r coordinator.Record) error {
 		g = m.ensure(strings.Clone(id))
 	}
 	switch kind {
-	case keyOldOffset, keyOffset:
+	case keyOffset:
 		return m.applyOffset(g, producerID, &key, r.Value)
 	case keyClassicGroup:
-		return g.classic.decode(r.Value)
-	case keyConsumerGroup, keyMember, keyTargetEpoch, keyTarget, keyProgress, keyPattern:
-		if g.consumer == nil {
-			g.consumer = newConsumerGroup()
+		if r.Value == nil && !g.is(typeClassic) {
+			return nil
 		}
-		return g.consumer.apply(kind, &key, r.Value)
+		c := &classicGroup{group: g}
+		g.kind = c
+		return c.decode(r.Value)
+	case keyConsumerGroup, keyMember, keyTargetEpoch, keyTarget, keyProgress, keyPattern:
+		c, ok := g.kind.(*consumerGroup)
+		if !ok {
+			if r.Value == nil {
+				return nil
+			}
+			c = newConsumerGroup(g)
+			g.kind = c
+		}
+		return c.apply(kind, &key, r.Value)
 	default:
 		return unknownFormat("record kind", kind)
 	}
@@ -148,7 +156,6 @@ func encodeClassic(c *classicGroup) []byte {
 }
 
 func (c *classicGroup) decode(value []byte) error {
-	*c = classicGroup{}
 	if value == nil {
 		return nil
 	}
@@ -156,11 +163,11 @@ func (c *classicGroup) decode(value []byte) error {
 	if err := v.ReadFrom(bytes.Clone(value)); err != nil {
 		return err
 	}
-	if v.Version > newestClassicVersion {
+	if v.Version > classicVersion {
 		return unknownFormat("group version", v.Version)
 	}
 	*c = classicGroup{
-		since: time.UnixMilli(v.CurrentStateTimestamp), generation: v.Generation, protocolType: v.ProtocolType,
+		group: c.group, since: time.UnixMilli(v.CurrentStateTimestamp), generation: v.Generation, protocolType: v.ProtocolType,
 		protocol: deref(v.Protocol), leader: deref(v.Leader), members: roster[*classicMember]{}, stored: true,
 	}
 	for _, mem := range v.Members {

@@ -32,27 +32,27 @@ func compilePattern(expr string) (*regexp.Regexp, error) {
 
 // resolvePattern matches a pattern against the topics that client may see, if
 // they have changed, and reports whether the result has.
-func (m *machine) resolvePattern(g *group, expr string, client Client) bool {
-	old := g.consumer.patterns[expr]
-	if expr == "" || old != nil && old.revision == m.topics.revision() {
+func (c *consumerGroup) resolvePattern(expr string, client Client) bool {
+	old := c.patterns[expr]
+	if expr == "" || old != nil && old.revision == c.m.topics.revision() {
 		return false
 	}
 	re, err := compilePattern(expr)
 	if err != nil {
 		return false // unreachable: it was checked when the member subscribed
 	}
-	p := &pattern{revision: m.topics.revision()}
-	for t := range m.topics.all() {
+	p := &pattern{revision: c.m.topics.revision()}
+	for t := range c.m.topics.all() {
 		if re.FindString(t.name) == t.name && client.MayDescribe(t.name) {
 			p.topics = append(p.topics, t.name)
 		}
 	}
 	slices.Sort(p.topics)
-	g.consumer.patterns[expr] = p
+	c.patterns[expr] = p
 	if old != nil && slices.Equal(old.topics, p.topics) {
 		return false
 	}
-	m.write(memberKey(keyPattern, g.id, expr), encodePattern(p, m.now))
+	c.m.write(memberKey(keyPattern, c.id, expr), encodePattern(p, c.m.now))
 	return true
 }
 
@@ -64,22 +64,22 @@ func (c *consumerGroup) matched(mem *consumerMember) []string {
 	return nil
 }
 
-// subscribed returns the names that any member subscribes to.
-func (c *consumerGroup) subscribed() map[string]bool {
+func (c *consumerGroup) subscribed() (map[string]bool, bool) {
 	names := map[string]bool{}
 	for _, mem := range c.members {
 		for _, name := range slices.Concat(mem.topics, c.matched(mem)) {
 			names[name] = true
 		}
 	}
-	return names
+	return names, true
 }
 
 // subscribedTopics returns the subscribed topics that exist, by name.
-func (m *machine) subscribedTopics(c *consumerGroup) []topic {
+func (c *consumerGroup) subscribedTopics() []topic {
 	var topics []topic
-	for _, name := range slices.Sorted(maps.Keys(c.subscribed())) {
-		if t, ok := m.topics.byName(name); ok {
+	names, _ := c.subscribed()
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		if t, ok := c.m.topics.byName(name); ok {
 			topics = append(topics, t)
 		}
 	}
@@ -97,37 +97,36 @@ func hashTopics(topics []topic) int64 {
 }
 
 // assignor returns the one that most members ask for, or else the default.
-func (m *machine) assignor(c *consumerGroup) string {
+func (c *consumerGroup) assignor() string {
 	votes := map[string]int{}
 	for _, mem := range c.members {
 		votes[deref(mem.assignor)]++
 	}
-	return slices.MaxFunc(m.config.ConsumerAssignors, func(a, b string) int { return cmp.Compare(votes[a], votes[b]) })
+	return slices.MaxFunc(c.m.config.ConsumerAssignors, func(a, b string) int { return cmp.Compare(votes[a], votes[b]) })
 }
 
 // retarget starts a new epoch, with a new target for every member.
-func (m *machine) retarget(g *group, why string) {
-	c := g.consumer
-	m.dropUnusedPatterns(g)
-	topics := m.subscribedTopics(c)
+func (c *consumerGroup) retarget(why string) {
+	c.dropUnusedPatterns()
+	topics := c.subscribedTopics()
 	// Instance ids come first, so that ranges stay put when static members restart.
 	members := slices.SortedFunc(maps.Values(c.members), func(a, b *consumerMember) int {
 		return cmp.Or(cmp.Compare(deref(a.instance), deref(b.instance)), cmp.Compare(a.id, b.id))
 	})
 	assign := assignUniformly
-	if m.assignor(c) == rangeAssignor {
+	if c.assignor() == rangeAssignor {
 		assign = assignRanges
 	}
 	for i, target := range assign(topics, c.subscribers(topics, members)) {
 		if mem := members[i]; !target.same(mem.target) {
 			mem.target = target
-			m.storeTarget(g, mem)
+			c.storeTarget(mem)
 		}
 	}
 	c.epoch = max(c.epoch, 1) + 1 // Kafka counts the empty group as epoch 1
-	c.since, c.disturbed, c.hash = m.now, m.now, hashTopics(topics)
-	m.storeEpoch(g)
-	m.world.note(g.id, "The group is rebalancing because "+why+".")
+	c.since, c.disturbed, c.hash = c.m.now, c.m.now, hashTopics(topics)
+	c.storeEpoch()
+	c.m.world.note(c.id, "The group is rebalancing because "+why+".")
 }
 
 func (c *consumerGroup) subscribers(topics []topic, members []*consumerMember) []subscriber {
@@ -149,13 +148,13 @@ func (c *consumerGroup) subscribers(topics []topic, members []*consumerMember) [
 	return subscribers
 }
 
-func (m *machine) dropUnusedPatterns(g *group) {
-	unused := maps.Clone(g.consumer.patterns)
-	for _, mem := range g.consumer.members {
+func (c *consumerGroup) dropUnusedPatterns() {
+	unused := maps.Clone(c.patterns)
+	for _, mem := range c.members {
 		delete(unused, mem.pattern)
 	}
 	for _, expr := range slices.Sorted(maps.Keys(unused)) {
-		delete(g.consumer.patterns, expr)
-		m.write(memberKey(keyPattern, g.id, expr), nil)
+		delete(c.patterns, expr)
+		c.m.write(memberKey(keyPattern, c.id, expr), nil)
 	}
 }
