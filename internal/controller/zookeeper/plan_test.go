@@ -152,6 +152,10 @@ func randomDecision(r *rand.Rand, image *metadata.Image) []metadata.Record {
 	t := image.Topic(name)
 	switch kind := r.IntN(12); {
 	case kind > 8:
+		cluster := settings
+		if image.Level() < metadata.Level2 { // No controller drops the min ISR at level 1.
+			cluster = map[string]string{metadata.MinISRKey: fmt.Sprint(1 + r.IntN(2))}
+		}
 		limits := []map[string]float64{nil, {"rate": 1.5}}[r.IntN(2)]
 		return []metadata.Record{[]metadata.Record{
 			&metadata.BrokerRecord{Broker: metadata.Broker{Registration: metadata.Registration{ID: r.Int32N(2), Rack: odd}, Fenced: ends}},
@@ -161,7 +165,7 @@ func randomDecision(r *rand.Rand, image *metadata.Image) []metadata.Record {
 			&metadata.ACLRecord{ACL: metadata.ACL{ResourceName: odd}, Removed: ends},
 			&metadata.CredentialRecord{Credential: metadata.Credential{User: odd, Iterations: r.Int32()}, Removed: ends},
 			&metadata.QuotaRecord{Entity: metadata.QuotaEntity{User: metadata.QuotaName{Set: true, Name: odd}}, Limits: limits},
-			&metadata.ConfigRecord{Resource: metadata.ClusterResource(), Config: settings},
+			&metadata.ConfigRecord{Resource: metadata.ClusterResource(), Config: cluster},
 			&metadata.ConfigRecord{Resource: metadata.BrokerResource(r.Int32N(2)), Config: settings},
 			&metadata.ConfigRecord{Resource: metadata.Resource{Type: kmsg.ConfigResourceTypeGroupConfig, Name: odd}, Config: settings},
 		}[r.IntN(10)]}
@@ -186,6 +190,7 @@ func randomDecision(r *rand.Rand, image *metadata.Image) []metadata.Record {
 func TestTheZnodesHoldWhatWasCommitted(t *testing.T) {
 	for seed := range uint64(20) {
 		h, r := newHistory(t), rand.New(rand.NewPCG(seed, 0))
+		h.commit([]metadata.Record{&metadata.FeatureRecord{Name: metadata.LevelFeature, Level: int16(1 + seed%2), Epoch: 1}})
 		for range 40 {
 			var decisions [][]metadata.Record
 			for image := h.image; len(decisions) == 0 || r.IntN(6) > 0; {
