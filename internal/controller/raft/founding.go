@@ -11,10 +11,13 @@ import (
 // without their volumes. When a volume returns, its node must not be taken for a
 // replaced disk, or the real log would be overwritten.
 //
-// A quorum without a founding id is the real one: it was recovered by an operator,
-// or founded by an earlier release.
+// Nor may the real quorum take in a node of the other: Raft matches logs by index and
+// term, which the two share, so the node would keep the wrong metadata and vote.
+// Only a recovered quorum overwrites any log, as its index is far above them all.
+// That and a quorum that release 1 founded have no founding id.
 func (s *state) foreign(who identity, foundingID [16]byte) bool {
-	return s.foundingID != [16]byte{} && foundingID != s.foundingID && who != s.members[who.Node].identity
+	recovered := s.foundingID == [16]byte{} && s.image.RecoveryEpoch() > 0
+	return !recovered && foundingID != s.foundingID && who != s.members[who.Node].identity
 }
 
 func (c *courier) warnOfForeign() {
