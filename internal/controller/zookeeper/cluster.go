@@ -70,7 +70,7 @@ func (s *Store) join(ctx context.Context, session *session) (cluster, error) {
 		if had != "" {
 			return c, refuse("this node's data belongs to cluster %s, but ZooKeeper at %s holds no cluster: correct zookeeper.connect, or if the znodes are lost, run `tidemark controllers recover`", had, s.Ensemble)
 		}
-		if err = session.found(ctx, cmp.Or(expected, metadata.NewClusterID())); err == nil || isConflict(err) {
+		if err = session.found(ctx, cmp.Or(expected, metadata.NewClusterID()), metadata.MaxLevel); err == nil || isConflict(err) {
 			c, err = session.inspect(ctx)
 		}
 	}
@@ -89,7 +89,7 @@ func (s *Store) join(ctx context.Context, session *session) (cluster, error) {
 }
 
 // found makes the chroot, and then all of a new cluster's znodes in one multi.
-func (s *session) found(ctx context.Context, id string) error {
+func (s *session) found(ctx context.Context, id string, level int16) error {
 	var ancestor string
 	for name := range strings.FieldsFuncSeq(s.Chroot, func(r rune) bool { return r == '/' }) {
 		ancestor += "/" + name
@@ -104,17 +104,21 @@ func (s *session) found(ctx context.Context, id string) error {
 			return fmt.Errorf("znode %s: %w", ancestor, err)
 		}
 	}
+	return s.multi(ctx, foundingOps(id, level)...)
+}
+
+// foundingOps marks the tree with the cluster's level, so that a release of that level can read it.
+func foundingOps(id string, level int16) (ops []op) {
 	contents := map[string][]byte{
 		clusterIDPath:   encode(clusterDocument{Version: "1", ID: id}),
-		ownPath:         encode(markDocument{Version: layoutVersion}),
+		ownPath:         encode(markDocument{Version: int(level)}),
 		epochPath:       []byte("0"),
 		producerIDsPath: encode(describeProducerIDs(0, 0, metadata.NoBroker)),
 	}
-	var ops []op
 	for _, path := range skeleton() {
 		ops = append(ops, op{verb: create, path: path, data: contents[path]})
 	}
-	return s.multi(ctx, ops...)
+	return ops
 }
 
 // restrict applies zookeeper.set.acl to a cluster that was founded without it.

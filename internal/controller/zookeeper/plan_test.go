@@ -31,10 +31,9 @@ type entry struct {
 
 func newTree() tree {
 	t := tree{"/": {children: map[string]bool{}}}
-	for _, p := range skeleton() {
-		_ = t.do(op{verb: create, path: p})
+	for _, o := range foundingOps("test", metadata.Level1) {
+		_ = t.do(o)
 	}
-	t[producerIDsPath].data = encode(describeProducerIDs(0, 0, 1))
 	return t
 }
 
@@ -198,6 +197,16 @@ func TestTheZnodesHoldWhatWasCommitted(t *testing.T) {
 				image, _ = image.Apply(decisions[len(decisions)-1])
 			}
 			h.commit(decisions...)
+		}
+	}
+}
+
+func TestTheMarkRisesOnlyWithTheClusterLevel(t *testing.T) {
+	h := newHistory(t)
+	for _, level := range []int16{metadata.Level1, metadata.Level2} {
+		h.commit([]metadata.Record{&metadata.FeatureRecord{Name: metadata.LevelFeature, Level: level, Epoch: int64(level)}})
+		if mark, err := decode[markDocument](h.tree[ownPath].data); err != nil || mark.Version != int(level) {
+			t.Errorf("at level %d the mark is %+v: %v", level, mark, err)
 		}
 	}
 }

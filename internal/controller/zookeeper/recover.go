@@ -97,7 +97,7 @@ func (e Ensemble) Recover(ctx context.Context, image *metadata.Image) error {
 func (s *session) seize(image *metadata.Image) (*term, error) {
 	c, err := s.inspect(s.ctx)
 	if err == nil && c.id == "" {
-		c.id, err = image.ClusterID, s.found(s.ctx, image.ClusterID)
+		c.id, err = image.ClusterID, s.found(s.ctx, image.ClusterID, image.Level())
 	}
 	switch {
 	case err != nil:
