@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/pbkdf2"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"math"
 	"reflect"
@@ -233,4 +234,16 @@ func FuzzAdmin(f *testing.F) {
 		c.handle(Admin{Request: req})
 		checkRules(t, base.image, c.image)
 	})
+}
+
+func TestATopicThatIsTakenBackMeetsTheLimitsOfANewOne(t *testing.T) {
+	c := newCluster(t, map[string]string{"tidemark.max.partitions": "2"})
+	c.start(1, 2)
+	for want, holders := range map[error][][]int32{kerr.InvalidReplicaAssignment: {{1, 1}}, kerr.PolicyViolation: {nil, nil, {1}}} {
+		if err := c.handle(TakeBack{Topic: "t", ID: [16]byte{1}, Holders: holders}).Err; !errors.Is(err, want) {
+			t.Errorf("%v: got %v, want %v", holders, err, want)
+		}
+	}
+	c.handle(TakeBack{Topic: "t", ID: [16]byte{1}, Holders: [][]int32{nil, {1, 2}}})
+	expect(t, "partitions", c.image.NumPartitions(), 2)
 }

@@ -27,6 +27,11 @@ func (e TakeBack) decide(d *decision) (any, error) {
 	if err := e.check(d.image()); err != nil {
 		return nil, err
 	}
+	room := d.allowance()
+	room.request = len(e.Holders) // The topic may have grown by many requests.
+	if err := room.check(e.Topic, len(e.Holders), len(e.Holders), len(e.Holders[len(e.Holders)-1])); err != nil {
+		return nil, err
+	}
 	// Its settings are lost, and the defaults might delete what is being rescued.
 	records := []metadata.Record{&metadata.TopicRecord{Name: e.Topic, ID: e.ID}, &metadata.ConfigRecord{
 		Resource: metadata.TopicResource(e.Topic), Config: map[string]string{"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"},
@@ -55,6 +60,11 @@ func (e TakeBack) check(image *metadata.Image) error {
 		return errcode.New(kerr.InvalidRequest, "%s is internal, and its logs do not tell how many partitions it had.", e.Topic)
 	case len(e.Holders) == 0 || len(e.Holders[len(e.Holders)-1]) == 0 || e.LeaderEpoch < 0:
 		return errcode.New(kerr.InvalidRequest, "The logs of %s make no topic.", e.Topic)
+	}
+	for _, holders := range e.Holders {
+		if id, ok := repeated(holders); ok {
+			return errcode.New(kerr.InvalidReplicaAssignment, "Broker %d is named twice for one partition of %s.", id, e.Topic)
+		}
 	}
 	for _, id := range slices.Concat(e.Holders...) {
 		if image.Broker(id) == nil {

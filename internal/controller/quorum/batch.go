@@ -33,10 +33,12 @@ type batch struct {
 
 func (b *batch) handle(e controller.Event) (any, error) {
 	result := b.controller.Handle(b.image, e, time.Now())
+	_, requested := e.(controller.Admin)
+	_, takenBack := e.(controller.TakeBack)
 	image := b.image
 	for _, group := range result.Groups {
 		image, _ = image.Apply(group)
-		if _, asked := e.(controller.Admin); asked && b.bounds != nil {
+		if (requested || takenBack) && b.bounds != nil {
 			if err := b.bounds.Admit(image, group); err != nil {
 				return nil, err
 			}
