@@ -33,6 +33,7 @@ type Controller struct {
 	options    Options
 	recoveries map[metadata.PartitionID]*recovery
 	balancer   balancer
+	newTopics  map[[16]byte]newTopic
 	named      bool // see nameTerm
 }
 
@@ -41,7 +42,7 @@ func New(options Options) *Controller {
 	if options.Random == nil {
 		options.Random = rand.Reader
 	}
-	return &Controller{options: options, recoveries: map[metadata.PartitionID]*recovery{}}
+	return &Controller{options: options, recoveries: map[metadata.PartitionID]*recovery{}, newTopics: map[[16]byte]newTopic{}}
 }
 
 // Handle decides on an event. The image must include all earlier results.
@@ -114,6 +115,7 @@ func (Tick) decide(d *decision) (any, error) {
 	d.nameTerm()
 	d.endPatience()
 	d.growInternalTopics()
+	d.growNewTopics()
 	d.balanceLeaders()
 	d.balanceReplicas()
 	return nil, nil

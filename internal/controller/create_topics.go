@@ -77,6 +77,9 @@ func (d *decision) createTopic(t kmsg.CreateTopicsRequestTopic, validateOnly boo
 		records = append(records, &metadata.ConfigRecord{Resource: metadata.TopicResource(t.Topic), Config: settings})
 	}
 	d.write(append(records, newPartitions(d.image(), id, 0, assignments)...)...)
+	if t.ReplicationFactor == -1 && len(t.ReplicaAssignment) == 0 && len(assignments[0]) < metadata.SafeFactor {
+		d.newTopics[id] = newTopic{len(assignments[0]), d.now.Add(growthPeriod)}
+	}
 	d.noteTopic(t.Topic, "was created, with %d partition(s) of %d replica(s).", result.NumPartitions, result.ReplicationFactor)
 	return nil
 }

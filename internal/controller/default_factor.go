@@ -1,11 +1,13 @@
 package controller
 
 import (
+	"bytes"
 	"cmp"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -61,14 +63,7 @@ func (d *decision) growInternalTopics() {
 		if t == nil || !strings.EqualFold(strings.TrimSpace(t.Config[config.AddReplicasKey]), "true") {
 			continue
 		}
-		done := true
-		for index, p := range t.Partitions() {
-			done = done && !p.Moving() && len(p.Replicas) >= metadata.SafeFactor
-			if !p.Moving() && !leaderless(p) {
-				d.addReplicas(metadata.PartitionID{TopicID: t.ID, Index: index}, p)
-			}
-		}
-		if done {
+		if d.growTo(t, metadata.SafeFactor) {
 			settings := maps.Clone(t.Config)
 			delete(settings, config.AddReplicasKey)
 			d.setConfig(metadata.TopicResource(name), settings)
@@ -77,10 +72,50 @@ func (d *decision) growInternalTopics() {
 	}
 }
 
-// addReplicas starts a move towards three copies, if there is a broker to take one.
-func (d *decision) addReplicas(id metadata.PartitionID, p *metadata.Partition) {
+// growthPeriod is how long a new topic follows the default factor as brokers join.
+// Those of a new cluster register moments apart, and clients do not wait for all.
+const growthPeriod = 5 * time.Minute
+
+// newTopic is a topic that got the default factor while that was below three.
+// Only the controller that created it knows, so a failover ends its growth.
+type newTopic struct {
+	factor int
+	until  time.Time
+}
+
+func (d *decision) growNewTopics() {
+	maps.DeleteFunc(d.newTopics, func(id [16]byte, t newTopic) bool { return d.now.After(t.until) || d.image().TopicByID(id) == nil })
+	factor := min(d.defaultFactor(), metadata.SafeFactor)
+	var few [][16]byte
+	for id, t := range d.newTopics {
+		if t.factor < factor {
+			few = append(few, id)
+		}
+	}
+	slices.SortFunc(few, func(a, b [16]byte) int { return bytes.Compare(a[:], b[:]) })
+	for _, id := range few {
+		if d.growTo(d.image().TopicByID(id), factor) {
+			d.newTopics[id] = newTopic{factor, d.newTopics[id].until}
+		}
+	}
+}
+
+// growTo adds replicas to a topic, and reports whether it already has all of them.
+func (d *decision) growTo(t *metadata.Topic, factor int) bool {
+	done := true
+	for index, p := range t.Partitions() {
+		done = done && !p.Moving() && len(p.Replicas) >= factor
+		if !p.Moving() && !leaderless(p) {
+			d.addReplicas(metadata.PartitionID{TopicID: t.ID, Index: index}, p, factor)
+		}
+	}
+	return done
+}
+
+// addReplicas starts a reassignment towards the factor, if a broker can take a replica.
+func (d *decision) addReplicas(id metadata.PartitionID, p *metadata.Partition, factor int) {
 	target := slices.Clone(p.Replicas)
-	for len(target) < metadata.SafeFactor {
+	for len(target) < factor {
 		b := nextHolder(d.image(), target)
 		if b == nil {
 			break

@@ -33,6 +33,7 @@ func (d *decision) reassign(topic string, index int32, target []int32, anyFactor
 	if err != nil {
 		return err
 	}
+	delete(d.newTopics, c.id.TopicID) // The operator has taken over.
 	if target == nil {
 		return d.cancelMove(c)
 	}

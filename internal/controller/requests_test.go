@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -246,4 +247,25 @@ func TestATopicThatIsTakenBackMeetsTheLimitsOfANewOne(t *testing.T) {
 	}
 	c.handle(TakeBack{Topic: "t", ID: [16]byte{1}, Holders: [][]int32{nil, {1, 2}}})
 	expect(t, "partitions", c.image.NumPartitions(), 2)
+}
+
+func TestANewTopicFollowsTheDefaultFactorWhileBrokersJoin(t *testing.T) {
+	c := newCluster(t, nil)
+	c.start(1)
+	c.create("old", 1, -1)
+	c.now = c.now.Add(growthPeriod + time.Second)
+	c.create("new", 1, -1)
+	c.create("stated", 1, 1)
+	c.create("assigned", 1, -1)
+	c.admin(reassignment("assigned", 0, []int32{1}))
+	for _, id := range []int32{2, 3, 4} {
+		c.start(id)
+		c.handle(Tick{})
+		topic := c.image.Topic("new")
+		c.admin(c.proposal(metadata.PartitionID{TopicID: topic.ID}, topic.Partition(0).Replicas))
+	}
+	for name, want := range map[string]int{"old": 1, "new": 3, "stated": 1, "assigned": 1} {
+		expect(t, name, len(c.image.Topic(name).Partition(0).Replicas), want)
+	}
+	expect(t, "min ISR", c.image.TopicMinISR(c.image.Topic("new")), 2)
 }
