@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/test/checker"
 )
 
 // staysOffline lets every timeout pass.
@@ -70,7 +71,11 @@ func TestASecondFoundingLeavesTheRealClusterAlone(t *testing.T) {
 				s.startUnmounted((*machine).stop)
 				s.want(s.recover(), "no second cluster was founded")
 				s.close()
+				// The second cluster's topic is another, and the mounts will hide its records.
+				first := s.history
+				s.history = new(checker.History)
 				s.newTopic("t", 1, 2, 3).write(10)
+				s.history = first
 				s.eachBroker(func(m *machine) {
 					m.mayExit.Store(true) // It may refuse to run with the others.
 					m.stop()
