@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -105,12 +106,16 @@ func (s *Store) takeBack(o *Orphan) error {
 	if err := d.fs.Rename(o.path, filepath.Join(d.path, o.folder())); err != nil {
 		return err
 	}
-	if err := errors.Join(d.fs.SyncDir(d.path), d.fs.SyncDir(filepath.Dir(o.path))); err != nil {
-		return err
+	var l *Log
+	err := errors.Join(d.syncFolder(d.path), d.syncFolder(filepath.Dir(o.path)))
+	if err == nil {
+		l, err = d.loadLog(o.Name)
 	}
-	l, err := d.loadLog(o.Name)
-	if err != nil || l == nil {
-		return err
+	if err != nil {
+		// The next attempt must find the orphan, or an empty log would take its place.
+		return cmp.Or(d.must(d.fs.Rename(filepath.Join(d.path, o.folder()), o.path)), err)
+	} else if l == nil {
+		return nil
 	}
 	d.logger.Info(fmt.Sprintf("The log of %s was taken back from %s.", o.folder(), o.path), event.Disk.Attr(), "topic", o.Topic, "partition", o.Partition)
 	s.mu.Lock()
