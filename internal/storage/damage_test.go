@@ -447,3 +447,17 @@ func TestATornOffsetAfterAGapCostsNoFlushedBytes(t *testing.T) {
 		t.Errorf("found %v, the log ends at %d, and its file has %d bytes", r.Damage(), r.End(), len(r.content(path)))
 	}
 }
+
+// Only a power loss leaves a blank sector, so without one the zeros are a record's own.
+func TestDamageToALastBatchThatHoldsZerosIsNotTakenForATornTail(t *testing.T) {
+	r := newRig(t)
+	r.store.RecordRun(7, nil)
+	r.add(string(make([]byte, 2000)))
+	r.ok(r.Flush())
+	whole := r.bytes()
+	r.kill()
+	r.onCopy(func(c *rig) { c.flipIn(0, 1500, 0) }, func(c *rig) {
+		done, err := c.Mend(whole)
+		c.expectMended(done, err, whole, "after a kill")
+	})
+}

@@ -235,7 +235,7 @@ func (r *recovery) finish(i int, got replayed, cause error) error {
 }
 
 // judge tells damage from a torn tail, beyond what is known to have been flushed.
-// A crash leaves a write cut short, blank sectors, or files that end early. Anything
+// A crash leaves a write cut short, and a power loss also blank sectors. Anything
 // else is damage if intact batches follow it, if only its offset or epoch is wrong,
 // or if the machine has not lost power. A torn tail is worth keeping unless
 // it is plainly one unfinished write.
@@ -264,7 +264,7 @@ func (r *recovery) judge(i int, good segment.Boundary, cause error) (damaged, ke
 	if errors.Is(cause, errLastEpoch) {
 		return r.dir.sameBoot, true, nil
 	}
-	if d.Cut || d.Hole {
+	if d.Cut || d.Hole && !r.dir.sameBoot {
 		return false, d.Survivors, nil
 	}
 	intact, err := r.intactAt(seg.Base, good.Position)
