@@ -155,7 +155,10 @@ func (m *mending) apply(patches []patch) (Mended, error) {
 	if err == nil && m.Blocking {
 		err = m.dir.must(m.reload())
 	} else if err == nil {
+		// A move or a scrub under way may have read the damaged bytes, and must start over.
 		m.mu.Lock()
+		i := m.find(m.base)
+		m.replace(i, i+1, new(*m.segments[i]))
 		m.damage = nil
 		m.mu.Unlock()
 	}

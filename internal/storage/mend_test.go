@@ -2,6 +2,7 @@ package storage
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
+	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/storage/envelope"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
@@ -254,4 +256,33 @@ func FuzzLeaderEpochFile(f *testing.F) {
 			}
 		})
 	})
+}
+
+func TestWorkThatReadABatchBeforeItWasMendedDoesNotBringTheDamageBack(t *testing.T) {
+	for name, work := range map[string]func(*rig, Pace) error{
+		"a move":  func(r *rig, pace Pace) error { return r.store.Move(t.Context(), r.Log, "/b", pace) },
+		"a scrub": func(r *rig, pace Pace) error { return r.Verify(t.Context(), 0, r.End(), pace) },
+	} {
+		inBubble(t, func(_ *testing.T, r *rig) {
+			r.opts.Dirs = append(r.opts.Dirs, "/b")
+			r.restart()
+			r.configure(func(c *config.Topic) { c.SegmentBytes = 1 << 20 })
+			r.fill(scanWindow/filled + 5)
+			whole, damaged := r.bytes(), r.End()-2
+			time.Sleep(justWritten)
+			r.ok(r.mem.FlipBit(r.files(segment.LogSuffix)[0], 8*(damaged*filled+90)))
+			r.ok(work(r, func(_ context.Context, n int) error {
+				// The scrub has the batch in its window by now, and the move copies it before the last call.
+				if name == "a move" && n >= scanWindow {
+					return nil
+				}
+				if _, err := readAll(r.Log, 0, 1<<20); err != nil {
+					done, err := r.Mend(whole[damaged*filled:])
+					r.expectMended(done, err, whole, name)
+				}
+				return nil
+			}))
+			expect(t, "damage after "+name, r.verify(), nil)
+		})
+	}
 }
