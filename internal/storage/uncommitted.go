@@ -43,7 +43,7 @@ func (s *Store) PruneUncommitted(limit int64) (deleted []string, err error) {
 		var total int64
 		for i, c := range cuts {
 			if total += c.size; total > limit && i > 0 && failure == nil {
-				if failure = d.fs.RemoveAll(c.path); failure == nil {
+				if failure = d.deleteCut(c.path); failure == nil {
 					deleted = append(deleted, c.path)
 				}
 			}
@@ -51,6 +51,18 @@ func (s *Store) PruneUncommitted(limit int64) (deleted []string, err error) {
 		err = errors.Join(err, failure)
 	}
 	return deleted, err
+}
+
+// deleteCut waits for any truncation of the partition, which may still be filling the folder.
+func (d *dir) deleteCut(path string) error {
+	d.store.mu.Lock()
+	l := d.store.logs[filepath.Base(filepath.Dir(path))]
+	d.store.mu.Unlock()
+	if l != nil {
+		l.disk.Lock()
+		defer l.disk.Unlock()
+	}
+	return d.fs.RemoveAll(path)
 }
 
 type keptCut struct {

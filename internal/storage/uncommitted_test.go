@@ -2,7 +2,11 @@ package storage
 
 import (
 	"slices"
+	"sync"
 	"testing"
+	"testing/synctest"
+
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 )
 
 func TestUncommittedRecordsAreKeptWithinABound(t *testing.T) {
@@ -29,4 +33,27 @@ func TestUncommittedRecordsAreKeptWithinABound(t *testing.T) {
 	for _, kept := range []string{committed, cuts[2]} {
 		expect(t, "records in "+kept, len(r.content(r.filesIn(kept, ".log")...)) > 0, true)
 	}
+}
+
+func TestPruningWaitsForATruncationThatIsFillingItsFolder(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *rig) {
+		r.fill(35)
+		r.ok(r.Flush())
+		r.ok(r.mem.MkdirAll("/data/set-aside/other-0/29990101T000000Z-uncommitted"))
+		var pruner sync.WaitGroup
+		var once sync.Once
+		r.mem.SetHook(func(op vfs.Op) error {
+			if op.Kind == vfs.OpRename {
+				once.Do(func() {
+					pruner.Go(func() { _, _ = r.store.PruneUncommitted(0) })
+					synctest.Wait()
+				})
+			}
+			return nil
+		})
+		_, err := r.TruncateUncommitted(10)
+		pruner.Wait()
+		r.ok(err)
+		expect(t, "left after pruning", r.filesIn("/data/set-aside/orders-0", ""), nil)
+	})
 }
