@@ -67,7 +67,7 @@ func (p *Partition) Append(w Write) (Written, error) {
 		written.LogAppendTime = at.MaxTimestamp
 	}
 	written.local = w.Acks != AcksAll
-	written.Pending = w.Acks == AcksAll || w.Acks != 0 && p.acknowledged(now) <= at.Last
+	written.Pending = w.Acks == AcksAll || w.Acks != 0 && p.acknowledged(time.Now()) <= at.Last
 	return written, nil
 }
 

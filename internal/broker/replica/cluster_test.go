@@ -55,6 +55,7 @@ type broker struct {
 	server   *wire.Server
 	config   atomic.Pointer[config.Node]
 	epoch    int64
+	leaseEnd atomic.Pointer[time.Time]
 	lives    byte
 	requests atomic.Int64 // replication requests received
 	asks     atomic.Int64

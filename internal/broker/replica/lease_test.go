@@ -1,6 +1,37 @@
 package replica
 
-import "time"
+import (
+	"testing"
+	"testing/synctest"
+	"time"
 
-// Leased always holds here. The simulation in test/sim has the real lease.
-func (b *broker) Leased(time.Time) bool { return true }
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// Leased holds until the test ends it. The simulation in test/sim has the real lease.
+func (b *broker) Leased(now time.Time) bool {
+	end := b.leaseEnd.Load()
+	return end == nil || now.Before(*end)
+}
+
+func TestAWriteThatOutlastsTheLeaseIsNotAcknowledged(t *testing.T) {
+	simulate(t, 3, nil, func(t *testing.T, c *cluster) {
+		p, old := c.orders(nil), c.brokers[1]
+		p.write(AcksAll, "a")
+		old.leaseEnd.Store(new(time.Now().Add(time.Second)))
+		release, outcome := old.hang("/"), make(chan error, 1)
+		go func() { outcome <- <-send(p.on(1), 1, batchOf(nil, "slow")) }()
+		synctest.Wait()
+		old.set(&old.deaf, true)
+		old.depose()
+		time.Sleep(2 * time.Second)
+		p.write(AcksAll, "b")
+
+		release()
+		expectWaiting(t, outcome)
+		old.set(&old.deaf, false)
+		c.expect(<-outcome, kerr.NotLeaderForPartition)
+		p.awaitCopies()
+		p.expectVisible("a b")
+	})
+}
