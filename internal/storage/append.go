@@ -6,11 +6,22 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+	"github.com/tidemark-log/tidemark/internal/storage/epoch"
 	"github.com/tidemark-log/tidemark/internal/storage/producer"
-	"github.com/tidemark-log/tidemark/internal/storage/segment"
 )
+
+// appender writes batches at the end of a log, and rolls its segments. It never syncs a segment,
+// except to undo a write that failed. Its unexported methods expect the append lock to be held.
+type appender struct {
+	*logState
+	// appendLock orders appends, and every change to the list of segments.
+	appendLock vfs.Mutex
+	// recorded is the content of the leader epoch file, or nil.
+	recorded epoch.History
+}
 
 // Origin says who wrote a batch that the leader appends.
 type Origin int8
@@ -49,7 +60,7 @@ type Appended struct {
 
 // BeginVerification returns NoGuard if the producer's transaction is open here. Otherwise confirm
 // it with the coordinator and then append with the guard, which any marker in between voids.
-func (l *Log) BeginVerification(producerID int64, epoch int16, sequence int32) (Guard, error) {
+func (l *logState) BeginVerification(producerID int64, epoch int16, sequence int32) (Guard, error) {
 	a := producer.Append{Guard: Guard(l.store.guards.Add(1)), Limit: l.store.opts.MaxProducers, Now: time.Now()}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -58,138 +69,55 @@ func (l *Log) BeginVerification(producerID int64, epoch int16, sequence int32) (
 
 // AppendLeader checks a validated batch against its producer's state, stamps offset and epoch in
 // place, and writes it.
-func (l *Log) AppendLeader(data []byte, w Write) (Appended, error) {
+func (a *appender) AppendLeader(data []byte, w Write) (Appended, error) {
 	b, rest, err := batch.Next(data)
 	if err != nil || len(rest) > 0 || b.LastOffsetDelta() < 0 {
 		return Appended{}, errcode.New(kerr.CorruptMessage, "The records are not exactly one batch.")
 	}
 	now := time.Now()
-	l.write.Lock()
-	defer l.write.Unlock()
-	original, retry, err := l.admit(b, w, now)
+	a.appendLock.Lock()
+	defer a.appendLock.Unlock()
+	original, retry, err := a.admit(b, w, now)
 	if err != nil || retry {
 		return Appended{original.Base, original.Last, original.MaxTimestamp, retry}, err
 	}
-	b.SetBaseOffset(l.end())
+	b.SetBaseOffset(a.end())
 	b.SetLeaderEpoch(w.Epoch)
-	if _, err := l.appendBatches(b, w.TxnVersion, now); err != nil {
+	if _, err := a.appendBatches(b, w.TxnVersion, now); err != nil {
 		return Appended{}, err
 	}
 	return Appended{Base: b.BaseOffset(), Last: b.LastOffset(), MaxTimestamp: b.MaxTimestamp()}, nil
 }
 
-func (l *Log) admit(b batch.Batch, w Write, now time.Time) (original producer.Written, retry bool, err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if err := l.writable(); err != nil {
+func (a *appender) admit(b batch.Batch, w Write, now time.Time) (original producer.Written, retry bool, err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if err := a.writable(); err != nil {
 		return original, false, err
 	}
-	if last := l.lastEpoch(); w.Epoch < last {
+	if last := a.lastEpoch(); w.Epoch < last {
 		return original, false, errcode.New(kerr.NotLeaderForPartition, "Leader epoch %d is over: the log has records of epoch %d.", w.Epoch, last)
 	}
-	return l.producers.Check(b, producer.Append{
+	return a.producers.Check(b, producer.Append{
 		Sequenced: w.Origin == FromClient, Guard: w.Guard, TxnVersion: w.TxnVersion,
-		Virgin: l.end() == 0, Limit: l.store.opts.MaxProducers, Now: now,
+		Virgin: a.end() == 0, Limit: a.store.opts.MaxProducers, Now: now,
 	})
-}
-
-func (l *Log) writable() error {
-	if err := l.err(); err != nil || !l.blocked() {
-		return err
-	}
-	return l.damage
-}
-
-// AppendFollower writes whole batches at the offsets they carry, and returns the bytes taken. It
-// stops without error at a partial batch or one whose epoch exceeds maxEpoch. A bad checksum or
-// offset gets kerr.CorruptMessage, after the batches before it were written. A batch that follows
-// a gap must end by gapsEnd, which the leader names.
-func (l *Log) AppendFollower(data []byte, maxEpoch int32, gapsEnd int64) (int, error) {
-	// The leader's log can start inside a batch, which an empty log must take whole.
-	if b, _, err := batch.Next(data); err == nil && b.LeaderEpoch() <= maxEpoch && l.startsInside(b) {
-		start := l.Start()
-		if err := l.ResetWithProducers(b.BaseOffset(), l.ProducersBelow(b.BaseOffset())); err != nil {
-			return 0, err
-		}
-		defer func() {
-			l.SetHighWatermark(start)
-			l.FollowStart(start)
-		}()
-	}
-	var reached int64
-	defer func() {
-		if reached > 0 {
-			l.checkpointGaps()
-		}
-	}()
-	l.write.Lock()
-	defer l.write.Unlock()
-	if err := locked(l, l.writable); err != nil {
-		return 0, err
-	}
-	good, reached, refusal := checkCopy(data, segment.StepAt(l.end(), l.LastEpoch()), maxEpoch, gapsEnd)
-	if err := l.allowGaps(reached); err != nil {
-		return 0, err
-	}
-	n, err := l.appendBatches(data[:good], 0, time.Now())
-	if err != nil {
-		return n, err
-	}
-	return n, refusal
-}
-
-func (l *Log) startsInside(b batch.Batch) bool {
-	inside := locked(l, func() bool {
-		end := l.end()
-		return l.offsets.Start == end && b.BaseOffset() >= 0 && b.BaseOffset() < end && end < b.NextOffset() && !l.blocked()
-	})
-	return inside && b.CheckCRC() == nil
-}
-
-// checkCopy returns how many bytes of a leader's batches may be appended, how far
-// their gaps reach, and why no more may.
-func checkCopy(data []byte, last segment.Step, maxEpoch int32, gapsEnd int64) (good int, reached int64, err error) {
-	for goodBefore, reachedBefore := 0, int64(0); good < len(data); {
-		b, _, err := batch.Next(data[good:])
-		if errors.Is(err, batch.ErrShort) || err == nil && b.LeaderEpoch() > maxEpoch {
-			break
-		}
-		// A raised offset can stop the leader's search early, at a batch that this log
-		// has. So a jump is doubted however far back the next batch lies.
-		if err == nil && (last.DoubtedBy(b) || last.From < last.Base && b.BaseOffset() < last.To) {
-			good, reached, last.To, err = goodBefore, reachedBefore, last.From, segment.ErrOrder
-		}
-		if err == nil {
-			err = segment.Follows(b, last.To, last.ToEpoch, gapsEnd)
-		}
-		if err == nil {
-			err = b.CheckCRC()
-		}
-		if err != nil {
-			return good, reached, errcode.New(kerr.CorruptMessage, "The batch for offset %d was refused. %v", last.To, err)
-		}
-		goodBefore, reachedBefore, good = good, reached, good+len(b)
-		if last = last.Then(b); last.From < last.Base {
-			reached = last.To
-		}
-	}
-	return good, reached, nil
 }
 
 // appendBatches writes checked batches, with one write for each segment that they go to.
-func (l *Log) appendBatches(data []byte, txnVersion int8, now time.Time) (written int, err error) {
+func (a *appender) appendBatches(data []byte, txnVersion int8, now time.Time) (written int, err error) {
 	for written < len(data) {
-		if err := l.dir.admit(len(data) - written); err != nil {
+		if err := a.dir.admit(len(data) - written); err != nil {
 			return written, err
 		}
-		if err := l.materialize(); err != nil {
+		if err := a.materialize(); err != nil {
 			return written, err
 		}
-		n := l.fitting(data[written:], now)
+		n := a.fitting(data[written:], now)
 		if n == 0 {
-			err = l.roll()
-		} else if err = l.writeAtEnd(data[written : written+n]); err == nil {
-			l.publish(data[written:written+n], txnVersion, now)
+			err = a.roll()
+		} else if err = a.writeAtEnd(data[written : written+n]); err == nil {
+			a.publish(data[written:written+n], txnVersion, now)
 			written += n
 		}
 		if err != nil {
@@ -199,44 +127,44 @@ func (l *Log) appendBatches(data []byte, txnVersion int8, now time.Time) (writte
 	return written, nil
 }
 
-func (l *Log) writeAtEnd(data []byte) error {
-	if err := l.recordEpochs(data); err != nil {
+func (a *appender) writeAtEnd(data []byte) error {
+	if err := a.recordEpochs(data); err != nil {
 		return err
 	}
-	seg := l.active()
+	seg := a.active()
 	h, err := seg.file.Acquire()
 	if err != nil {
-		return l.dir.check(err)
+		return a.dir.check(err)
 	}
 	defer h.Release()
-	l.reserve(h, int64(len(data)))
+	a.reserve(h, int64(len(data)))
 	if _, err = h.WriteAt(data, seg.Size); err != nil {
 		// Some of it may be there, and would pass for records at the next start, even after a power loss.
-		if err := l.dir.must(errors.Join(h.Truncate(seg.Size), h.Sync())); err != nil {
+		if err := a.dir.must(errors.Join(h.Truncate(seg.Size), h.Sync())); err != nil {
 			return err
 		}
 	}
-	return l.dir.check(err)
+	return a.dir.check(err)
 }
 
 // publish makes written batches visible.
-func (l *Log) publish(data []byte, txnVersion int8, now time.Time) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	seg, spacing := l.active(), indexSpacing(l.cfg)
+func (a *appender) publish(data []byte, txnVersion int8, now time.Time) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	seg, spacing := a.active(), indexSpacing(a.cfg)
 	seg.Arrival.Note(now.UnixMilli())
 	for len(data) > 0 {
 		b := batch.Batch(data[:batch.Batch(data).Size()])
 		data = data[len(b):]
 		if b.Control() {
-			l.producers.VoidGuard(b, txnVersion)
+			a.producers.VoidGuard(b, txnVersion)
 		}
 		before := seg.End()
-		l.apply(&seg.Index, b, spacing, now)
-		l.tail.add(before, seg.End(), now.UnixMilli())
+		a.apply(&seg.Index, b, spacing, now)
+		a.tail.add(before, seg.End(), now.UnixMilli())
 	}
-	l.producers.MakeRoom(l.store.opts.MaxProducers, now) // On a follower, nothing else does.
-	l.keepRoomFor(seg)
-	l.mark()
-	l.touch()
+	a.producers.MakeRoom(a.store.opts.MaxProducers, now) // On a follower, nothing else does.
+	a.keepRoomFor(seg)
+	a.mark()
+	a.touch()
 }

@@ -62,20 +62,19 @@ func (d *dir) setFolderAside(name Name, reason string) error {
 
 // keepTail makes a folder for the records about to be cut, and copies those after
 // a boundary inside a segment to it. Whole segments can be moved there instead.
-func (l *Log) keepTail(seg *segmentFile, at segment.Boundary, reason string) (aside string, err error) {
+func (l lockedLog) keepTail(seg *segmentFile, at segment.Boundary, reason string) (aside string, err error) {
 	if aside, err = l.dir.newAside(l.name, reason); err != nil || at.Position == 0 {
 		return aside, err
 	}
-	if err = l.copyAside(seg.file.Path(), at.Position, segmentPath(aside, at.Offset)); err != nil {
+	if err = l.dir.copyAside(seg.file.Path(), at.Position, segmentPath(aside, at.Offset)); err != nil {
 		return "", errors.Join(err, l.dir.fs.RemoveAll(aside))
 	}
 	return aside, nil
 }
 
 // copyAside durably copies a file from a position on.
-func (l *Log) copyAside(source string, from int64, target string) error {
-	fsys := l.dir.fs
-	src, err := fsys.OpenFile(source, readFlags)
+func (d *dir) copyAside(source string, from int64, target string) error {
+	src, err := d.fs.OpenFile(source, readFlags)
 	if err != nil {
 		return err
 	}
@@ -84,18 +83,18 @@ func (l *Log) copyAside(source string, from int64, target string) error {
 	if err != nil || size <= from {
 		return err
 	}
-	dst, err := fsys.OpenFile(target, createFlags)
+	dst, err := d.fs.OpenFile(target, createFlags)
 	if err != nil {
 		return err
 	}
 	defer dst.Close()
-	buffer := l.store.scanBuffers.get()
-	defer l.store.scanBuffers.put(buffer)
+	buffer := d.store.scanBuffers.get()
+	defer d.store.scanBuffers.put(buffer)
 	if err := copyRange(dst, src, from, size, from, *buffer, func(int) error { return nil }); err != nil {
 		return err
 	}
 	if err := dst.Sync(); err != nil {
 		return err
 	}
-	return fsys.SyncDir(filepath.Dir(target))
+	return d.fs.SyncDir(filepath.Dir(target))
 }

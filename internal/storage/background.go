@@ -17,6 +17,14 @@ const (
 	quietAge  = 10 * time.Minute
 )
 
+// checkpointSchedule decides when a log's offsets and its active segment's checkpoint are next saved.
+type checkpointSchedule struct {
+	touched      bool  // the log is in its directory's queue
+	resting      bool  // the log is idle, and endRest will be called
+	endAtVisit   int64 // the log's end at the last round
+	unsavedSince int64 // when the active segment outgrew its checkpoint, in Unix seconds, or 0
+}
+
 func wake(c chan struct{}) {
 	select {
 	case c <- struct{}{}:
@@ -35,7 +43,8 @@ func await[T any](s *Store, signal <-chan T) bool {
 }
 
 // touch asks for a visit from keepJournal. The caller holds mu.
-func (l *Log) touch() {
+func (l *logState) touch() {
+	l.checkInvariants()
 	if l.touched || !l.onDisk {
 		return
 	}
@@ -75,11 +84,11 @@ func (d *dir) keepJournal() {
 // restingLog is an idle log that lacks only its checkpoint. It gets no visits
 // meanwhile, or every round would cost as much as there are such logs.
 type restingLog struct {
-	log   *Log
+	log   *logState
 	until time.Time
 }
 
-func (l *Log) endRest() {
+func (l *logState) endRest() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.resting = false; !l.closed && l.unsavedSince != 0 {
@@ -90,7 +99,7 @@ func (l *Log) endRest() {
 
 // visit records a log's offsets, asks for the checkpoints that are due, and frees
 // what only a busy log needs. It reports whether the log begins to rest.
-func (l *Log) visit(now time.Time) (rests bool) {
+func (l *logState) visit(now time.Time) (rests bool) {
 	l.record()
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -127,7 +136,7 @@ func (l *Log) visit(now time.Time) (rests bool) {
 }
 
 // schedule adds a log to d.sealed or d.stale.
-func (d *dir) schedule(queue map[*Log]struct{}, l *Log) {
+func (d *dir) schedule(queue map[*logState]struct{}, l *logState) {
 	d.mu.Lock()
 	queue[l] = struct{}{}
 	d.mu.Unlock()
@@ -185,14 +194,10 @@ func (d *dir) nextChore() func() error {
 }
 
 // nextCheckpoint takes any log off a queue and returns its chore, or nil.
-func nextCheckpoint(queue map[*Log]struct{}, withActive bool) func() error {
+func nextCheckpoint(queue map[*logState]struct{}, withActive bool) func() error {
 	for l := range queue {
 		delete(queue, l)
-		return func() error {
-			l.disk.Lock()
-			defer l.disk.Unlock()
-			return l.checkpoint(withActive)
-		}
+		return func() error { return l.runCheckpoint(withActive) }
 	}
 	return nil
 }

@@ -15,8 +15,8 @@ import (
 
 // scan calls visit with each whole, checked batch of a view from a boundary on,
 // until it returns false or an error. It returns the last boundary known to be good.
-func (l *Log) scan(v *view, file io.ReaderAt, at segment.Boundary, visit func(batch.Batch) (bool, error)) (segment.Boundary, error) {
-	return l.scanTo(v, file, at, v.Size, func(s *segment.Scanner) (bool, error) {
+func (v *view) scan(file io.ReaderAt, at segment.Boundary, visit func(batch.Batch) (bool, error)) (segment.Boundary, error) {
+	return v.scanTo(file, at, v.Size, func(s *segment.Scanner) (bool, error) {
 		b, err := s.Whole()
 		if err != nil {
 			return false, err
@@ -26,15 +26,15 @@ func (l *Log) scan(v *view, file io.ReaderAt, at segment.Boundary, visit func(ba
 }
 
 // scanTo is scan up to a position. It checks the headers, and leaves the checksums to visit.
-func (l *Log) scanTo(v *view, file io.ReaderAt, at segment.Boundary, end int64, visit func(*segment.Scanner) (bool, error)) (segment.Boundary, error) {
-	buffer := l.store.scanBuffers.get()
-	defer l.store.scanBuffers.put(buffer)
+func (v *view) scanTo(file io.ReaderAt, at segment.Boundary, end int64, visit func(*segment.Scanner) (bool, error)) (segment.Boundary, error) {
+	buffer := v.log.store.scanBuffers.get()
+	defer v.log.store.scanBuffers.put(buffer)
 	s := segment.NewScanner(file, at.Position, end, *buffer)
 	var confirmed segment.Boundary
 	for more := true; more && at.Position < end; {
 		var err error
 		if at.Offset < v.gapsEnd && at.Position >= confirmed.Position {
-			if confirmed, err = l.confirmOffsets(v, file, at.Position); err != nil {
+			if confirmed, err = v.confirmOffsets(file, at.Position); err != nil {
 				return confirmed, err
 			}
 		}
@@ -52,7 +52,7 @@ func (l *Log) scanTo(v *view, file io.ReaderAt, at segment.Boundary, end int64, 
 
 // checkRead checks the batches that were located for a read, or looks into the error that
 // locating them gave. It returns where they end or, after an error, the last good boundary.
-func (l *Log) checkRead(v *view, file io.ReaderAt, q query, from, to segment.Boundary, located error) (segment.Boundary, error) {
+func (v *view) checkRead(file io.ReaderAt, q query, from, to segment.Boundary, located error) (segment.Boundary, error) {
 	if located != nil && !segment.IsCorrupt(located) || located == nil && from == to && !q.atLeastOne {
 		return to, located
 	}
@@ -63,7 +63,7 @@ func (l *Log) checkRead(v *view, file io.ReaderAt, q query, from, to segment.Bou
 	if located != nil || from == to {
 		end = v.Size // The batch that stopped the search is checked too.
 	}
-	good, err := l.scanTo(v, file, start, end, func(s *segment.Scanner) (bool, error) {
+	good, err := v.scanTo(file, start, end, func(s *segment.Scanner) (bool, error) {
 		return s.Position() < to.Position, s.Check()
 	})
 	if err != nil {
@@ -74,14 +74,14 @@ func (l *Log) checkRead(v *view, file io.ReaderAt, q query, from, to segment.Bou
 
 // confirmOffsets compares the headers between the index entries around a position with the
 // entries' digests. It returns the second entry's boundary or, after an error, the first's.
-func (l *Log) confirmOffsets(v *view, file io.ReaderAt, position int64) (segment.Boundary, error) {
+func (v *view) confirmOffsets(file io.ReaderAt, position int64) (segment.Boundary, error) {
 	if v.NoDigests {
-		if err := l.addDigests(v, file); err != nil {
+		if err := v.addDigests(file); err != nil {
 			return segment.Boundary{Offset: v.Base}, err
 		}
 	}
 	before, after := v.Around(position)
-	digest, err := l.digestTo(v, file, before, after.Position)
+	digest, err := v.digestTo(file, before, after.Position)
 	if err == nil && digest != after.Digest {
 		err = segment.ErrOrder
 	}
@@ -92,9 +92,9 @@ func (l *Log) confirmOffsets(v *view, file io.ReaderAt, position int64) (segment
 }
 
 // digestTo carries an entry's digest on to a position.
-func (l *Log) digestTo(v *view, file io.ReaderAt, from segment.Entry, end int64) (int64, error) {
-	buffer := l.store.seekBuffers.get()
-	defer l.store.seekBuffers.put(buffer)
+func (v *view) digestTo(file io.ReaderAt, from segment.Entry, end int64) (int64, error) {
+	buffer := v.log.store.seekBuffers.get()
+	defer v.log.store.seekBuffers.put(buffer)
 	s := segment.NewScanner(file, from.Position, end, *buffer)
 	seen := segment.Summary{Next: from.Offset, Size: from.Position, Digest: from.Digest}
 	for seen.Size < end {
@@ -108,11 +108,11 @@ func (l *Log) digestTo(v *view, file io.ReaderAt, from segment.Entry, end int64)
 }
 
 // addDigests works out the digests that a view's entries lack, and checks them against the segment's.
-func (l *Log) addDigests(v *view, file io.ReaderAt) (err error) {
+func (v *view) addDigests(file io.ReaderAt) (err error) {
 	entries := append(slices.Clone(v.Entries), segment.Entry{Boundary: v.End()})
 	last := segment.Entry{Boundary: segment.Boundary{Offset: v.Base}}
 	for i := range entries {
-		if entries[i].Digest, err = l.digestTo(v, file, last, entries[i].Position); err != nil {
+		if entries[i].Digest, err = v.digestTo(file, last, entries[i].Position); err != nil {
 			return err
 		}
 		last = entries[i]
@@ -122,8 +122,8 @@ func (l *Log) addDigests(v *view, file io.ReaderAt) (err error) {
 	}
 	n := len(v.Entries)
 	v.Entries, v.NoDigests = entries[:n], false
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	v.log.mu.Lock()
+	defer v.log.mu.Unlock()
 	if seg := v.seg; seg.loaded && seg.NoDigests && len(seg.Entries) >= n {
 		seg.Entries, seg.NoDigests = slices.Concat(v.Entries, seg.Entries[n:]), false
 	}
@@ -132,16 +132,16 @@ func (l *Log) addDigests(v *view, file io.ReaderAt) (err error) {
 
 // confirmReplay checks a replayed part of the i-th segment against the digest of the whole,
 // before a truncation makes that part's own digest the only one. The caller holds write.
-func (l *Log) confirmReplay(i int, part *segment.Summary) error {
-	v := locked(l, func() view { return l.view(i) })
-	h, err := l.open(&v, false, true)
+func (rd *reader) confirmReplay(i int, part *segment.Summary) error {
+	v := locked(&rd.mu, func() view { return rd.view(i) })
+	h, err := rd.open(&v, false, true)
 	if err != nil {
 		return err
 	}
 	defer h.Release()
-	digest, err := l.digestTo(&v, h, segment.Entry{Boundary: part.End(), Digest: part.Digest}, v.Size)
+	digest, err := v.digestTo(h, segment.Entry{Boundary: part.End(), Digest: part.Digest}, v.Size)
 	if digest != v.Digest {
 		err = cmp.Or(err, errMismatch)
 	}
-	return l.fault(v.seg, segment.Boundary{Offset: v.Base}, err)
+	return rd.fault(v.seg, segment.Boundary{Offset: v.Base}, err)
 }

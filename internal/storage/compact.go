@@ -26,17 +26,13 @@ type Compaction struct {
 	Pace        Pace
 }
 
-// Compacted returns the offset below which this replica has durably compacted.
-func (l *Log) Compacted() int64 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.compacted()
-}
+// Compacted returns the offset below which this replica has durably compacted: Kafka's first dirty offset.
+func (l *logState) Compacted() int64 { return firstDirty(l.currentOffsets()) }
 
-func (l *Log) compacted() int64 { return max(l.offsets.Compacted, l.offsets.Start) }
+func firstDirty(o journal.Entry) int64 { return max(o.Compacted, o.Start) }
 
 // Purged returns the offset below which tombstones and markers may be gone.
-func (l *Log) Purged() int64 { return locked(l, func() int64 { return l.offsets.Floor }) }
+func (l *logState) Purged() int64 { return l.currentOffsets().Floor }
 
 // compaction is one pass under way.
 type compaction struct {
@@ -53,12 +49,12 @@ type compaction struct {
 // Compact makes one pass if the log's settings call for one, and reports whether it did. If not
 // all new keys fit in the buffer, the pass ends early, and leaves the rest for the next.
 func (l *Log) Compact(ctx context.Context, limits Compaction) (bool, error) {
-	if !l.job.TryLock() {
+	if !l.cleanerLock.TryLock() {
 		return false, nil
 	}
-	defer l.job.Unlock()
+	defer l.cleanerLock.Unlock()
 	l.mu.Lock()
-	c := compaction{Log: l, cfg: l.cfg, home: l.dir, pacer: &pacer{ctx: ctx, pace: limits.Pace, log: l}}
+	c := compaction{Log: l, cfg: l.cfg, home: l.dir, pacer: &pacer{ctx: ctx, pace: limits.Pace, log: &l.logState}}
 	err, unfit := l.err(), l.damage != nil || l.move != nil
 	l.mu.Unlock()
 	if err != nil || unfit || c.cfg == nil || !c.cfg.Compact {
@@ -89,7 +85,7 @@ func (c *compaction) overdue(s *segment.Summary, now int64) bool {
 func (c *compaction) plan(limits Compaction, now int64) (rules cleaner.Rules, due bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	from, stable, minLag := c.compacted(), c.lastStable(), c.cfg.MinCompactionLag.Milliseconds()
+	from, stable, minLag := firstDirty(c.offsets), c.lastStable(), c.cfg.MinCompactionLag.Milliseconds()
 	var total, dirty int64
 	for i, seg := range c.segments[:len(c.segments)-1] {
 		isDirty := seg.Next > from
@@ -108,7 +104,7 @@ func (c *compaction) plan(limits Compaction, now int64) (rules cleaner.Rules, du
 	if !due {
 		return rules, false
 	}
-	c.generation = c.Log.generation
+	c.generation = c.logState.generation
 	return cleaner.Rules{
 		From: from, To: max(from, c.views[len(c.views)-1].Next), BufferBytes: limits.BufferBytes, PurgeBelow: limits.PurgeBelow,
 		Now: now, Horizon: now + c.cfg.DeleteRetention.Milliseconds(), LastBatches: c.producers.LastBatches(),
@@ -164,7 +160,7 @@ func (c *compaction) learn(rules cleaner.Rules) error {
 
 // current returns errStale if the log was cut or moved during the pass. The caller holds disk or write.
 func (c *compaction) current() error {
-	if err := c.Err(); err != nil || c.generation == c.Log.generation {
+	if err := c.Err(); err != nil || c.generation == c.logState.generation {
 		return err
 	}
 	return errStale
@@ -174,8 +170,8 @@ func (c *compaction) current() error {
 // record may be dropped only once the one that supersedes it is on disk, and the
 // marker that commits that one too.
 func (c *compaction) save(change func(*journal.Entry)) error {
-	c.disk.Lock()
-	defer c.disk.Unlock()
+	c.flushLock.Lock()
+	defer c.flushLock.Unlock()
 	if err := c.current(); err != nil {
 		return err
 	}
@@ -189,7 +185,7 @@ func (c *compaction) save(change func(*journal.Entry)) error {
 	next := c.offsets
 	change(&next)
 	c.offsets.Floor = next.Floor // Too high is safe, and a visit must not put the old one back.
-	c.dir.journal.Put(c.label.logID, next)
+	c.dir.journal.Put(c.logID, next)
 	c.mu.Unlock()
 	if err := c.dir.check(c.dir.journal.Commit()); err != nil {
 		return err
@@ -204,7 +200,9 @@ func (c *compaction) save(change func(*journal.Entry)) error {
 // rewrite replaces neighbouring segments by one that holds what remains of them.
 func (c *compaction) rewrite(group []view) error {
 	next := group[len(group)-1].Next
-	out, err := c.newRewrite(group[0].Base)
+	c.flushLock.Lock() // The folder must not go meanwhile.
+	out, err := c.beginRewrite(group[0].Base)
+	c.flushLock.Unlock()
 	if err != nil {
 		return err
 	}
@@ -238,8 +236,8 @@ func (c *compaction) rewrite(group []view) error {
 	if err := out.finish(); err != nil {
 		return err
 	}
-	c.disk.Lock()
-	defer c.disk.Unlock()
+	c.flushLock.Lock()
+	defer c.flushLock.Unlock()
 	if err := c.current(); err != nil {
 		return err
 	}
@@ -247,11 +245,11 @@ func (c *compaction) rewrite(group []view) error {
 }
 
 // stateAfter returns the log's state at the end of a sealed segment.
-func (c *compaction) stateAfter(v *view) (logState, error) {
-	c.write.Lock()
-	defer c.write.Unlock()
+func (c *compaction) stateAfter(v *view) (derivedState, error) {
+	c.appendLock.Lock()
+	defer c.appendLock.Unlock()
 	if err := c.current(); err != nil {
-		return logState{}, err
+		return derivedState{}, err
 	}
 	state, err := c.stateBefore(c.find(v.Base) + 1)
 	return state, c.dir.check(err)

@@ -296,7 +296,7 @@ func TestAVisitDuringCompactionLeavesItsFloorInTheJournal(t *testing.T) {
 		r.mem.SetHook(func(op vfs.Op) error {
 			if op.Kind == vfs.OpSync && strings.Contains(op.Path, journalFile) {
 				r.record()
-				floors = append(floors, r.dir.journal.Get(r.label.logID).Floor)
+				floors = append(floors, r.dir.journal.Get(r.logID).Floor)
 			}
 			return nil
 		})

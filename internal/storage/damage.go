@@ -11,10 +11,10 @@ import (
 )
 
 // Damage returns the first damage known from recovery, reading, compaction or Verify, or nil.
-func (l *Log) Damage() *Damage { return locked(l, func() *Damage { return l.damage }) }
+func (l *logState) Damage() *Damage { return locked(&l.mu, func() *Damage { return l.damage }) }
 
 // noteDamage records that a segment is good only up to a boundary. The caller holds write.
-func (l *Log) noteDamage(seg *segmentFile, good segment.Boundary, cause error, blocking bool) *Damage {
+func (l *logState) noteDamage(seg *segmentFile, good segment.Boundary, cause error, blocking bool) *Damage {
 	l.mu.Lock()
 	d := &Damage{
 		File: seg.file.Path(), Position: good.Position, Offset: good.Offset, Reason: cause.Error(),
@@ -48,22 +48,22 @@ func (d *Damage) bars(v *view, offset int64, found segment.Boundary) bool {
 	return d.anywhere || found.Position <= d.Position
 }
 
-func (l *Log) attrs(kind event.Kind) []any {
+func (l *logState) attrs(kind event.Kind) []any {
 	return []any{kind.Attr(), "topic", l.name.Topic, "partition", l.name.Partition}
 }
 
 // Verify checks the batches in from..to (exclusive). Damage is returned as a *Damage, and remembered.
-func (l *Log) Verify(ctx context.Context, from, to int64, pace Pace) error {
-	p := &pacer{ctx: ctx, pace: pace, log: l}
-	for to = min(to, l.End()); ; {
-		l.mu.Lock()
-		from = max(from, l.offsets.Start)
-		v, done, err := l.view(l.find(from)), from >= min(to, l.end()), l.err()
-		l.mu.Unlock()
+func (rd *reader) Verify(ctx context.Context, from, to int64, pace Pace) error {
+	p := &pacer{ctx: ctx, pace: pace, log: rd.logState}
+	for to = min(to, rd.End()); ; {
+		rd.mu.Lock()
+		from = max(from, rd.offsets.Start)
+		v, done, err := rd.view(rd.find(from)), from >= min(to, rd.end()), rd.err()
+		rd.mu.Unlock()
 		if done || err != nil {
-			return errors.Join(err, l.blame(&v, segment.Boundary{}, p.settle()))
+			return errors.Join(err, rd.blame(&v, segment.Boundary{}, p.settle()))
 		}
-		if err := l.verifySegment(&v, from, to, p); err == nil {
+		if err := rd.verifySegment(&v, from, to, p); err == nil {
 			from = v.Next
 		} else if !errors.Is(err, errStale) {
 			return err
@@ -71,8 +71,8 @@ func (l *Log) Verify(ctx context.Context, from, to int64, pace Pace) error {
 	}
 }
 
-func (l *Log) verifySegment(v *view, from, to int64, p *pacer) error {
-	return l.scanSlowly(v, from, p, func(b batch.Batch) (bool, error) {
+func (rd *reader) verifySegment(v *view, from, to int64, p *pacer) error {
+	return rd.scanSlowly(v, from, p, func(b batch.Batch) (bool, error) {
 		return b.NextOffset() < to, nil
 	})
 }
@@ -80,10 +80,10 @@ func (l *Log) verifySegment(v *view, from, to int64, p *pacer) error {
 // SetAside moves the damaged segment and all after it into the directory returned, so that the log
 // can be copied again from its new End. It does nothing to a log with no known damage.
 func (l *Log) SetAside() (string, error) {
-	defer l.lockFiles()()
-	d := l.Damage()
-	if d == nil {
-		return "", l.Err()
-	}
-	return l.truncate(d.base, true, "damaged")
+	return exclusively(l, func(l lockedLog) (string, error) {
+		if d := l.Damage(); d != nil {
+			return l.truncate(d.base, true, "damaged")
+		}
+		return "", nil
+	})
 }

@@ -147,10 +147,10 @@ func TestARaisedEpochIsNotBelieved(t *testing.T) {
 
 func TestARaisedEpochAtTheEndOfASegmentIsNotBelieved(t *testing.T) {
 	r := newRig(t)
-	r.disk.Lock() // No checkpoint is written.
+	r.flushLock.Lock() // No checkpoint is written.
 	r.fill(15)
 	r.mem.Crash()
-	r.disk.Unlock()
+	r.flushLock.Unlock()
 	r.store.Abandon()
 	r.ok(r.mem.FlipBit(r.files(segment.LogSuffix)[0], 8*(9*filled+15)))
 	r.open()

@@ -42,8 +42,8 @@ type dir struct {
 	identity identity
 
 	mu                      sync.Mutex
-	touched                 []*Log
-	sealed, stale           map[*Log]struct{} // awaiting a checkpoint
+	touched                 []*logState
+	sealed, stale           map[*logState]struct{} // awaiting a checkpoint
 	trash                   []string
 	wakeJournal, wakeChores chan struct{}
 }
@@ -51,7 +51,7 @@ type dir struct {
 func newDir(s *Store, path string) *dir {
 	return &dir{
 		store: s, fs: s.fs, logger: s.opts.Logger.With("dir", path), path: path, run: lastRun{brokerEpoch: -1},
-		sealed: map[*Log]struct{}{}, stale: map[*Log]struct{}{},
+		sealed: map[*logState]struct{}{}, stale: map[*logState]struct{}{},
 		wakeJournal: make(chan struct{}, 1), wakeChores: make(chan struct{}, 1),
 	}
 }

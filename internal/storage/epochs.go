@@ -35,7 +35,7 @@ var (
 	errLastEpoch = errcode.New(kerr.CorruptMessage, "The last record batch does not have the leader epoch that is recorded for it.")
 )
 
-func (l *Log) epochsPath() string { return filepath.Join(l.folder(), epochsFile) }
+func (l *logState) epochsPath() string { return filepath.Join(l.folder(), epochsFile) }
 
 func encodeEpochs(h epoch.History) []byte {
 	var body envelope.Body
@@ -44,54 +44,54 @@ func encodeEpochs(h epoch.History) []byte {
 }
 
 // recordEpochs makes the file agree with batches that are about to be appended. The caller holds write.
-func (l *Log) recordEpochs(data []byte) error {
+func (a *appender) recordEpochs(data []byte) error {
 	agrees := true
 	for rest := data; len(rest) > 0 && agrees; rest = rest[batch.Batch(rest).Size():] {
-		agrees = l.recorded.At(batch.Batch(rest).BaseOffset()) == batch.Batch(rest).LeaderEpoch()
+		agrees = a.recorded.At(batch.Batch(rest).BaseOffset()) == batch.Batch(rest).LeaderEpoch()
 	}
-	if agrees || l.recorded == nil && l.store.format() < epochsFormat {
+	if agrees || a.recorded == nil && a.store.format() < epochsFormat {
 		return nil
 	}
-	h := locked(l, func() epoch.History { return l.epochs })
-	h.CutEnd(l.end())
+	h := locked(&a.mu, func() epoch.History { return a.epochs })
+	h.CutEnd(a.end())
 	for rest := data; len(rest) > 0; rest = rest[batch.Batch(rest).Size():] {
 		h.Note(batch.Batch(rest).LeaderEpoch(), batch.Batch(rest).BaseOffset())
 	}
 	// It is not truncated first, lest a crash find it empty. What follows the envelope is ignored.
-	f, err := l.dir.fs.OpenFile(l.epochsPath(), os.O_WRONLY|os.O_CREATE)
+	f, err := a.dir.fs.OpenFile(a.epochsPath(), os.O_WRONLY|os.O_CREATE)
 	if err != nil {
-		return l.dir.check(err)
+		return a.dir.check(err)
 	}
 	_, err = f.WriteAt(encodeEpochs(h), 0)
-	l.mu.Lock()
-	l.newEpochs, l.newNames = true, l.newNames || l.recorded == nil
-	l.mu.Unlock()
+	a.mu.Lock()
+	a.newEpochs, a.newNames = true, a.newNames || a.recorded == nil
+	a.mu.Unlock()
 	if err = errors.Join(err, f.Close()); err != nil {
 		h = epoch.History{} // The next append tries again.
 	}
-	l.recorded = h
-	return l.dir.check(err)
+	a.recorded = h
+	return a.dir.check(err)
 }
 
 // syncEpochs makes the file durable, if there is one. The caller holds disk.
-func (l *Log) syncEpochs() error {
-	f, err := l.dir.fs.OpenFile(l.epochsPath(), os.O_WRONLY)
+func (fl *flusher) syncEpochs() error {
+	f, err := fl.dir.fs.OpenFile(fl.epochsPath(), os.O_WRONLY)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
-		return l.dir.check(err)
+		return fl.dir.check(err)
 	}
 	defer f.Close()
-	return l.dir.must(f.Sync())
+	return fl.dir.must(f.Sync())
 }
 
 // dropEpochFile durably removes the file, which the next append writes anew. The caller holds write.
-func (l *Log) dropEpochFile() error {
-	if err := removeIfPresent(l.dir.fs, l.epochsPath()); err != nil {
+func (a *appender) dropEpochFile() error {
+	if err := removeIfPresent(a.dir.fs, a.epochsPath()); err != nil {
 		return err
 	}
-	l.recorded = nil
-	return l.dir.syncFolder(l.folder())
+	a.recorded = nil
+	return a.dir.syncFolder(a.folder())
 }
 
 // readEpochs gives replay the history to check batches against. A torn or damaged file has none.
@@ -146,8 +146,8 @@ func (r *recovery) batchAfter(i int, position int64) (batch.Batch, error) {
 }
 
 // intactAt returns the header of the batch at a position of a segment's file, or nil unless it matches its checksum.
-func (l *Log) intactAt(base, position int64) (batch.Batch, error) {
-	f, err := l.dir.fs.OpenFile(segmentPath(l.folder(), base), readFlags)
+func (r *recovery) intactAt(base, position int64) (batch.Batch, error) {
+	f, err := r.dir.fs.OpenFile(segmentPath(r.folder(), base), readFlags)
 	if err != nil {
 		return nil, err
 	}
@@ -156,8 +156,8 @@ func (l *Log) intactAt(base, position int64) (batch.Batch, error) {
 	if err != nil {
 		return nil, err
 	}
-	buffer := l.store.seekBuffers.get()
-	defer l.store.seekBuffers.put(buffer)
+	buffer := r.store.seekBuffers.get()
+	defer r.store.seekBuffers.put(buffer)
 	s := segment.NewScanner(f, position, size, *buffer)
 	b, err := s.Next()
 	if b != nil {

@@ -1,56 +1,142 @@
 package storage
 
 import (
+	"cmp"
+	"errors"
+	"math"
+	"time"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 	"github.com/tidemark-log/tidemark/internal/storage/envelope"
 	"github.com/tidemark-log/tidemark/internal/storage/producer"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
 )
 
-// This file has what a follower must take from its leader besides batches, because
-// it follows from batches that are gone.
+// AppendFollower writes whole batches at the offsets they carry, and returns the bytes taken. It
+// stops without error at a partial batch or one whose epoch exceeds maxEpoch. A bad checksum or
+// offset gets kerr.CorruptMessage, after the batches before it were written. A batch that follows
+// a gap must end by gapsEnd, which the leader names.
+func (l *Log) AppendFollower(data []byte, maxEpoch int32, gapsEnd int64) (int, error) {
+	// The leader's log can start inside a batch, which an empty log must take whole.
+	if b, _, err := batch.Next(data); err == nil && b.LeaderEpoch() <= maxEpoch && l.startsInside(b) {
+		start := l.Start()
+		if err := l.ResetWithProducers(b.BaseOffset(), l.ProducersBelow(b.BaseOffset())); err != nil {
+			return 0, err
+		}
+		defer func() {
+			l.SetHighWatermark(start)
+			l.FollowStart(start)
+		}()
+	}
+	var written int
+	err := l.appendAtOffsets(func() (reached int64, err error) {
+		good, reached, refusal := checkCopy(data, segment.StepAt(l.end(), l.LastEpoch()), maxEpoch, gapsEnd)
+		if err = l.allowGaps(reached); err == nil {
+			written, err = l.appendBatches(data[:good], 0, time.Now())
+		}
+		return reached, cmp.Or(err, refusal)
+	})
+	return written, err
+}
+
+// AppendImported writes another cluster's batches at the offsets they carry, gaps
+// included, and stamps them in place with this leader's epoch. It writes none
+// unless all are whole and follow End.
+func (l *Log) AppendImported(data []byte, epoch int32) error {
+	for rest := data; len(rest) > 0; {
+		b, after, err := batch.Next(rest)
+		if err != nil {
+			return err
+		}
+		b.SetLeaderEpoch(epoch)
+		rest = after
+	}
+	return l.appendAtOffsets(func() (gapsEnd int64, err error) {
+		end, last := l.end(), l.LastEpoch()
+		if _, gapsEnd, err = checkCopy(data, segment.StepAt(end, last), epoch, math.MaxInt64); err != nil {
+			return gapsEnd, errcode.New(kerr.InvalidRecord, "%v", err)
+		}
+		err = l.allowGaps(gapsEnd)
+		// Followers learn where an epoch starts from its first batch, so a gap must not come first.
+		if first := batch.Batch(data); gapsEnd > 0 && err == nil && first.BaseOffset() > end && last != epoch {
+			_, err = l.appendBatches(batch.Placeholder(end, epoch, first.MaxTimestamp()), 0, time.Now())
+		}
+		if err == nil {
+			_, err = l.appendBatches(data, 0, time.Now())
+		}
+		return gapsEnd, err
+	})
+}
+
+// appendAtOffsets runs write under the append lock. If write reports gaps, a checkpoint then
+// saves the batches' digests, so that recovery need not trust their offsets.
+func (l *Log) appendAtOffsets(write func() (gapsEnd int64, err error)) error {
+	var gapsEnd int64
+	l.appendLock.Lock()
+	err := locked(&l.mu, l.writable)
+	if err == nil {
+		gapsEnd, err = write()
+	}
+	l.appendLock.Unlock()
+	if gapsEnd > 0 {
+		_ = l.checkpointNow(true) // A failure takes the directory offline, or is retried in the background.
+	}
+	return err
+}
+
+func (l *logState) startsInside(b batch.Batch) bool {
+	inside := locked(&l.mu, func() bool {
+		end := l.end()
+		return l.offsets.Start == end && b.BaseOffset() >= 0 && b.BaseOffset() < end && end < b.NextOffset() && !l.blocked()
+	})
+	return inside && b.CheckCRC() == nil
+}
+
+// checkCopy returns how many bytes of a leader's batches may be appended, how far
+// their gaps reach, and why no more may.
+func checkCopy(data []byte, last segment.Step, maxEpoch int32, gapsEnd int64) (good int, reached int64, err error) {
+	for goodBefore, reachedBefore := 0, int64(0); good < len(data); {
+		b, _, err := batch.Next(data[good:])
+		if errors.Is(err, batch.ErrShort) || err == nil && b.LeaderEpoch() > maxEpoch {
+			break
+		}
+		// A raised offset can stop the leader's search early, at a batch that this log
+		// has. So a jump is doubted however far back the next batch lies.
+		if err == nil && (last.DoubtedBy(b) || last.From < last.Base && b.BaseOffset() < last.To) {
+			good, reached, last.To, err = goodBefore, reachedBefore, last.From, segment.ErrOrder
+		}
+		if err == nil {
+			err = segment.Follows(b, last.To, last.ToEpoch, gapsEnd)
+		}
+		if err == nil {
+			err = b.CheckCRC()
+		}
+		if err != nil {
+			return good, reached, errcode.New(kerr.CorruptMessage, "The batch for offset %d was refused. %v", last.To, err)
+		}
+		goodBefore, reachedBefore, good = good, reached, good+len(b)
+		if last = last.Then(b); last.From < last.Base {
+			reached = last.To
+		}
+	}
+	return good, reached, nil
+}
 
 const producersKind = "TMpr"
 
 // ProducersBelow returns a snapshot of the producer state that comes from batches
 // below an offset, or nil if there is none.
-func (l *Log) ProducersBelow(offset int64) []byte {
-	table := locked(l, func() producer.Table { return l.producers.Below(offset) })
+func (l *logState) ProducersBelow(offset int64) []byte {
+	table := locked(&l.mu, func() producer.Table { return l.producers.Below(offset) })
 	if table.Len() == 0 {
 		return nil
 	}
 	var body envelope.Body
 	table.Encode(&body)
 	return body.Seal(nil, producersKind)
-}
-
-// ResetWithProducers is Reset, after which the log recognises retries of the batches
-// before start. The snapshot is what ProducersBelow returned for start.
-func (l *Log) ResetWithProducers(start int64, snapshot []byte) error {
-	if len(snapshot) == 0 || start <= 0 {
-		return l.Reset(start)
-	}
-	table, err := decodeProducers(snapshot)
-	if err != nil {
-		return errcode.New(kerr.CorruptMessage, "The leader's producer state cannot be read: %v.", err)
-	}
-	defer l.lockFiles()()
-	if err := l.Err(); err != nil {
-		return err
-	}
-	if err := l.reset(start); err != nil {
-		return err
-	}
-	// It is kept as retention keeps it: in the checkpoint of a segment that is gone.
-	state := logState{producers: table}
-	anchor := segment.Checkpoint{Index: segment.NewIndex(start - 1), State: state.encode()}
-	anchor.Next = start
-	l.mu.Lock()
-	l.anchor, l.logState = anchor.Base, state
-	l.mu.Unlock()
-	return l.dir.check(writeFile(l.dir.fs, checkpointPath(l.folder(), anchor.Base), anchor.Encode(), true))
 }
 
 func decodeProducers(snapshot []byte) (producer.Table, error) {
@@ -63,7 +149,7 @@ func decodeProducers(snapshot []byte) (producer.Table, error) {
 
 // FollowPurged raises Purged to the leader's, at most to the log's end, and makes
 // that durable within seconds. A copy lacks the same tombstones as its original.
-func (l *Log) FollowPurged(offset int64) {
+func (l *logState) FollowPurged(offset int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if offset = min(offset, l.end()); offset > l.offsets.Floor {

@@ -19,7 +19,7 @@ func gapsPath(folder string, end int64) string {
 
 // GapsEnd returns an offset by which every batch that follows a gap has ended, or 0
 // if the log never had one. Followers need to be told.
-func (l *Log) GapsEnd() int64 {
+func (l *logState) GapsEnd() int64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.gapsEnd
@@ -51,24 +51,15 @@ func (l *Log) allowGaps(end int64) error {
 	return nil
 }
 
-// checkpointGaps saves the digests of batches that were just appended after gaps, so that
-// recovery need not believe their offsets. A failure has either taken the directory offline,
-// or comes up again at the log's next visit.
-func (l *Log) checkpointGaps() {
-	l.disk.Lock()
-	defer l.disk.Unlock()
-	_ = l.checkpoint(true)
-}
-
 // narrowGaps brings GapsEnd down to the end of a log that has become shorter, or a
 // raised offset in its last batch would be believed. The caller holds lockFiles.
-func (l *Log) narrowGaps() error {
+func (l lockedLog) narrowGaps() error {
 	end, old := l.end(), l.GapsEnd()
 	if old <= end {
 		return nil
 	}
 	// Batches may lie beyond damage. And a bound that stays too high harms no good batch.
-	if !locked(l, l.blocked) && l.dir.fs.Rename(gapsPath(l.folder(), old), gapsPath(l.folder(), end)) == nil {
+	if !locked(&l.mu, l.blocked) && l.dir.fs.Rename(gapsPath(l.folder(), old), gapsPath(l.folder(), end)) == nil {
 		l.mu.Lock()
 		l.gapsEnd = end
 		l.mu.Unlock()

@@ -205,7 +205,7 @@ func (r *rig) expectRecords(want string) {
 }
 
 // files lists the log's files with an ending.
-func (r *rig) files(suffix string) []string { return r.filesIn(locked(r.Log, r.folder), suffix) }
+func (r *rig) files(suffix string) []string { return r.filesIn(locked(&r.mu, r.folder), suffix) }
 
 func (r *rig) filesIn(folder, suffix string) (paths []string) {
 	entries, _ := r.mem.ReadDir(folder)

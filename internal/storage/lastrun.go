@@ -123,7 +123,7 @@ func (d *dir) identityChanged() (int64, error) {
 }
 
 // doubt is for a log that start-up finds may have lost records.
-func (l *Log) doubt() {
+func (l *logState) doubt() {
 	d := l.dir
 	d.mu.Lock()
 	defer d.mu.Unlock()

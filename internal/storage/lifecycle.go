@@ -147,9 +147,10 @@ func (s *Store) Abandon() {
 		return
 	}
 	for _, l := range s.Logs() {
-		unlock := l.lockFiles()
-		l.close()
-		unlock()
+		_ = l.withFileLocks(func(l lockedLog) error {
+			l.close()
+			return nil
+		})
 	}
 	s.release()
 }
@@ -181,19 +182,7 @@ func (d *dir) close(logs []*Log) error {
 	var closers errgroup.Group
 	closers.SetLimit(diskParallelism)
 	for _, l := range logs {
-		closers.Go(func() error {
-			defer l.lockFiles()()
-			if l.closed {
-				return nil
-			}
-			defer l.close()
-			err := l.checkpoint(true)
-			if errors.Is(err, ErrFull) {
-				err = l.sync() // The records matter. Checkpoints only save time.
-			}
-			l.record()
-			return err
-		})
+		closers.Go(func() error { return l.withFileLocks(lockedLog.flushAndClose) })
 	}
 	if err := cmp.Or(closers.Wait(), d.err()); err != nil {
 		return err

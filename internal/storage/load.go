@@ -37,7 +37,7 @@ func (d *dir) load() (found inventory, err error) {
 	}
 	present := make(map[int64]bool, len(found.logs))
 	for _, l := range found.logs {
-		present[l.label.logID] = true
+		present[l.logID] = true
 		found.incomplete = found.incomplete || l.blocked()
 	}
 	for _, id := range d.journal.IDs() {
@@ -94,8 +94,8 @@ func (d *dir) loadLog(name Name) (*Log, error) {
 		return nil, err
 	case ls.label != nil:
 		name.TopicID = ls.label.topicID
-		l := newLog(d.store, d, name, *ls.label)
-		return l, l.recover(ls)
+		l := newLog(d.store, d, name, ls.label.logID, ls.label.start)
+		return l, lockedLog{l}.recover(ls)
 	case ls.foreign:
 		return nil, nil
 	case len(ls.segments) == 0:

@@ -15,7 +15,7 @@ type Found struct {
 }
 
 // views returns those of the segments from an offset on that satisfy want, and the log's start.
-func (l *Log) views(from int64, want func(*segment.Summary) bool) (views []view, start int64, err error) {
+func (l *logState) views(from int64, want func(*segment.Summary) bool) (views []view, start int64, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for i := l.find(max(from, l.offsets.Start)); i < len(l.segments); i++ {
@@ -27,14 +27,14 @@ func (l *Log) views(from int64, want func(*segment.Summary) bool) (views []view,
 }
 
 // Aborted returns the aborted transactions that overlap from..to (exclusive).
-func (l *Log) Aborted(from, to int64) ([]Aborted, error) {
-	return consistently(l, func(exclusive bool) (aborted []Aborted, err error) {
-		views, _, err := l.views(from, func(s *segment.Summary) bool { return s.AbortedFrom < to })
+func (rd *reader) Aborted(from, to int64) ([]Aborted, error) {
+	return consistently(rd, func(exclusive bool) (aborted []Aborted, err error) {
+		views, _, err := rd.views(from, func(s *segment.Summary) bool { return s.AbortedFrom < to })
 		if err != nil {
 			return nil, err
 		}
 		for i := range views {
-			if err := l.loadIndex(&views[i], exclusive); err != nil {
+			if err := rd.loadIndex(&views[i], exclusive); err != nil {
 				return nil, err
 			}
 			aborted = views[i].AppendAborted(aborted, from, to)
@@ -44,21 +44,21 @@ func (l *Log) Aborted(from, to int64) ([]Aborted, error) {
 }
 
 // OffsetForTime finds the first record with that timestamp or a later one.
-func (l *Log) OffsetForTime(timestamp int64) (Found, bool, error) {
-	return orNone(consistently(l, func(exclusive bool) (*Found, error) {
-		views, start, err := l.views(0, func(s *segment.Summary) bool { return s.MaxTimestamp >= timestamp })
+func (rd *reader) OffsetForTime(timestamp int64) (Found, bool, error) {
+	return orNone(consistently(rd, func(exclusive bool) (*Found, error) {
+		views, start, err := rd.views(0, func(s *segment.Summary) bool { return s.MaxTimestamp >= timestamp })
 		t := timeSearch{start: start, timestamp: timestamp}
 		for i := 0; i < len(views) && err == nil && t.found == nil; i++ {
-			err = l.searchSegment(&views[i], &t, exclusive)
+			err = rd.searchSegment(&views[i], &t, exclusive)
 		}
 		return t.found, err
 	}))
 }
 
 // MaxTimestamp finds the first record with the greatest timestamp.
-func (l *Log) MaxTimestamp() (Found, bool, error) {
-	return orNone(consistently(l, func(exclusive bool) (best *Found, err error) {
-		views, start, err := l.views(0, func(s *segment.Summary) bool { return s.MaxTimestamp >= 0 })
+func (rd *reader) MaxTimestamp() (Found, bool, error) {
+	return orNone(consistently(rd, func(exclusive bool) (best *Found, err error) {
+		views, start, err := rd.views(0, func(s *segment.Summary) bool { return s.MaxTimestamp >= 0 })
 		// The first is nearly always enough, but its greatest may be deleted or compacted away.
 		slices.SortStableFunc(views, func(a, b view) int { return cmp.Compare(b.MaxTimestamp, a.MaxTimestamp) })
 		for i := 0; i < len(views) && err == nil; i++ {
@@ -68,7 +68,7 @@ func (l *Log) MaxTimestamp() (Found, bool, error) {
 			} else if best != nil {
 				t.timestamp = justAfter(best.Timestamp)
 			}
-			err = l.searchSegment(&views[i], &t, exclusive)
+			err = rd.searchSegment(&views[i], &t, exclusive)
 			best = t.found
 		}
 		return best, err
@@ -93,11 +93,11 @@ type timeSearch struct {
 	found            *Found
 }
 
-func (l *Log) searchSegment(v *view, t *timeSearch, exclusive bool) error {
+func (rd *reader) searchSegment(v *view, t *timeSearch, exclusive bool) error {
 	if v.MaxTimestamp < t.timestamp {
 		return nil
 	}
-	h, err := l.open(v, true, exclusive)
+	h, err := rd.open(v, true, exclusive)
 	if err != nil {
 		return err
 	}
@@ -106,14 +106,14 @@ func (l *Log) searchSegment(v *view, t *timeSearch, exclusive bool) error {
 		s := *t
 		s.timestamp = timestamp
 		at := v.Floor(func(e segment.Entry) bool { return e.Offset <= t.start || e.MaxBefore < timestamp })
-		at, err := l.scan(v, h, at, func(b batch.Batch) (bool, error) {
+		at, err := v.scan(h, at, func(b batch.Batch) (bool, error) {
 			err := s.visit(b)
 			return s.found == t.found || s.greatest && s.timestamp <= v.MaxTimestamp, err
 		})
 		if s.found != t.found {
 			*t = s
 		}
-		return l.conclude(v, at, err, exclusive)
+		return rd.conclude(v, at, err, exclusive)
 	}
 	// The index leads straight to the segment's greatest, unless that record was deleted.
 	if before := t.found; t.greatest {

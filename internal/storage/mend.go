@@ -25,12 +25,14 @@ type Mended struct {
 // no byte that was right, and a crash at any point leaves the log no worse. Damage that lay
 // hidden behind the first may be known afterwards, and End may have risen.
 func (l *Log) Mend(batches []byte) (Mended, error) {
-	return l.mend(func(*mending) ([]byte, error) { return batches, nil })
+	return exclusively(l, func(l lockedLog) (Mended, error) {
+		return l.mend(func(*mending) ([]byte, error) { return batches, nil })
+	})
 }
 
 // mending is one attempt to put a log's first damage right.
 type mending struct {
-	*Log
+	lockedLog
 	*Damage
 	view view
 	file *filecache.Handle
@@ -43,13 +45,12 @@ type patch struct {
 	whole, own batch.Batch
 }
 
-func (l *Log) mend(source func(*mending) ([]byte, error)) (Mended, error) {
-	defer l.lockFiles()()
+func (l lockedLog) mend(source func(*mending) ([]byte, error)) (Mended, error) {
 	d := l.Damage()
-	if err := l.Err(); err != nil || d == nil {
-		return Mended{}, err
+	if d == nil {
+		return Mended{}, nil
 	}
-	m := mending{Log: l, Damage: d, view: locked(l, func() view { return l.view(l.find(d.base)) })}
+	m := mending{lockedLog: l, Damage: d, view: locked(&l.mu, func() view { return l.view(l.find(d.base)) })}
 	if m.view.Base != d.base {
 		return Mended{}, nil
 	}
@@ -127,7 +128,7 @@ func (m *mending) epochAt(offset int64) int32 {
 func (m *mending) original(b batch.Batch, at segment.Boundary) bool {
 	_, cleaned := b.DeleteHorizon()
 	return !cleaned && at.Offset >= m.view.gapsEnd && b.Count() == b.LastOffsetDelta()+1 &&
-		b.NextOffset() <= max(m.end(), m.dir.journal.Get(m.label.logID).Flushed)
+		b.NextOffset() <= max(m.end(), m.dir.journal.Get(m.logID).Flushed)
 }
 
 // endsBatch reports whether the segment ends at a boundary, or has the next header there.

@@ -38,7 +38,7 @@ type mover struct {
 
 // Moving returns the directory that the log is being moved to, or "", and the
 // bytes copied and the offsets left to copy.
-func (l *Log) Moving() (dir string, size, lag int64) {
+func (l *logState) Moving() (dir string, size, lag int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.move == nil {
@@ -55,7 +55,7 @@ func (s *Store) Move(ctx context.Context, l *Log, dir string, pace Pace) error {
 		return err
 	}
 	m := &mover{
-		log: l, to: to, label: label{topicID: l.name.TopicID, logID: newLogID()}, pacer: &pacer{ctx: ctx, pace: pace, log: l},
+		log: l, to: to, label: label{topicID: l.name.TopicID, logID: newLogID()}, pacer: &pacer{ctx: ctx, pace: pace, log: &l.logState},
 		copied: map[*segmentFile]int64{}, saved: map[*segmentFile]bool{},
 	}
 	m.folder = filepath.Join(to.path, fmt.Sprintf("%016x%s", m.label.logID, movingSuffix))
@@ -72,7 +72,7 @@ func (s *Store) Move(ctx context.Context, l *Log, dir string, pace Pace) error {
 			err = to.check(m.pacer.settle())
 		}
 		if err == nil && n <= round*finalBytes {
-			return m.switchOver()
+			return l.withFileLocks(m.switchOver)
 		} else if err != nil && !errors.Is(err, errStale) {
 			return err
 		}
@@ -204,13 +204,12 @@ func (m *mover) copyCheckpoint(folder string, base int64) error {
 
 // switchOver copies the last bytes while appends wait, and makes the copy the log.
 // A crash between its two renames leaves two equal logs, of which the next start keeps one.
-func (m *mover) switchOver() error {
-	l, to := m.log, m.to
-	defer l.lockFiles()()
-	if err := locked(l, l.writable); err != nil {
+func (m *mover) switchOver(l lockedLog) error {
+	to := m.to
+	if err := locked(&l.mu, l.writable); err != nil {
 		return err
 	}
-	from, oldFolder, oldID := l.dir, l.folder(), l.label.logID
+	from, oldFolder, oldID := l.dir, l.folder(), l.logID
 	m.label.start = l.Start()
 	if l.onDisk {
 		if err := m.install(); err != nil {
@@ -229,7 +228,7 @@ func (m *mover) switchOver() error {
 		if from.must(from.discard(oldFolder)) == nil {
 			_ = from.syncNames()
 		}
-		_ = l.checkpoint(true) // The active segment's was not copied. As in checkpointGaps.
+		_ = l.checkpoint(true) // The active segment's was not copied. As in appendAtOffsets.
 	}
 	return nil
 }
@@ -278,7 +277,7 @@ func (m *mover) install() error {
 func (m *mover) adopt() {
 	l := m.log
 	l.mu.Lock()
-	l.dir, l.label, l.offsets.Flushed = m.to, m.label, l.end()
+	l.dir, l.logID, l.labelStart, l.offsets.Flushed = m.to, m.label.logID, m.label.start, l.end()
 	l.newNames, l.touched, l.resting = false, false, false // The new directory must visit it, whatever becomes of the old.
 	l.generation++
 	moved := make([]*segmentFile, len(l.segments))

@@ -10,7 +10,7 @@ type Pace func(ctx context.Context, bytes int) error
 type pacer struct {
 	ctx   context.Context
 	pace  Pace
-	log   *Log
+	log   *logState
 	bytes int
 }
 

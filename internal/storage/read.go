@@ -31,6 +31,13 @@ type Slice struct {
 	Epoch int32
 }
 
+// reader serves reads from views of segments, without a lock. A read that fails may have raced
+// with a truncation, a compaction or a move, so it is repeated while those are shut out.
+type reader struct {
+	*logState
+	appends *vfs.Mutex // the append lock, for that second attempt
+}
+
 type query struct {
 	offset, limit, maxBytes int64
 	atLeastOne              bool
@@ -47,32 +54,32 @@ func (q query) insistsOn(end segment.Boundary) bool { return q.atLeastOne && end
 // Read returns whole batches from the one that holds offset (or the next after a gap), all below
 // limit, from one segment. Outside Start..End it returns kerr.OffsetOutOfRange. Unless the batches
 // were just written they are checked first, and the result ends before any that is damaged.
-func (l *Log) Read(offset, limit int64, maxBytes int, atLeastOne bool) (Slice, error) {
+func (rd *reader) Read(offset, limit int64, maxBytes int, atLeastOne bool) (Slice, error) {
 	q := query{offset, limit, int64(maxBytes), atLeastOne}
-	return consistently(l, func(exclusive bool) (Slice, error) { return l.read(q, exclusive) })
+	return consistently(rd, func(exclusive bool) (Slice, error) { return rd.read(q, exclusive) })
 }
 
-func (l *Log) read(q query, exclusive bool) (Slice, error) {
+func (rd *reader) read(q query, exclusive bool) (Slice, error) {
 	empty := Slice{Next: q.offset, Epoch: epoch.None}
-	l.mu.Lock()
-	err := l.narrow(&q)
+	rd.mu.Lock()
+	err := rd.narrow(&q)
 	if err != nil || q.offset >= q.limit {
-		l.mu.Unlock()
+		rd.mu.Unlock()
 		return empty, err
 	}
-	v, damage := l.view(l.find(q.offset)), l.damage
-	from, to, written, inTail := l.tail.locate(q)
-	l.mu.Unlock()
+	v, damage := rd.view(rd.find(q.offset)), rd.damage
+	from, to, written, inTail := rd.tail.locate(q)
+	rd.mu.Unlock()
 	if inTail && from == to {
 		return empty, nil
 	}
 
-	h, err := l.open(&v, !inTail, exclusive)
+	h, err := rd.open(&v, !inTail, exclusive)
 	if err != nil {
 		return empty, err
 	}
 	if !inTail {
-		from, to, err = l.locate(&v, h, q)
+		from, to, err = v.locate(h, q)
 	}
 	if err == nil && damage.bars(&v, q.offset, from) {
 		h.Release()
@@ -81,15 +88,15 @@ func (l *Log) read(q query, exclusive bool) (Slice, error) {
 	// What goes out unread has one epoch and no gap, so that a follower can check it for itself.
 	fresh := inTail && time.Since(time.UnixMilli(written)).Abs() < justWritten
 	if !fresh || from.Offset < v.gapsEnd || v.epochs.Only(from.Offset, to.Offset) == epoch.None {
-		if to, err = l.checkRead(&v, h, q, from, to, err); exclusive && segment.IsCorrupt(err) && to.Position > from.Position {
-			_, err = l.fault(v.seg, to, err), nil // The reader meets it next time.
+		if to, err = v.checkRead(h, q, from, to, err); exclusive && segment.IsCorrupt(err) && to.Position > from.Position {
+			_, err = rd.fault(v.seg, to, err), nil // The reader meets it next time.
 		}
 	}
 	span := vfs.Span{File: h, Offset: from.Position, Length: to.Position - from.Position, Owner: h}
 	if err == nil && span.Length > 0 && h.Crowded() {
 		span, err = inMemory(span)
 	}
-	if err = l.conclude(&v, to, err, exclusive); err != nil || span.Length == 0 {
+	if err = rd.conclude(&v, to, err, exclusive); err != nil || span.Length == 0 {
 		span.Release()
 		return empty, err
 	}
@@ -97,7 +104,7 @@ func (l *Log) read(q query, exclusive bool) (Slice, error) {
 }
 
 // narrow checks a query against the log's bounds, and ends it before known damage.
-func (l *Log) narrow(q *query) error {
+func (l *logState) narrow(q *query) error {
 	if err := l.err(); err != nil {
 		return err
 	}
@@ -115,9 +122,9 @@ func (l *Log) narrow(q *query) error {
 
 // locate finds the bytes for a read through the index and the batches' headers.
 // After an error, from is the last boundary known to be good.
-func (l *Log) locate(v *view, h *filecache.Handle, q query) (from, to segment.Boundary, err error) {
+func (v *view) locate(h *filecache.Handle, q query) (from, to segment.Boundary, err error) {
 	if from = v.Before(q.offset); from.Offset < q.offset {
-		if from, _, err = l.walk(v, h, from, func(b segment.Boundary) bool { return b.Offset <= q.offset }); err != nil {
+		if from, _, err = v.walk(h, from, func(b segment.Boundary) bool { return b.Offset <= q.offset }); err != nil {
 			return from, from, err
 		}
 	}
@@ -131,7 +138,7 @@ func (l *Log) locate(v *view, h *filecache.Handle, q query) (from, to segment.Bo
 	if to.Position < from.Position {
 		to = from
 	}
-	to, after, err := l.walk(v, h, to, func(b segment.Boundary) bool { return q.allows(from, b) })
+	to, after, err := v.walk(h, to, func(b segment.Boundary) bool { return q.allows(from, b) })
 	if err != nil {
 		return to, to, err
 	}
@@ -143,9 +150,9 @@ func (l *Log) locate(v *view, h *filecache.Handle, q query) (from, to segment.Bo
 
 // walk goes from header to header while ok accepts the boundaries. It returns the
 // last that it accepted and the first that it did not, which must exist.
-func (l *Log) walk(v *view, h *filecache.Handle, at segment.Boundary, ok func(segment.Boundary) bool) (last, after segment.Boundary, err error) {
-	buffer := l.store.seekBuffers.get()
-	defer l.store.seekBuffers.put(buffer)
+func (v *view) walk(h *filecache.Handle, at segment.Boundary, ok func(segment.Boundary) bool) (last, after segment.Boundary, err error) {
+	buffer := v.log.store.seekBuffers.get()
+	defer v.log.store.seekBuffers.put(buffer)
 	s := segment.NewScanner(h, at.Position, v.Size, *buffer)
 	for {
 		b, err := v.next(s, at)

@@ -16,7 +16,7 @@ import (
 
 // recovery opens a log from what is in its folder.
 type recovery struct {
-	*Log
+	lockedLog
 	// bases are the offsets of the segment files, in order.
 	bases []int64
 	// summaries are those of the readable checkpoints, by base offset.
@@ -27,14 +27,14 @@ type recovery struct {
 
 // recover reads what the checkpoints do not cover. It cuts a torn tail, and stops
 // at damage without changing anything. The caller holds lockFiles, or the only reference.
-func (l *Log) recover(ls listing) (err error) {
+func (l lockedLog) recover(ls listing) (err error) {
 	if ls, err = l.finishRewrites(ls); err != nil {
 		return err
 	}
 	l.onDisk, l.gapsEnd, l.newNames = true, ls.gapsEnd, !l.dir.stoppedCleanly
-	l.offsets = l.dir.journal.Get(l.label.logID)
-	start := max(l.offsets.Start, l.label.start)
-	r := recovery{Log: l, bases: ls.segments, summaries: map[int64]segment.Summary{}, flushed: l.offsets.Flushed}
+	l.offsets = l.dir.journal.Get(l.logID)
+	start := max(l.offsets.Start, l.labelStart)
+	r := recovery{lockedLog: l, bases: ls.segments, summaries: map[int64]segment.Summary{}, flushed: l.offsets.Flushed}
 	if err := r.readSummaries(ls.checkpoints); err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func (l *Log) recover(ls listing) (err error) {
 }
 
 // finishRewrites completes the swaps that a crash interrupted, and drops what had not got that far.
-func (l *Log) finishRewrites(ls listing) (listing, error) {
+func (l lockedLog) finishRewrites(ls listing) (listing, error) {
 	if len(ls.swaps)+len(ls.unfinished) == 0 {
 		return ls, nil
 	}
@@ -76,7 +76,7 @@ func (l *Log) finishRewrites(ls listing) (listing, error) {
 		}
 	}
 	for _, s := range ls.swaps {
-		if err := l.finishSwap(s); err != nil {
+		if err := finishSwap(l.dir.fs, l.folder(), s); err != nil {
 			return ls, err
 		}
 	}

@@ -21,15 +21,15 @@ const (
 	maxMarks             = 3
 )
 
-// logState is what follows from all of a log's batches up to some offset.
-type logState struct {
+// derivedState is what follows from all of a log's batches up to some offset.
+type derivedState struct {
 	epochs    epoch.History
 	producers producer.Table
 }
 
 // apply is the one way in which a batch changes an index and the state, whether
 // it was just written or is being replayed. Of a data batch it needs only the header.
-func (s *logState) apply(x *segment.Index, b batch.Batch, spacing int64, now time.Time) {
+func (s *derivedState) apply(x *segment.Index, b batch.Batch, spacing int64, now time.Time) {
 	x.Add(b, spacing)
 	s.epochs.Note(b.LeaderEpoch(), b.BaseOffset())
 	if aborted, ok := s.producers.Apply(b, now); ok {
@@ -38,7 +38,7 @@ func (s *logState) apply(x *segment.Index, b batch.Batch, spacing int64, now tim
 }
 
 // encode returns the state as a checkpoint holds it: the epochs, then the producers.
-func (s *logState) encode() (body envelope.Body) {
+func (s *derivedState) encode() (body envelope.Body) {
 	s.epochs.Encode(&body)
 	s.producers.Encode(&body)
 	return body
@@ -47,22 +47,22 @@ func (s *logState) encode() (body envelope.Body) {
 // replayed is a segment's index and the log's state, at one of the segment's boundaries.
 type replayed struct {
 	segment.Index
-	logState
+	derivedState
 	last segment.Step // of the last batch, if it was read
 }
 
 func restore(c segment.Checkpoint) (replayed, error) {
 	r := c.State.Reader()
-	state := logState{epoch.Decode(r), producer.Decode(r)}
+	state := derivedState{epoch.Decode(r), producer.Decode(r)}
 	state.epochs.CutEnd(c.Next)
 	// Readers may still use what follows in these arrays.
 	c.Entries, c.Aborted = slices.Clip(c.Entries), slices.Clip(c.Aborted)
-	return replayed{Index: c.Index, logState: state}, r.Close()
+	return replayed{Index: c.Index, derivedState: state}, r.Close()
 }
 
 // mark takes a checkpoint in memory if one is due. A truncation after a failover
 // then replays a few megabytes instead of the whole segment. The caller holds mu.
-func (l *Log) mark() {
+func (l *logState) mark() {
 	seg := l.active()
 	last := seg.saved
 	if n := len(l.marks); n > 0 {
@@ -80,9 +80,9 @@ func (l *Log) mark() {
 // replay reads the i-th segment from its best checkpoint, and stops before the
 // first batch that reaches beyond limit. After an error for which segment.IsCorrupt
 // holds, the result is good as far as it goes. The caller holds write.
-func (l *Log) replay(i int, limit int64) (replayed, error) {
-	seg := l.segments[i]
-	r, err := l.resume(i, limit)
+func (rd *reader) replay(i int, limit int64) (replayed, error) {
+	seg := rd.segments[i]
+	r, err := rd.resume(i, limit)
 	if r.Arrival = seg.Arrival; err != nil || r.Size >= seg.Size || r.Next >= limit {
 		return r, err
 	}
@@ -91,11 +91,11 @@ func (l *Log) replay(i int, limit int64) (replayed, error) {
 		return r, err
 	}
 	defer h.Release()
-	buffer := l.store.scanBuffers.get()
-	defer l.store.scanBuffers.put(buffer)
+	buffer := rd.store.scanBuffers.get()
+	defer rd.store.scanBuffers.put(buffer)
 	s := segment.NewScanner(h, r.Size, seg.Size, *buffer)
-	spacing, now := locked(l, func() int64 { return indexSpacing(l.cfg) }), time.Now()
-	v := locked(l, func() view { return l.view(i) })
+	spacing, now := locked(&rd.mu, func() int64 { return indexSpacing(rd.cfg) }), time.Now()
+	v := locked(&rd.mu, func() view { return rd.view(i) })
 	for r.last = segment.StepAt(r.Next, r.epochs.At(r.Next-1)); r.Next < limit; {
 		b, err := s.Next()
 		if err != nil || b == nil {
@@ -105,7 +105,7 @@ func (l *Log) replay(i int, limit int64) (replayed, error) {
 			return r, cmp.Or(s.Check(), errEpoch)
 		}
 		if r.last.DoubtedBy(b) {
-			r, err = l.replay(i, r.last.From)
+			r, err = rd.replay(i, r.last.From)
 			return r, cmp.Or(err, segment.ErrOrder)
 		}
 		if err := segment.Follows(b, r.last.To, r.last.ToEpoch, v.gapsEnd); err != nil {
@@ -121,34 +121,34 @@ func (l *Log) replay(i int, limit int64) (replayed, error) {
 }
 
 // resume returns the latest known point of the i-th segment that is not beyond limit.
-func (l *Log) resume(i int, limit int64) (replayed, error) {
-	seg := l.segments[i]
+func (rd *reader) resume(i int, limit int64) (replayed, error) {
+	seg := rd.segments[i]
 	var known []segment.Checkpoint
-	l.mu.Lock()
+	rd.mu.Lock()
 	if seg.closing != nil {
 		known = append(known, segment.Checkpoint{Index: seg.Index, State: seg.closing})
-	} else if seg == l.active() {
-		known = slices.Clone(l.marks)
+	} else if seg == rd.active() {
+		known = slices.Clone(rd.marks)
 	}
 	saved := seg.saved
-	l.mu.Unlock()
+	rd.mu.Unlock()
 	for _, c := range slices.Backward(known) {
 		if c.Next <= limit {
 			return restore(c)
 		}
 	}
 	if saved > 0 {
-		r, err := l.restoreFile(seg.Base)
+		r, err := rd.restoreFile(seg.Base)
 		if err == nil && r.Base == seg.Base && r.Next <= limit && r.Size <= seg.Size || err != nil && !segment.IsAbsent(err) {
 			return r, err
 		}
 	}
-	state, err := l.stateBefore(i)
-	return replayed{Index: segment.NewIndex(seg.Base), logState: state}, err
+	state, err := rd.stateBefore(i)
+	return replayed{Index: segment.NewIndex(seg.Base), derivedState: state}, err
 }
 
-func (l *Log) restoreFile(base int64) (replayed, error) {
-	c, err := l.readCheckpoint(base)
+func (rd *reader) restoreFile(base int64) (replayed, error) {
+	c, err := rd.readCheckpoint(base)
 	if err != nil {
 		return replayed{}, err
 	}
@@ -156,28 +156,28 @@ func (l *Log) restoreFile(base int64) (replayed, error) {
 }
 
 // stateBefore returns the state at the start of the i-th segment, as far as it can still be known.
-func (l *Log) stateBefore(i int) (logState, error) {
+func (rd *reader) stateBefore(i int) (derivedState, error) {
 	if i > 0 {
-		r, err := l.replay(i-1, l.segments[i].Base)
+		r, err := rd.replay(i-1, rd.segments[i].Base)
 		if segment.IsCorrupt(err) {
-			_ = l.noteDamage(l.segments[i-1], r.End(), err, false)
+			_ = rd.noteDamage(rd.segments[i-1], r.End(), err, false)
 			err = nil
 		}
-		return r.logState, err
+		return r.derivedState, err
 	}
-	if l.anchor < 0 {
-		return logState{}, nil
+	if rd.anchor < 0 {
+		return derivedState{}, nil
 	}
-	r, err := l.restoreFile(l.anchor)
-	if segment.IsAbsent(err) || err == nil && r.Next != l.segments[0].Base {
-		return logState{}, nil
+	r, err := rd.restoreFile(rd.anchor)
+	if segment.IsAbsent(err) || err == nil && r.Next != rd.segments[0].Base {
+		return derivedState{}, nil
 	}
-	return r.logState, err
+	return r.derivedState, err
 }
 
 // endAt makes a replayed point of the i-th segment the log's end, in memory, and
 // is told whether cutFiles has done the same on disk. The caller holds write.
-func (l *Log) endAt(i int, r replayed, cut bool) {
+func (l lockedLog) endAt(i int, r replayed, cut bool) {
 	l.mu.Lock()
 	was := l.segments[i]
 	seg := &segmentFile{Index: r.Index, loaded: true, file: was.file}
@@ -193,7 +193,7 @@ func (l *Log) endAt(i int, r replayed, cut bool) {
 	} else {
 		unused = unused[1:]
 	}
-	l.logState, l.tail, l.marks = r.logState, nil, nil
+	l.derivedState, l.tail, l.marks = r.derivedState, nil, nil
 	l.offsets.Lower(r.Next)
 	l.epochs.CutStart(l.segments[0].Base)
 	l.producers.Commit(l.offsets.HighWatermark)

@@ -12,16 +12,14 @@ import (
 // Restamp is Mend without another replica, for a batch that matches its checksum and has one
 // wrong byte in its offset or leader epoch. The log knows what both must be.
 func (l *Log) Restamp() (Mended, error) {
-	return l.mend(func(m *mending) ([]byte, error) {
-		if m.Offset < min(m.view.gapsEnd, m.view.Next) {
-			return m.restampByDigest()
-		}
-		return m.restampByOrder()
-	})
+	return exclusively(l, func(l lockedLog) (Mended, error) { return l.mend((*mending).restamp) })
 }
 
-// restampByOrder returns the damaged batch with the offset that lies between its neighbours', and the recorded epoch.
-func (m *mending) restampByOrder() ([]byte, error) {
+// restamp returns the damaged batch with the offset that lies between its neighbours', and the recorded epoch.
+func (m *mending) restamp() ([]byte, error) {
+	if m.Offset < min(m.view.gapsEnd, m.view.Next) {
+		return m.restampByDigest()
+	}
 	s := segment.NewScanner(m.file, m.Position, m.size, make([]byte, seekWindow))
 	own, err := s.Next()
 	if own != nil {

@@ -5,49 +5,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
-	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
 )
-
-// AdvanceStart durably raises Start. Beyond the high watermark it returns kerr.OffsetOutOfRange.
-func (l *Log) AdvanceStart(offset int64) error {
-	l.disk.Lock()
-	defer l.disk.Unlock()
-	if err := locked(l, l.writable); err != nil {
-		return err
-	}
-	if hw := l.HighWatermark(); offset > hw {
-		return errcode.New(kerr.OffsetOutOfRange, "Records can be deleted only below the high watermark, %d, and %d is beyond it.", hw, offset)
-	}
-	return l.saveStart(offset)
-}
-
-// FollowStart raises Start to the leader's, at most to the high watermark, and makes that durable
-// within seconds.
-func (l *Log) FollowStart(offset int64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if offset = min(offset, l.offsets.HighWatermark); offset > l.offsets.Start {
-		l.offsets.Start = offset
-		l.touch()
-	}
-}
-
-// saveStart raises Start and makes it durable. The caller holds disk.
-func (l *Log) saveStart(offset int64) error {
-	if offset = max(offset, l.Start()); offset > l.label.start {
-		if err := l.relabel(offset); err != nil {
-			return err
-		}
-		if err := l.dir.syncNames(); err != nil {
-			return err
-		}
-	}
-	l.FollowStart(offset)
-	return nil
-}
 
 // Retain deletes the segments that retention or Start has passed, and forgets idle producers. Call
 // it for compacted logs too. It needs no room on the disk.
@@ -56,16 +15,16 @@ func (l *Log) Retain(now time.Time) error {
 	l.producers.Expire(now.Add(-l.store.opts.ProducerExpiry()))
 	l.unloadIndexes(0)
 	l.mu.Unlock()
-	if !l.job.TryLock() {
+	if !l.cleanerLock.TryLock() {
 		return nil // The next call comes after the compaction.
 	}
-	defer l.job.Unlock()
+	defer l.cleanerLock.Unlock()
 	// Most calls find nothing to do, and need not wait for an fsync under way.
 	if start, err := l.retainFrom(now); start < 0 || err != nil {
 		return err
 	}
-	l.disk.Lock()
-	defer l.disk.Unlock()
+	l.flushLock.Lock()
+	defer l.flushLock.Unlock()
 	start, err := l.retainFrom(now)
 	if start < 0 || err != nil {
 		return err
@@ -84,7 +43,7 @@ func (l *Log) Retain(now time.Time) error {
 }
 
 // retainFrom returns the end of the last segment that may go, or -1.
-func (l *Log) retainFrom(now time.Time) (start int64, err error) {
+func (l *logState) retainFrom(now time.Time) (start int64, err error) {
 	l.mu.Lock()
 	cfg, offsets, excess, err := l.cfg, l.offsets, totalSize(l.segments), l.err()
 	if l.damage != nil {
@@ -102,7 +61,7 @@ func (l *Log) retainFrom(now time.Time) (start int64, err error) {
 		excess, cutoff = excess-cfg.RetentionBytes, now.UnixMilli()-cfg.Retention.Milliseconds()
 	}
 	for start = -1; ; {
-		v := locked(l, func() view { return l.view(l.find(start)) })
+		v := locked(&l.mu, func() view { return l.view(l.find(start)) })
 		if v.Size == 0 || v.Next <= start || v.Next > offsets.HighWatermark {
 			return start, nil
 		}
@@ -113,22 +72,9 @@ func (l *Log) retainFrom(now time.Time) (start int64, err error) {
 	}
 }
 
-// rollIf rolls an active segment that has records and meets a condition.
-func (l *Log) rollIf(due func(active *segmentFile) bool) error {
-	l.write.Lock()
-	defer l.write.Unlock()
-	if err := locked(l, l.writable); err != nil {
-		return err
-	}
-	if seg := l.active(); seg.Size == 0 || !due(seg) {
-		return nil
-	}
-	return l.roll()
-}
-
 // deleteBelow deletes the sealed segments that end at or before an offset. The caller holds disk.
 func (l *Log) deleteBelow(offset int64) error {
-	l.write.Lock()
+	l.appendLock.Lock()
 	l.mu.Lock()
 	old := l.replace(0, l.find(offset))
 	var anchor segment.Checkpoint
@@ -139,7 +85,7 @@ func (l *Log) deleteBelow(offset int64) error {
 	// Not at Start, which a crash or a truncation can take back as far as this.
 	l.epochs.CutStart(first)
 	l.mu.Unlock()
-	l.write.Unlock()
+	l.appendLock.Unlock()
 	retire(old)
 
 	fsys, folder := l.dir.fs, l.folder()

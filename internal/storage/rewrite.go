@@ -19,12 +19,6 @@ type rewrite struct {
 	pending []byte
 }
 
-func (l *Log) newRewrite(base int64) (*rewrite, error) {
-	l.disk.Lock() // The folder must not go meanwhile.
-	defer l.disk.Unlock()
-	return l.beginRewrite(base)
-}
-
 // beginRewrite is newRewrite for a caller that holds disk.
 func (l *Log) beginRewrite(base int64) (w *rewrite, err error) {
 	l.mu.Lock()
@@ -89,40 +83,39 @@ func (w *rewrite) commit() (swap, error) {
 
 // swapIn puts a finished rewrite, with the state after it, in the place of n sealed
 // segments. Appends wait only for the change in memory. The caller holds disk.
-func (l *Log) swapIn(w *rewrite, n int, after logState) error {
-	if err := l.allowGaps(w.Next); err != nil {
+func (c *compaction) swapIn(w *rewrite, n int, after derivedState) error {
+	if err := c.allowGaps(w.Next); err != nil {
 		return err
 	}
-	i := locked(l, func() int { return l.find(w.Base) })
+	i := locked(&c.mu, func() int { return c.find(w.Base) })
 	s, err := w.commit()
 	if err != nil {
 		return err
 	}
 	// Readers use the open file until it has its name.
-	seg := l.newSegment(w.Base)
+	seg := c.newSegment(w.Base)
 	seg.Index, seg.closing = w.Index, after.encode()
 	h, err := seg.file.Adopt(w.file)
 	if w.file = nil; err != nil {
-		return l.dir.must(err)
+		return c.dir.must(err)
 	}
 	defer h.Release()
-	l.write.Lock()
-	l.mu.Lock()
-	old := l.replace(i, i+n, seg)
-	l.keepRoomFor(seg)
-	l.mu.Unlock()
-	l.write.Unlock()
+	c.appendLock.Lock()
+	c.mu.Lock()
+	old := c.replace(i, i+n, seg)
+	c.keepRoomFor(seg)
+	c.mu.Unlock()
+	c.appendLock.Unlock()
 	retire(old)
-	if err := l.dir.must(l.finishSwap(s)); err != nil {
+	if err := c.dir.must(finishSwap(c.dir.fs, c.folder(), s)); err != nil {
 		return err
 	}
-	return l.checkpoint(false)
+	return c.checkpoint(false)
 }
 
 // finishSwap removes the files that a committed swap replaces, and gives it their
 // name. It can be repeated after a crash at any point.
-func (l *Log) finishSwap(s swap) error {
-	fsys, folder := l.dir.fs, l.folder()
+func finishSwap(fsys vfs.FS, folder string, s swap) error {
 	ls, err := listFolder(fsys, folder)
 	for _, base := range ls.checkpoints {
 		if err == nil && s.base <= base && base < s.next {

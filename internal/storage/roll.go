@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
@@ -32,14 +33,14 @@ func indexSpacing(cfg *config.Topic) int64 {
 // age goes by the batches' timestamps, so that replicas roll at the same offsets. It goes by
 // the clock too if retention does, or else a segment that keeps growing would never expire.
 // The caller holds write.
-func (l *Log) fitting(data []byte, now time.Time) (n int) {
-	l.mu.Lock()
-	cfg, summary := l.cfg, l.active().Summary
-	l.mu.Unlock()
+func (a *appender) fitting(data []byte, now time.Time) (n int) {
+	a.mu.Lock()
+	cfg, summary := a.cfg, a.active().Summary
+	a.mu.Unlock()
 	if cfg == nil {
 		return len(data)
 	}
-	maxAge, maxSize := l.segmentAge(cfg, summary.Base).Milliseconds(), l.dir.segmentBytes(cfg)
+	maxAge, maxSize := a.segmentAge(cfg, summary.Base).Milliseconds(), a.dir.segmentBytes(cfg)
 	if first := summary.Arrival.First; summary.Size > 0 && now.UnixMilli()-first > maxAge &&
 		(cfg.Delete && cfg.RetentionByArrival || !credible(summary.FirstTimestamp, first)) {
 		return 0
@@ -57,35 +58,35 @@ func (l *Log) fitting(data []byte, now time.Time) (n int) {
 }
 
 // segmentAge returns the age at which the segment with that base offset rolls.
-func (l *Log) segmentAge(cfg *config.Topic, base int64) time.Duration {
+func (a *appender) segmentAge(cfg *config.Topic, base int64) time.Duration {
 	age := cfg.SegmentAge
 	if cfg.Compact {
 		age = min(age, cfg.MaxCompactionLag)
 	}
 	if jitter := min(cfg.SegmentJitter, age); jitter > 0 {
 		const scatter = 0x9e3779b97f4a7c15
-		age -= time.Duration((uint64(base) + uint64(l.name.Partition)) * scatter % uint64(jitter))
+		age -= time.Duration((uint64(base) + uint64(a.name.Partition)) * scatter % uint64(jitter))
 	}
 	return age
 }
 
 // roll starts a new segment, and leaves syncing the old one to the background.
 // The caller holds write, and the active segment is not empty.
-func (l *Log) roll() error {
-	if err := l.active().unreserve(); err != nil {
-		return l.dir.check(err)
+func (a *appender) roll() error {
+	if err := a.active().unreserve(); err != nil {
+		return a.dir.check(err)
 	}
-	seg := l.newSegment(l.end())
+	seg := a.newSegment(a.end())
 	if err := seg.create(); err != nil {
-		return l.dir.check(err)
+		return a.dir.check(err)
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.active().closing = l.encode()
-	l.segments = append(l.segments, seg)
-	l.tail, l.marks, l.newNames, l.unsavedSince = l.tail[:0], nil, true, 0
-	l.dir.schedule(l.dir.sealed, l)
-	l.touch()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.active().closing = a.encode()
+	a.segments = append(a.segments, seg)
+	a.tail, a.marks, a.newNames, a.unsavedSince = a.tail[:0], nil, true, 0
+	a.dir.schedule(a.dir.sealed, a.logState)
+	a.touch()
 	return nil
 }
 
@@ -99,40 +100,91 @@ func (seg *segmentFile) create() error {
 
 // materialize makes the log's folder, if this is its first write. The first flush
 // makes it durable. The caller holds write.
-func (l *Log) materialize() error {
-	if l.onDisk {
+func (a *appender) materialize() error {
+	if a.onDisk {
 		return nil
 	}
-	fsys, folder := l.dir.fs, l.folder()
-	if err := l.makeFolder(folder); err != nil {
+	fsys, folder := a.dir.fs, a.folder()
+	if err := a.makeFolder(folder); err != nil {
 		return err
 	}
-	err := writeFile(fsys, filepath.Join(folder, l.label.String()), nil, false)
+	err := writeFile(fsys, filepath.Join(folder, a.label(a.segments[0].Base)), nil, false)
 	if err == nil {
-		err = l.active().create()
+		err = a.active().create()
 	}
 	if err != nil {
-		return l.dir.check(errors.Join(err, fsys.RemoveAll(folder)))
+		return a.dir.check(errors.Join(err, fsys.RemoveAll(folder)))
 	}
-	l.dir.newNames.Store(true)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.onDisk, l.newNames = true, true
+	a.dir.newNames.Store(true)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.onDisk, a.newNames = true, true
 	return nil
 }
 
-func (l *Log) makeFolder(folder string) error {
+func (a *appender) makeFolder(folder string) error {
 	// A directory that has vanished must not be used again, on whatever disk is underneath.
-	if _, err := l.dir.fs.Stat(filepath.Join(l.dir.path, identityFile)); err != nil {
-		return l.dir.check(err)
+	if _, err := a.dir.fs.Stat(filepath.Join(a.dir.path, identityFile)); err != nil {
+		return a.dir.check(err)
 	}
-	switch err := l.dir.fs.Mkdir(folder); {
+	switch err := a.dir.fs.Mkdir(folder); {
 	case errors.Is(err, fs.ErrExist):
 		return errcode.New(kerr.KafkaStorageError, "%s exists but is not this partition's. Move it away; "+
 			"or, if the file system ignores case, use topic names that differ by more than that.", folder)
 	case errors.Is(err, syscall.ENAMETOOLONG): // The client chose the name, so the disk is not to blame.
-		return errcode.New(kerr.InvalidTopicException, "The file system does not allow a name as long as %s. Use a shorter topic name.", l.name.folder())
+		return errcode.New(kerr.InvalidTopicException, "The file system does not allow a name as long as %s. Use a shorter topic name.", a.name.folder())
 	default:
-		return l.dir.check(err)
+		return a.dir.check(err)
 	}
+}
+
+const (
+	// largeWrite is the least for which reserving the room first saves processor time.
+	largeWrite = 256 << 10
+	// A reservation reaches beyond its write, or logs that take turns would be scattered
+	// over the disk: by one of aheadParts of the segment so far, and at most maxAhead.
+	aheadParts = 8
+	maxAhead   = 8 << 20
+)
+
+// reserve prepares the active segment's file for so many more bytes. The caller holds write.
+func (a *appender) reserve(file vfs.File, bytes int64) {
+	seg := a.active()
+	end := seg.Size + bytes
+	if bytes < largeWrite || end <= seg.reserved {
+		return
+	}
+	from, to := max(seg.Size, seg.reserved), end+min(end/aheadParts, maxAhead)
+	// What is taken ahead counts as written, so that it cannot eat into the headroom.
+	if a.dir.take(to - end) {
+		vfs.Reserve(file, from, to-from)
+		seg.reserved = to
+	}
+}
+
+// unreserve gives back the room beyond the end of a segment. The caller holds write.
+func (seg *segmentFile) unreserve() error {
+	if seg.reserved <= seg.Size {
+		return nil
+	}
+	h, err := seg.file.Acquire()
+	if err != nil {
+		return err
+	}
+	defer h.Release()
+	seg.reserved = 0
+	return h.Truncate(seg.Size)
+}
+
+// rollIf rolls an active segment that has records and meets a condition.
+func (a *appender) rollIf(due func(active *segmentFile) bool) error {
+	a.appendLock.Lock()
+	defer a.appendLock.Unlock()
+	if err := locked(&a.mu, a.writable); err != nil {
+		return err
+	}
+	if seg := a.active(); seg.Size == 0 || !due(seg) {
+		return nil
+	}
+	return a.roll()
 }

@@ -49,7 +49,7 @@ func (r *room) segmentBytes(cfg *config.Topic) int64 {
 }
 
 // keepRoomFor has appends leave the room to compact these segments. The caller holds mu.
-func (l *Log) keepRoomFor(segments ...*segmentFile) {
+func (l *logState) keepRoomFor(segments ...*segmentFile) {
 	if l.cfg == nil || !l.cfg.Compact {
 		return
 	}

@@ -15,13 +15,14 @@ import (
 // Salvage is for a damaged log with no good copy: it keeps every batch that is still whole, leaves
 // gaps for the rest, and saves the original files in the directory returned. Offsets known to have
 // been used are not used again. It does nothing to a log with no known damage.
-func (l *Log) Salvage() (aside string, err error) {
-	defer l.lockFiles()()
+func (l *Log) Salvage() (aside string, err error) { return exclusively(l, lockedLog.salvage) }
+
+func (l lockedLog) salvage() (aside string, err error) {
 	d := l.Damage()
-	if err := l.Err(); err != nil || d == nil {
-		return "", err
+	if d == nil {
+		return "", nil
 	}
-	s := salvage{Log: l, oldGapsEnd: l.GapsEnd(), epoch: l.EpochAt(d.base - 1), history: l.Epochs(), known: l.End()}
+	s := salvage{lockedLog: l, oldGapsEnd: l.GapsEnd(), epoch: l.EpochAt(d.base - 1), history: l.Epochs(), known: l.End()}
 	if err = l.sync(); err == nil {
 		aside, err = s.run(d.base)
 	}
@@ -39,7 +40,7 @@ func (l *Log) Salvage() (aside string, err error) {
 }
 
 type salvage struct {
-	*Log
+	lockedLog
 	oldGapsEnd int64 // beyond it, a gap that no skipped bytes explain is damage
 	epoch      int32 // of the last batch kept
 	// history is right for the offsets below known, whatever their batches say.
@@ -51,7 +52,7 @@ type salvage struct {
 
 // run rewrites the segments from an offset on that are not whole.
 func (s *salvage) run(from int64) (aside string, err error) {
-	r := recovery{Log: s.Log, summaries: map[int64]segment.Summary{}, flushed: max(s.dir.journal.Get(s.label.logID).Flushed, s.End())}
+	r := recovery{lockedLog: s.lockedLog, summaries: map[int64]segment.Summary{}, flushed: max(s.dir.journal.Get(s.logID).Flushed, s.End())}
 	ls, err := listFolder(s.dir.fs, s.folder())
 	if err == nil {
 		err = r.readSummaries(ls.checkpoints)
@@ -137,7 +138,7 @@ func (s *salvage) segment(base, end, limit int64, damaged bool, aside string) er
 		err = out.finish()
 	}
 	if err == nil {
-		err = s.copyAside(path, 0, segmentPath(aside, base))
+		err = s.dir.copyAside(path, 0, segmentPath(aside, base))
 	}
 	if err == nil {
 		err = s.allowGaps(out.Next)
@@ -150,7 +151,7 @@ func (s *salvage) segment(base, end, limit int64, damaged bool, aside string) er
 	if err != nil {
 		return err
 	}
-	return s.finishSwap(sw)
+	return finishSwap(s.dir.fs, s.folder(), sw)
 }
 
 // sift copies the batches that are intact and in order. Each is held back until
@@ -208,20 +209,21 @@ func (s *salvage) place(b batch.Batch, last segment.Step, skipped bool) (follows
 }
 
 // reload recovers the log again from its folder. The caller holds lockFiles.
-func (l *Log) reload() error {
+func (l lockedLog) reload() error {
 	l.record()
 	ls, err := listFolder(l.dir.fs, l.folder())
 	if err != nil {
 		return err
 	}
-	fresh := newLog(l.store, l.dir, l.name, l.label)
+	fresh := lockedLog{newLog(l.store, l.dir, l.name, l.logID, l.labelStart)}
 	fresh.touched = true // The background must not see it.
 	if err := fresh.recover(ls); err != nil {
 		return err
 	}
 	l.mu.Lock()
 	old := l.replace(0, len(l.segments), fresh.segments...)
-	l.label, l.anchor, l.offsets, l.logState, l.damage = fresh.label, fresh.anchor, fresh.offsets, fresh.logState, fresh.damage
+	l.logID, l.labelStart, l.anchor = fresh.logID, fresh.labelStart, fresh.anchor
+	l.offsets, l.derivedState, l.damage = fresh.offsets, fresh.derivedState, fresh.damage
 	l.onDisk, l.gapsEnd, l.tail, l.marks, l.newNames = fresh.onDisk, fresh.gapsEnd, nil, nil, true
 	l.recorded, l.newEpochs = fresh.recorded, true
 	l.generation++

@@ -1,10 +1,6 @@
 package storage
 
-import (
-	"sync"
-
-	"github.com/tidemark-log/tidemark/internal/base/vfs"
-)
+import "sync"
 
 // reads holds the store's reads that are waiting for a disk. Their age is counted
 // in calls of SlowReads: that costs a read no look at the clock, and a pause of the
@@ -36,12 +32,10 @@ func (s *Store) SlowReads(intervals int64) (slow []Name) {
 	return slow
 }
 
-// logReader enters one log's reads among the store's.
-type logReader Log
+// readWatcher enters one log's reads among the store's.
+type readWatcher logState
 
-func (l *Log) reader() vfs.ReadWatcher { return (*logReader)(l) }
-
-func (l *logReader) BeginRead() (ticket int) {
+func (l *readWatcher) BeginRead() (ticket int) {
 	r := &l.store.reads
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -54,7 +48,7 @@ func (l *logReader) BeginRead() (ticket int) {
 	return ticket
 }
 
-func (l *logReader) EndRead(ticket int) {
+func (l *readWatcher) EndRead(ticket int) {
 	r := &l.store.reads
 	r.mu.Lock()
 	defer r.mu.Unlock()

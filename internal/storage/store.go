@@ -122,7 +122,7 @@ func (s *Store) findOrAdd(name Name, mayCreate bool) (*Log, error) {
 	if err := d.err(); err != nil {
 		return nil, err
 	}
-	l := newLog(s, d, name, label{topicID: name.TopicID, logID: newLogID()})
+	l := newLog(s, d, name, newLogID(), 0)
 	l.segments = []*segmentFile{l.newSegment(0)}
 	s.logs[folder] = l
 	d.count.Add(1)
@@ -154,22 +154,23 @@ func (s *Store) Delete(l *Log) error { return s.remove(l, "") }
 
 // remove closes a log, whose files are set aside if a reason is given, or else deleted.
 func (s *Store) remove(l *Log, asideReason string) error {
-	defer l.lockFiles()()
-	if l.closed {
-		return nil
-	}
-	// The files in a failed directory stay, and the log turns up again when the directory does.
-	if l.dir.err() == nil {
-		if err := l.discardFolder(asideReason); err != nil && l.dir.err() == nil {
-			return err
+	return l.withFileLocks(func(l lockedLog) error {
+		if l.closed {
+			return nil
 		}
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	l.close()
-	s.unlist(l)
-	l.dir.count.Add(-1)
-	return nil
+		// The files in a failed directory stay, and the log turns up again when the directory does.
+		if l.dir.err() == nil {
+			if err := l.discardFolder(asideReason); err != nil && l.dir.err() == nil {
+				return err
+			}
+		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		l.close()
+		s.unlist(l.Log)
+		l.dir.count.Add(-1)
+		return nil
+	})
 }
 
 // unlist forgets a log, in favour of any rival. The caller holds mu.
@@ -217,7 +218,7 @@ func (s *Store) logsIn(d *dir) []*Log {
 }
 
 // DirectoryID returns the id of the directory that holds the log's files, if it has any.
-func (l *Log) DirectoryID() (id [16]byte, ok bool) {
+func (l *logState) DirectoryID() (id [16]byte, ok bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.dir.id, l.onDisk

@@ -218,7 +218,7 @@ func TestQuietLogAwaitsItsCheckpointUnvisited(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
 		state := func() []bool {
 			synctest.Wait()
-			return []bool{locked(r.Log, func() bool { return r.touched }), r.Flushed() == r.End()}
+			return []bool{locked(&r.mu, func() bool { return r.touched }), r.Flushed() == r.End()}
 		}
 		for range 2 {
 			r.fill(1)

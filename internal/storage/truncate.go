@@ -3,31 +3,48 @@ package storage
 import (
 	"errors"
 	"io/fs"
-	"path/filepath"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 	"github.com/tidemark-log/tidemark/internal/storage/journal"
+	"github.com/tidemark-log/tidemark/internal/storage/producer"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
 )
 
 // TruncateTo drops every batch that reaches offset or beyond, so End may fall below offset. With
 // keep, they are first saved in the directory returned. Damage at or after the new end is gone with them.
 func (l *Log) TruncateTo(offset int64, keep bool) (aside string, err error) {
+	return l.truncateTo(offset, func(l lockedLog) (string, error) { return l.truncate(offset, keep, "truncated") })
+}
+
+// TruncateUncommitted is TruncateTo for records that were never committed, but may have
+// been acknowledged with acks=1. They are kept in the directory returned, until
+// PruneUncommitted needs the room. A full disk keeps none, as a replica that cannot
+// follow its leader could never free any.
+func (l *Log) TruncateUncommitted(offset int64) (aside string, err error) {
+	return l.truncateTo(offset, func(l lockedLog) (string, error) {
+		if aside, err := l.truncate(offset, true, uncommitted); !errors.Is(err, ErrFull) {
+			return aside, err
+		}
+		return l.truncate(offset, false, uncommitted)
+	})
+}
+
+func (l *Log) truncateTo(offset int64, truncate func(lockedLog) (string, error)) (aside string, err error) {
 	if offset < 0 {
 		return "", kerr.OffsetOutOfRange
 	}
-	// The usual case after an election must not wait for an fsync under way.
+	// After an election there is usually nothing to truncate, which must not wait for an fsync.
 	if l.nothingFrom(offset) {
 		return "", l.Err()
 	}
-	defer l.lockFiles()()
-	return l.truncate(offset, keep, "truncated")
+	return exclusively(l, truncate)
 }
 
 // nothingFrom reports whether the log has no record to cut, and if so forgets an epoch without any.
-func (l *Log) nothingFrom(offset int64) bool {
+func (l *logState) nothingFrom(offset int64) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	nothing := offset > l.end() || offset == l.end() && !l.blocked()
@@ -37,7 +54,7 @@ func (l *Log) nothingFrom(offset int64) bool {
 	return nothing
 }
 
-func (l *Log) truncate(offset int64, keep bool, reason string) (aside string, err error) {
+func (l lockedLog) truncate(offset int64, keep bool, reason string) (aside string, err error) {
 	if err := l.Err(); err != nil || l.nothingFrom(offset) {
 		return "", err
 	}
@@ -52,7 +69,7 @@ func (l *Log) truncate(offset int64, keep bool, reason string) (aside string, er
 	return l.cutAt(l.find(offset), offset, keep, reason)
 }
 
-func (l *Log) cutAt(i int, offset int64, keep bool, reason string) (aside string, err error) {
+func (l lockedLog) cutAt(i int, offset int64, keep bool, reason string) (aside string, err error) {
 	seg := l.segments[i]
 	r, err := l.replay(i, offset)
 	if err != nil {
@@ -79,24 +96,24 @@ func (l *Log) cutAt(i int, offset int64, keep bool, reason string) (aside string
 	l.touch()
 	l.mu.Unlock()
 	if err = l.narrowGaps(); err == nil && hasGaps {
-		_ = l.checkpoint(true) // As in checkpointGaps.
+		_ = l.checkpoint(true) // As in appendAtOffsets.
 	}
 	return aside, err
 }
 
 // disown durably withdraws all claims about the records from an offset on, before
 // they are cut. Otherwise recovery would miss them, or apply the claims to their successors.
-func (l *Log) disown(offset int64) error {
+func (l lockedLog) disown(offset int64) error {
 	l.mu.Lock()
 	l.offsets.Lower(offset)
-	mustCommit := l.dir.journal.Lower(l.label.logID, offset)
+	mustCommit := l.dir.journal.Lower(l.logID, offset)
 	l.mu.Unlock()
 	if mustCommit {
 		if err := l.dir.check(l.dir.journal.Commit()); err != nil {
 			return err
 		}
 	}
-	if l.label.start > offset {
+	if l.labelStart > offset {
 		return l.relabel(offset)
 	}
 	return nil
@@ -104,7 +121,7 @@ func (l *Log) disown(offset int64) error {
 
 // cutFiles durably removes everything after a boundary of a segment from the folder.
 // It is synced at once, lest a power loss mix the old records with their successors.
-func (l *Log) cutFiles(seg *segmentFile, at segment.Boundary, keep bool, reason string) (aside string, err error) {
+func (l lockedLog) cutFiles(seg *segmentFile, at segment.Boundary, keep bool, reason string) (aside string, err error) {
 	d, folder := l.dir, l.folder()
 	ls, err := listFolder(d.fs, folder)
 	if err == nil && keep {
@@ -132,7 +149,7 @@ func (l *Log) cutFiles(seg *segmentFile, at segment.Boundary, keep bool, reason 
 }
 
 // removeSegments deletes the segment files from an offset on, last first, or moves them aside.
-func (l *Log) removeSegments(bases []int64, from int64, aside string) error {
+func (l lockedLog) removeSegments(bases []int64, from int64, aside string) error {
 	fsys, folder := l.dir.fs, l.folder()
 	if len(bases) == 0 || bases[len(bases)-1] < from {
 		return nil
@@ -157,7 +174,7 @@ func (l *Log) removeSegments(bases []int64, from int64, aside string) error {
 }
 
 // shorten truncates a segment's file, or makes it anew if it is to be empty.
-func (l *Log) shorten(seg *segmentFile, size int64) error {
+func (l lockedLog) shorten(seg *segmentFile, size int64) error {
 	if size == 0 {
 		l.mu.Lock()
 		l.newNames = true
@@ -176,27 +193,50 @@ func (l *Log) shorten(seg *segmentFile, size int64) error {
 }
 
 // Reset empties the log, which goes on at start.
-func (l *Log) Reset(start int64) error {
+func (l *Log) Reset(start int64) error { return l.ResetWithProducers(start, nil) }
+
+// ResetWithProducers is Reset, after which the log recognises retries of the batches
+// before start. The snapshot is what ProducersBelow returned for start.
+func (l *Log) ResetWithProducers(start int64, snapshot []byte) error {
 	if start < 0 {
 		return kerr.OffsetOutOfRange
 	}
-	defer l.lockFiles()()
-	if err := l.Err(); err != nil {
-		return err
+	var producers producer.Table
+	var err error
+	restore := len(snapshot) > 0 && start > 0
+	if restore {
+		if producers, err = decodeProducers(snapshot); err != nil {
+			return errcode.New(kerr.CorruptMessage, "The leader's producer state cannot be read: %v.", err)
+		}
 	}
-	return l.reset(start)
+	return l.withFileLocks(func(l lockedLog) error {
+		if err = l.Err(); err == nil {
+			err = l.reset(start)
+		}
+		if err != nil || !restore {
+			return err
+		}
+		// It is kept as retention keeps it: in the checkpoint of a segment that is gone.
+		state := derivedState{producers: producers}
+		prior := segment.Checkpoint{Index: segment.NewIndex(start - 1), State: state.encode()}
+		prior.Next = start
+		l.mu.Lock()
+		l.anchor, l.derivedState = prior.Base, state
+		l.mu.Unlock()
+		return l.dir.check(writeFile(l.dir.fs, checkpointPath(l.folder(), prior.Base), prior.Encode(), true))
+	})
 }
 
 // reset swaps the log's folder for a new one, so that a crash leaves all of the old log or none.
-func (l *Log) reset(start int64) error {
+func (l lockedLog) reset(start int64) error {
 	if err := l.discardFolder(""); err != nil {
 		return err
 	}
 	l.mu.Lock()
 	l.replace(0, len(l.segments), l.newSegment(start))
-	l.label = label{topicID: l.name.TopicID, logID: newLogID(), start: start}
+	l.logID, l.labelStart = newLogID(), start
 	l.offsets = journal.Entry{Start: start, HighWatermark: start, Flushed: start}
-	l.logState, l.tail, l.marks, l.damage = logState{}, nil, nil, nil
+	l.derivedState, l.tail, l.marks, l.damage = derivedState{}, nil, nil, nil
 	l.anchor, l.gapsEnd, l.newNames, l.recorded = -1, 0, false, nil
 	l.generation++
 	l.mu.Unlock()
@@ -208,7 +248,7 @@ func (l *Log) reset(start int64) error {
 
 // discardFolder deletes the log's folder or, given a reason, sets it aside. The
 // caller holds lockFiles, and goes on to close or reset the log.
-func (l *Log) discardFolder(asideReason string) (err error) {
+func (l lockedLog) discardFolder(asideReason string) (err error) {
 	if !l.onDisk {
 		return nil
 	}
@@ -224,18 +264,7 @@ func (l *Log) discardFolder(asideReason string) (err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.onDisk = false
-	l.dir.journal.Drop(l.label.logID)
+	l.dir.journal.Drop(l.logID)
 	wake(l.dir.wakeJournal)
 	return nil
-}
-
-// relabel durably changes the start offset in the label. The caller holds disk.
-func (l *Log) relabel(start int64) error {
-	b, folder := l.label, l.folder()
-	b.start = start
-	if err := l.dir.fs.Rename(filepath.Join(folder, l.label.String()), filepath.Join(folder, b.String())); err != nil {
-		return l.dir.check(err)
-	}
-	l.label.start = start
-	return l.dir.must(l.dir.fs.SyncDir(folder))
 }

@@ -16,21 +16,6 @@ const (
 	asideOverhead = 64 << 10
 )
 
-// TruncateUncommitted is TruncateTo for records that were never committed, but may have
-// been acknowledged with acks=1. They are kept in the directory returned, until
-// PruneUncommitted needs the room. A full disk keeps none, as a replica that cannot
-// follow its leader could never free any.
-func (l *Log) TruncateUncommitted(offset int64) (aside string, err error) {
-	if offset < 0 || l.nothingFrom(offset) {
-		return l.TruncateTo(offset, false)
-	}
-	defer l.lockFiles()()
-	if aside, err = l.truncate(offset, true, uncommitted); errors.Is(err, ErrFull) {
-		return l.truncate(offset, false, uncommitted)
-	}
-	return aside, err
-}
-
 // PruneUncommitted deletes the oldest of what TruncateUncommitted has kept, until each
 // log directory holds at most limit bytes of it, or only the newest cut. It returns
 // the folders that it deleted.
@@ -59,8 +44,8 @@ func (d *dir) deleteCut(path string) error {
 	l := d.store.logs[filepath.Base(filepath.Dir(path))]
 	d.store.mu.Unlock()
 	if l != nil {
-		l.disk.Lock()
-		defer l.disk.Unlock()
+		l.flushLock.Lock()
+		defer l.flushLock.Unlock()
 	}
 	return d.fs.RemoveAll(path)
 }

@@ -27,6 +27,7 @@ var (
 // view is a segment as it was at one moment, for use without a lock.
 type view struct {
 	segment.Index
+	log     *logState
 	seg     *segmentFile
 	loaded  bool
 	gapsEnd int64
@@ -34,9 +35,9 @@ type view struct {
 }
 
 // view returns the i-th segment's. The caller holds mu.
-func (l *Log) view(i int) view {
+func (l *logState) view(i int) view {
 	seg := l.segments[i]
-	return view{seg.Index, seg, seg.loaded, l.gapsEnd, l.epochs}
+	return view{seg.Index, l, seg, seg.loaded, l.gapsEnd, l.epochs}
 }
 
 // next returns the header that follows a boundary before the view's end.
@@ -55,58 +56,58 @@ func (v *view) next(s *segment.Scanner, at segment.Boundary) (batch.Batch, error
 
 // consistently runs a read without a lock, and again under write if that attempt
 // returns errStale. Only the exclusive attempt can tell a fault from a race.
-func consistently[T any](l *Log, read func(exclusive bool) (T, error)) (T, error) {
+func consistently[T any](rd *reader, read func(exclusive bool) (T, error)) (T, error) {
 	result, err := read(false)
 	if !errors.Is(err, errStale) {
 		return result, err
 	}
-	l.write.Lock()
-	defer l.write.Unlock()
+	rd.appends.Lock()
+	defer rd.appends.Unlock()
 	return read(true)
 }
 
 // open returns a view's file, after loading its index if that is wanted.
-func (l *Log) open(v *view, wantIndex, exclusive bool) (*filecache.Handle, error) {
+func (rd *reader) open(v *view, wantIndex, exclusive bool) (*filecache.Handle, error) {
 	if wantIndex {
-		if err := l.loadIndex(v, exclusive); err != nil {
+		if err := rd.loadIndex(v, exclusive); err != nil {
 			return nil, err
 		}
 	}
 	h, err := v.seg.file.Acquire()
 	if err != nil {
-		return nil, l.conclude(v, segment.Boundary{Offset: v.Base}, err, exclusive)
+		return nil, rd.conclude(v, segment.Boundary{Offset: v.Base}, err, exclusive)
 	}
 	return h, nil
 }
 
 // conclude turns the outcome of reading a view, which was good up to a boundary, into the caller's.
-func (l *Log) conclude(v *view, good segment.Boundary, err error, exclusive bool) error {
+func (rd *reader) conclude(v *view, good segment.Boundary, err error, exclusive bool) error {
 	if exclusive {
-		return l.fault(v.seg, good, err)
+		return rd.fault(v.seg, good, err)
 	}
-	if err != nil || locked(l, func() bool { return v.seg.gone }) {
+	if err != nil || locked(&rd.mu, func() bool { return v.seg.gone }) {
 		return errStale
 	}
 	return nil
 }
 
 // fault blames an error from reading a segment on its content or on the disk. The caller holds write.
-func (l *Log) fault(seg *segmentFile, good segment.Boundary, err error) error {
+func (rd *reader) fault(seg *segmentFile, good segment.Boundary, err error) error {
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.EOF) {
 		err = errMissing
 	}
 	if segment.IsCorrupt(err) {
-		return l.noteDamage(seg, good, err, false)
+		return rd.noteDamage(seg, good, err, false)
 	}
-	return l.dir.check(err)
+	return rd.dir.check(err)
 }
 
 // loadIndex completes a view of a sealed segment from its checkpoint, or else from its batches.
-func (l *Log) loadIndex(v *view, exclusive bool) error {
+func (rd *reader) loadIndex(v *view, exclusive bool) error {
 	if v.loaded {
 		return nil
 	}
-	c, err := l.readCheckpoint(v.Base)
+	c, err := rd.readCheckpoint(v.Base)
 	c.Arrival = v.Arrival // The checkpoint may lack it.
 	intact := err == nil && c.Summary == v.Summary
 	switch {
@@ -115,42 +116,42 @@ func (l *Log) loadIndex(v *view, exclusive bool) error {
 	case !exclusive:
 		return errStale
 	case err != nil && !segment.IsAbsent(err):
-		return l.dir.check(err)
+		return rd.dir.check(err)
 	default:
-		if c, err = l.rebuildIndex(v.seg); err != nil {
+		if c, err = rd.rebuildIndex(v.seg); err != nil {
 			return err
 		}
 	}
 	v.Index, v.loaded = c.Index, true
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	rd.mu.Lock()
+	defer rd.mu.Unlock()
 	if !v.seg.loaded {
-		l.unloadIndexes(maxLoaded - 1)
+		rd.unloadIndexes(maxLoaded - 1)
 		v.seg.Entries, v.seg.Aborted, v.seg.closing, v.seg.loaded = c.Entries, c.Aborted, c.State, true
 		v.seg.NoDigests = c.NoDigests
 	}
 	if !intact {
-		l.touch()
+		rd.touch()
 	}
 	return nil
 }
 
-func (l *Log) readCheckpoint(base int64) (segment.Checkpoint, error) {
-	watcher := l.reader()
+func (rd *reader) readCheckpoint(base int64) (segment.Checkpoint, error) {
+	watcher := (*readWatcher)(rd.logState)
 	defer watcher.EndRead(watcher.BeginRead())
-	return segment.ReadCheckpoint(l.store.fs, checkpointPath(locked(l, l.folder), base))
+	return segment.ReadCheckpoint(rd.store.fs, checkpointPath(locked(&rd.mu, rd.folder), base))
 }
 
-func (l *Log) rebuildIndex(seg *segmentFile) (segment.Checkpoint, error) {
-	r, err := l.replay(slices.Index(l.segments, seg), seg.Next)
+func (rd *reader) rebuildIndex(seg *segmentFile) (segment.Checkpoint, error) {
+	r, err := rd.replay(slices.Index(rd.segments, seg), seg.Next)
 	if err == nil && (r.End() != seg.End() || r.Digest != seg.Digest) {
 		r.Index, err = segment.NewIndex(seg.Base), errMismatch
 	}
-	return segment.Checkpoint{Index: r.Index, State: r.encode()}, l.fault(seg, r.End(), err)
+	return segment.Checkpoint{Index: r.Index, State: r.encode()}, rd.fault(seg, r.End(), err)
 }
 
 // unloadIndexes keeps only the newest of the indexes that can be read again. The caller holds mu.
-func (l *Log) unloadIndexes(keep int) {
+func (l *logState) unloadIndexes(keep int) {
 	for _, seg := range slices.Backward(l.segments[:len(l.segments)-1]) {
 		if !seg.loaded || seg.closing != nil {
 			continue
@@ -165,14 +166,14 @@ func (l *Log) unloadIndexes(keep int) {
 // lock. It starts near an offset, and returns errStale if the segment was replaced.
 // If it reads the whole segment it checks the digest too, so that no rewrite can
 // make a damaged offset or epoch look original.
-func (l *Log) scanSlowly(v *view, from int64, p *pacer, visit func(batch.Batch) (bool, error)) error {
+func (rd *reader) scanSlowly(v *view, from int64, p *pacer, visit func(batch.Batch) (bool, error)) error {
 	at := segment.Boundary{Offset: v.Base}
 	if from > v.Base || v.Base < v.gapsEnd {
-		if _, err := consistently(l, func(exclusive bool) (any, error) {
-			if locked(l, func() bool { return v.seg.gone || l.closed }) {
+		if _, err := consistently(rd, func(exclusive bool) (any, error) {
+			if locked(&rd.mu, func() bool { return v.seg.gone || rd.closed }) {
 				return nil, errStale
 			}
-			return nil, l.loadIndex(v, exclusive)
+			return nil, rd.loadIndex(v, exclusive)
 		}); err != nil {
 			return err
 		}
@@ -181,7 +182,7 @@ func (l *Log) scanSlowly(v *view, from int64, p *pacer, visit func(batch.Batch) 
 	seen := segment.NewIndex(v.Base).Summary
 	h, err := v.seg.file.Acquire()
 	if err == nil {
-		at, err = l.scan(v, h, at, func(b batch.Batch) (bool, error) {
+		at, err = v.scan(h, at, func(b batch.Batch) (bool, error) {
 			if err := p.step(len(b)); err != nil {
 				return false, err
 			}
@@ -193,23 +194,23 @@ func (l *Log) scanSlowly(v *view, from int64, p *pacer, visit func(batch.Batch) 
 	if err == nil && seen.Size == v.Size && seen.Digest != v.Digest {
 		at, err = segment.Boundary{Offset: v.Base}, errMismatch
 	}
-	return l.blame(v, at, err)
+	return rd.blame(v, at, err)
 }
 
 // blame is fault for a caller that holds no lock.
-func (l *Log) blame(v *view, good segment.Boundary, err error) error {
+func (rd *reader) blame(v *view, good segment.Boundary, err error) error {
 	if stop, ok := errors.AsType[interrupted](err); ok {
 		return stop.error
 	} else if err == nil {
 		return nil
 	}
-	l.write.Lock()
-	defer l.write.Unlock()
-	if err := l.Err(); err != nil {
+	rd.appends.Lock()
+	defer rd.appends.Unlock()
+	if err := rd.Err(); err != nil {
 		return err
 	}
-	if locked(l, func() bool { return v.seg.gone }) {
+	if locked(&rd.mu, func() bool { return v.seg.gone }) {
 		return errStale
 	}
-	return l.fault(v.seg, good, err)
+	return rd.fault(v.seg, good, err)
 }
