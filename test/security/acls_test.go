@@ -149,7 +149,7 @@ func TestSecretsAreNeverDescribed(t *testing.T) {
 		c := start(t, "x", withMutualTLS(ca, authtest.File(t, id.PKCS12(authtest.Password("store")))), props{
 			"listener.name.mutual.ssl.keystore.password": "${file:" + secrets + ":store}", "sasl.jaas.config": "${file:" + secrets + ":jaas}",
 			"listener.name.open.ssl.keystore.key": authtest.Secret, "sasl.oauthbearer.client.credentials.client.secret": authtest.Secret,
-			"ssl.truststore.password": authtest.Secret, "some.plugin.token": authtest.Secret, "ssl.keystore.pasword": authtest.Secret,
+			"ssl.truststore.password": authtest.Secret, "some.plugin.token": authtest.Secret, "vault.keystore.pasword": authtest.Secret,
 		})
 		c.check(c.enter(mutualAt, showing(t, ca, id)))
 		for _, req := range []kmsg.Request{
