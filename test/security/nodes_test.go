@@ -150,3 +150,18 @@ func TestANodeServesNothingUntilItHasTheACLs(t *testing.T) {
 		c.connect(brokerAt(1)).eventually(read("open"))
 	})
 }
+
+// Without an answer, the offsets of idle groups would never expire.
+func TestANodeMayAskWhereALogStartsWithNoRightOnItsTopic(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		c := start(t, "x", withACLs())
+		admin := c.as("node")
+		admin.create(theTopic)
+		admin.setACLs(allow("ann", kmsg.ACLOperationClusterAction, kmsg.ACLResourceTypeCluster, "kafka-cluster"))
+		req := &kmsg.ListOffsetsRequest{Version: 7, ReplicaID: 2, Topics: []kmsg.ListOffsetsRequestTopic{
+			{Topic: theTopic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{{CurrentLeaderEpoch: -1, Timestamp: -2}}},
+		}}
+		c.as("ann").expect(req, nil)
+		c.as("bob").expect(req, kerr.TopicAuthorizationFailed)
+	})
+}

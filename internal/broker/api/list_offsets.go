@@ -49,7 +49,14 @@ func (c *call) listOffsets(req *kmsg.ListOffsetsRequest) kmsg.Response {
 
 func (c *call) findOffset(req *kmsg.ListOffsetsRequest, at partitionRef, asked kmsg.ListOffsetsRequestTopicPartition) (storage.Found, error) {
 	nothing := storage.Found{Offset: -1, Timestamp: -1, Epoch: -1}
-	_, p, err := c.partition(at, kmsg.ACLOperationDescribe)
+	var p *replica.Partition
+	var err error
+	if t := at.topic.in(c.image); req.ReplicaID >= 0 && t.Partition(at.index) != nil && c.fromBroker() {
+		// A group coordinator asks where logs start, and nodes need no right on topics.
+		p, err = c.Replicas.Partition(t.ID, at.index)
+	} else {
+		_, p, err = c.partition(at, kmsg.ACLOperationDescribe)
+	}
 	if !knownTimestamp(asked.Timestamp, req.Version) && !errors.Is(err, kerr.TopicAuthorizationFailed) {
 		err = kerr.UnsupportedVersion
 	}

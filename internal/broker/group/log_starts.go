@@ -29,7 +29,7 @@ func (s *Service) finishSweep(shard *coordinator.Shard[*machine], m *machine) {
 		ctx, cancel := context.WithTimeout(ctx, max(interval, listOffsetsTimeout))
 		defer cancel()
 		image, starts := s.topics.Load().image, map[partition]int64{}
-		for leader, requests := range startRequests(image, lapsed) {
+		for leader, requests := range startRequests(image, s.id, lapsed) {
 			s.listStarts(ctx, image, leader, requests, starts)
 		}
 		// If the shard is gone, its successor sweeps.
@@ -38,7 +38,7 @@ func (s *Service) finishSweep(shard *coordinator.Shard[*machine], m *machine) {
 }
 
 // startRequests returns, by leader, the requests for where these partitions start.
-func startRequests(image *metadata.Image, partitions map[partition]struct{}) map[int32][]*kmsg.ListOffsetsRequest {
+func startRequests(image *metadata.Image, self int32, partitions map[partition]struct{}) map[int32][]*kmsg.ListOffsetsRequest {
 	requests := map[int32][]*kmsg.ListOffsetsRequest{}
 	for p := range partitions {
 		t := image.TopicByID(p.topic)
@@ -48,7 +48,7 @@ func startRequests(image *metadata.Image, partitions map[partition]struct{}) map
 		state := t.Partition(p.index)
 		list := requests[state.Leader]
 		if len(list) == 0 || len(list[len(list)-1].Topics) == partitionsAtOnce {
-			list = append(list, &kmsg.ListOffsetsRequest{Version: listOffsetsVersion, ReplicaID: -1})
+			list = append(list, &kmsg.ListOffsetsRequest{Version: listOffsetsVersion, ReplicaID: self})
 			requests[state.Leader] = list
 		}
 		req := list[len(list)-1]

@@ -31,11 +31,12 @@ type Service struct {
 	runtime *coordinator.Runtime[*machine]
 	topics  atomic.Pointer[imageCatalog]
 	dialer  wire.Dialer
+	id      int32 // of this broker
 }
 
 // NewService returns a coordinator that leads nothing yet. The dialer reaches the brokers.
 func NewService(env coordinator.Env, dialer wire.Dialer) *Service {
-	s := &Service{dialer: dialer}
+	s := &Service{dialer: dialer, id: env.Config().ID}
 	s.topics.Store(&imageCatalog{metadata.Empty(), 1})
 	w := world{
 		config: func() *config.Groups { return &env.Config().Groups },
