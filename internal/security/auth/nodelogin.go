@@ -12,7 +12,6 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/metadata"
-	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
@@ -127,11 +126,8 @@ func (g *Guard) noLogin(listener string) error {
 
 // admitAnonymous decides about a peer that has proved nothing on a guarded listener.
 func (g *Guard) admitAnonymous(key int16) error {
-	switch level := g.image().Level(); {
-	case level == metadata.Level1:
+	if g.image().Level() == metadata.Level1 {
 		return nil // It may be a node of a release that does not log in here.
-	case level == 0 && (key == apikey.RaftMessages || key == apikey.GreetController):
-		return nil // This node has nothing to tell yet, and learns the level by these.
 	}
 	return fmt.Errorf("it sent a request (key %d) without authenticating to a listener that is kept for nodes, since clients must log in; "+
 		"if it is a node, give every node the same %s; to serve anybody there, name the listener in %s", key, secretKey, anonymousKey)

@@ -26,8 +26,8 @@ func TestAnonymousNodesAreServedUntilTheLevelIsRaised(t *testing.T) {
 	check(t, err)
 	served := func(key int16) bool { return s.Admit(key) == nil && s.RequireNode() == nil }
 
-	if !served(apikey.RaftMessages) || served(apikey.FollowMetadata) {
-		t.Error("a node with no metadata must take Raft's messages, and no more")
+	if served(apikey.RaftMessages) || served(apikey.FollowMetadata) {
+		t.Error("a node with no metadata would take it from a stranger")
 	}
 	image = imageOf(&metadata.FeatureRecord{Name: metadata.LevelFeature, Level: metadata.Level1})()
 	if !served(apikey.RaftMessages) || !served(apikey.FollowMetadata) {
