@@ -7,6 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 )
 
 // withOwnConnections returns the same producer on connections of its own, which are open already.
@@ -83,6 +85,29 @@ func TestADelayedOffsetCommitJoinsNoTransaction(t *testing.T) {
 		s.wantRefusedAsDelayed(late.tryCommitOffset(int64(first)))
 		s.check(t.commit(second))
 		s.within(time.Second, "the offset is stable", func() bool { return t.checkOffset(t.offsets, t.name, 0, nil) == nil })
+	})
+}
+
+func TestADelayedWriteJoinsNoTransactionAfterAnAbort(t *testing.T) {
+	runScenario(t, coordinatorPlan(), func(s scenario) {
+		t, _, _ := s.startTxnProducer(false)
+		late := s.withOwnConnections(t)
+		defer late.close()
+		identity := *t.identity
+		identity.Sequence = t.sequences[0]
+		builder := batch.Builder{Producer: &identity}
+		builder.Add(batch.Record{Value: []byte("given up")})
+		request := produceRequest(t.accounts[0], 0, -1, builder.Build())
+		request.TransactionID = &t.name
+
+		s.check(t.end(false))
+		s.check(t.addPartition(0))
+		response, err := ask[*kmsg.ProduceResponse](late.client, t.accounts[0].leader, 11, request)
+		s.check(err)
+		code := response.Topics[0].Partitions[0].ErrorCode
+		s.want(code == kerr.NotEnoughReplicas.Code, "the delayed write got error %v", kerr.ErrorForCode(code))
+		t.close() // It reconnects, as one does that has given up on a request.
+		s.check(t.commit(s.openTransfer(t)))
 	})
 }
 

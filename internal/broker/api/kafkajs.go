@@ -22,6 +22,7 @@ import (
 const (
 	kafkajsAPIVersions = 2
 	kafkajsMetadata    = 6
+	kafkajsProduce     = 7
 )
 
 // notKafkajs marks a connection whose client is known to be another.
@@ -34,10 +35,10 @@ func (c *call) noteAPIVersions() {
 	}
 }
 
-// mayBeKafkajs reports whether a Metadata request looks like one of kafkajs. So do those
+// mayBeKafkajs reports whether the request looks like one of kafkajs. So do those
 // of a few clients that speak Kafka 2.0's protocol, for which the changes mean nothing.
-func (c *call) mayBeKafkajs() bool {
-	return c.req.Version == kafkajsMetadata && c.req.Conn.Value(notKafkajs{}) == nil
+func (c *call) mayBeKafkajs(itsVersion int16) bool {
+	return c.req.Version == itsVersion && c.req.Conn.Value(notKafkajs{}) == nil
 }
 
 // renewBrokers changes the brokers of a reply so that kafkajs replaces its objects when a

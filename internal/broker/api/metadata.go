@@ -32,7 +32,7 @@ func (c *call) metadata(req *kmsg.MetadataRequest) kmsg.Response {
 				kmsg.MetadataResponseBroker{NodeID: b.ID, Host: at.Host, Port: at.Port, Rack: nullable(b.Rack)})
 		}
 	}
-	if c.mayBeKafkajs() {
+	if c.mayBeKafkajs(kafkajsMetadata) {
 		c.renewBrokers(resp)
 	}
 	resp.ClusterID, resp.ControllerID = &c.image.ClusterID, c.adminBroker()

@@ -110,7 +110,7 @@ func (c *call) commitInTransaction(req *kmsg.TxnOffsetCommitRequest, commit *gro
 	if err == nil {
 		err = c.Groups.CommitInTransaction(c.context(), commit, producer.ID, producer.Epoch, func(partition int32) error {
 			return c.Transactions.Enlist(c.context(), txn.Enlistment{
-				TransactionalID: req.TransactionalID, Producer: producer,
+				TransactionalID: req.TransactionalID, Producer: producer, From: c.connection(),
 				Partitions: []txn.Partition{{Topic: group.Topic, Index: partition}}, VerifyOnly: olderProtocol,
 			})[0]
 		})

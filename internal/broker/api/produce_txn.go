@@ -58,6 +58,9 @@ func (c *call) verifyTransaction(req *produceRequest) *txnVerdicts {
 		}
 	}
 	if question.Producer = v.producer; len(open) > 0 {
+		if !c.mayBeKafkajs(kafkajsProduce) { // Its retry of a refused write can drop records.
+			question.From = c.connection()
+		}
 		c.session.courier.Deliver() // Earlier requests must not wait for the coordinator.
 		for i, err := range c.Transactions.Enlist(c.context(), question) {
 			if open[i].err = c.abortable(err, produceKnowsAbortable); errors.Is(err, kerr.CoordinatorNotAvailable) {

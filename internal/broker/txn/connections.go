@@ -14,8 +14,8 @@ import (
 const (
 	// maxRefused bounds the connections of one producer that are remembered as refused.
 	maxRefused = 64
-	// maxCommitters bounds each of the two generations of offsetCommitters.
-	maxCommitters = 100_000
+	// maxTableSize bounds each of the two generations of a connectionTable.
+	maxTableSize = 100_000
 )
 
 var errOldConnection = errcode.New(kerr.CoordinatorLoadInProgress,
@@ -72,41 +72,67 @@ func (m *machine) endFrom(from Connection, id string, p Producer, commit bool) e
 	return err
 }
 
-// offsetCommitters holds the connections of the producers that have lately committed
-// offsets at this broker. When recent is full it replaces older.
-type offsetCommitters struct {
+// connectionTable holds connections on a broker that need not be the producers'
+// coordinator. When recent is full it replaces older.
+type connectionTable struct {
 	mu            sync.Mutex
-	recent, older map[committer]connections
-	seed          maphash.Seed
+	recent, older map[connectionKey]connections
 }
 
-// committer has the transactional id too, as only that has been authorized.
-type committer struct {
-	id       uint64 // hashed, since it may be long
+// connectionKey is a producer with its transactional id, or with a partition.
+type connectionKey struct {
 	producer Producer
+	name     uint64 // hashed, since it may be long
+	index    int32
 }
 
-func (o *offsetCommitters) admit(id string, producer Producer, from Connection, now time.Time) error {
-	p := committer{maphash.String(o.seed, id), producer}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	c, ok := o.recent[p]
-	if !ok {
-		c = o.older[p]
-		if o.recent == nil || len(o.recent) == maxCommitters {
-			o.recent, o.older = map[committer]connections{}, o.recent
-		}
+// update changes a key's connections, and keeps them unless they stay zero.
+func (t *connectionTable) update(key connectionKey, change func(*connections) error) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	c, isRecent := t.recent[key]
+	if !isRecent {
+		c = t.older[key]
 	}
-	err := c.admit(from)
-	if err == nil {
-		c = connections{last: from, since: now}
+	err := change(&c)
+	if c.since.IsZero() {
+		return err
 	}
-	o.recent[p] = c
+	if !isRecent && (t.recent == nil || len(t.recent) == maxTableSize) {
+		t.recent, t.older = map[connectionKey]connections{}, t.recent
+	}
+	t.recent[key] = c
 	return err
+}
+
+func (s *Service) connectionKey(p Producer, name string, index int32) connectionKey {
+	return connectionKey{p, maphash.String(s.seed, name), index}
 }
 
 // AdmitOffsets refuses a TxnOffsetCommit of the older protocol that a later one may have
 // overtaken. It would put an earlier transaction's offsets in the present one.
 func (s *Service) AdmitOffsets(id string, p Producer, from Connection) error {
-	return s.committers.admit(id, p, from, time.Now())
+	// The key has the transactional id, as only that has been authorized.
+	return s.committers.update(s.connectionKey(p, id, 0), func(c *connections) error {
+		err := c.admit(from)
+		if err == nil {
+			*c = connections{last: from, since: time.Now()}
+		}
+		return err
+	})
+}
+
+// noteAbort is told of an abort that leaves the producer its epoch. The producer may
+// have given up on a write, which any connection that is open now can still deliver.
+func (s *Service) noteAbort(p Producer, in Partition) {
+	_ = s.aborted.update(s.connectionKey(p, in.Topic, in.Index), func(c *connections) error {
+		*c = connections{since: time.Now()}
+		return nil
+	})
+}
+
+// admitFirstWrite refuses a transaction's first write to a partition if it may be left
+// over from an aborted one.
+func (s *Service) admitFirstWrite(p Producer, to Partition, from Connection) error {
+	return s.aborted.update(s.connectionKey(p, to.Topic, to.Index), func(c *connections) error { return c.admit(from) })
 }

@@ -22,6 +22,8 @@ type Enlistment struct {
 	Partitions      []Partition
 	// VerifyOnly is for producers that add partitions themselves.
 	VerifyOnly bool
+	// From is the connection that such a producer writes on. Zero skips its check.
+	From Connection
 }
 
 // Answer is the coordinator's side of an Enlistment. It returns each
@@ -57,6 +59,9 @@ func (s *Service) Enlist(ctx context.Context, e Enlistment) []error {
 	}
 	results := s.askCoordinator(ctx, e)
 	for i, err := range results {
+		if err == nil && e.VerifyOnly && e.From != (Connection{}) {
+			err = s.admitFirstWrite(e.Producer, e.Partitions[i], e.From)
+		}
 		switch code, _ := errors.AsType[*kerr.Error](err); {
 		case err == nil:
 		case code == kerr.ProducerFenced:

@@ -124,6 +124,9 @@ func (s *Service) WriteMarker(ctx context.Context, marker batch.Marker, version 
 	defer offsets.Wait()
 	for i, p := range partitions {
 		done := func(err error) { answers <- answer{i, err} }
+		if !marker.Commit && version < epochPerTransaction {
+			s.noteAbort(Producer{marker.ProducerID, marker.ProducerEpoch}, p)
+		}
 		if p.Topic == group.Topic {
 			offsets.Go(func() { done(s.markOffsets(ctx, p.Index, marker, version)) })
 		} else {

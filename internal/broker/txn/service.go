@@ -40,13 +40,15 @@ type Service struct {
 
 	// Leaders' questions can wait for markers, so the two share no connections.
 	questions, markers *peers
-	committers         offsetCommitters
+
+	committers, aborted connectionTable
+	seed                maphash.Seed
 }
 
 // NewService returns a coordinator that leads nothing yet.
 func NewService(opts Options) *Service {
 	s := &Service{opts: opts, questions: newPeers(opts.Dialer), markers: newPeers(opts.Dialer)}
-	s.committers.seed = maphash.MakeSeed()
+	s.seed = maphash.MakeSeed()
 	settings := func() *config.Transactions { return &opts.Config().Transactions }
 	note := func(id, sentence string) { opts.Logger.Info(sentence, "transactionalId", id) }
 	s.runtime = coordinator.NewRuntime(opts.Env, coordinator.Kind[*machine]{
