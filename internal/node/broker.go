@@ -5,9 +5,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/tidemark-log/tidemark/internal/broker/producerid"
 	"github.com/tidemark-log/tidemark/internal/broker/replica"
 	"github.com/tidemark-log/tidemark/internal/broker/traffic"
+	"github.com/tidemark-log/tidemark/internal/broker/txn"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/controller"
 	"github.com/tidemark-log/tidemark/internal/controller/quorum"
@@ -62,7 +62,7 @@ func (n *Node) startBroker() error {
 
 	n.api.Traffic = new(traffic.Meter)
 	n.api.Controller, n.api.Quorum = n.client, n.client.Describe
-	n.api.Store, n.api.Replicas, n.api.ProducerIDs = n.store, replicas, producerid.New(cfg.ID, n.client)
+	n.api.Store, n.api.Replicas, n.api.ProducerIDs = n.store, replicas, txn.NewProducerIDs(cfg.ID, n.client)
 	n.api.Routes = append(n.api.Routes, n.client.Routes()...)
 	n.api.Routes = append(n.api.Routes, replicas.Routes()...)
 	n.startCoordinators()

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"context"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -10,12 +9,6 @@ import (
 	"github.com/tidemark-log/tidemark/internal/broker/txn"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 )
-
-// ProducerIDs hands out ids that no other producer in the cluster has had.
-type ProducerIDs interface {
-	Reserve(ctx context.Context, first, next int64) error
-	Next(context.Context) (int64, error)
-}
 
 func (c *call) initProducerID(req *kmsg.InitProducerIDRequest) kmsg.Response {
 	resp := &kmsg.InitProducerIDResponse{ProducerID: -1, ProducerEpoch: -1}

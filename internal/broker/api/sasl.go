@@ -3,11 +3,11 @@ package api
 import (
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 	"github.com/tidemark-log/tidemark/internal/security/auth"
@@ -84,17 +84,9 @@ func (c *call) authenticate(message []byte) (auth.Step, error) {
 		c.session.peer.OnRevoked(c.req.Conn.Close)
 	}
 	if errors.Is(err, kerr.SaslAuthenticationFailed) {
-		c.pause(c.Config().Security.FailedAuthenticationDelay)
+		_ = wait.Sleep(c.context(), c.Config().Security.FailedAuthenticationDelay) // or until the client goes
 	}
 	return step, err
-}
-
-// pause waits for d, or until the client goes.
-func (c *call) pause(d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-c.context().Done():
-	}
 }
 
 // admit closes the door on a connection that may not send this request now.

@@ -58,7 +58,7 @@ type Options struct {
 	// These are nil on a node that is only a controller.
 	Replicas     *replica.Manager
 	Store        *storage.Store
-	ProducerIDs  ProducerIDs
+	ProducerIDs  *txn.ProducerIDs
 	Groups       *group.Service
 	Transactions *txn.Service
 	Traffic      *traffic.Meter

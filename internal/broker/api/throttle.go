@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 	"github.com/tidemark-log/tidemark/internal/security/auth"
@@ -21,13 +22,13 @@ func (c *call) charge(quota auth.Quota, amount float64) {
 	if !c.metered {
 		return
 	}
-	wait := c.Guard.Quotas.Charge(quota, &c.session.peer.Identity, c.req.ClientID, amount)
+	delay := c.Guard.Quotas.Charge(quota, &c.session.peer.Identity, c.req.ClientID, amount)
 	if quota == auth.RequestTime {
-		wait = min(wait, c.config.Security.QuotaWindow) // One pause of the node must not cost a client dearly.
+		delay = min(delay, c.config.Security.QuotaWindow) // One pause of the node must not cost a client dearly.
 	}
-	if wait > c.throttle {
-		c.throttle = wait
-		c.req.Conn.Mute(wait)
+	if delay > c.throttle {
+		c.throttle = delay
+		c.req.Conn.Mute(delay)
 	}
 }
 
@@ -116,13 +117,13 @@ func (c *call) meterConnection() error {
 	if c.session.toController {
 		return nil
 	}
-	wait := quotas.Charge(auth.Connections, id, "", 1)
-	if wait > time.Second {
+	delay := quotas.Charge(auth.Connections, id, "", 1)
+	if delay > time.Second {
 		quotas.Charge(auth.Connections, id, "", -1)
 		return errors.New("its address connects more often than its connection_creation_rate allows")
 	}
-	if wait > 0 {
-		c.pause(wait)
+	if delay > 0 {
+		_ = wait.Sleep(c.context(), delay) // or until the client goes
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/broker/replica"
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 )
@@ -40,13 +41,13 @@ func (s *Shard[M]) awaitLoad(ctx context.Context) error {
 }
 
 func (s *Shard[M]) loadUntilDone(pause time.Duration) {
-	for Sleep(s.ctx, pause) {
+	for wait.Sleep(s.ctx, pause) == nil {
 		err := s.load()
 		switch {
 		case err == nil || s.ctx.Err() != nil:
 			return
 		case errors.Is(err, kerr.NotCoordinator), errors.Is(err, kerr.CoordinatorNotAvailable):
-			pause = Backoff(pause)
+			pause = Backoff().Next(pause)
 		default:
 			s.warn("A coordinator cannot load its partition, so its clients must wait.", err)
 			pause = brokenPause

@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/broker/replica"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/metadata"
@@ -172,17 +173,5 @@ func (r *Runtime[M]) Each(ctx context.Context, op func(M)) error {
 	return nil
 }
 
-// Sleep waits, and reports false if ctx ended first.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// Backoff returns the pause that follows one of length d between attempts.
-func Backoff(d time.Duration) time.Duration { return min(max(2*d, 5*time.Millisecond), time.Second) }
+// Backoff spaces out a coordinator's attempts to load its log or to reach other leaders.
+func Backoff() wait.Backoff { return wait.Backoff{Min: 5 * time.Millisecond, Max: time.Second} }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/tidemark-log/tidemark/internal/base/lock"
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/broker/replica"
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/storage"
@@ -27,7 +27,7 @@ type Shard[M Machine] struct {
 	ready   chan struct{} // closed once loaded
 	log     Log           // set before ready
 
-	mu      lock.Mutex
+	mu      vfs.Mutex
 	machine M
 	appends int // batches so far
 	timer   *time.Timer

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/broker/coordinator"
 	"github.com/tidemark-log/tidemark/internal/broker/group"
 	"github.com/tidemark-log/tidemark/internal/broker/replica"
@@ -23,14 +24,15 @@ const stuckAfter = 30 * time.Second
 // finish carries a prepared transaction through. It gives up only when the
 // shard goes, and then the next coordinator starts over.
 func (s *Service) finish(ctx context.Context, shard *coordinator.Shard[*machine], o outcome) {
-	for pause := coordinator.Backoff(0); shard.Sync(ctx) != nil; pause = coordinator.Backoff(pause) {
-		if !coordinator.Sleep(ctx, pause) {
+	backoff := coordinator.Backoff()
+	for pause := backoff.Min; shard.Sync(ctx) != nil; pause = backoff.Next(pause) {
+		if wait.Sleep(ctx, pause) != nil {
 			return
 		}
 	}
 	marker := batch.Marker{ProducerID: o.producer.ID, ProducerEpoch: o.producer.Epoch, CoordinatorEpoch: shard.Epoch, Commit: o.commit}
 	left, complainAt := o.partitions, time.Now().Add(stuckAfter)
-	for pause := coordinator.Backoff(0); ; pause = coordinator.Backoff(pause) {
+	for pause := backoff.Min; ; pause = backoff.Next(pause) {
 		var cause error
 		if left, cause = s.sendMarkers(ctx, marker, o.version, left); len(left) == 0 {
 			break
@@ -40,7 +42,7 @@ func (s *Service) finish(ctx context.Context, shard *coordinator.Shard[*machine]
 			s.opts.Logger.Warn("A transaction cannot complete until its marker has been written to this partition.",
 				"transactionalId", o.id, "topic", left[0].Topic, "partition", left[0].Index, "error", cause)
 		}
-		if !coordinator.Sleep(ctx, pause) {
+		if wait.Sleep(ctx, pause) != nil {
 			return
 		}
 	}

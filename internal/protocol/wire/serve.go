@@ -5,6 +5,8 @@ import (
 	"net"
 	"runtime/debug"
 	"time"
+
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 )
 
 // serve is the connection's goroutine.
@@ -119,9 +121,7 @@ func (c *Conn) awaitUnmuted() bool {
 		if left := time.Duration(until) - time.Since(c.opened); left > 0 {
 			c.lull()
 			c.in.compact()
-			select {
-			case <-time.After(left):
-			case <-c.ctx.Done():
+			if wait.Sleep(c.ctx, left) != nil {
 				return false
 			}
 		}

@@ -12,7 +12,7 @@ import (
 
 	jose "github.com/go-jose/go-jose/v4"
 
-	"github.com/tidemark-log/tidemark/internal/base/lock"
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 )
 
 // refetchInterval is the least time between two fetches, since any stranger can
@@ -27,7 +27,7 @@ type signingKeys struct {
 	log     *slog.Logger
 	set     atomic.Pointer[keySet]
 
-	fetching lock.Mutex
+	fetching vfs.Mutex
 	tried    time.Time
 }
 

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tidemark-log/tidemark/internal/base/lock"
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 )
 
 // reloadInterval is the least time between two looks at the stores' files.
@@ -29,7 +29,7 @@ type keyring struct {
 	log      *slog.Logger
 	keys     atomic.Pointer[keys]
 
-	looking lock.Mutex // A handshake that finds it held goes on with the keys in force.
+	looking vfs.Mutex // A handshake that finds it held goes on with the keys in force.
 	digest  [sha256.Size]byte
 	checked time.Time
 }

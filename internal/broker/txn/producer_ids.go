@@ -1,7 +1,4 @@
-// Package producerid hands out producer ids from blocks that the controller
-// reserves for this broker. One lock guards the block, and is held while the
-// next is fetched.
-package producerid
+package txn
 
 import (
 	"context"
@@ -10,11 +7,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tidemark-log/tidemark/internal/base/lock"
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 )
 
-// patience bounds the wait for a block. Clients retry the refusal that follows.
-const patience = 3 * time.Second
+// blockTimeout bounds the wait for a block. Clients retry the refusal that follows.
+const blockTimeout = 3 * time.Second
 
 // Controller is the broker's way to the active controller.
 type Controller interface {
@@ -23,24 +20,24 @@ type Controller interface {
 	ReserveProducerIDs(ctx context.Context, first, next int64) error
 }
 
-// Source is one broker's supply of ids. What is left of a block when the broker
-// stops is never used.
-type Source struct {
+// ProducerIDs hands out ids from blocks that the controller reserves for this broker
+// (KIP-730). What is left of a block when the broker stops is never used.
+type ProducerIDs struct {
 	broker     int32
 	controller Controller
 
-	mu        lock.Mutex
+	mu        vfs.Mutex // held while the next block is fetched
 	next, end int64
 }
 
-// New returns a source that fetches its first block when first used.
-func New(broker int32, controller Controller) *Source {
-	return &Source{broker: broker, controller: controller}
+// NewProducerIDs returns a supply that fetches its first block when first used.
+func NewProducerIDs(broker int32, controller Controller) *ProducerIDs {
+	return &ProducerIDs{broker: broker, controller: controller}
 }
 
 // Next returns an id that no producer in the cluster has had.
-func (s *Source) Next(ctx context.Context) (int64, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (s *ProducerIDs) Next(ctx context.Context) (int64, error) {
+	ctx, cancel := context.WithTimeout(ctx, blockTimeout)
 	defer cancel()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -52,13 +49,13 @@ func (s *Source) Next(ctx context.Context) (int64, error) {
 }
 
 // Reserve keeps the ids first..next from every broker's supply, unless any has been handed out.
-func (s *Source) Reserve(ctx context.Context, first, next int64) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (s *ProducerIDs) Reserve(ctx context.Context, first, next int64) error {
+	ctx, cancel := context.WithTimeout(ctx, blockTimeout)
 	defer cancel()
 	return s.controller.ReserveProducerIDs(ctx, first, next)
 }
 
-func (s *Source) refill(ctx context.Context) bool {
+func (s *ProducerIDs) refill(ctx context.Context) bool {
 	resp, err := s.controller.Do(ctx, &kmsg.AllocateProducerIDsRequest{BrokerID: s.broker, BrokerEpoch: s.controller.Epoch()})
 	block, _ := resp.(*kmsg.AllocateProducerIDsResponse)
 	if err != nil || block.ErrorCode != 0 {

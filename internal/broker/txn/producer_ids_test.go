@@ -1,4 +1,4 @@
-package producerid
+package txn
 
 import (
 	"context"
@@ -27,7 +27,7 @@ func (b *blocks) Do(context.Context, kmsg.Request) (kmsg.Response, error) {
 }
 
 func TestIDsComeOnlyFromReservedBlocks(t *testing.T) {
-	source := New(1, &blocks{10, 50})
+	source := NewProducerIDs(1, &blocks{10, 50})
 	var ids []int64
 	id, err := source.Next(t.Context())
 	for ; err == nil; id, err = source.Next(t.Context()) {
