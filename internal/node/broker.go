@@ -119,8 +119,9 @@ func (n *Node) apply(image *metadata.Image, delta *metadata.Delta) {
 		n.config.Store(image.Settings(n.opts.Config))
 	}
 	n.store.SetLevel(image.Level())
-	n.api.Groups.Observe(image, delta)
-	n.api.Transactions.Observe(image)
+	for _, c := range n.api.Coordinators {
+		c.Observe(image, delta)
+	}
 	n.api.Replicas.Apply(image, delta)
 	n.image.Store(image)
 	if delta.Credentials {

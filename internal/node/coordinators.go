@@ -6,8 +6,8 @@ import (
 	"github.com/tidemark-log/tidemark/internal/broker/txn"
 )
 
-// startCoordinators has groups and transactions follow the leadership of their
-// topics. They stop before the replicas that they write to.
+// startCoordinators builds the coordinators, and has each follow the leadership of its
+// topic. They stop before the replicas that they write to.
 func (n *Node) startCoordinators() {
 	replicas := n.api.Replicas
 	env := coordinator.Env{
@@ -16,13 +16,12 @@ func (n *Node) startCoordinators() {
 			return replicas.Partition(topicID, index)
 		},
 	}
-	groups := group.NewService(env, n.toBrokers)
-	replicas.OnLeadership(group.Topic, groups.Lead)
-	n.onStop(groups.Close)
+	n.api.Groups = group.NewService(env, n.toBrokers)
+	n.api.Transactions = txn.NewService(txn.Options{Env: env, Groups: n.api.Groups, Dialer: n.toBrokers, NewProducerID: n.api.ProducerIDs.Next})
 
-	transactions := txn.NewService(txn.Options{Env: env, Groups: groups, Dialer: n.toBrokers, NewProducerID: n.api.ProducerIDs.Next})
-	replicas.OnLeadership(txn.Topic, transactions.Lead)
-	n.onStop(transactions.Close)
-
-	n.api.Groups, n.api.Transactions = groups, transactions
+	n.api.Coordinators = []coordinator.Service{n.api.Groups, n.api.Transactions}
+	for _, c := range n.api.Coordinators {
+		replicas.OnLeadership(c.Type().Topic, c.Lead)
+		n.onStop(c.Close)
+	}
 }

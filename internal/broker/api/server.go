@@ -19,6 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/tidemark-log/tidemark/internal/broker/coordinator"
 	"github.com/tidemark-log/tidemark/internal/broker/group"
 	"github.com/tidemark-log/tidemark/internal/broker/replica"
 	"github.com/tidemark-log/tidemark/internal/broker/traffic"
@@ -61,6 +62,7 @@ type Options struct {
 	ProducerIDs  *txn.ProducerIDs
 	Groups       *group.Service
 	Transactions *txn.Service
+	Coordinators []coordinator.Service // those two among them
 	Traffic      *traffic.Meter
 
 	// Routes are Tidemark's own requests between nodes.
@@ -75,13 +77,19 @@ type Server struct {
 	fetchSessions atomic.Int32
 	entries       *semaphore.Weighted // of the large requests being handled
 
-	internalTopicWarned [2]atomic.Int64 // by kind of coordinator, in Unix seconds
+	coordinatorTypes    map[int8]coordinator.Type // by FindCoordinator's key type
+	internalTopicWarned map[string]*atomic.Int64  // by topic, in Unix seconds
 }
 
 // New returns a server for the given parts.
 func New(opts Options) (*Server, error) {
 	s := &Server{Options: opts, routes: map[int16]*route{}}
 	s.entries = semaphore.NewWeighted(int64(opts.Config().Network.MaxRequestPartitions))
+	s.coordinatorTypes, s.internalTopicWarned = map[int8]coordinator.Type{}, map[string]*atomic.Int64{}
+	for _, service := range opts.Coordinators {
+		kind := service.Type()
+		s.coordinatorTypes[kind.KeyType], s.internalTopicWarned[kind.Topic] = kind, new(atomic.Int64)
+	}
 	for _, r := range kafkaRoutes() {
 		s.routes[r.key] = &r
 	}

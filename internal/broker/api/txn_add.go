@@ -93,7 +93,7 @@ func (c *call) addOffsetsToTxn(req *kmsg.AddOffsetsToTxnRequest) kmsg.Response {
 	}
 	if err == nil {
 		// The producer may speak of a group before anybody has looked for its coordinator.
-		_, err = c.internalTopic(groupCoordinator)
+		_, err = c.internalTopic(c.Groups.Type())
 	}
 	if err == nil {
 		err = c.Transactions.AddGroup(c.context(), c.connection(), req.TransactionalID, txn.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}, req.Group)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"strconv"
 	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -57,7 +58,21 @@ func randomUUID() string {
 	return fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:])
 }
 
-// Observe must be given each image, in order, before the replicas are.
+// Type implements coordinator.Service.
+func (*Service) Type() coordinator.Type {
+	return coordinator.Type{
+		KeyType: 0, Resource: kmsg.ACLResourceTypeGroup, Topic: Topic, FactorKey: "offsets.topic.replication.factor", Spec: topicSpec,
+	}
+}
+
+func topicSpec(cfg *config.Node, _ *metadata.Image) coordinator.TopicSpec {
+	g := &cfg.Groups
+	return coordinator.TopicSpec{Partitions: g.OffsetsPartitions, ReplicationFactor: g.OffsetsReplicationFactor, Configs: map[string]string{
+		"compression.type": "producer", "segment.bytes": strconv.FormatInt(g.OffsetsSegmentBytes, 10),
+	}}
+}
+
+// Observe implements coordinator.Service. It deletes the offsets of deleted topics.
 func (s *Service) Observe(image *metadata.Image, delta *metadata.Delta) {
 	s.topics.Store(s.topics.Load().next(image, delta))
 	s.runtime.SetImage(image)
@@ -76,7 +91,7 @@ func (s *Service) Observe(image *metadata.Image, delta *metadata.Delta) {
 	}
 }
 
-// Lead is told when the broker starts or stops leading a partition of Topic.
+// Lead implements coordinator.Service.
 func (s *Service) Lead(partition, leaderEpoch int32, leading bool) {
 	s.runtime.Lead(partition, leaderEpoch, leading)
 }

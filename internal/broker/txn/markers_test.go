@@ -44,7 +44,7 @@ func TestAMarkerThatIsNotReplicatedDoesNotHoldUpAStop(t *testing.T) {
 			&metadata.PartitionRecord{PartitionID: metadata.PartitionID{TopicID: id}, Partition: metadata.Partition{Replicas: []int32{1}}},
 			&metadata.PartitionRecord{PartitionID: metadata.PartitionID{TopicID: id, Index: 1}, Partition: metadata.Partition{Replicas: []int32{1}}},
 		})
-		s.Observe(image)
+		s.Observe(image, nil)
 
 		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 		defer cancel()

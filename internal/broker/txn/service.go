@@ -5,9 +5,11 @@ import (
 	"errors"
 	"hash/maphash"
 	"math"
+	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/broker/coordinator"
 	"github.com/tidemark-log/tidemark/internal/broker/group"
@@ -63,10 +65,29 @@ func NewService(opts Options) *Service {
 	return s
 }
 
-// Observe must be given each image, in order, before the replicas are.
-func (s *Service) Observe(image *metadata.Image) { s.runtime.SetImage(image) }
+// Type implements coordinator.Service.
+func (*Service) Type() coordinator.Type {
+	return coordinator.Type{
+		KeyType: 1, Resource: kmsg.ACLResourceTypeTransactionalId, Topic: Topic, FactorKey: "transaction.state.log.replication.factor", Spec: topicSpec,
+	}
+}
 
-// Lead is told when the broker starts or stops leading a partition of Topic.
+func topicSpec(cfg *config.Node, image *metadata.Image) coordinator.TopicSpec {
+	t := &cfg.Transactions
+	configs := map[string]string{
+		"compression.type": "uncompressed", "segment.bytes": strconv.FormatInt(t.SegmentBytes, 10), metadata.UncleanElectionKey: "false",
+	}
+	// Left out, it does not follow a min ISR that is stated for other topics.
+	if cfg.States("transaction.state.log.min.isr") || image.DefaultMinISR() > 0 {
+		configs[metadata.MinISRKey] = strconv.Itoa(t.MinISR)
+	}
+	return coordinator.TopicSpec{Partitions: t.Partitions, ReplicationFactor: t.ReplicationFactor, Configs: configs}
+}
+
+// Observe implements coordinator.Service.
+func (s *Service) Observe(image *metadata.Image, _ *metadata.Delta) { s.runtime.SetImage(image) }
+
+// Lead implements coordinator.Service.
 func (s *Service) Lead(partition, leaderEpoch int32, leading bool) {
 	s.runtime.Lead(partition, leaderEpoch, leading)
 }
