@@ -1,4 +1,4 @@
-// Package manual follows the README, CONTRIBUTING.md and docs/ as a reader would.
+// Package manual follows docs/ and the pages at the root as a reader would.
 //
 // It takes the commands from the pages themselves, and runs each page's in order,
 // against a real cluster. Those of an "sh" block must succeed. Those of a

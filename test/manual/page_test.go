@@ -1,6 +1,7 @@
 package manual
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -27,10 +28,12 @@ type command struct {
 }
 
 func pages(t *testing.T) (all []page) {
-	docs, err := filepath.Glob(root + "/docs/*.md")
-	rig.Check(t, err)
-	for _, path := range append(docs, root+"/README.md", root+"/CONTRIBUTING.md") {
-		all = append(all, open(t, strings.TrimPrefix(filepath.ToSlash(path), root+"/")))
+	for _, pattern := range []string{"README.md", "CONTRIBUTING.md", "CHANGELOG.md", "docs/*.md", "docs/*/*.md"} {
+		paths, err := fs.Glob(os.DirFS(root), pattern)
+		rig.Check(t, err)
+		for _, path := range paths {
+			all = append(all, open(t, path))
+		}
 	}
 	return all
 }

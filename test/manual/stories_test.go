@@ -85,7 +85,7 @@ func configuration(r *reader) {
 }
 
 func migration(r *reader) {
-	r.rename("kafka:9092", r.withOrders()[0], "tidemark:9092", r.newCluster(1)[0])
+	r.rename("kafka:9092", r.withOrders()[0], "tidemark:9092", r.newCluster(3)[0])
 	follower := r.through("tidemark mirror")
 	r.through("tidemark mirror")
 	follower.wait()

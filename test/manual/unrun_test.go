@@ -15,11 +15,11 @@ import (
 // unrun lists the commands that this package does not run, and why. It checks
 // that the files, targets, tests and flags that they name exist.
 var unrun = []struct{ pattern, why string }{
-	{`^(go install|make dist|cd dist|shasum)\b`, "test/install runs it"},
+	{`^(go install|make dist|cd dist|shasum)\b`, "test/interop/install runs it"},
 	{`^(go test|make|\.ci/\w+)\b`, "it runs tests itself, some for hours"},
 	{`^grep .* run\.txt$`, "it reads the log of a failing seed"},
 	{`^(install|useradd|editor|systemctl) `, "it needs root, and changes the machine"},
-	{`^(docker|kubectl) `, "it needs a container engine; test/install runs the files' settings"},
+	{`^(docker|kubectl) `, "it needs a container engine; test/interop/install runs the files' settings"},
 }
 
 // excuse returns why a command is not run, or "".
