@@ -19,8 +19,8 @@ type appender struct {
 	*logState
 	// appendLock orders appends, and every change to the list of segments.
 	appendLock vfs.Mutex
-	// recorded is the content of the leader epoch file, or nil.
-	recorded epoch.History
+	// epochFile is the content of the leader epoch file, or nil.
+	epochFile epoch.History
 }
 
 // Origin says who wrote a batch that the leader appends.
@@ -58,15 +58,6 @@ type Appended struct {
 	Duplicate    bool // a retry: nothing was written, and the rest describes the original
 }
 
-// BeginVerification returns NoGuard if the producer's transaction is open here. Otherwise confirm
-// it with the coordinator and then append with the guard, which any marker in between voids.
-func (l *logState) BeginVerification(producerID int64, epoch int16, sequence int32) (Guard, error) {
-	a := producer.Append{Guard: Guard(l.store.guards.Add(1)), Limit: l.store.opts.MaxProducers, Now: time.Now()}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.producers.BeginVerification(producerID, epoch, sequence, a)
-}
-
 // AppendLeader checks a validated batch against its producer's state, stamps offset and epoch in
 // place, and writes it.
 func (a *appender) AppendLeader(data []byte, w Write) (Appended, error) {
@@ -77,7 +68,7 @@ func (a *appender) AppendLeader(data []byte, w Write) (Appended, error) {
 	now := time.Now()
 	a.appendLock.Lock()
 	defer a.appendLock.Unlock()
-	original, retry, err := a.admit(b, w, now)
+	original, retry, err := a.checkAppend(b, w, now)
 	if err != nil || retry {
 		return Appended{original.Base, original.Last, original.MaxTimestamp, retry}, err
 	}
@@ -89,7 +80,7 @@ func (a *appender) AppendLeader(data []byte, w Write) (Appended, error) {
 	return Appended{Base: b.BaseOffset(), Last: b.LastOffset(), MaxTimestamp: b.MaxTimestamp()}, nil
 }
 
-func (a *appender) admit(b batch.Batch, w Write, now time.Time) (original producer.Written, retry bool, err error) {
+func (a *appender) checkAppend(b batch.Batch, w Write, now time.Time) (original producer.Written, retry bool, err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if err := a.writable(); err != nil {
@@ -100,20 +91,20 @@ func (a *appender) admit(b batch.Batch, w Write, now time.Time) (original produc
 	}
 	return a.producers.Check(b, producer.Append{
 		Sequenced: w.Origin == FromClient, Guard: w.Guard, TxnVersion: w.TxnVersion,
-		Virgin: a.end() == 0, Limit: a.store.opts.MaxProducers, Now: now,
+		NeverWritten: a.end() == 0, Limit: a.store.opts.MaxProducers, Now: now,
 	})
 }
 
 // appendBatches writes checked batches, with one write for each segment that they go to.
 func (a *appender) appendBatches(data []byte, txnVersion int8, now time.Time) (written int, err error) {
 	for written < len(data) {
-		if err := a.dir.admit(len(data) - written); err != nil {
+		if err := a.dir.requireSpace(len(data) - written); err != nil {
 			return written, err
 		}
-		if err := a.materialize(); err != nil {
+		if err := a.ensureFolder(); err != nil {
 			return written, err
 		}
-		n := a.fitting(data[written:], now)
+		n := a.bytesThatFit(data[written:], now)
 		if n == 0 {
 			err = a.roll()
 		} else if err = a.writeAtEnd(data[written : written+n]); err == nil {
@@ -128,7 +119,7 @@ func (a *appender) appendBatches(data []byte, txnVersion int8, now time.Time) (w
 }
 
 func (a *appender) writeAtEnd(data []byte) error {
-	if err := a.recordEpochs(data); err != nil {
+	if err := a.updateEpochFile(data); err != nil {
 		return err
 	}
 	seg := a.active()
@@ -137,7 +128,7 @@ func (a *appender) writeAtEnd(data []byte) error {
 		return a.dir.check(err)
 	}
 	defer h.Release()
-	a.reserve(h, int64(len(data)))
+	a.preallocate(h, int64(len(data)))
 	if _, err = h.WriteAt(data, seg.Size); err != nil {
 		// Some of it may be there, and would pass for records at the next start, even after a power loss.
 		if err := a.dir.must(errors.Join(h.Truncate(seg.Size), h.Sync())); err != nil {
@@ -152,19 +143,28 @@ func (a *appender) publish(data []byte, txnVersion int8, now time.Time) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	seg, spacing := a.active(), indexSpacing(a.cfg)
-	seg.Arrival.Note(now.UnixMilli())
+	seg.Arrival.Add(now.UnixMilli())
 	for len(data) > 0 {
 		b := batch.Batch(data[:batch.Batch(data).Size()])
 		data = data[len(b):]
 		if b.Control() {
-			a.producers.VoidGuard(b, txnVersion)
+			a.producers.ClearGuard(b, txnVersion)
 		}
 		before := seg.End()
 		a.apply(&seg.Index, b, spacing, now)
 		a.tail.add(before, seg.End(), now.UnixMilli())
 	}
 	a.producers.MakeRoom(a.store.opts.MaxProducers, now) // On a follower, nothing else does.
-	a.keepRoomFor(seg)
-	a.mark()
-	a.touch()
+	a.reserveSpaceToCompact(seg)
+	a.snapshotIfDue()
+	a.markDirty()
+}
+
+// BeginVerification returns NoGuard if the producer's transaction is open here. Otherwise confirm
+// it with the coordinator and then append with the guard, which any marker in between voids.
+func (l *logState) BeginVerification(producerID int64, epoch int16, sequence int32) (Guard, error) {
+	a := producer.Append{Guard: Guard(l.store.guards.Add(1)), Limit: l.store.opts.MaxProducers, Now: time.Now()}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.producers.BeginVerification(producerID, epoch, sequence, a)
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/config"
-	"github.com/tidemark-log/tidemark/internal/storage/envelope"
+	"github.com/tidemark-log/tidemark/internal/storage/frame"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
 )
 
@@ -40,15 +40,15 @@ func (r *rig) startAfter(pause time.Duration) int64 {
 // asFormatOne strips the checkpoints of a stopped log of what the first format lacks.
 func (r *rig) asFormatOne() {
 	for _, path := range r.files(segment.CheckpointSuffix) {
-		full, rest, err := envelope.Open(r.content(path), "TMsu")
+		full, rest, err := frame.Decode(r.content(path), "TMsu")
 		r.ok(err)
-		_, digests, err := envelope.Open(rest, "TMix")
+		_, digests, err := frame.Decode(rest, "TMix")
 		r.ok(err)
-		var summary envelope.Body
+		var summary frame.Body
 		for range 7 {
 			summary.Put(full.Int())
 		}
-		r.ok(vfs.WriteAtomic(r.mem, path, append(summary.Seal(nil, "TMsu"), rest[:len(rest)-len(digests)]...)))
+		r.ok(vfs.WriteAtomic(r.mem, path, append(summary.AppendFrame(nil, "TMsu"), rest[:len(rest)-len(digests)]...)))
 	}
 }
 

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"context"
 	"fmt"
 	"path/filepath"
 	"time"
@@ -11,18 +12,18 @@ const (
 	journalInterval = 5 * time.Second
 
 	// An active segment gets a checkpoint, which bounds what recovery must read again,
-	// once busyBytes have waited for busyAge, or anything for quietAge.
+	// once busyBytes have waited for busyAge, or anything for idleAge.
 	busyBytes = 1 << 20
 	busyAge   = time.Minute
-	quietAge  = 10 * time.Minute
+	idleAge   = 10 * time.Minute
 )
 
 // checkpointSchedule decides when a log's offsets and its active segment's checkpoint are next saved.
 type checkpointSchedule struct {
-	touched      bool  // the log is in its directory's queue
-	resting      bool  // the log is idle, and endRest will be called
-	endAtVisit   int64 // the log's end at the last round
-	unsavedSince int64 // when the active segment outgrew its checkpoint, in Unix seconds, or 0
+	queued         bool  // the log is in its directory's queue
+	idle           bool  // the log is idle, and checkpointIdle will be called
+	endAtLastRound int64 // the log's end at the last round
+	unsavedSince   int64 // when the active segment outgrew its checkpoint, in Unix seconds, or 0
 }
 
 func wake(c chan struct{}) {
@@ -42,96 +43,96 @@ func await[T any](s *Store, signal <-chan T) bool {
 	}
 }
 
-// touch asks for a visit from keepJournal. The caller holds mu.
-func (l *logState) touch() {
+// markDirty queues the log for the directory's next journal round. The caller holds mu.
+func (l *logState) markDirty() {
 	l.checkInvariants()
-	if l.touched || !l.onDisk {
+	if l.queued || !l.onDisk {
 		return
 	}
-	l.touched = true
+	l.queued = true
 	d := l.dir
 	d.mu.Lock()
-	d.touched = append(d.touched, l)
+	d.queued = append(d.queued, l)
 	d.mu.Unlock()
 	wake(d.wakeJournal)
 }
 
-// keepJournal visits the logs that have changed, and commits their offsets
-// together. While none changes or rests it has no timer.
-func (d *dir) keepJournal() {
-	var resting []restingLog // in order of time
+// runJournal commits the offsets of all logs that have changed with one fsync, every
+// journalInterval. It has no timer while no log changes or awaits a checkpoint.
+func (d *dir) runJournal() {
+	var idle []idleLog // in order of time
 	for await(d.store, d.wakeJournal) && await(d.store, time.After(journalInterval)) && d.err() == nil {
 		d.mu.Lock()
-		logs := d.touched
-		d.touched = nil
+		logs := d.queued
+		d.queued = nil
 		d.mu.Unlock()
 		now := time.Now()
 		for _, l := range logs {
-			if l.visit(now) {
-				resting = append(resting, restingLog{l, now.Add(quietAge)})
+			if l.runSchedule(now) {
+				idle = append(idle, idleLog{l, now.Add(idleAge)})
 			}
 		}
-		for len(resting) > 0 && !resting[0].until.After(now) {
-			resting[0].log.endRest()
-			resting[0], resting = restingLog{}, resting[1:]
+		for len(idle) > 0 && !idle[0].until.After(now) {
+			idle[0].log.checkpointIdle()
+			idle[0], idle = idleLog{}, idle[1:]
 		}
-		if d.check(d.journal.Commit()) != nil || len(resting) > 0 {
+		if d.check(d.journal.Commit()) != nil || len(idle) > 0 {
 			wake(d.wakeJournal)
 		}
 	}
 }
 
-// restingLog is an idle log that lacks only its checkpoint. It gets no visits
-// meanwhile, or every round would cost as much as there are such logs.
-type restingLog struct {
+// idleLog is a log that has stopped changing and only awaits its checkpoint. It is left out of the
+// rounds until then, so that many idle logs cost nothing.
+type idleLog struct {
 	log   *logState
 	until time.Time
 }
 
-func (l *logState) endRest() {
+func (l *logState) checkpointIdle() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.resting = false; !l.closed && l.unsavedSince != 0 {
+	if l.idle = false; !l.closed && l.unsavedSince != 0 {
 		l.dir.schedule(l.dir.stale, l)
-		l.touch()
+		l.markDirty()
 	}
 }
 
-// visit records a log's offsets, asks for the checkpoints that are due, and frees
-// what only a busy log needs. It reports whether the log begins to rest.
-func (l *logState) visit(now time.Time) (rests bool) {
-	l.record()
+// runSchedule puts the log's offsets in the journal, queues the checkpoints that are due, and frees
+// what only a busy log needs. It reports whether the log has just become idle.
+func (l *logState) runSchedule(now time.Time) (becameIdle bool) {
+	l.updateJournal()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.touched = false
+	l.queued = false
 	if l.closed || l.blocked() {
 		return false
 	}
 	active := l.active()
-	idle := active.Next == l.endAtVisit
-	if l.endAtVisit = active.Next; idle {
+	unchanged := active.Next == l.endAtLastRound
+	if l.endAtLastRound = active.Next; unchanged {
 		l.tail = nil
 	}
-	unsaved, sealing := active.Size-active.saved, false
+	unsaved, sealing := active.Size-active.checkpointed, false
 	for _, seg := range l.segments {
-		sealing = sealing || seg.closing != nil
+		sealing = sealing || seg.pendingState != nil
 	}
 	if unsaved == 0 || l.unsavedSince == 0 {
 		l.unsavedSince = now.Unix()
 	}
 	switch age := now.Sub(time.Unix(l.unsavedSince, 0)); {
-	case age >= quietAge || age >= busyAge && unsaved >= busyBytes:
+	case age >= idleAge || age >= busyAge && unsaved >= busyBytes:
 		l.dir.schedule(l.dir.stale, l)
 	case sealing:
 		l.dir.schedule(l.dir.sealed, l)
-	case idle && unsaved == 0:
-		l.marks, l.unsavedSince = nil, 0
+	case unchanged && unsaved == 0:
+		l.snapshots, l.unsavedSince = nil, 0
 		return false
-	case idle && unsaved < busyBytes:
-		rests, l.resting = !l.resting, true
-		return rests
+	case unchanged && unsaved < busyBytes:
+		becameIdle, l.idle = !l.idle, true
+		return becameIdle
 	}
-	l.touch()
+	l.markDirty()
 	return false
 }
 
@@ -140,16 +141,16 @@ func (d *dir) schedule(queue map[*logState]struct{}, l *logState) {
 	d.mu.Lock()
 	queue[l] = struct{}{}
 	d.mu.Unlock()
-	wake(d.wakeChores)
+	wake(d.wakeTasks)
 }
 
-// discard renames a folder out of the way, for doChores to remove.
+// discard renames a folder out of the way, for runTasks to remove.
 func (d *dir) discard(folder string) error {
 	path := filepath.Join(d.path, fmt.Sprintf("%016x%s", newLogID(), trashSuffix))
 	if err := d.fs.Rename(folder, path); err != nil {
 		return err
 	}
-	d.newNames.Store(true)
+	d.namesUnsynced.Store(true)
 	d.scheduleRemoval(path)
 	return nil
 }
@@ -158,22 +159,22 @@ func (d *dir) scheduleRemoval(path string) {
 	d.mu.Lock()
 	d.trash = append(d.trash, path)
 	d.mu.Unlock()
-	wake(d.wakeChores)
+	wake(d.wakeTasks)
 }
 
-// doChores does the slow work that appends must not wait for. A chore that fails
-// has either failed the directory, or comes up again: a checkpoint at the log's
-// next visit, a removal at the next start.
-func (d *dir) doChores() {
-	for await(d.store, d.wakeChores) && d.err() == nil {
-		if chore := d.nextChore(); chore != nil {
-			_ = chore()
-			wake(d.wakeChores)
+// runTasks writes checkpoints and removes deleted folders, which appends must not wait for. A task
+// that fails has either taken the directory offline or is retried: a checkpoint in the next journal
+// round, a removal at the next start.
+func (d *dir) runTasks() {
+	for await(d.store, d.wakeTasks) && d.err() == nil {
+		if task := d.nextTask(); task != nil {
+			_ = task()
+			wake(d.wakeTasks)
 		}
 	}
 }
 
-func (d *dir) nextChore() func() error {
+func (d *dir) nextTask() func() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if len(d.trash) > 0 {
@@ -187,17 +188,55 @@ func (d *dir) nextChore() func() error {
 			return d.check(d.fs.RemoveAll(path))
 		}
 	}
-	if chore := nextCheckpoint(d.sealed, false); chore != nil {
-		return chore
+	if task := nextCheckpoint(d.sealed, false); task != nil {
+		return task
 	}
 	return nextCheckpoint(d.stale, true)
 }
 
-// nextCheckpoint takes any log off a queue and returns its chore, or nil.
+// nextCheckpoint takes any log off a queue and returns its task, or nil.
 func nextCheckpoint(queue map[*logState]struct{}, withActive bool) func() error {
 	for l := range queue {
 		delete(queue, l)
 		return func() error { return l.runCheckpoint(withActive) }
+	}
+	return nil
+}
+
+// Pace throttles background work: it is called with the bytes just handled, and may wait. An
+// error ends the work. A nil Pace does not throttle.
+type Pace func(ctx context.Context, bytes int) error
+
+// throttler calls a Pace for every so many bytes, and ends the work when its context ends or its
+// log closes.
+type throttler struct {
+	ctx   context.Context
+	pace  Pace
+	log   *logState
+	bytes int
+}
+
+// interrupted wraps an error that stops a scan, so that it is not blamed on the disk being read.
+type interrupted struct{ error }
+
+func (p *throttler) step(bytes int) error {
+	if p.bytes += bytes; p.bytes < scanWindow {
+		return nil
+	}
+	return p.report()
+}
+
+// report passes on the bytes that the Pace has not been told of.
+func (p *throttler) report() error {
+	err := p.ctx.Err()
+	if err == nil && p.pace != nil && p.bytes > 0 {
+		err = p.pace(p.ctx, p.bytes)
+	}
+	if p.bytes = 0; err == nil {
+		err = p.log.Err()
+	}
+	if err != nil {
+		return interrupted{err}
 	}
 	return nil
 }

@@ -19,7 +19,7 @@ type Compaction struct {
 	// tombstones and transaction markers go.
 	PurgeBelow int64
 	// CatchUp is the highest Compacted of any replica. A log that is behind it makes a pass
-	// whatever its dirty ratio, lest it hold back the others' PurgeBelow for good.
+	// whatever its dirty ratio, or it could hold back the others' PurgeBelow for good.
 	CatchUp int64
 	// BufferBytes bounds the memory for keys.
 	BufferBytes int64
@@ -32,17 +32,17 @@ func (l *logState) Compacted() int64 { return firstDirty(l.currentOffsets()) }
 func firstDirty(o journal.Entry) int64 { return max(o.Compacted, o.Start) }
 
 // Purged returns the offset below which tombstones and markers may be gone.
-func (l *logState) Purged() int64 { return l.currentOffsets().Floor }
+func (l *logState) Purged() int64 { return l.currentOffsets().Purged }
 
-// compaction is one pass under way.
+// compaction is one pass of the log cleaner over one log.
 type compaction struct {
 	*Log
 	cfg        *config.Topic
-	home       *dir // where the log was when the pass began
+	startDir   *dir // where the log was when the pass began
 	urgent     bool // the disk is full, so anything that can be freed is worth a pass
 	generation int
 	views      []view // the sealed segments that may be compacted
-	pacer      *pacer
+	throttler  *throttler
 	pass       *cleaner.Pass
 }
 
@@ -54,15 +54,15 @@ func (l *Log) Compact(ctx context.Context, limits Compaction) (bool, error) {
 	}
 	defer l.cleanerLock.Unlock()
 	l.mu.Lock()
-	c := compaction{Log: l, cfg: l.cfg, home: l.dir, pacer: &pacer{ctx: ctx, pace: limits.Pace, log: &l.logState}}
+	c := compaction{Log: l, cfg: l.cfg, startDir: l.dir, throttler: &throttler{ctx: ctx, pace: limits.Pace, log: &l.logState}}
 	err, unfit := l.err(), l.damage != nil || l.move != nil
 	l.mu.Unlock()
 	if err != nil || unfit || c.cfg == nil || !c.cfg.Compact {
 		return false, err
 	}
 	now := time.Now().UnixMilli()
-	if c.urgent = c.home.stillFull(); c.urgent || c.cfg.MaxCompactionLag != config.Forever {
-		if err := l.rollIf(func(active *segmentFile) bool { return c.overdue(&active.Summary, now) }); err != nil {
+	if c.urgent = c.startDir.stillFull(); c.urgent || c.cfg.MaxCompactionLag != config.Forever {
+		if err := l.rollIf(func(active *logSegment) bool { return c.overdue(&active.Summary, now) }); err != nil {
 			return false, err
 		}
 	}
@@ -117,12 +117,12 @@ func (c *compaction) run(rules cleaner.Rules) (err error) {
 	}
 	c.pass = cleaner.NewPass(rules)
 	defer c.pass.Close()
-	if err := c.learn(rules); err != nil {
+	if err := c.buildOffsetMap(rules); err != nil {
 		return err
 	}
-	// Whoever asks must be told that tombstones may be gone before any is.
-	floor := min(rules.PurgeBelow, c.pass.Reached)
-	if err := c.save(func(o *journal.Entry) { o.Floor = max(o.Floor, floor) }); err != nil {
+	// Purged must be durable before any tombstone below it goes.
+	purged := min(rules.PurgeBelow, c.pass.Reached)
+	if err := c.save(func(o *journal.Entry) { o.Purged = max(o.Purged, purged) }); err != nil {
 		return err
 	}
 	// Oldest first, so that no crash can leave a value without the tombstone that deletes it.
@@ -140,17 +140,17 @@ func (c *compaction) run(rules cleaner.Rules) (err error) {
 
 // mergeable returns how many of the first segments to rewrite as one.
 func (c *compaction) mergeable(views []view) int {
-	n, size, limit := 1, views[0].Size, min(c.home.segmentBytes(c.cfg), c.home.rewritable())
+	n, size, limit := 1, views[0].Size, min(c.startDir.segmentBytes(c.cfg), c.startDir.rewritable())
 	for n < len(views) && views[n].Base < c.pass.Reached && size+views[n].Size <= limit {
 		n, size = n+1, size+views[n].Size
 	}
 	return n
 }
 
-func (c *compaction) learn(rules cleaner.Rules) error {
+func (c *compaction) buildOffsetMap(rules cleaner.Rules) error {
 	for i := range c.views {
 		if v := &c.views[i]; v.Next > rules.From {
-			if err := c.scanSlowly(v, rules.From, c.pacer, c.pass.Learn); err != nil || c.pass.Reached < v.Next {
+			if err := c.scanThrottled(v, rules.From, c.throttler, c.pass.AddKeys); err != nil || c.pass.Reached < v.Next {
 				return err
 			}
 		}
@@ -158,7 +158,8 @@ func (c *compaction) learn(rules cleaner.Rules) error {
 	return nil
 }
 
-// current returns errStale if the log was cut or moved during the pass. The caller holds disk or write.
+// current returns errStale if the log was truncated or moved during the pass. The caller holds the
+// flush lock or the append lock.
 func (c *compaction) current() error {
 	if err := c.Err(); err != nil || c.generation == c.logState.generation {
 		return err
@@ -184,7 +185,7 @@ func (c *compaction) save(change func(*journal.Entry)) error {
 	c.mu.Lock()
 	next := c.offsets
 	change(&next)
-	c.offsets.Floor = next.Floor // Too high is safe, and a visit must not put the old one back.
+	c.offsets.Purged = next.Purged // Too high is safe, and a journal round must not put the old value back.
 	c.dir.journal.Put(c.logID, next)
 	c.mu.Unlock()
 	if err := c.dir.check(c.dir.journal.Commit()); err != nil {
@@ -193,7 +194,7 @@ func (c *compaction) save(change func(*journal.Entry)) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	change(&c.offsets)
-	c.touch()
+	c.markDirty()
 	return nil
 }
 
@@ -209,9 +210,9 @@ func (c *compaction) rewrite(group []view) error {
 	defer out.discard()
 	changed := len(group) > 1
 	for i := range group {
-		out.Arrival.Note(group[i].Arrival.First)
-		out.Arrival.Note(group[i].Arrival.Last)
-		if err := c.scanSlowly(&group[i], 0, c.pacer, func(b batch.Batch) (bool, error) {
+		out.Arrival.Add(group[i].Arrival.First)
+		out.Arrival.Add(group[i].Arrival.Last)
+		if err := c.scanThrottled(&group[i], 0, c.throttler, func(b batch.Batch) (bool, error) {
 			kept, aborts, err := c.pass.Filter(b, b.NextOffset() == next)
 			changed = changed || !bytes.Equal(kept, b)
 			if aborts != nil {
@@ -230,7 +231,7 @@ func (c *compaction) rewrite(group []view) error {
 		return err
 	}
 	// A transaction with no batch left is about to lose its marker, so no checkpoint may hold it open.
-	if dropped := after.producers.DropOpen(c.pass.Spent); !dropped && !changed {
+	if dropped := after.producers.DropOpen(c.pass.TxnEmpty); !dropped && !changed {
 		return nil
 	}
 	if err := out.finish(); err != nil {

@@ -34,7 +34,7 @@ func (r *rig) makeCompacted() {
 // seal ends the active segment, and commits everything.
 func (r *rig) seal() {
 	r.t.Helper()
-	r.ok(r.rollIf(func(*segmentFile) bool { return true }))
+	r.ok(r.rollIf(func(*logSegment) bool { return true }))
 	r.commit()
 }
 
@@ -252,7 +252,7 @@ func (r *rig) churn() {
 		if errors.Is(err, kerr.OffsetOutOfRange) && r.cfg.Delete && r.Start() > from {
 			err = nil // Retention overtook the reader.
 		}
-		if good, _, bad := checkCopy(data, segment.StepAt(0, 0), 0, math.MaxInt64); err == nil && good < len(data) {
+		if good, _, bad := checkReplicated(data, segment.StepAt(0, 0), 0, math.MaxInt64); err == nil && good < len(data) {
 			return fmt.Errorf("only %d of %d bytes are in order: %w", good, len(data), bad)
 		}
 		return err
@@ -287,7 +287,7 @@ func TestReadersDuringRetentionAndMoves(t *testing.T) {
 	}
 }
 
-func TestAVisitDuringCompactionLeavesItsFloorInTheJournal(t *testing.T) {
+func TestAJournalRoundDuringCompactionLeavesItsPurgedOffsetInTheJournal(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
 		r.makeCompacted()
 		r.add("a=1", "a=")
@@ -295,8 +295,8 @@ func TestAVisitDuringCompactionLeavesItsFloorInTheJournal(t *testing.T) {
 		var floors []int64
 		r.mem.SetHook(func(op vfs.Op) error {
 			if op.Kind == vfs.OpSync && strings.Contains(op.Path, journalFile) {
-				r.record()
-				floors = append(floors, r.dir.journal.Get(r.logID).Floor)
+				r.updateJournal()
+				floors = append(floors, r.dir.journal.Get(r.logID).Purged)
 			}
 			return nil
 		})

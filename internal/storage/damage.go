@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/tidemark-log/tidemark/internal/base/event"
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
@@ -13,8 +15,9 @@ import (
 // Damage returns the first damage known from recovery, reading, compaction or Verify, or nil.
 func (l *logState) Damage() *Damage { return locked(&l.mu, func() *Damage { return l.damage }) }
 
-// noteDamage records that a segment is good only up to a boundary. The caller holds write.
-func (l *logState) noteDamage(seg *segmentFile, good segment.Boundary, cause error, blocking bool) *Damage {
+// recordDamage notes that a segment is good only up to a boundary. The caller holds the append
+// lock, and not mu.
+func (l *logState) recordDamage(seg *logSegment, good segment.Boundary, cause error, blocking bool) *Damage {
 	l.mu.Lock()
 	d := &Damage{
 		File: seg.file.Path(), Position: good.Position, Offset: good.Offset, Reason: cause.Error(),
@@ -34,10 +37,10 @@ func (l *logState) noteDamage(seg *segmentFile, good segment.Boundary, cause err
 	return d
 }
 
-// bars reports whether the damage, if any, keeps an offset from being read, whose batch
-// was found at a boundary. What lies beyond a damaged batch can be: a follower that
-// has that batch then gets the rest, joins the ISR, and so lets this log be repaired.
-func (d *Damage) bars(v *view, offset int64, found segment.Boundary) bool {
+// blocksRead reports whether the damage, if any, forbids reading an offset whose batch was found at
+// a boundary. Batches after a damaged one stay readable, so that a follower that already has that
+// batch can catch up, join the ISR and take over.
+func (d *Damage) blocksRead(v *view, offset int64, found segment.Boundary) bool {
 	if d == nil || offset < d.Offset || offset >= d.next {
 		return false
 	}
@@ -54,27 +57,21 @@ func (l *logState) attrs(kind event.Kind) []any {
 
 // Verify checks the batches in from..to (exclusive). Damage is returned as a *Damage, and remembered.
 func (rd *reader) Verify(ctx context.Context, from, to int64, pace Pace) error {
-	p := &pacer{ctx: ctx, pace: pace, log: rd.logState}
+	p := &throttler{ctx: ctx, pace: pace, log: rd.logState}
 	for to = min(to, rd.End()); ; {
 		rd.mu.Lock()
 		from = max(from, rd.offsets.Start)
 		v, done, err := rd.view(rd.find(from)), from >= min(to, rd.end()), rd.err()
 		rd.mu.Unlock()
 		if done || err != nil {
-			return errors.Join(err, rd.blame(&v, segment.Boundary{}, p.settle()))
+			return errors.Join(err, rd.lockAndClassify(&v, segment.Boundary{}, p.report()))
 		}
-		if err := rd.verifySegment(&v, from, to, p); err == nil {
+		if err := rd.scanThrottled(&v, from, p, func(b batch.Batch) (bool, error) { return b.NextOffset() < to, nil }); err == nil {
 			from = v.Next
 		} else if !errors.Is(err, errStale) {
 			return err
 		}
 	}
-}
-
-func (rd *reader) verifySegment(v *view, from, to int64, p *pacer) error {
-	return rd.scanSlowly(v, from, p, func(b batch.Batch) (bool, error) {
-		return b.NextOffset() < to, nil
-	})
 }
 
 // SetAside moves the damaged segment and all after it into the directory returned, so that the log
@@ -87,3 +84,24 @@ func (l *Log) SetAside() (string, error) {
 		return "", nil
 	})
 }
+
+// Damage is a place where a log's bytes are not what was written. It matches kerr.KafkaStorageError.
+type Damage struct {
+	File     string
+	Position int64
+	Offset   int64 // the first offset that cannot be trusted
+	Reason   string
+	// Blocking is set when the damage hides the log's true end, so that appends are refused.
+	Blocking bool
+
+	// base and next bound the damaged segment, as it was when the damage was found.
+	base, next int64
+	// anywhere is set if it is known only that some batch of the segment is wrong.
+	anywhere bool
+}
+
+func (d *Damage) Error() string {
+	return fmt.Sprintf("%s is damaged at byte %d, offset %d. %s", d.File, d.Position, d.Offset, d.Reason)
+}
+
+func (d *Damage) Unwrap() error { return kerr.KafkaStorageError }

@@ -94,7 +94,7 @@ func TestReadsBeyondDamageAreRightOrRefused(t *testing.T) {
 		r := newRig(t)
 		r.fill(10)
 		if sparse {
-			r.ok(r.allowGaps(10))
+			r.ok(r.raiseGapsEnd(10))
 		}
 		whole, path := r.bytes(), r.files(segment.LogSuffix)[0]
 		r.ok(r.store.Close(7))
@@ -227,7 +227,7 @@ func TestARaisedOffsetIsNotCopied(t *testing.T) {
 		for n := i + 1; n <= len(batches); n++ {
 			data := slices.Concat(batches[:n]...)
 			data[i*len(batches[0]):].SetBaseOffset(offsets[i] ^ 1<<bit)
-			_, _, err := checkCopy(data, segment.StepAt(0, 0), 0, min(leader.GapsEnd(), offsets[n-1]+1))
+			_, _, err := checkReplicated(data, segment.StepAt(0, 0), 0, min(leader.GapsEnd(), offsets[n-1]+1))
 			expectError(t, err, kerr.CorruptMessage)
 		}
 		follower, data := newRig(t), slices.Concat(batches...)
@@ -419,8 +419,8 @@ func TestGapsOutlastACrashAndThenAPowerLoss(t *testing.T) {
 		r := newRig(t)
 		r.fill(1)
 		r.restart()
-		// The crash comes after allowGaps made the file, and before it synced the name.
-		r.ok(writeFile(r.opts.FS, gapsPath(r.folder(), 71), nil, false))
+		// The crash comes after raiseGapsEnd made the file, and before it synced the name.
+		r.ok(vfs.WriteFile(r.opts.FS, gapsPath(r.folder(), 71), nil, false))
 		r.crash()
 		_, err := r.AppendFollower(slices.Concat(batches...), 0, 71)
 		r.ok(err)

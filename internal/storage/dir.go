@@ -17,7 +17,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/storage/journal"
 )
 
-// dir is one of log.dirs. It fails as a whole, and stays failed until the node restarts.
+// dir is one of log.dirs. It fails as a whole (KIP-112), and stays offline until the node restarts.
 type dir struct {
 	store          *Store
 	fs             vfs.FS
@@ -35,24 +35,24 @@ type dir struct {
 
 	failure atomic.Pointer[error]
 	count   atomic.Int64 // of logs
-	room
+	diskSpace
 
-	names    vfs.Mutex   // held while syncing the directory's entries or writing its identity
-	newNames atomic.Bool // folders were made or renamed since the last sync
-	identity identity
+	names         vfs.Mutex   // held while syncing the directory's entries or writing its identity
+	namesUnsynced atomic.Bool // folders were made or renamed since the last sync
+	identity      identity
 
-	mu                      sync.Mutex
-	touched                 []*logState
-	sealed, stale           map[*logState]struct{} // awaiting a checkpoint
-	trash                   []string
-	wakeJournal, wakeChores chan struct{}
+	mu                     sync.Mutex
+	queued                 []*logState
+	sealed, stale          map[*logState]struct{} // awaiting a checkpoint
+	trash                  []string
+	wakeJournal, wakeTasks chan struct{}
 }
 
 func newDir(s *Store, path string) *dir {
 	return &dir{
 		store: s, fs: s.fs, logger: s.opts.Logger.With("dir", path), path: path, run: lastRun{brokerEpoch: -1},
 		sealed: map[*logState]struct{}{}, stale: map[*logState]struct{}{},
-		wakeJournal: make(chan struct{}, 1), wakeChores: make(chan struct{}, 1),
+		wakeJournal: make(chan struct{}, 1), wakeTasks: make(chan struct{}, 1),
 	}
 }
 
@@ -75,9 +75,8 @@ func (d *dir) fail(cause error) error {
 	return d.err()
 }
 
-// check turns the error of an operation that can be abandoned or repeated into
-// one for the caller. A lack of room or descriptors passes; anything else that the
-// disk reports takes the directory offline.
+// check translates the error of an operation that can be abandoned or repeated. A lack of space or
+// descriptors becomes a retriable error; any other disk error takes the directory offline.
 func (d *dir) check(err error) error {
 	if err == nil {
 		return nil
@@ -98,7 +97,8 @@ func (d *dir) check(err error) error {
 	return d.fail(err)
 }
 
-// must is check for an operation that leaves memory and disk at odds if it fails.
+// must takes the directory offline on any error. It is for operations whose failure leaves memory
+// and disk in disagreement.
 func (d *dir) must(err error) error {
 	if err == nil {
 		return nil
@@ -120,12 +120,25 @@ func (d *dir) syncFolder(path string) error {
 func (d *dir) syncNames() error {
 	d.names.Lock()
 	defer d.names.Unlock()
-	if !d.newNames.Swap(false) {
+	if !d.namesUnsynced.Swap(false) {
 		return d.err()
 	}
 	err := d.syncFolder(d.path)
 	if err != nil {
-		d.newNames.Store(true)
+		d.namesUnsynced.Store(true)
 	}
 	return err
 }
+
+// These, like every error from a disk, match kerr.KafkaStorageError, which clients retry.
+var (
+	// ErrFull means that nothing was written for lack of room. The log works again by itself once there is some.
+	ErrFull = errcode.New(kerr.KafkaStorageError, "The broker's disk is full. Writes resume once there is room.")
+	// ErrClosed means that the log was deleted or its store closed.
+	ErrClosed = errcode.New(kerr.KafkaStorageError, "The log is closed.")
+
+	errNoDescriptor = errcode.New(kerr.KafkaStorageError, "The broker has too many open files. Raise its limit (ulimit -n).")
+)
+
+// errStale means that the log changed under an operation that held no lock.
+var errStale = errors.New("the log changed meanwhile")

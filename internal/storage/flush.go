@@ -17,8 +17,8 @@ type flusher struct {
 	*logState
 	// flushLock is held to sync, and to remove or rename the log's files.
 	flushLock vfs.Mutex
-	// labelStart is the log start offset in the name of the id file.
-	labelStart int64
+	// savedStart is the log start offset in the name of the id file.
+	savedStart int64
 }
 
 // Flush returns once all that was appended before the call is on disk. Concurrent calls share one
@@ -36,15 +36,15 @@ func (fl *flusher) Flush() error {
 	return fl.sync()
 }
 
-// sync makes the log durable up to its present end. The caller holds disk.
+// sync makes the log durable up to its present end.
 func (fl *flusher) sync() error {
 	fl.mu.Lock()
-	end, names, epochs, err := fl.end(), fl.newNames, fl.newEpochs, fl.err()
-	var unsynced []*segmentFile
+	end, names, epochs, err := fl.end(), fl.namesUnsynced, fl.epochsUnsynced, fl.err()
+	var unsynced []*logSegment
 	if end > fl.offsets.Flushed {
 		unsynced = fl.segments[fl.find(fl.offsets.Flushed):]
 	}
-	fl.newNames, fl.newEpochs = false, false
+	fl.namesUnsynced, fl.epochsUnsynced = false, false
 	fl.mu.Unlock()
 
 	for _, seg := range unsynced {
@@ -65,17 +65,17 @@ func (fl *flusher) sync() error {
 	fl.mu.Lock()
 	defer fl.mu.Unlock()
 	if err != nil {
-		fl.newNames, fl.newEpochs = fl.newNames || names, fl.newEpochs || epochs
+		fl.namesUnsynced, fl.epochsUnsynced = fl.namesUnsynced || names, fl.epochsUnsynced || epochs
 	} else if end > fl.offsets.Flushed {
 		fl.offsets.Flushed = end
-		fl.touch()
+		fl.markDirty()
 	}
 	return err
 }
 
 // syncSegment never tries twice. After a failed fsync the kernel may mark the pages
 // clean, so that a second one succeeds without writing them.
-func (fl *flusher) syncSegment(seg *segmentFile) error {
+func (fl *flusher) syncSegment(seg *logSegment) error {
 	h, err := seg.file.Acquire()
 	if err != nil {
 		return fl.dir.check(err)
@@ -89,22 +89,22 @@ func (fl *flusher) syncSegment(seg *segmentFile) error {
 	return fl.dir.must(err)
 }
 
-// checkpoint syncs the log, and then saves the checkpoints that its sealed
-// segments lack and, if asked, one for the active segment. The caller holds disk.
+// checkpoint syncs the log, and then saves the checkpoints that its sealed segments lack and, if
+// asked, one for the active segment.
 func (fl *flusher) checkpoint(withActive bool) error {
 	type job struct {
 		segment.Checkpoint
-		seg    *segmentFile
+		seg    *logSegment
 		sealed bool
 	}
 	var jobs []job
 	fl.mu.Lock()
 	for _, seg := range fl.segments {
-		if seg.closing != nil {
-			jobs = append(jobs, job{segment.Checkpoint{Index: seg.Index, State: seg.closing}, seg, true})
+		if seg.pendingState != nil {
+			jobs = append(jobs, job{segment.Checkpoint{Index: seg.Index, State: seg.pendingState}, seg, true})
 		}
 	}
-	if seg := fl.active(); withActive && seg.Size > seg.saved && !fl.blocked() {
+	if seg := fl.active(); withActive && seg.Size > seg.checkpointed && !fl.blocked() {
 		jobs = append(jobs, job{segment.Checkpoint{Index: seg.Index, State: fl.encode()}, seg, false})
 	}
 	fl.mu.Unlock()
@@ -116,13 +116,13 @@ func (fl *flusher) checkpoint(withActive bool) error {
 	}
 	for _, j := range jobs {
 		// A sealed segment's is synced, because it outlives the batches that could rebuild it.
-		// So is one with gaps, as nothing else vouches for their offsets.
-		if err := writeFile(fl.dir.fs, checkpointPath(fl.folder(), j.Base), j.Encode(), j.sealed || j.Base < fl.GapsEnd()); err != nil {
+		// So is one with gaps, as only its digests can confirm their offsets.
+		if err := vfs.WriteFile(fl.dir.fs, checkpointPath(fl.folder(), j.Base), j.Encode(), j.sealed || j.Base < fl.GapsEnd()); err != nil {
 			return fl.dir.check(err)
 		}
 		fl.mu.Lock()
-		if j.seg.saved = j.Size; j.sealed {
-			j.seg.closing = nil
+		if j.seg.checkpointed = j.Size; j.sealed {
+			j.seg.pendingState = nil
 			fl.unloadIndexes(maxLoaded)
 		} else {
 			fl.unsavedSince = 0
@@ -139,7 +139,8 @@ func (fl *flusher) checkpointNow(withActive bool) error {
 	return fl.checkpoint(withActive)
 }
 
-// AdvanceStart durably raises Start. Beyond the high watermark it returns kerr.OffsetOutOfRange.
+// AdvanceStart durably raises Start, for DeleteRecords (KIP-107). Beyond the high watermark it
+// returns kerr.OffsetOutOfRange.
 func (fl *flusher) AdvanceStart(offset int64) error {
 	fl.flushLock.Lock()
 	defer fl.flushLock.Unlock()
@@ -152,10 +153,10 @@ func (fl *flusher) AdvanceStart(offset int64) error {
 	return fl.saveStart(offset)
 }
 
-// saveStart raises Start and makes it durable. The caller holds disk.
+// saveStart raises Start and makes it durable.
 func (fl *flusher) saveStart(offset int64) error {
-	if offset = max(offset, fl.Start()); offset > fl.labelStart {
-		if err := fl.relabel(offset); err != nil {
+	if offset = max(offset, fl.Start()); offset > fl.savedStart {
+		if err := fl.renameIDFile(offset); err != nil {
 			return err
 		}
 		if err := fl.dir.syncNames(); err != nil {
@@ -166,12 +167,12 @@ func (fl *flusher) saveStart(offset int64) error {
 	return nil
 }
 
-// relabel durably changes the start offset in the label. The caller holds disk.
-func (fl *flusher) relabel(start int64) error {
+// renameIDFile durably changes the log start offset in the id file's name.
+func (fl *flusher) renameIDFile(start int64) error {
 	folder := fl.folder()
-	if err := fl.dir.fs.Rename(filepath.Join(folder, fl.label(fl.labelStart)), filepath.Join(folder, fl.label(start))); err != nil {
+	if err := fl.dir.fs.Rename(filepath.Join(folder, idFile{fl.name.TopicID, fl.logID, fl.savedStart}.String()), filepath.Join(folder, idFile{fl.name.TopicID, fl.logID, start}.String())); err != nil {
 		return fl.dir.check(err)
 	}
-	fl.labelStart = start
+	fl.savedStart = start
 	return fl.dir.must(fl.dir.fs.SyncDir(folder))
 }

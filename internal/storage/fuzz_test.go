@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
-	"github.com/tidemark-log/tidemark/internal/storage/envelope"
+	"github.com/tidemark-log/tidemark/internal/storage/frame"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
 )
 
@@ -67,13 +67,13 @@ func FuzzJournal(f *testing.F) {
 func FuzzIndex(f *testing.F) {
 	r := stoppedLog(f)
 	file := r.content(r.files(segment.CheckpointSuffix)[0])
-	summary, rest, err := envelope.Open(file, "TMsu")
+	summary, rest, err := frame.Decode(file, "TMsu")
 	r.ok(err)
-	index, _, err := envelope.Open(rest, "TMix")
+	index, _, err := frame.Decode(rest, "TMix")
 	r.ok(err)
 	f.Add([]byte(summary.Rest()), []byte(index.Rest()))
 	f.Fuzz(func(t *testing.T, summary, index []byte) {
-		c, err := segment.DecodeCheckpoint(envelope.Body(index).Seal(envelope.Body(summary).Seal(nil, "TMsu"), "TMix"))
+		c, err := segment.DecodeCheckpoint(frame.Body(index).AppendFrame(frame.Body(summary).AppendFrame(nil, "TMsu"), "TMix"))
 		if err != nil {
 			return
 		}

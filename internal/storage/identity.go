@@ -37,7 +37,7 @@ func refuse(format string, args ...any) error { return refusal{fmt.Errorf(format
 // identify locks every directory and checks that all are this node's, of one
 // cluster, before it writes to any.
 func (s *Store) identify() error {
-	for _, step := range []func(*dir) error{(*dir).refuseKafka, (*dir).claim, (*dir).readIdentity, (*dir).writeIdentity} {
+	for _, step := range []func(*dir) error{(*dir).refuseKafka, (*dir).lockDir, (*dir).readIdentity, (*dir).writeIdentity} {
 		for _, d := range s.dirs {
 			if d.err() != nil {
 				continue
@@ -77,7 +77,7 @@ func (d *dir) refuseKafka() error {
 	return err
 }
 
-func (d *dir) claim() (err error) {
+func (d *dir) lockDir() (err error) {
 	for _, other := range d.store.dirs[:slices.Index(d.store.dirs, d)] {
 		if filepath.Clean(other.path) == filepath.Clean(d.path) {
 			return refuse("log.dirs names %s twice: name each directory once", d.path)
@@ -131,7 +131,7 @@ func (d *dir) refuseUnidentified() error {
 	entries, err := d.fs.ReadDir(d.path)
 	for _, e := range entries {
 		if _, ok := parseFolder(e.Name()); ok && e.IsDir() {
-			if ls, _ := listFolder(d.fs, filepath.Join(d.path, e.Name())); ls.label != nil {
+			if ls, _ := listFolder(d.fs, filepath.Join(d.path, e.Name())); ls.idFile != nil {
 				return refuse("%s holds logs but no %s, so they may be another cluster's: restore that file, or empty the directory", d.path, identityFile)
 			}
 		}
@@ -164,11 +164,7 @@ func (d *dir) writeIdentity() error {
 }
 
 // ClusterID returns the cluster that the directories belong to, or "" before the first BindCluster.
-func (s *Store) ClusterID() string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.clusterID
-}
+func (s *Store) ClusterID() string { return locked(&s.mu, func() string { return s.clusterID }) }
 
 // BindCluster records the cluster's id, or refuses one that differs from the recorded id.
 func (s *Store) BindCluster(id string) error {
@@ -226,15 +222,6 @@ func (s *Store) SetLevel(level int16) {
 	}) {
 		s.markedFormat.Store(format)
 	}
-}
-
-// renewLastRun writes that file again, since it vouches for one identity.json only.
-func (d *dir) renewLastRun() {
-	d.runLock.Lock()
-	epoch := d.run.brokerEpoch
-	d.run.brokerEpoch = -1
-	d.runLock.Unlock()
-	d.updateLastRun(epoch, nil)
 }
 
 // format returns the newest format that may be written in every directory.

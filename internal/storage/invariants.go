@@ -30,7 +30,7 @@ func (l *logState) checkInvariants() {
 // checkSegments panics unless each segment is in use, and starts where the one before ends.
 func (l *logState) checkSegments() {
 	for i := 0; invariants.Enabled() && i < len(l.segments); i++ {
-		if seg := l.segments[i]; seg.gone || i > 0 && seg.Base != l.segments[i-1].Next {
+		if seg := l.segments[i]; seg.removed || i > 0 && seg.Base != l.segments[i-1].Next {
 			panic(fmt.Sprintf("segment %d of %s is out of place: %+v", i, l.name.folder(), seg.Summary))
 		}
 	}

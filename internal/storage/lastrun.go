@@ -8,10 +8,10 @@ import (
 	"slices"
 
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
-	"github.com/tidemark-log/tidemark/internal/storage/envelope"
+	"github.com/tidemark-log/tidemark/internal/storage/frame"
 )
 
-// A registered broker keeps an envelope in each directory, by which its next
+// A registered broker keeps a frame in each directory, by which its next
 // process can tell that a crash has cost it no acknowledged record:
 //
 //	"TMlr"  broker epoch, boot id, when identity.json last changed,
@@ -24,7 +24,7 @@ const lastRunKind = "TMlr"
 // maxUnsynced bounds the topics that the file names, and so how often it is written.
 const maxUnsynced = 256
 
-// lastRun is the content of that file.
+// lastRun is the content of the last-run file.
 type lastRun struct {
 	brokerEpoch int64
 	boot        string
@@ -36,7 +36,7 @@ type lastRun struct {
 }
 
 func (r lastRun) encode() []byte {
-	var body envelope.Body
+	var body frame.Body
 	body.Put(r.brokerEpoch, int64(len(r.boot)))
 	for _, c := range []byte(r.boot) {
 		body.Put(int64(c))
@@ -49,11 +49,11 @@ func (r lastRun) encode() []byte {
 	for _, id := range r.unsynced {
 		body.Put(int64(binary.BigEndian.Uint64(id[:8])), int64(binary.BigEndian.Uint64(id[8:])))
 	}
-	return body.Seal(nil, lastRunKind)
+	return body.AppendFrame(nil, lastRunKind)
 }
 
 func decodeLastRun(data []byte) (run lastRun, err error) {
-	r, _, err := envelope.Open(data, lastRunKind)
+	r, _, err := frame.Decode(data, lastRunKind)
 	if err != nil {
 		return run, err
 	}
@@ -85,7 +85,8 @@ func (r *lastRun) addUnsynced(topics [][16]byte) (changed bool) {
 	return changed
 }
 
-// Intact says that a directory holds every record that was acknowledged from it.
+// Intact says that a directory holds every record that was acknowledged from it. It extends the
+// clean shutdown of KIP-966 to crashes that lost nothing.
 type Intact struct {
 	// BrokerEpoch is that of the last process to use the directory.
 	BrokerEpoch int64
@@ -93,8 +94,8 @@ type Intact struct {
 	Except [][16]byte
 }
 
-// takeLastRun reads the file and removes it, since recovery may destroy the
-// signs of a loss. The caller syncs the directory.
+// takeLastRun reads the last-run file and removes it, since recovery may destroy the evidence of a
+// loss. The caller syncs the directory.
 func (d *dir) takeLastRun() error {
 	data, err := d.takeFile(lastRunFile)
 	if err != nil {
@@ -122,25 +123,26 @@ func (d *dir) identityChanged() (int64, error) {
 	return vfs.ChangeTime(info), nil
 }
 
-// doubt is for a log that start-up finds may have lost records.
-func (l *logState) doubt() {
+// markMaybeLost excepts the log's topic from Intact, as recovery has found that it may have lost
+// records.
+func (l *logState) markMaybeLost() {
 	d := l.dir
-	d.mu.Lock()
-	defer d.mu.Unlock()
+	d.runLock.Lock()
+	defer d.runLock.Unlock()
 	if d.intact != nil && !slices.Contains(d.intact.Except, l.name.TopicID) {
 		d.intact.Except = append(d.intact.Except, l.name.TopicID)
 	}
 }
 
-// concludeLastRun takes in what recovery found. If nothing is in doubt it puts
-// the file back, in case this process ends before it registers.
-func (d *dir) concludeLastRun(found inventory) {
+// settleLastRun corrects Intact by what recovery found. If no log may have lost records it writes
+// the file again, in case this process ends before it registers.
+func (d *dir) settleLastRun(found loadResult) {
 	if found.lacksLog {
 		d.intact = nil
 	}
 	for _, l := range found.logs {
 		if l.blocked() {
-			l.doubt()
+			l.markMaybeLost()
 		}
 	}
 	if d.intact != nil && len(d.intact.Except) == 0 {
@@ -174,16 +176,97 @@ func (d *dir) updateLastRun(brokerEpoch int64, unsynced [][16]byte) {
 	}
 }
 
-// disownLastRun is for a directory that has failed: the page cache may have dropped records.
-func (d *dir) disownLastRun() {
+// dropLastRun removes the file from a failed directory, whose page cache may have dropped records.
+func (d *dir) dropLastRun() {
 	d.runLock.Lock()
 	defer d.runLock.Unlock()
 	_ = d.removeLastRun() // The controller is told of the failure too.
 }
 
 func (d *dir) removeLastRun() error {
-	if err := d.fs.Remove(filepath.Join(d.path, lastRunFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := removeIfPresent(d.fs, filepath.Join(d.path, lastRunFile)); err != nil {
 		return err
 	}
 	return d.fs.SyncDir(d.path)
+}
+
+// A clean stop leaves the same frame in every directory:
+//
+//	"TMcs"  broker epoch, count, then the first 8 bytes of each directory's id
+//
+// It counts only if all of those directories come back with it, since one that was
+// wiped or left out has lost data.
+const cleanStopKind = "TMcs"
+
+func (d *dir) shortID() int64 { return int64(binary.BigEndian.Uint64(d.id[:])) }
+
+func (s *Store) markCleanStop(epoch int64) error {
+	var body frame.Body
+	body.Put(epoch, int64(len(s.dirs)))
+	for _, d := range s.dirs {
+		body.Put(d.shortID())
+	}
+	for _, d := range s.dirs {
+		if err := d.check(vfs.WriteAtomic(d.fs, filepath.Join(d.path, cleanStopFile), body.AppendFrame(nil, cleanStopKind))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// takeCleanStop durably removes the clean-stop files, and returns its broker epoch or -1.
+func (s *Store) takeCleanStop() int64 {
+	var epochs, expected, marked []int64
+	for _, d := range s.dirs {
+		if d.err() != nil {
+			continue
+		}
+		data, err := d.takeFile(cleanStopFile)
+		if err == nil {
+			err = d.takeLastRun()
+		}
+		if err == nil {
+			// This also settles whatever a killed process left unsynced here.
+			err = d.fs.SyncDir(d.path)
+		}
+		if err != nil {
+			_ = d.fail(err)
+		} else if r, _, err := frame.Decode(data, cleanStopKind); err == nil {
+			epoch := r.Int()
+			if d.stoppedCleanly = true; epoch >= 0 {
+				d.intact, d.run.unsynced, d.run.allUnsynced = &Intact{BrokerEpoch: epoch}, nil, false
+			}
+			epochs, marked = append(epochs, epoch), append(marked, d.shortID())
+			for range r.Count() {
+				expected = append(expected, r.Int())
+			}
+		}
+	}
+	missing := slices.ContainsFunc(expected, func(id int64) bool { return !slices.Contains(marked, id) })
+	if missing || len(slices.Compact(epochs)) != 1 {
+		return -1
+	}
+	return epochs[0]
+}
+
+// takeFile returns a file's content and removes it. A missing file has none.
+func (d *dir) takeFile(name string) ([]byte, error) {
+	path := filepath.Join(d.path, name)
+	data, err := vfs.ReadFile(d.fs, path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return data, d.fs.Remove(path)
+}
+
+// renewLastRun rewrites the last-run file, which is valid only for the identity.json that it was
+// written beside.
+func (d *dir) renewLastRun() {
+	d.runLock.Lock()
+	epoch := d.run.brokerEpoch
+	d.run.brokerEpoch = -1
+	d.runLock.Unlock()
+	d.updateLastRun(epoch, nil)
 }

@@ -3,7 +3,9 @@ package storage
 import (
 	"crypto/rand"
 	"encoding/binary"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -45,12 +47,12 @@ func parseFolder(folder string) (n Name, ok bool) {
 	return n, err == nil && n.Topic != "" && n.folder() == folder
 }
 
-// label is an empty file in a log's folder, whose name says what the batches
+// idFile is an empty file in a log's folder, whose name says what the batches
 // cannot. A name needs no fsync of its own, no read at start-up, and no room on a
 // full disk, and it changes atomically.
 //
 //	<topic id, 32 hex digits>-<log id, 16 hex digits>-<log start offset>.id
-type label struct {
+type idFile struct {
 	topicID [16]byte
 	// logID is random and new for each folder, so that no journal entry can outlive
 	// its log and be taken for a successor's.
@@ -58,9 +60,9 @@ type label struct {
 	start int64
 }
 
-func (b label) String() string { return fmt.Sprintf("%x-%016x-%d.id", b.topicID, b.logID, b.start) }
+func (b idFile) String() string { return fmt.Sprintf("%x-%016x-%d.id", b.topicID, b.logID, b.start) }
 
-func parseLabel(name string) (b label, ok bool) {
+func parseIDFile(name string) (b idFile, ok bool) {
 	if !strings.HasSuffix(name, ".id") {
 		return b, false
 	}
@@ -90,7 +92,7 @@ func (s swap) String() string { return fmt.Sprintf("%020d-%020d.swap", s.base, s
 
 // listing is the content of a log's folder.
 type listing struct {
-	label       *label
+	idFile      *idFile
 	gapsEnd     int64
 	segments    []int64 // base offsets, in order
 	checkpoints []int64
@@ -117,8 +119,8 @@ func (ls *listing) add(name string) {
 		ls.checkpoints = append(ls.checkpoints, base)
 	} else if next, ok := segment.ParseName(second, ".swap"); ok && hasBase {
 		ls.swaps = append(ls.swaps, swap{swapBase, next})
-	} else if b, ok := parseLabel(name); ok {
-		ls.label = &b
+	} else if b, ok := parseIDFile(name); ok {
+		ls.idFile = &b
 	} else if strings.HasSuffix(name, rewriteSuffix) {
 		ls.unfinished = append(ls.unfinished, name)
 	} else if end, ok := segment.ParseName(name, gapsSuffix); ok {
@@ -142,3 +144,10 @@ const (
 	readFlags   = os.O_RDONLY
 	createFlags = os.O_RDWR | os.O_CREATE | os.O_TRUNC
 )
+
+func removeIfPresent(fsys vfs.FS, path string) error {
+	if err := fsys.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}

@@ -5,12 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/storage/filecache"
+	"github.com/tidemark-log/tidemark/internal/storage/journal"
 )
 
 // diskParallelism is how many logs of one directory are opened or closed at once.
@@ -52,7 +57,7 @@ func (s *Store) open() error {
 		return err
 	}
 	s.cleanEpoch = s.takeCleanStop()
-	found := make([]inventory, len(s.dirs))
+	found := make([]loadResult, len(s.dirs))
 	var loaders errgroup.Group
 	for i, d := range s.dirs {
 		if d.err() == nil {
@@ -82,9 +87,9 @@ func (s *Store) open() error {
 		return fmt.Errorf("no log directory is usable: %w", errors.Join(failures...))
 	}
 	for i, d := range s.dirs {
-		d.concludeLastRun(found[i])
-		s.workers.Go(d.keepJournal)
-		s.workers.Go(d.doChores)
+		d.settleLastRun(found[i])
+		s.workers.Go(d.runJournal)
+		s.workers.Go(d.runTasks)
 	}
 	return nil
 }
@@ -100,15 +105,15 @@ func (s *Store) adopt(logs []*Log) {
 			s.logs[l.name.folder()] = l
 			continue
 		}
-		known := append([]*Log{first}, s.rivals...)
-		s.rivals = append(s.rivals, l)
+		known := append([]*Log{first}, s.shadowed...)
+		s.shadowed = append(s.shadowed, l)
 		i := slices.IndexFunc(known, func(other *Log) bool { return other.name == l.name })
 		if i < 0 {
 			continue
 		}
 		behind := known[i]
-		l.doubt()
-		behind.doubt()
+		l.markMaybeLost()
+		behind.markMaybeLost()
 		if cmp.Or(cmp.Compare(l.LastEpoch(), behind.LastEpoch()), cmp.Compare(l.End(), behind.End())) <= 0 {
 			behind = l
 		}
@@ -124,7 +129,7 @@ func (s *Store) CleanEpoch() int64 { return s.cleanEpoch }
 // Close flushes every log and then marks the stop as clean. A negative epoch, of
 // a broker that never registered, keeps the one from the stop before.
 func (s *Store) Close(brokerEpoch int64) error {
-	if !s.halt() {
+	if !s.stopWorkers() {
 		return nil
 	}
 	defer s.release()
@@ -143,7 +148,7 @@ func (s *Store) Close(brokerEpoch int64) error {
 
 // Abandon lets go of the directories as a killed process would.
 func (s *Store) Abandon() {
-	if !s.halt() {
+	if !s.stopWorkers() {
 		return
 	}
 	for _, l := range s.Logs() {
@@ -155,8 +160,8 @@ func (s *Store) Abandon() {
 	s.release()
 }
 
-// halt stops the background work, and reports whether this call was the first.
-func (s *Store) halt() bool {
+// stopWorkers stops the background work, and reports whether this call was the first.
+func (s *Store) stopWorkers() bool {
 	s.mu.Lock()
 	first := !s.closed
 	s.closed = true
@@ -191,4 +196,96 @@ func (d *dir) close(logs []*Log) error {
 		return err
 	}
 	return d.check(d.journal.Commit())
+}
+
+// loadResult is what a directory held at start-up.
+type loadResult struct {
+	logs []*Log
+	// incomplete is set if records that were once flushed here are missing.
+	incomplete bool
+	// lacksLog is set if a whole log is.
+	lacksLog bool
+}
+
+// load recovers the directory's logs.
+func (d *dir) load() (found loadResult, err error) {
+	var damaged bool
+	if d.journal, damaged, err = journal.Open(d.fs, filepath.Join(d.path, journalFile)); err != nil {
+		return found, err
+	}
+	if damaged {
+		d.logger.Warn("Part of the journal of offsets is unreadable, as after a crash while it was written. Older entries are used instead.")
+	}
+	d.measure()
+	if found.logs, err = d.loadLogs(); err != nil {
+		return found, err
+	}
+	present := make(map[int64]bool, len(found.logs))
+	for _, l := range found.logs {
+		present[l.logID] = true
+		found.incomplete = found.incomplete || l.blocked()
+	}
+	for _, id := range d.journal.IDs() {
+		if present[id] {
+			continue
+		}
+		if d.stoppedCleanly && !found.incomplete {
+			d.logger.Warn(fmt.Sprintf("A partition's folder was removed from %s while the node was stopped, so the stop does not count as clean.", d.path),
+				event.Disk.Attr())
+		}
+		found.incomplete, found.lacksLog = true, true
+		d.journal.Drop(id)
+	}
+	// Recovery may have lowered offsets, and the old ones must not apply to new records.
+	if err := d.journal.Commit(); vfs.IsFull(err) {
+		wake(d.wakeJournal)
+	} else if err != nil {
+		return found, err
+	}
+	return found, nil
+}
+
+func (d *dir) loadLogs() ([]*Log, error) {
+	entries, err := d.fs.ReadDir(d.path)
+	if err != nil {
+		return nil, err
+	}
+	logs := make([]*Log, len(entries))
+	var loaders errgroup.Group
+	loaders.SetLimit(diskParallelism)
+	for i, e := range entries {
+		if !e.IsDir() {
+			continue
+		}
+		if name, ok := parseFolder(e.Name()); ok {
+			loaders.Go(func() (err error) {
+				logs[i], err = d.loadLog(name)
+				return err
+			})
+		} else if strings.HasSuffix(e.Name(), trashSuffix) || strings.HasSuffix(e.Name(), movingSuffix) {
+			d.scheduleRemoval(filepath.Join(d.path, e.Name()))
+		}
+	}
+	err = loaders.Wait()
+	return slices.DeleteFunc(logs, func(l *Log) bool { return l == nil }), err
+}
+
+// loadLog recovers one log, or returns nil if the folder holds none.
+func (d *dir) loadLog(name Name) (*Log, error) {
+	folder := filepath.Join(d.path, name.folder())
+	ls, err := listFolder(d.fs, folder)
+	switch {
+	case err != nil:
+		return nil, err
+	case ls.idFile != nil:
+		name.TopicID = ls.idFile.topicID
+		l := newLog(d.store, d, name, ls.idFile.logID, ls.idFile.start)
+		return l, lockedLog{l}.recover(ls)
+	case ls.foreign:
+		return nil, nil
+	case len(ls.segments) == 0:
+		return nil, d.discard(folder)
+	}
+	// Power failed before the log's first flush, which would have covered the id file.
+	return nil, d.setFolderAside(name, "unlabelled")
 }

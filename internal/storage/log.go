@@ -32,9 +32,9 @@ type Log struct {
 }
 
 func newLog(s *Store, d *dir, name Name, logID, start int64) *Log {
-	l := &Log{logState: logState{store: s, dir: d, name: name, logID: logID, anchor: -1}}
+	l := &Log{logState: logState{store: s, dir: d, name: name, logID: logID, priorCheckpoint: -1}}
 	l.appender = appender{logState: &l.logState}
-	l.flusher = flusher{logState: &l.logState, labelStart: start}
+	l.flusher = flusher{logState: &l.logState, savedStart: start}
 	l.reader = reader{logState: &l.logState, appends: &l.appendLock}
 	l.runCheckpoint = l.checkpointNow
 	return l
@@ -64,7 +64,7 @@ func exclusively[T any](l *Log, f func(lockedLog) (T, error)) (result T, err err
 	return result, err
 }
 
-// close puts the log out of use. The caller holds lockFiles.
+// close makes every later operation fail with ErrClosed.
 func (l lockedLog) close() {
 	l.mu.Lock()
 	l.closed = true
@@ -81,6 +81,6 @@ func (l lockedLog) flushAndClose() error {
 	if errors.Is(err, ErrFull) {
 		err = l.sync() // The records matter. Checkpoints only save time.
 	}
-	l.record()
+	l.updateJournal()
 	return err
 }

@@ -309,7 +309,7 @@ func TestTruncatingABusyLogRereadsLittle(t *testing.T) {
 		_, err := r.TruncateTo(199, false)
 		r.ok(err)
 	})
-	if limit := 2 * markBytes / scanWindow * 2; ops[vfs.OpRead] > limit {
+	if limit := 2 * snapshotBytes / scanWindow * 2; ops[vfs.OpRead] > limit {
 		t.Errorf("%d reads, want at most %d", ops[vfs.OpRead], limit)
 	}
 	r.ok(r.Verify(t.Context(), 0, 199, nil))

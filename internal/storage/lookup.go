@@ -28,7 +28,7 @@ func (l *logState) views(from int64, want func(*segment.Summary) bool) (views []
 
 // Aborted returns the aborted transactions that overlap from..to (exclusive).
 func (rd *reader) Aborted(from, to int64) ([]Aborted, error) {
-	return consistently(rd, func(exclusive bool) (aborted []Aborted, err error) {
+	return retryExclusively(rd, func(exclusive bool) (aborted []Aborted, err error) {
 		views, _, err := rd.views(from, func(s *segment.Summary) bool { return s.AbortedFrom < to })
 		if err != nil {
 			return nil, err
@@ -45,7 +45,7 @@ func (rd *reader) Aborted(from, to int64) ([]Aborted, error) {
 
 // OffsetForTime finds the first record with that timestamp or a later one.
 func (rd *reader) OffsetForTime(timestamp int64) (Found, bool, error) {
-	return orNone(consistently(rd, func(exclusive bool) (*Found, error) {
+	return orNone(retryExclusively(rd, func(exclusive bool) (*Found, error) {
 		views, start, err := rd.views(0, func(s *segment.Summary) bool { return s.MaxTimestamp >= timestamp })
 		t := timeSearch{start: start, timestamp: timestamp}
 		for i := 0; i < len(views) && err == nil && t.found == nil; i++ {
@@ -57,7 +57,7 @@ func (rd *reader) OffsetForTime(timestamp int64) (Found, bool, error) {
 
 // MaxTimestamp finds the first record with the greatest timestamp.
 func (rd *reader) MaxTimestamp() (Found, bool, error) {
-	return orNone(consistently(rd, func(exclusive bool) (best *Found, err error) {
+	return orNone(retryExclusively(rd, func(exclusive bool) (best *Found, err error) {
 		views, start, err := rd.views(0, func(s *segment.Summary) bool { return s.MaxTimestamp >= 0 })
 		// The first is nearly always enough, but its greatest may be deleted or compacted away.
 		slices.SortStableFunc(views, func(a, b view) int { return cmp.Compare(b.MaxTimestamp, a.MaxTimestamp) })
@@ -113,7 +113,7 @@ func (rd *reader) searchSegment(v *view, t *timeSearch, exclusive bool) error {
 		if s.found != t.found {
 			*t = s
 		}
-		return rd.conclude(v, at, err, exclusive)
+		return rd.finishRead(v, at, err, exclusive)
 	}
 	// The index leads straight to the segment's greatest, unless that record was deleted.
 	if before := t.found; t.greatest {

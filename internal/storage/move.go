@@ -20,17 +20,17 @@ import (
 // the last, during which appends wait. It grows with each round, so that a busy log moves too.
 const finalBytes = 4 << 20
 
-// mover copies a log to another directory, in rounds, while the log stays in use.
+// mover copies a log to another directory (KIP-113), in rounds, while the log stays in use.
 type mover struct {
-	log    *Log
-	to     *dir
-	label  label
-	folder string // of the copy
-	pacer  *pacer
+	log       *Log
+	to        *dir
+	idFile    idFile
+	folder    string // of the copy
+	throttler *throttler
 	// copied holds how much of each segment is in the copy. A segment that was cut or
 	// compacted is a new one, and so is copied again.
-	copied map[*segmentFile]int64
-	saved  map[*segmentFile]bool // whose checkpoint was copied
+	copied map[*logSegment]int64
+	saved  map[*logSegment]bool // whose checkpoint was copied
 
 	// size and next are the copy's progress, guarded by the log's mu.
 	size, next int64
@@ -55,10 +55,10 @@ func (s *Store) Move(ctx context.Context, l *Log, dir string, pace Pace) error {
 		return err
 	}
 	m := &mover{
-		log: l, to: to, label: label{topicID: l.name.TopicID, logID: newLogID()}, pacer: &pacer{ctx: ctx, pace: pace, log: &l.logState},
-		copied: map[*segmentFile]int64{}, saved: map[*segmentFile]bool{},
+		log: l, to: to, idFile: idFile{topicID: l.name.TopicID, logID: newLogID()}, throttler: &throttler{ctx: ctx, pace: pace, log: &l.logState},
+		copied: map[*logSegment]int64{}, saved: map[*logSegment]bool{},
 	}
-	m.folder = filepath.Join(to.path, fmt.Sprintf("%016x%s", m.label.logID, movingSuffix))
+	m.folder = filepath.Join(to.path, fmt.Sprintf("%016x%s", m.idFile.logID, movingSuffix))
 	if err := m.begin(); err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func (s *Store) Move(ctx context.Context, l *Log, dir string, pace Pace) error {
 	for round := int64(1); ; round++ {
 		n, err := m.copyRound(false)
 		if err == nil {
-			err = to.check(m.pacer.settle())
+			err = to.check(m.throttler.report())
 		}
 		if err == nil && n <= round*finalBytes {
 			return l.withFileLocks(m.switchOver)
@@ -106,14 +106,14 @@ func (m *mover) end() {
 func (m *mover) copyRound(exclusive bool) (total int64, err error) {
 	l := m.log
 	var views []view
-	var stale []*segmentFile
-	sealed := map[*segmentFile]bool{}
+	var stale []*logSegment
+	sealed := map[*logSegment]bool{}
 	l.mu.Lock()
 	for i, seg := range l.segments {
-		views, sealed[seg] = append(views, l.view(i)), seg != l.active() && seg.closing == nil
+		views, sealed[seg] = append(views, l.view(i)), seg != l.active() && seg.pendingState == nil
 	}
 	for seg := range m.copied {
-		if seg.gone {
+		if seg.removed {
 			stale = append(stale, seg)
 		}
 	}
@@ -140,16 +140,6 @@ func (m *mover) copyRound(exclusive bool) (total int64, err error) {
 // sourceError marks an error as the old directory's.
 type sourceError struct{ error }
 
-type source struct{ vfs.File }
-
-func (s source) ReadAt(p []byte, at int64) (int, error) {
-	n, err := s.File.ReadAt(p, at)
-	if err != nil {
-		err = sourceError{err}
-	}
-	return n, err
-}
-
 func (m *mover) copySegment(v *view, from, sizeBefore int64, exclusive bool) error {
 	l := m.log
 	m.copied[v.seg] = from
@@ -162,9 +152,9 @@ func (m *mover) copySegment(v *view, from, sizeBefore int64, exclusive bool) err
 		err = m.copyBytes(dst, v, from, sizeBefore)
 	}
 	if bad, ok := errors.AsType[sourceError](err); ok && exclusive {
-		return l.fault(v.seg, segment.Boundary{Offset: v.Base}, bad.error)
+		return l.classifyError(v.seg, segment.Boundary{Offset: v.Base}, bad.error)
 	} else if ok {
-		return l.blame(v, segment.Boundary{Offset: v.Base}, bad.error)
+		return l.lockAndClassify(v, segment.Boundary{Offset: v.Base}, bad.error)
 	} else if err != nil {
 		return err
 	}
@@ -181,16 +171,23 @@ func (m *mover) copyBytes(dst vfs.File, v *view, from, sizeBefore int64) error {
 	defer h.Release()
 	buffer := l.store.scanBuffers.get()
 	defer l.store.scanBuffers.put(buffer)
-	return copyRange(dst, source{h}, from, v.Size, 0, *buffer, func(n int) error {
-		from += int64(n)
+	for err == nil && from < v.Size {
+		piece := (*buffer)[:min(scanWindow, v.Size-from)]
+		if n, err := h.ReadAt(piece, from); n < len(piece) {
+			return sourceError{err}
+		}
+		if _, err := dst.WriteAt(piece, from); err != nil {
+			return err
+		}
+		from += int64(len(piece))
 		l.mu.Lock()
 		m.size, m.next = sizeBefore+from, v.Base+int64(float64(v.Next-v.Base)*float64(from)/float64(v.Size))
 		l.mu.Unlock()
-		if err := m.to.admit(n); err != nil {
-			return err
+		if err = m.to.requireSpace(len(piece)); err == nil {
+			err = m.throttler.step(len(piece))
 		}
-		return m.pacer.step(n)
-	})
+	}
+	return err
 }
 
 // copyCheckpoint skips one that cannot be read, as the log can do without.
@@ -199,7 +196,7 @@ func (m *mover) copyCheckpoint(folder string, base int64) error {
 	if err != nil {
 		return nil
 	}
-	return writeFile(m.to.fs, checkpointPath(m.folder, base), data, true)
+	return vfs.WriteFile(m.to.fs, checkpointPath(m.folder, base), data, true)
 }
 
 // switchOver copies the last bytes while appends wait, and makes the copy the log.
@@ -210,10 +207,10 @@ func (m *mover) switchOver(l lockedLog) error {
 		return err
 	}
 	from, oldFolder, oldID := l.dir, l.folder(), l.logID
-	m.label.start = l.Start()
+	m.idFile.start = l.Start()
 	if l.onDisk {
 		if err := m.install(); err != nil {
-			to.journal.Drop(m.label.logID)
+			to.journal.Drop(m.idFile.logID)
 			return err
 		}
 	}
@@ -236,19 +233,19 @@ func (m *mover) switchOver(l lockedLog) error {
 // install completes the copy, and durably gives it the log's name.
 func (m *mover) install() error {
 	l, to := m.log, m.to
-	m.pacer.pace = nil
+	m.throttler.pace = nil
 	_, err := m.copyRound(true)
-	if err == nil && l.anchor >= 0 {
-		err = m.copyCheckpoint(l.folder(), l.anchor)
+	if err == nil && l.priorCheckpoint >= 0 {
+		err = m.copyCheckpoint(l.folder(), l.priorCheckpoint)
 	}
 	if end := l.GapsEnd(); err == nil && end > 0 {
-		err = writeFile(to.fs, gapsPath(m.folder, end), nil, false)
+		err = vfs.WriteFile(to.fs, gapsPath(m.folder, end), nil, false)
 	}
-	if err == nil && l.recorded != nil {
-		err = writeFile(to.fs, filepath.Join(m.folder, epochsFile), encodeEpochs(l.recorded), true)
+	if err == nil && l.epochFile != nil {
+		err = vfs.WriteFile(to.fs, filepath.Join(m.folder, epochsFile), encodeEpochs(l.epochFile), true)
 	}
 	if err == nil {
-		err = writeFile(to.fs, filepath.Join(m.folder, m.label.String()), nil, false)
+		err = vfs.WriteFile(to.fs, filepath.Join(m.folder, m.idFile.String()), nil, false)
 	}
 	if err == nil {
 		err = to.syncFolder(m.folder)
@@ -258,7 +255,7 @@ func (m *mover) install() error {
 		offsets := l.offsets
 		offsets.Flushed = l.end()
 		l.mu.Unlock()
-		to.journal.Put(m.label.logID, offsets)
+		to.journal.Put(m.idFile.logID, offsets)
 		err = to.journal.Commit()
 	}
 	target := filepath.Join(to.path, l.name.folder())
@@ -277,20 +274,20 @@ func (m *mover) install() error {
 func (m *mover) adopt() {
 	l := m.log
 	l.mu.Lock()
-	l.dir, l.logID, l.labelStart, l.offsets.Flushed = m.to, m.label.logID, m.label.start, l.end()
-	l.newNames, l.touched, l.resting = false, false, false // The new directory must visit it, whatever becomes of the old.
+	l.dir, l.logID, l.savedStart, l.offsets.Flushed = m.to, m.idFile.logID, m.idFile.start, l.end()
+	l.namesUnsynced, l.queued, l.idle = false, false, false // The new directory's journal takes it over.
 	l.generation++
-	moved := make([]*segmentFile, len(l.segments))
+	moved := make([]*logSegment, len(l.segments))
 	for i, seg := range l.segments {
 		moved[i] = new(*seg)
-		moved[i].file, moved[i].reserved = l.fileAt(seg.Base), 0
+		moved[i].file, moved[i].preallocated = l.fileAt(seg.Base), 0
 		if !m.saved[seg] {
-			moved[i].saved = 0
+			moved[i].checkpointed = 0
 		}
 	}
 	old := l.replace(0, len(l.segments), moved...)
-	l.keepRoomFor(moved...)
-	l.touch()
+	l.reserveSpaceToCompact(moved...)
+	l.markDirty()
 	l.mu.Unlock()
-	retire(old)
+	retireFiles(old)
 }

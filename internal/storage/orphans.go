@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"path/filepath"
 	"strings"
 
@@ -33,42 +32,34 @@ func (s *Store) Orphans() (orphans []Orphan, err error) {
 		if d.err() != nil {
 			continue
 		}
-		folders, err := d.fs.ReadDir(filepath.Join(d.path, asideFolder))
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
-		}
-		for _, folder := range folders {
-			if name, ok := parseFolder(folder.Name()); ok && folder.IsDir() {
-				found, err := d.orphans(name)
-				if err != nil {
-					return nil, err
-				}
-				orphans = append(orphans, found...)
+		partitions, err := d.subfolders(filepath.Join(d.path, asideFolder))
+		for _, partition := range partitions {
+			if name, ok := parseFolder(filepath.Base(partition)); ok && err == nil {
+				orphans, err = d.appendOrphans(orphans, name)
 			}
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
 	return orphans, nil
 }
 
-// orphans lists those with one topic name and partition, the oldest first.
-func (d *dir) orphans(name Name) (orphans []Orphan, err error) {
-	parent := filepath.Join(d.path, asideFolder, name.folder())
-	entries, err := d.fs.ReadDir(parent)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	for _, e := range entries {
-		o := Orphan{Name: name, dir: d, path: filepath.Join(parent, e.Name())}
-		_, reason, _ := strings.Cut(e.Name(), "-")
-		if _, err := fmt.Sscanf(reason, orphanReason, &o.LastEpoch); err != nil || !e.IsDir() {
+// appendOrphans appends the orphans with one topic name and partition, the oldest first.
+func (d *dir) appendOrphans(orphans []Orphan, name Name) ([]Orphan, error) {
+	paths, err := d.subfolders(filepath.Join(d.path, asideFolder, name.folder()))
+	for _, path := range paths {
+		o := Orphan{Name: name, dir: d, path: path}
+		_, reason, _ := strings.Cut(filepath.Base(path), "-")
+		if _, err := fmt.Sscanf(reason, orphanReason, &o.LastEpoch); err != nil {
 			continue
 		}
-		ls, err := listFolder(d.fs, o.path)
+		ls, err := listFolder(d.fs, path)
 		if err != nil {
 			return nil, err
 		}
-		if ls.label != nil {
-			o.TopicID = ls.label.topicID
+		if ls.idFile != nil {
+			o.TopicID = ls.idFile.topicID
 			orphans = append(orphans, o)
 		}
 	}
@@ -77,15 +68,13 @@ func (d *dir) orphans(name Name) (orphans []Orphan, err error) {
 
 // TakeBack puts the partition's latest orphan into use again, if it has one and no log.
 func (s *Store) TakeBack(name Name) error {
-	s.mu.Lock()
-	taken := s.logs[name.folder()] != nil
-	s.mu.Unlock()
+	taken := locked(&s.mu, func() bool { return s.logs[name.folder()] != nil })
 	var latest *Orphan
 	for _, d := range s.dirs {
 		if taken || d.err() != nil {
 			continue
 		}
-		found, err := d.orphans(name)
+		found, err := d.appendOrphans(nil, name)
 		if err != nil {
 			return d.check(err)
 		}
@@ -98,10 +87,10 @@ func (s *Store) TakeBack(name Name) error {
 	if latest == nil {
 		return nil
 	}
-	return latest.dir.check(s.takeBack(latest))
+	return latest.dir.check(s.restoreOrphan(latest))
 }
 
-func (s *Store) takeBack(o *Orphan) error {
+func (s *Store) restoreOrphan(o *Orphan) error {
 	d := o.dir
 	if err := d.fs.Rename(o.path, filepath.Join(d.path, o.folder())); err != nil {
 		return err

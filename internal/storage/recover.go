@@ -10,11 +10,12 @@ import (
 	"slices"
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
 )
 
-// recovery opens a log from what is in its folder.
+// recovery opens a log from what is in its folder, as Kafka's LogLoader does.
 type recovery struct {
 	lockedLog
 	// bases are the offsets of the segment files, in order.
@@ -25,15 +26,15 @@ type recovery struct {
 	flushed int64
 }
 
-// recover reads what the checkpoints do not cover. It cuts a torn tail, and stops
-// at damage without changing anything. The caller holds lockFiles, or the only reference.
+// recover replays what the checkpoints do not cover. It truncates a torn tail, but stops at damage
+// without changing anything. A log that is not yet shared counts as locked.
 func (l lockedLog) recover(ls listing) (err error) {
 	if ls, err = l.finishRewrites(ls); err != nil {
 		return err
 	}
-	l.onDisk, l.gapsEnd, l.newNames = true, ls.gapsEnd, !l.dir.stoppedCleanly
+	l.onDisk, l.gapsEnd, l.namesUnsynced = true, ls.gapsEnd, !l.dir.stoppedCleanly
 	l.offsets = l.dir.journal.Get(l.logID)
-	start := max(l.offsets.Start, l.labelStart)
+	start := max(l.offsets.Start, l.savedStart)
 	r := recovery{lockedLog: l, bases: ls.segments, summaries: map[int64]segment.Summary{}, flushed: l.offsets.Flushed}
 	if err := r.readSummaries(ls.checkpoints); err != nil {
 		return err
@@ -54,13 +55,13 @@ func (l lockedLog) recover(ls listing) (err error) {
 		}
 		return nil
 	}
-	if err := l.narrowGaps(); err != nil {
+	if err := l.lowerGapsEnd(); err != nil {
 		return err
 	}
 	l.offsets.Flushed = max(l.offsets.Flushed, l.segments[0].Base)
-	l.record()
-	if l.endAtVisit = l.end(); l.active().saved < l.active().Size || len(l.segments) > 1 {
-		l.touch()
+	l.updateJournal()
+	if l.endAtLastRound = l.end(); l.active().checkpointed < l.active().Size || len(l.segments) > 1 {
+		l.markDirty()
 	}
 	return nil
 }
@@ -110,7 +111,7 @@ func (r *recovery) run() error {
 		}
 		summary := r.summaries[seg.Base]
 		summary.Arrival = arrivalOf(summary, info)
-		seg.Size, seg.saved, seg.Arrival = info.Size(), summary.Size, summary.Arrival
+		seg.Size, seg.checkpointed, seg.Arrival = info.Size(), summary.Size, summary.Arrival
 		r.segments = append(r.segments, seg)
 		if summary.End() == (segment.Boundary{Offset: limit, Position: seg.Size}) {
 			seg.Summary, seg.loaded = summary, false
@@ -124,7 +125,7 @@ func (r *recovery) run() error {
 		case err != nil && !segment.IsCorrupt(err):
 			return err
 		case got.End() == segment.Boundary{Offset: limit, Position: seg.Size}:
-			seg.Index, seg.closing = got.Index, got.encode()
+			seg.Index, seg.pendingState = got.Index, got.encode()
 		case limit <= r.offsets.Start:
 			return r.dropThrough(i)
 		default:
@@ -133,7 +134,8 @@ func (r *recovery) run() error {
 	}
 }
 
-// confirmLast takes back the i-th segment's last batch if the next segment's first contradicts it.
+// confirmLast rejects the i-th segment's last batch if the next segment's first batch contradicts
+// it.
 func (r *recovery) confirmLast(i int, got replayed) (replayed, error) {
 	f, err := r.dir.fs.OpenFile(segmentPath(r.folder(), r.bases[i+1]), readFlags)
 	if err != nil {
@@ -145,30 +147,31 @@ func (r *recovery) confirmLast(i int, got replayed) (replayed, error) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return got, err
 	}
-	if next, err := batch.Peek(header[:n]); err == nil && got.last.DoubtedBy(next) {
+	if next, err := batch.Peek(header[:n]); err == nil && got.last.ContradictedBy(next) {
 		got, err = r.replay(i, got.last.From)
 		return got, cmp.Or(err, segment.ErrOrder)
 	}
 	return got, nil
 }
 
-// findFirst sets the anchor, and makes sure that a segment covers the log's start.
+// findFirst finds the checkpoint before the first segment, and makes sure that a segment covers the
+// log start offset.
 func (r *recovery) findFirst() error {
 	start := r.offsets.Start
-	if r.anchor = -1; len(r.bases) > 0 {
-		if r.anchor = r.endingAt(r.bases[0]); r.bases[0] <= start {
+	if r.priorCheckpoint = -1; len(r.bases) > 0 {
+		if r.priorCheckpoint = r.endingAt(r.bases[0]); r.bases[0] <= start {
 			return nil
 		}
 	}
-	if r.anchor >= 0 {
+	if r.priorCheckpoint >= 0 {
 		r.dir.logger.Warn(fmt.Sprintf("The oldest segments of %s were removed by hand, so it now starts at offset %d.", r.name.folder(), r.bases[0]),
 			r.attrs(event.Truncation)...)
 		r.offsets.Start, r.offsets.HighWatermark = r.bases[0], max(r.offsets.HighWatermark, r.bases[0])
 		return nil
 	}
-	// An empty stand-in lets the missing records be judged like any others.
-	r.bases, r.anchor = slices.Insert(r.bases, 0, start), r.endingAt(start)
-	return writeFile(r.dir.fs, segmentPath(r.folder(), start), nil, false)
+	// An empty segment in their place lets the missing records be handled like any others.
+	r.bases, r.priorCheckpoint = slices.Insert(r.bases, 0, start), r.endingAt(start)
+	return vfs.WriteFile(r.dir.fs, segmentPath(r.folder(), start), nil, false)
 }
 
 // endingAt returns the base of the checkpoint that ends at an offset, or -1.
@@ -184,7 +187,7 @@ func (r *recovery) endingAt(offset int64) int64 {
 
 // dropThrough finishes a deletion that a crash left half done, and starts again.
 func (r *recovery) dropThrough(i int) error {
-	retire(r.segments)
+	retireFiles(r.segments)
 	for _, base := range r.bases[:i+1] {
 		if err := r.dir.fs.Remove(segmentPath(r.folder(), base)); err != nil {
 			return err
@@ -194,7 +197,8 @@ func (r *recovery) dropThrough(i int) error {
 	return r.run()
 }
 
-// finish ends the log where the i-th segment stopped making sense, or simply stopped.
+// finish ends the log at the last good batch of the i-th segment. What follows is either recorded
+// as damage or truncated as a torn tail.
 func (r *recovery) finish(i int, got replayed, cause error) error {
 	seg := r.segments[i]
 	size, whole := seg.Size, got.Size == seg.Size && i == len(r.bases)-1
@@ -204,27 +208,27 @@ func (r *recovery) finish(i int, got replayed, cause error) error {
 	damaged, keep := got.Next < r.flushed && r.flushed > r.offsets.Start, false
 	if !damaged && !whole {
 		var err error
-		if damaged, keep, err = r.judge(i, got.End(), cause); err != nil {
+		if damaged, keep, err = r.classifyTail(i, got.End(), cause); err != nil {
 			return err
 		}
 	}
 	if damaged || whole {
-		if r.endAt(i, got, false); damaged {
-			_ = r.noteDamage(seg, got.End(), cause, true)
+		if r.setEnd(i, got, false); damaged {
+			_ = r.recordDamage(seg, got.End(), cause, true)
 		}
 		return nil
 	}
 	if keep {
-		r.doubt() // It may be a flipped bit in records that were acknowledged.
+		r.markMaybeLost() // It may be a flipped bit in records that were acknowledged.
 	}
-	aside, err := r.cutFiles(seg, got.End(), keep, "torn")
+	aside, err := r.truncateFiles(seg, got.End(), keep, "torn")
 	if errors.Is(err, ErrFull) {
-		aside, err = r.cutFiles(seg, got.End(), false, "")
+		aside, err = r.truncateFiles(seg, got.End(), false, "")
 	}
 	if err != nil {
 		return err
 	}
-	r.endAt(i, got, true)
+	r.setEnd(i, got, true)
 	message := fmt.Sprintf("The log of %s ended in an unfinished write, so it was cut at offset %d, dropping %d bytes and %d later segments that were not known to be flushed.",
 		r.name.folder(), got.Next, size-got.Size, len(r.bases)-1-i)
 	if aside != "" {
@@ -234,14 +238,13 @@ func (r *recovery) finish(i int, got replayed, cause error) error {
 	return nil
 }
 
-// judge tells damage from a torn tail, beyond what is known to have been flushed.
-// A crash leaves a write cut short, and a power loss also blank sectors. Anything
-// else is damage if intact batches follow it, if only its offset or epoch is wrong,
-// or if the machine has not lost power. A torn tail is worth keeping unless
-// it is plainly one unfinished write.
-func (r *recovery) judge(i int, good segment.Boundary, cause error) (damaged, keep bool, err error) {
+// classifyTail tells damage from a torn tail, beyond what is known to have been flushed. A crash
+// leaves a partial write, and a power loss also blank sectors. Other bad bytes are damage if intact
+// batches follow, if only an offset or epoch is wrong, or if the machine has not restarted. keep
+// asks for a torn tail to be set aside, because it is more than one unfinished write.
+func (r *recovery) classifyTail(i int, good segment.Boundary, cause error) (damaged, keep bool, err error) {
 	seg := r.segments[i]
-	d := segment.Diagnosis{Cut: true}
+	d := segment.Diagnosis{Partial: true}
 	if good.Position < seg.Size {
 		h, err := seg.file.Acquire()
 		if err != nil {
@@ -259,14 +262,39 @@ func (r *recovery) judge(i int, good segment.Boundary, cause error) (damaged, ke
 		if err != nil {
 			return false, false, err
 		}
-		d.Survivors = d.Survivors || info.Size() > 0
+		d.IntactAfter = d.IntactAfter || info.Size() > 0
 	}
 	if errors.Is(cause, errLastEpoch) {
 		return r.dir.sameBoot, true, nil
 	}
-	if d.Cut || d.Hole && !r.dir.sameBoot {
-		return false, d.Survivors, nil
+	if d.Partial || d.Hole && !r.dir.sameBoot {
+		return false, d.IntactAfter, nil
 	}
 	intact, err := r.intactAt(seg.Base, good.Position)
-	return d.Survivors || intact != nil || r.dir.sameBoot, true, err
+	return d.IntactAfter || intact != nil || r.dir.sameBoot, true, err
+}
+
+// reload recovers the log again from its folder.
+func (l lockedLog) reload() error {
+	l.updateJournal()
+	ls, err := listFolder(l.dir.fs, l.folder())
+	if err != nil {
+		return err
+	}
+	fresh := lockedLog{newLog(l.store, l.dir, l.name, l.logID, l.savedStart)}
+	fresh.queued = true // This keeps it out of the journal rounds.
+	if err := fresh.recover(ls); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	old := l.replace(0, len(l.segments), fresh.segments...)
+	l.logID, l.savedStart, l.priorCheckpoint = fresh.logID, fresh.savedStart, fresh.priorCheckpoint
+	l.offsets, l.derivedState, l.damage = fresh.offsets, fresh.derivedState, fresh.damage
+	l.onDisk, l.gapsEnd, l.tail, l.snapshots, l.namesUnsynced = fresh.onDisk, fresh.gapsEnd, nil, nil, true
+	l.epochFile, l.epochsUnsynced = fresh.epochFile, true
+	l.generation++
+	l.markDirty()
+	l.mu.Unlock()
+	retireFiles(old)
+	return nil
 }

@@ -7,21 +7,22 @@ import (
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
-	"github.com/tidemark-log/tidemark/internal/storage/envelope"
 	"github.com/tidemark-log/tidemark/internal/storage/epoch"
+	"github.com/tidemark-log/tidemark/internal/storage/frame"
 	"github.com/tidemark-log/tidemark/internal/storage/producer"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
 )
 
 const (
-	// A mark is taken after markBytes, and markBytesPerProducer more for each
+	// A snapshot is taken after snapshotBytes, and snapshotBytesPerProducer more for each
 	// producer, so that copying their state stays a small part of the work.
-	markBytes            = 4 << 20
-	markBytesPerProducer = 4 << 10
-	maxMarks             = 3
+	snapshotBytes            = 4 << 20
+	snapshotBytesPerProducer = 4 << 10
+	maxSnapshots             = 3
 )
 
-// derivedState is what follows from all of a log's batches up to some offset.
+// derivedState is the leader epochs and producer state that a log's batches imply, up to some
+// offset.
 type derivedState struct {
 	epochs    epoch.History
 	producers producer.Table
@@ -31,14 +32,14 @@ type derivedState struct {
 // it was just written or is being replayed. Of a data batch it needs only the header.
 func (s *derivedState) apply(x *segment.Index, b batch.Batch, spacing int64, now time.Time) {
 	x.Add(b, spacing)
-	s.epochs.Note(b.LeaderEpoch(), b.BaseOffset())
+	s.epochs.Assign(b.LeaderEpoch(), b.BaseOffset())
 	if aborted, ok := s.producers.Apply(b, now); ok {
 		x.Abort(aborted)
 	}
 }
 
 // encode returns the state as a checkpoint holds it: the epochs, then the producers.
-func (s *derivedState) encode() (body envelope.Body) {
+func (s *derivedState) encode() (body frame.Body) {
 	s.epochs.Encode(&body)
 	s.producers.Encode(&body)
 	return body
@@ -54,32 +55,32 @@ type replayed struct {
 func restore(c segment.Checkpoint) (replayed, error) {
 	r := c.State.Reader()
 	state := derivedState{epoch.Decode(r), producer.Decode(r)}
-	state.epochs.CutEnd(c.Next)
+	state.epochs.TruncateFromEnd(c.Next)
 	// Readers may still use what follows in these arrays.
 	c.Entries, c.Aborted = slices.Clip(c.Entries), slices.Clip(c.Aborted)
 	return replayed{Index: c.Index, derivedState: state}, r.Close()
 }
 
-// mark takes a checkpoint in memory if one is due. A truncation after a failover
-// then replays a few megabytes instead of the whole segment. The caller holds mu.
-func (l *logState) mark() {
+// snapshotIfDue keeps a checkpoint in memory every few megabytes. A truncation after a failover
+// then replays that much instead of the whole segment. The caller holds mu.
+func (l *logState) snapshotIfDue() {
 	seg := l.active()
-	last := seg.saved
-	if n := len(l.marks); n > 0 {
-		last = l.marks[n-1].Size
+	last := seg.checkpointed
+	if n := len(l.snapshots); n > 0 {
+		last = l.snapshots[n-1].Size
 	}
-	if seg.Size-last < markBytes+markBytesPerProducer*int64(l.producers.Len()) {
+	if seg.Size-last < snapshotBytes+snapshotBytesPerProducer*int64(l.producers.Len()) {
 		return
 	}
-	if len(l.marks) == maxMarks {
-		l.marks = slices.Delete(l.marks, 0, 1)
+	if len(l.snapshots) == maxSnapshots {
+		l.snapshots = slices.Delete(l.snapshots, 0, 1)
 	}
-	l.marks = append(l.marks, segment.Checkpoint{Index: seg.Index, State: l.encode()})
+	l.snapshots = append(l.snapshots, segment.Checkpoint{Index: seg.Index, State: l.encode()})
 }
 
-// replay reads the i-th segment from its best checkpoint, and stops before the
-// first batch that reaches beyond limit. After an error for which segment.IsCorrupt
-// holds, the result is good as far as it goes. The caller holds write.
+// replay reads the i-th segment from its best checkpoint, and stops before the first batch that
+// reaches beyond limit. After an error for which segment.IsCorrupt holds, the result is good as far
+// as it goes. The caller holds the append lock.
 func (rd *reader) replay(i int, limit int64) (replayed, error) {
 	seg := rd.segments[i]
 	r, err := rd.resume(i, limit)
@@ -104,7 +105,7 @@ func (rd *reader) replay(i int, limit int64) (replayed, error) {
 		if segment.Follows(b, r.last.To, math.MinInt32, v.gapsEnd) == nil && v.epochs.Contradicts(b.BaseOffset(), b.LeaderEpoch()) {
 			return r, cmp.Or(s.Check(), errEpoch)
 		}
-		if r.last.DoubtedBy(b) {
+		if r.last.ContradictedBy(b) {
 			r, err = rd.replay(i, r.last.From)
 			return r, cmp.Or(err, segment.ErrOrder)
 		}
@@ -125,12 +126,12 @@ func (rd *reader) resume(i int, limit int64) (replayed, error) {
 	seg := rd.segments[i]
 	var known []segment.Checkpoint
 	rd.mu.Lock()
-	if seg.closing != nil {
-		known = append(known, segment.Checkpoint{Index: seg.Index, State: seg.closing})
+	if seg.pendingState != nil {
+		known = append(known, segment.Checkpoint{Index: seg.Index, State: seg.pendingState})
 	} else if seg == rd.active() {
-		known = slices.Clone(rd.marks)
+		known = slices.Clone(rd.snapshots)
 	}
-	saved := seg.saved
+	saved := seg.checkpointed
 	rd.mu.Unlock()
 	for _, c := range slices.Backward(known) {
 		if c.Next <= limit {
@@ -160,43 +161,17 @@ func (rd *reader) stateBefore(i int) (derivedState, error) {
 	if i > 0 {
 		r, err := rd.replay(i-1, rd.segments[i].Base)
 		if segment.IsCorrupt(err) {
-			_ = rd.noteDamage(rd.segments[i-1], r.End(), err, false)
+			_ = rd.recordDamage(rd.segments[i-1], r.End(), err, false)
 			err = nil
 		}
 		return r.derivedState, err
 	}
-	if rd.anchor < 0 {
+	if rd.priorCheckpoint < 0 {
 		return derivedState{}, nil
 	}
-	r, err := rd.restoreFile(rd.anchor)
+	r, err := rd.restoreFile(rd.priorCheckpoint)
 	if segment.IsAbsent(err) || err == nil && r.Next != rd.segments[0].Base {
 		return derivedState{}, nil
 	}
 	return r.derivedState, err
-}
-
-// endAt makes a replayed point of the i-th segment the log's end, in memory, and
-// is told whether cutFiles has done the same on disk. The caller holds write.
-func (l lockedLog) endAt(i int, r replayed, cut bool) {
-	l.mu.Lock()
-	was := l.segments[i]
-	seg := &segmentFile{Index: r.Index, loaded: true, file: was.file}
-	if r.Size == 0 {
-		seg.Arrival = segment.Arrival{}
-	}
-	if !cut && was.saved <= r.Size {
-		seg.saved = was.saved
-	}
-	unused := l.replace(i, len(l.segments), seg)
-	if cut && r.Size == 0 {
-		seg.file = l.fileAt(was.Base)
-	} else {
-		unused = unused[1:]
-	}
-	l.derivedState, l.tail, l.marks = r.derivedState, nil, nil
-	l.offsets.Lower(r.Next)
-	l.epochs.CutStart(l.segments[0].Base)
-	l.producers.Commit(l.offsets.HighWatermark)
-	l.mu.Unlock()
-	retire(unused)
 }

@@ -2,9 +2,12 @@ package storage
 
 import (
 	"errors"
+	"io/fs"
 	"math"
 	"time"
 
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
+	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
 )
 
@@ -20,16 +23,16 @@ func (l *Log) Retain(now time.Time) error {
 	}
 	defer l.cleanerLock.Unlock()
 	// Most calls find nothing to do, and need not wait for an fsync under way.
-	if start, err := l.retainFrom(now); start < 0 || err != nil {
+	if start, err := l.deletableUpTo(now); start < 0 || err != nil {
 		return err
 	}
 	l.flushLock.Lock()
 	defer l.flushLock.Unlock()
-	start, err := l.retainFrom(now)
+	start, err := l.deletableUpTo(now)
 	if start < 0 || err != nil {
 		return err
 	}
-	if err := l.rollIf(func(active *segmentFile) bool { return active.Next == start }); err != nil {
+	if err := l.rollIf(func(active *logSegment) bool { return active.Next == start }); err != nil {
 		return err
 	}
 	// The last checkpoint to be deleted stays, as the state before the first segment.
@@ -42,8 +45,8 @@ func (l *Log) Retain(now time.Time) error {
 	return l.deleteBelow(start)
 }
 
-// retainFrom returns the end of the last segment that may go, or -1.
-func (l *logState) retainFrom(now time.Time) (start int64, err error) {
+// deletableUpTo returns the end of the last segment that may go, or -1.
+func (l *logState) deletableUpTo(now time.Time) (start int64, err error) {
 	l.mu.Lock()
 	cfg, offsets, excess, err := l.cfg, l.offsets, totalSize(l.segments), l.err()
 	if l.damage != nil {
@@ -72,26 +75,27 @@ func (l *logState) retainFrom(now time.Time) (start int64, err error) {
 	}
 }
 
-// deleteBelow deletes the sealed segments that end at or before an offset. The caller holds disk.
+// deleteBelow deletes the sealed segments that end at or before an offset. The caller holds the
+// flush lock.
 func (l *Log) deleteBelow(offset int64) error {
 	l.appendLock.Lock()
 	l.mu.Lock()
 	old := l.replace(0, l.find(offset))
-	var anchor segment.Checkpoint
+	var prior segment.Checkpoint
 	if n := len(old); n > 0 {
-		l.anchor, anchor = old[n-1].Base, segment.Checkpoint{Index: old[n-1].Index, State: old[n-1].closing}
+		l.priorCheckpoint, prior = old[n-1].Base, segment.Checkpoint{Index: old[n-1].Index, State: old[n-1].pendingState}
 	}
 	first := l.segments[0].Base
 	// Not at Start, which a crash or a truncation can take back as far as this.
-	l.epochs.CutStart(first)
+	l.epochs.TruncateFromStart(first)
 	l.mu.Unlock()
 	l.appendLock.Unlock()
-	retire(old)
+	retireFiles(old)
 
 	fsys, folder := l.dir.fs, l.folder()
 	ls, err := listFolder(fsys, folder)
 	if err == nil {
-		err = l.dir.syncFolder(folder) // The anchor's name must be durable before its segment goes.
+		err = l.dir.syncFolder(folder) // The kept checkpoint's name must be durable before its segment goes.
 	}
 	for _, base := range ls.segments {
 		if err == nil && base < first {
@@ -99,13 +103,41 @@ func (l *Log) deleteBelow(offset int64) error {
 		}
 	}
 	for _, base := range ls.checkpoints {
-		if err == nil && base < l.anchor {
+		if err == nil && base < l.priorCheckpoint {
 			err = fsys.Remove(checkpointPath(folder, base))
 		}
 	}
-	if err == nil && anchor.State != nil {
+	if err == nil && prior.State != nil {
 		// The disk had no room for it until now.
-		err = writeFile(fsys, checkpointPath(folder, anchor.Base), anchor.Encode(), true)
+		err = vfs.WriteFile(fsys, checkpointPath(folder, prior.Base), prior.Encode(), true)
 	}
 	return l.dir.check(err)
+}
+
+// maxClockSkew is how far a timestamp may lie after its record's arrival and still count for
+// retention. It allows for a clock that is set to the wrong time zone.
+const maxClockSkew = 24 * time.Hour
+
+// plausibleTimestamp reports whether a timestamp can tell the age of records that had arrived by
+// some time.
+func plausibleTimestamp(timestamp, arrival int64) bool {
+	return timestamp >= 0 && timestamp <= arrival+maxClockSkew.Milliseconds()
+}
+
+// retainedSince returns the time from which a segment's retention runs.
+func retainedSince(cfg *config.Topic, s *segment.Summary) int64 {
+	if cfg == nil || cfg.RetentionByArrival || !plausibleTimestamp(s.MaxTimestamp, s.Arrival.Last) {
+		return s.Arrival.Last
+	}
+	return s.MaxTimestamp
+}
+
+// arrivalOf returns when the batches in a segment's file arrived. Where the checkpoint does not
+// say, the file's modification time is used, which copying can only make later.
+func arrivalOf(checkpoint segment.Summary, file fs.FileInfo) segment.Arrival {
+	a := checkpoint.Arrival
+	if file.Size() > 0 && (a.Last == 0 || file.Size() > checkpoint.Size) {
+		a.Add(file.ModTime().UnixMilli())
+	}
+	return a
 }

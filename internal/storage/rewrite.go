@@ -19,7 +19,7 @@ type rewrite struct {
 	pending []byte
 }
 
-// beginRewrite is newRewrite for a caller that holds disk.
+// beginRewrite creates the file for a rewrite. The caller holds the flush lock.
 func (l *Log) beginRewrite(base int64) (w *rewrite, err error) {
 	l.mu.Lock()
 	w = &rewrite{
@@ -72,7 +72,8 @@ func (w *rewrite) discard() {
 	}
 }
 
-// commit durably declares that the rewrite replaces the segments in its range. The caller holds disk.
+// commit durably declares that the rewrite replaces the segments in its range. The caller holds the
+// flush lock.
 func (w *rewrite) commit() (swap, error) {
 	s, folder := swap{w.Base, w.Next}, filepath.Dir(w.path)
 	if err := w.dir.fs.Rename(w.path, filepath.Join(folder, s.String())); err != nil {
@@ -81,10 +82,10 @@ func (w *rewrite) commit() (swap, error) {
 	return s, w.dir.must(w.dir.fs.SyncDir(folder))
 }
 
-// swapIn puts a finished rewrite, with the state after it, in the place of n sealed
-// segments. Appends wait only for the change in memory. The caller holds disk.
+// swapIn puts a finished rewrite, with the state after it, in the place of n sealed segments.
+// Appends wait only for the change in memory. The caller holds the flush lock.
 func (c *compaction) swapIn(w *rewrite, n int, after derivedState) error {
-	if err := c.allowGaps(w.Next); err != nil {
+	if err := c.raiseGapsEnd(w.Next); err != nil {
 		return err
 	}
 	i := locked(&c.mu, func() int { return c.find(w.Base) })
@@ -94,7 +95,7 @@ func (c *compaction) swapIn(w *rewrite, n int, after derivedState) error {
 	}
 	// Readers use the open file until it has its name.
 	seg := c.newSegment(w.Base)
-	seg.Index, seg.closing = w.Index, after.encode()
+	seg.Index, seg.pendingState = w.Index, after.encode()
 	h, err := seg.file.Adopt(w.file)
 	if w.file = nil; err != nil {
 		return c.dir.must(err)
@@ -103,10 +104,10 @@ func (c *compaction) swapIn(w *rewrite, n int, after derivedState) error {
 	c.appendLock.Lock()
 	c.mu.Lock()
 	old := c.replace(i, i+n, seg)
-	c.keepRoomFor(seg)
+	c.reserveSpaceToCompact(seg)
 	c.mu.Unlock()
 	c.appendLock.Unlock()
-	retire(old)
+	retireFiles(old)
 	if err := c.dir.must(finishSwap(c.dir.fs, c.folder(), s)); err != nil {
 		return err
 	}

@@ -29,11 +29,10 @@ func indexSpacing(cfg *config.Topic) int64 {
 	return max(int64(cfg.IndexIntervalBytes), cfg.SegmentBytes/maxIndexEntries)
 }
 
-// fitting returns how many bytes of the batches belong in the active segment. As in Kafka, its
-// age goes by the batches' timestamps, so that replicas roll at the same offsets. It goes by
-// the clock too if retention does, or else a segment that keeps growing would never expire.
-// The caller holds write.
-func (a *appender) fitting(data []byte, now time.Time) (n int) {
+// bytesThatFit returns how many bytes of the batches belong in the active segment. As in Kafka, its
+// age goes by the batches' timestamps, so that replicas roll at the same offsets. If retention goes
+// by arrival, so does the age, or a segment that keeps growing would never expire.
+func (a *appender) bytesThatFit(data []byte, now time.Time) (n int) {
 	a.mu.Lock()
 	cfg, summary := a.cfg, a.active().Summary
 	a.mu.Unlock()
@@ -42,7 +41,7 @@ func (a *appender) fitting(data []byte, now time.Time) (n int) {
 	}
 	maxAge, maxSize := a.segmentAge(cfg, summary.Base).Milliseconds(), a.dir.segmentBytes(cfg)
 	if first := summary.Arrival.First; summary.Size > 0 && now.UnixMilli()-first > maxAge &&
-		(cfg.Delete && cfg.RetentionByArrival || !credible(summary.FirstTimestamp, first)) {
+		(cfg.Delete && cfg.RetentionByArrival || !plausibleTimestamp(summary.FirstTimestamp, first)) {
 		return 0
 	}
 	for n < len(data) {
@@ -70,37 +69,28 @@ func (a *appender) segmentAge(cfg *config.Topic, base int64) time.Duration {
 	return age
 }
 
-// roll starts a new segment, and leaves syncing the old one to the background.
-// The caller holds write, and the active segment is not empty.
+// roll starts a new segment, and leaves syncing the old one to the background. The active segment
+// must not be empty.
 func (a *appender) roll() error {
-	if err := a.active().unreserve(); err != nil {
+	if err := a.active().trimPreallocated(); err != nil {
 		return a.dir.check(err)
 	}
 	seg := a.newSegment(a.end())
-	if err := seg.create(); err != nil {
+	if err := seg.file.Create(); err != nil {
 		return a.dir.check(err)
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.active().closing = a.encode()
+	a.active().pendingState = a.encode()
 	a.segments = append(a.segments, seg)
-	a.tail, a.marks, a.newNames, a.unsavedSince = a.tail[:0], nil, true, 0
+	a.tail, a.snapshots, a.namesUnsynced, a.unsavedSince = a.tail[:0], nil, true, 0
 	a.dir.schedule(a.dir.sealed, a.logState)
-	a.touch()
+	a.markDirty()
 	return nil
 }
 
-func (seg *segmentFile) create() error {
-	h, err := seg.file.Create()
-	if err == nil {
-		h.Release()
-	}
-	return err
-}
-
-// materialize makes the log's folder, if this is its first write. The first flush
-// makes it durable. The caller holds write.
-func (a *appender) materialize() error {
+// ensureFolder creates the log's folder at its first write. The first flush makes it durable.
+func (a *appender) ensureFolder() error {
 	if a.onDisk {
 		return nil
 	}
@@ -108,17 +98,17 @@ func (a *appender) materialize() error {
 	if err := a.makeFolder(folder); err != nil {
 		return err
 	}
-	err := writeFile(fsys, filepath.Join(folder, a.label(a.segments[0].Base)), nil, false)
+	err := vfs.WriteFile(fsys, filepath.Join(folder, idFile{a.name.TopicID, a.logID, a.segments[0].Base}.String()), nil, false)
 	if err == nil {
-		err = a.active().create()
+		err = a.active().file.Create()
 	}
 	if err != nil {
 		return a.dir.check(errors.Join(err, fsys.RemoveAll(folder)))
 	}
-	a.dir.newNames.Store(true)
+	a.dir.namesUnsynced.Store(true)
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.onDisk, a.newNames = true, true
+	a.onDisk, a.namesUnsynced = true, true
 	return nil
 }
 
@@ -147,24 +137,24 @@ const (
 	maxAhead   = 8 << 20
 )
 
-// reserve prepares the active segment's file for so many more bytes. The caller holds write.
-func (a *appender) reserve(file vfs.File, bytes int64) {
+// preallocate reserves space in the active segment's file for so many more bytes.
+func (a *appender) preallocate(file vfs.File, bytes int64) {
 	seg := a.active()
 	end := seg.Size + bytes
-	if bytes < largeWrite || end <= seg.reserved {
+	if bytes < largeWrite || end <= seg.preallocated {
 		return
 	}
-	from, to := max(seg.Size, seg.reserved), end+min(end/aheadParts, maxAhead)
+	from, to := max(seg.Size, seg.preallocated), end+min(end/aheadParts, maxAhead)
 	// What is taken ahead counts as written, so that it cannot eat into the headroom.
-	if a.dir.take(to - end) {
-		vfs.Reserve(file, from, to-from)
-		seg.reserved = to
+	if a.dir.takeSpace(to - end) {
+		vfs.Preallocate(file, from, to-from)
+		seg.preallocated = to
 	}
 }
 
-// unreserve gives back the room beyond the end of a segment. The caller holds write.
-func (seg *segmentFile) unreserve() error {
-	if seg.reserved <= seg.Size {
+// trimPreallocated frees the space beyond the end of a segment. The caller holds the append lock.
+func (seg *logSegment) trimPreallocated() error {
+	if seg.preallocated <= seg.Size {
 		return nil
 	}
 	h, err := seg.file.Acquire()
@@ -172,12 +162,12 @@ func (seg *segmentFile) unreserve() error {
 		return err
 	}
 	defer h.Release()
-	seg.reserved = 0
+	seg.preallocated = 0
 	return h.Truncate(seg.Size)
 }
 
-// rollIf rolls an active segment that has records and meets a condition.
-func (a *appender) rollIf(due func(active *segmentFile) bool) error {
+// rollIf takes the append lock, and rolls an active segment that has records and meets a condition.
+func (a *appender) rollIf(due func(active *logSegment) bool) error {
 	a.appendLock.Lock()
 	defer a.appendLock.Unlock()
 	if err := locked(&a.mu, a.writable); err != nil {

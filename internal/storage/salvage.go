@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/storage/epoch"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
@@ -58,7 +59,7 @@ func (s *salvage) run(from int64) (aside string, err error) {
 		err = r.readSummaries(ls.checkpoints)
 	}
 	if err == nil {
-		err = s.recall(ls.checkpoints)
+		err = s.loadEpochs(ls.checkpoints)
 	}
 	if err == nil {
 		err = s.dropEpochFile() // It may contradict the batches that stand in for lost ones.
@@ -67,7 +68,7 @@ func (s *salvage) run(from int64) (aside string, err error) {
 		aside, err = s.dir.newAside(s.name, "salvaged")
 	}
 	if i, found := slices.BinarySearch(ls.segments, from); !found && err == nil {
-		ls.segments, err = slices.Insert(ls.segments, i, from), writeFile(s.dir.fs, segmentPath(s.folder(), from), nil, false)
+		ls.segments, err = slices.Insert(ls.segments, i, from), vfs.WriteFile(s.dir.fs, segmentPath(s.folder(), from), nil, false)
 	}
 	for i, base := range ls.segments {
 		end, limit := r.flushed, int64(math.MaxInt64)
@@ -83,8 +84,8 @@ func (s *salvage) run(from int64) (aside string, err error) {
 	return aside, err
 }
 
-// recall takes the epoch history from the last intact checkpoint, if that is beyond the damage.
-func (s *salvage) recall(checkpoints []int64) error {
+// loadEpochs takes the epoch history from the last intact checkpoint, if that is beyond the damage.
+func (s *salvage) loadEpochs(checkpoints []int64) error {
 	for _, base := range slices.Backward(checkpoints) {
 		r, err := s.restoreFile(base)
 		if err == nil && r.Next > s.known {
@@ -123,7 +124,7 @@ func (s *salvage) segment(base, end, limit int64, damaged bool, aside string) er
 		return err
 	}
 	defer out.discard()
-	if err := s.sift(segment.NewScanner(f, 0, size, make([]byte, scanWindow)), out, limit); err != nil {
+	if err := s.copyIntact(segment.NewScanner(f, 0, size, make([]byte, scanWindow)), out, limit); err != nil {
 		return err
 	}
 	if !damaged && out.Size == size && out.Next >= end {
@@ -141,7 +142,7 @@ func (s *salvage) segment(base, end, limit int64, damaged bool, aside string) er
 		err = s.dir.copyAside(path, 0, segmentPath(aside, base))
 	}
 	if err == nil {
-		err = s.allowGaps(out.Next)
+		err = s.raiseGapsEnd(out.Next)
 	}
 	if err != nil {
 		return err
@@ -154,9 +155,9 @@ func (s *salvage) segment(base, end, limit int64, damaged bool, aside string) er
 	return finishSwap(s.dir.fs, s.folder(), sw)
 }
 
-// sift copies the batches that are intact and in order. Each is held back until
-// the next is seen, which may show that its unchecked offset or epoch is too high.
-func (s *salvage) sift(scanner *segment.Scanner, out *rewrite, limit int64) error {
+// copyIntact copies the batches that are intact and in order. Each is held back until the next is
+// seen, which may show that its offset or epoch, which have no checksum, is too high.
+func (s *salvage) copyIntact(scanner *segment.Scanner, out *rewrite, limit int64) error {
 	var held batch.Batch
 	for skipped, more := false, true; more; {
 		b, err := scanner.Next()
@@ -197,38 +198,13 @@ func (s *salvage) sift(scanner *segment.Scanner, out *rewrite, limit int64) erro
 	return out.add(held)
 }
 
-// place reports whether a batch can come after the last, or only in its stead. Any
-// gap is allowed where something is left out.
+// place reports whether a batch can follow the last one, or can only replace it. Any gap is allowed
+// where bytes were skipped.
 func (s *salvage) place(b batch.Batch, last segment.Step, skipped bool) (follows, replaces bool) {
 	gapsEnd := s.oldGapsEnd
 	if skipped {
 		gapsEnd = math.MaxInt64
 	}
 	return segment.Follows(b, last.To, last.ToEpoch, gapsEnd) == nil,
-		last.DoubtedBy(b) && segment.Follows(b, last.From, last.FromEpoch, math.MaxInt64) == nil
-}
-
-// reload recovers the log again from its folder. The caller holds lockFiles.
-func (l lockedLog) reload() error {
-	l.record()
-	ls, err := listFolder(l.dir.fs, l.folder())
-	if err != nil {
-		return err
-	}
-	fresh := lockedLog{newLog(l.store, l.dir, l.name, l.logID, l.labelStart)}
-	fresh.touched = true // The background must not see it.
-	if err := fresh.recover(ls); err != nil {
-		return err
-	}
-	l.mu.Lock()
-	old := l.replace(0, len(l.segments), fresh.segments...)
-	l.logID, l.labelStart, l.anchor = fresh.logID, fresh.labelStart, fresh.anchor
-	l.offsets, l.derivedState, l.damage = fresh.offsets, fresh.derivedState, fresh.damage
-	l.onDisk, l.gapsEnd, l.tail, l.marks, l.newNames = fresh.onDisk, fresh.gapsEnd, nil, nil, true
-	l.recorded, l.newEpochs = fresh.recorded, true
-	l.generation++
-	l.touch()
-	l.mu.Unlock()
-	retire(old)
-	return nil
+		last.ContradictedBy(b) && segment.Follows(b, last.From, last.FromEpoch, math.MaxInt64) == nil
 }

@@ -7,8 +7,8 @@ import (
 	"sync"
 
 	"github.com/tidemark-log/tidemark/internal/config"
-	"github.com/tidemark-log/tidemark/internal/storage/envelope"
 	"github.com/tidemark-log/tidemark/internal/storage/filecache"
+	"github.com/tidemark-log/tidemark/internal/storage/frame"
 	"github.com/tidemark-log/tidemark/internal/storage/journal"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
 )
@@ -24,52 +24,52 @@ type logState struct {
 	mu sync.Mutex
 
 	// These change only under the append lock and mu together, so either is enough to read them.
-	segments []*segmentFile // never empty; the last is the active one
-	onDisk   bool           // the folder exists
+	segments []*logSegment // never empty; the last is the active one
+	onDisk   bool          // the folder exists
 
 	// These change only under the flush lock, the append lock and mu together.
 	dir   *dir
 	logID int64
-	// anchor is the base offset of the deleted segment whose checkpoint holds the state
+	// priorCheckpoint is the base offset of the deleted segment whose checkpoint holds the state
 	// before the first segment, or -1.
-	anchor int64
-	closed bool
+	priorCheckpoint int64
+	closed          bool
 	// generation counts the changes that invalidate a compaction under way.
 	generation int
 
 	// The rest is guarded by mu.
 	derivedState
-	offsets   journal.Entry
-	cfg       *config.Topic
-	tail      tail
-	marks     []segment.Checkpoint // recent ones of the active segment, for a quick truncation
-	gapsEnd   int64
-	damage    *Damage
-	move      *mover
-	newNames  bool // files were made in the folder since the last sync
-	newEpochs bool // the leader epoch file was written since the last sync
+	offsets        journal.Entry
+	cfg            *config.Topic
+	tail           tail
+	snapshots      []segment.Checkpoint // recent ones of the active segment, for a quick truncation
+	gapsEnd        int64
+	damage         *Damage
+	move           *mover
+	namesUnsynced  bool // files were made in the folder since the last sync
+	epochsUnsynced bool // the leader epoch file was written since the last sync
 	checkpointSchedule
 }
 
-// segmentFile is one segment of a log. Its fields are guarded by the log's mu.
-// Whatever changes bytes already written makes a new segmentFile.
-type segmentFile struct {
+// logSegment is one segment of a log. Its fields are guarded by the log's mu.
+// Whatever changes bytes already written makes a new logSegment.
+type logSegment struct {
 	// Index has its Summary at all times, and the rest only if loaded.
 	segment.Index
 	loaded bool
 	file   *filecache.File
-	// reserved is how far the file may have room set aside. It is guarded by write instead.
-	reserved int64
-	// saved is how many bytes the checkpoint on disk covers.
-	saved int64
-	// closing is the state after a sealed segment, until its checkpoint is on disk.
-	closing envelope.Body
-	// gone is set once the segment is no longer in the log.
-	gone bool
+	// preallocated is how far the file may have space reserved. The append lock guards it instead.
+	preallocated int64
+	// checkpointed is how many bytes the checkpoint on disk covers.
+	checkpointed int64
+	// pendingState is the state after a sealed segment, until its checkpoint is on disk.
+	pendingState frame.Body
+	// removed is set once the segment is no longer in the log.
+	removed bool
 }
 
-func (l *logState) newSegment(base int64) *segmentFile {
-	return &segmentFile{Index: segment.NewIndex(base), loaded: true, file: l.fileAt(base)}
+func (l *logState) newSegment(base int64) *logSegment {
+	return &logSegment{Index: segment.NewIndex(base), loaded: true, file: l.fileAt(base)}
 }
 
 // fileAt returns the file of the segment with that base offset, without touching the disk.
@@ -79,34 +79,34 @@ func (l *logState) fileAt(base int64) *filecache.File {
 
 func (l *logState) folder() string { return filepath.Join(l.dir.path, l.name.folder()) }
 
-func (l *logState) active() *segmentFile { return l.segments[len(l.segments)-1] }
+func (l *logState) active() *logSegment { return l.segments[len(l.segments)-1] }
 
 // find returns the index of the segment that covers an offset, or of the nearest.
 func (l *logState) find(offset int64) int {
 	return sort.Search(len(l.segments)-1, func(i int) bool { return l.segments[i].Next > offset })
 }
 
-// replace puts others in the place of the segments i..j. The caller holds write
-// and mu, and afterwards retires the files that are no longer used.
-func (l *logState) replace(i, j int, with ...*segmentFile) (old []*segmentFile) {
+// replace puts others in the place of the segments i..j. The caller holds the append lock and mu,
+// and afterwards retires the files that are no longer used.
+func (l *logState) replace(i, j int, with ...*logSegment) (old []*logSegment) {
 	old = l.segments[i:j]
 	for _, seg := range old {
-		seg.gone = true
+		seg.removed = true
 	}
 	l.segments = slices.Concat(l.segments[:i], with, l.segments[j:])
 	l.checkSegments()
 	return old
 }
 
-func retire(segments []*segmentFile) {
+func retireFiles(segments []*logSegment) {
 	for _, seg := range segments {
 		seg.file.Retire()
 	}
 }
 
-// record hands the log's offsets to the journal. Those of a log whose end is
-// hidden stay as they are, because they are the evidence that records are missing.
-func (l *logState) record() {
+// updateJournal takes mu, and hands the log's offsets to the journal. Those of a log with blocking
+// damage stay as they are, because they are the evidence that records are missing.
+func (l *logState) updateJournal() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.onDisk && !l.closed && !l.blocked() {
@@ -153,13 +153,13 @@ func (l *logState) SetConfig(cfg *config.Topic) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.cfg = cfg
-	l.keepRoomFor(l.segments...)
+	l.reserveSpaceToCompact(l.segments...)
 }
 
 // Size returns the bytes in the log's segments.
 func (l *logState) Size() int64 { return locked(&l.mu, func() int64 { return totalSize(l.segments) }) }
 
-func totalSize(segments []*segmentFile) (size int64) {
+func totalSize(segments []*logSegment) (size int64) {
 	for _, seg := range segments {
 		size += seg.Size
 	}
@@ -173,10 +173,10 @@ func (l *logState) currentOffsets() journal.Entry {
 	return l.offsets
 }
 
-// Start returns the first offset that may be read.
+// Start returns the log start offset, the first that may be read.
 func (l *logState) Start() int64 { return l.currentOffsets().Start }
 
-// End returns the offset after the last record.
+// End returns the log end offset, the one after the last record.
 func (l *logState) End() int64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -185,7 +185,7 @@ func (l *logState) End() int64 {
 
 func (l *logState) end() int64 { return l.active().Next }
 
-// Flushed returns the offset below which every record is on disk.
+// Flushed returns the offset below which every record is on disk: Kafka's recovery point.
 func (l *logState) Flushed() int64 { return l.currentOffsets().Flushed }
 
 // HighWatermark returns the offset below which records are committed. After a crash it may be
@@ -199,7 +199,7 @@ func (l *logState) SetHighWatermark(offset int64) {
 	if offset = min(offset, l.end()); offset > l.offsets.HighWatermark {
 		l.offsets.HighWatermark = offset
 		l.producers.Commit(offset)
-		l.touch()
+		l.markDirty()
 	}
 }
 
@@ -234,15 +234,13 @@ func (l *logState) Epochs() []EpochStart {
 	return locked(&l.mu, func() []EpochStart { return slices.Clone(l.epochs) })
 }
 
-// BeginEpoch records that a leader's epoch starts at End, unless it has started already.
-//
-// It need not be durable. Until the epoch has a batch, it only says that the one
-// before ends at End, which is as true without it.
+// BeginEpoch records that a leader's epoch starts at End, unless it has started already. This need
+// not be durable: until the epoch has a batch, it only says that the one before ends at End.
 func (l *logState) BeginEpoch(epoch int32) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if epoch > l.lastEpoch() {
-		l.epochs.Note(epoch, l.end())
+		l.epochs.Assign(epoch, l.end())
 	}
 }
 
@@ -258,9 +256,6 @@ func (l *logState) EndOfEpoch(epoch int32) (found int32, end int64) {
 // Producers lists the producers that the log remembers, by id.
 func (l *logState) Producers() []Producer { return locked(&l.mu, l.producers.List) }
 
-// label returns the name of the log's id file, were it to hold that start offset.
-func (l *logState) label(start int64) string { return label{l.name.TopicID, l.logID, start}.String() }
-
 // FollowStart raises Start to the leader's, at most to the high watermark, and makes that durable
 // within seconds.
 func (l *logState) FollowStart(offset int64) {
@@ -268,7 +263,7 @@ func (l *logState) FollowStart(offset int64) {
 	defer l.mu.Unlock()
 	if offset = min(offset, l.offsets.HighWatermark); offset > l.offsets.Start {
 		l.offsets.Start = offset
-		l.touch()
+		l.markDirty()
 	}
 }
 

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"log/slog"
 	"maps"
 	"path/filepath"
@@ -57,13 +58,14 @@ type Store struct {
 	mu        sync.Mutex
 	clusterID string
 	logs      map[string]*Log // by folder
-	// rivals have the folder name of a log in another directory, as when a topic was
-	// created again while that was offline. One takes its place when it is removed.
-	rivals []*Log
-	closed bool
+	// shadowed holds logs with the same folder name as one in logs, as when a topic was created
+	// again while their directory was offline. One is promoted when that log is removed.
+	shadowed []*Log
+	closed   bool
 }
 
-// Logs returns every log, in order of name but for rivals. One that was never written does not outlive the process.
+// Logs returns every log in order of name, and then the shadowed ones. A log that was never written
+// does not outlive the process.
 func (s *Store) Logs() []*Log {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -71,7 +73,7 @@ func (s *Store) Logs() []*Log {
 	for _, folder := range slices.Sorted(maps.Keys(s.logs)) {
 		logs = append(logs, s.logs[folder])
 	}
-	return append(logs, s.rivals...)
+	return append(logs, s.shadowed...)
 }
 
 // Create returns the named log with these settings, making an empty one if there
@@ -123,7 +125,7 @@ func (s *Store) findOrAdd(name Name, mayCreate bool) (*Log, error) {
 		return nil, err
 	}
 	l := newLog(s, d, name, newLogID(), 0)
-	l.segments = []*segmentFile{l.newSegment(0)}
+	l.segments = []*logSegment{l.newSegment(0)}
 	s.logs[folder] = l
 	d.count.Add(1)
 	return l, nil
@@ -140,13 +142,7 @@ func (s *Store) place() *dir {
 		}
 		return d.count.Load()
 	}
-	best := s.dirs[0]
-	for _, d := range s.dirs[1:] {
-		if rank(d) < rank(best) {
-			best = d
-		}
-	}
-	return best
+	return slices.MinFunc(s.dirs, func(a, b *dir) int { return cmp.Compare(rank(a), rank(b)) })
 }
 
 // Delete closes a log. Its files are removed in the background.
@@ -167,23 +163,23 @@ func (s *Store) remove(l *Log, asideReason string) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		l.close()
-		s.unlist(l.Log)
+		s.forget(l.Log)
 		l.dir.count.Add(-1)
 		return nil
 	})
 }
 
-// unlist forgets a log, in favour of any rival. The caller holds mu.
-func (s *Store) unlist(l *Log) {
+// forget takes a log off the list, and puts any that it shadowed in its place. The caller holds mu.
+func (s *Store) forget(l *Log) {
 	folder := l.name.folder()
-	s.rivals = slices.DeleteFunc(s.rivals, func(rival *Log) bool { return rival == l })
+	s.shadowed = slices.DeleteFunc(s.shadowed, func(other *Log) bool { return other == l })
 	if s.logs[folder] != l {
 		return
 	}
 	delete(s.logs, folder)
-	if i := slices.IndexFunc(s.rivals, func(rival *Log) bool { return rival.name.folder() == folder }); i >= 0 {
-		s.logs[folder] = s.rivals[i]
-		s.rivals = slices.Delete(s.rivals, i, i+1)
+	if i := slices.IndexFunc(s.shadowed, func(other *Log) bool { return other.name.folder() == folder }); i >= 0 {
+		s.logs[folder] = s.shadowed[i]
+		s.shadowed = slices.Delete(s.shadowed, i, i+1)
 	}
 }
 
@@ -254,7 +250,7 @@ func (s *Store) OnFailure(notify func(dir string, logs []*Log, cause error)) {
 			case <-s.stop:
 				return
 			case d := <-s.failures:
-				s.workers.Go(d.disownLastRun)
+				s.workers.Go(d.dropLastRun)
 				notify(d.path, s.logsIn(d), d.err())
 			}
 		}

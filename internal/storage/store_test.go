@@ -214,17 +214,17 @@ func TestRetentionOnAFullDiskKeepsOpenTransactions(t *testing.T) {
 	})
 }
 
-func TestQuietLogAwaitsItsCheckpointUnvisited(t *testing.T) {
+func TestAnIdleLogAwaitsItsCheckpointOutsideTheJournalRounds(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
 		state := func() []bool {
 			synctest.Wait()
-			return []bool{locked(&r.mu, func() bool { return r.touched }), r.Flushed() == r.End()}
+			return []bool{locked(&r.mu, func() bool { return r.queued }), r.Flushed() == r.End()}
 		}
 		for range 2 {
 			r.fill(1)
 			time.Sleep(time.Minute)
 			expect(t, "visited, flushed", state(), []bool{false, false})
-			time.Sleep(quietAge)
+			time.Sleep(idleAge)
 			expect(t, "visited, flushed", state(), []bool{false, true})
 			expect(t, "checkpoints", len(r.files(".seek")), 1)
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 	"github.com/tidemark-log/tidemark/internal/storage/journal"
 	"github.com/tidemark-log/tidemark/internal/storage/producer"
@@ -14,7 +15,8 @@ import (
 )
 
 // TruncateTo drops every batch that reaches offset or beyond, so End may fall below offset. With
-// keep, they are first saved in the directory returned. Damage at or after the new end is gone with them.
+// keep, they are first saved in the directory returned. Damage at or after the new end goes with
+// them.
 func (l *Log) TruncateTo(offset int64, keep bool) (aside string, err error) {
 	return l.truncateTo(offset, func(l lockedLog) (string, error) { return l.truncate(offset, keep, "truncated") })
 }
@@ -37,43 +39,44 @@ func (l *Log) truncateTo(offset int64, truncate func(lockedLog) (string, error))
 		return "", kerr.OffsetOutOfRange
 	}
 	// After an election there is usually nothing to truncate, which must not wait for an fsync.
-	if l.nothingFrom(offset) {
+	if l.endsBy(offset) {
 		return "", l.Err()
 	}
 	return exclusively(l, truncate)
 }
 
-// nothingFrom reports whether the log has no record to cut, and if so forgets an epoch without any.
-func (l *logState) nothingFrom(offset int64) bool {
+// endsBy takes mu, and reports whether the log has no record at or after an offset. If so, it drops
+// a last epoch that has no records.
+func (l *logState) endsBy(offset int64) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	nothing := offset > l.end() || offset == l.end() && !l.blocked()
 	if nothing {
-		l.epochs.CutEnd(l.end())
+		l.epochs.TruncateFromEnd(l.end())
 	}
 	return nothing
 }
 
 func (l lockedLog) truncate(offset int64, keep bool, reason string) (aside string, err error) {
-	if err := l.Err(); err != nil || l.nothingFrom(offset) {
+	if err := l.Err(); err != nil || l.endsBy(offset) {
 		return "", err
 	}
 	if offset < l.segments[0].Base {
 		if keep {
-			if aside, err = l.cutAt(0, l.segments[0].Base, keep, reason); err != nil {
+			if aside, err = l.truncateSegment(0, l.segments[0].Base, keep, reason); err != nil {
 				return "", err
 			}
 		}
 		return aside, l.reset(offset)
 	}
-	return l.cutAt(l.find(offset), offset, keep, reason)
+	return l.truncateSegment(l.find(offset), offset, keep, reason)
 }
 
-func (l lockedLog) cutAt(i int, offset int64, keep bool, reason string) (aside string, err error) {
+func (l lockedLog) truncateSegment(i int, offset int64, keep bool, reason string) (aside string, err error) {
 	seg := l.segments[i]
 	r, err := l.replay(i, offset)
 	if err != nil {
-		return "", l.fault(seg, r.End(), err)
+		return "", l.classifyError(seg, r.End(), err)
 	}
 	hasGaps := r.Size > 0 && seg.Base < l.GapsEnd()
 	if hasGaps {
@@ -81,29 +84,29 @@ func (l lockedLog) cutAt(i int, offset int64, keep bool, reason string) (aside s
 			return "", err
 		}
 	}
-	if err := l.disown(r.Next); err != nil {
+	if err := l.lowerOffsets(r.Next); err != nil {
 		return "", err
 	}
-	if aside, err = l.cutFiles(seg, r.End(), keep, reason); err != nil {
+	if aside, err = l.truncateFiles(seg, r.End(), keep, reason); err != nil {
 		return "", err
 	}
-	l.endAt(i, r, true)
+	l.setEnd(i, r, true)
 	l.mu.Lock()
 	l.generation++
 	if l.damage != nil && l.damage.Offset >= r.Next {
 		l.damage = nil
 	}
-	l.touch()
+	l.markDirty()
 	l.mu.Unlock()
-	if err = l.narrowGaps(); err == nil && hasGaps {
+	if err = l.lowerGapsEnd(); err == nil && hasGaps {
 		_ = l.checkpoint(true) // As in appendAtOffsets.
 	}
 	return aside, err
 }
 
-// disown durably withdraws all claims about the records from an offset on, before
-// they are cut. Otherwise recovery would miss them, or apply the claims to their successors.
-func (l lockedLog) disown(offset int64) error {
+// lowerOffsets durably lowers the saved offsets before records are truncated. Otherwise recovery
+// would take those records for lost, or take their successors for flushed and committed.
+func (l lockedLog) lowerOffsets(offset int64) error {
 	l.mu.Lock()
 	l.offsets.Lower(offset)
 	mustCommit := l.dir.journal.Lower(l.logID, offset)
@@ -113,19 +116,19 @@ func (l lockedLog) disown(offset int64) error {
 			return err
 		}
 	}
-	if l.labelStart > offset {
-		return l.relabel(offset)
+	if l.savedStart > offset {
+		return l.renameIDFile(offset)
 	}
 	return nil
 }
 
-// cutFiles durably removes everything after a boundary of a segment from the folder.
-// It is synced at once, lest a power loss mix the old records with their successors.
-func (l lockedLog) cutFiles(seg *segmentFile, at segment.Boundary, keep bool, reason string) (aside string, err error) {
+// truncateFiles removes everything after a boundary of a segment from the folder. It syncs at once,
+// so that a power loss cannot mix the old records with their successors.
+func (l lockedLog) truncateFiles(seg *logSegment, at segment.Boundary, keep bool, reason string) (aside string, err error) {
 	d, folder := l.dir, l.folder()
 	ls, err := listFolder(d.fs, folder)
 	if err == nil && keep {
-		aside, err = l.keepTail(seg, at, reason)
+		aside, err = l.setTailAside(seg, at, reason)
 	}
 	if err != nil {
 		return "", d.check(err)
@@ -174,12 +177,12 @@ func (l lockedLog) removeSegments(bases []int64, from int64, aside string) error
 }
 
 // shorten truncates a segment's file, or makes it anew if it is to be empty.
-func (l lockedLog) shorten(seg *segmentFile, size int64) error {
+func (l lockedLog) shorten(seg *logSegment, size int64) error {
 	if size == 0 {
 		l.mu.Lock()
-		l.newNames = true
+		l.namesUnsynced = true
 		l.mu.Unlock()
-		return writeFile(l.dir.fs, seg.file.Path(), nil, false)
+		return vfs.WriteFile(l.dir.fs, seg.file.Path(), nil, false)
 	}
 	h, err := seg.file.Acquire()
 	if err != nil {
@@ -221,9 +224,9 @@ func (l *Log) ResetWithProducers(start int64, snapshot []byte) error {
 		prior := segment.Checkpoint{Index: segment.NewIndex(start - 1), State: state.encode()}
 		prior.Next = start
 		l.mu.Lock()
-		l.anchor, l.derivedState = prior.Base, state
+		l.priorCheckpoint, l.derivedState = prior.Base, state
 		l.mu.Unlock()
-		return l.dir.check(writeFile(l.dir.fs, checkpointPath(l.folder(), prior.Base), prior.Encode(), true))
+		return l.dir.check(vfs.WriteFile(l.dir.fs, checkpointPath(l.folder(), prior.Base), prior.Encode(), true))
 	})
 }
 
@@ -234,20 +237,20 @@ func (l lockedLog) reset(start int64) error {
 	}
 	l.mu.Lock()
 	l.replace(0, len(l.segments), l.newSegment(start))
-	l.logID, l.labelStart = newLogID(), start
+	l.logID, l.savedStart = newLogID(), start
 	l.offsets = journal.Entry{Start: start, HighWatermark: start, Flushed: start}
-	l.derivedState, l.tail, l.marks, l.damage = derivedState{}, nil, nil, nil
-	l.anchor, l.gapsEnd, l.newNames, l.recorded = -1, 0, false, nil
+	l.derivedState, l.tail, l.snapshots, l.damage = derivedState{}, nil, nil, nil
+	l.priorCheckpoint, l.gapsEnd, l.namesUnsynced, l.epochFile = -1, 0, false, nil
 	l.generation++
 	l.mu.Unlock()
 	if start == 0 {
 		return nil
 	}
-	return l.materialize()
+	return l.ensureFolder()
 }
 
-// discardFolder deletes the log's folder or, given a reason, sets it aside. The
-// caller holds lockFiles, and goes on to close or reset the log.
+// discardFolder deletes the log's folder or, given a reason, sets it aside. The caller goes on to
+// close or reset the log.
 func (l lockedLog) discardFolder(asideReason string) (err error) {
 	if !l.onDisk {
 		return nil
@@ -260,11 +263,37 @@ func (l lockedLog) discardFolder(asideReason string) (err error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return l.dir.check(err)
 	}
-	retire(l.segments)
+	retireFiles(l.segments)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.onDisk = false
 	l.dir.journal.Drop(l.logID)
 	wake(l.dir.wakeJournal)
 	return nil
+}
+
+// setEnd makes a replayed point of the i-th segment the log's end in memory. cut says whether
+// truncateFiles has done the same on disk.
+func (l lockedLog) setEnd(i int, r replayed, cut bool) {
+	l.mu.Lock()
+	was := l.segments[i]
+	seg := &logSegment{Index: r.Index, loaded: true, file: was.file}
+	if r.Size == 0 {
+		seg.Arrival = segment.Arrival{}
+	}
+	if !cut && was.checkpointed <= r.Size {
+		seg.checkpointed = was.checkpointed
+	}
+	unused := l.replace(i, len(l.segments), seg)
+	if cut && r.Size == 0 {
+		seg.file = l.fileAt(was.Base)
+	} else {
+		unused = unused[1:]
+	}
+	l.derivedState, l.tail, l.snapshots = r.derivedState, nil, nil
+	l.offsets.Lower(r.Next)
+	l.epochs.TruncateFromStart(l.segments[0].Base)
+	l.producers.Commit(l.offsets.HighWatermark)
+	l.mu.Unlock()
+	retireFiles(unused)
 }

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -28,7 +29,7 @@ var (
 type view struct {
 	segment.Index
 	log     *logState
-	seg     *segmentFile
+	seg     *logSegment
 	loaded  bool
 	gapsEnd int64
 	epochs  epoch.History
@@ -54,9 +55,9 @@ func (v *view) next(s *segment.Scanner, at segment.Boundary) (batch.Batch, error
 	return b, segment.Follows(b, at.Offset, math.MinInt32, v.gapsEnd)
 }
 
-// consistently runs a read without a lock, and again under write if that attempt
-// returns errStale. Only the exclusive attempt can tell a fault from a race.
-func consistently[T any](rd *reader, read func(exclusive bool) (T, error)) (T, error) {
+// retryExclusively runs a read without a lock, and again under the append lock if that attempt
+// returns errStale. Only the second attempt can tell a fault from a race.
+func retryExclusively[T any](rd *reader, read func(exclusive bool) (T, error)) (T, error) {
 	result, err := read(false)
 	if !errors.Is(err, errStale) {
 		return result, err
@@ -75,29 +76,31 @@ func (rd *reader) open(v *view, wantIndex, exclusive bool) (*filecache.Handle, e
 	}
 	h, err := v.seg.file.Acquire()
 	if err != nil {
-		return nil, rd.conclude(v, segment.Boundary{Offset: v.Base}, err, exclusive)
+		return nil, rd.finishRead(v, segment.Boundary{Offset: v.Base}, err, exclusive)
 	}
 	return h, nil
 }
 
-// conclude turns the outcome of reading a view, which was good up to a boundary, into the caller's.
-func (rd *reader) conclude(v *view, good segment.Boundary, err error, exclusive bool) error {
+// finishRead returns the error for a read of a view that was good up to a boundary. Without the
+// append lock, any failure or replaced segment gives errStale.
+func (rd *reader) finishRead(v *view, good segment.Boundary, err error, exclusive bool) error {
 	if exclusive {
-		return rd.fault(v.seg, good, err)
+		return rd.classifyError(v.seg, good, err)
 	}
-	if err != nil || locked(&rd.mu, func() bool { return v.seg.gone }) {
+	if err != nil || locked(&rd.mu, func() bool { return v.seg.removed }) {
 		return errStale
 	}
 	return nil
 }
 
-// fault blames an error from reading a segment on its content or on the disk. The caller holds write.
-func (rd *reader) fault(seg *segmentFile, good segment.Boundary, err error) error {
+// classifyError records an error from reading a segment as damage, or as a failure of the disk. The
+// caller holds the append lock.
+func (rd *reader) classifyError(seg *logSegment, good segment.Boundary, err error) error {
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.EOF) {
 		err = errMissing
 	}
 	if segment.IsCorrupt(err) {
-		return rd.noteDamage(seg, good, err, false)
+		return rd.recordDamage(seg, good, err, false)
 	}
 	return rd.dir.check(err)
 }
@@ -127,11 +130,11 @@ func (rd *reader) loadIndex(v *view, exclusive bool) error {
 	defer rd.mu.Unlock()
 	if !v.seg.loaded {
 		rd.unloadIndexes(maxLoaded - 1)
-		v.seg.Entries, v.seg.Aborted, v.seg.closing, v.seg.loaded = c.Entries, c.Aborted, c.State, true
+		v.seg.Entries, v.seg.Aborted, v.seg.pendingState, v.seg.loaded = c.Entries, c.Aborted, c.State, true
 		v.seg.NoDigests = c.NoDigests
 	}
 	if !intact {
-		rd.touch()
+		rd.markDirty()
 	}
 	return nil
 }
@@ -142,18 +145,18 @@ func (rd *reader) readCheckpoint(base int64) (segment.Checkpoint, error) {
 	return segment.ReadCheckpoint(rd.store.fs, checkpointPath(locked(&rd.mu, rd.folder), base))
 }
 
-func (rd *reader) rebuildIndex(seg *segmentFile) (segment.Checkpoint, error) {
+func (rd *reader) rebuildIndex(seg *logSegment) (segment.Checkpoint, error) {
 	r, err := rd.replay(slices.Index(rd.segments, seg), seg.Next)
 	if err == nil && (r.End() != seg.End() || r.Digest != seg.Digest) {
 		r.Index, err = segment.NewIndex(seg.Base), errMismatch
 	}
-	return segment.Checkpoint{Index: r.Index, State: r.encode()}, rd.fault(seg, r.End(), err)
+	return segment.Checkpoint{Index: r.Index, State: r.encode()}, rd.classifyError(seg, r.End(), err)
 }
 
 // unloadIndexes keeps only the newest of the indexes that can be read again. The caller holds mu.
 func (l *logState) unloadIndexes(keep int) {
 	for _, seg := range slices.Backward(l.segments[:len(l.segments)-1]) {
-		if !seg.loaded || seg.closing != nil {
+		if !seg.loaded || seg.pendingState != nil {
 			continue
 		}
 		if keep--; keep < 0 {
@@ -162,15 +165,14 @@ func (l *logState) unloadIndexes(keep int) {
 	}
 }
 
-// scanSlowly is scan for background work, which is too long to repeat under a
-// lock. It starts near an offset, and returns errStale if the segment was replaced.
-// If it reads the whole segment it checks the digest too, so that no rewrite can
-// make a damaged offset or epoch look original.
-func (rd *reader) scanSlowly(v *view, from int64, p *pacer, visit func(batch.Batch) (bool, error)) error {
+// scanThrottled is scan for background work, which takes too long to repeat under a lock. It starts
+// near an offset, and returns errStale if the segment was replaced. If it reads the whole segment
+// it checks the digest too, so that compaction cannot make a damaged offset or epoch permanent.
+func (rd *reader) scanThrottled(v *view, from int64, p *throttler, visit func(batch.Batch) (bool, error)) error {
 	at := segment.Boundary{Offset: v.Base}
 	if from > v.Base || v.Base < v.gapsEnd {
-		if _, err := consistently(rd, func(exclusive bool) (any, error) {
-			if locked(&rd.mu, func() bool { return v.seg.gone || rd.closed }) {
+		if _, err := retryExclusively(rd, func(exclusive bool) (any, error) {
+			if locked(&rd.mu, func() bool { return v.seg.removed || rd.closed }) {
 				return nil, errStale
 			}
 			return nil, rd.loadIndex(v, exclusive)
@@ -194,11 +196,11 @@ func (rd *reader) scanSlowly(v *view, from int64, p *pacer, visit func(batch.Bat
 	if err == nil && seen.Size == v.Size && seen.Digest != v.Digest {
 		at, err = segment.Boundary{Offset: v.Base}, errMismatch
 	}
-	return rd.blame(v, at, err)
+	return rd.lockAndClassify(v, at, err)
 }
 
-// blame is fault for a caller that holds no lock.
-func (rd *reader) blame(v *view, good segment.Boundary, err error) error {
+// lockAndClassify is classifyError for a caller that holds no lock.
+func (rd *reader) lockAndClassify(v *view, good segment.Boundary, err error) error {
 	if stop, ok := errors.AsType[interrupted](err); ok {
 		return stop.error
 	} else if err == nil {
@@ -209,8 +211,29 @@ func (rd *reader) blame(v *view, good segment.Boundary, err error) error {
 	if err := rd.Err(); err != nil {
 		return err
 	}
-	if locked(&rd.mu, func() bool { return v.seg.gone }) {
+	if locked(&rd.mu, func() bool { return v.seg.removed }) {
 		return errStale
 	}
-	return rd.fault(v.seg, good, err)
+	return rd.classifyError(v.seg, good, err)
 }
+
+// The sizes of a scanner's window.
+const (
+	seekWindow = 16 << 10  // to hop from header to header
+	scanWindow = 256 << 10 // to read everything
+)
+
+// buffers recycles byte slices of one size.
+type buffers struct {
+	size int
+	pool sync.Pool
+}
+
+func (b *buffers) get() *[]byte {
+	if buffer, ok := b.pool.Get().(*[]byte); ok {
+		return buffer
+	}
+	return new(make([]byte, b.size))
+}
+
+func (b *buffers) put(buffer *[]byte) { b.pool.Put(buffer) }

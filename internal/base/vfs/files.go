@@ -30,7 +30,7 @@ func ReadFile(fsys FS, name string) ([]byte, error) {
 // file has its old content or its new. Calls for one name must not overlap.
 func WriteAtomic(fsys FS, name string, data []byte) error {
 	temp := name + TempSuffix
-	err := writeSynced(fsys, temp, data)
+	err := WriteFile(fsys, temp, data, true)
 	if err == nil {
 		err = fsys.Rename(temp, name)
 	}
@@ -41,12 +41,17 @@ func WriteAtomic(fsys FS, name string, data []byte) error {
 	return fsys.SyncDir(filepath.Dir(name))
 }
 
-func writeSynced(fsys FS, name string, data []byte) error {
+// WriteFile replaces a file's content in place, and syncs it if asked. A crash can leave the
+// file torn, so it suits only files whose damage is recognised and harmless.
+func WriteFile(fsys FS, name string, data []byte, sync bool) error {
 	f, err := fsys.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
 	if err != nil {
 		return err
 	}
-	if _, err = f.WriteAt(data, 0); err == nil {
+	if len(data) > 0 {
+		_, err = f.WriteAt(data, 0)
+	}
+	if err == nil && sync {
 		err = f.Sync()
 	}
 	return errors.Join(err, f.Close())
@@ -73,12 +78,12 @@ func MkdirDurable(fsys FS, dir string) error {
 	return nil
 }
 
-// Reserve hints that a range of a file is about to be written, which makes large
+// Preallocate hints that a range of a file is about to be written, which makes large
 // writes cheaper on some file systems. The file's size and content stay as they are,
 // but the room may be taken until the file is truncated, if only to its own size.
-func Reserve(f File, offset, length int64) {
+func Preallocate(f File, offset, length int64) {
 	if fd, ok := f.Fd(); ok {
-		reserve(fd, offset, length)
+		preallocate(fd, offset, length)
 	}
 }
 

@@ -26,9 +26,9 @@ func syncData(f *os.File) error {
 	return pathError("sync", f.Name(), err)
 }
 
-// reserve acts on ext4 alone, which otherwise books each block of a write by itself.
+// preallocate acts on ext4 alone, which otherwise books each block of a write by itself.
 // XFS reserves ahead unasked, and btrfs would stop compressing the file.
-func reserve(fd uintptr, offset, length int64) {
+func preallocate(fd uintptr, offset, length int64) {
 	var st unix.Statfs_t
 	if unix.Fstatfs(int(fd), &st) == nil && st.Type == unix.EXT4_SUPER_MAGIC {
 		_ = unix.Fallocate(int(fd), unix.FALLOC_FL_KEEP_SIZE, offset, length) // A write will meet any error again.

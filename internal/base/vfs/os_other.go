@@ -9,7 +9,7 @@ import (
 
 func syncData(f *os.File) error { return f.Sync() }
 
-func reserve(uintptr, int64, int64) {}
+func preallocate(uintptr, int64, int64) {}
 
 func (osFS) BootID() string { return "" }
 

@@ -7,7 +7,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/storage/producer"
 )
 
-// Rules are the terms of one pass. Times are in Unix milliseconds.
+// Rules are the parameters of one pass. Times are in Unix milliseconds.
 type Rules struct {
 	// From and To bound the offsets that have not been compacted, and now may be.
 	// Every transaction below To is decided.
@@ -17,7 +17,8 @@ type Rules struct {
 	// PurgeBelow is the offset below which every replica has compacted.
 	PurgeBelow int64
 	Now        int64
-	// Horizon is when the tombstones and spent markers that this pass is the first to see may go.
+	// Horizon is the delete horizon (KIP-534) for the tombstones, and the markers of empty
+	// transactions, that this pass is the first to see.
 	Horizon int64
 	// Aborted lists the aborted transactions that start below To, in the order of their markers.
 	Aborted []producer.Aborted
@@ -28,13 +29,13 @@ type Rules struct {
 // Pass is one compaction of one log.
 type Pass struct {
 	rules Rules
-	keys  *keyMap
-	// Reached is the offset below which Learn has seen every key.
+	keys  *offsetMap
+	// Reached is the offset below which AddKeys has seen every key.
 	Reached int64
 	// PurgeOffset and PurgeTime are those of the kept tombstone or marker that may go soonest, or 0.
 	PurgeOffset, PurgeTime int64
 
-	learning, filtering abortions
+	keyAborts, filterAborts abortedTxns
 	// undecided holds the producers of which a batch was kept since their last marker.
 	undecided map[int64]bool
 	epoch     int32
@@ -43,18 +44,18 @@ type Pass struct {
 // NewPass begins a pass. Close it.
 func NewPass(rules Rules) *Pass {
 	return &Pass{
-		rules: rules, keys: newKeyMap(rules.From, rules.To-rules.From, rules.BufferBytes), Reached: rules.From,
-		learning: newAbortions(rules.Aborted), filtering: newAbortions(rules.Aborted),
+		rules: rules, keys: newOffsetMap(rules.From, rules.To-rules.From, rules.BufferBytes), Reached: rules.From,
+		keyAborts: newAbortedTxns(rules.Aborted), filterAborts: newAbortedTxns(rules.Aborted),
 		undecided: map[int64]bool{}, epoch: math.MinInt32,
 	}
 }
 
-// Close frees the memory for keys. Learn and Filter must not be called afterwards.
+// Close frees the memory for keys. AddKeys and Filter must not be called afterwards.
 func (p *Pass) Close() { p.keys.release() }
 
-// Learn takes note of the keys in the next batch, and reports whether there is room for more.
-func (p *Pass) Learn(b batch.Batch) (bool, error) {
-	if _, aborted := p.learning.find(b); !aborted && !b.Control() {
+// AddKeys takes note of the keys in the next batch, and reports whether there is room for more.
+func (p *Pass) AddKeys(b batch.Batch) (bool, error) {
+	if _, aborted := p.keyAborts.find(b); !aborted && !b.Control() {
 		for r, err := range b.Records() {
 			if err != nil {
 				return false, err
@@ -79,7 +80,7 @@ func (p *Pass) Filter(b batch.Batch, last bool) (kept batch.Batch, aborts *produ
 	// So does the first of an epoch: followers learn from it where the epoch starts.
 	needed := last || b.LeaderEpoch() != p.epoch || p.rules.LastBatches[b.LastOffset()]
 	p.epoch = b.LeaderEpoch()
-	txn, aborted := p.filtering.find(b)
+	txn, aborted := p.filterAborts.find(b)
 	switch {
 	case b.BaseOffset() >= p.Reached:
 		kept = b
@@ -100,8 +101,8 @@ func (p *Pass) Filter(b batch.Batch, last bool) (kept batch.Batch, aborts *produ
 	return kept, aborts, err
 }
 
-// Spent reports whether nothing is left of the producer's present transaction, as far as Filter has come.
-func (p *Pass) Spent(producerID int64) bool { return !p.undecided[producerID] }
+// TxnEmpty reports whether nothing is left of the producer's present transaction, as far as Filter has come.
+func (p *Pass) TxnEmpty(producerID int64) bool { return !p.undecided[producerID] }
 
 func (p *Pass) keeps(b batch.Batch, r batch.Record) bool {
 	switch {
@@ -115,9 +116,9 @@ func (p *Pass) keeps(b batch.Batch, r batch.Record) bool {
 
 // filterMarker treats a marker as a tombstone once nothing is left of its transaction.
 func (p *Pass) filterMarker(b batch.Batch, needed bool) (batch.Batch, error) {
-	spent := p.Spent(b.ProducerID())
+	empty := p.TxnEmpty(b.ProducerID())
 	delete(p.undecided, b.ProducerID())
-	if !spent || needed {
+	if !empty || needed {
 		return b, nil
 	}
 	return batch.Filter(b, batch.FilterOptions{
@@ -126,7 +127,7 @@ func (p *Pass) filterMarker(b batch.Batch, needed bool) (batch.Batch, error) {
 	})
 }
 
-// purges reports whether a tombstone or a spent marker goes now. Time alone is not
+// purges reports whether a tombstone or an empty transaction's marker goes now. Time alone is not
 // enough: a replica that has not compacted past it would keep what it deletes forever.
 func (p *Pass) purges(b batch.Batch, offset int64) bool {
 	horizon, stamped := b.DeleteHorizon()
@@ -141,11 +142,11 @@ func (p *Pass) purges(b batch.Batch, offset int64) bool {
 	return false
 }
 
-// abortions holds each producer's aborted transactions that are not yet behind, oldest first.
-type abortions map[int64][]producer.Aborted
+// abortedTxns holds each producer's aborted transactions that are not yet behind, oldest first.
+type abortedTxns map[int64][]producer.Aborted
 
-func newAbortions(list []producer.Aborted) abortions {
-	a := abortions{}
+func newAbortedTxns(list []producer.Aborted) abortedTxns {
+	a := abortedTxns{}
 	for _, txn := range list {
 		a[txn.ProducerID] = append(a[txn.ProducerID], txn)
 	}
@@ -153,7 +154,7 @@ func newAbortions(list []producer.Aborted) abortions {
 }
 
 // find returns the aborted transaction that the next batch belongs to.
-func (a abortions) find(b batch.Batch) (producer.Aborted, bool) {
+func (a abortedTxns) find(b batch.Batch) (producer.Aborted, bool) {
 	list := a[b.ProducerID()]
 	if !b.Transactional() || len(list) == 0 {
 		return producer.Aborted{}, false

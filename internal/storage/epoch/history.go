@@ -1,13 +1,13 @@
-// Package epoch keeps the offset at which each leader epoch of a log starts,
-// from which replicas and consumers learn where their copies diverge. It does no
-// I/O and no locking.
+// Package epoch is the leader epoch cache (KIP-101, KIP-279): the offset at which each leader
+// epoch of a log starts, from which replicas and consumers learn where their copies diverge. It
+// does no I/O and no locking.
 package epoch
 
 import (
 	"slices"
 	"sort"
 
-	"github.com/tidemark-log/tidemark/internal/storage/envelope"
+	"github.com/tidemark-log/tidemark/internal/storage/frame"
 )
 
 // None stands for no epoch.
@@ -23,8 +23,8 @@ type Start struct {
 // No method overwrites an element, so a copy stays valid while the original changes.
 type History []Start
 
-// Note records that the log's end, offset, belongs to an epoch.
-func (h *History) Note(epoch int32, offset int64) {
+// Assign records that the log's end, offset, belongs to an epoch.
+func (h *History) Assign(epoch int32, offset int64) {
 	n := len(*h)
 	if epoch < 0 || n > 0 && (*h)[n-1].Epoch == epoch {
 		return
@@ -79,19 +79,19 @@ func (h History) End(epoch int32, logEnd int64) (found int32, end int64) {
 	return h[i-1].Epoch, h[i].Start
 }
 
-// CutEnd forgets the epochs that start at or after offset.
-func (h *History) CutEnd(offset int64) { *h = slices.Clip((*h)[:h.upTo(offset-1)]) }
+// TruncateFromEnd forgets the epochs that start at or after offset.
+func (h *History) TruncateFromEnd(offset int64) { *h = slices.Clip((*h)[:h.upTo(offset-1)]) }
 
-// CutStart forgets the epochs that end before offset. It keeps that of the
+// TruncateFromStart forgets the epochs that end before offset. It keeps that of the
 // record just before, which is the last epoch of a log that retention emptied.
-func (h *History) CutStart(offset int64) {
+func (h *History) TruncateFromStart(offset int64) {
 	if i := h.upTo(offset - 1); i > 1 {
 		*h = (*h)[i-1:]
 	}
 }
 
 // Encode writes a count, then each epoch and its start.
-func (h History) Encode(body *envelope.Body) {
+func (h History) Encode(body *frame.Body) {
 	body.Put(int64(len(h)))
 	for _, e := range h {
 		body.Put(int64(e.Epoch), e.Start)
@@ -99,7 +99,7 @@ func (h History) Encode(body *envelope.Body) {
 }
 
 // Decode is the inverse of Encode.
-func Decode(r *envelope.Reader) History {
+func Decode(r *frame.Reader) History {
 	h := make(History, r.Count())
 	for i := range h {
 		h[i] = Start{Epoch: int32(r.Int()), Start: r.Int()}

@@ -14,7 +14,7 @@ import (
 )
 
 // Cache closes the files that were unused the longest once too many are open.
-// Files in use stay open whatever their number: see Handle.Crowded.
+// Files in use stay open whatever their number: see Handle.NearLimit.
 type Cache struct {
 	fs    vfs.FS
 	limit int
@@ -53,7 +53,7 @@ type Handle struct {
 	users int
 }
 
-// ReadAt reads in sight of the file's watcher.
+// ReadAt reads, and tells the file's watcher.
 func (h *Handle) ReadAt(p []byte, offset int64) (int, error) {
 	defer h.EndRead(h.BeginRead())
 	return h.File.ReadAt(p, offset)
@@ -70,8 +70,14 @@ func (f *File) Path() string { return f.path }
 // Acquire returns the open file, which the caller must release.
 func (f *File) Acquire() (*Handle, error) { return f.acquire(os.O_RDWR) }
 
-// Create is Acquire for a file that is to start empty.
-func (f *File) Create() (*Handle, error) { return f.acquire(os.O_RDWR | os.O_CREATE | os.O_TRUNC) }
+// Create makes the file empty, and keeps it open for the next Acquire.
+func (f *File) Create() error {
+	h, err := f.acquire(os.O_RDWR | os.O_CREATE | os.O_TRUNC)
+	if err == nil {
+		h.Release()
+	}
+	return err
+}
 
 func (f *File) acquire(flag int) (*Handle, error) {
 	if h, err := f.share(nil); h != nil || err != nil {
@@ -153,9 +159,9 @@ func (h *Handle) Release() {
 	}
 }
 
-// Crowded reports whether so many files are in use that the caller should not
+// NearLimit reports whether so many files are in use that the caller should not
 // hold this one for long, as it would while a slow client reads.
-func (h *Handle) Crowded() bool {
+func (h *Handle) NearLimit() bool {
 	c := h.cache
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -15,41 +15,41 @@ func IsExhausted(err error) bool {
 
 // FS returns the cache's file system, changed so that when the process runs out
 // of descriptors, the cache gives up its unused ones.
-func (c *Cache) FS() vfs.FS { return yielding{c.fs, c} }
+func (c *Cache) FS() vfs.FS { return evictingFS{c.fs, c} }
 
-type yielding struct {
+type evictingFS struct {
 	vfs.FS
 	cache *Cache
 }
 
-// yield reports whether an operation that failed with err is worth repeating.
-func (y yielding) yield(err error) bool {
+// evictFor closes the unused files if err is a lack of descriptors, and reports whether it was.
+func (e evictingFS) evictFor(err error) bool {
 	if IsExhausted(err) {
-		y.cache.shrink(0)
+		e.cache.shrink(0)
 	}
 	return IsExhausted(err)
 }
 
-func (y yielding) OpenFile(name string, flag int) (vfs.File, error) {
-	f, err := y.FS.OpenFile(name, flag)
-	if y.yield(err) {
-		return y.FS.OpenFile(name, flag)
+func (e evictingFS) OpenFile(name string, flag int) (vfs.File, error) {
+	f, err := e.FS.OpenFile(name, flag)
+	if e.evictFor(err) {
+		return e.FS.OpenFile(name, flag)
 	}
 	return f, err
 }
 
-func (y yielding) ReadDir(dir string) ([]fs.DirEntry, error) {
-	entries, err := y.FS.ReadDir(dir)
-	if y.yield(err) {
-		return y.FS.ReadDir(dir)
+func (e evictingFS) ReadDir(dir string) ([]fs.DirEntry, error) {
+	entries, err := e.FS.ReadDir(dir)
+	if e.evictFor(err) {
+		return e.FS.ReadDir(dir)
 	}
 	return entries, err
 }
 
-func (y yielding) SyncDir(dir string) error {
-	err := y.FS.SyncDir(dir)
-	if y.yield(err) {
-		return y.FS.SyncDir(dir)
+func (e evictingFS) SyncDir(dir string) error {
+	err := e.FS.SyncDir(dir)
+	if e.evictFor(err) {
+		return e.FS.SyncDir(dir)
 	}
 	return err
 }

@@ -2,13 +2,13 @@
 // tell, in one file for a whole log directory, so that one fsync serves
 // thousands of logs.
 //
-// The file is a series of envelopes of kind "TMjn", each for one log; the last
-// for a log counts. Bytes that are no envelope are skipped, so a torn write or a
+// The file is a series of frames of kind "TMjn", each for one log; the last
+// for a log counts. Bytes that are no frame are skipped, so a torn write or a
 // flipped bit costs only the entries it touched. The file is rewritten once it
 // is mostly outdated. A body is:
 //
 //	log id, 1 if the log exists or else 0 and no more,
-//	start, high watermark, flushed, compacted, floor, purge offset, purge time
+//	start, high watermark, flushed, compacted, purged, purge offset, purge time
 //
 // One mutex guards the entries and is never held across I/O. Another lets one
 // Commit run at a time.
@@ -24,7 +24,7 @@ import (
 	"sync"
 
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
-	"github.com/tidemark-log/tidemark/internal/storage/envelope"
+	"github.com/tidemark-log/tidemark/internal/storage/frame"
 )
 
 const (
@@ -43,8 +43,8 @@ type Entry struct {
 type Compaction struct {
 	// Compacted is the offset below which each key has only its latest record.
 	Compacted int64
-	// Floor is the offset below which tombstones and markers may go.
-	Floor int64
+	// Purged is the offset below which tombstones and markers may go.
+	Purged int64
 	// PurgeOffset is the tombstone or marker that may go soonest, and PurgeTime
 	// is when, in Unix milliseconds. PurgeTime is 0 if there is none.
 	PurgeOffset, PurgeTime int64
@@ -94,7 +94,7 @@ func Open(fsys vfs.FS, path string) (j *Journal, damaged bool, err error) {
 }
 
 func (j *Journal) replay(data []byte) (rest []byte, err error) {
-	r, rest, err := envelope.Open(data, kind)
+	r, rest, err := frame.Decode(data, kind)
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +105,7 @@ func (j *Journal) replay(data []byte) (rest []byte, err error) {
 		return rest, r.Close()
 	}
 	e := Entry{Start: r.Int(), HighWatermark: r.Int(), Flushed: r.Int()}
-	e.Compaction = Compaction{Compacted: r.Int(), Floor: r.Int(), PurgeOffset: r.Int(), PurgeTime: r.Int()}
+	e.Compaction = Compaction{Compacted: r.Int(), Purged: r.Int(), PurgeOffset: r.Int(), PurgeTime: r.Int()}
 	if err = r.Close(); err == nil {
 		j.entries[id] = e
 	}
@@ -113,15 +113,15 @@ func (j *Journal) replay(data []byte) (rest []byte, err error) {
 }
 
 func (j *Journal) encode(ids []int64) (data []byte) {
-	var body envelope.Body
+	var body frame.Body
 	for _, id := range ids {
 		body = body[:0]
 		if e, ok := j.entries[id]; ok {
-			body.Put(id, 1, e.Start, e.HighWatermark, e.Flushed, e.Compacted, e.Floor, e.PurgeOffset, e.PurgeTime)
+			body.Put(id, 1, e.Start, e.HighWatermark, e.Flushed, e.Compacted, e.Purged, e.PurgeOffset, e.PurgeTime)
 		} else {
 			body.Put(id, 0)
 		}
-		data = body.Seal(data, kind)
+		data = body.AppendFrame(data, kind)
 	}
 	return data
 }
@@ -151,7 +151,7 @@ func (j *Journal) Put(id int64, e Entry) {
 
 // Lower brings every offset of an entry down to at most end.
 func (e *Entry) Lower(end int64) {
-	for _, offset := range []*int64{&e.Start, &e.HighWatermark, &e.Flushed, &e.Compacted, &e.Floor} {
+	for _, offset := range []*int64{&e.Start, &e.HighWatermark, &e.Flushed, &e.Compacted, &e.Purged} {
 		*offset = min(*offset, end)
 	}
 }

@@ -11,13 +11,14 @@ import (
 )
 
 const (
-	// crowdedExpiry replaces the configured expiry in a full table. It is well above
+	// fullTableExpiry replaces the configured expiry in a full table. It is well above
 	// the two minutes for which clients retry by default.
-	crowdedExpiry = 15 * time.Minute
-	sweepInterval = time.Minute
+	fullTableExpiry = 15 * time.Minute
+	sweepInterval   = time.Minute
 )
 
-// Guard ties a coordinator's confirmation of a transaction to the append that follows it.
+// Guard is Kafka's verification guard (KIP-890). It ties a coordinator's confirmation of a
+// transaction to the append that follows it.
 type Guard uint64
 
 const (
@@ -27,7 +28,7 @@ const (
 	Unverified
 )
 
-// verification is a transaction whose first batch awaits the coordinator's word.
+// verification is a transaction whose first batch awaits the coordinator's confirmation.
 type verification struct {
 	guard Guard
 	epoch int16
@@ -36,15 +37,15 @@ type verification struct {
 	seen           int64
 }
 
-// Append is the circumstances in which a leader is asked to append a batch.
+// Append is what Check needs to know besides the batch.
 type Append struct {
 	// Sequenced is set for a client's batch. Coordinators number none.
 	Sequenced bool
 	Guard     Guard
 	// TxnVersion is that of the transaction that a marker ends.
 	TxnVersion int8
-	// Virgin is set if the partition has never held a record.
-	Virgin bool
+	// NeverWritten is set if the partition has never held a record.
+	NeverWritten bool
 	// Limit bounds the number of producers.
 	Limit int
 	Now   time.Time
@@ -67,17 +68,17 @@ func (t *Table) Check(b batch.Batch, a Append) (original Written, retry bool, er
 			}
 		}
 	}
-	if err = t.admit(id, b.ProducerEpoch(), a.Limit, a.Now); err == nil {
+	if err = t.checkProducer(id, b.ProducerEpoch(), a.Limit, a.Now); err == nil {
 		err = t.checkTransaction(p, b, a.Guard)
 	}
 	if err == nil && a.Sequenced {
-		err = t.checkSequence(p, b, a.Virgin)
+		err = t.checkSequence(p, b, a.NeverWritten)
 	}
 	return Written{}, false, err
 }
 
-// admit refuses a fenced producer, and a new one for which there is no room.
-func (t *Table) admit(id int64, epoch int16, limit int, now time.Time) error {
+// checkProducer refuses a fenced producer, and a new one for which there is no room.
+func (t *Table) checkProducer(id int64, epoch int16, limit int, now time.Time) error {
 	p := t.byID[id]
 	if p != nil && epoch < p.epoch {
 		return fenced(id, epoch, p.epoch)
@@ -85,7 +86,7 @@ func (t *Table) admit(id int64, epoch int16, limit int, now time.Time) error {
 	if p == nil && t.guards[id] == nil && !t.MakeRoom(limit, now) {
 		return errcode.New(kerr.ThrottlingQuotaExceeded,
 			"The partition has heard from %d producers in the last %v, which is its limit. Reuse producers instead of creating new ones.",
-			limit, crowdedExpiry)
+			limit, fullTableExpiry)
 	}
 	return nil
 }
@@ -95,7 +96,7 @@ func (t *Table) admit(id int64, epoch int16, limit int, now time.Time) error {
 func (t *Table) MakeRoom(limit int, now time.Time) bool {
 	if len(t.byID)+len(t.guards) >= limit && now.UnixMilli()-t.swept >= sweepInterval.Milliseconds() {
 		t.swept = now.UnixMilli()
-		t.Expire(now.Add(-crowdedExpiry))
+		t.Expire(now.Add(-fullTableExpiry))
 	}
 	return len(t.byID)+len(t.guards) < limit
 }
@@ -122,14 +123,14 @@ func (t *Table) checkTransaction(p *state, b batch.Batch, guard Guard) error {
 	return errcode.New(kerr.InvalidTxnState, "The partition is not part of an ongoing transaction of producer %d.", id)
 }
 
-func (t *Table) checkSequence(p *state, b batch.Batch, virgin bool) error {
+func (t *Table) checkSequence(p *state, b batch.Batch, neverWritten bool) error {
 	got := b.BaseSequence()
 	want := got // A producer that was forgotten may go on anywhere.
 	switch {
 	case p != nil && p.epoch == b.ProducerEpoch():
 		want = (p.lastSequence() + 1) & math.MaxInt32
-	case p != nil || virgin:
-		// In a virgin partition nobody was forgotten. A later sequence means that the
+	case p != nil || neverWritten:
+		// An unwritten partition has expired no producer. A later sequence means that the
 		// first batch was refused, and it could never be written after this one.
 		want = 0
 	case t.guards[b.ProducerID()] != nil:
@@ -164,7 +165,7 @@ func (p *state) checkMarker(b batch.Batch, txnVersion int8) error {
 // Otherwise it returns the guard for its first batch: a.Guard, which must never
 // have been used, or the one that an earlier batch is already waiting with.
 func (t *Table) BeginVerification(id int64, epoch int16, sequence int32, a Append) (Guard, error) {
-	if err := t.admit(id, epoch, a.Limit, a.Now); err != nil || t.byID[id].inTransaction(epoch) {
+	if err := t.checkProducer(id, epoch, a.Limit, a.Now); err != nil || t.byID[id].inTransaction(epoch) {
 		return NoGuard, err
 	}
 	v := t.guards[id]
@@ -186,9 +187,9 @@ func (t *Table) BeginVerification(id int64, epoch int16, sequence int32, a Appen
 	return v.guard, nil
 }
 
-// VoidGuard withdraws the guard that a marker may have outdated. A marker of
+// ClearGuard withdraws the guard that a marker may have outdated. A marker of
 // version 2 carries the epoch of the next transaction, whose guard it leaves alone.
-func (t *Table) VoidGuard(marker batch.Batch, txnVersion int8) {
+func (t *Table) ClearGuard(marker batch.Batch, txnVersion int8) {
 	id := marker.ProducerID()
 	if v := t.guards[id]; v != nil && (txnVersion < 2 || v.epoch < marker.ProducerEpoch()) {
 		delete(t.guards, id)

@@ -31,7 +31,7 @@ func (l *leader) begin(epoch int16) Guard {
 
 func (l *leader) mark(epoch int16, txnVersion int8) {
 	marker := batch.Marker{ProducerID: producerID, ProducerEpoch: epoch}.Batch(0)
-	l.table.VoidGuard(marker, txnVersion)
+	l.table.ClearGuard(marker, txnVersion)
 	l.table.Apply(marker, time.Time{})
 }
 

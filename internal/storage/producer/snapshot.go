@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/tidemark-log/tidemark/internal/storage/envelope"
+	"github.com/tidemark-log/tidemark/internal/storage/frame"
 )
 
 // Encode writes a snapshot of the table. Guards are left out: they do not outlive a leader.
@@ -13,7 +13,7 @@ import (
 //	    id, epoch, coordinator epoch, transaction start, last offset, last timestamp, seen,
 //	    count, then for each batch: first and last sequence, base and last offset, max timestamp
 //	count, then for each transaction whose marker is not committed: first offset, marker offset
-func (t *Table) Encode(body *envelope.Body) {
+func (t *Table) Encode(body *frame.Body) {
 	body.Put(int64(len(t.byID)))
 	for _, id := range slices.Sorted(maps.Keys(t.byID)) {
 		p := t.byID[id]
@@ -29,7 +29,7 @@ func (t *Table) Encode(body *envelope.Body) {
 }
 
 // Decode is the inverse of Encode.
-func Decode(r *envelope.Reader) Table {
+func Decode(r *frame.Reader) Table {
 	var t Table
 	n := r.Count()
 	if n > 0 {
@@ -42,8 +42,8 @@ func Decode(r *envelope.Reader) Table {
 			txnStart: r.Int(), lastOffset: r.Int(), lastTimestamp: r.Int(), seen: r.Int(),
 		}
 		count := r.Count()
-		r.Require(count <= remembered)
-		p.count = int8(min(count, remembered))
+		r.Require(count <= retainedBatches)
+		p.count = int8(min(count, retainedBatches))
 		for i := range p.count {
 			p.batches[i] = Written{int32(r.Int()), int32(r.Int()), r.Int(), r.Int(), r.Int()}
 		}

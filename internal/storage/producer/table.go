@@ -1,5 +1,5 @@
-// Package producer is what one partition remembers of its idempotent and
-// transactional producers: enough to recognise a retry, to refuse what is out of
+// Package producer is a partition's producer state (KIP-98), as Kafka's ProducerStateManager
+// keeps it for idempotent and transactional producers: enough to recognise a retry, to refuse what is out of
 // order or fenced, and to know which transactions are undecided.
 //
 // A Table is a function of the batches applied to it, so a follower's agrees with
@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	// remembered is how many requests a producer may have in flight.
-	remembered = 5
-	none       = -1
+	// retainedBatches is how many requests a producer may have in flight.
+	retainedBatches = 5
+	none            = -1
 )
 
 // Table holds a partition's producers. Its zero value is empty.
@@ -46,7 +46,7 @@ type state struct {
 	// seen is by the broker's clock, in Unix milliseconds. Going by record
 	// timestamps would forget at once a producer that replays old events.
 	seen    int64
-	batches [remembered]Written // oldest first
+	batches [retainedBatches]Written // oldest first
 }
 
 // Written is where one of a producer's batches went.
@@ -83,7 +83,7 @@ func (t *Table) Apply(b batch.Batch, now time.Time) (Aborted, bool) {
 	if b.Control() {
 		return t.end(p, b)
 	}
-	p.remember(b)
+	p.addBatch(b)
 	if b.Transactional() && p.txnStart == none {
 		p.txnStart = b.BaseOffset()
 		t.open = append(t.open, p.txnStart)
@@ -92,11 +92,11 @@ func (t *Table) Apply(b batch.Batch, now time.Time) (Aborted, bool) {
 	return Aborted{}, false
 }
 
-func (p *state) remember(b batch.Batch) {
+func (p *state) addBatch(b batch.Batch) {
 	if b.BaseSequence() < 0 {
 		return
 	}
-	if p.count == remembered {
+	if p.count == retainedBatches {
 		p.count = int8(copy(p.batches[:], p.batches[1:]))
 	}
 	p.batches[p.count] = Written{b.BaseSequence(), b.LastSequence(), b.BaseOffset(), b.LastOffset(), b.MaxTimestamp()}
@@ -167,11 +167,11 @@ func (t *Table) Expire(before time.Time) {
 	}
 }
 
-// DropOpen forgets the open transactions of the producers that spent accepts, and reports whether there were any.
-func (t *Table) DropOpen(spent func(producerID int64) bool) bool {
+// DropOpen forgets the open transactions of the producers that empty accepts, and reports whether there were any.
+func (t *Table) DropOpen(empty func(producerID int64) bool) bool {
 	before := len(t.open)
 	for id, p := range t.byID {
-		if p.txnStart != none && spent(id) {
+		if p.txnStart != none && empty(id) {
 			t.close(p)
 		}
 	}

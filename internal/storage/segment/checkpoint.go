@@ -6,7 +6,7 @@ import (
 	"os"
 
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
-	"github.com/tidemark-log/tidemark/internal/storage/envelope"
+	"github.com/tidemark-log/tidemark/internal/storage/frame"
 	"github.com/tidemark-log/tidemark/internal/storage/producer"
 )
 
@@ -19,7 +19,7 @@ const (
 )
 
 // Checkpoint is the index of a segment's first Size bytes, and the log's state
-// after them. On disk it is three envelopes, so that opening a log can stop at the first:
+// after them. On disk it is three frames, so that opening a log can stop at the first:
 //
 //	"TMsu"  base, next, size, first timestamp, max timestamp, aborted from, digest,
 //	        first arrival, last arrival
@@ -29,15 +29,15 @@ const (
 //	        the state, to the end of the body
 //	"TMdg"  size and digest again, then each entry's digest
 //
-// The arrivals and the third envelope may be missing, and older releases ignore them.
+// The arrivals and the third frame may be missing, and older releases ignore them.
 type Checkpoint struct {
 	Index
-	State envelope.Body
+	State frame.Body
 }
 
 // Encode returns the content of a checkpoint's file.
 func (c *Checkpoint) Encode() []byte {
-	var summary, body envelope.Body
+	var summary, body frame.Body
 	summary.Put(c.Base, c.Next, c.Size, c.FirstTimestamp, c.MaxTimestamp, c.AbortedFrom, c.Digest, c.Arrival.First, c.Arrival.Last)
 	body.Put(c.Size, c.Digest, int64(len(c.Entries)))
 	var last Entry
@@ -49,24 +49,24 @@ func (c *Checkpoint) Encode() []byte {
 	for _, a := range c.Aborted {
 		body.Put(a.ProducerID, a.First, a.Last)
 	}
-	data := append(body, c.State...).Seal(summary.Seal(nil, summaryKind), indexKind)
+	data := append(body, c.State...).AppendFrame(summary.AppendFrame(nil, summaryKind), indexKind)
 	if c.NoDigests {
 		return data
 	}
-	var digests envelope.Body
+	var digests frame.Body
 	digests.Put(c.Size, c.Digest)
 	for _, e := range c.Entries {
 		digests.Put(e.Digest)
 	}
-	return digests.Seal(data, digestsKind)
+	return digests.AppendFrame(data, digestsKind)
 }
 
-// DecodeCheckpoint is the inverse of Encode. It fails with envelope.ErrInvalid.
+// DecodeCheckpoint is the inverse of Encode. It fails with frame.ErrInvalid.
 func DecodeCheckpoint(data []byte) (c Checkpoint, err error) {
 	if c.Summary, data, err = decodeSummary(data); err != nil {
 		return c, err
 	}
-	r, data, err := envelope.Open(data, indexKind)
+	r, data, err := frame.Decode(data, indexKind)
 	if err != nil {
 		return c, err
 	}
@@ -86,7 +86,7 @@ func DecodeCheckpoint(data []byte) (c Checkpoint, err error) {
 }
 
 func (c *Checkpoint) decodeDigests(data []byte) error {
-	r, _, err := envelope.Open(data, digestsKind)
+	r, _, err := frame.Decode(data, digestsKind)
 	if err != nil {
 		return err
 	}
@@ -98,7 +98,7 @@ func (c *Checkpoint) decodeDigests(data []byte) error {
 }
 
 func decodeSummary(data []byte) (s Summary, rest []byte, err error) {
-	r, rest, err := envelope.Open(data, summaryKind)
+	r, rest, err := frame.Decode(data, summaryKind)
 	if err != nil {
 		return s, nil, err
 	}
@@ -130,7 +130,7 @@ func ReadSummary(fsys vfs.FS, path string) (Summary, error) {
 func ReadCheckpoint(fsys vfs.FS, path string) (Checkpoint, error) {
 	data, err := vfs.ReadFile(fsys, path)
 	if errors.Is(err, io.EOF) {
-		err = envelope.ErrInvalid // It shrank while being read.
+		err = frame.ErrInvalid // It shrank while being read.
 	}
 	if err != nil {
 		return Checkpoint{}, err
@@ -140,5 +140,5 @@ func ReadCheckpoint(fsys vfs.FS, path string) (Checkpoint, error) {
 
 // IsAbsent reports whether an error from reading a checkpoint only means that it must be rebuilt.
 func IsAbsent(err error) bool {
-	return errors.Is(err, os.ErrNotExist) || errors.Is(err, envelope.ErrInvalid)
+	return errors.Is(err, os.ErrNotExist) || errors.Is(err, frame.ErrInvalid)
 }

@@ -46,32 +46,32 @@ func ignoreCorrupt(err error) error {
 	return err
 }
 
-// Diagnosis is what the bytes say about a place where a segment stops making sense.
+// Diagnosis describes the bytes after the last good batch of a segment.
 type Diagnosis struct {
-	// Cut means that the file ends inside a batch, as after a killed write.
-	Cut bool
+	// Partial means that the file ends inside a batch, as after a killed write.
+	Partial bool
 	// Hole means that a sector is blank, as when power fails before all are written.
 	Hole bool
-	// Survivors means that intact batches follow.
-	Survivors bool
+	// IntactAfter means that intact batches follow.
+	IntactAfter bool
 }
 
 // Diagnose examines a file of the given size, which is good only up to a boundary.
 func Diagnose(file io.ReaderAt, good Boundary, size int64, buffer []byte) (d Diagnosis, err error) {
 	s := NewScanner(file, good.Position, size, buffer)
-	if d.Survivors, err = s.Resync(good.Offset); err != nil {
+	if d.IntactAfter, err = s.Resync(good.Offset); err != nil {
 		return d, err
 	}
 	badEnd := size
-	if d.Survivors {
+	if d.IntactAfter {
 		badEnd = s.Position()
 	}
 	s = NewScanner(file, good.Position, size, buffer)
 	if _, err := s.Next(); errors.Is(err, batch.ErrShort) {
-		// Either the write was cut short, and what looks like a survivor is inside one of its
-		// records, or the length is damaged, and the checksum fits up to the survivor or the end.
+		// Either the write was cut short, and what looks like a later batch is inside one of its
+		// records, or the length is damaged, and the checksum fits up to that batch or the end.
 		if err := s.checkUpTo(badEnd); err != nil || badEnd-good.Position < batch.HeaderSize {
-			return Diagnosis{Cut: true}, ignoreCorrupt(err)
+			return Diagnosis{Partial: true}, ignoreCorrupt(err)
 		}
 	}
 	d.Hole, err = s.hasHole(good, badEnd)

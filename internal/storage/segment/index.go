@@ -1,4 +1,4 @@
-// Package segment knows the two files that make up a stretch of a log.
+// Package segment knows the two files that make up a log segment.
 //
 // <base offset>.log is record batches end to end, exactly as in Apache Kafka.
 //
@@ -58,8 +58,8 @@ type Summary struct {
 // broker's clock and in Unix milliseconds. Last may be too late, never too early. Zero is unknown.
 type Arrival struct{ First, Last int64 }
 
-// Note records that a batch arrived.
-func (a *Arrival) Note(now int64) { a.First, a.Last = cmp.Or(a.First, now), max(a.Last, now) }
+// Add records that a batch arrived.
+func (a *Arrival) Add(now int64) { a.First, a.Last = cmp.Or(a.First, now), max(a.Last, now) }
 
 // Boundary is a place between two batches: all before Position are below Offset, and no others.
 type Boundary struct {

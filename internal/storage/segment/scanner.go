@@ -31,7 +31,7 @@ func Follows(b batch.Batch, end int64, epoch int32, gapsEnd int64) error {
 	return nil
 }
 
-// Step is how one batch moved a log on.
+// Step is how one batch changed a log's end offset and last epoch.
 type Step struct {
 	From, Base, To     int64 // the log's end before it, its first offset, and the end after it
 	FromEpoch, ToEpoch int32
@@ -45,10 +45,10 @@ func (s Step) Then(b batch.Batch) Step {
 // StepAt stands for no batch, in a log with that end and last epoch.
 func StepAt(end int64, epoch int32) Step { return Step{end, end, end, epoch, epoch} }
 
-// DoubtedBy reports whether the next batch would be in order but for this step's
+// ContradictedBy reports whether the next batch would be in order but for this step's
 // jump. No checksum covers an offset or an epoch, so either batch may be the damaged
 // one, and a log that kept a value too high would be elected over better ones.
-func (s Step) DoubtedBy(b batch.Batch) bool {
+func (s Step) ContradictedBy(b batch.Batch) bool {
 	base, epoch := b.BaseOffset(), b.LeaderEpoch()
 	return s.From < s.Base && s.From < base && base < s.To || s.FromEpoch <= epoch && epoch < s.ToEpoch
 }

@@ -1,4 +1,4 @@
-// Package envelope frames everything that storage writes beside the records, so
+// Package frame wraps everything that storage writes beside the records, so
 // that a torn, damaged or newer file is recognised. It holds no state.
 //
 //	kind     4 bytes, such as "TMix"
@@ -8,7 +8,7 @@
 //	crc      uint32, CRC-32C of all the above
 //
 // Fixed-size integers are big-endian.
-package envelope
+package frame
 
 import (
 	"encoding/binary"
@@ -22,10 +22,10 @@ const (
 	crcSize  = 4
 )
 
-// ErrInvalid means that bytes are not a whole, intact envelope of the expected kind and version.
+// ErrInvalid means that bytes are not a whole, intact frame of the expected kind and version.
 var ErrInvalid = errors.New("torn, damaged or of an unknown version")
 
-// Body is the content of an envelope being written.
+// Body is the content of a frame being written.
 type Body []byte
 
 // Put appends integers to the body.
@@ -35,8 +35,8 @@ func (b *Body) Put(values ...int64) {
 	}
 }
 
-// Seal appends to dst an envelope that holds the body.
-func (b Body) Seal(dst []byte, kind string) []byte {
+// AppendFrame appends to dst a frame that holds the body.
+func (b Body) AppendFrame(dst []byte, kind string) []byte {
 	start := len(dst)
 	dst = append(append(dst, kind...), version)
 	dst = append(binary.BigEndian.AppendUint32(dst, uint32(len(b))), b...)
@@ -51,8 +51,8 @@ type Reader struct {
 	failed bool
 }
 
-// Open checks the envelope at the start of data, and returns what follows it.
-func Open(data []byte, kind string) (r *Reader, rest []byte, err error) {
+// Decode checks the frame at the start of data, and returns what follows it.
+func Decode(data []byte, kind string) (r *Reader, rest []byte, err error) {
 	if len(data) < headSize+crcSize || string(data[:4]) != kind || data[4] != version {
 		return nil, nil, ErrInvalid
 	}

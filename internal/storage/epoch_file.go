@@ -11,15 +11,15 @@ import (
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
-	"github.com/tidemark-log/tidemark/internal/storage/envelope"
 	"github.com/tidemark-log/tidemark/internal/storage/epoch"
+	"github.com/tidemark-log/tidemark/internal/storage/frame"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
 )
 
-// The leader epoch file (KIP-101) lets recovery check the epochs of batches that no checkpoint
+// The leader epoch file lets recovery check the epochs of batches that no checkpoint
 // covers. It is written before the first batch of an epoch, and synced by the next flush, so
 // that a failover waits for no fsync. Only a power loss can leave it behind the batches, and
-// only behind batches that were never flushed. It is one envelope:
+// only behind batches that were never flushed. It is one frame:
 //
 //	"TMep"  count, then each epoch and its first offset
 const (
@@ -38,42 +38,42 @@ var (
 func (l *logState) epochsPath() string { return filepath.Join(l.folder(), epochsFile) }
 
 func encodeEpochs(h epoch.History) []byte {
-	var body envelope.Body
+	var body frame.Body
 	h.Encode(&body)
-	return body.Seal(nil, epochsKind)
+	return body.AppendFrame(nil, epochsKind)
 }
 
-// recordEpochs makes the file agree with batches that are about to be appended. The caller holds write.
-func (a *appender) recordEpochs(data []byte) error {
+// updateEpochFile makes the file agree with batches that are about to be appended.
+func (a *appender) updateEpochFile(data []byte) error {
 	agrees := true
 	for rest := data; len(rest) > 0 && agrees; rest = rest[batch.Batch(rest).Size():] {
-		agrees = a.recorded.At(batch.Batch(rest).BaseOffset()) == batch.Batch(rest).LeaderEpoch()
+		agrees = a.epochFile.At(batch.Batch(rest).BaseOffset()) == batch.Batch(rest).LeaderEpoch()
 	}
-	if agrees || a.recorded == nil && a.store.format() < epochsFormat {
+	if agrees || a.epochFile == nil && a.store.format() < epochsFormat {
 		return nil
 	}
 	h := locked(&a.mu, func() epoch.History { return a.epochs })
-	h.CutEnd(a.end())
+	h.TruncateFromEnd(a.end())
 	for rest := data; len(rest) > 0; rest = rest[batch.Batch(rest).Size():] {
-		h.Note(batch.Batch(rest).LeaderEpoch(), batch.Batch(rest).BaseOffset())
+		h.Assign(batch.Batch(rest).LeaderEpoch(), batch.Batch(rest).BaseOffset())
 	}
-	// It is not truncated first, lest a crash find it empty. What follows the envelope is ignored.
+	// Truncating it first would let a crash leave it empty. What follows the frame is ignored.
 	f, err := a.dir.fs.OpenFile(a.epochsPath(), os.O_WRONLY|os.O_CREATE)
 	if err != nil {
 		return a.dir.check(err)
 	}
 	_, err = f.WriteAt(encodeEpochs(h), 0)
 	a.mu.Lock()
-	a.newEpochs, a.newNames = true, a.newNames || a.recorded == nil
+	a.epochsUnsynced, a.namesUnsynced = true, a.namesUnsynced || a.epochFile == nil
 	a.mu.Unlock()
 	if err = errors.Join(err, f.Close()); err != nil {
 		h = epoch.History{} // The next append tries again.
 	}
-	a.recorded = h
+	a.epochFile = h
 	return a.dir.check(err)
 }
 
-// syncEpochs makes the file durable, if there is one. The caller holds disk.
+// syncEpochs makes the file durable, if there is one.
 func (fl *flusher) syncEpochs() error {
 	f, err := fl.dir.fs.OpenFile(fl.epochsPath(), os.O_WRONLY)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -85,12 +85,12 @@ func (fl *flusher) syncEpochs() error {
 	return fl.dir.must(f.Sync())
 }
 
-// dropEpochFile durably removes the file, which the next append writes anew. The caller holds write.
+// dropEpochFile durably removes the file, which the next append writes anew.
 func (a *appender) dropEpochFile() error {
 	if err := removeIfPresent(a.dir.fs, a.epochsPath()); err != nil {
 		return err
 	}
-	a.recorded = nil
+	a.epochFile = nil
 	return a.dir.syncFolder(a.folder())
 }
 
@@ -100,17 +100,17 @@ func (r *recovery) readEpochs() error {
 	if err != nil {
 		return err
 	}
-	if body, _, err := envelope.Open(data, epochsKind); err == nil {
+	if body, _, err := frame.Decode(data, epochsKind); err == nil {
 		if h := epoch.Decode(body); body.Close() == nil {
-			r.recorded, r.epochs = h, h
+			r.epochFile, r.epochs = h, h
 		}
 	}
-	r.newEpochs = !r.dir.stoppedCleanly
+	r.epochsUnsynced = !r.dir.stoppedCleanly
 	return nil
 }
 
-// replayWithEpochs is replay that settles a disagreement between a batch and the file by the
-// next batch. If the file is wrong about that one too, it is the file that is behind.
+// replayWithEpochs is replay, but uses the next batch to settle a disagreement between a batch and
+// the leader epoch file. If the file disagrees with that batch too, the file is stale.
 func (r *recovery) replayWithEpochs(i int, limit int64) (replayed, error) {
 	got, cause := r.replay(i, limit)
 	if !errors.Is(cause, errEpoch) {
@@ -122,7 +122,7 @@ func (r *recovery) replayWithEpochs(i int, limit int64) (replayed, error) {
 		return got, err
 	case next == nil:
 		return got, errLastEpoch
-	case !r.recorded.Contradicts(next.BaseOffset(), next.LeaderEpoch()):
+	case !r.epochFile.Contradicts(next.BaseOffset(), next.LeaderEpoch()):
 		return got, cause
 	}
 	if err := r.dropEpochFile(); err != nil {

@@ -13,7 +13,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
-	"github.com/tidemark-log/tidemark/internal/storage/envelope"
+	"github.com/tidemark-log/tidemark/internal/storage/frame"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
 )
 
@@ -204,14 +204,14 @@ func TestABlankSectorIsMendedWhateverInterruptsThat(t *testing.T) {
 	r.ok(r.store.Close(7))
 	r.ok(vfs.WriteAtomic(r.mem, path, slices.Concat(whole[:150], make([]byte, 512), whole[662:])))
 	r.open()
-	mend := func(c *rig) {
+	runRepair := func(c *rig) {
 		if _ = c.verify(); c.Damage() != nil {
 			_, err := c.Mend(whole[c.Damage().Offset*filled:])
 			c.ok(err)
 		}
 		expect(t, "bytes", c.bytes(), whole)
 	}
-	r.crashEverywhere(func() { mend(r) }, mend)
+	r.crashEverywhere(func() { runRepair(r) }, runRepair)
 }
 
 // A power loss can keep a new epoch's batches, and lose the file's news of them.
@@ -244,13 +244,13 @@ func TestTheLeaderEpochFileWaitsForTheClusterLevel(t *testing.T) {
 func FuzzLeaderEpochFile(f *testing.F) {
 	stopped := stoppedLog(f)
 	path := stopped.files(epochsFile)[0]
-	body, _, err := envelope.Open(stopped.content(path), epochsKind)
+	body, _, err := frame.Decode(stopped.content(path), epochsKind)
 	stopped.ok(err)
 	stopped.ok(stopped.mem.Remove(stopped.files(segment.CheckpointSuffix)[1]))
 	f.Add([]byte(body.Rest()))
 	f.Fuzz(func(t *testing.T, body []byte) {
 		r := &rig{t: t, mem: stopped.mem, opts: stopped.opts, cfg: stopped.cfg}
-		r.onCopy(func(c *rig) { c.ok(vfs.WriteAtomic(c.mem, path, envelope.Body(body).Seal(nil, epochsKind))) }, func(c *rig) {
+		r.onCopy(func(c *rig) { c.ok(vfs.WriteAtomic(c.mem, path, frame.Body(body).AppendFrame(nil, epochsKind))) }, func(c *rig) {
 			if err := c.Verify(t.Context(), 0, math.MaxInt64, nil); c.End() != 18 && c.Damage() == nil {
 				t.Fatalf("the log ends at %d, with error %v", c.End(), err)
 			}

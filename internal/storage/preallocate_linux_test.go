@@ -17,10 +17,10 @@ func TestRoomReservedForLargeWritesIsUnseenAndGivenBack(t *testing.T) {
 	r.ok(err)
 	defer r.store.Abandon()
 	r.ok(r.create())
-	for seg := r.active(); seg.reserved < seg.Size+largeWrite && r.End() < 40; {
+	for seg := r.active(); seg.preallocated < seg.Size+largeWrite && r.End() < 40; {
 		r.add(strings.Repeat("x", largeWrite))
 	}
-	expect(t, "room is reserved ahead", r.active().reserved >= r.Size()+largeWrite, true)
+	expect(t, "room is reserved ahead", r.active().preallocated >= r.Size()+largeWrite, true)
 	path := r.active().file.Path()
 	info, err := os.Stat(path)
 	r.ok(err)

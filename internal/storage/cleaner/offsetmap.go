@@ -19,8 +19,8 @@ type slot struct {
 
 const slotSize = 20
 
-// keyMap is a hash table of fixed size, from keys to their latest offsets.
-type keyMap struct {
+// offsetMap is a hash table of fixed size, from keys to their latest offsets.
+type offsetMap struct {
 	seeds [2]maphash.Seed
 	slots []slot
 	free  int // how many more keys fit
@@ -29,17 +29,17 @@ type keyMap struct {
 	release func()
 }
 
-// newKeyMap returns a map for offsets from base on, with room for so many keys if
+// newOffsetMap returns a map for offsets from base on, with room for so many keys if
 // the bytes allow. It leaves an eighth of them for reading and writing batches.
-func newKeyMap(base, keys, bytes int64) *keyMap {
+func newOffsetMap(base, keys, bytes int64) *offsetMap {
 	n := max(min((bytes-bytes/8)/slotSize, 2*min(keys, bytes)+2), 2)
-	m := &keyMap{seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, free: int(n * 9 / 10), base: base}
+	m := &offsetMap{seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, free: int(n * 9 / 10), base: base}
 	m.slots, m.release = allocate(int(n))
 	return m
 }
 
 // find returns the key's slot, or the free one where it belongs, and its hash.
-func (m *keyMap) find(key []byte) (*slot, [4]uint32) {
+func (m *offsetMap) find(key []byte) (*slot, [4]uint32) {
 	a, b := maphash.Bytes(m.seeds[0], key), maphash.Bytes(m.seeds[1], key)
 	hash := [4]uint32{uint32(a), uint32(a >> 32), uint32(b), uint32(b >> 32)}
 	i, _ := bits.Mul64(a, uint64(len(m.slots)))
@@ -52,7 +52,7 @@ func (m *keyMap) find(key []byte) (*slot, [4]uint32) {
 }
 
 // put records a key's offset, and reports whether there was room.
-func (m *keyMap) put(key []byte, offset int64) bool {
+func (m *offsetMap) put(key []byte, offset int64) bool {
 	s, hash := m.find(key)
 	if s.delta == 0 && m.free == 0 || offset-m.base >= math.MaxUint32 {
 		return false
@@ -65,7 +65,7 @@ func (m *keyMap) put(key []byte, offset int64) bool {
 }
 
 // superseded reports whether the key has a record after the offset.
-func (m *keyMap) superseded(key []byte, offset int64) bool {
+func (m *offsetMap) superseded(key []byte, offset int64) bool {
 	s, _ := m.find(key)
 	return s.delta != 0 && m.base+int64(s.delta)-1 > offset
 }

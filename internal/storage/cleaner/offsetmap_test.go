@@ -11,7 +11,7 @@ func TestALargeTableFitsItsBufferAndSparesTheHeap(t *testing.T) {
 	const buffer = 2 << 20
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	m := newKeyMap(0, 1<<30, buffer)
+	m := newOffsetMap(0, 1<<30, buffer)
 	defer m.release()
 	runtime.ReadMemStats(&after)
 	if size := len(m.slots) * int(unsafe.Sizeof(slot{})); size != len(m.slots)*slotSize || size >= buffer {

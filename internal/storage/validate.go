@@ -3,8 +3,10 @@ package storage
 import (
 	"cmp"
 	"io"
+	"path/filepath"
 	"slices"
 
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
 )
@@ -91,7 +93,7 @@ func (v *view) confirmOffsets(file io.ReaderAt, position int64) (segment.Boundar
 	return after.Boundary, nil
 }
 
-// digestTo carries an entry's digest on to a position.
+// digestTo extends an index entry's digest over the batches up to a position.
 func (v *view) digestTo(file io.ReaderAt, from segment.Entry, end int64) (int64, error) {
 	buffer := v.log.store.seekBuffers.get()
 	defer v.log.store.seekBuffers.put(buffer)
@@ -130,8 +132,8 @@ func (v *view) addDigests(file io.ReaderAt) (err error) {
 	return nil
 }
 
-// confirmReplay checks a replayed part of the i-th segment against the digest of the whole,
-// before a truncation makes that part's own digest the only one. The caller holds write.
+// confirmReplay checks a replayed part of the i-th segment against the digest of the whole, before
+// a truncation makes that part's own digest the only one. The caller holds the append lock.
 func (rd *reader) confirmReplay(i int, part *segment.Summary) error {
 	v := locked(&rd.mu, func() view { return rd.view(i) })
 	h, err := rd.open(&v, false, true)
@@ -143,5 +145,67 @@ func (rd *reader) confirmReplay(i int, part *segment.Summary) error {
 	if digest != v.Digest {
 		err = cmp.Or(err, errMismatch)
 	}
-	return rd.fault(v.seg, segment.Boundary{Offset: v.Base}, err)
+	return rd.classifyError(v.seg, segment.Boundary{Offset: v.Base}, err)
+}
+
+// No checksum covers a batch's offset, so a bit that flips there looks like a gap
+// that compaction left. A log therefore keeps, in the name of an empty file, how far
+// its real gaps reach. Any gap beyond that is damage. Below it, the digests in the
+// segments' checkpoints tell where each batch belongs.
+
+const gapsSuffix = ".gaps"
+
+func gapsPath(folder string, end int64) string {
+	return filepath.Join(folder, segment.FileName(end, gapsSuffix))
+}
+
+// GapsEnd returns an offset by which every batch that follows a gap has ended, or 0
+// if the log never had one. Followers need to be told.
+func (l *logState) GapsEnd() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.gapsEnd
+}
+
+// raiseGapsEnd durably raises GapsEnd, before the gaps are written. The caller holds the append
+// lock or, if the log is on disk, the flush lock.
+func (l *Log) raiseGapsEnd(end int64) error {
+	if end <= l.GapsEnd() {
+		return nil
+	}
+	err := l.ensureFolder()
+	if err == nil {
+		err = l.dir.check(vfs.WriteFile(l.dir.fs, gapsPath(l.folder(), end), nil, false))
+	}
+	if err == nil {
+		err = l.dir.syncFolder(l.folder())
+	}
+	if err != nil {
+		return err
+	}
+	l.mu.Lock()
+	lower, higher := min(l.gapsEnd, end), max(l.gapsEnd, end)
+	l.gapsEnd = higher
+	l.mu.Unlock()
+	if 0 < lower && lower < higher {
+		_ = l.dir.fs.Remove(gapsPath(l.folder(), lower)) // If it stays, the highest counts.
+	}
+	return nil
+}
+
+// lowerGapsEnd brings GapsEnd down to the end of a log that has become shorter. Otherwise a flipped
+// offset in its last batch would pass for a gap.
+func (l lockedLog) lowerGapsEnd() error {
+	end, old := l.end(), l.GapsEnd()
+	if old <= end {
+		return nil
+	}
+	// Batches may lie beyond damage. And a bound that stays too high harms no good batch.
+	if !locked(&l.mu, l.blocked) && l.dir.fs.Rename(gapsPath(l.folder(), old), gapsPath(l.folder(), end)) == nil {
+		l.mu.Lock()
+		l.gapsEnd = end
+		l.mu.Unlock()
+	}
+	// A crash may have kept raiseGapsEnd from syncing the name, and it will not try again.
+	return l.dir.syncFolder(l.folder())
 }

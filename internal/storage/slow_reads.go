@@ -32,7 +32,7 @@ func (s *Store) SlowReads(intervals int64) (slow []Name) {
 	return slow
 }
 
-// readWatcher enters one log's reads among the store's.
+// readWatcher registers one log's reads in the store's list.
 type readWatcher logState
 
 func (l *readWatcher) BeginRead() (ticket int) {

@@ -21,8 +21,8 @@ const (
 	maxAllowance = 16 << 20
 )
 
-// room is what a directory knows of the space on its disk.
-type room struct {
+// diskSpace is what a directory knows of the free space on its volume.
+type diskSpace struct {
 	full      atomic.Bool
 	allowance atomic.Int64 // bytes that may be appended before measuring again
 	capacity  atomic.Int64 // of the volume, or 0 if it does not say
@@ -31,9 +31,9 @@ type room struct {
 
 func headroom(u vfs.Usage) int64 { return min(u.Total/headroomParts, maxHeadroom) }
 
-// spare returns how much may be appended. Compaction must write a segment's
-// replacement before it can free anything, so that room is kept for it.
-func (r *room) spare(u vfs.Usage) int64 {
+// appendable returns how many bytes appends may still use. Compaction must write a segment's
+// replacement before it can free anything, so that much is held back.
+func (r *diskSpace) appendable(u vfs.Usage) int64 {
 	if u.Total <= 0 {
 		return maxAllowance // The volume does not say, so only a failed write can.
 	}
@@ -41,15 +41,16 @@ func (r *room) spare(u vfs.Usage) int64 {
 }
 
 // segmentBytes returns the size at which a log with these settings rolls.
-func (r *room) segmentBytes(cfg *config.Topic) int64 {
+func (r *diskSpace) segmentBytes(cfg *config.Topic) int64 {
 	if capacity := r.capacity.Load(); cfg.Compact && capacity > 0 {
 		return min(cfg.SegmentBytes, capacity/compactedParts)
 	}
 	return cfg.SegmentBytes
 }
 
-// keepRoomFor has appends leave the room to compact these segments. The caller holds mu.
-func (l *logState) keepRoomFor(segments ...*segmentFile) {
+// reserveSpaceToCompact makes appends leave enough space to rewrite these segments. The caller
+// holds mu.
+func (l *logState) reserveSpaceToCompact(segments ...*logSegment) {
 	if l.cfg == nil || !l.cfg.Compact {
 		return
 	}
@@ -61,21 +62,21 @@ func (l *logState) keepRoomFor(segments ...*segmentFile) {
 	}
 }
 
-// admit returns ErrFull unless there is room to append so many bytes.
-func (d *dir) admit(bytes int) error {
-	if !d.take(int64(bytes)) {
+// requireSpace returns ErrFull unless there is room to append so many bytes.
+func (d *dir) requireSpace(bytes int) error {
+	if !d.takeSpace(int64(bytes)) {
 		d.setFull(true)
 		return ErrFull
 	}
 	return nil
 }
 
-// take counts so many bytes as used, and reports whether they could be spared.
-func (d *dir) take(bytes int64) bool {
+// takeSpace counts so many bytes as used, and reports whether they were available.
+func (d *dir) takeSpace(bytes int64) bool {
 	if d.allowance.Add(-bytes) >= 0 {
 		return true
 	}
-	left := d.spare(d.measure()) - bytes
+	left := d.appendable(d.measure()) - bytes
 	if left >= 0 {
 		d.allowance.Store(min(left/2, maxAllowance))
 	}
@@ -108,9 +109,9 @@ func (d *dir) measure() vfs.Usage {
 		return vfs.Usage{}
 	}
 	d.capacity.Store(u.Total)
-	if spare := d.spare(u); spare <= 0 {
+	if appendable := d.appendable(u); appendable <= 0 {
 		d.setFull(true)
-	} else if spare >= headroom(u) {
+	} else if appendable >= headroom(u) {
 		d.setFull(false)
 	}
 	return u

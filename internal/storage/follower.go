@@ -10,7 +10,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
-	"github.com/tidemark-log/tidemark/internal/storage/envelope"
+	"github.com/tidemark-log/tidemark/internal/storage/frame"
 	"github.com/tidemark-log/tidemark/internal/storage/producer"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
 )
@@ -33,8 +33,8 @@ func (l *Log) AppendFollower(data []byte, maxEpoch int32, gapsEnd int64) (int, e
 	}
 	var written int
 	err := l.appendAtOffsets(func() (reached int64, err error) {
-		good, reached, refusal := checkCopy(data, segment.StepAt(l.end(), l.LastEpoch()), maxEpoch, gapsEnd)
-		if err = l.allowGaps(reached); err == nil {
+		good, reached, refusal := checkReplicated(data, segment.StepAt(l.end(), l.LastEpoch()), maxEpoch, gapsEnd)
+		if err = l.raiseGapsEnd(reached); err == nil {
 			written, err = l.appendBatches(data[:good], 0, time.Now())
 		}
 		return reached, cmp.Or(err, refusal)
@@ -56,10 +56,10 @@ func (l *Log) AppendImported(data []byte, epoch int32) error {
 	}
 	return l.appendAtOffsets(func() (gapsEnd int64, err error) {
 		end, last := l.end(), l.LastEpoch()
-		if _, gapsEnd, err = checkCopy(data, segment.StepAt(end, last), epoch, math.MaxInt64); err != nil {
+		if _, gapsEnd, err = checkReplicated(data, segment.StepAt(end, last), epoch, math.MaxInt64); err != nil {
 			return gapsEnd, errcode.New(kerr.InvalidRecord, "%v", err)
 		}
-		err = l.allowGaps(gapsEnd)
+		err = l.raiseGapsEnd(gapsEnd)
 		// Followers learn where an epoch starts from its first batch, so a gap must not come first.
 		if first := batch.Batch(data); gapsEnd > 0 && err == nil && first.BaseOffset() > end && last != epoch {
 			_, err = l.appendBatches(batch.Placeholder(end, epoch, first.MaxTimestamp()), 0, time.Now())
@@ -95,17 +95,17 @@ func (l *logState) startsInside(b batch.Batch) bool {
 	return inside && b.CheckCRC() == nil
 }
 
-// checkCopy returns how many bytes of a leader's batches may be appended, how far
+// checkReplicated returns how many bytes of a leader's batches may be appended, how far
 // their gaps reach, and why no more may.
-func checkCopy(data []byte, last segment.Step, maxEpoch int32, gapsEnd int64) (good int, reached int64, err error) {
+func checkReplicated(data []byte, last segment.Step, maxEpoch int32, gapsEnd int64) (good int, reached int64, err error) {
 	for goodBefore, reachedBefore := 0, int64(0); good < len(data); {
 		b, _, err := batch.Next(data[good:])
 		if errors.Is(err, batch.ErrShort) || err == nil && b.LeaderEpoch() > maxEpoch {
 			break
 		}
-		// A raised offset can stop the leader's search early, at a batch that this log
-		// has. So a jump is doubted however far back the next batch lies.
-		if err == nil && (last.DoubtedBy(b) || last.From < last.Base && b.BaseOffset() < last.To) {
+		// A damaged, too high offset can make the leader start at a batch that this log already
+		// has. So a batch after a gap is refused if the next one lies anywhere before its end.
+		if err == nil && (last.ContradictedBy(b) || last.From < last.Base && b.BaseOffset() < last.To) {
 			good, reached, last.To, err = goodBefore, reachedBefore, last.From, segment.ErrOrder
 		}
 		if err == nil {
@@ -134,13 +134,13 @@ func (l *logState) ProducersBelow(offset int64) []byte {
 	if table.Len() == 0 {
 		return nil
 	}
-	var body envelope.Body
+	var body frame.Body
 	table.Encode(&body)
-	return body.Seal(nil, producersKind)
+	return body.AppendFrame(nil, producersKind)
 }
 
 func decodeProducers(snapshot []byte) (producer.Table, error) {
-	r, _, err := envelope.Open(snapshot, producersKind)
+	r, _, err := frame.Decode(snapshot, producersKind)
 	if err != nil {
 		return producer.Table{}, err
 	}
@@ -152,8 +152,8 @@ func decodeProducers(snapshot []byte) (producer.Table, error) {
 func (l *logState) FollowPurged(offset int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if offset = min(offset, l.end()); offset > l.offsets.Floor {
-		l.offsets.Floor = offset
-		l.touch()
+	if offset = min(offset, l.end()); offset > l.offsets.Purged {
+		l.offsets.Purged = offset
+		l.markDirty()
 	}
 }
