@@ -13,21 +13,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
+	"strings"
 	"testing"
 	"time"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/freeport"
-	"github.com/tidemark-log/tidemark/internal/tools/local"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
-// patience bounds every wait. It is far above what a busy machine needs.
-const patience = time.Minute
+// waitTimeout bounds every wait. It is far above what a busy machine needs.
+const waitTimeout = time.Minute
 
 // Config describes a cluster. The zero value is three nodes that are each broker
 // and controller, where topics have three copies and need two in sync. Unlike
@@ -50,6 +46,14 @@ type Config struct {
 }
 
 func (c Config) zooKeeper() bool { return c.Settings["zookeeper.connect"] != "" }
+
+func (c Config) roles() string {
+	combined := 0
+	if c.Controllers == 0 {
+		combined = min(3, c.Brokers)
+	}
+	return strings.Repeat("x", combined) + strings.Repeat("b", c.Brokers-combined) + strings.Repeat("c", c.Controllers)
+}
 
 func (c Config) validate() error {
 	if c.Brokers < 0 || c.Controllers < 0 {
@@ -79,128 +83,60 @@ func refuseOwnKeys(settings map[string]string) error {
 // Cluster is a running cluster. It ends with its test.
 type Cluster struct {
 	t     testing.TB
-	nodes *local.Cluster
-	root  string
-	addrs []string // of the brokers, by id - 1
+	nodes *testkit.Cluster
 }
 
 // Start starts a cluster, and returns once every broker serves clients and
 // knows the others. If the test fails, the end of the nodes' log is shown.
 func Start(t testing.TB, config Config) *Cluster {
 	t.Helper()
-	log := new(logTail)
-	c := &Cluster{t: t, nodes: local.New(slog.New(slog.NewTextHandler(log, nil)))}
-	c.nodes.SkipSyncs()
+	c := &Cluster{t: t}
 	config.Brokers = cmp.Or(config.Brokers, 3)
 	c.check(config.validate())
-	c.makeRoot()
-	c.addNodes(config)
-	t.Cleanup(func() {
-		if err := c.nodes.Failures(); err != nil {
-			t.Errorf("tidemarktest: %v", err)
-		}
-		if t.Failed() {
-			t.Logf("The end of the cluster's log:\n%s", log)
-		}
-		if err := c.nodes.EndAll(c.nodes.Kill); err != nil {
-			t.Errorf("tidemarktest: %v", err)
-		}
+	c.nodes = testkit.Prepare(t, testkit.Options{
+		Program: testkit.InProcess(), Roles: config.roles(), Properties: config.Settings,
+		Configure: func(n *testkit.Node) { maps.Copy(n.Properties, config.NodeSettings[n.ID]) },
 	})
-	ids := c.nodes.IDs()
+	var ids []int32
+	for _, n := range c.nodes.Nodes {
+		ids = append(ids, n.ID)
+	}
 	if config.zooKeeper() && config.Controllers > 0 {
-		c.Restart(ids[len(c.addrs):]...)
-		ids = ids[:len(c.addrs)]
+		c.Restart(ids[config.Brokers:]...)
+		ids = ids[:config.Brokers]
 	}
 	c.Restart(ids...)
-	c.await("the brokers to know each other", c.acquainted)
+	c.within(c.nodes.AwaitBrokers)
 	return c
 }
 
-// makeRoot does without t.TempDir, whose path holds the test's name: log.dirs
-// would be split at a comma in it.
-func (c *Cluster) makeRoot() {
-	c.t.Helper()
-	root, err := os.MkdirTemp("", "tidemarktest")
-	c.check(err)
-	c.root = root
-	c.t.Cleanup(func() { c.check(os.RemoveAll(root)) })
-}
-
-func (c *Cluster) addNodes(config Config) {
-	c.t.Helper()
-	layout := local.Layout{ZooKeeper: config.zooKeeper()}
-	for i := range config.Brokers + config.Controllers {
-		place := local.Place{Dir: c.Dir(int32(i + 1))}
-		broker := i < config.Brokers
-		if broker {
-			place.Broker = c.reserve()
-			c.addrs = append(c.addrs, place.Broker)
-		}
-		if !broker || (!layout.ZooKeeper && config.Controllers == 0 && i < 3) {
-			place.Controller = c.reserve()
-		}
-		layout.Places = append(layout.Places, place)
-	}
-	for i, settings := range layout.Settings() {
-		maps.Copy(settings, config.Settings)
-		maps.Copy(settings, config.NodeSettings[int32(i+1)])
-		_, err := c.nodes.Add(settings)
-		c.check(err)
-	}
-}
-
-func (c *Cluster) reserve() string {
-	c.t.Helper()
-	port, err := freeport.Reserve()
-	c.check(err)
-	c.t.Cleanup(port.Release)
-	return port.Addr
-}
-
-func (c *Cluster) acquainted() bool {
-	for i := range c.addrs {
-		image := c.nodes.Node(int32(i + 1)).Image()
-		for j := range c.addrs {
-			if !image.Broker(int32(j + 1)).Active() {
-				return false
-			}
-		}
-	}
-	return true
-}
-
 // Addrs returns the address of every broker, running or not, in order of id.
-func (c *Cluster) Addrs() []string { return slices.Clone(c.addrs) }
+func (c *Cluster) Addrs() []string { return c.nodes.Addrs() }
 
 // Dir returns the directory that holds a node's data, unless its settings name log.dirs.
-func (c *Cluster) Dir(id int32) string { return filepath.Join(c.root, "node-"+strconv.Itoa(int(id))) }
+func (c *Cluster) Dir(id int32) string { return c.node(id).Data }
 
 // Kill ends nodes as kill -9 would: their sockets close, they tell nobody, and
 // they flush nothing.
 func (c *Cluster) Kill(ids ...int32) {
 	c.t.Helper()
-	c.check(someNode(ids))
-	c.check(c.nodes.Failures())
+	c.checkTargets(ids)
 	for _, id := range ids { // so that none outlives another long enough to react
-		c.check(c.nodes.Pause(id, true))
+		c.Pause(id)
 	}
 	for _, id := range ids {
-		c.check(c.nodes.Kill(id))
+		c.node(id).Kill()
 	}
-}
-
-// someNode keeps a call that may have meant every node from doing nothing.
-func someNode(ids []int32) error {
-	if len(ids) == 0 {
-		return errors.New("name at least one node")
-	}
-	return nil
 }
 
 // Stop ends a node as SIGTERM would: it first hands over its leaderships.
 func (c *Cluster) Stop(id int32) {
 	c.t.Helper()
-	c.check(c.nodes.Stop(id))
+	n := c.node(id)
+	if !n.Running() {
+		c.check(cmp.Or(n.Failure(), fmt.Errorf("node %d is not running", id)))
+	}
+	c.within(n.Stop)
 }
 
 // Restart starts nodes on their old data and addresses, and returns once they
@@ -209,95 +145,104 @@ func (c *Cluster) Stop(id int32) {
 // call all that it takes to form a majority.
 func (c *Cluster) Restart(ids ...int32) {
 	c.t.Helper()
-	c.check(someNode(ids))
+	c.checkTargets(ids)
 	for _, id := range ids {
-		if c.nodes.Node(id) != nil {
-			c.Stop(id)
-		}
+		c.within(c.node(id).Stop)
 	}
 	for _, id := range ids {
 		c.Heal(id)
-		c.check(c.nodes.Start(id))
+		c.check(c.node(id).Start())
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	for _, id := range ids {
-		if err := c.nodes.Node(id).AwaitReady(ctx); err != nil {
-			c.check(fmt.Errorf("node %d did not join the cluster: %w", id, err))
+	c.within(func(ctx context.Context) error {
+		for _, id := range ids {
+			if err := c.node(id).AwaitReady(ctx); err != nil {
+				return err
+			}
 		}
-	}
+		return nil
+	})
 }
 
 // Pause makes a node as silent as a frozen process, until Heal. It keeps its
 // connections, but neither hears nor answers nodes or clients.
 func (c *Cluster) Pause(id int32) {
 	c.t.Helper()
-	c.check(c.nodes.Pause(id, true))
+	c.check(c.node(id).Freeze())
 }
 
 // Isolate cuts a node off from the other nodes, until Heal. Clients still reach
 // it, so it may go on claiming to lead partitions that have moved on.
 func (c *Cluster) Isolate(id int32) {
 	c.t.Helper()
-	c.check(c.nodes.Isolate(id, true))
+	c.nodes.Faults.SetIsolated(c.node(id).ID, true)
 }
 
 // Heal undoes Pause and Isolate.
 func (c *Cluster) Heal(id int32) {
 	c.t.Helper()
-	c.check(c.nodes.Isolate(id, false))
-	if c.nodes.Paused(id) {
-		c.check(c.nodes.Pause(id, false))
-	}
+	c.nodes.Faults.SetIsolated(c.node(id).ID, false)
+	c.nodes.Faults.SetPaused(id, false)
 }
 
 // Leader waits until a partition is led by a broker that is running, and neither
 // paused nor isolated, and returns its id.
 func (c *Cluster) Leader(topic string, partition int32) int32 {
 	c.t.Helper()
-	return c.awaitNode(fmt.Sprintf("a leader of %s-%d", topic, partition), func(id int32) bool {
-		for _, witness := range c.nodes.IDs() {
-			if int(witness) > len(c.addrs) || !c.nodes.Reachable(witness) {
-				continue
-			}
-			if p := c.nodes.Node(witness).Image().Topic(topic).Partition(partition); p == nil || p.Leader != id {
-				return false
-			}
-		}
-		return int(id) <= len(c.addrs)
+	return c.awaitNode(fmt.Sprintf("a leader of %s-%d", topic, partition), func(n *testkit.Node) bool {
+		return n.Addr != "" && !slices.ContainsFunc(c.nodes.Brokers(), func(other *testkit.Node) bool {
+			p := other.Image().Topic(topic).Partition(partition)
+			return c.reachable(other) && (p == nil || p.Leader != n.ID)
+		})
 	})
 }
 
 // Controller is like Leader, for the active controller.
 func (c *Cluster) Controller() int32 {
 	c.t.Helper()
-	return c.awaitNode("a controller", func(id int32) bool { return c.nodes.Node(id).Controlling() })
+	return c.awaitNode("a controller", func(n *testkit.Node) bool { return n.Server().Controlling() })
 }
 
-func (c *Cluster) awaitNode(what string, fits func(id int32) bool) (found int32) {
+func (c *Cluster) reachable(n *testkit.Node) bool { return n.Running() && c.nodes.Faults.Healthy(n.ID) }
+
+func (c *Cluster) awaitNode(what string, fits func(*testkit.Node) bool) (id int32) {
 	c.t.Helper()
-	c.await(what, func() bool {
-		for _, found = range c.nodes.IDs() {
-			if c.nodes.Reachable(found) && fits(found) {
-				return true
+	c.within(func(ctx context.Context) error {
+		return c.nodes.Await(ctx, func() error {
+			for _, n := range c.nodes.Nodes {
+				if id = n.ID; c.reachable(n) && fits(n) {
+					return nil
+				}
 			}
-		}
-		return false
+			return fmt.Errorf("no node became %s within %v", what, waitTimeout)
+		})
 	})
-	return found
+	return id
 }
 
-func (c *Cluster) await(what string, holds func() bool) {
+func (c *Cluster) node(id int32) *testkit.Node {
 	c.t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(time.Millisecond) {
-		c.check(c.nodes.Failures())
-		if holds() {
-			return
-		}
-		if time.Now().After(deadline) {
-			c.check(fmt.Errorf("waited %v for %s", patience, what))
-		}
+	if last := len(c.nodes.Nodes); id < 1 || int(id) > last {
+		c.check(fmt.Errorf("there is no node %d; the ids run from 1 to %d", id, last))
 	}
+	return c.nodes.Node(id)
+}
+
+// checkTargets keeps a call that may have meant every node from doing nothing,
+// and a kill or restart from hiding a node's failure.
+func (c *Cluster) checkTargets(ids []int32) {
+	c.t.Helper()
+	if len(ids) == 0 {
+		c.check(errors.New("name at least one node"))
+	}
+	c.check(c.nodes.Failure())
+}
+
+// within does not use the test's context, which has ended by the time of a Cleanup.
+func (c *Cluster) within(await func(context.Context) error) {
+	c.t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), waitTimeout)
+	defer cancel()
+	c.check(await(ctx))
 }
 
 func (c *Cluster) check(err error) {

@@ -12,13 +12,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/goleak"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// writeThrough has a producer write before and after a fault strikes the leader,
+// writeThrough has a producer write before and after a fault of the leader,
 // and returns the offsets that it was given.
 func writeThrough(t *testing.T, fault func(c *tidemarktest.Cluster, leader int32)) (before, after int64) {
 	cluster := tidemarktest.Start(t, tidemarktest.Config{})
@@ -30,7 +30,7 @@ func writeThrough(t *testing.T, fault func(c *tidemarktest.Cluster, leader int32
 	}
 	defer client.Close()
 	write := func() int64 {
-		record, err := client.ProduceSync(rig.Context(t), &kgo.Record{Topic: "orders"}).First()
+		record, err := client.ProduceSync(testkit.Context(t), &kgo.Record{Topic: "orders"}).First()
 		if err != nil {
 			t.Fatal(err)
 		}

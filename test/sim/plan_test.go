@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/tidemark-log/tidemark/internal/config"
 )
 
 const (
@@ -86,24 +88,19 @@ func brokerAt(id int32) string { return hostOf(id) + ":9092" }
 // small, so that a few minutes see segments roll, logs compact and snapshots
 // taken. The timers that detect failures keep their defaults.
 func (p plan) properties(id int32, broker, controller bool) map[string]string {
-	var voters, roles, listeners []string
+	var layout config.Layout
 	for _, v := range p.controllers {
-		voters = append(voters, fmt.Sprintf("%d@%s:9093", v, hostOf(v)))
+		layout.Nodes = append(layout.Nodes, config.Placement{ID: v, Controller: hostOf(v) + ":9093"})
 	}
+	own := config.Placement{ID: id, LogDirs: strings.Join(p.logDirs, ",")}
 	if broker {
-		roles, listeners = append(roles, "broker"), append(listeners, "PLAINTEXT://"+brokerAt(id))
+		own.Broker = brokerAt(id)
 	}
 	if controller {
-		roles, listeners = append(roles, "controller"), append(listeners, "CONTROLLER://"+hostOf(id)+":9093")
+		own.Controller = hostOf(id) + ":9093"
 	}
-	properties := map[string]string{
-		"node.id":                   fmt.Sprint(id),
-		"process.roles":             strings.Join(roles, ","),
-		"listeners":                 strings.Join(listeners, ","),
-		"controller.listener.names": "CONTROLLER",
-		"controller.quorum.voters":  strings.Join(voters, ","),
-		"log.dirs":                  strings.Join(p.logDirs, ","),
-
+	properties := layout.Settings(own)
+	maps.Copy(properties, map[string]string{
 		"auto.create.topics.enable":         "false",
 		"replica.fetch.max.bytes":           fmt.Sprint(p.fetchBytes),
 		"group.initial.rebalance.delay.ms":  "100",
@@ -115,7 +112,7 @@ func (p plan) properties(id int32, broker, controller bool) map[string]string {
 		"log.cleaner.dedupe.buffer.size":                  "1048576",
 		"log.retention.check.interval.ms":                 "10000",
 		"tidemark.scrub.interval.ms":                      fmt.Sprint(scrubInterval.Milliseconds()),
-	}
+	})
 	if p.metadataApart {
 		properties["metadata.log.dir"] = metadataDir
 	}

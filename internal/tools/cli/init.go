@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tidemark-log/tidemark/internal/tools/cli/blueprint"
+	"github.com/tidemark-log/tidemark/internal/tools/cli/initfiles"
 )
 
 func (a *app) initCommand() *cobra.Command {
-	var options blueprint.Options
+	var options initfiles.Options
 	var dir string
 	cmd := &cobra.Command{
 		Use:   "init --hosts HOST,...",
@@ -40,8 +40,8 @@ of later nodes. Files with secrets get mode 0600. No file is ever overwritten.`,
 	return cmd
 }
 
-func (a *app) writeCluster(options blueprint.Options, dir string) error {
-	cluster, err := blueprint.Draw(options)
+func (a *app) writeCluster(options initfiles.Options, dir string) error {
+	cluster, err := initfiles.Generate(options)
 	if err != nil {
 		return usagef("%w", err)
 	}
@@ -49,7 +49,7 @@ func (a *app) writeCluster(options blueprint.Options, dir string) error {
 		return err
 	}
 	type written struct {
-		*blueprint.Node
+		*initfiles.Node
 		File string `json:"file"`
 	}
 	var files []written
@@ -65,7 +65,7 @@ func (a *app) writeCluster(options blueprint.Options, dir string) error {
 			a.out.Printf("Then: tidemark status --bootstrap-server %s\n", cluster.Nodes[0].Address)
 			return
 		}
-		a.out.Printf("Then: tidemark status --command-config %s\n", filepath.Join(dir, blueprint.AdminFile))
+		a.out.Printf("Then: tidemark status --command-config %s\n", filepath.Join(dir, initfiles.AdminFile))
 		a.out.Printf("Give clients ca.pem. Keep the other files secret, and ca.key off the hosts.\n")
 	})
 	for _, warning := range cluster.Warnings {
@@ -76,7 +76,7 @@ func (a *app) writeCluster(options blueprint.Options, dir string) error {
 
 // writeAll writes all files or none: half a set, beside those of another cluster,
 // would be a trap.
-func writeAll(dir string, files []blueprint.File) error {
+func writeAll(dir string, files []initfiles.File) error {
 	if err := os.MkdirAll(filepath.Clean(dir), 0o755); err != nil {
 		return err
 	}
@@ -91,7 +91,7 @@ func writeAll(dir string, files []blueprint.File) error {
 	return nil
 }
 
-func writeNew(path string, file blueprint.File) error {
+func writeNew(path string, file initfiles.File) error {
 	mode := fs.FileMode(0o644)
 	if file.Secret {
 		mode = 0o600

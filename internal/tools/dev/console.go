@@ -9,13 +9,13 @@ import (
 
 // serveConsole serves from outside the nodes, so that the console outlives any of them.
 func (c *Cluster) serveConsole(l net.Listener, logger *slog.Logger) {
-	c.console = console.Serve(l, console.Options{Node: c.witness, Controls: controls{c}, Logger: logger})
+	c.console = console.Serve(l, console.Options{Node: c.consoleNode, Controls: controls{c}, Logger: logger})
 }
 
-// witness returns a node that is running, and if there is one, a node that is ready.
-func (c *Cluster) witness() (found *console.Node) {
-	for _, id := range c.nodes.IDs() {
-		if n := c.nodes.Node(id); n != nil && c.nodes.Reachable(id) {
+// consoleNode returns a node that is running, and if there is one, a node that is ready.
+func (c *Cluster) consoleNode() (found *console.Node) {
+	for _, m := range c.nodes {
+		if n := m.running.Load(); n != nil && !m.frozen() {
 			if found = n.Console(); found.Ready() == nil {
 				break
 			}
@@ -33,11 +33,11 @@ func (c controls) SetTraffic(on bool)                    { c.traffic.set(on) }
 func (c controls) State() console.DevState {
 	t := c.traffic
 	state := console.DevState{Traffic: t.on.Load(), Acknowledged: t.acknowledged.Load(), Read: t.read.Load(), Failed: t.failed.Load()}
-	for _, id := range c.nodes.IDs() {
-		node := console.DevNode{ID: id, State: "running"}
-		if c.nodes.Node(id) == nil {
+	for _, m := range c.nodes {
+		node := console.DevNode{ID: m.config.ID, State: "running"}
+		if m.running.Load() == nil {
 			node.State = "stopped"
-		} else if c.nodes.Paused(id) {
+		} else if m.frozen() {
 			node.State = "frozen"
 		}
 		state.Nodes = append(state.Nodes, node)

@@ -1,5 +1,6 @@
 // Package dev is the three-node cluster of `tidemark dev`, with the remote control
-// and the console's buttons that stop and start its nodes. It has no locks of its own.
+// and the console's buttons that stop and start its nodes. Each node has a
+// lock that orders those.
 package dev
 
 import (
@@ -11,8 +12,8 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
-	"github.com/tidemark-log/tidemark/internal/tools/local"
 	"github.com/tidemark-log/tidemark/internal/web/console"
 )
 
@@ -52,7 +53,7 @@ type Options struct {
 
 // Cluster is a running cluster.
 type Cluster struct {
-	nodes   *local.Cluster
+	nodes   []*member // node i+1 is at index i
 	remote  *wire.Server
 	console *console.Server
 	traffic *traffic
@@ -65,15 +66,15 @@ func (e BusyError) Error() string { return e.Err.Error() }
 
 // Start returns once all nodes serve clients. The caller must Stop the cluster.
 func Start(ctx context.Context, o Options) (*Cluster, error) {
-	var layout local.Layout
+	var layout config.Layout
 	for id := int32(1); id <= Nodes; id++ {
-		place := local.Place{
-			Dir: filepath.Join(o.Dir, fmt.Sprintf("node-%d", id)), Broker: o.Ports.Broker(id), Controller: o.Ports.controller(id),
+		place := config.Placement{
+			ID: id, LogDirs: filepath.Join(o.Dir, fmt.Sprintf("node-%d", id)), Broker: o.Ports.Broker(id), Controller: o.Ports.controller(id),
 		}
 		if err := errors.Join(checkFree(place.Broker), checkFree(place.Controller)); err != nil {
 			return nil, BusyError{err}
 		}
-		layout.Places = append(layout.Places, place)
+		layout.Nodes = append(layout.Nodes, place)
 	}
 	listener, err := wire.TCP().Listen(o.Ports.remote())
 	if err != nil {
@@ -83,10 +84,10 @@ func Start(ctx context.Context, o Options) (*Cluster, error) {
 	if err != nil {
 		return nil, BusyError{errors.Join(err, listener.Close())}
 	}
-	c := &Cluster{nodes: local.New(o.Logger), traffic: newTraffic(o.Ports.Brokers(), o.Logger)}
+	c := &Cluster{traffic: newTraffic(o.Ports.Brokers(), o.Logger)}
 	c.remote = wire.NewServer(wire.Options{Handler: wire.Dispatch(c.remoteRoute()), Logger: o.Logger})
-	if err := c.startNodes(ctx, layout); err != nil {
-		return nil, errors.Join(err, listener.Close(), web.Close(), c.nodes.EndAll(c.nodes.Stop))
+	if err := c.startNodes(ctx, layout, o.Logger); err != nil {
+		return nil, errors.Join(err, listener.Close(), web.Close(), c.stopNodes())
 	}
 	c.remote.Serve(listener, wire.ListenerOptions{Name: "DEV"})
 	c.serveConsole(web, o.Logger)
@@ -101,31 +102,10 @@ func checkFree(address string) error {
 	return listener.Close()
 }
 
-func (c *Cluster) startNodes(ctx context.Context, layout local.Layout) error {
-	for _, settings := range layout.Settings() {
-		// Few enough events to follow by eye, and leaders that return while one watches.
-		settings["offsets.topic.num.partitions"], settings["transaction.state.log.num.partitions"] = "3", "3"
-		settings["leader.imbalance.check.interval.seconds"] = "30"
-		cfg, err := c.nodes.Add(settings)
-		if err == nil {
-			err = c.nodes.Start(cfg.ID)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	for _, id := range c.nodes.IDs() {
-		if err := c.nodes.Node(id).AwaitReady(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // Stop stops every node cleanly.
 func (c *Cluster) Stop() error {
 	c.remote.Close()
 	c.console.Close()
 	c.traffic.close()
-	return c.nodes.EndAll(c.nodes.Stop)
+	return c.stopNodes()
 }

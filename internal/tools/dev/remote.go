@@ -21,34 +21,23 @@ const (
 
 // Do acts on a node.
 func (c *Cluster) Do(action Action, id int32) error {
-	switch action {
-	case StopNode:
-		return c.nodes.Stop(id)
-	case KillNode:
-		return c.nodes.Kill(id)
-	case FreezeNode:
-		return c.nodes.Pause(id, true)
-	case StartNode:
-		if c.nodes.Paused(id) {
-			return c.nodes.Pause(id, false)
-		}
-		return c.nodes.Start(id)
-	default:
-		return fmt.Errorf("%q is no action; use stop, kill, freeze or start", action)
+	if id < 1 || id > Nodes {
+		return fmt.Errorf("there is no node %d; the nodes are 1, 2 and 3", id)
 	}
+	return c.nodes[id-1].do(action)
 }
 
 // remoteKey is the remote control's request. It uses Kafka's framing, which a
 // web page cannot make a browser send.
 const remoteKey = apikey.DevControl
 
-type order struct {
+type controlRequest struct {
 	Action Action `json:"action"`
 	Node   int32  `json:"node"`
 }
 
 func (c *Cluster) remoteRoute() wire.Route {
-	return wire.JSONRoute(remoteKey, "DevControl", func(_ context.Context, _ *wire.Conn, o order) (struct{}, error) {
+	return wire.JSONRoute(remoteKey, "DevControl", func(_ context.Context, _ *wire.Conn, o controlRequest) (struct{}, error) {
 		return struct{}{}, c.Do(o.Action, o.Node)
 	})
 }
@@ -60,5 +49,5 @@ func Order(ctx context.Context, ports Ports, action Action, id int32) error {
 		return fmt.Errorf("no `tidemark dev` runs at port %d; start it, or give its --port: %w", ports, err)
 	}
 	defer conn.Close()
-	return wire.CallJSON(ctx, conn, remoteKey, order{action, id}, nil)
+	return wire.CallJSON(ctx, conn, remoteKey, controlRequest{action, id}, nil)
 }

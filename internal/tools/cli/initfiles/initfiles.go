@@ -1,7 +1,7 @@
-// Package blueprint writes the properties files of a new cluster, with its
+// Package initfiles writes the properties files of a new cluster, with its
 // certificates and passwords, and with controllers placed to outlast the loss of
 // one node or rack. It holds no state.
-package blueprint
+package initfiles
 
 import (
 	"errors"
@@ -14,6 +14,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
@@ -65,8 +66,8 @@ const defaultPort = 9092
 
 var hostForm = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9._-]*[a-zA-Z0-9])?$`)
 
-// Draw lays out a cluster.
-func Draw(o Options) (Cluster, error) {
+// Generate returns the nodes and files of a new cluster.
+func Generate(o Options) (Cluster, error) {
 	nodes, err := o.nodes()
 	if err != nil {
 		return Cluster{}, err
@@ -80,7 +81,7 @@ func Draw(o Options) (Cluster, error) {
 	if controllers%2 != 1 || controllers > len(nodes) {
 		return Cluster{}, fmt.Errorf("%d controllers will not do: choose an odd number, and no more than the hosts", controllers)
 	}
-	crowd := chooseControllers(nodes, controllers)
+	mostInRack := chooseControllers(nodes, controllers)
 	if err := checkPorts(nodes); err != nil {
 		return Cluster{}, err
 	}
@@ -88,7 +89,7 @@ func Draw(o Options) (Cluster, error) {
 	switch {
 	case controllers == 1:
 		warnings = append(warnings, "with one controller, the cluster does not survive the loss of that node; it takes three")
-	case len(o.Racks) > 0 && 2*crowd > controllers:
+	case len(o.Racks) > 0 && 2*mostInRack > controllers:
 		warnings = append(warnings, "one rack holds most of the controllers, so its loss stops the cluster; it takes three racks to survive any")
 	}
 	files, err := o.files(nodes)
@@ -96,14 +97,24 @@ func Draw(o Options) (Cluster, error) {
 }
 
 func (o Options) files(nodes []*Node) (files []File, err error) {
-	id := metadata.NewClusterID()
+	layout := config.Layout{Protocol: "SASL_SSL", ClusterID: metadata.NewClusterID()}
+	if o.Insecure {
+		layout.Protocol = "PLAINTEXT"
+	}
 	for _, n := range nodes {
-		files = append(files, File{fmt.Sprintf("server-%d.properties", n.ID), o.render(n, nodes, id), !o.Insecure})
+		data := o.Data
+		if slices.ContainsFunc(nodes, func(other *Node) bool { return other != n && other.host == n.host }) {
+			data = path.Join(data, fmt.Sprintf("node-%d", n.ID))
+		}
+		layout.Nodes = append(layout.Nodes, config.Placement{ID: int32(n.ID), LogDirs: data, Broker: n.Address, Controller: n.Controller})
+	}
+	for i, n := range nodes {
+		files = append(files, File{fmt.Sprintf("server-%d.properties", n.ID), o.render(layout.Settings(layout.Nodes[i]), n.Rack), !o.Insecure})
 	}
 	if o.Insecure {
 		return files, nil
 	}
-	s, err := newSecrets(id)
+	s, err := newSecrets(layout.ClusterID)
 	if err != nil {
 		return nil, err
 	}
@@ -123,7 +134,7 @@ func (o Options) nodes() (nodes []*Node, err error) {
 		return nil, errors.New("name at least one host")
 	case len(o.Racks) > 0 && len(o.Racks) != len(o.Hosts):
 		return nil, fmt.Errorf("there are %d racks for %d hosts: give each host's rack, in the same order", len(o.Racks), len(o.Hosts))
-	case !plain(o.Data) || strings.Contains(o.Data, ","):
+	case !isPlainValue(o.Data) || strings.Contains(o.Data, ","):
 		return nil, fmt.Errorf("%q will not do as the data directory: give one path, with no comma", o.Data)
 	}
 	for i, text := range o.Hosts {
@@ -132,7 +143,7 @@ func (o Options) nodes() (nodes []*Node, err error) {
 			return nil, err
 		}
 		if n.Address = net.JoinHostPort(n.host, strconv.Itoa(n.port)); len(o.Racks) > 0 {
-			if n.Rack = strings.TrimSpace(o.Racks[i]); !plain(n.Rack) {
+			if n.Rack = strings.TrimSpace(o.Racks[i]); !isPlainValue(n.Rack) {
 				return nil, fmt.Errorf("%q will not do as the rack of %s: give it a name", n.Rack, n.host)
 			}
 		}
@@ -141,8 +152,8 @@ func (o Options) nodes() (nodes []*Node, err error) {
 	return nodes, nil
 }
 
-// plain reports whether text is fit to be a value.
-func plain(text string) bool {
+// isPlainValue reports whether text is fit to be a value.
+func isPlainValue(text string) bool {
 	return text != "" && !strings.ContainsFunc(text, unicode.IsControl) && !strings.Contains(text, "${") && text[0] != '~'
 }
 
@@ -160,16 +171,16 @@ func parseHost(text string) (host string, port int, err error) {
 }
 
 // chooseControllers spreads the role over the racks, and returns the most that one has.
-func chooseControllers(nodes []*Node, count int) (crowd int) {
+func chooseControllers(nodes []*Node, count int) (mostInRack int) {
 	inRack := make(map[string]int)
 	for range count {
 		free := slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool { return n.Controller != "" })
 		n := slices.MinFunc(free, func(a, b *Node) int { return inRack[a.Rack] - inRack[b.Rack] })
 		n.Controller = net.JoinHostPort(n.host, strconv.Itoa(n.port+1))
 		inRack[n.Rack]++
-		crowd = max(crowd, inRack[n.Rack])
+		mostInRack = max(mostInRack, inRack[n.Rack])
 	}
-	return crowd
+	return mostInRack
 }
 
 func checkPorts(nodes []*Node) error {
@@ -185,48 +196,26 @@ func checkPorts(nodes []*Node) error {
 	return nil
 }
 
-func (o Options) render(n *Node, nodes []*Node, clusterID string) string {
-	var voters, servers []string
-	data := o.Data
-	for _, other := range nodes {
-		if other.Controller != "" {
-			voters, servers = append(voters, fmt.Sprintf("%d@%s", other.ID, other.Controller)), append(servers, other.Controller)
+// render groups a node's settings under comments.
+func (o Options) render(settings map[string]string, rack string) string {
+	settings["broker.rack"] = rack
+	lines := func(keys ...string) (text string) {
+		for _, key := range keys {
+			if settings[key] == "" {
+				text += "#"
+			}
+			text += key + "=" + strings.NewReplacer(`\`, `\\`, "#", `\#`).Replace(settings[key]) + "\n"
 		}
-		if other != n && other.host == n.host {
-			data = path.Join(o.Data, fmt.Sprintf("node-%d", n.ID))
-		}
+		return text
 	}
-	protocol, remark := "SASL_SSL", "Both listeners take TLS and a login. This file holds secrets: keep its mode 0600."
+	remark := "Both listeners take TLS and a login. This file holds secrets: keep its mode 0600."
 	if o.Insecure {
-		protocol, remark = "PLAINTEXT", "These listeners have no encryption and no login: keep them on a private network."
+		remark = "These listeners have no encryption and no login: keep them on a private network."
 	}
-	roles, listeners, rack := "broker", protocol+"://"+n.Address, "#broker.rack="
-	if n.Controller != "" {
-		roles, listeners = "broker,controller", listeners+",CONTROLLER://"+n.Controller
-	}
-	escape := strings.NewReplacer(`\`, `\\`, "#", `\#`).Replace
-	if n.Rack != "" {
-		rack = "broker.rack=" + escape(n.Rack)
-	}
-	return fmt.Sprintf(template, n.ID, roles, rack, escape(data), remark, listeners, protocol,
-		clusterID, strings.Join(servers, ","), strings.Join(voters, ","))
+	return "# Start this node with: tidemark server FILE\n" +
+		lines("node.id", "process.roles", "broker.rack", "log.dirs") +
+		"\n# " + remark + "\n" +
+		lines("listeners", "listener.security.protocol.map", "inter.broker.listener.name", "controller.listener.names") +
+		"\n# The first voters found the cluster once all of them run. A node that is added\n# later needs only the bootstrap servers.\n" +
+		lines("tidemark.cluster.id", "controller.quorum.bootstrap.servers", "tidemark.quorum.initial.voters")
 }
-
-const template = `# Start this node with: tidemark server FILE
-node.id=%d
-process.roles=%s
-%s
-log.dirs=%s
-
-# %s
-listeners=%s
-listener.security.protocol.map=%[7]s:%[7]s,CONTROLLER:%[7]s
-inter.broker.listener.name=%[7]s
-controller.listener.names=CONTROLLER
-
-# The first voters found the cluster once all of them run. A node that is added
-# later needs only the bootstrap servers.
-tidemark.cluster.id=%s
-controller.quorum.bootstrap.servers=%s
-tidemark.quorum.initial.voters=%s
-`

@@ -1,11 +1,8 @@
-package local
+package testkit
 
 import "github.com/tidemark-log/tidemark/internal/base/vfs"
 
-// SkipSyncs spares the nodes every fsync. It is for the data of a test, which need
-// not outlast the machine's power. Call it before any node starts.
-func (c *Cluster) SkipSyncs() { c.fs = unsyncedFS{c.fs} }
-
+// unsyncedFS skips every fsync, since a test's data need not survive a power loss.
 type unsyncedFS struct{ vfs.FS }
 
 func (u unsyncedFS) OpenFile(name string, flag int) (vfs.File, error) {

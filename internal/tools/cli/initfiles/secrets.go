@@ -1,4 +1,4 @@
-package blueprint
+package initfiles
 
 import (
 	"crypto/ecdsa"

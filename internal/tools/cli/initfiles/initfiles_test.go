@@ -1,4 +1,4 @@
-package blueprint
+package initfiles
 
 import (
 	"fmt"
@@ -20,7 +20,7 @@ func TestFilesLoadWithoutRemarks(t *testing.T) {
 
 func checkFiles(t *testing.T, insecure bool) {
 	const data = `D:\new data #1`
-	cluster, err := Draw(Options{Insecure: insecure, Hosts: list("k1,k2,k3,k4:19092,10.0.0.5,fd00::6"), Racks: list("a,a,b,b,zürich #2,zürich #2"), Data: data})
+	cluster, err := Generate(Options{Insecure: insecure, Hosts: list("k1,k2,k3,k4:19092,10.0.0.5,fd00::6"), Racks: list("a,a,b,b,zürich #2,zürich #2"), Data: data})
 	if err != nil || len(cluster.Warnings) > 0 {
 		t.Fatal(err, cluster.Warnings)
 	}
@@ -65,7 +65,7 @@ func TestWeakAndWrongClusters(t *testing.T) {
 		`"k1:kafka" is not a host`:    {Hosts: list("k1:kafka"), Data: "/d"},
 		"as the data directory: give": {Hosts: list("k1"), Data: "/a,/b"},
 	} {
-		if cluster, err := Draw(o); !strings.Contains(fmt.Sprint(cluster.Warnings, err), want) {
+		if cluster, err := Generate(o); !strings.Contains(fmt.Sprint(cluster.Warnings, err), want) {
 			t.Errorf("%+v: got %v, %v; want %q", o, cluster.Warnings, err, want)
 		}
 	}

@@ -1,4 +1,4 @@
-package local
+package faultnet
 
 import (
 	"net"
@@ -9,7 +9,7 @@ import (
 
 type listener struct {
 	net.Listener
-	plug *plug
+	host *Host
 }
 
 func (l *listener) Accept() (net.Conn, error) {
@@ -17,37 +17,37 @@ func (l *listener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := l.plug.wrap(inner)
-	return accepted{c}, l.plug.track(c)
+	c := l.host.wrap(inner)
+	return accepted{c}, l.host.track(c)
 }
 
 // conn is a connection that stands still while its node is paused.
 type conn struct {
 	net.Conn
-	plug   *plug
+	host   *Host
 	closed chan struct{}
 	once   sync.Once
 }
 
-func (p *plug) wrap(inner net.Conn) *conn {
-	return &conn{Conn: inner, plug: p, closed: make(chan struct{})}
+func (h *Host) wrap(inner net.Conn) *conn {
+	return &conn{Conn: inner, host: h, closed: make(chan struct{})}
 }
 
-// awake waits out a pause, and reports false if the connection closed meanwhile.
-func (c *conn) awake() bool {
-	return c.plug.board.await(c.closed, func(f *faults) bool { return !f.paused[c.plug.id] })
+// awaitUnpaused waits out a pause, and reports false if the connection closed meanwhile.
+func (c *conn) awaitUnpaused() bool {
+	return c.host.network.await(c.closed, func(f *faults) bool { return !f.paused[c.host.id] })
 }
 
 func (c *conn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
-	if !c.awake() {
+	if !c.awaitUnpaused() {
 		return 0, net.ErrClosed
 	}
 	return n, err
 }
 
 func (c *conn) Write(p []byte) (int, error) {
-	if !c.awake() {
+	if !c.awaitUnpaused() {
 		return 0, net.ErrClosed
 	}
 	return c.Conn.Write(p)
@@ -55,7 +55,7 @@ func (c *conn) Write(p []byte) (int, error) {
 
 func (c *conn) Close() error {
 	c.once.Do(func() { close(c.closed) })
-	c.plug.forget(c)
+	c.host.forget(c)
 	return c.Conn.Close()
 }
 
@@ -69,15 +69,15 @@ func (a accepted) Write(p []byte) (int, error) {
 	return a.Conn.Write(p)
 }
 
-// mayReply is like awake, and dooms a reply that is about to cross a cut. The far
-// end cannot judge that alone: it may not read until the cut has healed.
+// mayReply is like awaitUnpaused, and marks a reply that is about to cross a cut as
+// lost. The far end cannot do that alone: it may not read until the cut has healed.
 func (a accepted) mayReply() bool {
-	if !a.awake() {
+	if !a.awaitUnpaused() {
 		return false
 	}
-	if board := a.plug.board; len(board.faults.Load().isolated) > 0 {
-		if far, ok := board.dialed.Load(routeOf(a.RemoteAddr(), a.LocalAddr())); ok {
-			far.(*dialed).swallow()
+	if network := a.host.network; len(network.faults.Load().isolated) > 0 {
+		if far, ok := network.dialed.Load(routeOf(a.RemoteAddr(), a.LocalAddr())); ok {
+			far.(*dialed).drop()
 		}
 	}
 	return true
@@ -94,7 +94,7 @@ type pausableRaw struct {
 }
 
 func (r pausableRaw) Read(f func(uintptr) bool) error {
-	return r.RawConn.Read(func(fd uintptr) bool { return r.conn.awake() && f(fd) })
+	return r.RawConn.Read(func(fd uintptr) bool { return r.conn.awaitUnpaused() && f(fd) })
 }
 
 func (r pausableRaw) Write(f func(uintptr) bool) error {
@@ -116,15 +116,15 @@ type route struct{ from, to string }
 func routeOf(from, to net.Addr) route { return route{from.String(), to.String()} }
 
 func (d *dialed) Close() error {
-	d.plug.board.dialed.CompareAndDelete(d.route, d)
+	d.host.network.dialed.CompareAndDelete(d.route, d)
 	return d.conn.Close()
 }
 
-// swallow reports whether bytes that are passing now get lost.
-func (d *dialed) swallow() bool {
-	if d.plug.board.faults.Load().cut(d.plug.id, d.to) && !d.lost.Swap(true) {
+// drop reports whether bytes that are passing now get lost.
+func (d *dialed) drop() bool {
+	if d.host.network.faults.Load().cut(d.host.id, d.to) && !d.lost.Swap(true) {
 		go func() { // ends when the connection does, at the latest
-			d.plug.board.await(d.closed, func(f *faults) bool { return !f.cut(d.plug.id, d.to) })
+			d.host.network.await(d.closed, func(f *faults) bool { return !f.cut(d.host.id, d.to) })
 			_ = d.Close()
 		}()
 	}
@@ -134,7 +134,7 @@ func (d *dialed) swallow() bool {
 func (d *dialed) Read(p []byte) (int, error) {
 	for {
 		n, err := d.conn.Read(p)
-		if n == 0 || !d.swallow() {
+		if n == 0 || !d.drop() {
 			return n, err
 		}
 	}
@@ -146,7 +146,7 @@ func (d *dialed) Write(p []byte) (int, error) {
 		return 0, net.ErrClosed
 	default:
 	}
-	if d.swallow() {
+	if d.drop() {
 		return len(p), nil
 	}
 	return d.conn.Write(p)

@@ -1,4 +1,4 @@
-package local
+package faultnet
 
 import (
 	"errors"
@@ -8,8 +8,6 @@ import (
 	"syscall"
 	"testing"
 	"time"
-
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
 )
 
 func must(t *testing.T, err error) {
@@ -20,15 +18,15 @@ func must(t *testing.T, err error) {
 }
 
 // connect returns both ends of a connection from node 2 to node 1.
-func connect(t *testing.T, board *switchboard) (dialer, acceptor net.Conn) {
+func connect(t *testing.T, network *Network) (dialer, acceptor net.Conn) {
 	t.Helper()
-	one, two := board.plug(1), board.plug(2)
-	t.Cleanup(one.pull)
-	t.Cleanup(two.pull)
+	one, two := network.Host(1), network.Host(2)
+	t.Cleanup(one.Kill)
+	t.Cleanup(two.Kill)
 	listener, err := one.Listen("127.0.0.1:0")
 	must(t, err)
-	board.assign(listener.Addr().String(), 1)
-	dialer, err = two.Dial(rig.Context(t), listener.Addr().String())
+	network.Assign(listener.Addr().String(), 1)
+	dialer, err = two.Dial(t.Context(), listener.Addr().String())
 	must(t, err)
 	acceptor, err = listener.Accept()
 	must(t, err)
@@ -59,14 +57,14 @@ func TestBytesSentAcrossACutStayLostHoweverLateTheyAreRead(t *testing.T) {
 	}{"request": {write, false}, "reply": {write, true}, "raw reply": {writeRaw, true}} {
 		t.Run(name, func(t *testing.T) {
 			for _, isolated := range []int32{1, 2} {
-				board := newSwitchboard()
-				from, to := connect(t, board)
+				network := New()
+				from, to := connect(t, network)
 				if c.reply {
 					from, to = to, from
 				}
-				board.setIsolated(isolated, true)
+				network.SetIsolated(isolated, true)
 				c.send(t, from)
-				board.setIsolated(isolated, false)
+				network.SetIsolated(isolated, false)
 
 				got, err := io.ReadAll(to)
 				if len(got) > 0 {
@@ -80,11 +78,11 @@ func TestBytesSentAcrossACutStayLostHoweverLateTheyAreRead(t *testing.T) {
 }
 
 func TestAConnectionThatLostNothingOutlivesACut(t *testing.T) {
-	board := newSwitchboard()
-	dialer, acceptor := connect(t, board)
-	board.setIsolated(1, true)
-	board.setIsolated(1, false)
-	board.setIsolated(3, true)
+	network := New()
+	dialer, acceptor := connect(t, network)
+	network.SetIsolated(1, true)
+	network.SetIsolated(1, false)
+	network.SetIsolated(3, true)
 	for from, to := range map[net.Conn]net.Conn{dialer: acceptor, acceptor: dialer} {
 		write(t, from)
 		got := make([]byte, len("news"))
