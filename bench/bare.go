@@ -8,7 +8,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 const (
@@ -25,7 +25,7 @@ func (s *side) connectBare(ctx context.Context, name string, connections int) er
 	}
 	addrs := make([]string, len(s.cluster.Nodes))
 	for i := range addrs {
-		server := rig.Command(ctx, self, "--"+bareFlag)
+		server := testkit.Command(ctx, self, "--"+bareFlag)
 		out, err := server.StdoutPipe()
 		if err == nil {
 			err = server.Start()

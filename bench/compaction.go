@@ -8,6 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 )
 
 // compaction writes distinct keys, and last of all the first key again. The
@@ -26,7 +28,7 @@ func (s *side) compaction(ctx context.Context) error {
 		return &kgo.Record{Key: strconv.AppendInt(nil, int64(i%s.keys), 10), Value: []byte("value")}
 	})
 	// A later write rolls the segment, which compaction would otherwise leave alone.
-	if err = errors.Join(err, sleep(ctx, 2*time.Second), writeToAll(ctx, client, t)); err != nil {
+	if err = errors.Join(err, wait.Sleep(ctx, 2*time.Second), writeToAll(ctx, client, t)); err != nil {
 		return err
 	}
 	before, err := s.usage()
@@ -39,7 +41,7 @@ func (s *side) compaction(ctx context.Context) error {
 		{Name: "min.cleanable.dirty.ratio", Value: new("0")},
 	}, t.name))
 	for first := int64(0); first == 0 && err == nil; {
-		if err = sleep(ctx, time.Second/4); err == nil {
+		if err = wait.Sleep(ctx, time.Second/4); err == nil {
 			first, err = s.firstOffset(ctx, t)
 		}
 	}

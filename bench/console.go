@@ -10,12 +10,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 const httpKey = "tidemark.http.listen"
 
-func serveHTTP(n *rig.Node) {
+func serveHTTP(n *testkit.Node) {
 	// Without a port the console stays off, and the row fails at its first request.
 	n.Properties[httpKey], _ = n.Reserve()
 }
@@ -81,7 +81,7 @@ func (s *side) look(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-func get(ctx context.Context, n *rig.Node, path string) error {
+func get(ctx context.Context, n *testkit.Node, path string) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+n.Properties[httpKey]+path, nil)
 	if err != nil {
 		return err

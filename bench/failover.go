@@ -8,7 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/base/wait"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // pause returns the longest that a write waited around a fault. It goes on for
@@ -16,7 +17,7 @@ import (
 func (s *side) pause(ctx context.Context, opts []kgo.Opt, fault, mend func() error) (longest time.Duration, err error) {
 	err = s.withTopic(ctx, topic{}, func(t topic) error {
 		w, err := s.steadily(ctx, t, scattered, opts, func(client *kgo.Client) error {
-			return errors.Join(fault(), writeToAll(ctx, client, t), sleep(ctx, time.Second))
+			return errors.Join(fault(), writeToAll(ctx, client, t), wait.Sleep(ctx, time.Second))
 		})
 		if err == nil {
 			longest = w.percentile(100)
@@ -26,7 +27,7 @@ func (s *side) pause(ctx context.Context, opts []kgo.Opt, fault, mend func() err
 	return longest, err
 }
 
-func (s *side) kill(ctx context.Context) error        { return s.killEach(ctx, "kill", impatient()) }
+func (s *side) kill(ctx context.Context) error        { return s.killEach(ctx, "kill", quickRetries()) }
 func (s *side) killDefault(ctx context.Context) error { return s.killEach(ctx, "kill-default", nil) }
 
 func (s *side) killEach(ctx context.Context, name string, opts []kgo.Opt) error {
@@ -65,7 +66,7 @@ func (s *side) freezeOnce(ctx context.Context) error {
 		return err
 	}
 	n := s.cluster.Node(id)
-	pause, err := s.pause(ctx, append(impatient(), kgo.RequestTimeoutOverhead(100*time.Millisecond)), n.Freeze, n.Thaw)
+	pause, err := s.pause(ctx, append(quickRetries(), kgo.RequestTimeoutOverhead(100*time.Millisecond)), n.Freeze, n.Thaw)
 	if err == nil {
 		s.record("freeze.pause", pause.Seconds())
 	}
@@ -78,14 +79,14 @@ func (s *side) activeController(ctx context.Context) (int32, error) {
 		return 0, err
 	}
 	defer client.Close()
-	return rig.ActiveController(ctx, client)
+	return testkit.ActiveController(ctx, client)
 }
 
 func (s *side) rolling(ctx context.Context) error {
 	return s.withTopic(ctx, topic{}, func(t topic) error {
-		w, err := s.steadily(ctx, t, scattered, impatient(), func(*kgo.Client) error {
+		w, err := s.steadily(ctx, t, scattered, quickRetries(), func(*kgo.Client) error {
 			for _, n := range s.cluster.Nodes {
-				if err := errors.Join(n.Stop(ctx), n.Start(), s.cluster.AwaitInSync(ctx), sleep(ctx, time.Second)); err != nil {
+				if err := errors.Join(n.Stop(ctx), n.Start(), s.cluster.AwaitInSync(ctx), wait.Sleep(ctx, time.Second)); err != nil {
 					return err
 				}
 			}

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit/testutil"
 )
 
 // floor measures the CPU time that no broker can avoid: sending three copies
@@ -18,7 +18,7 @@ import (
 func (s *side) floor(context.Context) error {
 	for key, piece := range map[string]int{"floor.16k": 16 << 10, "floor.1m": mib} {
 		newBallast(3 * s.size * mib).free()
-		before, err := rig.Measure(os.Getpid())
+		before, err := testutil.Measure(os.Getpid())
 		if err != nil {
 			return err
 		}
@@ -32,30 +32,30 @@ func (s *side) floor(context.Context) error {
 }
 
 // threeCopies returns this process's usage from before it deletes the files.
-func threeCopies(s *settings, piece int) (rig.Usage, error) {
+func threeCopies(s *settings, piece int) (testutil.Usage, error) {
 	dir, err := os.MkdirTemp(s.dir, "floor-")
 	if err != nil {
-		return rig.Usage{}, err
+		return testutil.Usage{}, err
 	}
 	defer os.RemoveAll(dir)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return rig.Usage{}, err
+		return testutil.Usage{}, err
 	}
 	defer listener.Close()
 	var group errgroup.Group
 	for range 3 {
 		out, err := net.Dial("tcp", listener.Addr().String())
 		if err != nil {
-			return rig.Usage{}, errors.Join(err, group.Wait())
+			return testutil.Usage{}, errors.Join(err, group.Wait())
 		}
 		group.Go(func() error { return sendPieces(out, piece, s.size*mib/piece) })
 		group.Go(func() error { return storePieces(listener, dir, piece) })
 	}
 	if err := group.Wait(); err != nil {
-		return rig.Usage{}, err
+		return testutil.Usage{}, err
 	}
-	return rig.Measure(os.Getpid())
+	return testutil.Measure(os.Getpid())
 }
 
 func sendPieces(out net.Conn, size, count int) (err error) {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 )
 
 // settling lets what follows a burst of work finish before a node counts as idle.
@@ -31,7 +33,7 @@ func (s *side) launch(ctx context.Context) error {
 
 func (s *side) idle(ctx context.Context) error {
 	s.record("start.time", s.firstAck.Seconds())
-	if err := sleep(ctx, settling); err != nil {
+	if err := wait.Sleep(ctx, settling); err != nil {
 		return err
 	}
 	u, err := s.usage()
@@ -91,10 +93,10 @@ func (s *side) holdPartitions(ctx context.Context, name string, times int) error
 	}
 	s.record(name+".create", time.Since(start).Seconds())
 
-	if err := errors.Join(s.cluster.AwaitInSync(ctx), sleep(ctx, 2*settling)); err != nil {
+	if err := errors.Join(s.cluster.AwaitInSync(ctx), wait.Sleep(ctx, 2*settling)); err != nil {
 		return err
 	}
-	c, err := s.costOf(func() error { return sleep(ctx, 2*s.duration) })
+	c, err := s.costOf(func() error { return wait.Sleep(ctx, 2*s.duration) })
 	if err != nil {
 		return err
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 const (
@@ -62,7 +62,7 @@ func (s *side) group(ctx context.Context) error {
 
 // awaitShares waits until every member has some partitions, and all are owned.
 func awaitShares(ctx context.Context, owned []atomic.Int64) error {
-	return rig.Await(ctx, func() error {
+	return testkit.Await(ctx, func() error {
 		var total int64
 		for i := range owned {
 			n := owned[i].Load()
@@ -90,7 +90,7 @@ func (s *side) coordinator(ctx context.Context) error {
 	var group string
 	for i := range max(1, s.keys/10/t.partitions) {
 		group = fmt.Sprint("group", i)
-		if err := rig.Await(ctx, func() error { return s.admin.CommitAllOffsets(ctx, group, offsets) }); err != nil {
+		if err := testkit.Await(ctx, func() error { return s.admin.CommitAllOffsets(ctx, group, offsets) }); err != nil {
 			return err
 		}
 	}
@@ -100,7 +100,7 @@ func (s *side) coordinator(ctx context.Context) error {
 	}
 	start := time.Now()
 	s.cluster.Node(found[group].NodeID).Kill()
-	err = rig.Await(ctx, func() error {
+	err = testkit.Await(ctx, func() error {
 		admin, err := s.newAdmin() // One that has not cached the old coordinator.
 		if err != nil {
 			return err
@@ -108,7 +108,7 @@ func (s *side) coordinator(ctx context.Context) error {
 		defer admin.Close()
 		got, err := admin.FetchOffsets(ctx, group)
 		if err = errors.Join(err, got.Error()); err == nil && len(got[t.name]) != t.partitions {
-			return rig.Fatal(fmt.Errorf("the new coordinator has %d of %d offsets", len(got[t.name]), t.partitions))
+			return testkit.Fatal(fmt.Errorf("the new coordinator has %d of %d offsets", len(got[t.name]), t.partitions))
 		}
 		return err
 	})

@@ -7,7 +7,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 const (
@@ -16,7 +16,7 @@ const (
 	fileLimit = 4096
 )
 
-func limitFiles(n *rig.Node) { n.Prefix = []string{"prlimit", fmt.Sprint("--nofile=", fileLimit)} }
+func limitFiles(n *testkit.Node) { n.Prefix = []string{"prlimit", fmt.Sprint("--nofile=", fileLimit)} }
 
 func (s *side) morePartitions(ctx context.Context) error {
 	for _, step := range []func() error{
@@ -100,7 +100,7 @@ func (s *side) crash(ctx context.Context, name string, t topic) error {
 
 // simulated runs the Go benchmarks that stand in for a cluster of 100 brokers.
 func (s *side) simulated(ctx context.Context) error {
-	root, err := rig.Path()
+	root, err := testkit.Path()
 	if err != nil {
 		return err
 	}
@@ -108,7 +108,7 @@ func (s *side) simulated(ctx context.Context) error {
 		{"simulated.death", "./internal/controller", "BenchmarkBrokerDeath"},
 		{"simulated.plan", "./internal/controller/placement", "BenchmarkPlan"},
 	} {
-		cmd := rig.Command(ctx, "go", "test", "-vet=off", "-run", "^$", "-bench", "^"+b.name+"$", "-benchtime", "1x", b.pkg)
+		cmd := testkit.Command(ctx, "go", "test", "-vet=off", "-run", "^$", "-bench", "^"+b.name+"$", "-benchtime", "1x", b.pkg)
 		cmd.Dir = root
 		nanoseconds, err := figureFrom(cmd, `([\d.]+) ns/op`)
 		if err != nil {

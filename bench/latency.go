@@ -10,6 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 )
 
 const (
@@ -43,7 +45,7 @@ func (s *side) steadily(ctx context.Context, t topic, run int, opts []kgo.Opt, d
 		return nil, err
 	}
 	done := make(chan error, 1)
-	go func() { done <- errors.Join(sleep(ctx, leadIn), during(client)) }()
+	go func() { done <- errors.Join(wait.Sleep(ctx, leadIn), during(client)) }()
 
 	var all waits // The client runs one callback at a time.
 	var a acks
@@ -68,7 +70,7 @@ func (s *side) steadily(ctx context.Context, t topic, run int, opts []kgo.Opt, d
 
 func (s *side) latency(ctx context.Context) error {
 	return s.withTopic(ctx, topic{}, func(t topic) error {
-		w, err := s.steadily(ctx, t, sticky, nil, func(*kgo.Client) error { return sleep(ctx, s.duration) })
+		w, err := s.steadily(ctx, t, sticky, nil, func(*kgo.Client) error { return wait.Sleep(ctx, s.duration) })
 		if err != nil {
 			return err
 		}

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // leftovers is a directory that keeps the files of finished clusters until the
@@ -15,7 +15,7 @@ import (
 type leftovers string
 
 // retire stops a cluster, and takes over its files.
-func (l leftovers) retire(c *rig.Cluster) error {
+func (l leftovers) retire(c *testkit.Cluster) error {
 	var errs []error
 	for _, n := range c.Nodes {
 		errs = append(errs, n.Failure())

@@ -10,7 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/base/wait"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 func (s *side) copy(ctx context.Context) error {
@@ -58,7 +59,7 @@ func (s *side) addReplica(ctx context.Context, rate int) (took time.Duration, er
 		if err = errors.Join(err, replies.Error()); err != nil {
 			return err
 		}
-		err = rig.Await(ctx, func() error {
+		err = testkit.Await(ctx, func() error {
 			topics, err := s.admin.ListTopics(ctx, t.name)
 			if err == nil && len(topics[t.name].Partitions[0].ISR) < 3 {
 				return errors.New("the new replica is not in sync")
@@ -77,7 +78,7 @@ func (s *side) limit(ctx context.Context, t topic, old []int32, added int32, rat
 		{Name: "leader.replication.throttled.replicas", Value: new(fmt.Sprintf("0:%d,0:%d", old[0], old[1]))},
 		{Name: "follower.replication.throttled.replicas", Value: new(fmt.Sprintf("0:%d", added))},
 	}, t.name))
-	return errors.Join(err, s.setRates(ctx, kadm.SetConfig, new(strconv.Itoa(rate))), sleep(ctx, time.Second))
+	return errors.Join(err, s.setRates(ctx, kadm.SetConfig, new(strconv.Itoa(rate))), wait.Sleep(ctx, time.Second))
 }
 
 func (s *side) setRates(ctx context.Context, op kadm.IncrementalOp, rate *string) error {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // row is one experiment. It records one or more measures.
@@ -23,7 +23,7 @@ type row struct {
 
 // trial is the rows that share a cluster, in the order that they run.
 type trial struct {
-	options rig.Options
+	options testkit.Options
 	// aside is set if no target depends on Kafka's figures. Its turn then comes last.
 	aside bool
 	rows  []row
@@ -63,24 +63,24 @@ func trials() []trial {
 			{name: "group", about: "a group of 100 members over 1,000 partitions", run: (*side).group},
 		}},
 		{
-			aside: true, options: rig.Options{Properties: map[string]string{"offsets.topic.num.partitions": "1"}},
+			aside: true, options: testkit.Options{Properties: map[string]string{"offsets.topic.num.partitions": "1"}},
 			rows: []row{{name: "coordinator", about: "a new coordinator with a million offsets", run: (*side).coordinator}},
 		},
 		{
-			aside: true, options: rig.Options{Nodes: 1, Properties: map[string]string{"log.cleaner.backoff.ms": "500"}},
+			aside: true, options: testkit.Options{Nodes: 1, Properties: map[string]string{"log.cleaner.backoff.ms": "500"}},
 			rows: []row{{name: "compaction", about: "compacting ten million keys on one node", run: (*side).compaction}},
 		},
 		{
-			options: rig.Options{Configure: serveHTTP},
+			options: testkit.Options{Configure: serveHTTP},
 			rows:    []row{{name: "console", about: "an open console and a scrape each second", ours: true, run: (*side).console}},
 		},
 		{rows: []row{{name: "growth-connections", about: "ten times the connections, and the same to bare servers", ours: true, run: (*side).moreConnections}}},
 		{
-			options: rig.Options{Nodes: 1},
+			options: testkit.Options{Nodes: 1},
 			rows:    []row{{name: "growth-volume", about: "ten times the data on one node", ours: true, run: (*side).moreData}},
 		},
 		{
-			options: rig.Options{Configure: limitFiles},
+			options: testkit.Options{Configure: limitFiles},
 			rows:    []row{{name: "growth-partitions", about: "ten times the partitions, with few open files", ours: true, run: (*side).morePartitions}},
 		},
 	}
@@ -102,8 +102,8 @@ const (
 	theirSide = "kafka"
 )
 
-func programs() map[string]func(context.Context) (rig.Program, error) {
-	return map[string]func(context.Context) (rig.Program, error){ourSide: rig.Tidemark, theirSide: rig.Kafka}
+func programs() map[string]func(context.Context) (testkit.Program, error) {
+	return map[string]func(context.Context) (testkit.Program, error){ourSide: testkit.Tidemark, theirSide: testkit.Kafka}
 }
 
 // turn is one side's run of a trial.

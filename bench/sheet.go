@@ -15,7 +15,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // The part of docs/performance.md that --publish replaces.
@@ -121,7 +121,7 @@ func (sh *sheet) write() error {
 }
 
 func publish(all results) error {
-	page, err := rig.Path("docs", "performance.md")
+	page, err := testkit.Path("docs", "performance.md")
 	if err != nil {
 		return err
 	}

@@ -10,18 +10,19 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
+	"github.com/tidemark-log/tidemark/internal/testkit/testutil"
 )
 
 // side is one broker program under test, and its cluster.
 type side struct {
 	*settings
-	program rig.Program
+	program testkit.Program
 	figures figures // Nil while warming up.
 	gaining bool    // The last round was clearly the best so far.
 	payload payload
 
-	cluster   *rig.Cluster
+	cluster   *testkit.Cluster
 	admin     *kadm.Client
 	firstAck  time.Duration // From the cluster's launch.
 	topicsRun int
@@ -62,15 +63,15 @@ func (t turn) take(ctx context.Context, set *settings, into *sheet, files leftov
 	return errors.Join(failures...)
 }
 
-func (s *side) prepare(ctx context.Context, opts rig.Options, withTLS bool) (err error) {
+func (s *side) prepare(ctx context.Context, opts testkit.Options, withTLS bool) (err error) {
 	// Each round deletes its topic, which should not weigh on the next. Kafka also
 	// looks for logs to delete this often, so at 0 it would wake every millisecond.
 	properties := map[string]string{"log.segment.delete.delay.ms": "100"}
 	// Kafka's default, and not Tidemark's: both sides sync only in the rows whose topics ask for it.
 	properties["log.flush.interval.messages"] = "9223372036854775807"
 	maps.Copy(properties, opts.Properties)
-	opts.Properties, opts.Parent = properties, s.dir
-	if s.cluster, err = rig.New(ctx, s.program, opts); err != nil {
+	opts.Program, opts.Properties, opts.Parent, opts.StateReplication = s.program, properties, s.dir, true
+	if s.cluster, err = testkit.New(ctx, opts); err != nil {
 		return err
 	}
 	if withTLS {
@@ -86,14 +87,14 @@ func (s *side) prepare(ctx context.Context, opts rig.Options, withTLS bool) (err
 }
 
 // usage returns the cluster's total CPU time, and the rest as on its worst node.
-func (s *side) usage() (rig.Usage, error) {
-	var all rig.Usage
+func (s *side) usage() (testutil.Usage, error) {
+	var all testutil.Usage
 	for _, n := range s.cluster.Nodes {
 		u, err := n.Usage()
 		if err != nil {
 			return all, errors.Join(err, n.Failure())
 		}
-		all = rig.Usage{
+		all = testutil.Usage{
 			CPU:          all.CPU + u.CPU,
 			Resident:     max(all.Resident, u.Resident),
 			PeakResident: max(all.PeakResident, u.PeakResident),
@@ -123,15 +124,6 @@ func (s *side) costOf(work func() error) (cost, error) {
 func (s *side) recordCost(name string, c cost, units float64) {
 	s.record(name+".time", c.wall.Seconds()/units)
 	s.record(name+".cpu", c.cpu.Seconds()/units)
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }
 
 func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }

@@ -6,13 +6,13 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // addTLSListeners gives each node a second listener. Replication stays in the
 // clear, so that the row can run on the cluster that is already warm.
 func (s *side) addTLSListeners() error {
-	keystore, err := rig.SelfSigned()
+	keystore, err := testkit.SelfSigned()
 	if err != nil {
 		return err
 	}

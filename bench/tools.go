@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"strconv"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // tools takes the figures that Kafka's tools print, which leave out their own
@@ -44,7 +44,7 @@ func (s *side) tools(ctx context.Context) error {
 
 // tool runs one on t, and returns the number that pattern finds in its output.
 func (s *side) tool(ctx context.Context, t topic, pattern, name string, args ...string) (float64, error) {
-	cmd, err := rig.Tool(ctx, name, append(args, "--bootstrap-server", s.cluster.Bootstrap(), "--topic", t.name)...)
+	cmd, err := testkit.Tool(ctx, name, append(args, "--bootstrap-server", s.cluster.Bootstrap(), "--topic", t.name)...)
 	if err != nil {
 		return 0, err
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 const usualPartitions = 6
@@ -24,9 +24,9 @@ type topic struct {
 	config     map[string]*string
 }
 
-// impatient shortens a client's timers, which would otherwise be what a pause
+// quickRetries shortens a client's timers, which would otherwise be what a pause
 // measures.
-func impatient() []kgo.Opt {
+func quickRetries() []kgo.Opt {
 	return []kgo.Opt{
 		kgo.RetryBackoffFn(func(int) time.Duration { return 50 * time.Millisecond }),
 		kgo.MetadataMinAge(50 * time.Millisecond),
@@ -72,10 +72,10 @@ func (s *side) create(ctx context.Context, t topic) (topic, error) {
 	if t.copies == 0 {
 		t.copies = len(s.cluster.Nodes)
 	}
-	return t, rig.Await(ctx, func() error {
+	return t, testkit.Await(ctx, func() error {
 		for _, n := range s.cluster.Nodes {
 			if err := n.Failure(); err != nil {
-				return rig.Fatal(err)
+				return testkit.Fatal(err)
 			}
 		}
 		_, err := s.admin.CreateTopic(ctx, int32(t.partitions), int16(t.copies), t.config, t.name)
@@ -84,7 +84,7 @@ func (s *side) create(ctx context.Context, t topic) (topic, error) {
 		case errors.Is(err, kerr.TopicAlreadyExists): // An earlier attempt got through.
 			return nil
 		case refused && !code.Retriable && code != kerr.InvalidReplicationFactor:
-			return rig.Fatal(err)
+			return testkit.Fatal(err)
 		}
 		return err
 	})
@@ -114,7 +114,7 @@ func (s *side) delete(ctx context.Context, t topic) error {
 	ctx, cancel = context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
 	// Files that linger only add noise, so the wait may fail.
-	_ = rig.Await(ctx, func() error {
+	_ = testkit.Await(ctx, func() error {
 		for _, pattern := range []string{t.name + "-*", "*.deleted"} {
 			if left, _ := filepath.Glob(filepath.Join(s.cluster.Dir, "*", "data", pattern)); len(left) > 0 {
 				return errors.New("files remain")
@@ -127,7 +127,7 @@ func (s *side) delete(ctx context.Context, t topic) error {
 
 // touch writes one record to every partition, from a client of its own.
 func (s *side) touch(ctx context.Context, t topic) error {
-	client, err := s.producer(t, append(impatient(),
+	client, err := s.producer(t, append(quickRetries(),
 		kgo.ProducerLinger(0), kgo.ProduceRequestTimeout(30*time.Second), kgo.RequestTimeoutOverhead(30*time.Second))...)
 	if err != nil {
 		return err

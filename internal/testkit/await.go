@@ -21,7 +21,7 @@ func Fatal(err error) error { return fatal{err} }
 func Await(ctx context.Context, try func() error) error {
 	backoff := wait.Backoff{Min: time.Millisecond, Max: 25 * time.Millisecond}
 	var last error
-	for pause := backoff.Min; ; pause = backoff.Next(pause) {
+	for start := time.Now(); ; {
 		err := try()
 		if f, ok := errors.AsType[fatal](err); ok || err == nil {
 			return f.err
@@ -29,7 +29,7 @@ func Await(ctx context.Context, try func() error) error {
 		if last == nil || ctx.Err() == nil {
 			last = err
 		}
-		if wait.Sleep(ctx, pause) != nil {
+		if wait.Sleep(ctx, backoff.Since(start)) != nil {
 			return fmt.Errorf("gave up waiting: %w", last)
 		}
 	}

@@ -15,7 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/base/wait"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 	"github.com/tidemark-log/tidemark/test/checker"
 )
 
@@ -43,7 +44,7 @@ func settings() map[string]string {
 
 func TestRaft(t *testing.T) {
 	t.Parallel()
-	start(t, newNetwork(t, 1), settings()).endure()
+	start(t, newNetwork(t, 1), settings()).runFaults()
 }
 
 func (r *run) actors() map[string]actor {
@@ -65,39 +66,39 @@ func (r *run) actors() map[string]actor {
 	return actors
 }
 
-// endure is the whole test: load, faults, recovery and judgement.
-func (r *run) endure(more ...fault) {
+// runFaults is the whole test: load, faults, recovery and judgement.
+func (r *run) runFaults(more ...fault) {
 	t, client := r.t, r.client()
 	defer client.Close()
 	for topic, policy := range map[string]string{logTopic: "delete", tableTopic: "compact", bankTopic: "delete"} {
-		_, err := kadm.NewClient(client).CreateTopic(rig.Context(t), partitions, nodes, map[string]*string{"cleanup.policy": &policy}, topic)
-		rig.Check(t, err)
+		_, err := kadm.NewClient(client).CreateTopic(testkit.Context(t), partitions, nodes, map[string]*string{"cleanup.policy": &policy}, topic)
+		testkit.Check(t, err)
 	}
 	actors := r.launch(r.actors())
-	rig.Check(t, actors.awaitProgress(rig.Context(t)))
+	testkit.Check(t, actors.awaitProgress(testkit.Context(t)))
 
 	seed, end := cmp.Or(*seed, rand.Uint64()), time.Now().Add(*duration)
 	r.note("seed %d", seed)
 	lanes, ctx := errgroup.WithContext(t.Context())
 	for lane, faults := range [][]fault{append(r.machineFaults(), more...), r.networkFaults()} {
-		lanes.Go(func() error { return r.inflict(ctx, rand.New(rand.NewPCG(seed, uint64(lane))), faults, end) })
+		lanes.Go(func() error { return r.injectFaults(ctx, rand.New(rand.NewPCG(seed, uint64(lane))), faults, end) })
 	}
-	rig.Check(t, lanes.Wait())
+	testkit.Check(t, lanes.Wait())
 
 	r.note("the faults are over")
-	rig.Check(t, r.AwaitInSync(rig.Context(t)))
-	rig.Check(t, actors.awaitProgress(rig.Context(t)))
+	testkit.Check(t, r.AwaitInSync(testkit.Context(t)))
+	testkit.Check(t, actors.awaitProgress(testkit.Context(t)))
 	r.note("the cluster has recovered")
 	actors.stop()
-	r.judge(client)
+	r.checkHistory(client)
 }
 
-func (r *run) judge(client *kgo.Client) {
-	t, ctx := r.t, rig.Context(r.t)
+func (r *run) checkHistory(client *kgo.Client) {
+	t, ctx := r.t, testkit.Context(r.t)
 	var logs map[checker.Partition][]checker.Copy
-	rig.Check(t, rig.Await(ctx, func() (err error) {
+	testkit.Check(t, testkit.Await(ctx, func() (err error) {
 		if logs, err = readBack(ctx, client); err != nil {
-			sleep(ctx, time.Second) // A transaction that was left open has to time out.
+			_ = wait.Sleep(ctx, time.Second) // A transaction that was left open has to time out.
 		}
 		return err
 	}))
@@ -105,7 +106,7 @@ func (r *run) judge(client *kgo.Client) {
 		t.Error(finding)
 	}
 	metadata, err := kadm.NewClient(client).Metadata(ctx)
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	var epochs int32
 	metadata.Topics.EachPartition(func(p kadm.PartitionDetail) { epochs += p.LeaderEpoch })
 	totals, packets := r.history.Totals(), r.network.mistreated.Load()

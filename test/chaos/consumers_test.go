@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/test/checker"
 )
 
@@ -77,7 +78,7 @@ func (r *run) member(g *group) actor {
 			kgo.FetchIsolationLevel(isolationLevel(g.isolation)), kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(),
 			kgo.SessionTimeout(6*time.Second), kgo.HeartbeatInterval(time.Second), kgo.RebalanceTimeout(10*time.Second))
 		defer client.CloseAllowingRebalance()
-		for ; sleep(ctx, 500*time.Millisecond); client.AllowRebalance() {
+		for ; wait.Sleep(ctx, 500*time.Millisecond) == nil; client.AllowRebalance() {
 			fetches := client.PollFetches(ctx)
 			ends := r.noteReads(g, fetches)
 			err := client.CommitRecords(ctx, fetches.Records()...)
@@ -116,7 +117,7 @@ func (r *run) audit(g *group) actor {
 	return func(ctx context.Context, progress func()) {
 		admin := kadm.NewClient(r.client())
 		defer admin.Close()
-		for sleep(ctx, 500*time.Millisecond) {
+		for wait.Sleep(ctx, 500*time.Millisecond) == nil {
 			var answered [partitions]func(int64)
 			for partition := range answered {
 				answered[partition] = r.history.Ask(g.offsetName(int32(partition)))

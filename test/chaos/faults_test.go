@@ -8,28 +8,29 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/base/wait"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // A fault breaks something around a victim, calls hold, and mends it.
 type fault struct {
 	name   string
-	strike func(victim *rig.Node, hold func()) error
+	inject func(target *testkit.Node, hold func()) error
 }
 
 func (r *run) machineFaults() []fault {
-	next := func(n *rig.Node) *rig.Node { return r.Node(n.ID%nodes + 1) }
+	next := func(n *testkit.Node) *testkit.Node { return r.Node(n.ID%nodes + 1) }
 	return []fault{
-		{"kill -9", func(n *rig.Node, hold func()) error { return kill(hold, n) }},
-		{"kill -9 of two", func(n *rig.Node, hold func()) error { return kill(hold, n, next(n)) }},
-		{"kill -9 of all", func(_ *rig.Node, hold func()) error { return kill(hold, r.Nodes...) }},
+		{"kill -9", func(n *testkit.Node, hold func()) error { return kill(hold, n) }},
+		{"kill -9 of two", func(n *testkit.Node, hold func()) error { return kill(hold, n, next(n)) }},
+		{"kill -9 of all", func(_ *testkit.Node, hold func()) error { return kill(hold, r.Nodes...) }},
 		{"freeze", freeze},
-		{"full disk", func(n *rig.Node, hold func()) error {
+		{"full disk", func(n *testkit.Node, hold func()) error {
 			err := r.disks[n.ID].fill()
 			hold()
 			return errors.Join(err, r.disks[n.ID].free())
 		}},
-		{"restart on a full disk", func(n *rig.Node, hold func()) error {
+		{"restart on a full disk", func(n *testkit.Node, hold func()) error {
 			err := errors.Join(r.disks[n.ID].fill(), kill(func() {}, n))
 			hold()
 			return errors.Join(err, r.disks[n.ID].free())
@@ -37,13 +38,13 @@ func (r *run) machineFaults() []fault {
 	}
 }
 
-func freeze(n *rig.Node, hold func()) error {
+func freeze(n *testkit.Node, hold func()) error {
 	err := n.Freeze()
 	hold()
 	return errors.Join(err, n.Thaw())
 }
 
-func kill(hold func(), victims ...*rig.Node) (err error) {
+func kill(hold func(), victims ...*testkit.Node) (err error) {
 	for _, n := range victims {
 		err = errors.Join(err, n.Failure())
 		n.Kill()
@@ -57,8 +58,8 @@ func kill(hold func(), victims ...*rig.Node) (err error) {
 
 func (r *run) networkFaults() []fault {
 	// afflict makes a fault of the links for which hit is true.
-	afflict := func(name string, l link, hit func(victim, from, to host) bool) fault {
-		return fault{name, func(n *rig.Node, hold func()) error {
+	afflict := func(name string, l link, hit func(target, from, to host) bool) fault {
+		return fault{name, func(n *testkit.Node, hold func()) error {
 			r.network.set(func(from, to host) link {
 				if hit(n.ID, from, to) {
 					return l
@@ -71,7 +72,7 @@ func (r *run) networkFaults() []fault {
 		}}
 	}
 	cut := link{loss: 1}
-	touches := func(victim, from, to host) bool { return from == victim || to == victim }
+	touches := func(target, from, to host) bool { return from == target || to == target }
 	return []fault{
 		afflict("unplugged", cut, touches),
 		afflict("cut off from all but clients", cut, func(v, from, to host) bool { return touches(v, from, to) && !touches(clientHost, from, to) }),
@@ -82,21 +83,21 @@ func (r *run) networkFaults() []fault {
 	}
 }
 
-// inflict deals out faults, one at a time, until the end has come and each has
+// injectFaults deals out faults, one at a time, until the end has come and each has
 // had a turn. Some are shorter than a node's session, and some longer.
-func (r *run) inflict(ctx context.Context, rng *rand.Rand, faults []fault, end time.Time) error {
+func (r *run) injectFaults(ctx context.Context, rng *rand.Rand, faults []fault, end time.Time) error {
 	for i := 0; i < len(faults) || time.Now().Before(end); i++ {
 		if i%len(faults) == 0 {
 			rng.Shuffle(len(faults), func(a, b int) { faults[a], faults[b] = faults[b], faults[a] })
 		}
-		f, victim := faults[i%len(faults)], r.Nodes[rng.IntN(nodes)]
+		f, target := faults[i%len(faults)], r.Nodes[rng.IntN(nodes)]
 		rest, length := between(rng, time.Second, 5*time.Second), between(rng, 200*time.Millisecond, 6*time.Second)
-		if !sleep(ctx, rest) {
+		if wait.Sleep(ctx, rest) != nil {
 			return ctx.Err()
 		}
-		r.note("%s: node %d, for %v", f.name, victim.ID, length)
+		r.note("%s: node %d, for %v", f.name, target.ID, length)
 		r.faults.Add(1)
-		if err := f.strike(victim, func() { sleep(ctx, length) }); err != nil {
+		if err := f.inject(target, func() { _ = wait.Sleep(ctx, length) }); err != nil {
 			return err
 		}
 	}
@@ -105,14 +106,4 @@ func (r *run) inflict(ctx context.Context, rng *rand.Rand, faults []fault, end t
 
 func between(rng *rand.Rand, low, high time.Duration) time.Duration {
 	return (low + time.Duration(rng.Int64N(int64(high-low)))).Truncate(time.Millisecond)
-}
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // A host is the last byte of an address. Nodes are the hosts 1 to nodes. The two
@@ -37,14 +37,14 @@ const (
 type network struct {
 	subnet  int
 	devices [zookeeperHost + 1]*os.File
-	links   atomic.Pointer[weather]
+	links   atomic.Pointer[linkConditions]
 	delayed atomic.Int32
 	// mistreated counts the packets that were dropped or delayed.
 	mistreated atomic.Int64
 }
 
-// weather says what happens to the packets from one host to another.
-type weather func(from, to host) link
+// linkConditions says what happens to the packets from one host to another.
+type linkConditions func(from, to host) link
 
 type link struct {
 	loss  float64
@@ -58,10 +58,10 @@ func newNetwork(t *testing.T, subnet int) *network {
 	t.Cleanup(routers.Wait)
 	for h := host(1); h <= clientHost; h++ {
 		device, err := openTUN(n.name(h))
-		rig.Check(t, err)
+		testkit.Check(t, err)
 		t.Cleanup(func() { _ = device.Close() })
 		n.devices[h] = device
-		rig.Check(t, n.configure(h))
+		testkit.Check(t, n.configure(h))
 	}
 	n.devices[zookeeperHost] = n.devices[clientHost]
 	for _, device := range n.devices[1 : clientHost+1] {
@@ -107,7 +107,7 @@ func openTUN(name string) (*os.File, error) {
 	return os.NewFile(uintptr(fd), name), nil
 }
 
-func (n *network) set(w weather) { n.links.Store(&w) }
+func (n *network) set(w linkConditions) { n.links.Store(&w) }
 
 func (n *network) heal() { n.set(func(host, host) link { return link{} }) }
 

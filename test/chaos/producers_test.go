@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kversion"
 
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/test/checker"
 )
 
@@ -40,7 +41,7 @@ func (r *run) produce(topic string, every time.Duration) actor {
 	return func(ctx context.Context, progress func()) {
 		client := r.client(kgo.StopProducerOnDataLossDetected(), kgo.MaxBufferedRecords(500))
 		defer client.Close()
-		for id := r.newProducer(); sleep(ctx, every); id.Sequence++ {
+		for id := r.newProducer(); wait.Sleep(ctx, every) == nil; id.Sequence++ {
 			w := checker.Write{ID: id, Partition: checker.Partition{Topic: topic, Index: rand.Int32N(partitions)}}
 			if topic == tableTopic {
 				w.Key, w.Tombstone = fmt.Sprint("k", rand.IntN(1+rand.IntN(50))), rand.IntN(4) == 0
@@ -63,7 +64,7 @@ func (r *run) bank(transactionalID string, versions *kversion.Versions) actor {
 		for ctx.Err() == nil {
 			client := r.client(kgo.TransactionalID(transactionalID), kgo.MaxVersions(versions), kgo.TransactionTimeout(8*time.Second))
 			var err error
-			for id := r.newProducer(); err == nil && sleep(ctx, 250*time.Millisecond); id.Sequence += 2 {
+			for id := r.newProducer(); err == nil && wait.Sleep(ctx, 250*time.Millisecond) == nil; id.Sequence += 2 {
 				if err = r.transfer(ctx, client, id); err == nil {
 					progress()
 				}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -15,13 +14,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 	"github.com/tidemark-log/tidemark/test/checker"
 )
 
 // run is one cluster, its surroundings, and all that its clients have seen.
 type run struct {
-	*rig.Cluster
+	*testkit.Cluster
 	t       *testing.T
 	network *network
 	disks   [nodes + 1]disk
@@ -35,7 +34,7 @@ type run struct {
 // nodes are its controllers.
 func start(t *testing.T, net *network, settings map[string]string) *run {
 	r := &run{t: t, network: net}
-	r.Cluster = rig.Start(t, rig.Options{Nodes: nodes, Properties: settings, Configure: r.place, ClientOptions: []kgo.Opt{
+	r.Cluster = testkit.Start(t, testkit.Options{Nodes: nodes, Properties: settings, Host: net.address, Configure: r.place, ClientOptions: []kgo.Opt{
 		kgo.DialTimeout(2 * time.Second), kgo.RequestTimeoutOverhead(2 * time.Second), kgo.ProduceRequestTimeout(3 * time.Second),
 		kgo.FetchMaxWait(time.Second), kgo.MetadataMinAge(250 * time.Millisecond), kgo.UnknownTopicRetries(-1),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 250 * time.Millisecond }), kgo.RecordPartitioner(kgo.ManualPartitioner()),
@@ -45,29 +44,20 @@ func start(t *testing.T, net *network, settings map[string]string) *run {
 }
 
 // place gives a node its namespace and its disk.
-func (r *run) place(n *rig.Node) {
+func (r *run) place(n *testkit.Node) {
 	// The clients write well under 100 kB a second.
 	r.disks[n.ID] = newDisk(r.t, 32<<20+int64(duration.Seconds())*100_000)
 	n.Prefix = []string{"ip", "netns", "exec", r.network.name(n.ID)}
-	n.Addr, n.Data = r.network.address(n.ID)+":9092", r.disks[n.ID].data()
-	n.Properties["log.dirs"], n.Properties["listeners"] = n.Data, "PLAINTEXT://"+n.Addr
-	if n.ControllerAddr == "" {
-		return
-	}
-	var voters []string
-	for id := host(1); id <= nodes; id++ {
-		voters = append(voters, fmt.Sprintf("%d@%s:9093", id, r.network.address(id)))
-	}
-	n.Properties["listeners"] += ",CONTROLLER://" + r.network.address(n.ID) + ":9093"
-	n.Properties["controller.quorum.voters"] = strings.Join(voters, ",")
+	n.Data = r.disks[n.ID].data()
+	n.Properties["log.dirs"] = n.Data
 }
 
 // keepLogs saves the nodes' logs where go test -artifacts says.
 func (r *run) keepLogs() {
 	for _, n := range r.Nodes {
 		log, err := os.ReadFile(filepath.Join(n.Dir, "server.log"))
-		rig.Check(r.t, err)
-		rig.Check(r.t, os.WriteFile(filepath.Join(r.t.ArtifactDir(), fmt.Sprintf("node-%d.log", n.ID)), log, 0o644))
+		testkit.Check(r.t, err)
+		testkit.Check(r.t, os.WriteFile(filepath.Join(r.t.ArtifactDir(), fmt.Sprintf("node-%d.log", n.ID)), log, 0o644))
 	}
 }
 
@@ -90,16 +80,16 @@ func (r *run) newProducer() checker.ID { return checker.ID{Producer: int32(r.num
 // something for it, and returns when ctx ends.
 type actor func(ctx context.Context, progress func())
 
-// cast is a set of running actors.
-type cast struct {
+// actorSet is a set of running actors.
+type actorSet struct {
 	stop func()
 	busy map[string]*atomic.Bool
 }
 
-func (r *run) launch(actors map[string]actor) *cast {
+func (r *run) launch(actors map[string]actor) *actorSet {
 	ctx, cancel := context.WithCancel(r.t.Context())
 	var running sync.WaitGroup
-	c := &cast{busy: map[string]*atomic.Bool{}, stop: func() { cancel(); running.Wait() }}
+	c := &actorSet{busy: map[string]*atomic.Bool{}, stop: func() { cancel(); running.Wait() }}
 	for name, act := range actors {
 		busy := new(atomic.Bool)
 		c.busy[name] = busy
@@ -110,11 +100,11 @@ func (r *run) launch(actors map[string]actor) *cast {
 }
 
 // awaitProgress waits until every actor has made progress anew.
-func (c *cast) awaitProgress(ctx context.Context) error {
+func (c *actorSet) awaitProgress(ctx context.Context) error {
 	for _, busy := range c.busy {
 		busy.Store(false)
 	}
-	return rig.Await(ctx, func() error {
+	return testkit.Await(ctx, func() error {
 		for name, busy := range c.busy {
 			if !busy.Load() {
 				return fmt.Errorf("%s gets nothing done", name)

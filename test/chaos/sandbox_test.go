@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // sandboxed is the name under which the test runs itself in its own namespaces.
@@ -38,7 +38,7 @@ func exitOn(err error) {
 }
 
 func runSandboxed() error {
-	binary, err := rig.Binary(context.Background()) // The sandbox could download nothing.
+	binary, err := testkit.Binary(context.Background()) // The sandbox could download nothing.
 	if err != nil {
 		return err
 	}
@@ -60,5 +60,5 @@ func runSandboxed() error {
 }
 
 func ip(format string, args ...any) error {
-	return rig.Quietly(exec.Command("ip", strings.Fields(fmt.Sprintf(format, args...))...))
+	return testkit.Quietly(exec.Command("ip", strings.Fields(fmt.Sprintf(format, args...))...))
 }

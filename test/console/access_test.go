@@ -11,7 +11,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/security/auth"
 	"github.com/tidemark-log/tidemark/internal/security/auth/authtest"
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
@@ -60,7 +60,7 @@ func TestASecuredConsoleNeedsALoginAndObeysTheACLs(t *testing.T) {
 		"tidemark.http.tls.enable": "true", "listener.name.http.ssl.client.auth": "requested",
 	})
 	security, err := auth.NewClient(auth.Properties{Values: ca.Client(auth.ScramSHA512, "node")})
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	secure := func(config *tls.Config) *http.Client {
 		transport := &http.Transport{TLSClientConfig: config}
 		t.Cleanup(transport.CloseIdleConnections)
@@ -83,10 +83,10 @@ func TestASecuredConsoleNeedsALoginAndObeysTheACLs(t *testing.T) {
 		kadm.NewACLs().Topics("listed").Operations(kadm.OpDescribe),
 	} {
 		_, err := u.admin.CreateACLs(u.ctx, acls.ResourcePatternType(kadm.ACLPatternLiteral).Allow("User:alice", "User:watcher", "User:CN=carol"))
-		rig.Check(t, err)
+		testkit.Check(t, err)
 	}
 	_, err = u.admin.CreateACLs(u.ctx, kadm.NewACLs().Clusters().Operations(kadm.OpDescribe).ResourcePatternType(kadm.ACLPatternLiteral).Allow("User:watcher"))
-	rig.Check(t, err)
+	testkit.Check(t, err)
 
 	anybody.await("/readyz", ok)
 	for _, path := range []string{"/", "/metrics", "/api/topics"} {
@@ -116,7 +116,7 @@ func TestASecuredConsoleNeedsALoginAndObeysTheACLs(t *testing.T) {
 
 	identity := ca.Issue("carol")
 	certificate, err := tls.X509KeyPair(identity.CertificatePEM(), identity.KeyPEM())
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	config := security.TLS("127.0.0.1").Clone()
 	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &certificate, nil }
 	carol := anybody
@@ -131,7 +131,7 @@ func securedWithController(t *testing.T, shared, own map[string]string) (site, u
 	ca := authtest.NewAuthority(t)
 	site, cluster := serve(t, tidemarktest.Config{Controllers: 1, Settings: authtest.Merge(ca.Secured(t), shared)}, 4, own)
 	security, err := auth.NewClient(auth.Properties{Values: ca.Client(auth.ScramSHA512, "node")})
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	u := connect(t, cluster.Addrs(), kgo.DialTLSConfig(security.TLS("127.0.0.1")), kgo.SASL(security.SASL))
 	u.create("orders", 1)
 	u.write(&kgo.Record{Topic: "orders", Value: []byte("sale")})
@@ -161,6 +161,6 @@ func TestAControllerWithNoAuthorizerShowsNothingThatHasACLs(t *testing.T) {
 	site, u := securedWithController(t, nil, map[string]string{"authorizer.class.name": ""})
 	acl := kadm.NewACLs().Topics("orders").Operations(kadm.OpRead).ResourcePatternType(kadm.ACLPatternLiteral).Allow("User:alice")
 	_, err := u.admin.CreateACLs(u.ctx, acl)
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	site.with(asNode).await("/api/records?topic=orders", http.StatusForbidden, "authorizer.class.name")
 }

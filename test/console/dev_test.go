@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/freeport"
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
+	"github.com/tidemark-log/tidemark/internal/testkit/testutil"
 	"github.com/tidemark-log/tidemark/internal/tools/dev"
 )
 
@@ -14,9 +14,9 @@ import (
 func startDev(t *testing.T) (site, []string) {
 	t.Helper()
 	t.Parallel()
-	ports := dev.Ports(freeport.Range(t))
-	cluster, err := dev.Start(rig.Context(t), dev.Options{Ports: ports, Dir: t.TempDir(), Logger: slog.New(slog.DiscardHandler)})
-	rig.Check(t, err)
-	t.Cleanup(func() { rig.Check(t, cluster.Stop()) })
+	ports := dev.Ports(testutil.PortRange(t))
+	cluster, err := dev.Start(testkit.Context(t), dev.Options{Ports: ports, Dir: t.TempDir(), Logger: slog.New(slog.DiscardHandler)})
+	testkit.Check(t, err)
+	t.Cleanup(func() { testkit.Check(t, cluster.Stop()) })
 	return site{t: t, base: "http://" + ports.Console(), client: new(http.Client)}, ports.Brokers()
 }

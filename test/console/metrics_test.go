@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tidemark-log/tidemark"
-	"github.com/tidemark-log/tidemark/internal/testkit/freeport"
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
+	"github.com/tidemark-log/tidemark/internal/testkit/testutil"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
@@ -32,7 +32,7 @@ func TestOddGroupNamesDoNotSpoilAScrape(t *testing.T) {
 	site, cluster := serve(t, tidemarktest.Config{Brokers: 1, Settings: map[string]string{"offsets.topic.num.partitions": "1"}}, 1, nil)
 	u := connect(t, cluster.Addrs())
 	_, err := u.admin.CreateTopic(u.ctx, 1, 1, nil, "orders")
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	for _, end := range []string{"1", "2"} {
 		u.commit(strings.Repeat("\xffa", 100)+end, "orders", 0)
 	}
@@ -83,7 +83,7 @@ func TestEveryMetricIsInTheManual(t *testing.T) {
 func read(t *testing.T, path string) string {
 	t.Helper()
 	text, err := os.ReadFile(path)
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	return string(text)
 }
 
@@ -91,18 +91,15 @@ func TestANodeIsAliveBeforeItIsReady(t *testing.T) {
 	t.Parallel()
 	var addrs []string
 	for range 4 {
-		port, err := freeport.Reserve()
-		rig.Check(t, err)
-		defer port.Release()
-		addrs = append(addrs, port.Addr)
+		addrs = append(addrs, testutil.Address(t))
 	}
 	node, err := tidemark.Start(tidemark.Config{Settings: map[string]string{
 		"node.id": "1", "process.roles": "broker,controller", "log.dirs": t.TempDir(), "tidemark.http.listen": addrs[0],
 		"listeners": fmt.Sprintf("PLAINTEXT://%s,CONTROLLER://%s", addrs[1], addrs[2]), "controller.listener.names": "CONTROLLER",
 		"controller.quorum.voters": fmt.Sprintf("1@%s,2@%s", addrs[2], addrs[3]),
 	}})
-	rig.Check(t, err)
-	defer func() { rig.Check(t, node.Stop()) }()
+	testkit.Check(t, err)
+	defer func() { testkit.Check(t, node.Stop()) }()
 	site := site{t: t, base: "http://" + addrs[0], client: new(http.Client)}
 	site.await("/healthz", ok)
 	site.await("/readyz", http.StatusServiceUnavailable, "has not joined")

@@ -10,7 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
@@ -72,12 +72,12 @@ func TestAbortedRecordsAreMarked(t *testing.T) {
 	u := connect(t, cluster.Addrs(), kgo.TransactionalID("till"))
 	u.create("orders", 1)
 	for _, outcome := range []kgo.TransactionEndTry{kgo.TryAbort, kgo.TryCommit} {
-		rig.Check(t, u.BeginTransaction())
+		testkit.Check(t, u.BeginTransaction())
 		u.write(&kgo.Record{Topic: "orders", Value: []byte("sale")})
 		if outcome == kgo.TryCommit {
 			site.await("/api/partition?topic=orders", ok, "stop at offset 2, where a transaction is still open")
 		}
-		rig.Check(t, u.EndTransaction(u.ctx, outcome))
+		testkit.Check(t, u.EndTransaction(u.ctx, outcome))
 	}
 	body := site.await("/api/records?topic=orders", ok, `"next":4`).body
 	if strings.Count(body, encoded("sale")) != 2 || strings.Count(body, `"aborted":true},{"offset":2`) != 1 || strings.Count(body, "aborted") != 1 {

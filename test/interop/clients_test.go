@@ -13,7 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // topic also names the group that reads it.
@@ -83,7 +83,7 @@ func TestClientsLoseNothingWhenBrokersDie(t *testing.T) {
 	for _, client := range clients() {
 		t.Run(client.name, func(t *testing.T) {
 			t.Parallel()
-			s := &session{cluster: start(t, rig.Options{Properties: smallInternalTopics()}), library: client, acked: map[string]string{}, read: map[string]bool{}}
+			s := &session{cluster: start(t, testkit.Options{Properties: smallInternalTopics()}), library: client, acked: map[string]string{}, read: map[string]bool{}}
 			s.createTopic(topic, 3)
 			s.send = client.start(s)
 			s.write()
@@ -103,10 +103,10 @@ func (s *session) write() {
 			// Some clients send a batch plain unless compressing shrinks it.
 			values[i] = fmt.Sprintf("%d-%s", len(s.acked)+i, strings.Repeat("x", 300))
 		}
-		s.await(func() error {
+		testkit.Eventually(s.t, func() error {
 			err := s.send(codec, values)
 			if s.library.idempotent {
-				return rig.Fatal(err)
+				return testkit.Fatal(err)
 			}
 			return err
 		})
@@ -117,7 +117,7 @@ func (s *session) write() {
 }
 
 // lose kills a node while the client writes, and expects all to go on without it.
-func (s *session) lose(n *rig.Node) {
+func (s *session) lose(n *testkit.Node) {
 	s.t.Logf("killing node %d", n.ID)
 	time.AfterFunc(20*time.Millisecond, n.Kill)
 	for n.Running() {
@@ -128,20 +128,20 @@ func (s *session) lose(n *rig.Node) {
 	s.restart(n)
 }
 
-func (s *session) coordinator() *rig.Node {
-	found := s.admin.FindGroupCoordinators(rig.Context(s.t), topic)
-	rig.Check(s.t, found.Error())
+func (s *session) coordinator() *testkit.Node {
+	found := s.admin.FindGroupCoordinators(testkit.Context(s.t), topic)
+	testkit.Check(s.t, found.Error())
 	return s.Node(found[topic].NodeID)
 }
 
 // awaitConsumer waits until the group has read and committed all that was acked.
 func (s *session) awaitConsumer() {
 	s.t.Helper()
-	s.await(func() error {
+	testkit.Eventually(s.t, func() error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if s.broken != nil {
-			return rig.Fatal(s.broken)
+			return testkit.Fatal(s.broken)
 		}
 		for value := range s.acked {
 			if !s.read[value] {
@@ -150,7 +150,7 @@ func (s *session) awaitConsumer() {
 		}
 		return nil
 	})
-	s.await(func() error {
+	testkit.Eventually(s.t, func() error {
 		offsets, err := s.admin.FetchOffsets(s.t.Context(), topic)
 		var committed int64
 		offsets.Each(func(o kadm.OffsetResponse) { committed += o.At })

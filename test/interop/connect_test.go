@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 const workerProperties = `bootstrap.servers=%s
@@ -35,27 +35,27 @@ consumer.isolation.level=read_committed
 
 func TestConnectCopiesAFileInAndOut(t *testing.T) {
 	t.Parallel()
-	jars, err := rig.Jars(t.Context(), "test", "interop", "clients", "connect", "pom.xml")
-	rig.Check(t, err)
-	c, dir := start(t, rig.Options{Properties: smallInternalTopics()}), t.TempDir()
+	jars, err := testkit.Jars(t.Context(), "test", "interop", "clients", "connect", "pom.xml")
+	testkit.Check(t, err)
+	c, dir := start(t, testkit.Options{Properties: smallInternalTopics()}), t.TempDir()
 	c.createTopic(topic, 1)
 	rest, err := c.Reserve()
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	properties, in, out := filepath.Join(dir, "worker.properties"), filepath.Join(dir, "in"), filepath.Join(dir, "out")
-	rig.Check(t, os.WriteFile(properties, fmt.Appendf(nil, workerProperties, c.Bootstrap(), rest), 0o644))
-	background(t, rig.Command(t.Context(), slices.Concat([]string{"java", "-cp", jars}, rig.ShortLivedJVM(),
+	testkit.Check(t, os.WriteFile(properties, fmt.Appendf(nil, workerProperties, c.Bootstrap(), rest), 0o644))
+	background(t, testkit.Command(t.Context(), slices.Concat([]string{"java", "-cp", jars}, testkit.ShortLivedJVM(),
 		[]string{"org.apache.kafka.connect.cli.ConnectDistributed", properties})...))
 
 	source, err := os.Create(in)
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	defer source.Close()
 	var text bytes.Buffer
 	copyLines := func(prefix string) {
 		for i := range 1000 {
 			_, err := fmt.Fprintln(io.MultiWriter(source, &text), prefix, i)
-			rig.Check(t, err)
+			testkit.Check(t, err)
 		}
-		c.await(func() error {
+		testkit.Eventually(c.t, func() error {
 			if copied, err := os.ReadFile(out); !bytes.Equal(copied, text.Bytes()) {
 				return fmt.Errorf("the copy has %d bytes of %d, or differs: %w", len(copied), text.Len(), err)
 			}
@@ -69,7 +69,7 @@ func TestConnectCopiesAFileInAndOut(t *testing.T) {
 		// Asking more often would slow the worker's start, which is long on a busy machine.
 		for deadline := time.Now().Add(5 * time.Minute); ; time.Sleep(time.Second) {
 			if err := putJSON(t, "http://"+rest+"/connectors/"+name+"/config", settings); err == nil || time.Now().After(deadline) {
-				rig.Check(t, err)
+				testkit.Check(t, err)
 				break
 			}
 		}
@@ -81,9 +81,9 @@ func TestConnectCopiesAFileInAndOut(t *testing.T) {
 
 func putJSON(t *testing.T, url string, value any) error {
 	body, err := json.Marshal(value)
-	rig.Check(t, err)
-	request, err := http.NewRequestWithContext(rig.Context(t), http.MethodPut, url, bytes.NewReader(body))
-	rig.Check(t, err)
+	testkit.Check(t, err)
+	request, err := http.NewRequestWithContext(testkit.Context(t), http.MethodPut, url, bytes.NewReader(body))
+	testkit.Check(t, err)
 	request.Header.Set("Content-Type", "application/json")
 	reply, err := http.DefaultClient.Do(request)
 	if err != nil {

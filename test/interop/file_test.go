@@ -11,15 +11,15 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // goSources returns at least size bytes of real text: Go's own sources, over
 // again if need be. Empty lines are left out, since kcat does not send them.
 func goSources(t *testing.T, size int) (text []byte) {
-	root := strings.TrimSpace(rig.Run(t, rig.Command(t.Context(), "go", "env", "GOROOT")).OK(t))
+	root := strings.TrimSpace(testkit.Run(t, testkit.Command(t.Context(), "go", "env", "GOROOT")).OK(t))
 	for len(text) < size {
-		rig.Check(t, filepath.WalkDir(filepath.Join(root, "src")+"/", func(name string, entry fs.DirEntry, err error) error {
+		testkit.Check(t, filepath.WalkDir(filepath.Join(root, "src")+"/", func(name string, entry fs.DirEntry, err error) error {
 			if err != nil || len(text) >= size || entry.IsDir() || filepath.Ext(name) != ".go" {
 				return err
 			}
@@ -38,36 +38,36 @@ func goSources(t *testing.T, size int) (text []byte) {
 func TestTextFileComesBackIdenticalThoughItsLeaderIsKilled(t *testing.T) {
 	t.Parallel()
 	text := goSources(t, 100<<20)
-	c := start(t, rig.Options{})
+	c := start(t, testkit.Options{})
 	c.createTopic("text", 1)
 	leader := c.leader("text")
 
 	// Without -E, kcat gives up at the first broker that it cannot reach.
-	produce := rig.Command(rig.Context(t), "kcat", "-b", c.Bootstrap(), "-P", "-E", "-t", "text", "-X", "enable.idempotence=true")
+	produce := testkit.Command(testkit.Context(t), "kcat", "-b", c.Bootstrap(), "-P", "-E", "-t", "text", "-X", "enable.idempotence=true")
 	produce.Stderr = t.Output()
 	input, err := produce.StdinPipe()
-	rig.Check(t, err)
-	rig.Check(t, produce.Start())
+	testkit.Check(t, err)
+	testkit.Check(t, produce.Start())
 	_, err = input.Write(text[:len(text)/2])
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	leader.Kill()
 	_, err = input.Write(text[len(text)/2:])
-	rig.Check(t, err)
-	rig.Check(t, input.Close())
-	rig.Check(t, produce.Wait())
+	testkit.Check(t, err)
+	testkit.Check(t, input.Close())
+	testkit.Check(t, produce.Wait())
 
-	got := rig.Run(t, rig.Command(rig.Context(t), "kcat", "-b", c.Bootstrap(), "-C", "-E", "-t", "text", "-e", "-q",
+	got := testkit.Run(t, testkit.Command(testkit.Context(t), "kcat", "-b", c.Bootstrap(), "-C", "-E", "-t", "text", "-e", "-q",
 		"-X", "queued.min.messages=10000000")).OK(t)
 	if got != string(text) {
 		t.Fatalf("%d bytes went in, and %d different ones came out", len(text), len(got))
 	}
 	c.restart(leader)
-	c.await(func() error { return c.compareCopies("text-0") })
+	testkit.Eventually(c.t, func() error { return c.compareCopies("text-0") })
 }
 
-func (c *cluster) segments(n *rig.Node, partition string) []string {
+func (c *cluster) segments(n *testkit.Node, partition string) []string {
 	names, err := filepath.Glob(filepath.Join(n.Data, partition, "*.log"))
-	rig.Check(c.t, err)
+	testkit.Check(c.t, err)
 	return names
 }
 
@@ -77,7 +77,7 @@ func (c *cluster) compareCopies(partition string) error {
 		var log []byte
 		for _, name := range c.segments(n, partition) {
 			segment, err := os.ReadFile(name)
-			rig.Check(c.t, err)
+			testkit.Check(c.t, err)
 			log = append(log, segment...)
 		}
 		if i == 0 {

@@ -12,7 +12,7 @@ import (
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 const commitInterval = 200 * time.Millisecond
@@ -33,7 +33,7 @@ func (s *session) keepConsuming(step func(context.Context) error) {
 }
 
 func franzClient(s *session) sendFunc {
-	consumer := s.client(kgo.ConsumerGroup(topic), kgo.ConsumeTopics(topic), kgo.GreedyAutoCommit(), kgo.AutoCommitInterval(commitInterval))
+	consumer := s.Connect(s.t, kgo.ConsumerGroup(topic), kgo.ConsumeTopics(topic), kgo.GreedyAutoCommit(), kgo.AutoCommitInterval(commitInterval))
 	s.keepConsuming(func(ctx context.Context) error {
 		fetches := consumer.PollFetches(ctx)
 		fetches.EachRecord(func(r *kgo.Record) { s.noteRead(string(r.Value)) })
@@ -43,14 +43,14 @@ func franzClient(s *session) sendFunc {
 	for i, codec := range []kgo.CompressionCodec{
 		kgo.NoCompression(), kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression(),
 	} {
-		producers[allCodecs()[i]] = s.client(kgo.DefaultProduceTopic(topic), kgo.ProducerBatchCompression(codec))
+		producers[allCodecs()[i]] = s.Connect(s.t, kgo.DefaultProduceTopic(topic), kgo.ProducerBatchCompression(codec))
 	}
 	return func(codec string, values []string) error {
 		var records []*kgo.Record
 		for _, value := range values {
 			records = append(records, kgo.KeyStringRecord(value, value))
 		}
-		return producers[codec].ProduceSync(rig.Context(s.t), records...).FirstErr()
+		return producers[codec].ProduceSync(testkit.Context(s.t), records...).FirstErr()
 	}
 }
 
@@ -79,14 +79,14 @@ func saramaClient(s *session) sendFunc {
 		return config
 	}
 	group, err := sarama.NewConsumerGroup(s.Addrs(), topic, configure(0))
-	rig.Check(s.t, err)
+	testkit.Check(s.t, err)
 	s.t.Cleanup(func() { group.Close() })
 	s.keepConsuming(func(ctx context.Context) error { return group.Consume(ctx, []string{topic}, saramaHandler{s}) })
 
 	producers := map[string]sarama.SyncProducer{}
 	for i, codec := range allCodecs() {
 		producer, err := sarama.NewSyncProducer(s.Addrs(), configure(i))
-		rig.Check(s.t, err)
+		testkit.Check(s.t, err)
 		s.t.Cleanup(func() { producer.Close() })
 		producers[codec] = producer
 	}
@@ -123,6 +123,6 @@ func kafkaGoClient(s *session) sendFunc {
 		for _, value := range values {
 			messages = append(messages, kafkago.Message{Key: []byte(value), Value: []byte(value)})
 		}
-		return writer.WriteMessages(rig.Context(s.t), messages...)
+		return writer.WriteMessages(testkit.Context(s.t), messages...)
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // Clients in other languages are programs under clients/ that speak in lines.
@@ -26,14 +26,14 @@ const wantRelease = "4.3"
 
 // spawn runs such a program until the test ends.
 func (s *session) spawn(env []string, argv ...string) sendFunc {
-	cmd := rig.Command(s.t.Context(), argv...)
+	cmd := testkit.Command(s.t.Context(), argv...)
 	cmd.Env = append(os.Environ(), env...)
 	requests, err := cmd.StdinPipe()
-	rig.Check(s.t, err)
+	testkit.Check(s.t, err)
 	stdout, err := cmd.StdoutPipe()
-	rig.Check(s.t, err)
+	testkit.Check(s.t, err)
 	cmd.Stderr = s.t.Output()
-	rig.Check(s.t, cmd.Start())
+	testkit.Check(s.t, cmd.Start())
 
 	replies := make(chan string, 1)
 	go func() {
@@ -52,14 +52,14 @@ func (s *session) spawn(env []string, argv ...string) sendFunc {
 		select {
 		case reply, ok := <-replies:
 			if !ok {
-				return rig.Fatal(errors.New("the client has ended"))
+				return testkit.Fatal(errors.New("the client has ended"))
 			}
 			if reply != "acked" {
 				return errors.New(reply)
 			}
 			return nil
-		case <-rig.Context(s.t).Done():
-			return rig.Fatal(errors.New("the client's write never finished"))
+		case <-testkit.Context(s.t).Done():
+			return testkit.Fatal(errors.New("the client's write never finished"))
 		}
 	}
 }
@@ -82,8 +82,8 @@ func (s *session) listen(stdout io.Reader, replies chan<- string) {
 }
 
 func source(t *testing.T, parts ...string) string {
-	path, err := rig.Path(append([]string{"test", "interop", "clients"}, parts...)...)
-	rig.Check(t, err)
+	path, err := testkit.Path(append([]string{"test", "interop", "clients"}, parts...)...)
+	testkit.Check(t, err)
 	return path
 }
 
@@ -107,25 +107,25 @@ func (s *session) java(dir string, pom []string, args ...string) sendFunc {
 // and returns the command that runs it.
 func javaCommand(t *testing.T, dir string, pom ...string) []string {
 	ctx, file := t.Context(), source(t, dir, "Client.java")
-	jars, err := rig.Jars(ctx, pom...)
-	rig.Check(t, err)
-	classes, err := rig.Cached(ctx, "classes-"+filepath.Base(filepath.Dir(jars)), []string{file}, func(out string) error {
-		return rig.Quietly(exec.CommandContext(ctx, "javac", "-Xlint:all,-path,-classfile", "-Werror", "-proc:none", "-cp", jars, "-d", out, file))
+	jars, err := testkit.Jars(ctx, pom...)
+	testkit.Check(t, err)
+	classes, err := testkit.Cached(ctx, "classes-"+filepath.Base(filepath.Dir(jars)), []string{file}, func(out string) error {
+		return testkit.Quietly(exec.CommandContext(ctx, "javac", "-Xlint:all,-path,-classfile", "-Werror", "-proc:none", "-cp", jars, "-d", out, file))
 	})
-	rig.Check(t, err)
-	return slices.Concat([]string{"java", "-cp", classes + string(os.PathListSeparator) + jars}, rig.ShortLivedJVM(), []string{"Client"})
+	testkit.Check(t, err)
+	return slices.Concat([]string{"java", "-cp", classes + string(os.PathListSeparator) + jars}, testkit.ShortLivedJVM(), []string{"Client"})
 }
 
 // python returns an interpreter that has the pinned clients.
 func python(t *testing.T) string {
 	ctx, requirements := t.Context(), source(t, "python", "requirements.txt")
-	env, err := rig.Cached(ctx, "python", []string{requirements}, func(dir string) error {
-		if err := rig.Quietly(exec.CommandContext(ctx, "python3", "-m", "venv", dir)); err != nil {
+	env, err := testkit.Cached(ctx, "python", []string{requirements}, func(dir string) error {
+		if err := testkit.Quietly(exec.CommandContext(ctx, "python3", "-m", "venv", dir)); err != nil {
 			return err
 		}
-		return rig.Quietly(exec.CommandContext(ctx, filepath.Join(dir, "bin", "pip"), "install", "-r", requirements))
+		return testkit.Quietly(exec.CommandContext(ctx, filepath.Join(dir, "bin", "pip"), "install", "-r", requirements))
 	})
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	return filepath.Join(env, "bin", "python")
 }
 
@@ -139,13 +139,13 @@ func nodeClient(s *session) sendFunc { return s.node(nil, "client.cjs", s.Bootst
 
 func (s *session) node(env []string, script, servers string) sendFunc {
 	ctx, manifest := s.t.Context(), source(s.t, "node", "package.json")
-	modules, err := rig.Cached(ctx, "node", []string{manifest}, func(dir string) error {
-		if err := rig.Quietly(exec.CommandContext(ctx, "cp", manifest, dir)); err != nil {
+	modules, err := testkit.Cached(ctx, "node", []string{manifest}, func(dir string) error {
+		if err := testkit.Quietly(exec.CommandContext(ctx, "cp", manifest, dir)); err != nil {
 			return err
 		}
-		return rig.Quietly(exec.CommandContext(ctx, "npm", "install", "--prefix", dir, "--ignore-scripts", "--no-audit"))
+		return testkit.Quietly(exec.CommandContext(ctx, "npm", "install", "--prefix", dir, "--ignore-scripts", "--no-audit"))
 	})
-	rig.Check(s.t, err)
+	testkit.Check(s.t, err)
 	return s.spawn(append(env, "NODE_PATH="+filepath.Join(modules, "node_modules")), "node", source(s.t, "node", script), servers, topic)
 }
 
@@ -158,8 +158,8 @@ func kcatClient(s *session) sendFunc {
 		for _, value := range values {
 			fmt.Fprintf(&input, "%s:%[1]s\n", value)
 		}
-		cmd := rig.Command(rig.Context(s.t), "kcat", "-b", s.Bootstrap(), "-P", "-t", topic, "-K:", "-X", "compression.codec="+codec)
+		cmd := testkit.Command(testkit.Context(s.t), "kcat", "-b", s.Bootstrap(), "-P", "-t", topic, "-K:", "-X", "compression.codec="+codec)
 		cmd.Stdin = strings.NewReader(input.String())
-		return rig.Quietly(cmd)
+		return testkit.Quietly(cmd)
 	}
 }

@@ -21,8 +21,8 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/security/auth"
 	"github.com/tidemark-log/tidemark/internal/security/auth/authtest"
-	"github.com/tidemark-log/tidemark/internal/testkit/freeport"
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
+	"github.com/tidemark-log/tidemark/internal/testkit/testutil"
 )
 
 // byCertificate is a way to log in, beside the SASL mechanisms.
@@ -47,8 +47,8 @@ func startSecured(t *testing.T) *securedCluster {
 	settings := s.ca.Secured(t)
 	// The node's stores are written by the programs that operators use.
 	pkcs12, jks := filepath.Join(t.TempDir(), "node.p12"), filepath.Join(t.TempDir(), "node.jks")
-	rig.Run(t, rig.Command(rig.Context(t), "openssl", "pkcs12", "-export", "-in", settings["ssl.keystore.location"], "-out", pkcs12, "-passout", "pass:changeit")).OK(t)
-	rig.Run(t, rig.Command(rig.Context(t), "keytool", "-J-XX:TieredStopAtLevel=1", "-importkeystore", "-srckeystore", pkcs12, "-srcstorepass", "changeit",
+	testkit.Run(t, testkit.Command(testkit.Context(t), "openssl", "pkcs12", "-export", "-in", settings["ssl.keystore.location"], "-out", pkcs12, "-passout", "pass:changeit")).OK(t)
+	testkit.Run(t, testkit.Command(testkit.Context(t), "keytool", "-J-XX:TieredStopAtLevel=1", "-importkeystore", "-srckeystore", pkcs12, "-srcstorepass", "changeit",
 		"-destkeystore", jks, "-deststorepass", "changeit", "-deststoretype", "JKS")).OK(t)
 	settings = authtest.Merge(settings, s.provider.Settings(), map[string]string{
 		"ssl.keystore.type": "JKS", "ssl.keystore.location": jks, "ssl.keystore.password": "changeit",
@@ -61,12 +61,12 @@ func startSecured(t *testing.T) *securedCluster {
 		"connections.max.reauth.ms":                       "30000",
 		"offsets.topic.num.partitions":                    "1",
 	})
-	s.cluster = start(t, rig.Options{
+	s.cluster = start(t, testkit.Options{
 		Nodes: 1, Properties: settings, ClientOptions: franzOptions(t, s.ca.Client(auth.ScramSHA512, "node")),
-		Configure: func(n *rig.Node) {
+		Configure: func(n *testkit.Node) {
 			var err error
 			s.mutualAt, err = n.Reserve()
-			rig.Check(t, err)
+			testkit.Check(t, err)
 			n.Properties["listeners"] += ",MUTUAL://" + s.mutualAt
 		},
 	})
@@ -93,14 +93,14 @@ func (s *securedCluster) properties(library, way string) map[string]string {
 
 func clientTLS(t *testing.T, settings map[string]string) *tls.Config {
 	config, err := auth.ClientTLS(auth.Properties{Values: settings}, slog.Default())
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	return config("127.0.0.1")
 }
 
 // franzOptions uses franz-go's own mechanisms, which package auth only chooses among.
 func franzOptions(t *testing.T, settings map[string]string) []kgo.Opt {
 	security, err := auth.NewClient(auth.Properties{Values: settings})
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	options := []kgo.Opt{kgo.DialTLSConfig(clientTLS(t, settings))}
 	if security.SASL != nil {
 		options = append(options, kgo.SASL(security.SASL))
@@ -141,9 +141,9 @@ func TestClientsLogInByEveryWayThatKafkasToolsSetUp(t *testing.T) {
 	tool("acls", "--remove --force --topic ann- --resource-pattern-type prefixed")
 	ann := s.properties("franz-go", auth.Plain)
 	client, err := kgo.NewClient(append(franzOptions(t, ann), kgo.SeedBrokers(s.Addrs()...))...)
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	defer client.Close()
-	if err := client.ProduceSync(rig.Context(t), &kgo.Record{Topic: ann["client.id"]}).FirstErr(); err == nil || !strings.Contains(err.Error(), "AUTHORIZATION_FAILED") {
+	if err := client.ProduceSync(testkit.Context(t), &kgo.Record{Topic: ann["client.id"]}).FirstErr(); err == nil || !strings.Contains(err.Error(), "AUTHORIZATION_FAILED") {
 		t.Errorf("a write after the ACLs were removed: %v", err)
 	}
 }
@@ -153,7 +153,7 @@ func javaLogins(t *testing.T, logins []map[string]string) string {
 	for _, settings := range logins {
 		files = append(files, authtest.PropertiesFile(t, settings))
 	}
-	return rig.RunTool(t, source(t, "logins", "Logins.java"), files...).OK(t)
+	return testkit.RunTool(t, source(t, "logins", "Logins.java"), files...).OK(t)
 }
 
 func (s *securedCluster) librdkafkaLogins(t *testing.T, logins []map[string]string) string {
@@ -175,18 +175,18 @@ func (s *securedCluster) librdkafkaLogins(t *testing.T, logins []map[string]stri
 		text, _ := json.Marshal(own)
 		argv = append(argv, string(text))
 	}
-	return rig.Run(t, rig.Command(rig.Context(t), argv...)).OK(t)
+	return testkit.Run(t, testkit.Command(testkit.Context(t), argv...)).OK(t)
 }
 
 func franzLogins(t *testing.T, logins []map[string]string) (out string) {
 	for _, settings := range logins {
 		name := settings["client.id"]
 		client, err := kgo.NewClient(append(franzOptions(t, settings), kgo.SeedBrokers(settings["bootstrap.servers"]), kgo.ConsumerGroup(name), kgo.ConsumeTopics(name))...)
-		rig.Check(t, err)
+		testkit.Check(t, err)
 		t.Cleanup(client.Close)
-		rig.Check(t, client.ProduceSync(rig.Context(t), &kgo.Record{Topic: name, Value: []byte(name)}).FirstErr())
-		fetches := client.PollFetches(rig.Context(t))
-		rig.Check(t, fetches.Err())
+		testkit.Check(t, client.ProduceSync(testkit.Context(t), &kgo.Record{Topic: name, Value: []byte(name)}).FirstErr())
+		fetches := client.PollFetches(testkit.Context(t))
+		testkit.Check(t, fetches.Err())
 		out += "read " + string(fetches.Records()[0].Value) + "\n"
 	}
 	return out
@@ -202,22 +202,22 @@ func (s *securedCluster) saramaLogins(t *testing.T, logins []map[string]string) 
 		login.TokenProvider = saramaToken(s.provider.Token("ann", nil))
 		login.SCRAMClientGeneratorFunc = func() sarama.SCRAMClient { return &saramaScram{mechanism: way} }
 		client, err := sarama.NewClient([]string{settings["bootstrap.servers"]}, config)
-		rig.Check(t, err)
+		testkit.Check(t, err)
 		t.Cleanup(func() { client.Close() })
 		producer, err := sarama.NewSyncProducerFromClient(client)
-		rig.Check(t, err)
+		testkit.Check(t, err)
 		_, offset, err := producer.SendMessage(&sarama.ProducerMessage{Topic: name, Value: sarama.StringEncoder(name)})
-		rig.Check(t, errors.Join(err, producer.Close()))
+		testkit.Check(t, errors.Join(err, producer.Close()))
 		consumer, err := sarama.NewConsumerFromClient(client)
-		rig.Check(t, err)
+		testkit.Check(t, err)
 		partition, err := consumer.ConsumePartition(name, 0, offset)
-		rig.Check(t, err)
+		testkit.Check(t, err)
 		select {
 		case message := <-partition.Messages():
 			out += "read " + string(message.Value) + "\n"
-		case <-rig.Context(t).Done():
+		case <-testkit.Context(t).Done():
 		}
-		rig.Check(t, partition.Close())
+		testkit.Check(t, partition.Close())
 	}
 	return out
 }
@@ -259,24 +259,21 @@ func (s *saramaScram) Done() bool { return s.done }
 // TestTheManualsRecipe runs its commands as they are written, but on free ports.
 func TestTheManualsRecipe(t *testing.T) {
 	t.Parallel()
-	page, err := rig.Path("docs", "security.md")
-	rig.Check(t, err)
+	page, err := testkit.Path("docs", "security.md")
+	testkit.Check(t, err)
 	text, err := os.ReadFile(page)
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	recipe := strings.Split(string(text), "\n## ")[1]
 	script := "trap 'kill $(jobs -p); wait; tail -n 5 *.log >&2' EXIT\n"
 	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(recipe, -1) {
 		script += block[1]
 	}
 	for _, port := range []string{"9092", "9093", "9094", "9095", "9096", "9097"} {
-		free, err := freeport.Reserve()
-		rig.Check(t, err)
-		t.Cleanup(free.Release)
-		script = strings.ReplaceAll(script, "127.0.0.1:"+port, free.Addr)
+		script = strings.ReplaceAll(script, "127.0.0.1:"+port, testutil.Address(t))
 	}
-	binary, err := rig.Binary(t.Context())
-	rig.Check(t, err)
-	cmd := rig.Command(rig.Context(t), "timeout", "110", "bash", "-euc", script)
+	binary, err := testkit.Binary(t.Context())
+	testkit.Check(t, err)
+	cmd := testkit.Command(testkit.Context(t), "timeout", "110", "bash", "-euc", script)
 	cmd.Dir, cmd.Env = t.TempDir(), append(os.Environ(), "PATH="+filepath.Dir(binary)+string(os.PathListSeparator)+os.Getenv("PATH"))
-	mustContain(t, rig.Run(t, cmd).OK(t), "\nhello\n")
+	mustContain(t, testkit.Run(t, cmd).OK(t), "\nhello\n")
 }

@@ -15,13 +15,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/tidemark-log/tidemark/internal/security/auth/authtest"
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // Producers with their library's defaults write without a pause, while an operator
 // moves the leaders in every ordinary way.
 func TestStockProducersLoseNothingWhileLeadersChange(t *testing.T) {
-	plain := rig.Options{Properties: smallInternalTopics()}
+	plain := testkit.Options{Properties: smallInternalTopics()}
 	t.Run("sarama", func(t *testing.T) {
 		t.Parallel()
 		s := newStockSession(t, plain)
@@ -37,12 +37,12 @@ func TestStockProducersLoseNothingWhileLeadersChange(t *testing.T) {
 		ca := authtest.NewAuthority(t)
 		trust := map[string]string{"security.protocol": "SSL", "ssl.truststore.type": "PEM", "ssl.truststore.location": ca.File}
 		byName := strings.NewReplacer("127.0.0.1", "localhost").Replace
-		s := newStockSession(t, rig.Options{
+		s := newStockSession(t, testkit.Options{
 			Properties: authtest.Merge(smallInternalTopics(), map[string]string{
 				"listener.security.protocol.map": "PLAINTEXT:SSL,CONTROLLER:SSL", "ssl.truststore.type": "PEM", "ssl.truststore.location": ca.File,
 				"ssl.keystore.type": "PEM", "ssl.keystore.location": authtest.File(t, ca.Issue("node", "127.0.0.1", "localhost").PEM()),
 			}),
-			Configure:     func(n *rig.Node) { n.Properties["advertised.listeners"] = "PLAINTEXT://" + byName(n.Addr) },
+			Configure:     func(n *testkit.Node) { n.Properties["advertised.listeners"] = "PLAINTEXT://" + byName(n.Addr) },
 			ClientOptions: franzOptions(t, trust),
 		})
 		s.writeThrough(s.node([]string{"STOCK_TLS=on", "NODE_EXTRA_CA_CERTS=" + ca.File}, "stock.cjs", byName(s.Bootstrap())), s.moveLeaders, s.crashEach)
@@ -54,7 +54,7 @@ type stockSession struct {
 	sends atomic.Int64 // that succeeded
 }
 
-func newStockSession(t *testing.T, opts rig.Options) *stockSession {
+func newStockSession(t *testing.T, opts testkit.Options) *stockSession {
 	s := &stockSession{session: &session{cluster: start(t, opts)}}
 	s.createTopic(topic, 6)
 	return s
@@ -62,7 +62,7 @@ func newStockSession(t *testing.T, opts rig.Options) *stockSession {
 
 func stockSarama(s *stockSession) sendFunc {
 	producer, err := sarama.NewSyncProducer(s.Addrs(), nil)
-	rig.Check(s.t, err)
+	testkit.Check(s.t, err)
 	s.t.Cleanup(func() { producer.Close() })
 	return func(_ string, values []string) error {
 		var messages []*sarama.ProducerMessage
@@ -105,7 +105,7 @@ func (s *stockSession) writeThrough(send sendFunc, steps ...func()) {
 
 	acked := len(missing)
 	s.t.Logf("%d records were acknowledged, and %d sends failed", acked, failed)
-	s.await(func() error { // The last may be yet to commit.
+	testkit.Eventually(s.t, func() error { // The last may be yet to commit.
 		for _, r := range s.records(topic) {
 			delete(missing, string(r.Value))
 		}
@@ -119,7 +119,7 @@ func (s *stockSession) writeThrough(send sendFunc, steps ...func()) {
 // awaitSends waits until the producer is in its stride.
 func (s *stockSession) awaitSends() {
 	want := s.sends.Load() + 10
-	s.await(func() error {
+	testkit.Eventually(s.t, func() error {
 		if s.sends.Load() < want {
 			return errors.New("the producer's writes do not succeed")
 		}
@@ -131,7 +131,7 @@ func (s *stockSession) awaitSends() {
 // takes the first node's replicas away and returns them.
 func (s *stockSession) moveLeaders() {
 	for _, n := range s.Nodes {
-		rig.Check(s.t, n.Stop(rig.Context(s.t)))
+		testkit.Check(s.t, n.Stop(testkit.Context(s.t)))
 		s.bringBack(n)
 	}
 	for _, replicas := range [][]int32{{2, 3}, {1, 2, 3}} {
@@ -139,11 +139,11 @@ func (s *stockSession) moveLeaders() {
 		for partition := range int32(3) {
 			moves.Assign(topic, partition, replicas)
 		}
-		s.await(func() error {
+		testkit.Eventually(s.t, func() error {
 			results, err := s.admin.AlterPartitionAssignments(s.t.Context(), moves)
 			return errors.Join(err, results.Error())
 		})
-		rig.Check(s.t, s.AwaitInSync(rig.Context(s.t)))
+		testkit.Check(s.t, s.AwaitInSync(testkit.Context(s.t)))
 		s.awaitSends()
 	}
 }
@@ -155,10 +155,10 @@ func (s *stockSession) crashEach() {
 	}
 }
 
-func (s *stockSession) bringBack(n *rig.Node) {
+func (s *stockSession) bringBack(n *testkit.Node) {
 	s.awaitSends()
 	s.restart(n)
-	s.await(func() error {
+	testkit.Eventually(s.t, func() error {
 		_, err := s.admin.ElectLeaders(s.t.Context(), kadm.ElectPreferredReplica, nil)
 		return err
 	})

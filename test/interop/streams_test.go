@@ -14,13 +14,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // background runs a program until kill is called, or the test ends.
 func background(t *testing.T, cmd *exec.Cmd) (kill func()) {
 	cmd.Stdout, cmd.Stderr = t.Output(), t.Output()
-	rig.Check(t, cmd.Start())
+	testkit.Check(t, cmd.Start())
 	kill = sync.OnceFunc(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
 	t.Cleanup(kill)
 	return kill
@@ -40,7 +40,7 @@ func (w *wordCount) write(ctx context.Context) {
 	w.sent[words[0]]++
 	w.sent[words[1]]++
 	line := &kgo.Record{Topic: "lines", Key: fmt.Append(nil, w.lines), Value: []byte(words[0] + " " + words[1])}
-	rig.Check(w.t, w.client.ProduceSync(ctx, line).FirstErr())
+	testkit.Check(w.t, w.client.ProduceSync(ctx, line).FirstErr())
 }
 
 // read takes in the counts that are committed within a moment.
@@ -60,7 +60,7 @@ func (w *wordCount) read(ctx context.Context) {
 
 // flow keeps writing until a line that was written after the call has been counted.
 func (w *wordCount) flow() {
-	for ctx, before := rig.Context(w.t), w.sent["a0"]; w.counted["a0"] <= before; {
+	for ctx, before := testkit.Context(w.t), w.sent["a0"]; w.counted["a0"] <= before; {
 		w.write(ctx)
 		w.read(ctx)
 	}
@@ -69,14 +69,14 @@ func (w *wordCount) flow() {
 func TestStreamsCountsExactlyWhileBrokersAndTheApplicationAreKilled(t *testing.T) {
 	t.Parallel()
 	java := javaCommand(t, "streams", "test", "kafka", "pom.xml")
-	c := start(t, rig.Options{Properties: smallInternalTopics()})
+	c := start(t, testkit.Options{Properties: smallInternalTopics()})
 	c.createTopic("lines", 2)
 	c.createTopic("counts", 2)
 	state := t.TempDir()
 	launch := func() (kill func()) {
-		return background(t, rig.Command(t.Context(), append(java, c.Bootstrap(), state)...))
+		return background(t, testkit.Command(t.Context(), append(java, c.Bootstrap(), state)...))
 	}
-	w := &wordCount{t: t, sent: map[string]int{}, counted: map[string]int{}, client: c.client(
+	w := &wordCount{t: t, sent: map[string]int{}, counted: map[string]int{}, client: c.Connect(c.t,
 		kgo.ConsumeTopics("counts"), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.MetadataMinAge(100*time.Millisecond))}
 
 	kill := launch()
@@ -90,7 +90,7 @@ func TestStreamsCountsExactlyWhileBrokersAndTheApplicationAreKilled(t *testing.T
 		w.flow()
 		c.restart(n)
 	}
-	for ctx := rig.Context(t); !maps.Equal(w.counted, w.sent); {
+	for ctx := testkit.Context(t); !maps.Equal(w.counted, w.sent); {
 		w.read(ctx)
 	}
 	if c.size("word-count-KSTREAM-AGGREGATE-STATE-STORE-0000000003-repartition") < int64(2*w.lines) {

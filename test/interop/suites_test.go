@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // runSuite runs another project's tests, and fails unless at least the given
@@ -21,14 +21,14 @@ func runSuite(t *testing.T, atLeast int, dir string, env []string, args ...strin
 	test := strings.Fields("test -json -count=1 -vet=off -timeout=8m -mod=mod -trimpath -parallel=8")
 	cmd := exec.CommandContext(t.Context(), "go", append(test, args...)...)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), env...)
-	result := rig.Run(t, cmd)
+	result := testkit.Run(t, cmd)
 	passed, output := 0, map[string]string{}
 	for line := range strings.Lines(result.Stdout) {
 		var event struct {
 			Action, Test, Output string
 			Elapsed              float64
 		}
-		rig.Check(t, json.Unmarshal([]byte(line), &event))
+		testkit.Check(t, json.Unmarshal([]byte(line), &event))
 		output[event.Test] += event.Output
 		switch text := output[event.Test]; {
 		case event.Action == "fail":
@@ -50,18 +50,18 @@ func runSuite(t *testing.T, atLeast int, dir string, env []string, args ...strin
 // new text to the files that match the pattern. An edit that finds nothing has
 // outlived its reason, and fails the test.
 func editedCopy(t *testing.T, module, pattern string, edits ...string) string {
-	source := rig.Run(t, rig.Command(t.Context(), "go", "list", "-m", "-f", "{{.Dir}}", module)).OK(t)
+	source := testkit.Run(t, testkit.Command(t.Context(), "go", "list", "-m", "-f", "{{.Dir}}", module)).OK(t)
 	dir := t.TempDir()
-	rig.Check(t, os.CopyFS(dir, os.DirFS(strings.TrimSpace(source))))
+	testkit.Check(t, os.CopyFS(dir, os.DirFS(strings.TrimSpace(source))))
 	files, err := filepath.Glob(filepath.Join(dir, pattern))
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	replacer := strings.NewReplacer(edits...)
 	var original []byte
 	for _, name := range files {
 		code, err := os.ReadFile(name)
-		rig.Check(t, err)
+		testkit.Check(t, err)
 		original = append(original, code...)
-		rig.Check(t, os.WriteFile(name, []byte(replacer.Replace(string(code))), 0o644))
+		testkit.Check(t, os.WriteFile(name, []byte(replacer.Replace(string(code))), 0o644))
 	}
 	for edit := range slices.Chunk(edits, 2) {
 		if !bytes.Contains(original, []byte(edit[0])) {
@@ -73,7 +73,7 @@ func editedCopy(t *testing.T, module, pattern string, edits ...string) string {
 
 func TestFranzGosOwnSuite(t *testing.T) {
 	t.Parallel()
-	c := start(t, rig.Options{})
+	c := start(t, testkit.Options{})
 	// These are the tests that use a broker, less those of share groups.
 	tests := strings.Fields(`Ping Issue325 Issue337 Issue434 Issue523 Issue648 Issue769 Issue810 Issue831 Issue865 Issue1034
 		UnknownGroupOffsetFetchPinned ConsumeTopicRetrieval ConsumeTopicRetrieval_Many ConsumeRegex 848RegexBrokerResolves
@@ -92,12 +92,12 @@ func TestKafkaGosOwnSuite(t *testing.T) {
 	// The suite names fixed ports, so a copy of it is given ours. The last two are
 	// where it expects nobody to listen.
 	var ports []string
-	start(t, rig.Options{Nodes: 1, Configure: func(n *rig.Node) {
+	start(t, testkit.Options{Nodes: 1, Configure: func(n *testkit.Node) {
 		port := func(addr string) string { return addr[strings.LastIndex(addr, ":")+1:] }
 		ports = []string{"9092", port(n.Addr)}
 		for _, fixed := range []string{"9093", "9094", "9999"} {
 			addr, err := n.Reserve()
-			rig.Check(t, err)
+			testkit.Check(t, err)
 			ports = append(ports, ":"+fixed, ":"+port(addr))
 		}
 		n.Properties["listeners"] += ",SASL_PLAINTEXT://127.0.0.1" + ports[3]

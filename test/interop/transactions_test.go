@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // Each client runs four transactions that write one value and commit the group
@@ -22,7 +22,7 @@ import (
 // values that it reads back as committed.
 func TestClientsCommitAndAbort(t *testing.T) {
 	t.Parallel()
-	c := start(t, rig.Options{Properties: smallInternalTopics()})
+	c := start(t, testkit.Options{Properties: smallInternalTopics()})
 	for name, transact := range map[string]func(*testing.T, *cluster, string) string{"librdkafka": librdkafkaTransacts, "sarama": saramaTransacts} {
 		t.Run(name, func(t *testing.T) {
 			c := c.in(t)
@@ -30,7 +30,7 @@ func TestClientsCommitAndAbort(t *testing.T) {
 			if read := transact(t, c, name); read != "first second" {
 				t.Errorf("the client read %q", read)
 			}
-			c.await(func() error {
+			testkit.Eventually(c.t, func() error {
 				stable, err := c.admin.ListCommittedOffsets(t.Context(), name)
 				offsets, fetchErr := c.admin.FetchOffsets(kadm.RequireStable(t.Context()), name)
 				if end, at := stable[name][0].Offset, offsets[name][0].At; end != 8 || at != 3 {
@@ -44,7 +44,7 @@ func TestClientsCommitAndAbort(t *testing.T) {
 
 func librdkafkaTransacts(t *testing.T, c *cluster, name string) string {
 	interpreter := python(t)
-	return strings.TrimSpace(rig.Run(t, rig.Command(rig.Context(t), interpreter, "-B", source(t, "python", "transact.py"), c.Bootstrap(), name)).OK(t))
+	return strings.TrimSpace(testkit.Run(t, testkit.Command(testkit.Context(t), interpreter, "-B", source(t, "python", "transact.py"), c.Bootstrap(), name)).OK(t))
 }
 
 func saramaTransacts(t *testing.T, c *cluster, name string) string {
@@ -53,28 +53,28 @@ func saramaTransacts(t *testing.T, c *cluster, name string) string {
 	config.Producer.Idempotent, config.Producer.RequiredAcks, config.Producer.Return.Successes = true, sarama.WaitForAll, true
 	config.Producer.Transaction.ID, config.Producer.Retry.Max, config.Metadata.Retry.Max = name, 100, 100
 	producer, err := sarama.NewSyncProducer(c.Addrs(), config)
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	defer producer.Close()
 	for i, value := range []string{"first", "aborted", "second", "aborted too"} {
-		rig.Check(t, producer.BeginTxn())
+		testkit.Check(t, producer.BeginTxn())
 		_, _, err := producer.SendMessage(&sarama.ProducerMessage{Topic: name, Value: sarama.StringEncoder(value)})
-		rig.Check(t, err)
-		rig.Check(t, producer.AddOffsetsToTxn(map[string][]*sarama.PartitionOffsetMetadata{name: {{Offset: int64(i + 1)}}}, name))
+		testkit.Check(t, err)
+		testkit.Check(t, producer.AddOffsetsToTxn(map[string][]*sarama.PartitionOffsetMetadata{name: {{Offset: int64(i + 1)}}}, name))
 		if i%2 == 0 {
-			rig.Check(t, producer.CommitTxn())
+			testkit.Check(t, producer.CommitTxn())
 		} else {
-			rig.Check(t, producer.AbortTxn())
+			testkit.Check(t, producer.AbortTxn())
 		}
 	}
 
 	consumer, err := sarama.NewConsumer(c.Addrs(), config)
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	defer consumer.Close()
 	partition, err := consumer.ConsumePartition(name, 0, sarama.OffsetOldest)
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	defer partition.Close()
 	var read []string
-	for ctx := rig.Context(t); len(read) < 2 && ctx.Err() == nil; {
+	for ctx := testkit.Context(t); len(read) < 2 && ctx.Err() == nil; {
 		select {
 		case message := <-partition.Messages():
 			read = append(read, string(message.Value))
@@ -86,12 +86,12 @@ func saramaTransacts(t *testing.T, c *cluster, name string) string {
 
 func TestKafkasTransactionsTool(t *testing.T) {
 	t.Parallel()
-	c := start(t, rig.Options{Properties: smallInternalTopics()})
+	c := start(t, testkit.Options{Properties: smallInternalTopics()})
 	c.createTopic(topic, 1)
-	producer := c.client(kgo.TransactionalID("billing"), kgo.TransactionTimeout(10*time.Minute))
-	rig.Check(t, errors.Join(producer.BeginTransaction(), producer.ProduceSync(rig.Context(t), &kgo.Record{Topic: topic}).FirstErr()))
+	producer := c.Connect(c.t, kgo.TransactionalID("billing"), kgo.TransactionTimeout(10*time.Minute))
+	testkit.Check(t, errors.Join(producer.BeginTransaction(), producer.ProduceSync(testkit.Context(t), &kgo.Record{Topic: topic}).FirstErr()))
 	id, _, err := producer.ProducerID(t.Context())
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	tool := func(line string) string {
 		return strings.Join(strings.Fields(c.RunTool(t, "transactions", strings.Fields(line)...).OK(t)), " ")
 	}
@@ -105,12 +105,12 @@ func TestKafkasTransactionsTool(t *testing.T) {
 		t.Errorf("a transaction that its coordinator knows is not hanging: %s", out)
 	}
 	tool("abort --topic orders --partition 0 --start-offset 0")
-	stable, err := c.admin.ListCommittedOffsets(rig.Context(t), topic)
+	stable, err := c.admin.ListCommittedOffsets(testkit.Context(t), topic)
 	if err != nil || stable[topic][0].Offset != 2 {
 		t.Errorf("after the abort, the last stable offset is %+v, %v", stable, err)
 	}
 	tool("forceTerminateTransaction --transactionalId billing")
-	if err := producer.EndTransaction(rig.Context(t), kgo.TryCommit); !errors.Is(err, kerr.ProducerFenced) {
+	if err := producer.EndTransaction(testkit.Context(t), kgo.TryCommit); !errors.Is(err, kerr.ProducerFenced) {
 		t.Errorf("the commit of a terminated transaction: %v", err)
 	}
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 var (
@@ -28,15 +28,15 @@ func TestSaturationCausesNoFailover(t *testing.T) {
 	if *duration == 0 {
 		t.Skip("it takes minutes: make saturation")
 	}
-	cluster := rig.Start(t, rig.Options{})
+	cluster := testkit.Start(t, testkit.Options{})
 	// By default a write that has been sent is retried for ever, whatever its context.
 	client, err := cluster.Client(kgo.DefaultProduceTopic("load"), kgo.ConsumeTopics("load"), kgo.AllowIdempotentProduceCancellation())
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	defer client.Close()
 	admin := kadm.NewClient(client)
 	_, err = admin.CreateTopic(t.Context(), 12, 3, nil, "load")
-	rig.Check(t, err)
-	rig.Check(t, client.ProduceSync(rig.Context(t), kgo.StringRecord("first")).FirstErr())
+	testkit.Check(t, err)
+	testkit.Check(t, client.ProduceSync(testkit.Context(t), kgo.StringRecord("first")).FirstErr())
 
 	eventsBefore := events(cluster)
 	if len(eventsBefore) == 0 {
@@ -57,8 +57,8 @@ func TestSaturationCausesNoFailover(t *testing.T) {
 		}
 	}
 	topics, err := admin.ListTopics(t.Context(), "load")
-	rig.Check(t, err)
-	rig.Check(t, topics.Error())
+	testkit.Check(t, err)
+	testkit.Check(t, topics.Error())
 	for _, p := range topics["load"].Partitions {
 		if p.LeaderEpoch != 0 || len(p.ISR) != 3 {
 			t.Errorf("partition %d is in epoch %d, with ISR %v", p.Partition, p.LeaderEpoch, p.ISR)
@@ -90,7 +90,7 @@ func saturate(t *testing.T, client *kgo.Client) (writes int, slowest time.Durati
 	})
 	for ; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
 		start := time.Now()
-		rig.Check(t, client.ProduceSync(writing, &kgo.Record{Key: fmt.Append(nil, writes), Value: make([]byte, 1024)}).FirstErr())
+		testkit.Check(t, client.ProduceSync(writing, &kgo.Record{Key: fmt.Append(nil, writes), Value: make([]byte, 1024)}).FirstErr())
 		writes, slowest = writes+1, max(slowest, time.Since(start))
 	}
 	return writes, slowest
@@ -98,7 +98,7 @@ func saturate(t *testing.T, client *kgo.Client) (writes int, slowest time.Durati
 
 // events returns the lines in which nodes have logged an election, a fenced
 // broker, a change of ISR or controller, or any other event.
-func events(cluster *rig.Cluster) map[string]bool {
+func events(cluster *testkit.Cluster) map[string]bool {
 	lines := map[string]bool{}
 	for _, n := range cluster.Nodes {
 		for line := range strings.Lines(n.LogTail(10_000)) {
@@ -113,9 +113,9 @@ func events(cluster *rig.Cluster) map[string]bool {
 // processorTime returns the machine's idle and total ticks so far.
 func processorTime(t *testing.T) (idle, total float64) {
 	stat, err := os.ReadFile("/proc/stat")
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	var user, nice, system, ioWait, irq, softIRQ float64
 	_, err = fmt.Sscanf(string(stat), "cpu %f %f %f %f %f %f %f", &user, &nice, &system, &idle, &ioWait, &irq, &softIRQ)
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	return idle + ioWait, user + nice + system + idle + ioWait + irq + softIRQ
 }

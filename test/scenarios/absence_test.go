@@ -8,11 +8,13 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // beginCompacting has a topic "table" that forgets all that it may, at once.
 // Broker 1 leads it, and 3 is next in line.
-func beginCompacting(t *testing.T) (*story, *kgo.Client) {
+func beginCompacting(t *testing.T) (*scenario, *kgo.Client) {
 	config := coordinated()
 	config.Settings["log.cleaner.backoff.ms"] = "10"
 	s := begin(t, config)
@@ -20,16 +22,16 @@ func beginCompacting(t *testing.T) (*story, *kgo.Client) {
 	return s, s.client()
 }
 
-func (s *story) set(client *kgo.Client, key string, value []byte) {
+func (s *scenario) set(client *kgo.Client, key string, value []byte) {
 	s.t.Helper()
-	s.check(client.ProduceSync(s.ctx, &kgo.Record{Topic: "table", Key: []byte(key), Value: value}).FirstErr())
+	testkit.Check(s.t, client.ProduceSync(s.ctx, &kgo.Record{Topic: "table", Key: []byte(key), Value: value}).FirstErr())
 }
 
 // churnUntilGone overwrites one key, so that compaction has work, until none of
 // the brokers' copies holds the text.
-func (s *story) churnUntilGone(client *kgo.Client, text string, brokers ...int32) {
+func (s *scenario) churnUntilGone(client *kgo.Client, text string, brokers ...int32) {
 	s.t.Helper()
-	s.await(func() error {
+	testkit.Eventually(s.t, func() error {
 		s.set(client, "churn", []byte("."))
 		for _, id := range brokers {
 			if log, err := logBytes(s.Dir(id), "table-0"); err != nil || len(log) == 0 || bytes.Contains(log, []byte(text)) {
@@ -41,7 +43,7 @@ func (s *story) churnUntilGone(client *kgo.Client, text string, brokers ...int32
 }
 
 // compactThrice is enough for Kafka's rule to drop every tombstone and marker.
-func (s *story) compactThrice(client *kgo.Client, brokers ...int32) {
+func (s *scenario) compactThrice(client *kgo.Client, brokers ...int32) {
 	s.t.Helper()
 	for _, value := range numbered("round", 3) {
 		s.set(client, "churn", []byte(value))
@@ -67,20 +69,20 @@ func TestAReplicaThatWasLongAwayBringsNoDeletedKeyBack(t *testing.T) {
 func TestAReplicaThatWasLongAwayServesOnlyWhatWasCommitted(t *testing.T) {
 	s, client := beginCompacting(t)
 	open := func(producer *kgo.Client, value string) {
-		s.check(producer.BeginTransaction())
+		testkit.Check(s.t, producer.BeginTransaction())
 		s.set(producer, value, []byte(value))
 	}
-	a := s.client(kgo.TransactionalID("a"), kgo.TransactionTimeout(patience))
-	b := s.client(kgo.TransactionalID("b"), kgo.TransactionTimeout(patience))
+	a := s.client(kgo.TransactionalID("a"), kgo.TransactionTimeout(scenarioTimeout))
+	b := s.client(kgo.TransactionalID("b"), kgo.TransactionTimeout(scenarioTimeout))
 	open(a, "aborted early")
 	open(b, "committed early")
 	s.awaitIdentical("table", 1, 2, 3)
 	s.Kill(3)
-	s.check(errors.Join(a.EndTransaction(s.ctx, kgo.TryAbort), b.EndTransaction(s.ctx, kgo.TryCommit)))
+	testkit.Check(s.t, errors.Join(a.EndTransaction(s.ctx, kgo.TryAbort), b.EndTransaction(s.ctx, kgo.TryCommit)))
 	// Should broker 3 miss those markers, these would end the early transactions the other way.
 	open(a, "committed late")
 	open(b, "aborted late")
-	s.check(errors.Join(a.EndTransaction(s.ctx, kgo.TryCommit), b.EndTransaction(s.ctx, kgo.TryAbort)))
+	testkit.Check(s.t, errors.Join(a.EndTransaction(s.ctx, kgo.TryCommit), b.EndTransaction(s.ctx, kgo.TryAbort)))
 	s.compactThrice(client, 1, 2)
 
 	s.Restart(3)
@@ -97,5 +99,5 @@ func TestAReplicaThatWasLongAwayServesOnlyWhatWasCommitted(t *testing.T) {
 			}
 		})
 	}
-	s.check(differs("committed", got, "committed early", "committed late", "last"))
+	testkit.Check(s.t, differs("committed", got, "committed early", "committed late", "last"))
 }

@@ -9,13 +9,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tidemark-log/tidemark/internal/testkit"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
 // awaitCopied waits until the leader knows that a follower's log ends there.
-func (s *story) awaitCopied(leader int32, topic string, follower int32, end int64) {
+func (s *scenario) awaitCopied(leader int32, topic string, follower int32, end int64) {
 	s.t.Helper()
-	s.await(func() error {
+	testkit.Eventually(s.t, func() error {
 		for _, f := range s.replica(leader, topic).Followers {
 			if f.Broker == follower && f.End == end {
 				return nil
@@ -26,7 +27,7 @@ func (s *story) awaitCopied(leader int32, topic string, follower int32, end int6
 }
 
 func TestConsumersSeeOnlyWhatEveryFollowerHas(t *testing.T) {
-	s := begin(t, tidemarktest.Config{Controllers: 1, Settings: steady()})
+	s := begin(t, tidemarktest.Config{Controllers: 1, Settings: noFailureDetection()})
 	s.create("letters", []int32{1, 2, 3})
 	s.put(1, "letters", -1, "A", "B", "C")
 	s.Pause(3)
@@ -38,20 +39,20 @@ func TestConsumersSeeOnlyWhatEveryFollowerHas(t *testing.T) {
 	if leader := s.replica(1, "letters"); leader.End != 5 || leader.HighWatermark != 3 {
 		t.Errorf("the log ends at %d, with the high watermark at %d", leader.End, leader.HighWatermark)
 	}
-	s.check(differs("visible", s.visible(1, "letters"), "A", "B", "C"))
+	testkit.Check(s.t, differs("visible", s.visible(1, "letters"), "A", "B", "C"))
 	s.Heal(3)
 	s.awaitCopied(1, "letters", 3, 5)
-	s.check(differs("visible", s.visible(1, "letters"), "A", "B", "C", "D"))
+	testkit.Check(s.t, differs("visible", s.visible(1, "letters"), "A", "B", "C", "D"))
 	s.Heal(2)
 	s.awaitVisible(1, "letters", "A", "B", "C", "D", "E")
 }
 
 func TestAcksSayHowLongAWriteWaits(t *testing.T) {
-	s := begin(t, tidemarktest.Config{Controllers: 1, Settings: steady()})
+	s := begin(t, tidemarktest.Config{Controllers: 1, Settings: noFailureDetection()})
 	s.create("orders", []int32{1, 2, 3})
 	s.Pause(3)
 
-	s.write(s.client(kgo.SeedBrokers(s.Addrs()[0]), kgo.RequiredAcks(kgo.NoAck()), kgo.DisableIdempotentWrite()), "orders", "none")
+	testkit.Write(s.t, s.client(kgo.SeedBrokers(s.Addrs()[0]), kgo.RequiredAcks(kgo.NoAck()), kgo.DisableIdempotentWrite()), "orders", "none")
 	s.awaitCopied(1, "orders", 2, 1)
 	if got := <-s.send(1, "orders", 1, batchOf(nil, "leader")); got != (produced{offset: 1}) {
 		t.Errorf("acks=1 with a follower away: %+v", got)
@@ -59,7 +60,7 @@ func TestAcksSayHowLongAWriteWaits(t *testing.T) {
 
 	all := s.send(1, "orders", -1, batchOf(nil, "all"))
 	s.awaitCopied(1, "orders", 2, 3)
-	s.check(differs("visible", s.visible(1, "orders")))
+	testkit.Check(s.t, differs("visible", s.visible(1, "orders")))
 	select {
 	case got := <-all:
 		t.Fatalf("acks=all was answered with %+v while an in-sync follower lacked the record", got)
@@ -75,7 +76,7 @@ func TestAcksSayHowLongAWriteWaits(t *testing.T) {
 }
 
 func TestAStoppedFollowerLeavesTheISRAndCatchesUp(t *testing.T) {
-	byLag := steady()
+	byLag := noFailureDetection()
 	byLag["replica.lag.time.max.ms"] = "1000"
 	for name, settings := range map[string]map[string]string{"by its lag": byLag, "by its session": nil} {
 		t.Run(name, func(t *testing.T) {
@@ -88,7 +89,7 @@ func TestAStoppedFollowerLeavesTheISRAndCatchesUp(t *testing.T) {
 			} else {
 				s.Pause(3)
 			}
-			s.write(s.client(kgo.SeedBrokers(s.Addrs()[0])), "orders", values[1:]...)
+			testkit.Write(s.t, s.client(kgo.SeedBrokers(s.Addrs()[0])), "orders", values[1:]...)
 			s.awaitISR(1, "orders", 1, 2)
 			if s.logged(3, "orders", values[1]) {
 				t.Fatal("the stopped follower went on copying")
@@ -127,6 +128,6 @@ func TestTooFewCopiesRefuseWritesButNotReads(t *testing.T) {
 	}
 
 	s.Restart(2)
-	s.write(s.client(), "orders", "resumed")
+	testkit.Write(s.t, s.client(), "orders", "resumed")
 	s.expect("orders", "committed", "resumed")
 }

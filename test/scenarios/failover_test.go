@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
@@ -15,7 +16,7 @@ func TestTheNextInSyncReplicaTakesOverWithoutLossOrDuplicate(t *testing.T) {
 	s := begin(t, tidemarktest.Config{})
 	s.create("orders", []int32{1, 3, 2})
 	id, _, err := s.client().ProducerID(s.ctx)
-	s.check(err)
+	testkit.Check(s.t, err)
 	first := func() []byte { return batchOf(&batch.Producer{ID: id}, "A", "B") }
 	if got := <-s.send(1, "orders", -1, first()); got != (produced{}) {
 		t.Fatalf("the first write: %+v", got)
@@ -31,7 +32,7 @@ func TestTheNextInSyncReplicaTakesOverWithoutLossOrDuplicate(t *testing.T) {
 	if got := <-s.send(3, "orders", -1, batchOf(&batch.Producer{ID: id, Sequence: 2}, "C")); got != (produced{offset: 2}) {
 		t.Errorf("the next write: %+v", got)
 	}
-	s.check(differs("visible", s.visible(3, "orders"), "A", "B", "C"))
+	testkit.Check(s.t, differs("visible", s.visible(3, "orders"), "A", "B", "C"))
 }
 
 func TestAnOldLeaderDropsWhatNobodyCopied(t *testing.T) {
@@ -53,10 +54,10 @@ func TestAnOldLeaderDropsWhatNobodyCopied(t *testing.T) {
 	s.expect("orders", "shared", "successor")
 }
 
-func (s *story) controllerEpoch(witness int32) int64 {
+func (s *scenario) controllerEpoch(observer int32) int64 {
 	s.t.Helper()
-	view, err := status.Ask(s.ctx, s.dial(witness), status.Request{Quorum: true})
-	s.check(err)
+	view, err := status.Ask(s.ctx, s.dial(observer), status.Request{Quorum: true})
+	testkit.Check(s.t, err)
 	return view.Quorum.Epoch
 }
 
@@ -78,7 +79,7 @@ func TestAnotherControllerTakesOver(t *testing.T) {
 	for _, value := range numbered("unpaused-", 20) {
 		s.put(rest[0], "elsewhere", -1, value)
 	}
-	s.write(s.client(), "led-there", "after")
+	testkit.Write(s.t, s.client(), "led-there", "after")
 	s.expect("led-there", "before", "after")
 	if next := s.controllerEpoch(s.Controller()); next <= epoch {
 		t.Errorf("the controller's epoch went from %d to %d", epoch, next)

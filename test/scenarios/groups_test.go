@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-log/tidemark/internal/testkit"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
@@ -72,7 +73,7 @@ func (r *reader) options(topic string) []kgo.Opt {
 	}
 }
 
-func (s *story) reader(topic string, opts ...kgo.Opt) *reader {
+func (s *scenario) reader(topic string, opts ...kgo.Opt) *reader {
 	r := &reader{holds: map[string]bool{}}
 	r.Client = s.client(append(r.options(topic), opts...)...)
 	return r
@@ -91,35 +92,34 @@ func shared(partitions int, readers ...*reader) error {
 	return differs("distinct partitions", []int{len(slices.Compact(all))}, partitions)
 }
 
-func (s *story) awaitShared(partitions int, readers ...*reader) {
+func (s *scenario) awaitShared(partitions int, readers ...*reader) {
 	s.t.Helper()
-	s.await(func() error { return shared(partitions, readers...) })
+	testkit.Eventually(s.t, func() error { return shared(partitions, readers...) })
 }
 
-func (s *story) createWide(topic string, partitions int32) {
+func (s *scenario) createWide(topic string, partitions int32) {
 	s.t.Helper()
-	_, err := s.admin.CreateTopic(s.ctx, partitions, -1, nil, topic)
-	s.check(err)
+	testkit.CreateTopic(s.t, s.admin, topic, partitions, -1)
 	for id := range s.Addrs() {
-		s.await(func() error { return differs("knows "+topic, []bool{s.view(int32(id+1), topic).LeaderID > 0}, true) })
+		testkit.Eventually(s.t, func() error { return differs("knows "+topic, []bool{s.view(int32(id+1), topic).LeaderID > 0}, true) })
 	}
 }
 
 // take reads exactly these values, and commits.
-func (s *story) take(r *reader, want ...string) {
+func (s *scenario) take(r *reader, want ...string) {
 	s.t.Helper()
-	s.check(differs("read", poll(s.ctx, r.Client, len(want)), want...))
-	s.check(r.CommitUncommittedOffsets(s.ctx))
+	testkit.Check(s.t, differs("read", testkit.Poll(s.ctx, r.Client, len(want)), want...))
+	testkit.Check(s.t, r.CommitUncommittedOffsets(s.ctx))
 }
 
 // newAdmin has not cached a coordinator, which franz-go would keep dialling
 // after its death. Close it.
-func (s *story) newAdmin() *kadm.Client { return kadm.NewClient(s.client()) }
+func (s *scenario) newAdmin() *kadm.Client { return kadm.NewClient(s.client()) }
 
-func (s *story) committed(group, topic string) int64 {
+func (s *scenario) committed(group, topic string) int64 {
 	s.t.Helper()
 	var offsets kadm.OffsetResponses
-	s.await(func() (err error) {
+	testkit.Eventually(s.t, func() (err error) {
 		admin := s.newAdmin()
 		defer admin.Close()
 		offsets, err = admin.FetchOffsets(kadm.RequireStable(s.ctx), group)
@@ -131,9 +131,9 @@ func (s *story) committed(group, topic string) int64 {
 	return -1
 }
 
-func (s *story) awaitGroupType(want string) {
+func (s *scenario) awaitGroupType(want string) {
 	s.t.Helper()
-	s.await(func() error {
+	testkit.Eventually(s.t, func() error {
 		groups, err := s.admin.ListGroupsByType(s.ctx, []string{want}, "Stable")
 		return errors.Join(err, differs("stable "+want+" groups", groups.Groups(), "billing"))
 	})
@@ -151,8 +151,8 @@ func TestMembersShareAndHandBackPartitions(t *testing.T) {
 			c.Close()
 			s.awaitShared(6, a, b)
 			_, err := s.admin.UpdatePartitions(s.ctx, 8, "orders")
-			s.check(err)
-			s.await(func() error {
+			testkit.Check(s.t, err)
+			testkit.Eventually(s.t, func() error {
 				a.ForceMetadataRefresh()
 				b.ForceMetadataRefresh()
 				return shared(8, a, b)
@@ -167,18 +167,18 @@ func TestAGroupOutlivesItsCoordinatorWithoutARebalance(t *testing.T) {
 			s := begin(t, coordinated())
 			s.createWide("orders", 1)
 			producer, member := s.client(), s.reader("orders", protocol...)
-			s.write(producer, "orders", "A", "B")
+			testkit.Write(s.t, producer, "orders", "A", "B")
 			s.take(member, "A", "B")
 
 			s.Kill(s.Leader("__consumer_offsets", 0))
-			s.check(differs("committed", []int64{s.committed("billing", "orders")}, 2))
-			s.write(producer, "orders", "C")
+			testkit.Check(s.t, differs("committed", []int64{s.committed("billing", "orders")}, 2))
+			testkit.Write(s.t, producer, "orders", "C")
 			s.take(member, "C")
 			if _, changes := member.state(); changes != 1 {
 				t.Errorf("the member's assignment changed %d times", changes)
 			}
 			member.Close()
-			s.write(producer, "orders", "D")
+			testkit.Write(s.t, producer, "orders", "D")
 			s.take(s.reader("orders", protocol...), "D")
 		})
 	}
@@ -188,11 +188,11 @@ func TestGroupOffsetsOutliveTheDeathOfEveryBroker(t *testing.T) {
 	s := begin(t, coordinated())
 	s.createWide("orders", 1)
 	member := s.reader("orders")
-	s.write(s.client(), "orders", "A", "B")
+	testkit.Write(s.t, s.client(), "orders", "A", "B")
 	s.take(member, "A", "B")
 	s.Kill(1, 2, 3)
 	s.Restart(1, 2, 3)
-	s.check(differs("committed", []int64{s.committed("billing", "orders")}, 2))
+	testkit.Check(s.t, differs("committed", []int64{s.committed("billing", "orders")}, 2))
 }
 
 func commitRequest(offset int64) *kmsg.OffsetCommitRequest {
@@ -205,7 +205,7 @@ func TestACommitThatIsNotReplicatedIsNotAcknowledged(t *testing.T) {
 	s := begin(t, coordinated())
 	s.createWide("orders", 1)
 	_, err := commitRequest(1).RequestWith(s.ctx, s.client())
-	s.check(err)
+	testkit.Check(s.t, err)
 	old := s.Leader("__consumer_offsets", 0)
 	s.Isolate(old)
 	if ask[*kmsg.OffsetCommitResponse](s, old, commitRequest(2)).Topics[0].Partitions[0].ErrorCode == 0 {
@@ -213,7 +213,7 @@ func TestACommitThatIsNotReplicatedIsNotAcknowledged(t *testing.T) {
 	}
 	s.Leader("__consumer_offsets", 0) // waits for its successor
 	s.Heal(old)
-	s.check(differs("committed", []int64{s.committed("billing", "orders")}, 1))
+	testkit.Check(s.t, differs("committed", []int64{s.committed("billing", "orders")}, 1))
 }
 
 func TestARunningGroupChangesProtocolBothWays(t *testing.T) {
@@ -243,11 +243,11 @@ func TestGroupsAreDescribedAndDeleted(t *testing.T) {
 	s := begin(t, tidemarktest.Config{Brokers: 1, Settings: map[string]string{"group.initial.rebalance.delay.ms": "0"}})
 	s.createWide("orders", 1)
 	member := s.reader("orders")
-	s.write(s.client(), "orders", "A")
+	testkit.Write(s.t, s.client(), "orders", "A")
 	s.take(member, "A")
-	s.write(s.client(), "orders", "B", "C")
+	testkit.Write(s.t, s.client(), "orders", "B", "C")
 	lags, err := s.admin.Lag(s.ctx, "billing")
-	s.check(errors.Join(err, lags.Error()))
+	testkit.Check(s.t, errors.Join(err, lags.Error()))
 	if g := lags["billing"]; g.State != "Stable" || len(g.Members) != 1 || g.Members[0].ClientHost != "/127.0.0.1" || g.Lag.Total() != 2 {
 		t.Errorf("described as %+v", g)
 	}
@@ -257,13 +257,13 @@ func TestGroupsAreDescribedAndDeleted(t *testing.T) {
 	member.Close()
 
 	_, err = s.admin.DeleteTopic(s.ctx, "orders")
-	s.check(err)
+	testkit.Check(s.t, err)
 	s.createWide("orders", 1)
-	s.check(differs("offset in a new topic of the old name", []int64{s.committed("billing", "orders")}, -1))
+	testkit.Check(s.t, differs("offset in a new topic of the old name", []int64{s.committed("billing", "orders")}, -1))
 	_, err = s.admin.DeleteGroup(s.ctx, "billing")
-	s.check(err)
+	testkit.Check(s.t, err)
 	groups, err := s.admin.ListGroups(s.ctx)
-	s.check(errors.Join(err, differs("groups", groups.Groups())))
+	testkit.Check(s.t, errors.Join(err, differs("groups", groups.Groups())))
 }
 
 func TestGroupsWaitForEnoughBrokers(t *testing.T) {

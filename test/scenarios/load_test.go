@@ -15,7 +15,7 @@ import (
 const loadWindow = 32
 
 // load is an idempotent producer that writes numbered records to every
-// partition of a topic, while a story does things to the cluster.
+// partition of a topic, while a scenario does things to the cluster.
 type load struct {
 	t     *testing.T
 	ctx   context.Context
@@ -32,7 +32,7 @@ type load struct {
 
 func startLoad(ctx context.Context, t *testing.T, seeds []string, topic string, partitions int) *load {
 	t.Helper()
-	client, err := kgo.NewClient(impatient(ctx, seeds, kgo.ProducerLinger(0))...)
+	client, err := kgo.NewClient(clientOptions(ctx, seeds, kgo.ProducerLinger(0))...)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
-// withController fits a story's cluster to the controller under test. Raft
+// withController fits a scenario's cluster to the controller under test. Raft
 // needs no change.
 func withController(_ *testing.T, config tidemarktest.Config) tidemarktest.Config { return config }
 

@@ -7,16 +7,16 @@ import (
 	"maps"
 	"testing"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
-// ensemble serves all the stories, each in a chroot of its own.
-var ensemble *rig.ZooKeeper
+// ensemble serves all the scenarios, each in a chroot of its own.
+var ensemble *testkit.ZooKeeper
 
-func TestMain(m *testing.M) { rig.MainWithZooKeeper(m, &ensemble, rig.Options{}) }
+func TestMain(m *testing.M) { testkit.MainWithZooKeeper(m, &ensemble, testkit.Options{}) }
 
-// withController fits a story's cluster to the controller under test. A story
+// withController fits a scenario's cluster to the controller under test. A scenario
 // that lets a broker be silent for long needs ZooKeeper to allow that too.
 func withController(t *testing.T, config tidemarktest.Config) tidemarktest.Config {
 	settings := controllerProperties(t)

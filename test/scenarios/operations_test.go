@@ -11,12 +11,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-log/tidemark/internal/testkit"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
-// restartedLeader returns a story in which broker 1 is back in sync, but has
+// restartedLeader returns a scenario in which broker 1 is back in sync, but has
 // lost the lead of the partition that prefers it.
-func restartedLeader(t *testing.T, settings map[string]string) *story {
+func restartedLeader(t *testing.T, settings map[string]string) *scenario {
 	t.Helper()
 	s := begin(t, tidemarktest.Config{Settings: settings})
 	s.create("orders", []int32{1, 2, 3})
@@ -34,7 +35,7 @@ func TestPreferredElectionOnCommand(t *testing.T) {
 		t.Fatalf("broker %d leads before anybody asked for it", leader)
 	}
 	req := &kmsg.ElectLeadersRequest{Version: 2, Topics: []kmsg.ElectLeadersRequestTopic{{Topic: "orders", Partitions: []int32{0}}}}
-	s.check(kerr.ErrorForCode(ask[*kmsg.ElectLeadersResponse](s, 3, req).Topics[0].Partitions[0].ErrorCode))
+	testkit.Check(s.t, kerr.ErrorForCode(ask[*kmsg.ElectLeadersResponse](s, 3, req).Topics[0].Partitions[0].ErrorCode))
 	s.awaitLeader(1, "orders", 1)
 	s.put(1, "orders", -1, "after")
 	s.expect("orders", "before", "after")
@@ -48,27 +49,26 @@ func TestPreferredElectionByItself(t *testing.T) {
 }
 
 // describe returns a topic's partitions as one broker knows them.
-func (s *story) describe(witness int32, topic string) []kmsg.MetadataResponseTopicPartition {
+func (s *scenario) describe(observer int32, topic string) []kmsg.MetadataResponseTopicPartition {
 	s.t.Helper()
 	req := &kmsg.MetadataRequest{Version: 12, Topics: []kmsg.MetadataRequestTopic{{Topic: &topic}}}
-	return ask[*kmsg.MetadataResponse](s, witness, req).Topics[0].Partitions
+	return ask[*kmsg.MetadataResponse](s, observer, req).Topics[0].Partitions
 }
 
 // spread makes a topic of three copies wherever the controller likes, and waits
-// until the witness knows it.
-func (s *story) spread(witness int32, topic string, partitions int) []kmsg.MetadataResponseTopicPartition {
+// until the observer knows it.
+func (s *scenario) spread(observer int32, topic string, partitions int) []kmsg.MetadataResponseTopicPartition {
 	s.t.Helper()
-	_, err := s.admin.CreateTopic(s.ctx, int32(partitions), 3, nil, topic)
-	s.check(err)
-	s.awaitWhole(witness, topic, partitions)
-	return s.describe(witness, topic)
+	testkit.CreateTopic(s.t, s.admin, topic, int32(partitions), 3)
+	s.awaitWhole(observer, topic, partitions)
+	return s.describe(observer, topic)
 }
 
-// awaitWhole waits until the witness sees every replica of a topic in sync.
-func (s *story) awaitWhole(witness int32, topic string, partitions int) {
+// awaitWhole waits until the observer sees every replica of a topic in sync.
+func (s *scenario) awaitWhole(observer int32, topic string, partitions int) {
 	s.t.Helper()
-	s.await(func() error {
-		whole := slices.DeleteFunc(s.describe(witness, topic), func(p kmsg.MetadataResponseTopicPartition) bool {
+	testkit.Eventually(s.t, func() error {
+		whole := slices.DeleteFunc(s.describe(observer, topic), func(p kmsg.MetadataResponseTopicPartition) bool {
 			return len(p.ISR) < len(p.Replicas)
 		})
 		return differs("whole partitions of "+topic, []int{len(whole)}, partitions)
@@ -82,10 +82,10 @@ func TestARollingRestartFailsNoWrite(t *testing.T) {
 	for id := int32(1); id <= 3; id++ {
 		load.advance()
 		s.Stop(id)
-		for _, witness := range without(id) {
-			for _, p := range s.describe(witness, "orders") {
+		for _, observer := range without(id) {
+			for _, p := range s.describe(observer, "orders") {
 				if p.Leader == id || p.Leader < 0 {
-					t.Errorf("broker %d stopped while broker %d gave partition %d the leader %d", id, witness, p.Partition, p.Leader)
+					t.Errorf("broker %d stopped while broker %d gave partition %d the leader %d", id, observer, p.Partition, p.Leader)
 				}
 			}
 		}
@@ -96,21 +96,21 @@ func TestARollingRestartFailsNoWrite(t *testing.T) {
 	load.finish()
 }
 
-func (s *story) move(topic string, replicas ...int32) {
+func (s *scenario) move(topic string, replicas ...int32) {
 	s.t.Helper()
 	var plan kadm.AlterPartitionAssignmentsReq
 	plan.Assign(topic, 0, replicas)
 	answers, err := s.admin.AlterPartitionAssignments(s.ctx, plan)
-	s.check(err)
-	s.check(answers.Error())
+	testkit.Check(s.t, err)
+	testkit.Check(s.t, answers.Error())
 }
 
-func (s *story) awaitReplicas(witness int32, topic string, want ...int32) {
+func (s *scenario) awaitReplicas(observer int32, topic string, want ...int32) {
 	s.t.Helper()
-	s.await(func() error { return differs("replicas of "+topic, s.view(witness, topic).Replicas, want...) })
+	testkit.Eventually(s.t, func() error { return differs("replicas of "+topic, s.view(observer, topic).Replicas, want...) })
 }
 
-func (s *story) holds(broker int32, topic string) bool {
+func (s *scenario) holds(broker int32, topic string) bool {
 	_, err := os.Stat(filepath.Join(s.Dir(broker), topic+"-0"))
 	return err == nil
 }
@@ -136,7 +136,7 @@ func TestCopiesMoveWhileClientsRun(t *testing.T) {
 	s.awaitReplicas(3, "orders", 4, 5, 3)
 	load.finish()
 	s.awaitIdentical("orders", 3, 4, 5)
-	s.await(func() error {
+	testkit.Eventually(s.t, func() error {
 		if s.holds(1, "orders") || s.holds(2, "orders") {
 			return fmt.Errorf("the old copies are still in %s or %s", s.Dir(1), s.Dir(2))
 		}

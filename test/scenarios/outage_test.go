@@ -3,12 +3,13 @@ package scenarios
 import (
 	"testing"
 
+	"github.com/tidemark-log/tidemark/internal/testkit"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
 // dwindle ends the replicas of "orders" one by one, so that broker 3 has only
 // "early" while 1 and 2 have "late" too. Broker 4 holds no copy, and outlives them.
-func dwindle(t *testing.T, end func(*story, int32), settings ...string) *story {
+func dwindle(t *testing.T, end func(*scenario, int32), settings ...string) *scenario {
 	s := begin(t, tidemarktest.Config{Brokers: 4, Controllers: 1})
 	s.create("orders", []int32{1, 2, 3}, settings...)
 	s.put(1, "orders", -1, "early")
@@ -22,12 +23,12 @@ func dwindle(t *testing.T, end func(*story, int32), settings ...string) *story {
 	return s
 }
 
-func crash(s *story, id int32) { s.Kill(id) }
-func stop(s *story, id int32)  { s.Stop(id) }
+func crash(s *scenario, id int32) { s.Kill(id) }
+func stop(s *scenario, id int32)  { s.Stop(id) }
 
 // expectOffline checks that the broker, though back, has not been made leader. A
 // change made after its return shows that the controller has had its say.
-func (s *story) expectOffline(returned int32, marker string) {
+func (s *scenario) expectOffline(returned int32, marker string) {
 	s.t.Helper()
 	s.create(marker, []int32{returned})
 	s.put(returned, marker, -1, "alive")
@@ -61,7 +62,7 @@ func TestUncleanElectionLetsAStaleReplicaLead(t *testing.T) {
 	s.Restart(3)
 	s.awaitLeader(4, "orders", 3)
 	s.Restart(1, 2)
-	s.write(s.client(), "orders", "instead")
+	testkit.Write(s.t, s.client(), "orders", "instead")
 	s.expect("orders", "early", "instead")
 	s.awaitIdentical("orders", 1, 2, 3)
 }
@@ -70,18 +71,18 @@ func TestEverythingOutlivesTheDeathOfAllBrokers(t *testing.T) {
 	s := begin(t, tidemarktest.Config{})
 	s.create("orders", []int32{2, 3, 1}, "retention.ms=123456789")
 	values := numbered("record-", 200)
-	s.write(s.client(), "orders", values...)
+	testkit.Write(s.t, s.client(), "orders", values...)
 
 	s.Kill(1, 2, 3)
 	s.Restart(1, 2, 3)
 	s.expect("orders", values...)
 	described, err := s.admin.DescribeTopicConfigs(s.ctx, "orders")
-	s.check(err)
+	testkit.Check(s.t, err)
 	var retention []string
 	for _, setting := range described[0].Configs {
 		if setting.Key == "retention.ms" {
 			retention = append(retention, setting.MaybeValue())
 		}
 	}
-	s.check(differs("retention.ms", retention, "123456789"))
+	testkit.Check(s.t, differs("retention.ms", retention, "123456789"))
 }

@@ -8,19 +8,15 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 func TestRealProcessesLoseNothingToKill9UnderLoad(t *testing.T) {
 	t.Parallel()
 	const partitions = 3
-	cluster := rig.Start(t, rig.Options{Properties: controllerProperties(t)})
-	ctx := rig.Context(t)
-	client, err := cluster.Client()
-	rig.Check(t, err)
-	defer client.Close()
-	_, err = kadm.NewClient(client).CreateTopic(ctx, partitions, 3, nil, "orders")
-	rig.Check(t, err)
+	cluster := testkit.Start(t, testkit.Options{Properties: controllerProperties(t)})
+	ctx := testkit.Context(t)
+	testkit.CreateTopic(t, kadm.NewClient(cluster.Connect(t)), "orders", partitions, 3)
 
 	load := startLoad(ctx, t, cluster.Addrs(), "orders", partitions)
 	var dirs []string
@@ -28,12 +24,12 @@ func TestRealProcessesLoseNothingToKill9UnderLoad(t *testing.T) {
 		load.advance()
 		node.Kill()
 		load.advance()
-		rig.Check(t, node.Start())
-		rig.Check(t, cluster.AwaitInSync(ctx))
+		testkit.Check(t, node.Start())
+		testkit.Check(t, cluster.AwaitInSync(ctx))
 		dirs = append(dirs, node.Data)
 	}
 	load.finish()
 	for partition := range partitions {
-		rig.Check(t, rig.Await(ctx, func() error { return identical(fmt.Sprint("orders-", partition), dirs) }))
+		testkit.Check(t, testkit.Await(ctx, func() error { return identical(fmt.Sprint("orders-", partition), dirs) }))
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tidemark-log/tidemark/internal/testkit"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
@@ -38,7 +39,7 @@ func TestLosingARackLosesNothing(t *testing.T) {
 	const layout = racks("abcabc")
 	s := begin(t, layout.config())
 	for _, p := range s.spread(2, "orders", 6) {
-		s.check(differs("racks of a partition", layout.of(p.Replicas), "a", "b", "c"))
+		testkit.Check(s.t, differs("racks of a partition", layout.of(p.Replicas), "a", "b", "c"))
 	}
 	load := startLoad(s.ctx, t, s.Addrs(), "orders", 6)
 	load.advance()
@@ -52,7 +53,7 @@ func TestTwoRacksBothHoldACopyButTheISRMayShrinkIntoOne(t *testing.T) {
 	config.Controllers = 1
 	s := begin(t, config)
 	for _, p := range s.spread(1, "spread", 4) {
-		s.check(differs("racks of a partition", layout.of(p.Replicas), "a", "b"))
+		testkit.Check(s.t, differs("racks of a partition", layout.of(p.Replicas), "a", "b"))
 	}
 	s.create("orders", []int32{1, 2, 3})
 	s.Stop(3)

@@ -12,39 +12,40 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
-// This file sends single requests to single brokers, for the steps of a story
+// This file sends single requests to single brokers, for the steps of a scenario
 // that a client's routing and retries would hide.
 
-func (s *story) dial(broker int32) *wire.Client {
+func (s *scenario) dial(broker int32) *wire.Client {
 	s.t.Helper()
 	conn, err := s.dialer().Dial(s.ctx, s.Addrs()[broker-1])
-	s.check(err)
+	testkit.Check(s.t, err)
 	s.t.Cleanup(conn.Close)
 	return conn
 }
 
-func ask[Resp kmsg.Response](s *story, broker int32, req kmsg.Request) Resp {
+func ask[Resp kmsg.Response](s *scenario, broker int32, req kmsg.Request) Resp {
 	s.t.Helper()
 	conn := s.dial(broker)
 	defer conn.Close()
 	resp, err := conn.Do(s.ctx, req)
-	s.check(err)
+	testkit.Check(s.t, err)
 	return resp.(Resp)
 }
 
 // create makes a topic of one partition on these brokers, of which the first
 // leads, and waits until all of them know it.
-func (s *story) create(topic string, replicas []int32, settings ...string) {
+func (s *scenario) create(topic string, replicas []int32, settings ...string) {
 	s.t.Helper()
 	asked := kmsg.CreateTopicsRequestTopic{Topic: topic, NumPartitions: -1, ReplicationFactor: -1,
 		ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: replicas}}}
-	for name, value := range settingsOf(settings) {
+	for name, value := range testkit.TopicSettings(settings...) {
 		asked.Configs = append(asked.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: value})
 	}
 	req := &kmsg.CreateTopicsRequest{Version: 7, Topics: []kmsg.CreateTopicsRequestTopic{asked}}
-	s.check(kerr.ErrorForCode(ask[*kmsg.CreateTopicsResponse](s, replicas[0], req).Topics[0].ErrorCode))
+	testkit.Check(s.t, kerr.ErrorForCode(ask[*kmsg.CreateTopicsResponse](s, replicas[0], req).Topics[0].ErrorCode))
 	for _, id := range replicas {
 		s.awaitLeader(id, topic, replicas[0])
 	}
@@ -54,7 +55,7 @@ func (s *story) create(topic string, replicas []int32, settings ...string) {
 const unknownTopic = -2
 
 // view returns what one broker knows of partition 0.
-func (s *story) view(broker int32, topic string) kmsg.DescribeTopicPartitionsResponseTopicPartition {
+func (s *scenario) view(broker int32, topic string) kmsg.DescribeTopicPartitionsResponseTopicPartition {
 	s.t.Helper()
 	req := &kmsg.DescribeTopicPartitionsRequest{
 		Topics: []kmsg.DescribeTopicPartitionsRequestTopic{{Topic: topic}}, ResponsePartitionLimit: 1,
@@ -66,26 +67,26 @@ func (s *story) view(broker int32, topic string) kmsg.DescribeTopicPartitionsRes
 	return partitions[0]
 }
 
-func (s *story) awaitLeader(witness int32, topic string, want int32) {
+func (s *scenario) awaitLeader(observer int32, topic string, want int32) {
 	s.t.Helper()
-	s.await(func() error { return differs("leader of "+topic, []int32{s.view(witness, topic).LeaderID}, want) })
+	testkit.Eventually(s.t, func() error { return differs("leader of "+topic, []int32{s.view(observer, topic).LeaderID}, want) })
 }
 
-// awaitISR waits until the witness sees these brokers, given in order, in sync.
-func (s *story) awaitISR(witness int32, topic string, want ...int32) {
+// awaitISR waits until the observer sees these brokers, given in order, in sync.
+func (s *scenario) awaitISR(observer int32, topic string, want ...int32) {
 	s.t.Helper()
-	s.await(func() error {
-		return differs("ISR of "+topic, slices.Sorted(slices.Values(s.view(witness, topic).ISR)), want...)
+	testkit.Eventually(s.t, func() error {
+		return differs("ISR of "+topic, slices.Sorted(slices.Values(s.view(observer, topic).ISR)), want...)
 	})
 }
 
 // replica returns the state of one broker's copy of partition 0.
-func (s *story) replica(broker int32, topic string) status.Replica {
+func (s *scenario) replica(broker int32, topic string) status.Replica {
 	s.t.Helper()
 	conn := s.dial(broker)
 	defer conn.Close()
 	view, err := status.Ask(s.ctx, conn, status.Request{Replicas: true})
-	s.check(err)
+	testkit.Check(s.t, err)
 	for _, r := range view.Replicas {
 		if r.Topic == topic && r.Partition == 0 {
 			return r
@@ -103,7 +104,7 @@ func batchOf(producer *batch.Producer, values ...string) []byte {
 }
 
 func produceRequest(topic string, acks int16, records []byte) *kmsg.ProduceRequest {
-	return &kmsg.ProduceRequest{Version: 12, Acks: acks, TimeoutMillis: int32(patience.Milliseconds()),
+	return &kmsg.ProduceRequest{Version: 12, Acks: acks, TimeoutMillis: int32(scenarioTimeout.Milliseconds()),
 		Topics: []kmsg.ProduceRequestTopic{{Topic: topic, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: records}}}}}
 }
 
@@ -114,7 +115,7 @@ type produced struct {
 }
 
 // send starts one write to partition 0. The channel delivers its outcome.
-func (s *story) send(broker int32, topic string, acks int16, records []byte) <-chan produced {
+func (s *scenario) send(broker int32, topic string, acks int16, records []byte) <-chan produced {
 	s.t.Helper()
 	conn, outcome := s.dial(broker), make(chan produced, 1)
 	go func() {
@@ -134,15 +135,15 @@ func deliver(ctx context.Context, conn *wire.Client, req *kmsg.ProduceRequest) p
 }
 
 // put writes each value once, and fails if the broker refuses.
-func (s *story) put(broker int32, topic string, acks int16, values ...string) {
+func (s *scenario) put(broker int32, topic string, acks int16, values ...string) {
 	s.t.Helper()
 	for _, value := range values {
-		s.check((<-s.send(broker, topic, acks, batchOf(nil, value))).err)
+		testkit.Check(s.t, (<-s.send(broker, topic, acks, batchOf(nil, value))).err)
 	}
 }
 
 // visible returns all that a broker lets a consumer see of partition 0 just now.
-func (s *story) visible(broker int32, topic string) (values []string) {
+func (s *scenario) visible(broker int32, topic string) (values []string) {
 	s.t.Helper()
 	asked := kmsg.NewFetchRequestTopicPartition()
 	asked.PartitionMaxBytes = 1 << 20
@@ -155,9 +156,9 @@ func (s *story) visible(broker int32, topic string) (values []string) {
 	}
 	for data := answer.RecordBatches; len(data) > 0; {
 		b, rest, err := batch.Next(data)
-		s.check(err)
+		testkit.Check(s.t, err)
 		for r, err := range b.Records() {
-			s.check(err)
+			testkit.Check(s.t, err)
 			values = append(values, string(r.Value))
 		}
 		data = rest
@@ -165,7 +166,7 @@ func (s *story) visible(broker int32, topic string) (values []string) {
 	return values
 }
 
-func (s *story) awaitVisible(broker int32, topic string, want ...string) {
+func (s *scenario) awaitVisible(broker int32, topic string, want ...string) {
 	s.t.Helper()
-	s.await(func() error { return differs("visible in "+topic, s.visible(broker, topic), want...) })
+	testkit.Eventually(s.t, func() error { return differs("visible in "+topic, s.visible(broker, topic), want...) })
 }

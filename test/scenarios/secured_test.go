@@ -13,10 +13,11 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 	"github.com/tidemark-log/tidemark/internal/security/auth"
 	"github.com/tidemark-log/tidemark/internal/security/auth/authtest"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
-// TestSecured tells the failover stories again with TLS, SCRAM and ACLs on. Their
+// TestSecured runs the failover scenarios again with TLS, SCRAM and ACLs on. Their
 // clients are a user whose password and rights are in the metadata.
 func TestSecured(t *testing.T) {
 	t.Parallel()
@@ -35,14 +36,14 @@ func TestSecured(t *testing.T) {
 
 type securityKey struct{}
 
-// securityOf returns how the clients of a story prove themselves, if they must.
+// securityOf returns how the clients of a scenario prove themselves, if they must.
 func securityOf(ctx context.Context) auth.Client {
 	security, _ := ctx.Value(securityKey{}).(auth.Client)
 	return security
 }
 
-// startCluster starts the story's cluster, which is secured under TestSecured.
-func (s *story) startCluster(config tidemarktest.Config) {
+// startCluster starts the scenario's cluster, which is secured under TestSecured.
+func (s *scenario) startCluster(config tidemarktest.Config) {
 	s.t.Helper()
 	if !strings.HasPrefix(s.t.Name(), "TestSecured/") {
 		s.Cluster = tidemarktest.Start(s.t, config)
@@ -53,7 +54,7 @@ func (s *story) startCluster(config tidemarktest.Config) {
 	s.Cluster = tidemarktest.Start(s.t, config)
 	logIn := func(user string) {
 		security, err := auth.NewClient(auth.Properties{Values: ca.Client(auth.ScramSHA512, user)})
-		s.check(err)
+		testkit.Check(s.t, err)
 		s.ctx = context.WithValue(s.ctx, securityKey{}, security)
 	}
 
@@ -63,14 +64,14 @@ func (s *story) startCluster(config tidemarktest.Config) {
 		kadm.NewACLs().Topics("*").Groups("*").Operations(kadm.OpAll), kadm.NewACLs().Clusters().Operations(kadm.OpAlter),
 	} {
 		_, err := admin.CreateACLs(s.ctx, acls.Allow("User:app").ResourcePatternType(kadm.ACLPatternLiteral))
-		s.check(err)
+		testkit.Check(s.t, err)
 	}
 	_, err := admin.AlterUserSCRAMs(s.ctx, nil, []kadm.UpsertSCRAM{{User: "app", Mechanism: kadm.ScramSha512, Iterations: 4096, Password: authtest.Password("app")}})
-	s.check(err)
+	testkit.Check(s.t, err)
 
 	logIn("app")
 	for _, address := range s.Addrs() { // A broker that knows the user knows the ACLs, which came first.
-		s.await(func() error {
+		testkit.Eventually(s.t, func() error {
 			conn, err := s.dialer().Dial(s.ctx, address)
 			if err == nil {
 				conn.Close()
@@ -83,4 +84,4 @@ func (s *story) startCluster(config tidemarktest.Config) {
 	}
 }
 
-func (s *story) dialer() wire.Dialer { return securityOf(s.ctx).Dialer(wire.TCP(), "story") }
+func (s *scenario) dialer() wire.Dialer { return securityOf(s.ctx).Dialer(wire.TCP(), "scenario") }

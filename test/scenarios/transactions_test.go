@@ -14,46 +14,47 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
-// eachTransactionVersion runs a story with clients of both protocols. The
+// eachTransactionVersion runs a scenario with clients of both protocols. The
 // options that it is given make a producer with the transactional id "t".
-func eachTransactionVersion(t *testing.T, tell func(*story, []kgo.Opt)) {
+func eachTransactionVersion(t *testing.T, run func(*scenario, []kgo.Opt)) {
 	for name, versions := range map[string]*kversion.Versions{"version 1": kversion.V3_5_0(), "version 2": kversion.Stable()} {
 		t.Run(name, func(t *testing.T) {
 			s := begin(t, coordinated())
 			s.create("a", []int32{1, 2, 3})
 			s.create("b", []int32{2, 3, 1})
-			tell(s, []kgo.Opt{kgo.MaxVersions(versions), kgo.TransactionalID("t"), kgo.TransactionTimeout(patience)})
+			run(s, []kgo.Opt{kgo.MaxVersions(versions), kgo.TransactionalID("t"), kgo.TransactionTimeout(scenarioTimeout)})
 		})
 	}
 }
 
 // open begins a transaction that writes a value to topics a and b.
-func (s *story) open(producer *kgo.Client, value string) {
+func (s *scenario) open(producer *kgo.Client, value string) {
 	s.t.Helper()
-	s.check(producer.BeginTransaction())
-	s.write(producer, "a", value)
-	s.write(producer, "b", value)
+	testkit.Check(s.t, producer.BeginTransaction())
+	testkit.Write(s.t, producer, "a", value)
+	testkit.Write(s.t, producer, "b", value)
 }
 
-func (s *story) transact(producer *kgo.Client, value string, outcome kgo.TransactionEndTry) {
+func (s *scenario) transact(producer *kgo.Client, value string, outcome kgo.TransactionEndTry) {
 	s.t.Helper()
 	s.open(producer, value)
-	s.check(producer.EndTransaction(s.ctx, outcome))
+	testkit.Check(s.t, producer.EndTransaction(s.ctx, outcome))
 }
 
 // expectCommitted fails unless a topic's committed values begin with these.
-func (s *story) expectCommitted(topic string, want ...string) {
+func (s *scenario) expectCommitted(topic string, want ...string) {
 	s.t.Helper()
 	consumer := s.client(kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	defer consumer.Close()
-	s.check(differs("committed in "+topic, poll(s.ctx, consumer, len(want)), want...))
+	testkit.Check(s.t, differs("committed in "+topic, testkit.Poll(s.ctx, consumer, len(want)), want...))
 }
 
-func (s *story) awaitTransactionState(want string) {
+func (s *scenario) awaitTransactionState(want string) {
 	s.t.Helper()
-	s.await(func() error {
+	testkit.Eventually(s.t, func() error {
 		admin := s.newAdmin()
 		defer admin.Close()
 		described, err := admin.DescribeTransactions(s.ctx, "t")
@@ -62,16 +63,16 @@ func (s *story) awaitTransactionState(want string) {
 }
 
 func TestOnlyCommittedTransactionsAreRead(t *testing.T) {
-	eachTransactionVersion(t, func(s *story, opts []kgo.Opt) {
+	eachTransactionVersion(t, func(s *scenario, opts []kgo.Opt) {
 		producer := s.client(opts...)
 		s.transact(producer, "first", kgo.TryCommit)
 		s.transact(producer, "aborted", kgo.TryAbort)
 		s.open(producer, "open")
-		s.write(s.client(), "a", "plain")
+		testkit.Write(s.t, s.client(), "a", "plain")
 		s.expectCommitted("a", "first")
 		stable, err := s.admin.ListCommittedOffsets(s.ctx, "a")
-		s.check(errors.Join(err, differs("last stable offset", []int64{stable["a"][0].Offset}, 4)))
-		s.check(producer.EndTransaction(s.ctx, kgo.TryCommit))
+		testkit.Check(s.t, errors.Join(err, differs("last stable offset", []int64{stable["a"][0].Offset}, 4)))
+		testkit.Check(s.t, producer.EndTransaction(s.ctx, kgo.TryCommit))
 		s.expectCommitted("a", "first", "open", "plain")
 		s.expectCommitted("b", "first", "open")
 	})
@@ -81,27 +82,27 @@ func TestVersion2GivesEveryTransactionItsOwnEpoch(t *testing.T) {
 	s := begin(t, coordinated())
 	s.create("a", []int32{1, 2, 3})
 	s.create("b", []int32{2, 3, 1})
-	producer := s.client(kgo.TransactionalID("t"), kgo.TransactionTimeout(patience))
+	producer := s.client(kgo.TransactionalID("t"), kgo.TransactionTimeout(scenarioTimeout))
 	s.transact(producer, "first", kgo.TryCommit)
 	id, late, err := producer.ProducerID(s.ctx)
-	s.check(err)
+	testkit.Check(s.t, err)
 	s.transact(producer, "second", kgo.TryAbort)
 	s.open(producer, "third")
 
 	// The second one's abort and its marker arrive once more.
 	ended, err := (&kmsg.EndTxnRequest{TransactionalID: "t", ProducerID: id, ProducerEpoch: late}).RequestWith(s.ctx, producer)
-	s.check(err)
+	testkit.Check(s.t, err)
 	marked := ask[*kmsg.WriteTxnMarkersResponse](s, s.Leader("a", 0), &kmsg.WriteTxnMarkersRequest{Version: 2, Markers: []kmsg.WriteTxnMarkersRequestMarker{{
 		ProducerID: id, ProducerEpoch: late + 1, TransactionVersion: 2, Topics: []kmsg.WriteTxnMarkersRequestMarkerTopic{{Topic: "a", Partitions: []int32{0}}},
 	}}})
-	s.check(differs("codes", []int16{ended.ErrorCode, marked.Markers[0].Topics[0].Partitions[0].ErrorCode},
+	testkit.Check(s.t, differs("codes", []int16{ended.ErrorCode, marked.Markers[0].Topics[0].Partitions[0].ErrorCode},
 		kerr.ProducerFenced.Code, kerr.InvalidProducerEpoch.Code))
-	s.check(producer.EndTransaction(s.ctx, kgo.TryCommit))
+	testkit.Check(s.t, producer.EndTransaction(s.ctx, kgo.TryCommit))
 	s.expectCommitted("a", "first", "third")
 }
 
 func TestANewProducerFencesTheOldOne(t *testing.T) {
-	eachTransactionVersion(t, func(s *story, opts []kgo.Opt) {
+	eachTransactionVersion(t, func(s *scenario, opts []kgo.Opt) {
 		zombie := s.client(opts...)
 		s.open(zombie, "zombie")
 		s.transact(s.client(opts...), "successor", kgo.TryCommit)
@@ -113,38 +114,38 @@ func TestANewProducerFencesTheOldOne(t *testing.T) {
 }
 
 func TestAnAbandonedTransactionTimesOut(t *testing.T) {
-	eachTransactionVersion(t, func(s *story, opts []kgo.Opt) {
+	eachTransactionVersion(t, func(s *scenario, opts []kgo.Opt) {
 		producer := s.client(append(opts, kgo.TransactionTimeout(time.Second))...)
-		s.check(producer.BeginTransaction())
+		testkit.Check(s.t, producer.BeginTransaction())
 		// On a slow machine the timeout may come first, which is as good.
 		_ = producer.ProduceSync(s.ctx, &kgo.Record{Topic: "a", Value: []byte("abandoned")})
-		s.write(s.client(), "a", "plain")
+		testkit.Write(s.t, s.client(), "a", "plain")
 		s.expectCommitted("a", "plain")
 		s.awaitTransactionState("CompleteAbort")
 	})
 }
 
 func TestATransactionOutlivesItsCoordinator(t *testing.T) {
-	eachTransactionVersion(t, func(s *story, opts []kgo.Opt) {
+	eachTransactionVersion(t, func(s *scenario, opts []kgo.Opt) {
 		producer := s.client(opts...)
 		s.open(producer, "kept")
 		s.Kill(s.Leader("__transaction_state", 0))
-		s.check(producer.EndTransaction(s.ctx, kgo.TryCommit))
+		testkit.Check(s.t, producer.EndTransaction(s.ctx, kgo.TryCommit))
 		s.expectCommitted("a", "kept")
 		s.expectCommitted("b", "kept")
 	})
 }
 
 func TestANewCoordinatorFinishesWhatWasPrepared(t *testing.T) {
-	eachTransactionVersion(t, func(s *story, opts []kgo.Opt) {
+	eachTransactionVersion(t, func(s *scenario, opts []kgo.Opt) {
 		producer := s.client(opts...)
 		s.open(producer, "kept")
 		first := s.Leader("__transaction_state", 0)
 		holder := without(first)[0]
 		s.create("single", []int32{holder})
-		s.write(producer, "single", "kept")
+		testkit.Write(s.t, producer, "single", "kept")
 		s.Stop(holder) // so one marker cannot be written
-		s.check(producer.EndTransaction(s.ctx, kgo.TryCommit))
+		testkit.Check(s.t, producer.EndTransaction(s.ctx, kgo.TryCommit))
 		s.awaitTransactionState("PrepareCommit")
 		s.Kill(first)
 		s.Restart(first, holder)
@@ -159,7 +160,7 @@ func TestAWriteOutsideTheTransactionIsRefused(t *testing.T) {
 	s := begin(t, coordinated())
 	s.create("a", []int32{1, 2, 3})
 	id, epoch, err := s.client(kgo.TransactionalID("t")).ProducerID(s.ctx)
-	s.check(err)
+	testkit.Check(s.t, err)
 	for _, tc := range []struct {
 		version  int16
 		txnID    *string
@@ -173,7 +174,7 @@ func TestAWriteOutsideTheTransactionIsRefused(t *testing.T) {
 		{12, nil, batch.Producer{ID: id, Epoch: epoch}, kerr.TransactionalIDAuthorizationFailed},
 	} {
 		tc.producer.Transactional = true
-		s.await(func() error {
+		testkit.Eventually(s.t, func() error {
 			req := produceRequest("a", -1, batchOf(&tc.producer, "stray"))
 			req.Version, req.TransactionID = tc.version, tc.txnID
 			if got := deliver(s.ctx, s.dial(1), req).err; !errors.Is(got, tc.want) {
@@ -190,27 +191,27 @@ func TestAWriteOutsideTheTransactionIsRefused(t *testing.T) {
 func TestPendingOffsetsAreUnstableUntilTheirTransactionEnds(t *testing.T) {
 	s := begin(t, coordinated())
 	s.create("a", []int32{1, 2, 3})
-	client := s.client(kgo.TransactionalID("t"), kgo.TransactionTimeout(patience), kgo.MaxVersions(kversion.V3_5_0()))
+	client := s.client(kgo.TransactionalID("t"), kgo.TransactionTimeout(scenarioTimeout), kgo.MaxVersions(kversion.V3_5_0()))
 	id, epoch, err := client.ProducerID(s.ctx)
-	s.check(err)
+	testkit.Check(s.t, err)
 	commit := func() error {
 		resp, err := (&kmsg.TxnOffsetCommitRequest{
 			TransactionalID: "t", Group: "billing", ProducerID: id, ProducerEpoch: epoch, Generation: -1,
 			Topics: []kmsg.TxnOffsetCommitRequestTopic{{Topic: "a", Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{{Offset: 7}}}},
 		}).RequestWith(s.ctx, client)
-		s.check(err)
+		testkit.Check(s.t, err)
 		return kerr.ErrorForCode(resp.Topics[0].Partitions[0].ErrorCode)
 	}
 	if err := commit(); !errors.Is(err, kerr.InvalidTxnState) {
 		t.Fatalf("offsets for a group outside the transaction: %v", err)
 	}
 	added, err := (&kmsg.AddOffsetsToTxnRequest{TransactionalID: "t", ProducerID: id, ProducerEpoch: epoch, Group: "billing"}).RequestWith(s.ctx, client)
-	s.check(err)
-	s.check(errors.Join(kerr.ErrorForCode(added.ErrorCode), commit()))
+	testkit.Check(s.t, err)
+	testkit.Check(s.t, errors.Join(kerr.ErrorForCode(added.ErrorCode), commit()))
 
 	s.Kill(s.Leader("__consumer_offsets", 0))
 	var fetched *kmsg.OffsetFetchResponse
-	s.await(func() error { // The new coordinator's first answer after it has loaded its log is the one that counts.
+	testkit.Eventually(s.t, func() error { // The new coordinator's first answer after it has loaded its log is the one that counts.
 		fetched = ask[*kmsg.OffsetFetchResponse](s, s.Leader("__consumer_offsets", 0), &kmsg.OffsetFetchRequest{
 			Version: 7, Group: "billing", RequireStable: true, Topics: []kmsg.OffsetFetchRequestTopic{{Topic: "a", Partitions: []int32{0}}},
 		})
@@ -223,9 +224,9 @@ func TestPendingOffsetsAreUnstableUntilTheirTransactionEnds(t *testing.T) {
 		t.Fatalf("fetched %+v", fetched)
 	}
 	ended, err := (&kmsg.EndTxnRequest{TransactionalID: "t", ProducerID: id, ProducerEpoch: epoch, Commit: true}).RequestWith(s.ctx, client)
-	s.check(err)
-	s.check(kerr.ErrorForCode(ended.ErrorCode))
-	s.await(func() error { return differs("committed", []int64{s.committed("billing", "a")}, 7) })
+	testkit.Check(s.t, err)
+	testkit.Check(s.t, kerr.ErrorForCode(ended.ErrorCode))
+	testkit.Eventually(s.t, func() error { return differs("committed", []int64{s.committed("billing", "a")}, 7) })
 }
 
 // lostItsCoordinator recognises how franz-go gives up a transaction, before any
@@ -236,21 +237,21 @@ func lostItsCoordinator(err error) bool {
 }
 
 func TestACopyIsExactWhileEachBrokerDiesInTurn(t *testing.T) {
-	eachTransactionVersion(t, func(s *story, opts []kgo.Opt) {
+	eachTransactionVersion(t, func(s *scenario, opts []kgo.Opt) {
 		values := numbered("v", 30)
-		s.write(s.client(), "a", values...)
+		testkit.Write(s.t, s.client(), "a", values...)
 		start := func() *kgo.GroupTransactSession {
-			session, err := kgo.NewGroupTransactSession(impatient(s.ctx, s.Addrs(), append(opts,
+			session, err := kgo.NewGroupTransactSession(clientOptions(s.ctx, s.Addrs(), append(opts,
 				kgo.ConsumerGroup("copier"), kgo.ConsumeTopics("a"), kgo.HeartbeatInterval(100*time.Millisecond),
 				kgo.FetchIsolationLevel(kgo.ReadCommitted()))...)...)
-			s.check(err)
+			testkit.Check(s.t, err)
 			return session
 		}
 		session := start()
 		defer func() { session.Close() }()
 		replaced := func(err error) bool {
 			if !lostItsCoordinator(err) {
-				s.check(err)
+				testkit.Check(s.t, err)
 				return false
 			}
 			session.Close()
@@ -259,7 +260,7 @@ func TestACopyIsExactWhileEachBrokerDiesInTurn(t *testing.T) {
 		}
 		for next, victim := 0, int32(1); next < len(values); {
 			records := session.PollRecords(s.ctx, 2).Records()
-			s.check(s.ctx.Err())
+			testkit.Check(s.t, s.ctx.Err())
 			if replaced(session.Begin()) {
 				continue
 			}
@@ -295,7 +296,7 @@ func TestBadTransactionRequestsGetTheCodeOfTheirVersion(t *testing.T) {
 	for range 2 { // The second fences epoch 0.
 		var err error
 		id, _, err = s.client(kgo.TransactionalID("t")).ProducerID(s.ctx)
-		s.check(err)
+		testkit.Check(s.t, err)
 	}
 	coordinator := s.Leader("__transaction_state", 0)
 	s.awaitLeader(coordinator, "a", 1)

@@ -3,12 +3,14 @@ package scenarios
 import (
 	"os"
 	"testing"
+
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 func TestPartitionsWaitForVolumesThatAreNotMounted(t *testing.T) {
 	s := dwindle(t, stop)
 	for id := range int32(3) {
-		s.check(os.Rename(s.Dir(id+1), s.Dir(id+1)+".volume"))
+		testkit.Check(s.t, os.Rename(s.Dir(id+1), s.Dir(id+1)+".volume"))
 	}
 	s.Restart(1, 2, 3)
 	s.expectOffline(4, "unmounted")
@@ -18,8 +20,8 @@ func TestPartitionsWaitForVolumesThatAreNotMounted(t *testing.T) {
 	s.expectOffline(4, "restarted")
 
 	s.Stop(2)
-	s.check(os.RemoveAll(s.Dir(2)))
-	s.check(os.Rename(s.Dir(2)+".volume", s.Dir(2)))
+	testkit.Check(s.t, os.RemoveAll(s.Dir(2)))
+	testkit.Check(s.t, os.Rename(s.Dir(2)+".volume", s.Dir(2)))
 	s.Restart(2)
 	s.awaitISR(4, "orders", 1, 2, 3)
 	s.expect("orders", "early", "late")

@@ -8,11 +8,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // useBootstrapServers turns a node's static list of voters into Kafka's dynamic form.
-func useBootstrapServers(n *rig.Node) {
+func useBootstrapServers(n *testkit.Node) {
 	voters := n.Properties["controller.quorum.voters"]
 	delete(n.Properties, "controller.quorum.voters")
 	n.Properties["controller.quorum.bootstrap.servers"] = regexp.MustCompile(`\d+@`).ReplaceAllString(voters, "")
@@ -22,23 +22,23 @@ func useBootstrapServers(n *rig.Node) {
 }
 
 // startController starts a node that is to be a controller only, and has no vote yet.
-func (o operator) startController(properties ...string) *rig.Node {
+func (o operator) startController(properties ...string) *testkit.Node {
 	n, err := o.Add(o.t.Context())
-	rig.Check(o.t, err)
+	testkit.Check(o.t, err)
 	n.ControllerAddr, err = n.Reserve()
-	rig.Check(o.t, err)
+	testkit.Check(o.t, err)
 	n.Properties["process.roles"], n.Properties["listeners"] = "controller", "CONTROLLER://"+n.ControllerAddr
 	for _, property := range properties {
 		key, value, _ := strings.Cut(property, "=")
 		n.Properties[key] = value
 	}
-	rig.Check(o.t, n.Start())
+	testkit.Check(o.t, n.Start())
 	return n
 }
 
 func TestEveryControllerIsReplacedWhileTheClusterRuns(t *testing.T) {
 	t.Parallel()
-	o := start(t, rig.Options{Configure: useBootstrapServers})
+	o := start(t, testkit.Options{Configure: useBootstrapServers})
 	written := 0
 	works := func(voters string) {
 		t.Helper()
@@ -68,21 +68,21 @@ func TestEveryControllerIsReplacedWhileTheClusterRuns(t *testing.T) {
 	works("4,5,6")
 
 	// The new quorum bears a loss, and takes back a member with an empty disk.
-	rig.Check(t, fourth.Wipe(t.Context()))
+	testkit.Check(t, fourth.Wipe(t.Context()))
 	works("4,5,6")
 	servers := strings.Join([]string{fourth.ControllerAddr, fifth.ControllerAddr, sixth.ControllerAddr}, ",")
 	fourth.Properties["controller.quorum.bootstrap.servers"] = servers
-	rig.Check(t, fourth.Start())
+	testkit.Check(t, fourth.Start())
 	o.until(func() output { return o.tidemark("", "controllers") }, `^4 \S+ (voter|active) 0$`)
 
 	// A founder goes on as a plain broker.
 	first := o.Node(1)
 	o.tidemark("", "can-stop 1 --wait 1m").ok("Yes")
-	rig.Check(t, first.Stop(rig.Context(t)))
+	testkit.Check(t, first.Stop(testkit.Context(t)))
 	delete(first.Properties, "tidemark.quorum.initial.voters")
 	first.Properties["process.roles"], first.Properties["listeners"] = "broker", "PLAINTEXT://"+first.Addr
 	first.Properties["controller.quorum.bootstrap.servers"] = servers
-	rig.Check(t, first.Start())
+	testkit.Check(t, first.Start())
 	o.until(func() output { return o.tidemark("", "status") }, "is healthy")
 	fifth.Kill()
 	works("4,5,6")

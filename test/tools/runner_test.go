@@ -14,7 +14,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // jvm runs Kafka's tools, one at a time.
@@ -24,31 +24,32 @@ type jvm struct {
 }
 
 func startJVM(t *testing.T) *jvm {
-	cmd, err := rig.Tool(t.Context(), filepath.Join("testdata", "Runner.java"))
-	rig.Check(t, err)
+	cmd, err := testkit.Tool(t.Context(), filepath.Join("testdata", "Runner.java"))
+	testkit.Check(t, err)
 	commands, err := cmd.StdinPipe()
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	answers, err := cmd.StdoutPipe()
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	cmd.Stderr = os.Stderr
-	rig.Check(t, cmd.Start())
+	testkit.Check(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() }) // The end of the test kills it.
 	return &jvm{commands, bufio.NewReader(answers)}
 }
 
 // operator runs Kafka's tools and tidemark against one cluster.
 type operator struct {
-	*rig.Cluster
+	*testkit.Cluster
 	t      *testing.T
 	jvm    *jvm
 	binary string
 }
 
-func start(t *testing.T, options rig.Options) operator {
+func start(t *testing.T, options testkit.Options) operator {
 	jvm := startJVM(t)
-	binary, err := rig.Binary(t.Context())
-	rig.Check(t, err)
-	return operator{rig.Start(t, options), t, jvm, binary}
+	binary, err := testkit.Binary(t.Context())
+	testkit.Check(t, err)
+	options.StateReplication = true // The tools then print min ISR for every topic, as with Kafka.
+	return operator{testkit.Start(t, options), t, jvm, binary}
 }
 
 // kafka runs a line such as "topics --list", and adds the bootstrap server
@@ -57,7 +58,7 @@ func (o operator) kafka(format string, args ...any) output {
 	o.t.Helper()
 	line := fmt.Sprintf(format, args...)
 	words := strings.Fields(line)
-	command := []string{rig.ToolClass(words[0])}
+	command := []string{testkit.ToolClass(words[0])}
 	switch bootstrap := []string{"--bootstrap-server", o.Bootstrap()}; {
 	case strings.Contains(line, "--bootstrap-"):
 		command = append(command, words[1:]...)
@@ -67,34 +68,34 @@ func (o operator) kafka(format string, args ...any) output {
 		command = append(append(command, bootstrap...), words[1:]...)
 	}
 	_, err := fmt.Fprintln(o.jvm.commands, strings.Join(command, "\t"))
-	rig.Check(o.t, err)
+	testkit.Check(o.t, err)
 	answer, err := o.jvm.answers.ReadString('\n')
-	rig.Check(o.t, err)
+	testkit.Check(o.t, err)
 	parts := strings.Split(strings.TrimSuffix(answer, "\n"), "\t")
 	exit, err := strconv.Atoi(parts[0])
-	rig.Check(o.t, err)
+	testkit.Check(o.t, err)
 	decode := func(text string) string {
 		plain, err := base64.StdEncoding.DecodeString(text)
-		rig.Check(o.t, err)
+		testkit.Check(o.t, err)
 		return string(plain)
 	}
-	return output{rig.Result{Stdout: decode(parts[1]), Stderr: decode(parts[2]), Exit: exit}, o.t, "kafka-" + line}
+	return output{testkit.Result{Stdout: decode(parts[1]), Stderr: decode(parts[2]), Exit: exit}, o.t, "kafka-" + line}
 }
 
 // tidemark runs the binary, with text on its standard input.
 func (o operator) tidemark(stdin, format string, args ...any) output {
 	o.t.Helper()
 	line := fmt.Sprintf(format, args...)
-	cmd := rig.Command(rig.Context(o.t), append([]string{o.binary}, strings.Fields(line+" --bootstrap-server "+o.Bootstrap())...)...)
+	cmd := testkit.Command(testkit.Context(o.t), append([]string{o.binary}, strings.Fields(line+" --bootstrap-server "+o.Bootstrap())...)...)
 	cmd.Stdin = strings.NewReader(stdin)
-	return output{rig.Run(o.t, cmd), o.t, "tidemark " + line}
+	return output{testkit.Run(o.t, cmd), o.t, "tidemark " + line}
 }
 
 // until repeats a command until it succeeds and its output matches every pattern.
 // Brokers learn of a change a moment apart, and a tool asks any of them.
 func (o operator) until(run func() output, patterns ...string) (last output) {
 	o.t.Helper()
-	rig.Check(o.t, rig.Await(rig.Context(o.t), func() error {
+	testkit.Check(o.t, testkit.Await(testkit.Context(o.t), func() error {
 		last = run()
 		return last.differs(0, patterns)
 	}))
@@ -110,7 +111,7 @@ func (o operator) shows(line string, patterns ...string) output {
 // agree waits until one of Kafka's tools and its counterpart print the same.
 func (o operator) agree(line string) {
 	o.t.Helper()
-	rig.Check(o.t, rig.Await(rig.Context(o.t), func() error {
+	testkit.Check(o.t, testkit.Await(testkit.Context(o.t), func() error {
 		theirs, ours := o.kafka("%s", line), o.tidemark("", "%s", line)
 		if theirs.Exit != 0 || ours.Exit != 0 || theirs.Stdout != ours.Stdout {
 			return fmt.Errorf("%s\ndiffers from\n%s", ours, theirs)
@@ -121,12 +122,12 @@ func (o operator) agree(line string) {
 
 func (o operator) file(text string) string {
 	path := filepath.Join(o.t.TempDir(), "file")
-	rig.Check(o.t, os.WriteFile(path, []byte(text), 0o600))
+	testkit.Check(o.t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
 type output struct {
-	rig.Result
+	testkit.Result
 	t    *testing.T
 	line string
 }
@@ -150,11 +151,11 @@ func (o output) differs(exit int, patterns []string) error {
 
 func (o output) ok(patterns ...string) output {
 	o.t.Helper()
-	rig.Check(o.t, o.differs(0, patterns))
+	testkit.Check(o.t, o.differs(0, patterns))
 	return o
 }
 
 func (o output) fails(patterns ...string) {
 	o.t.Helper()
-	rig.Check(o.t, o.differs(1, patterns))
+	testkit.Check(o.t, o.differs(1, patterns))
 }

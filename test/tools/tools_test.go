@@ -10,16 +10,16 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // TestKafkasTools shares one cluster and one JVM. Each step has topics of its own.
 func TestKafkasTools(t *testing.T) {
 	t.Parallel()
-	o := start(t, rig.Options{
+	o := start(t, testkit.Options{
 		Nodes:      4,
 		Properties: map[string]string{"offsets.topic.num.partitions": "1"},
-		Configure: func(n *rig.Node) {
+		Configure: func(n *testkit.Node) {
 			n.Properties["broker.rack"] = fmt.Sprint("rack", n.ID)
 			n.Properties["log.dirs"] = filepath.Join(n.Data, "a") + "," + filepath.Join(n.Data, "b")
 		},
@@ -51,7 +51,7 @@ func TestKafkasTools(t *testing.T) {
 func (o operator) create(topic, assignment string, records int) {
 	o.t.Helper()
 	o.kafka("topics --create --topic %s --replica-assignment %s", topic, assignment).ok("^Created topic " + topic)
-	rig.Check(o.t, o.AwaitInSync(rig.Context(o.t), topic))
+	testkit.Check(o.t, o.AwaitInSync(testkit.Context(o.t), topic))
 	o.tidemark(strings.Repeat(strings.Repeat("x", 1000)+"\n", records), "produce --sync --partition 0 --topic %s", topic).ok()
 }
 
@@ -60,7 +60,7 @@ func topics(o operator) {
 	o.kafka("topics --create --topic orders").fails("Topic 'orders' already exists")
 	o.kafka("topics --create --topic wide --replication-factor 5").fails("InvalidReplicationFactorException")
 	o.kafka("topics --create --topic odd --config retention.mss=1").fails("InvalidConfigurationException", "retention.mss")
-	rig.Check(o.t, o.AwaitInSync(rig.Context(o.t), "orders"))
+	testkit.Check(o.t, o.AwaitInSync(testkit.Context(o.t), "orders"))
 	o.kafka("topics --list").ok("^orders$")
 	o.kafka("topics --alter --topic orders --partitions 3").ok()
 	o.shows("topics --describe --topic orders", "PartitionCount: 3 ReplicationFactor: 3 Configs: min.insync.replicas=2,retention.ms=86400000",
@@ -144,17 +144,17 @@ func reassignPartitions(o operator) {
 	o.agree("reassign-partitions --verify --reassignment-json-file " + plan)
 	o.kafka("reassign-partitions --cancel --reassignment-json-file %s", plan).ok("Successfully cancelled partition reassignment for: move-0")
 	o.shows("topics --describe --topic move", "Configs: min.insync.replicas=2$", "Replicas: 1,2 Isr")
-	rig.Check(o.t, o.AwaitInSync(rig.Context(o.t)))
+	testkit.Check(o.t, o.AwaitInSync(testkit.Context(o.t)))
 
 	// The move outlasts the controller, whichever part that has in it.
 	o.kafka("reassign-partitions --execute --additional --throttle 10 --reassignment-json-file %s", plan).ok()
 	client, err := o.Client()
-	rig.Check(o.t, err)
+	testkit.Check(o.t, err)
 	defer client.Close()
-	controller, err := rig.ActiveController(rig.Context(o.t), client)
-	rig.Check(o.t, err)
+	controller, err := testkit.ActiveController(testkit.Context(o.t), client)
+	testkit.Check(o.t, err)
 	o.Node(controller).Kill()
-	rig.Check(o.t, o.Start(rig.Context(o.t)))
+	testkit.Check(o.t, o.Start(testkit.Context(o.t)))
 	o.shows("reassign-partitions --list", `^move-0: replicas: 1,3,4,2.`)
 	o.shows("reassign-partitions --execute --additional --throttle 1000000000 --reassignment-json-file "+plan, "limit was set to 1000000000 B/s")
 	o.shows("reassign-partitions --verify --reassignment-json-file "+plan, "move-0 is completed", "Clearing broker-level throttles on brokers 1,2,3,4")
@@ -166,12 +166,12 @@ func reassignPartitions(o operator) {
 // replicaVerification has a JVM of its own, since the tool never ends.
 func replicaVerification(o operator) {
 	o.create("verified", "1:2:3", 5)
-	cmd, err := rig.Tool(rig.Context(o.t), "replica-verification", "--broker-list", o.Bootstrap(), "--topics-include", "verified", "--time", "-2", "--report-interval-ms", "100")
-	rig.Check(o.t, err)
+	cmd, err := testkit.Tool(testkit.Context(o.t), "replica-verification", "--broker-list", o.Bootstrap(), "--topics-include", "verified", "--time", "-2", "--report-interval-ms", "100")
+	testkit.Check(o.t, err)
 	stdout, err := cmd.StdoutPipe()
-	rig.Check(o.t, err)
+	testkit.Check(o.t, err)
 	cmd.Stderr = cmd.Stdout
-	rig.Check(o.t, cmd.Start())
+	testkit.Check(o.t, cmd.Start())
 	defer func() { _, _ = cmd.Process.Kill(), cmd.Wait() }()
 	var seen strings.Builder
 	for lines := bufio.NewScanner(stdout); lines.Scan(); {
@@ -212,18 +212,18 @@ func leaderElection(o operator) {
 	o.kafka(preferred).ok("Valid replica already elected for partitions elected-0")
 	o.agree(preferred)
 
-	rig.Check(o.t, o.Node(4).Stop(rig.Context(o.t)))
+	testkit.Check(o.t, o.Node(4).Stop(testkit.Context(o.t)))
 	o.tidemark("only on 3\n", "produce --topic pair").ok()
 	o.kafka(preferred).fails("PreferredLeaderNotAvailableException")
 	o.shows("topics --describe --under-replicated-partitions", "Topic: elected Partition: 0 Leader: 1 Replicas: 4,1,2 Isr: 1,2 ")
-	rig.Check(o.t, o.Node(3).Stop(rig.Context(o.t)))
+	testkit.Check(o.t, o.Node(3).Stop(testkit.Context(o.t)))
 	o.kafka(unclean).fails("EligibleLeadersNotAvailableException")
 	o.shows("topics --describe --unavailable-partitions", "Topic: pair Partition: 0 Leader: none Replicas: 4,3 Isr: Elr: 3 ")
 
-	rig.Check(o.t, o.Node(4).Start())
+	testkit.Check(o.t, o.Node(4).Start())
 	o.shows(unclean, `Successfully completed leader election \(UNCLEAN\) for partitions pair-0`)
 	o.shows("get-offsets --topic pair", "^pair:0:1$")
-	rig.Check(o.t, o.Start(rig.Context(o.t)))
+	testkit.Check(o.t, o.Start(testkit.Context(o.t)))
 	o.shows(preferred, `Successfully completed leader election \(PREFERRED\) for partitions elected-0`)
 }
 
@@ -236,7 +236,7 @@ func cluster(o operator) {
 	o.kafka("cluster unregister --id 4").fails("still holds", "tidemark decommission 4")
 
 	o.until(func() output { return o.tidemark("", "decommission 4") }, "Broker 4 holds nothing")
-	rig.Check(o.t, o.Node(4).Stop(rig.Context(o.t)))
+	testkit.Check(o.t, o.Node(4).Stop(testkit.Context(o.t)))
 	o.shows("cluster list-endpoints --include-fenced-brokers", `^4 .* fenced broker`)
 	o.kafka("cluster unregister --id 4").ok("^Broker 4 is no longer registered.$")
 	o.until(func() output { return o.tidemark("", "status") }, "is healthy")

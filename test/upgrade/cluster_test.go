@@ -20,17 +20,17 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // released is the commit of the last release, which knows cluster level 1.
 const released = "28ece64"
 
-// cluster is a rig whose nodes each run one of two programs.
+// cluster has nodes that each run one of two programs.
 type cluster struct {
-	*rig.Cluster
+	*testkit.Cluster
 	t            *testing.T
-	old, current rig.Program
+	old, current testkit.Program
 	command      string // The path of the current one.
 	admin        *kadm.Client
 	// login is the command's client file, on a cluster that has logins.
@@ -55,11 +55,11 @@ func loginAs(user, password string) kgo.Opt {
 }
 
 // start runs a cluster of the release, except for the nodes that are named.
-func start(t *testing.T, opts rig.Options, secured bool, upgraded ...int32) *cluster {
+func start(t *testing.T, opts testkit.Options, secured bool, upgraded ...int32) *cluster {
 	c := &cluster{t: t}
-	c.old = must(rig.Release(t.Context(), released))(t)
-	c.current = must(rig.Tidemark(t.Context()))(t)
-	c.command = must(rig.Binary(t.Context()))(t)
+	c.old = must(testkit.Release(t.Context(), released))(t)
+	c.current = must(testkit.Tidemark(t.Context()))(t)
+	c.command = must(testkit.Binary(t.Context()))(t)
 	properties := map[string]string{
 		"authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer", "super.users": "User:ANONYMOUS",
 		"offsets.topic.num.partitions": "3", "transaction.state.log.num.partitions": "3", "log.cleaner.backoff.ms": "200",
@@ -70,11 +70,11 @@ func start(t *testing.T, opts rig.Options, secured bool, upgraded ...int32) *clu
 		maps.Copy(properties, logins)
 		opts.ClientOptions = []kgo.Opt{loginAs("node", "secret")}
 		c.login = filepath.Join(t.TempDir(), "client.properties")
-		rig.Check(t, os.WriteFile(c.login, []byte("security.protocol=SASL_PLAINTEXT\nsasl.mechanism=SCRAM-SHA-512\nsasl.jaas.config="+jaas+"\n"), 0o600))
+		testkit.Check(t, os.WriteFile(c.login, []byte("security.protocol=SASL_PLAINTEXT\nsasl.mechanism=SCRAM-SHA-512\nsasl.jaas.config="+jaas+"\n"), 0o600))
 	}
 	maps.Copy(properties, opts.Properties)
 	configure := opts.Configure
-	opts.Properties, opts.Configure = properties, func(n *rig.Node) {
+	opts.Properties, opts.Configure = properties, func(n *testkit.Node) {
 		if slices.Contains(upgraded, n.ID) {
 			n.Program = c.current
 		}
@@ -82,7 +82,8 @@ func start(t *testing.T, opts rig.Options, secured bool, upgraded ...int32) *clu
 			configure(n)
 		}
 	}
-	c.Cluster = rig.StartProgram(t, c.old, opts)
+	opts.Program = c.old
+	c.Cluster = testkit.Start(t, opts)
 	c.admin = kadm.NewClient(c.client())
 	return c
 }
@@ -91,23 +92,20 @@ func start(t *testing.T, opts rig.Options, secured bool, upgraded ...int32) *clu
 func must[T any](value T, err error) func(*testing.T) T {
 	return func(t *testing.T) T {
 		t.Helper()
-		rig.Check(t, err)
+		testkit.Check(t, err)
 		return value
 	}
 }
 
 func (c *cluster) client(opts ...kgo.Opt) *kgo.Client {
-	opts = append([]kgo.Opt{kgo.RetryBackoffFn(rig.Backoff), kgo.MetadataMinAge(50 * time.Millisecond), kgo.FetchMaxWait(200 * time.Millisecond)}, opts...)
-	client := must(c.Client(opts...))(c.t)
-	c.t.Cleanup(client.Close)
-	return client
+	return c.Connect(c.t, append([]kgo.Opt{kgo.RetryBackoffFn(testkit.Backoff), kgo.MetadataMinAge(50 * time.Millisecond), kgo.FetchMaxWait(200 * time.Millisecond)}, opts...)...)
 }
 
 // eventually repeats a step until it succeeds.
 func (c *cluster) eventually(try func(context.Context) error) {
 	c.t.Helper()
-	ctx := rig.Context(c.t)
-	rig.Check(c.t, rig.Await(ctx, func() error { return try(ctx) }))
+	ctx := testkit.Context(c.t)
+	testkit.Check(c.t, testkit.Await(ctx, func() error { return try(ctx) }))
 }
 
 // says repeats a command of this code's tidemark until it exits with the code and
@@ -119,7 +117,7 @@ func (c *cluster) says(line string, code int, texts ...string) {
 		args = append(args, "--command-config", c.login)
 	}
 	c.eventually(func(context.Context) error {
-		result := rig.Run(c.t, rig.Command(c.t.Context(), args...))
+		result := testkit.Run(c.t, testkit.Command(c.t.Context(), args...))
 		printed := result.Stdout + result.Stderr
 		if result.Exit != code || slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(printed, text) }) {
 			return fmt.Errorf("tidemark %s: exit code %d and\n%s\nwant %d and %q", line, result.Exit, printed, code, texts)
@@ -130,27 +128,27 @@ func (c *cluster) says(line string, code int, texts ...string) {
 
 // run starts a node that is down on a program, and waits as an operator would
 // before stopping the next.
-func (c *cluster) run(n *rig.Node, program rig.Program) {
+func (c *cluster) run(n *testkit.Node, program testkit.Program) {
 	c.t.Helper()
 	n.Program = program
-	rig.Check(c.t, n.Start())
+	testkit.Check(c.t, n.Start())
 	c.settle()
 }
 
 func (c *cluster) settle() {
 	c.t.Helper()
-	rig.Check(c.t, c.AwaitInSync(rig.Context(c.t)))
+	testkit.Check(c.t, c.AwaitInSync(testkit.Context(c.t)))
 	c.says("status", 0, "is healthy")
 }
 
 // refuses starts the release on a node that is down. It must stop by itself, say
 // one of the reasons, and leave the node's data as it was.
-func (c *cluster) refuses(n *rig.Node, reasons ...string) {
+func (c *cluster) refuses(n *testkit.Node, reasons ...string) {
 	c.t.Helper()
 	before := c.files(n)
 	n.Program = c.old
-	rig.Check(c.t, n.Start())
-	code, log := must(n.AwaitExit(rig.Context(c.t)))(c.t), n.LogTail(3)
+	testkit.Check(c.t, n.Start())
+	code, log := must(n.AwaitExit(testkit.Context(c.t)))(c.t), n.LogTail(3)
 	if code == 0 || !slices.ContainsFunc(reasons, func(reason string) bool { return strings.Contains(log, reason) }) {
 		c.t.Fatalf("node %d ended with code %d and\n%s\nwant one of %q", n.ID, code, log, reasons)
 	}
@@ -163,7 +161,7 @@ func (c *cluster) refuses(n *rig.Node, reasons ...string) {
 }
 
 // files returns a checksum of each file in a node's data directory.
-func (c *cluster) files(n *rig.Node) map[string][32]byte {
+func (c *cluster) files(n *testkit.Node) map[string][32]byte {
 	sums := map[string][32]byte{}
 	err := filepath.WalkDir(n.Data, func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
@@ -174,7 +172,7 @@ func (c *cluster) files(n *rig.Node) map[string][32]byte {
 		return err
 	})
 	if !errors.Is(err, fs.ErrNotExist) {
-		rig.Check(c.t, err)
+		testkit.Check(c.t, err)
 	}
 	return sums
 }

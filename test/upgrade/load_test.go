@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 const (
@@ -137,7 +137,7 @@ func (p *payer) close() {
 func (p *payer) transact(round int) (err error) {
 	if p.producer == nil {
 		p.producer, err = p.Client(kgo.TransactionalID("payer"), kgo.RecordPartitioner(kgo.ManualPartitioner()),
-			kgo.RetryBackoffFn(rig.Backoff), kgo.MetadataMinAge(50*time.Millisecond))
+			kgo.RetryBackoffFn(testkit.Backoff), kgo.MetadataMinAge(50*time.Millisecond))
 		if err != nil {
 			return err
 		}
@@ -206,7 +206,7 @@ func (l *load) advance(rounds int) {
 	})
 	l.eventually(func(context.Context) (err error) {
 		if l.t.Failed() {
-			return rig.Fatal(errors.New("a client has failed"))
+			return testkit.Fatal(errors.New("a client has failed"))
 		}
 		l.locked(func() {
 			for name := range want {

@@ -14,19 +14,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // createTopic is safe to repeat, as it must be while a controller is being replaced.
 func (c *cluster) createTopic(name string, partitions int32, factor int16, settings ...string) {
 	c.t.Helper()
-	configs := map[string]*string{}
-	for _, setting := range settings {
-		key, value, _ := strings.Cut(setting, "=")
-		configs[key] = &value
-	}
 	c.eventually(func(ctx context.Context) error {
-		if _, err := c.admin.CreateTopic(ctx, partitions, factor, configs, name); !errors.Is(err, kerr.TopicAlreadyExists) {
+		if _, err := c.admin.CreateTopic(ctx, partitions, factor, testkit.TopicSettings(settings...), name); !errors.Is(err, kerr.TopicAlreadyExists) {
 			return err
 		}
 		return nil
@@ -130,7 +125,7 @@ func (c *cluster) checkLogin(user string) {
 	c.t.Helper()
 	client := must(kgo.NewClient(kgo.SeedBrokers(c.Addrs()...), loginAs(user, user)))(c.t)
 	defer client.Close()
-	if topics := must(kadm.NewClient(client).ListTopics(rig.Context(c.t)))(c.t).Names(); !slices.Equal(topics, []string{user}) {
+	if topics := must(kadm.NewClient(client).ListTopics(testkit.Context(c.t)))(c.t).Names(); !slices.Equal(topics, []string{user}) {
 		c.t.Errorf("user %s sees the topics %v", user, topics)
 	}
 }

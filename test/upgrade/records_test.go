@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // read returns a topic's committed records, up to its last stable offsets.
@@ -27,9 +27,9 @@ func (c *cluster) read(topic string) map[place]string {
 	consumer := c.client(kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords())
 	defer consumer.Close()
 	records := map[place]string{}
-	for ctx := rig.Context(c.t); len(left) > 0; {
+	for ctx := testkit.Context(c.t); len(left) > 0; {
 		fetches := consumer.PollFetches(ctx)
-		rig.Check(c.t, fetches.Err())
+		testkit.Check(c.t, fetches.Err())
 		for r := range fetches.RecordsAll() {
 			if !r.Attrs.IsControl() {
 				records[placeOf(r)] = textOf(r)

@@ -18,7 +18,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // What the release says when it meets level 2.
@@ -31,21 +31,21 @@ const (
 
 func TestCombinedNodes(t *testing.T) {
 	t.Parallel()
-	upgrade(start(t, rig.Options{}, true))
+	upgrade(start(t, testkit.Options{}, true))
 }
 
 // The release does not log in on such a listener, so it closes only at level 2.
 func TestControllerListenerWithNoLogin(t *testing.T) {
 	t.Parallel()
-	c := start(t, rig.Options{Properties: map[string]string{
+	c := start(t, testkit.Options{Properties: map[string]string{
 		"listener.security.protocol.map": "PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT", "super.users": "User:node;User:ANONYMOUS",
 	}}, true)
-	describe := func(n *rig.Node) error {
+	describe := func(n *testkit.Node) error {
 		stranger := wire.NewPeer(wire.Dialer{Network: wire.TCP()}, n.ControllerAddr)
 		defer stranger.Close()
-		return wire.CallJSON(rig.Context(t), stranger, apikey.DescribeControllers, struct{}{}, nil)
+		return wire.CallJSON(testkit.Context(t), stranger, apikey.DescribeControllers, struct{}{}, nil)
 	}
-	rig.Check(t, describe(c.Node(1)))
+	testkit.Check(t, describe(c.Node(1)))
 	upgrade(c)
 	for _, n := range c.Nodes {
 		if describe(n) == nil {
@@ -57,7 +57,7 @@ func TestControllerListenerWithNoLogin(t *testing.T) {
 func TestDedicatedControllers(t *testing.T) {
 	t.Parallel()
 	// These files leave out the keys whose defaults have changed.
-	upgrade(start(t, rig.Options{Nodes: 6, DedicatedControllers: true, Configure: func(n *rig.Node) {
+	upgrade(start(t, testkit.Options{Roles: "cccbbb", Configure: func(n *testkit.Node) {
 		delete(n.Properties, "min.insync.replicas")
 		delete(n.Properties, "default.replication.factor")
 	}}, false))
@@ -65,9 +65,9 @@ func TestDedicatedControllers(t *testing.T) {
 
 func TestZooKeeper(t *testing.T) {
 	t.Parallel()
-	ensemble := must(rig.StartZooKeeper(rig.Context(t), rig.Options{}))(t)
-	t.Cleanup(func() { rig.Check(t, ensemble.Close()) })
-	upgrade(start(t, rig.Options{Properties: map[string]string{
+	ensemble := must(testkit.StartZooKeeper(testkit.Context(t), testkit.Options{}))(t)
+	t.Cleanup(func() { testkit.Check(t, ensemble.Close()) })
+	upgrade(start(t, testkit.Options{Properties: map[string]string{
 		"zookeeper.connect": ensemble.Connect(), "tidemark.zookeeper.digest": "tidemark:secret",
 	}}, true))
 }
@@ -109,13 +109,13 @@ func upgrade(c *cluster) {
 	r.advance(10)
 	r.keepsTheReleaseOut()
 
-	rig.Check(c.t, open.EndTransaction(rig.Context(c.t), kgo.TryCommit))
+	testkit.Check(c.t, open.EndTransaction(testkit.Context(c.t), kgo.TryCommit))
 	r.stop()
 	r.checkAll()
 	for _, n := range c.Nodes {
-		rig.Check(c.t, n.Stop(rig.Context(c.t)))
+		testkit.Check(c.t, n.Stop(testkit.Context(c.t)))
 	}
-	rig.Check(c.t, c.Launch())
+	testkit.Check(c.t, c.Launch())
 	c.settle()
 	c.says("cluster-level", 0, "The cluster is at level 2.")
 	r.checkEveryCopy()
@@ -127,8 +127,8 @@ func upgrade(c *cluster) {
 func (r *rollout) fill() *kgo.Client {
 	r.createTopic("pending", 1, 3)
 	open := r.client(kgo.TransactionalID("patient"), kgo.TransactionTimeout(15*time.Minute))
-	rig.Check(r.t, open.BeginTransaction())
-	rig.Check(r.t, open.ProduceSync(rig.Context(r.t), &kgo.Record{Topic: "pending", Key: []byte("since"), Value: []byte("the release")}).FirstErr())
+	testkit.Check(r.t, open.BeginTransaction())
+	testkit.Check(r.t, open.ProduceSync(testkit.Context(r.t), &kgo.Record{Topic: "pending", Key: []byte("since"), Value: []byte("the release")}).FirstErr())
 	r.advance(50)
 	r.awaitCompaction()
 	r.eventually(func(ctx context.Context) error {
@@ -150,13 +150,13 @@ func (r *rollout) addMetadata() {
 
 // replace restarts a node on a program. Records and metadata are written while it
 // is away, and it leads its partitions again before the next step.
-func (r *rollout) replace(n *rig.Node, program rig.Program, crash bool) {
+func (r *rollout) replace(n *testkit.Node, program testkit.Program, crash bool) {
 	r.t.Helper()
 	r.t.Logf("node %d goes to %s", n.ID, program.Name)
 	if crash {
 		n.Kill()
 	} else {
-		rig.Check(r.t, n.Stop(rig.Context(r.t)))
+		testkit.Check(r.t, n.Stop(testkit.Context(r.t)))
 	}
 	r.addMetadata()
 	r.advance(3)
@@ -166,7 +166,7 @@ func (r *rollout) replace(n *rig.Node, program rig.Program, crash bool) {
 }
 
 // blockedBy checks that the one node on the release keeps the level down.
-func (r *rollout) blockedBy(n *rig.Node) {
+func (r *rollout) blockedBy(n *testkit.Node) {
 	r.t.Helper()
 	role := "Broker"
 	if n.Addr == "" {
@@ -174,7 +174,7 @@ func (r *rollout) blockedBy(n *rig.Node) {
 	}
 	r.says("cluster-level raise --yes", 1, fmt.Sprintf("%s %d runs an older release", strings.ToLower(role), n.ID))
 	// Kafka's own tool relies on the controller alone.
-	err := (&ops.Client{Any: r.client(), Timeout: time.Minute}).RaiseLevel(rig.Context(r.t), metadata.Level2, false)
+	err := (&ops.Client{Any: r.client(), Timeout: time.Minute}).RaiseLevel(testkit.Context(r.t), metadata.Level2, false)
 	// The node may have become the active controller, which then speaks for itself.
 	if text := fmt.Sprint(err); !strings.Contains(text, fmt.Sprintf("%s %d only supports versions up to 1", role, n.ID)) &&
 		!strings.Contains(text, "The controller only supports versions 1-1") {
@@ -186,14 +186,14 @@ func (r *rollout) blockedBy(n *rig.Node) {
 // each kind of node, and then on an empty disk.
 func (r *rollout) keepsTheReleaseOut() {
 	r.t.Helper()
-	for _, n := range []*rig.Node{r.Nodes[0], r.Nodes[len(r.Nodes)-1]} {
+	for _, n := range []*testkit.Node{r.Nodes[0], r.Nodes[len(r.Nodes)-1]} {
 		n.Kill()
 		r.refuses(n, newerDirectory, newerRecord)
 		r.advance(3)
 		r.run(n, r.current)
 	}
 	n := r.Nodes[0]
-	rig.Check(r.t, n.Wipe(r.t.Context()))
+	testkit.Check(r.t, n.Wipe(r.t.Context()))
 	r.refuses(n, newerRecord, newerLayout, newerLevel)
 	r.advance(3)
 	r.run(n, r.current)
@@ -204,7 +204,7 @@ func (r *rollout) checkAll() {
 	r.check()
 	r.same("the open transaction", r.read("pending"), map[place]string{{topic: "pending"}: "since=the release"})
 	r.holds(r.metadata)
-	if idle, _ := must(r.admin.FetchOffsets(rig.Context(r.t), "idle"))(r.t).Lookup("plain", 0); idle.At != 42 || idle.Metadata != "kept" {
+	if idle, _ := must(r.admin.FetchOffsets(testkit.Context(r.t), "idle"))(r.t).Lookup("plain", 0); idle.At != 42 || idle.Metadata != "kept" {
 		r.t.Errorf("the idle group is at %+v", idle)
 	}
 	if r.login != "" {
@@ -247,7 +247,7 @@ func TestMixedFirstVotersFoundAtTheLevelThatAllKnow(t *testing.T) {
 	for _, upgraded := range [][]int32{{1, 2}, {2, 3}} { // Node 1 is the founder.
 		t.Run(fmt.Sprint(upgraded), func(t *testing.T) {
 			t.Parallel()
-			c := start(t, rig.Options{}, false, upgraded...)
+			c := start(t, testkit.Options{}, false, upgraded...)
 			c.createTopic("t", 1, 3)
 			c.settle()
 			c.says("cluster-level", 0, "The cluster is at level 1.", "runs an older release")
@@ -257,12 +257,12 @@ func TestMixedFirstVotersFoundAtTheLevelThatAllKnow(t *testing.T) {
 
 func TestAControllerOfTheReleaseIsNotAddedAtLevel2(t *testing.T) {
 	t.Parallel()
-	c := start(t, rig.Options{Nodes: 1}, false, 1)
+	c := start(t, testkit.Options{Nodes: 1}, false, 1)
 	n := must(c.Add(t.Context()))(t)
 	n.Addr, n.ControllerAddr = "", n.Addr
 	n.Properties["process.roles"], n.Properties["listeners"] = "controller", "CONTROLLER://"+n.ControllerAddr
 	n.Properties["controller.quorum.bootstrap.servers"] = c.Node(1).ControllerAddr
 	delete(n.Properties, "controller.quorum.voters")
-	rig.Check(t, n.Start())
+	testkit.Check(t, n.Start())
 	c.says("controllers add 2@"+n.ControllerAddr, 1, "the release of controller 2 knows only 1")
 }

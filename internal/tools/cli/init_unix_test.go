@@ -15,13 +15,13 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 	"github.com/tidemark-log/tidemark/internal/security/auth"
-	"github.com/tidemark-log/tidemark/internal/testkit/freeport"
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
+	"github.com/tidemark-log/tidemark/internal/testkit/testutil"
 )
 
 func TestInitWritesASecuredCluster(t *testing.T) {
 	t.Parallel()
-	sh, out, first := shell{t: t}, t.TempDir(), freeport.Range(t)
+	sh, out, first := shell{t: t}, t.TempDir(), testutil.PortRange(t)
 	at := func(offset int) string { return fmt.Sprint("127.0.0.1:", first+offset) }
 	sh.run("init --hosts "+strings.Join([]string{at(0), at(2), at(4)}, ","), "--out", out, "--data", t.TempDir()).ok("admin.properties")
 	for _, name := range []string{"server-1.properties", "server-2.properties", "server-3.properties", "admin.properties", "ca.key"} {
@@ -47,7 +47,7 @@ func TestInitWritesASecuredCluster(t *testing.T) {
 	login := `sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required username="%s" password="secret";`
 	sh.piping("secret\n").run("users set-password ann" + admin).ok()
 	settings, err := os.ReadFile(adminFile)
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	ann := sh.file("ann.properties", string(settings)+fmt.Sprintf(login, "ann"))
 	sh.until("consume --topic orders --from-beginning --max-messages 1 --command-config "+ann, "TOPIC_AUTHORIZATION_FAILED")
 
@@ -57,13 +57,13 @@ func TestInitWritesASecuredCluster(t *testing.T) {
 		trust + "security.protocol=SASL_SSL\nsasl.mechanism=SCRAM-SHA-512\n" + fmt.Sprintf(login, "admin"),
 	} {
 		values, err := config.ReadProperties(sh.file("stranger.properties", stranger))
-		rig.Check(t, err)
+		testkit.Check(t, err)
 		security, err := auth.NewClient(auth.Properties{Values: values})
-		rig.Check(t, err)
+		testkit.Check(t, err)
 		for offset := range 6 {
 			peer := wire.NewPeer(security.Dialer(wire.TCP(), "stranger"), at(offset))
-			_, described := peer.Do(rig.Context(t), &kmsg.DescribeClusterRequest{})
-			_, followed := peer.Call(rig.Context(t), apikey.FollowMetadata, 0, []byte("{}"))
+			_, described := peer.Do(testkit.Context(t), &kmsg.DescribeClusterRequest{})
+			_, followed := peer.Call(testkit.Context(t), apikey.FollowMetadata, 0, []byte("{}"))
 			if peer.Close(); described == nil || followed == nil || wire.IsRefused(described) {
 				t.Errorf("%s, to a stranger with %q: %v, %v", at(offset), stranger, described, followed)
 			}

@@ -11,13 +11,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tidemark-log/tidemark/internal/testkit"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
 func (c *cluster) factor(topic string) int {
 	c.t.Helper()
 	topics, err := c.ListTopics(c.ctx, topic)
-	c.ok(err)
+	testkit.Check(c.t, err)
 	return len(topics[topic].Partitions[0].Replicas)
 }
 
@@ -25,7 +26,7 @@ func (c *cluster) factor(topic string) int {
 func (c *cluster) own(topic string, keys ...string) (set []string) {
 	c.t.Helper()
 	described, err := c.DescribeTopicConfigs(c.ctx, topic)
-	c.ok(err)
+	testkit.Check(c.t, err)
 	for _, config := range described[0].Configs {
 		if slices.Contains(keys, config.Key) && config.Source.String() == "DYNAMIC_TOPIC_CONFIG" {
 			set = append(set, config.Key+"="+config.MaybeValue())
@@ -88,19 +89,19 @@ func TestARunningGroupIsCopiedAndHoldsUpTheCutOver(t *testing.T) {
 			join := func(c *cluster) (*kgo.Client, []*kgo.Record) {
 				member := c.client(append(slices.Clone(opts), kgo.ConsumerGroup("billing"), kgo.ConsumeTopics("orders"), kgo.DisableAutoCommit())...)
 				fetches := member.PollRecords(c.ctx, 1)
-				c.ok(fetches.Err())
+				testkit.Check(c.t, fetches.Err())
 				return member, fetches.Records()
 			}
 			offset := func() string { return strings.Fields(to.committed("billing", "orders"))[0] }
 
 			member, read := join(from)
 			mirror(from, to, "--cut-over").exits(1, "nothing was cut over", "billing still has members on the source")
-			from.ok(member.CommitRecords(from.ctx, read...))
+			testkit.Check(t, member.CommitRecords(from.ctx, read...))
 			mirror(from, to).exits(0)
 			expect(t, "the offset of the running group", offset(), 1)
 
 			early, _ := join(to)
-			from.ok(member.CommitRecords(from.ctx, member.PollRecords(from.ctx, 1).Records()...))
+			testkit.Check(t, member.CommitRecords(from.ctx, member.PollRecords(from.ctx, 1).Records()...))
 			member.Close()
 			mirror(from, to, "--cut-over").exits(1, "nothing was cut over", "billing has members on the target")
 			early.Close()
@@ -117,7 +118,7 @@ func TestARunThatRetentionHasOvertakenFails(t *testing.T) {
 	mirror(from, to).exits(0)
 	from.write("orders", 0, "missed", "missed", "kept")
 	deleted, err := from.DeleteRecords(from.ctx, kadm.OffsetsList{{Topic: "orders", At: 3}}.Offsets())
-	from.ok(errors.Join(err, deleted.Error()))
+	testkit.Check(t, errors.Join(err, deleted.Error()))
 	mirror(from, to, "--cut-over").exits(1, "nothing was cut over", "deleted offsets 1 to 2 of orders-0 before they were copied")
 	to.expectCopyOf(from, "orders", 0)
 }
@@ -127,10 +128,10 @@ func TestACopyThatMissedATombstoneIsNotCutOver(t *testing.T) {
 	from.create("prices", 1, "cleanup.policy=compact", "segment.ms=1", "delete.retention.ms=1", "min.cleanable.dirty.ratio=0.01")
 	from.write("prices", 0, "kept=1", "gone=1", "changed=1")
 	mirror(from, to).exits(0)
-	from.ok(from.plain.ProduceSync(from.ctx, &kgo.Record{Topic: "prices", Key: []byte("gone")}).FirstErr())
+	testkit.Check(t, from.plain.ProduceSync(from.ctx, &kgo.Record{Topic: "prices", Key: []byte("gone")}).FirstErr())
 	from.write("prices", 0, "changed=2")
 	ticks := 0
-	from.await(func() error {
+	testkit.Eventually(t, func() error {
 		ticks++
 		from.write("prices", 0, fmt.Sprint("tick=", ticks))
 		return differs("the tombstone is left", slices.ContainsFunc(from.read("prices", 0), func(r *kgo.Record) bool { return string(r.Key) == "gone" }), false)
@@ -140,6 +141,6 @@ func TestACopyThatMissedATombstoneIsNotCutOver(t *testing.T) {
 	mirror(from, to, "--cut-over").exits(1, "nothing was cut over", revived)
 
 	_, err := to.DeleteTopic(to.ctx, "prices")
-	to.ok(err)
+	testkit.Check(t, err)
 	mirror(from, to, "--cut-over").exits(0)
 }

@@ -7,12 +7,11 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 	"github.com/tidemark-log/tidemark/internal/tools/cli"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
@@ -42,41 +41,20 @@ func single(t *testing.T) *cluster {
 }
 
 func at(t *testing.T, addrs []string) *cluster {
-	c := &cluster{t: t, ctx: rig.Context(t), addrs: addrs}
+	c := &cluster{t: t, ctx: testkit.Context(t), addrs: addrs}
 	c.plain = c.client(kgo.DisableIdempotentWrite())
 	c.Client = kadm.NewClient(c.plain)
 	return c
 }
 
 func (c *cluster) client(opts ...kgo.Opt) *kgo.Client {
-	client, err := kgo.NewClient(append(opts, kgo.SeedBrokers(c.addrs...), kgo.MetadataMinAge(10*time.Millisecond),
-		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.FetchMaxWait(100*time.Millisecond),
-		kgo.RetryBackoffFn(rig.Backoff))...)
-	c.ok(err)
-	c.t.Cleanup(client.Close)
-	return client
-}
-
-func (c *cluster) ok(err error) {
-	c.t.Helper()
-	rig.Check(c.t, err)
-}
-
-func (c *cluster) await(condition func() error) {
-	c.t.Helper()
-	c.ok(rig.Await(c.ctx, condition))
+	return testkit.Connect(c.t, c.addrs, testkit.Quick(append(opts, kgo.ProducerLinger(0))...)...)
 }
 
 // create makes a topic with settings written key=value.
 func (c *cluster) create(topic string, partitions int32, settings ...string) {
 	c.t.Helper()
-	configs := map[string]*string{}
-	for _, s := range settings {
-		key, value, _ := strings.Cut(s, "=")
-		configs[key] = &value
-	}
-	_, err := c.CreateTopic(c.ctx, partitions, -1, configs, topic)
-	c.ok(err)
+	testkit.CreateTopic(c.t, c.Client, topic, partitions, -1, settings...)
 }
 
 // send writes one batch for each text, which is a value or key=value.
@@ -95,13 +73,13 @@ func (c *cluster) send(producer *kgo.Client, topic string, partition int32, text
 
 func (c *cluster) write(topic string, partition int32, texts ...string) {
 	c.t.Helper()
-	c.ok(c.send(c.plain, topic, partition, texts...))
+	testkit.Check(c.t, c.send(c.plain, topic, partition, texts...))
 }
 
 // span returns where a partition starts and ends.
 func (c *cluster) span(topic string, partition int32) (span [2]int64) {
 	c.t.Helper()
-	c.await(func() error {
+	testkit.Eventually(c.t, func() error {
 		for i, list := range []func(context.Context, ...string) (kadm.ListedOffsets, error){c.ListStartOffsets, c.ListEndOffsets} {
 			offsets, err := list(c.ctx, topic)
 			o, ok := offsets.Lookup(topic, partition)
@@ -117,12 +95,12 @@ func (c *cluster) span(topic string, partition int32) (span [2]int64) {
 // read returns all of a partition that is committed, markers included.
 func (c *cluster) read(topic string, partition int32) (records []*kgo.Record) {
 	c.t.Helper()
-	consumer := c.client(kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {partition: kgo.NewOffset().AtStart()}}),
+	consumer := c.client(testkit.FromStart(topic, partition),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords())
 	defer consumer.Close()
 	for span := c.span(topic, partition); span[0] < span[1]; {
 		fetches := consumer.PollFetches(c.ctx)
-		c.ok(fetches.Err())
+		testkit.Check(c.t, fetches.Err())
 		for r := range fetches.RecordsAll() {
 			records, span[0] = append(records, r), r.Offset+1
 		}
@@ -157,7 +135,7 @@ func (c *cluster) expectCopyOf(source *cluster, topic string, partition int32) {
 func (c *cluster) setting(topic, key string) string {
 	c.t.Helper()
 	described, err := c.DescribeTopicConfigs(c.ctx, topic)
-	c.ok(err)
+	testkit.Check(c.t, err)
 	for _, config := range described[0].Configs {
 		if config.Key == key {
 			return config.MaybeValue()
@@ -169,7 +147,7 @@ func (c *cluster) setting(topic, key string) string {
 func (c *cluster) commit(group, topic string, offset int64, epoch int32) {
 	c.t.Helper()
 	offsets := kadm.OffsetsList{{Topic: topic, At: offset, LeaderEpoch: epoch, Metadata: "note"}}.Offsets()
-	c.await(func() error { return c.CommitAllOffsets(c.ctx, group, offsets) })
+	testkit.Eventually(c.t, func() error { return c.CommitAllOffsets(c.ctx, group, offsets) })
 }
 
 func (c *cluster) committed(group, topic string) string {
@@ -187,7 +165,7 @@ func differs(what string, got, want any) error {
 
 func expect(t *testing.T, what string, got, want any) {
 	t.Helper()
-	rig.Check(t, differs(what, got, want))
+	testkit.Check(t, differs(what, got, want))
 }
 
 // job is a run of a command.
@@ -196,7 +174,7 @@ type job struct {
 	kill   func()
 	done   chan struct{}
 	code   int
-	output rig.Transcript
+	output testkit.Transcript
 }
 
 func mirrorArgs(from, to *cluster, flags ...string) []string {
@@ -227,9 +205,9 @@ func TestMain(m *testing.M) {
 // spawn runs a command as a process of its own, so that its kill is a SIGKILL.
 func (c *cluster) spawn(args ...string) *job {
 	self, err := os.Executable()
-	c.ok(err)
+	testkit.Check(c.t, err)
 	return c.launch(args, func(ctx context.Context, output io.Writer) int {
-		cmd := rig.Command(ctx, append([]string{self}, args...)...)
+		cmd := testkit.Command(ctx, append([]string{self}, args...)...)
 		cmd.Env, cmd.Stdout, cmd.Stderr = []string{asMain + "=1"}, output, output
 		fmt.Fprintln(output, cmd.Run())
 		return cmd.ProcessState.ExitCode()

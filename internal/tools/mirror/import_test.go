@@ -10,6 +10,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 	"github.com/tidemark-log/tidemark/internal/protocol/intake"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
@@ -25,7 +26,7 @@ func batchAt(offset int64, value string) []byte {
 
 // importTo sends an import to the leader, until it gets an answer that is final.
 func (c *cluster) importTo(in intake.Import) (at intake.Position) {
-	c.await(func() error {
+	testkit.Eventually(c.t, func() error {
 		leader := wire.NewPeer(wire.Dialer{Network: wire.TCP()}, c.addrs[c.nodes.Leader(in.Topic, 0)-1])
 		defer leader.Close()
 		positions, err := intake.Send(c.ctx, leader, []intake.Import{in})
@@ -74,7 +75,7 @@ func TestGapsSurviveFailovers(t *testing.T) {
 	c.create("copy", 1, "tidemark.mirror="+copying, "retention.ms=-1")
 	end := int64(0)
 	for _, offset := range []int64{10, 5_000_000_000, 5_000_000_020} {
-		c.await(func() error {
+		testkit.Eventually(c.t, func() error {
 			end = c.importTo(intake.Import{Topic: "copy", Mirror: copying, From: end, Batches: batchAt(offset, "x")}).End
 			return differs("end", end, offset+1)
 		})

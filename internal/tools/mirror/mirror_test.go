@@ -14,6 +14,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/intake"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
@@ -28,21 +29,21 @@ func move(t *testing.T, from *cluster) {
 
 	// Orders: one partition for each of all codecs, a start inside a batch, and nothing left.
 	for _, codec := range []kgo.CompressionCodec{kgo.NoCompression(), kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression()} {
-		from.ok(from.send(from.client(kgo.ProducerBatchCompression(codec)), "orders", 0, strings.Repeat("a", 200), strings.Repeat("b", 200)))
+		testkit.Check(t, from.send(from.client(kgo.ProducerBatchCompression(codec)), "orders", 0, strings.Repeat("a", 200), strings.Repeat("b", 200)))
 	}
 	from.write("orders", 1, "old")
 	batched := from.client(kgo.ManualFlushing())
 	for i := range 5 {
 		batched.Produce(from.ctx, &kgo.Record{Topic: "orders", Partition: 1, Value: fmt.Append(nil, i)}, nil)
 	}
-	from.ok(batched.Flush(from.ctx))
+	testkit.Check(t, batched.Flush(from.ctx))
 	from.write("orders", 2, "x", "y", "z")
 	deleted, err := from.DeleteRecords(from.ctx, kadm.OffsetsList{{Topic: "orders", Partition: 1, At: 3}, {Topic: "orders", Partition: 2, At: 3}}.Offsets())
-	from.ok(errors.Join(err, deleted.Error()))
+	testkit.Check(t, errors.Join(err, deleted.Error()))
 
 	from.write("prices", 0, "a=1", "b=1", "a=2", "a=3", "b=2", "a=4")
 	ticks := 0
-	from.await(func() error {
+	testkit.Eventually(t, func() error {
 		ticks++
 		from.write("prices", 0, fmt.Sprintf("tick%d=", ticks))
 		return differs("prices", from.values("prices", 0)[:2], "[4:b=2 5:a=4]")
@@ -50,13 +51,13 @@ func move(t *testing.T, from *cluster) {
 
 	payer := from.client(kgo.TransactionalID("payer"))
 	pay := func(text string) {
-		from.ok(payer.BeginTransaction())
-		from.ok(from.send(payer, "payments", 0, text))
+		testkit.Check(t, payer.BeginTransaction())
+		testkit.Check(t, from.send(payer, "payments", 0, text))
 	}
 	pay("kept")
-	from.ok(payer.EndTransaction(from.ctx, kgo.TryCommit))
+	testkit.Check(t, payer.EndTransaction(from.ctx, kgo.TryCommit))
 	pay("aborted")
-	from.ok(payer.EndTransaction(from.ctx, kgo.TryAbort))
+	testkit.Check(t, payer.EndTransaction(from.ctx, kgo.TryAbort))
 	pay("undecided")
 
 	consume := func(c *cluster, n int) (last *kgo.Record) {
@@ -64,14 +65,14 @@ func move(t *testing.T, from *cluster) {
 		defer member.Close()
 		for n > 0 {
 			fetches := member.PollRecords(c.ctx, 1)
-			c.ok(fetches.Err())
+			testkit.Check(c.t, fetches.Err())
 			for r := range fetches.RecordsAll() {
 				if r.Partition == 0 {
 					last, n = r, n-1
 				}
 			}
 		}
-		c.ok(member.CommitRecords(c.ctx, last))
+		testkit.Check(c.t, member.CommitRecords(c.ctx, last))
 		return last
 	}
 	expect(t, "last offset read on the source", consume(from, 7).Offset, 6)
@@ -79,26 +80,26 @@ func move(t *testing.T, from *cluster) {
 	mirror(from, to).exits(0, "Lag: 0. Topics: 3. Groups: 1.", "orders 3", "mirrored", "--cut-over")
 	expect(t, "settings", []string{to.setting("orders", "max.message.bytes"), to.setting("prices", "cleanup.policy")}, "[2000000 compact]")
 	stable, err := to.ListCommittedOffsets(to.ctx, "payments")
-	to.ok(err)
+	testkit.Check(t, err)
 	expect(t, "last stable offset", stable["payments"][0].Offset, 4)
 	mirror(from, to, "--cut-over").exits(1, "payments-0 has a transaction open at offset 4")
 
 	// Nobody else gets in, not even the marker of an older client, which enlists a partition before it writes.
 	intruder := to.client(kgo.TransactionalID("intruder"), kgo.MaxVersions(kversion.V3_7_0()))
-	to.ok(intruder.BeginTransaction())
+	testkit.Check(t, intruder.BeginTransaction())
 	for _, producer := range []*kgo.Client{to.plain, intruder} {
 		if err := to.send(producer, "orders", 0, "intruding"); !errors.Is(err, kerr.PolicyViolation) {
 			t.Fatalf("a write to a mirrored topic gives %v", err)
 		}
 	}
-	to.ok(intruder.EndTransaction(to.ctx, kgo.TryAbort))
-	to.await(func() error {
+	testkit.Check(t, intruder.EndTransaction(to.ctx, kgo.TryAbort))
+	testkit.Eventually(t, func() error {
 		described, err := to.DescribeTransactions(to.ctx, "intruder")
 		return errors.Join(err, differs("state", described["intruder"].State, "CompleteAbort"))
 	})
 
-	from.ok(payer.EndTransaction(from.ctx, kgo.TryCommit))
-	from.await(func() error { return differs("payments", from.span("payments", 0), "[0 6]") })
+	testkit.Check(t, payer.EndTransaction(from.ctx, kgo.TryCommit))
+	testkit.Eventually(t, func() error { return differs("payments", from.span("payments", 0), "[0 6]") })
 	from.write("orders", 0, "last")
 	mirror(from, to, "--cut-over").exits(0, "cut over")
 	mirror(from, to, "--cut-over").exits(0, "payments 1 0 B 0 cut over")
@@ -110,7 +111,7 @@ func move(t *testing.T, from *cluster) {
 	expect(t, "payments", to.values("payments", 0), "[0:kept 4:undecided]")
 	expect(t, "first offset read on the target", consume(to, 1).Offset, 7)
 
-	to.ok(to.send(to.client(), "orders", 2, "new"))
+	testkit.Check(t, to.send(to.client(), "orders", 2, "new"))
 	expect(t, "orders", to.values("orders", 2), "[3:new]")
 }
 
@@ -123,9 +124,9 @@ func TestFollowsThroughKillsAndFailoversUntilTheCutOver(t *testing.T) {
 			if written++; i == 20 {
 				meanwhile()
 			}
-			from.ok(from.send(producer, "events", 0, fmt.Sprint(written)))
+			testkit.Check(t, from.send(producer, "events", 0, fmt.Sprint(written)))
 		}
-		to.await(func() error { return differs("copy", to.span("events", 0)[1], written) })
+		testkit.Eventually(t, func() error { return differs("copy", to.span("events", 0)[1], written) })
 	}
 	follower := mirror(from, to, "--follow")
 	writeAndAwait(func() {})
@@ -141,8 +142,8 @@ func TestFollowsThroughKillsAndFailoversUntilTheCutOver(t *testing.T) {
 
 	from.commit("readers", "events", 33, 5)
 	_, err := from.AlterTopicConfigs(from.ctx, []kadm.AlterConfig{{Name: "retention.bytes", Value: new("123456789")}}, "events")
-	from.ok(err)
-	to.await(func() error {
+	testkit.Check(t, err)
+	testkit.Eventually(t, func() error {
 		return differs("offset and setting", to.committed("readers", "events")+" "+to.setting("events", "retention.bytes"), "33 note 123456789")
 	})
 	mirror(from, to, "--cut-over").exits(0)
@@ -155,14 +156,14 @@ func TestResumesAfterItsProcessIsKilled(t *testing.T) {
 	from.create("events", 1)
 	producer, written := from.client(), 0
 	write := func() {
-		from.ok(from.send(producer, "events", 0, fmt.Sprint(written)))
+		testkit.Check(t, from.send(producer, "events", 0, fmt.Sprint(written)))
 		written++
 	}
 	for range 3 {
 		write()
 		follower, goal := to.spawn(mirrorArgs(from, to, "--follow")...), int64(written)
 		// The source is written all along, so the kill finds the process at work.
-		to.await(func() error {
+		testkit.Eventually(t, func() error {
 			write()
 			ends, err := to.ListEndOffsets(to.ctx, "events")
 			write()
@@ -181,16 +182,16 @@ func TestAbortByHandIsRefusedUntilTheMirrorIsGivenUp(t *testing.T) {
 	from, to := single(t), single(t)
 	from.create("payments", 1)
 	payer := from.client(kgo.TransactionalID("payer"))
-	from.ok(payer.BeginTransaction())
-	from.ok(from.send(payer, "payments", 0, "undecided"))
+	testkit.Check(t, payer.BeginTransaction())
+	testkit.Check(t, from.send(payer, "payments", 0, "undecided"))
 	mirror(from, to).exits(0)
 	abort := append(strings.Fields("transactions abort --topic payments --partition 0 --start-offset 0 --yes --bootstrap-server"), to.addrs[0])
 	to.run(abort...).exits(1, "nothing was aborted", "is being mirrored")
 	expect(t, "offsets", to.span("payments", 0), "[0 1]")
 
 	_, err := to.AlterTopicConfigs(to.ctx, []kadm.AlterConfig{{Op: kadm.DeleteConfig, Name: "tidemark.mirror"}}, "payments")
-	to.ok(err)
-	to.await(func() error { return to.importTo(intake.Import{Topic: "payments"}).Err() }) // The leader has heard.
+	testkit.Check(t, err)
+	testkit.Eventually(t, func() error { return to.importTo(intake.Import{Topic: "payments"}).Err() }) // The leader has heard.
 	to.run(abort...).exits(0, "Aborted")
 	to.write("payments", 0, "next")
 	expect(t, "records", to.values("payments", 0), "[2:next]")
@@ -211,15 +212,15 @@ func TestLaterRunsBringNewTopicsPartitionsAndOffsets(t *testing.T) {
 
 	from.create("app.b", 1)
 	_, err := from.UpdatePartitions(from.ctx, 3, "app.a")
-	from.ok(err)
-	from.ok(from.send(from.client(kgo.DisableIdempotentWrite()), "app.a", 2, "5"))
+	testkit.Check(t, err)
+	testkit.Check(t, from.send(from.client(kgo.DisableIdempotentWrite()), "app.a", 2, "5"))
 	from.commit("rewound", "app.a", 1, 0)
 	to.commit("moved", "app.a", 3, 0)
 	mirror(from, to, "--include", `app\..*`, "--json").exits(0, `"topic":"app.b"`)
 	to.expectCopyOf(from, "app.a", 2)
 	expect(t, "offsets", []string{to.committed("rewound", "app.a"), to.committed("moved", "app.a"), to.committed("ahead", "app.a")}, "[1 note 3 note 4 note]")
 	topics, err := to.ListTopics(to.ctx)
-	to.ok(err)
+	testkit.Check(t, err)
 	expect(t, "topics", topics.Names(), "[app.a app.b]")
 }
 
@@ -229,11 +230,11 @@ func TestImportedProducersNeverPassForLocalOnes(t *testing.T) {
 	from.create("orders", 1)
 	to.create("local", 1)
 	local := to.client()
-	from.ok(from.send(from.client(), "orders", 0, "imported"))
-	to.ok(to.send(local, "local", 0, "x"))
+	testkit.Check(t, from.send(from.client(), "orders", 0, "imported"))
+	testkit.Check(t, to.send(local, "local", 0, "x"))
 	expect(t, "the local producer's id", to.read("local", 0)[0].ProducerID, from.read("orders", 0)[0].ProducerID)
 	mirror(from, to, "--cut-over").exits(0)
-	to.ok(to.send(local, "orders", 0, "local"))
+	testkit.Check(t, to.send(local, "orders", 0, "local"))
 	expect(t, "records", to.values("orders", 0), "[0:imported 1:local]")
 }
 
@@ -255,13 +256,13 @@ func TestRefusals(t *testing.T) {
 	mirror(from, from).exits(1, "the same cluster")
 	to.write("taken", 0, "still ours")
 	topics, err := to.ListTopics(to.ctx)
-	to.ok(err)
+	testkit.Check(t, err)
 	expect(t, "topics", topics.Names(), "[taken wide]")
 
 	mirror(from, to, "--topic", "fine").exits(0)
 	to.run("topics", "--alter", "--topic", "fine", "--partitions", "2", "--bootstrap-server", to.addrs[0]).exits(1, "is being mirrored")
 	grown, err := to.UpdatePartitions(to.ctx, 2, "fine")
-	to.ok(err)
+	testkit.Check(t, err)
 	expect(t, "another tool's partitions are refused", errors.Is(grown["fine"].Err, kerr.PolicyViolation), "true")
 	state := to.setting("fine", "tidemark.mirror")
 	to.importTo(intake.Import{Topic: "fine", Mirror: state, From: 1, Batches: batchAt(1, "lost on the source")})
@@ -269,17 +270,17 @@ func TestRefusals(t *testing.T) {
 
 	// A write that slips in just before a topic is claimed is found, and the topic is given back.
 	source, err := from.Metadata(from.ctx)
-	from.ok(err)
+	testkit.Check(t, err)
 	claim := "claimed:0:" + source.Cluster + "/" + metadata.FormatID(source.Topics["taken"].ID)
 	_, err = to.AlterTopicConfigs(to.ctx, []kadm.AlterConfig{{Name: "tidemark.mirror", Value: &claim}}, "taken")
-	to.ok(err)
+	testkit.Check(t, err)
 	mirror(from, to, "--topic", "taken").exits(1, "taken holds other data")
 	to.write("taken", 0, "ours again")
 
 	other.create("fine", 1)
 	mirror(other, to).exits(1, "a copy of another cluster's")
 	_, err = from.DeleteTopic(from.ctx, "fine")
-	from.ok(err)
+	testkit.Check(t, err)
 	from.create("fine", 1)
 	mirror(from, to, "--topic", "fine").exits(1, "an earlier topic of that name")
 }
@@ -295,7 +296,7 @@ func TestImportTakesTheRightToAlterTheCluster(t *testing.T) {
 	from.write("orders", 0, "x")
 	restrict := func(acls *kadm.ACLBuilder) {
 		_, err := to.CreateACLs(to.ctx, acls.ResourcePatternType(kadm.ACLPatternLiteral))
-		to.ok(err)
+		testkit.Check(t, err)
 	}
 	restrict(kadm.NewACLs().Topics("orders").Allow("User:*").Operations(kadm.OpDescribe, kadm.OpDescribeConfigs, kadm.OpAlterConfigs))
 	mirror(from, to, "--topic", "orders").exits(1, "import to orders-0: Not authorized")

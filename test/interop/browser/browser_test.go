@@ -18,7 +18,7 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 var screenshots = flag.String("screenshots", "", "save a picture of every page, light and dark, in this directory")
@@ -32,7 +32,7 @@ type browser struct {
 func openBrowser(t *testing.T, address string) browser {
 	t.Helper()
 	path, err := exec.LookPath("chromium")
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	options := append(slices.Clone(chromedp.DefaultExecAllocatorOptions[:]), chromedp.ExecPath(path), chromedp.DisableGPU,
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.WSURLReadTimeout(time.Minute))
 	if os.Geteuid() == 0 {
@@ -59,20 +59,20 @@ func (b browser) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
 	ctx, cancel := context.WithTimeout(b.ctx, time.Minute)
 	defer cancel()
-	rig.Check(b.t, chromedp.Do(ctx, steps...))
+	testkit.Check(b.t, chromedp.Do(ctx, steps...))
 }
 
 func (b browser) eval(expression string) string {
 	b.t.Helper()
 	value, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+expression+")"))
-	rig.Check(b.t, err)
+	testkit.Check(b.t, err)
 	return value
 }
 
 // see waits until the page shows every one of wanted.
 func (b browser) see(wanted ...string) {
 	b.t.Helper()
-	rig.Check(b.t, rig.Await(rig.Context(b.t), func() error {
+	testkit.Check(b.t, testkit.Await(testkit.Context(b.t), func() error {
 		time.Sleep(50 * time.Millisecond)
 		text := b.eval("document.body.innerText")
 		if i := slices.IndexFunc(wanted, func(want string) bool { return !strings.Contains(text, want) }); i >= 0 {
@@ -105,9 +105,9 @@ func (b browser) shoot(name string) {
 		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
 			Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
 		})
-		rig.Check(b.t, err)
+		testkit.Check(b.t, err)
 		picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
-		rig.Check(b.t, err)
-		rig.Check(b.t, os.WriteFile(filepath.Join(*screenshots, name+"-"+scheme+".png"), picture, 0o600))
+		testkit.Check(b.t, err)
+		testkit.Check(b.t, os.WriteFile(filepath.Join(*screenshots, name+"-"+scheme+".png"), picture, 0o600))
 	}
 }

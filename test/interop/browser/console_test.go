@@ -14,8 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/freeport"
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
+	"github.com/tidemark-log/tidemark/internal/testkit/testutil"
 	"github.com/tidemark-log/tidemark/internal/tools/dev"
 )
 
@@ -23,12 +23,12 @@ import (
 func startDev(t *testing.T, opts ...kgo.Opt) (string, *kgo.Client) {
 	t.Helper()
 	t.Parallel()
-	ports := dev.Ports(freeport.Range(t))
-	cluster, err := dev.Start(rig.Context(t), dev.Options{Ports: ports, Dir: t.TempDir(), Logger: slog.New(slog.DiscardHandler)})
-	rig.Check(t, err)
-	t.Cleanup(func() { rig.Check(t, cluster.Stop()) })
+	ports := dev.Ports(testutil.PortRange(t))
+	cluster, err := dev.Start(testkit.Context(t), dev.Options{Ports: ports, Dir: t.TempDir(), Logger: slog.New(slog.DiscardHandler)})
+	testkit.Check(t, err)
+	t.Cleanup(func() { testkit.Check(t, cluster.Stop()) })
 	client, err := kgo.NewClient(append(opts, kgo.SeedBrokers(ports.Brokers()...), kgo.MetadataMinAge(20*time.Millisecond), kgo.UnknownTopicRetries(-1))...)
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	t.Cleanup(client.Close)
 	return "http://" + ports.Console(), client
 }
@@ -40,8 +40,8 @@ func TestANewcomerWatchesAFailover(t *testing.T) {
 	b.press("[data-action=traffic-on]")
 	b.visit("groups", "demo-reader", "Stable")
 	b.visit("partition?topic=demo&partition=0", "Each copy of the log")
-	topics, err := kadm.NewClient(client).ListTopics(rig.Context(t), "demo")
-	rig.Check(t, err)
+	topics, err := kadm.NewClient(client).ListTopics(testkit.Context(t), "demo")
+	testkit.Check(t, err)
 	leader := topics["demo"].Partitions[0].Leader
 	b.see(fmt.Sprint("Leader\nbroker ", leader))
 
@@ -76,17 +76,17 @@ func TestANewcomerWatchesAFailover(t *testing.T) {
 func TestWhatClientsWriteStaysText(t *testing.T) {
 	const hostile = `"><img src=x onerror="document.title='owned'"><script>document.title='owned'</script>`
 	console, client := startDev(t, kgo.ClientID(hostile), kgo.RequiredAcks(kgo.LeaderAck()), kgo.DisableIdempotentWrite())
-	ctx, admin := rig.Context(t), kadm.NewClient(client)
+	ctx, admin := testkit.Context(t), kadm.NewClient(client)
 	_, err := admin.CreateTopic(ctx, 1, 3, nil, "orders")
-	rig.Check(t, err)
-	rig.Check(t, client.ProduceSync(ctx,
+	testkit.Check(t, err)
+	testkit.Check(t, client.ProduceSync(ctx,
 		&kgo.Record{Topic: "orders", Key: []byte("k" + hostile), Value: []byte("v" + hostile), Headers: []kgo.RecordHeader{{Key: "h" + hostile}}},
 		&kgo.Record{Topic: "orders", Value: []byte("\x1b[2J\u202egnp.exe\xff")},
 		&kgo.Record{Topic: "orders", Value: []byte(`{"id":12345678901234567890,"tags":["a, b",{}]}`)},
 	).FirstErr())
 	var offsets kadm.Offsets
 	offsets.AddOffset("orders", 0, 1, -1)
-	rig.Check(t, rig.Await(ctx, func() error { return admin.CommitAllOffsets(ctx, hostile, offsets) }))
+	testkit.Check(t, testkit.Await(ctx, func() error { return admin.CommitAllOffsets(ctx, hostile, offsets) }))
 
 	b := openBrowser(t, console)
 	for page, wanted := range map[string][]string{

@@ -16,7 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 const barrierTopic = "barrier"
@@ -30,23 +30,23 @@ type broker struct {
 	barriers int
 }
 
-func connect(t *testing.T, c *rig.Cluster) *broker {
+func connect(t *testing.T, c *testkit.Cluster) *broker {
 	client, err := c.Client(kgo.MetadataMinAge(10 * time.Millisecond))
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	b := &broker{addr: c.Node(1).Addr, admin: kadm.NewClient(client)}
 	t.Cleanup(func() {
 		client.Close()
 		b.hangUp()
 	})
-	ctx := rig.Context(t)
+	ctx := testkit.Context(t)
 	_, err = b.admin.CreateTopic(ctx, 1, 1, nil, barrierTopic)
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	// The first use of a group creates and loads the topic of offsets.
 	var offsets kadm.Offsets
 	offsets.AddOffset(barrierTopic, 0, 0, -1)
-	rig.Check(t, rig.Await(ctx, func() error { return b.admin.CommitAllOffsets(ctx, barrierTopic, offsets) }))
+	testkit.Check(t, testkit.Await(ctx, func() error { return b.admin.CommitAllOffsets(ctx, barrierTopic, offsets) }))
 	// Likewise for transactions.
-	rig.Check(t, rig.Await(ctx, func() error {
+	testkit.Check(t, testkit.Await(ctx, func() error {
 		request := kmsg.InitProducerIDRequest{TransactionalID: new(barrierTopic), TransactionTimeoutMillis: timeoutMillis, ProducerID: -1, ProducerEpoch: -1}
 		reply, err := request.RequestWith(ctx, client)
 		if err != nil {
@@ -98,13 +98,13 @@ func (b *broker) exchange(frame []byte) ([]byte, error) {
 // before then. It shows a change before acting on it, but takes changes in order,
 // so seeing two more proves that it has finished with all before them.
 func (b *broker) settle(t *testing.T) {
-	ctx := rig.Context(t)
+	ctx := testkit.Context(t)
 	for range 2 {
 		b.barriers++
 		value := strconv.Itoa(1000 + b.barriers)
 		_, err := b.admin.AlterTopicConfigs(ctx, []kadm.AlterConfig{{Name: "delete.retention.ms", Value: &value}}, barrierTopic)
-		rig.Check(t, err)
-		rig.Check(t, rig.Await(ctx, func() error {
+		testkit.Check(t, err)
+		testkit.Check(t, testkit.Await(ctx, func() error {
 			described, err := b.admin.DescribeTopicConfigs(ctx, barrierTopic)
 			for _, topic := range described {
 				for _, c := range topic.Configs {

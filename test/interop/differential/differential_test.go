@@ -11,7 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 var (
@@ -22,7 +22,7 @@ var (
 )
 
 func TestRepliesAgreeWithKafka(t *testing.T) {
-	opts := rig.Options{Nodes: 1, Properties: map[string]string{
+	opts := testkit.Options{Nodes: 1, StateReplication: true, Properties: map[string]string{
 		"log.flush.interval.messages":          "9223372036854775807", // The two differ when it is left out.
 		"auto.create.topics.enable":            "false",
 		"log.retention.ms":                     "-1",
@@ -35,9 +35,11 @@ func TestRepliesAgreeWithKafka(t *testing.T) {
 		"group.consumer.session.timeout.ms":     "600000",
 		"group.consumer.max.session.timeout.ms": "600000",
 	}}
-	kafka, err := rig.Kafka(t.Context())
-	rig.Check(t, err)
-	theirs, ours := connect(t, rig.StartProgram(t, kafka, opts)), connect(t, rig.Start(t, opts))
+	ours := connect(t, testkit.Start(t, opts))
+	var err error
+	opts.Program, err = testkit.Kafka(t.Context())
+	testkit.Check(t, err)
+	theirs := connect(t, testkit.Start(t, opts))
 	for seed := *first; seed < *first+*seeds; seed++ {
 		for name, mix := range map[string][]action{"records": recordActions(), "transactions": transactionActions(), "members": memberActions()} {
 			t.Run(fmt.Sprint(name, seed), func(t *testing.T) {
@@ -190,7 +192,7 @@ func (s *script) topicID(name string) [16]byte {
 
 func (s *script) learnTopicIDs() {
 	reply, err := s.broker.do(&kmsg.MetadataRequest{Version: 12})
-	rig.Check(s.t, err)
+	testkit.Check(s.t, err)
 	clear(s.topicIDs)
 	for _, t := range reply.(*kmsg.MetadataResponse).Topics {
 		s.topicIDs[*t.Topic] = t.TopicID

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 type producer struct {
@@ -122,10 +122,10 @@ func (s *script) endOffset() kmsg.Request {
 // settleTransactions waits for markers, which are written after the reply, and
 // repeats an InitProducerId that had to abort a transaction first.
 func (s *script) settleTransactions(request kmsg.Request, reply kmsg.Response) (kmsg.Response, error) {
-	err := rig.Await(rig.Context(s.t), func() error {
+	err := testkit.Await(testkit.Context(s.t), func() error {
 		described, err := s.broker.do(s.describeTransactions())
 		if err != nil {
-			return rig.Fatal(err)
+			return testkit.Fatal(err)
 		}
 		for _, txn := range described.(*kmsg.DescribeTransactionsResponse).TransactionStates {
 			if strings.HasPrefix(txn.State, "Prepare") {
@@ -134,7 +134,7 @@ func (s *script) settleTransactions(request kmsg.Request, reply kmsg.Response) (
 		}
 		if started, ok := reply.(*kmsg.InitProducerIDResponse); ok && started.ErrorCode == kerr.ConcurrentTransactions.Code {
 			if reply, err = s.broker.do(request); err != nil {
-				return rig.Fatal(err)
+				return testkit.Fatal(err)
 			}
 			return kerr.ConcurrentTransactions
 		}

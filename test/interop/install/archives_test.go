@@ -14,7 +14,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // noCompiler stands in for go, since six builds take many minutes and these tests
@@ -28,7 +28,7 @@ chmod 700 "$2"
 // pack runs make dist in a time zone, and returns the archives' directory.
 func pack(t *testing.T, zone string) string {
 	bin, dir := t.TempDir(), t.TempDir()
-	rig.Check(t, os.WriteFile(filepath.Join(bin, "go"), []byte(noCompiler), 0o755))
+	testkit.Check(t, os.WriteFile(filepath.Join(bin, "go"), []byte(noCompiler), 0o755))
 	run(t, checkout(t), "env", "TZ="+zone, "PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"), "make", "dist", "DIST="+dir)
 	return dir
 }
@@ -75,18 +75,18 @@ type file struct {
 
 func fileOf(t *testing.T, r io.Reader, info fs.FileInfo) file {
 	content, err := io.ReadAll(r)
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	return file{string(content), info.Mode()}
 }
 
 func readZip(t *testing.T, path string) map[string]file {
 	archive, err := zip.OpenReader(path)
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	defer archive.Close()
 	files := map[string]file{}
 	for _, f := range archive.File {
 		r, err := f.Open()
-		rig.Check(t, err)
+		testkit.Check(t, err)
 		files[f.Name] = fileOf(t, r, f.FileInfo())
 	}
 	return files
@@ -94,17 +94,17 @@ func readZip(t *testing.T, path string) map[string]file {
 
 func readTar(t *testing.T, path string) map[string]file {
 	f, err := os.Open(path)
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	defer f.Close()
 	plain, err := gzip.NewReader(f)
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	files := map[string]file{}
 	for archive := tar.NewReader(plain); ; {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			return files
 		}
-		rig.Check(t, err)
+		testkit.Check(t, err)
 		if header.Typeflag != tar.TypeXGlobalHeader { // It holds the commit.
 			files[header.Name] = fileOf(t, archive, header.FileInfo())
 		}

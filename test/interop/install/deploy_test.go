@@ -15,7 +15,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // settings are one node's, by key.
@@ -29,11 +29,11 @@ func TestTheSettingsInDeployMakeAClusterThatSurvivesAKill(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			moved := addresses{}
-			c := rig.Start(t, rig.Options{Configure: func(n *rig.Node) { moved.configure(t, n, read(t, int(n.ID-1))) }})
+			c := testkit.Start(t, testkit.Options{Configure: func(n *testkit.Node) { moved.configure(t, n, read(t, int(n.ID-1))) }})
 			for _, n := range c.Nodes {
 				for _, probe := range []string{"/healthz", "/readyz"} {
-					ctx := rig.Context(t)
-					rig.Check(t, rig.Await(ctx, func() error { return get(ctx, "http://"+n.Properties["tidemark.http.listen"]+probe) }))
+					ctx := testkit.Context(t)
+					testkit.Check(t, testkit.Await(ctx, func() error { return get(ctx, "http://"+n.Properties["tidemark.http.listen"]+probe) }))
 				}
 				if log := n.LogTail(1000); strings.Contains(log, "server.properties") {
 					t.Errorf("a setting draws a remark:\n%s", log)
@@ -67,7 +67,7 @@ type addresses map[string]string
 // name, if any, and the port.
 var address = regexp.MustCompile(`(?:tidemark-(\d)[a-z.-]*|localhost|127\.0\.0\.1)?:(\d{4,5})\b`)
 
-func (a addresses) configure(t *testing.T, n *rig.Node, s settings) {
+func (a addresses) configure(t *testing.T, n *testkit.Node, s settings) {
 	n.Properties = s
 	for key, value := range s {
 		// Compose publishes each node's port 9092 as another port of the host.
@@ -78,7 +78,7 @@ func (a addresses) configure(t *testing.T, n *rig.Node, s settings) {
 			if a[name] == "" {
 				var err error
 				a[name], err = n.Reserve()
-				rig.Check(t, err)
+				testkit.Check(t, err)
 			}
 			return a[name]
 		})
@@ -98,7 +98,7 @@ func fromEnvironment(variables map[string]string) settings {
 
 func deployed(t *testing.T, name string) string {
 	text, err := os.ReadFile(checkout(t, "deploy", name))
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	return string(text)
 }
 
@@ -106,7 +106,7 @@ func composeSettings(t *testing.T, index int) settings {
 	var file struct {
 		Services map[string]struct{ Environment map[string]string }
 	}
-	rig.Check(t, yaml.Unmarshal([]byte(deployed(t, "compose.yaml")), &file))
+	testkit.Check(t, yaml.Unmarshal([]byte(deployed(t, "compose.yaml")), &file))
 	return fromEnvironment(file.Services[fmt.Sprint("tidemark-", index+1)].Environment)
 }
 
@@ -124,7 +124,7 @@ func podSettings(t *testing.T, index int) settings {
 	}
 	objects := yaml.NewDecoder(strings.NewReader(deployed(t, "kubernetes.yaml")))
 	for len(object.Spec.Template.Spec.Containers) == 0 {
-		rig.Check(t, objects.Decode(&object))
+		testkit.Check(t, objects.Decode(&object))
 	}
 	// These two come from fields of the pod.
 	variables := map[string]string{"NAMESPACE": "default", "KAFKA_NODE_ID": strconv.Itoa(index)}

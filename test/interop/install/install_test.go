@@ -13,21 +13,21 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 func checkout(t *testing.T, parts ...string) string {
-	path, err := rig.Path(parts...)
-	rig.Check(t, err)
+	path, err := testkit.Path(parts...)
+	testkit.Check(t, err)
 	return path
 }
 
 // run runs a command in dir, and returns what it printed.
 func run(t *testing.T, dir string, argv ...string) string {
 	t.Helper()
-	cmd := rig.Command(t.Context(), argv...)
+	cmd := testkit.Command(t.Context(), argv...)
 	cmd.Dir = dir
-	return strings.TrimSpace(rig.Run(t, cmd).OK(t))
+	return strings.TrimSpace(testkit.Run(t, cmd).OK(t))
 }
 
 func TestTheArchiveWorksOutsideTheCheckout(t *testing.T) {
@@ -38,7 +38,7 @@ func TestTheArchiveWorksOutsideTheCheckout(t *testing.T) {
 	unpacked := filepath.Join(dir, strings.TrimSuffix(archive, ".tar.gz"))
 	for _, name := range []string{"docs/install.md", "deploy/tidemark.service"} {
 		_, err := os.Stat(filepath.Join(unpacked, name))
-		rig.Check(t, err)
+		testkit.Check(t, err)
 	}
 	if build := run(t, unpacked, "go", "version", "-m", "tidemark"); !strings.Contains(build, "CGO_ENABLED=0") {
 		t.Errorf("the binary is not static:\n%s", build)
@@ -51,7 +51,7 @@ func TestAnInstallFromAGitURLWorks(t *testing.T) {
 	clone := filepath.Join(dir, "clone")
 	run(t, dir, "git", "clone", "--quiet", "file://"+checkout(t), clone)
 	run(t, clone, "env", "GOBIN="+dir, "go", "install", "-buildvcs=true", "./cmd/tidemark")
-	rig.Check(t, os.RemoveAll(clone))
+	testkit.Check(t, os.RemoveAll(clone))
 	tryOut(t, filepath.Join(dir, "tidemark"))
 }
 
@@ -63,17 +63,17 @@ func tryOut(t *testing.T, binary string) {
 	if version := run(t, ".", binary, "version"); !strings.Contains(version, commit) {
 		t.Errorf("%q does not name commit %s", version, commit)
 	}
-	outliveALeader(t, rig.Start(t, rig.Options{}))
+	outliveALeader(t, testkit.Start(t, testkit.Options{}))
 }
 
 // outliveALeader writes before and after a leader is killed, and reads it all.
-func outliveALeader(t *testing.T, c *rig.Cluster) {
-	binary, err := rig.Binary(t.Context())
-	rig.Check(t, err)
+func outliveALeader(t *testing.T, c *testkit.Cluster) {
+	binary, err := testkit.Binary(t.Context())
+	testkit.Check(t, err)
 	tidemark := func(input string, args ...string) string {
-		cmd := rig.Command(rig.Context(t), append(append([]string{binary}, args...), "--bootstrap-server", c.Bootstrap(), "--topic", "orders")...)
+		cmd := testkit.Command(testkit.Context(t), append(append([]string{binary}, args...), "--bootstrap-server", c.Bootstrap(), "--topic", "orders")...)
 		cmd.Stdin = strings.NewReader(input)
-		return rig.Run(t, cmd).OK(t)
+		return testkit.Run(t, cmd).OK(t)
 	}
 	tidemark("", "topics", "--create")
 	tidemark("one\ntwo\n", "produce")
@@ -84,12 +84,12 @@ func outliveALeader(t *testing.T, c *rig.Cluster) {
 	}
 }
 
-func leader(t *testing.T, c *rig.Cluster) (n *rig.Node) {
+func leader(t *testing.T, c *testkit.Cluster) (n *testkit.Node) {
 	client, err := c.Client()
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	defer client.Close()
-	ctx := rig.Context(t)
-	rig.Check(t, rig.Await(ctx, func() error {
+	ctx := testkit.Context(t)
+	testkit.Check(t, testkit.Await(ctx, func() error {
 		m, err := kadm.NewClient(client).Metadata(ctx, "orders")
 		for _, b := range m.Brokers {
 			for _, n = range c.Nodes {

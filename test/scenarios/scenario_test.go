@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -18,52 +17,48 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
-// patience bounds a whole story. It is far above what a busy machine needs.
-const patience = 90 * time.Second
+// scenarioTimeout bounds a whole scenario. It is far above what a busy machine needs.
+const scenarioTimeout = 90 * time.Second
 
 // dialTimeout is franz-go's default.
 const dialTimeout = 10 * time.Second
 
-// story is a cluster, and the ways in which the tests act on it and look at it.
-type story struct {
+// scenario is a cluster, and the ways in which the tests act on it and look at it.
+type scenario struct {
 	*tidemarktest.Cluster
 	t     *testing.T
 	ctx   context.Context
 	admin *kadm.Client
 }
 
-func begin(t *testing.T, config tidemarktest.Config) *story {
+func begin(t *testing.T, config tidemarktest.Config) *scenario {
 	t.Helper()
 	t.Parallel()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), scenarioTimeout)
 	t.Cleanup(cancel)
-	s := &story{t: t, ctx: ctx}
+	s := &scenario{t: t, ctx: ctx}
 	s.startCluster(withController(t, config))
 	s.admin = kadm.NewClient(s.client())
 	return s
 }
 
-// steady returns settings under which nobody is suspected, however long it is
-// silent, so that a story can hold a follower back at will.
-func steady() map[string]string {
+// noFailureDetection returns settings under which nobody is suspected, however long it is
+// silent, so that a scenario can hold a follower back at will.
+func noFailureDetection() map[string]string {
 	return map[string]string{
 		"broker.session.timeout.ms": "600000", "replica.lag.time.max.ms": "600000",
 		"tidemark.replica.stall.timeout.ms": "600000",
 	}
 }
 
-// impatient returns the options of a story's client, which is secured as the
-// story is, and notices faults at once.
-func impatient(ctx context.Context, seeds []string, opts ...kgo.Opt) []kgo.Opt {
-	common := []kgo.Opt{
-		kgo.SeedBrokers(seeds...), kgo.MetadataMinAge(20 * time.Millisecond), kgo.FetchMaxWait(100 * time.Millisecond),
-		kgo.RetryBackoffFn(rig.Backoff),
-		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.UnknownTopicRetries(-1), kgo.AlwaysRetryEOF(),
-	}
+// clientOptions returns the options of a scenario's client, which is secured as the
+// scenario is, and notices faults at once.
+func clientOptions(ctx context.Context, seeds []string, opts ...kgo.Opt) []kgo.Opt {
+	common := testkit.Quick(kgo.SeedBrokers(seeds...), kgo.AlwaysRetryEOF())
 	dial := new(net.Dialer).DialContext
 	if security := securityOf(ctx); security.TLS != nil {
 		dial = (&tls.Dialer{Config: security.TLS("127.0.0.1")}).DialContext
@@ -86,34 +81,12 @@ func retriable(dial func(ctx context.Context, network, address string) (net.Conn
 	})
 }
 
-func (s *story) client(opts ...kgo.Opt) *kgo.Client {
+func (s *scenario) client(opts ...kgo.Opt) *kgo.Client {
 	s.t.Helper()
-	client, err := kgo.NewClient(impatient(s.ctx, s.Addrs(), opts...)...)
-	s.check(err)
-	s.t.Cleanup(client.Close)
-	return client
+	return testkit.Connect(s.t, s.Addrs(), clientOptions(s.ctx, s.Addrs(), opts...)...)
 }
 
-func (s *story) check(err error) {
-	s.t.Helper()
-	if err != nil {
-		s.t.Fatal(err)
-	}
-}
-
-// await returns once try stops complaining.
-func (s *story) await(try func() error) {
-	s.t.Helper()
-	for err := try(); err != nil; err = try() {
-		select {
-		case <-s.ctx.Done():
-			s.t.Fatalf("gave up waiting: %v", err)
-		case <-time.After(5 * time.Millisecond):
-		}
-	}
-}
-
-// differs is the complaint for await.
+// differs returns an error unless got is want.
 func differs[T comparable](what string, got []T, want ...T) error {
 	if !slices.Equal(got, want) {
 		return fmt.Errorf("%s: got %v, want %v", what, got, want)
@@ -121,58 +94,41 @@ func differs[T comparable](what string, got []T, want ...T) error {
 	return nil
 }
 
-// write has the client write values to partition 0, each in a batch of its own.
-func (s *story) write(client *kgo.Client, topic string, values ...string) {
-	s.t.Helper()
-	for _, value := range values {
-		s.check(client.ProduceSync(s.ctx, &kgo.Record{Topic: topic, Value: []byte(value)}).FirstErr())
-	}
-}
-
 // read has a new consumer read the first n values of a partition.
-func (s *story) read(topic string, partition int32, n int) []string {
+func (s *scenario) read(topic string, partition int32, n int) []string {
 	s.t.Helper()
 	values, err := consume(s.ctx, s.Addrs(), topic, partition, n)
-	s.check(err)
+	testkit.Check(s.t, err)
 	return values
 }
 
 func consume(ctx context.Context, seeds []string, topic string, partition int32, n int) ([]string, error) {
-	client, err := kgo.NewClient(impatient(ctx, seeds, kgo.ConsumePartitions(
-		map[string]map[int32]kgo.Offset{topic: {partition: kgo.NewOffset().AtStart()}}))...)
+	client, err := kgo.NewClient(clientOptions(ctx, seeds, testkit.FromStart(topic, partition))...)
 	if err != nil {
 		return nil, err
 	}
 	defer client.Close()
-	values := poll(ctx, client, n)
+	values := testkit.Poll(ctx, client, n)
 	if len(values) < n {
 		return values, fmt.Errorf("%s-%d gave %d of %d records", topic, partition, len(values), n)
 	}
 	return values, nil
 }
 
-// poll returns the values that a consumer gets until it has at least n, or ctx ends.
-func poll(ctx context.Context, consumer *kgo.Client, n int) (values []string) {
-	for len(values) < n && ctx.Err() == nil {
-		consumer.PollFetches(ctx).EachRecord(func(r *kgo.Record) { values = append(values, string(r.Value)) })
-	}
-	return values
-}
-
 // expect fails unless partition 0 holds exactly these values.
-func (s *story) expect(topic string, want ...string) {
+func (s *scenario) expect(topic string, want ...string) {
 	s.t.Helper()
-	s.check(differs(topic, s.read(topic, 0, len(want)), want...))
+	testkit.Check(s.t, differs(topic, s.read(topic, 0, len(want)), want...))
 }
 
 // awaitIdentical waits until the brokers' copies of partition 0 are the same bytes.
-func (s *story) awaitIdentical(topic string, brokers ...int32) {
+func (s *scenario) awaitIdentical(topic string, brokers ...int32) {
 	s.t.Helper()
 	var dirs []string
 	for _, id := range brokers {
 		dirs = append(dirs, s.Dir(id))
 	}
-	s.await(func() error { return identical(topic+"-0", dirs) })
+	testkit.Eventually(s.t, func() error { return identical(topic+"-0", dirs) })
 }
 
 func identical(partition string, dirs []string) error {
@@ -204,7 +160,7 @@ func logBytes(dir, partition string) ([]byte, error) {
 }
 
 // logged reports whether a broker's own copy of partition 0 holds the text.
-func (s *story) logged(broker int32, topic, text string) bool {
+func (s *scenario) logged(broker int32, topic, text string) bool {
 	log, _ := logBytes(s.Dir(broker), topic+"-0")
 	return bytes.Contains(log, []byte(text))
 }
@@ -215,13 +171,4 @@ func numbered(prefix string, n int) []string {
 		values[i] = fmt.Sprint(prefix, i)
 	}
 	return values
-}
-
-func settingsOf(pairs []string) map[string]*string {
-	settings := map[string]*string{}
-	for _, pair := range pairs {
-		key, value, _ := strings.Cut(pair, "=")
-		settings[key] = &value
-	}
-	return settings
 }
