@@ -17,7 +17,7 @@ import (
 // That and a quorum that release 1 founded have no founding id.
 func (s *state) foreign(who identity, foundingID [16]byte) bool {
 	recovered := s.foundingID == [16]byte{} && s.image.RecoveryEpoch() > 0
-	return !recovered && foundingID != s.foundingID && who != s.members[who.Node].identity
+	return s.index > 0 && !recovered && foundingID != s.foundingID && who != s.members[who.Node].identity
 }
 
 func (c *courier) warnOfForeign() {

@@ -24,9 +24,12 @@ func TestOnlyARecoveredQuorumTakesInTheLogOfAnother(t *testing.T) {
 		"another quorum, to one of release 1":  {empty, none, theirs, other, true},
 		"the old quorum, to the recovered one": {recovered, none, theirs, other, false},
 	} {
-		s := &state{image: c.image, foundingID: c.own, members: map[int32]member{2: {identity: known}}}
+		s := &state{index: 1, image: c.image, foundingID: c.own, members: map[int32]member{2: {identity: known}}}
 		if got := s.foreign(c.peer, c.peers); got != c.foreign {
 			t.Errorf("%s: foreign is %v", name, got)
 		}
+	}
+	if emptyState().foreign(other, theirs) {
+		t.Error("a node without a log takes its founder for another quorum")
 	}
 }
