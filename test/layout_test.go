@@ -22,6 +22,12 @@ var layers = strings.Fields(`cmd tidemarktest . tools node web admin broker secu
 // upward lists the packages that still import a layer above their own.
 var upward = []string{"internal/protocol/batch"}
 
+// serverLayers are closed to admin, except for sharedWithAdmin: the pure algorithm
+// with which both the controller and `tidemark rebalance` place replicas.
+var serverLayers = []string{"broker", "controller", "storage"}
+
+const sharedWithAdmin = "internal/controller/placement"
+
 // layerOf returns the layer of a directory, given relative to the module.
 func layerOf(dir string) string {
 	layer, _, _ := strings.Cut(strings.TrimPrefix(dir, "internal/"), "/")
@@ -49,6 +55,8 @@ func TestImportsPointDown(t *testing.T) {
 			inside, ours := strings.CutPrefix(imported+"/.", module+"/")
 			if to := layerOf(inside); ours && slices.Index(layers, to) < slices.Index(layers, from) {
 				t.Errorf("%s imports %s, which is above it", path, imported)
+			} else if ours && from == "admin" && slices.Contains(serverLayers, to) && !strings.HasSuffix(imported, sharedWithAdmin) {
+				t.Errorf("%s imports %s; admin is a client, so the message belongs in protocol", path, imported)
 			}
 		}
 		return nil

@@ -13,9 +13,9 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/tidemark-log/tidemark/internal/admin/inspect"
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/broker/api"
+	"github.com/tidemark-log/tidemark/internal/broker/monitor"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/controller/raft"
@@ -23,7 +23,6 @@ import (
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 	"github.com/tidemark-log/tidemark/internal/storage"
-	"github.com/tidemark-log/tidemark/internal/web/console"
 	"github.com/tidemark-log/tidemark/internal/web/metrics"
 )
 
@@ -57,9 +56,9 @@ type Node struct {
 	// These reach other nodes' inter-broker and controller listeners.
 	toBrokers, toControllers wire.Dialer
 
-	timeline *inspect.Timeline
+	timeline *monitor.Timeline
 	timings  *metrics.Timings
-	console  *console.Node
+	metrics  *metrics.Source
 	caughtUp atomic.Bool // see readiness
 
 	stops []func() error // run in reverse
@@ -79,7 +78,7 @@ var (
 // Start opens the node's data and listeners, and returns while it joins its
 // cluster. The caller must Stop or Kill it.
 func Start(opts Options) (*Node, error) {
-	timeline := inspect.NewTimeline(opts.Config.ID)
+	timeline := monitor.NewTimeline(opts.Config.ID)
 	opts.Logger = slog.New(slog.NewMultiHandler(opts.Logger.Handler(), timeline.Handler()))
 	n := &Node{opts: opts, timeline: timeline, timings: metrics.NewTimings(), ready: make(chan struct{}), done: make(chan struct{})}
 	n.life, n.end = context.WithCancelCause(context.Background())

@@ -2,21 +2,27 @@ package node
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net"
 	"os"
 	"slices"
 	"sync"
 
 	"github.com/tidemark-log/tidemark/internal/admin/inspect"
+	"github.com/tidemark-log/tidemark/internal/broker/monitor"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
+	"github.com/tidemark-log/tidemark/internal/security/auth"
+	"github.com/tidemark-log/tidemark/internal/web"
 	"github.com/tidemark-log/tidemark/internal/web/console"
 	"github.com/tidemark-log/tidemark/internal/web/metrics"
 )
 
-// observe makes the node able to say how it is, to the console on any node.
+// observe serves the Inspect requests, and prepares what the console and the metrics read.
 func (n *Node) observe() error {
-	local := &inspect.Node{
+	local := &monitor.Node{
 		Config: n.config.Load, Image: n.Image, Timeline: n.timeline,
-		Replicas: n.api.Replicas, Store: n.api.Store, Groups: n.api.Groups, Traffic: n.api.Traffic,
+		Replicas: n.api.Replicas, Coordinator: n.api.Groups, Traffic: n.api.Traffic,
 	}
 	n.api.Routes = append(n.api.Routes, local.Routes()...)
 	if local.Replicas != nil {
@@ -25,23 +31,47 @@ func (n *Node) observe() error {
 		sampler.Go(func() { local.Run(ctx) })
 		n.onStop(func() { cancel(); sampler.Wait() })
 	}
-	cluster := &inspect.Cluster{Local: local, Quorum: n.api.Quorum, ToBrokers: n.listenerDialer, ToControllers: n.toControllers}
-	n.onStop(cluster.Close)
-	n.console = &console.Node{Cluster: cluster, Guard: n.api.Guard, Ready: n.readiness, Metrics: &metrics.Source{
-		Cluster: cluster, Timings: n.timings, Controlling: n.Controlling, Connections: func() int { return n.server.Connections() },
-	}}
+	client := &inspect.Client{
+		Local: local, Config: n.config.Load, Image: n.Image, Quorum: n.quorumStatus,
+		ToBrokers: n.listenerDialer, ToControllers: n.toControllers,
+	}
+	n.onStop(client.Close)
+	n.metrics = &metrics.Source{
+		Node: local, Cluster: client, Timings: n.timings, Controlling: n.Controlling, Connections: func() int { return n.server.Connections() },
+	}
 	return nil
 }
 
-// Console returns the node as the console sees it.
-func (n *Node) Console() *console.Node { return n.console }
+// Readiness returns why the node should be sent no clients, or nil.
+func (n *Node) Readiness() error { return n.readiness() }
+
+// ServeConsole serves the console, the metrics and the probes of the node that current
+// returns, which may be nil. It sets options.Guard.
+func ServeConsole(l net.Listener, current func() *Node, options web.Options, controls console.Controls) *web.Server {
+	options.Guard = ofCurrent(current, nil, func(n *Node) *auth.Guard { return n.api.Guard })
+	return web.Serve(l, options, slices.Concat(
+		web.Probes(ofCurrent(current, errors.New("no node is running"), (*Node).Readiness)),
+		[]web.Route{metrics.Route(ofCurrent(current, nil, func(n *Node) *metrics.Source { return n.metrics }))},
+		console.Routes(ofCurrent(current, nil, func(n *Node) *inspect.Client { return n.metrics.Cluster }), controls),
+	))
+}
+
+// ofCurrent returns a function that gets a part of the current node, or none if there is no node.
+func ofCurrent[T any](current func() *Node, none T, get func(*Node) T) func() T {
+	return func() T {
+		if n := current(); n != nil {
+			return get(n)
+		}
+		return none
+	}
+}
 
 func (n *Node) serveHTTP() (err error) {
 	cfg := n.opts.Config
 	if cfg.HTTP.Listen == "" {
 		return nil
 	}
-	options := console.Options{Node: n.Console, Hosts: n.hostNames(), Logger: n.opts.Logger}
+	options := web.Options{Hosts: n.hostNames(), Logger: n.opts.Logger}
 	scheme := "http"
 	if cfg.HTTP.TLS {
 		if options.Certificates, err = n.api.Guard.Certificates("HTTP"); err != nil {
@@ -55,7 +85,7 @@ func (n *Node) serveHTTP() (err error) {
 	if err != nil {
 		return fmt.Errorf("the console cannot use %s; free the port, or change `tidemark.http.listen`: %w", cfg.HTTP.Listen, err)
 	}
-	n.onStop(console.Serve(socket, options).Close)
+	n.onStop(ServeConsole(socket, func() *Node { return n }, options, nil).Close)
 	n.opts.Logger.Info("The console is listening", "address", scheme+"://"+socket.Addr().String())
 	return nil
 }
@@ -70,4 +100,13 @@ func (n *Node) hostNames() []string {
 		names = append(names, l.advertised.Host)
 	}
 	return names
+}
+
+func (n *Node) quorumStatus(ctx context.Context) status.Quorum {
+	q := n.api.Quorum(ctx)
+	reported := status.Quorum{Leader: q.Leader, Committed: q.Committed}
+	for _, m := range q.Controllers {
+		reported.Controllers = append(reported.Controllers, status.Member(m))
+	}
+	return reported
 }

@@ -1,12 +1,13 @@
-// Package doctor says what is unsafe or unwell in a cluster, what may come of
-// it, and how to fix it. The command and the console each gather the facts in
-// their own way; this package only judges them, and has no state.
+// Package doctor says what is unsafe or out of service in a cluster.View, what may
+// come of it, and how to fix it. What the view lacks leads to no finding.
 package doctor
 
 import (
 	"cmp"
 	"fmt"
 	"slices"
+
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 )
 
 // Severity orders findings.
@@ -47,9 +48,9 @@ type Finding struct {
 }
 
 // Examine returns the cluster's findings, the most severe first.
-func Examine(c *Cluster) []Finding {
+func Examine(view *cluster.View) []Finding {
 	findings := slices.DeleteFunc(slices.Concat(
-		availability(c), durability(c), upkeep(c), losses(c),
+		availability(view), durability(view), maintenance(view), outages(view),
 	), func(f Finding) bool { return len(f.Subjects) == 0 })
 	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(b.Severity, a.Severity) })
 	return append([]Finding{}, findings...)
@@ -65,10 +66,10 @@ func (f *Finding) add(subject, command string) {
 
 const showStatus = "tidemark status"
 
-func setConfig(t *Topic, setting string) string {
+func setConfig(t *cluster.Topic, setting string) string {
 	return fmt.Sprintf("tidemark configs --alter --entity-type topics --entity-name=%s --add-config %s", t.Name, setting)
 }
 
-func setFactor(t *Topic, factor int) string {
+func setFactor(t *cluster.Topic, factor int) string {
 	return fmt.Sprintf("tidemark topics --alter --topic=%s --replication-factor %d", t.Name, factor)
 }

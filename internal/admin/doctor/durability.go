@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
@@ -12,30 +13,30 @@ import (
 const safeFactor, safeMinISR = metadata.SafeFactor, metadata.SafeMinISR
 
 // durability finds the settings under which a failure loses records or stops writes.
-func durability(c *Cluster) []Finding {
-	return slices.Concat([]Finding{weakAcks(c), uncleanElection(c), defaultMinISR(c), brokersDiffer(c)}, copies(c), []Finding{oneRack(c), quorumSize(c)})
+func durability(view *cluster.View) []Finding {
+	return slices.Concat([]Finding{weakAcks(view), uncleanElection(view), defaultMinISR(view), brokersDiffer(view)}, replication(view), []Finding{oneRack(view), quorumSize(view)})
 }
 
-func weakAcks(c *Cluster) Finding {
+func weakAcks(view *cluster.View) Finding {
 	f := Finding{
 		Check: "weak-acks", Severity: Warning, Summary: "Clients write with acks 0 or 1",
 		Consequence: "They are told that a record is safe before it is copied, and lose it if the leader then fails.",
 		Fix:         "Put this in the properties of each of those producers. They stay listed for an hour after their last such write.",
 	}
 	// Each leader that a client writes to reports it.
-	for _, w := range slices.Compact(slices.SortedFunc(slices.Values(c.WeakWriters), status.WeakWriter.Compare)) {
+	for _, w := range slices.Compact(slices.SortedFunc(slices.Values(view.WeakWriters), status.WeakWriter.Compare)) {
 		f.add(fmt.Sprintf("client %q at %s, to %s with acks=%d", w.ClientID, w.Host, w.Topic, w.Acks), "acks=all")
 	}
 	return f
 }
 
-func uncleanElection(c *Cluster) Finding {
+func uncleanElection(view *cluster.View) Finding {
 	f := Finding{
 		Check: "unclean-election", Severity: Warning, Summary: "Topics allow unclean elections",
 		Consequence: "A copy that lacks acknowledged records may be made leader, and those records are then dropped from every copy.",
 		Fix:         "Turn it off. The partition then waits for a complete copy.",
 	}
-	for _, t := range c.Topics {
+	for _, t := range view.Topics {
 		if t.UncleanElection {
 			f.add(t.Name, setConfig(t, "unclean.leader.election.enable=false"))
 		}
@@ -43,17 +44,17 @@ func uncleanElection(c *Cluster) Finding {
 	return f
 }
 
-func defaultMinISR(c *Cluster) Finding {
+func defaultMinISR(view *cluster.View) Finding {
 	f := Finding{
 		Check: "default-min-isr-1", Severity: Warning, Summary: "The cluster's min.insync.replicas is 1",
 		Consequence: "Every topic that does not set its own, new ones too, lets a lone leader acknowledge records that its disk can lose.",
 		Fix:         "Remove the value, and any such line in the brokers' files. Partitions with three or more copies then need two in sync, and others one.",
 	}
-	if c.DefaultMinISR != 1 || len(c.Brokers) < safeFactor {
+	if view.DefaultMinISR != 1 || len(view.Brokers) < safeFactor {
 		return f
 	}
 	change := "--delete-config min.insync.replicas"
-	if c.Level < metadata.Level2 {
+	if view.Level < metadata.Level2 {
 		change = "--add-config min.insync.replicas=2"
 		f.Fix = "Raise it. Topics with two copies then need both, unless they set a value of their own."
 	}
@@ -61,20 +62,20 @@ func defaultMinISR(c *Cluster) Finding {
 	return f
 }
 
-func brokersDiffer(c *Cluster) Finding {
+func brokersDiffer(view *cluster.View) Finding {
 	f := Finding{
 		Check: "brokers-differ", Severity: Warning, Summary: "Brokers differ in settings that have one value across the cluster",
 		Consequence: "The safest value applies on all of them. It ends when the last broker that states it is changed or retired.",
 		Fix:         "Give every broker's file the same lines and restart the brokers in turn, or set the value for the whole cluster.",
 	}
-	for _, d := range c.Disagreements {
+	for _, d := range view.Disagreements {
 		f.add(d.String(), fmt.Sprintf("tidemark configs --alter --entity-type brokers --entity-default --add-config %s=VALUE", d.Key))
 	}
 	return f
 }
 
-// copies puts each topic under the first of its findings that fits.
-func copies(c *Cluster) []Finding {
+// replication puts each topic under the first of its findings that fits.
+func replication(view *cluster.View) []Finding {
 	internal := Finding{
 		Check: "weak-internal-topic", Severity: Warning, Summary: "Internal topics do not outlast one failure",
 		Consequence: "One broker's failure can lose or block the offsets of groups, or the state of transactions.",
@@ -91,7 +92,7 @@ func copies(c *Cluster) []Finding {
 		Check: "min-isr-equals-factor", Severity: Warning, Summary: "Topics need every copy to be in sync",
 		Consequence: "Stopping any one of their brokers, even for an upgrade, stops their writes.",
 	}
-	for _, t := range c.Topics {
+	for _, t := range view.Topics {
 		factor := t.Factor()
 		var f *Finding
 		switch {
@@ -109,14 +110,14 @@ func copies(c *Cluster) []Finding {
 		f.Subjects = append(f.Subjects, fmt.Sprintf("%s (factor %d, min ISR %d)", t.Name, factor, t.MinISR))
 		f.Commands = append(f.Commands, makeSafe(t)...)
 		f.Fix = "Keep at least three copies, and require at least two, but not all, to be in sync."
-		if len(c.Brokers) < safeFactor {
+		if len(view.Brokers) < safeFactor {
 			f.Fix += " That takes three brokers, so add some first."
 		}
 	}
 	return []Finding{internal, single, low, tight}
 }
 
-func makeSafe(t *Topic) (commands []string) {
+func makeSafe(t *cluster.Topic) (commands []string) {
 	factor := max(t.Factor(), safeFactor)
 	if t.Factor() < factor {
 		commands = append(commands, setFactor(t, factor))
@@ -127,29 +128,30 @@ func makeSafe(t *Topic) (commands []string) {
 	return commands
 }
 
-func oneRack(c *Cluster) Finding {
+func oneRack(view *cluster.View) Finding {
 	f := Finding{
 		Check: "one-rack", Severity: Warning, Summary: "Partitions have all their copies in one rack",
 		Consequence: "Losing that rack takes them offline, and destroying it loses them.",
 		Fix:         "Spread the copies over the racks.",
 	}
-	racks := c.racks()
+	racks := racksOf(view)
 	if len(racks) == 1 {
 		f.Fix = "Add brokers in other racks, then spread the copies."
 	}
 	for _, rack := range slices.Sorted(maps.Keys(racks)) {
-		for t, p := range c.partitions() {
-			if len(p.Replicas) > 1 && outside(p.Replicas, racks[rack]) == 0 {
-				f.add(fmt.Sprintf("%s in %s", t.name(p), rack), "tidemark rebalance")
+		for _, p := range view.Partitions() {
+			if len(p.Replicas) > 1 && len(p.Replicas.Without(racks[rack]...)) == 0 {
+				f.add(fmt.Sprintf("%s in %s", p.PartitionID, rack), "tidemark rebalance")
 			}
 		}
 	}
 	return f
 }
 
-func quorumSize(c *Cluster) Finding {
+func quorumSize(view *cluster.View) Finding {
 	f := Finding{Check: "quorum-size", Fix: "Start a further node with the controller role, and add it. Three or five is best."}
-	switch n := len(c.Voters); {
+	voters, _ := view.Voters()
+	switch n := len(voters); {
 	case n == 1:
 		f.Severity, f.Summary = Warning, "There is a single controller"
 		f.Consequence = "While it is down nothing fails over, and its disk holds the only copy of the metadata."
@@ -162,8 +164,8 @@ func quorumSize(c *Cluster) Finding {
 	default:
 		return f
 	}
-	for _, v := range c.Voters {
-		f.add(fmt.Sprint("controller ", v.ID), "tidemark controllers add ID@HOST:PORT")
+	for _, id := range voters {
+		f.add(fmt.Sprint("controller ", id), "tidemark controllers add ID@HOST:PORT")
 	}
 	return f
 }

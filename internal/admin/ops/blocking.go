@@ -9,11 +9,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 )
 
 // OpenTransaction is a transaction as one partition has it.
 type OpenTransaction struct {
-	PartitionID
+	cluster.PartitionID
 	StartOffset int64 `json:"startOffset"`
 	ProducerID  int64 `json:"producerId"`
 	// HeldBack counts the offsets from StartOffset on. It is nil if the end is not known.
@@ -29,14 +31,14 @@ func (o OpenTransaction) compare(p OpenTransaction) int {
 }
 
 // openIn returns the partitions' open transactions, in order.
-func (c *Client) openIn(ctx context.Context, ids []PartitionID) (open []OpenTransaction, err error) {
+func (c *Client) openIn(ctx context.Context, ids []cluster.PartitionID) (open []OpenTransaction, err error) {
 	if len(ids) == 0 {
 		return nil, nil // kadm would ask about every partition.
 	}
 	described, err := c.Admin.DescribeProducers(ctx, ByTopic(ids))
 	errs := []error{Explained(err)}
 	described.EachPartition(func(p kadm.DescribedProducersPartition) {
-		id := PartitionID{Topic: p.Topic, Partition: p.Partition}
+		id := partitionID(p.Topic, p.Partition)
 		if p.Err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", id, Explained(p.Err)))
 		}
@@ -52,15 +54,15 @@ func (c *Client) openIn(ctx context.Context, ids []PartitionID) (open []OpenTran
 
 // traceToCoordinators fills in each one's Transaction, and drops those that ended
 // meanwhile, which would pass for hanging.
-func (c *Client) traceToCoordinators(ctx context.Context, l *Layout, open []OpenTransaction) ([]OpenTransaction, error) {
+func (c *Client) traceToCoordinators(ctx context.Context, view *cluster.View, open []OpenTransaction) ([]OpenTransaction, error) {
 	if len(open) == 0 {
 		return []OpenTransaction{}, nil
 	}
-	byProducer, err := c.transactionsOf(ctx, l, open)
+	byProducer, err := c.transactionsOf(ctx, view, open)
 	if err != nil {
 		return nil, err
 	}
-	var untraced []PartitionID
+	var untraced []cluster.PartitionID
 	for i, o := range open {
 		if s := byProducer[o.ProducerID]; s != nil && slices.Contains(s.Partitions, o.PartitionID) {
 			open[i].Transaction = s
@@ -76,10 +78,10 @@ func (c *Client) traceToCoordinators(ctx context.Context, l *Layout, open []Open
 }
 
 // transactionsOf fails unless every coordinator answers.
-func (c *Client) transactionsOf(ctx context.Context, l *Layout, open []OpenTransaction) (map[int64]*Transaction, error) {
-	for id, p := range l.Partitions {
-		if id.Topic == "__transaction_state" && p.Leader < 0 {
-			return nil, fmt.Errorf("%s has no leader, so its transactions cannot end: see `tidemark status`", id)
+func (c *Client) transactionsOf(ctx context.Context, view *cluster.View, open []OpenTransaction) (map[int64]*Transaction, error) {
+	for _, p := range view.Partitions() {
+		if p.Topic == "__transaction_state" && p.Leader < 0 {
+			return nil, fmt.Errorf("%s has no leader, so its transactions cannot end: see `tidemark status`", p.PartitionID)
 		}
 	}
 	var producers []int64
@@ -102,24 +104,24 @@ func (c *Client) transactionsOf(ctx context.Context, l *Layout, open []OpenTrans
 // a topic or of all. Beside the error of a leader that did not answer, it
 // returns those of the others; if it cannot tell at all, the list is nil.
 func (c *Client) Blocking(ctx context.Context, topic string) ([]OpenTransaction, error) {
-	l, err := c.Layout(ctx)
+	view, err := c.View(ctx)
 	if err == nil && topic != "" {
-		_, err = l.Topic(topic)
+		_, err = view.RequireTopic(topic)
 	}
 	if err != nil {
 		return nil, err
 	}
-	open, partial := c.openIn(ctx, l.Select(func(p *Partition) bool { return p.Leader >= 0 && (topic == "" || p.Topic == topic) }))
-	if open, err = c.traceToCoordinators(ctx, l, open); err != nil {
+	open, partial := c.openIn(ctx, view.Select(func(p *cluster.Partition) bool { return p.Leader >= 0 && (topic == "" || p.Topic == topic) }))
+	if open, err = c.traceToCoordinators(ctx, view, open); err != nil {
 		return nil, err
 	}
 	// Consumers wait at a partition's oldest one.
 	open = slices.CompactFunc(open, func(a, b OpenTransaction) bool { return a.PartitionID == b.PartitionID })
-	var ids []PartitionID
+	var ids []cluster.PartitionID
 	for _, o := range open {
 		ids = append(ids, o.PartitionID)
 	}
-	ends := c.listOffsets(ctx, l, ids, AtEnd)
+	ends := c.listOffsets(ctx, view, ids, AtEnd)
 	for i, o := range open {
 		if end, ok := ends[o.PartitionID]; ok {
 			open[i].HeldBack = new(max(0, end-o.StartOffset))
@@ -129,17 +131,17 @@ func (c *Client) Blocking(ctx context.Context, topic string) ([]OpenTransaction,
 }
 
 // Hanging returns the transaction that starts at an offset, unless a coordinator knows it.
-func (c *Client) Hanging(ctx context.Context, id PartitionID, start int64) (o OpenTransaction, err error) {
-	l, err := c.Layout(ctx)
+func (c *Client) Hanging(ctx context.Context, id cluster.PartitionID, start int64) (o OpenTransaction, err error) {
+	view, err := c.View(ctx)
 	if err != nil {
 		return o, err
 	}
-	if _, err := l.Partition(id); err != nil {
+	if _, err := view.RequirePartition(id); err != nil {
 		return o, err
 	}
-	open, err := c.openIn(ctx, []PartitionID{id})
+	open, err := c.openIn(ctx, []cluster.PartitionID{id})
 	if err == nil {
-		open, err = c.traceToCoordinators(ctx, l, slices.DeleteFunc(open, func(o OpenTransaction) bool { return o.StartOffset != start }))
+		open, err = c.traceToCoordinators(ctx, view, slices.DeleteFunc(open, func(o OpenTransaction) bool { return o.StartOffset != start }))
 	}
 	switch {
 	case err != nil:
@@ -154,14 +156,14 @@ func (c *Client) Hanging(ctx context.Context, id PartitionID, start int64) (o Op
 
 // AbortHanging writes a marker to one partition. That would tear a transaction
 // which its coordinator may yet commit, so it refuses those.
-func (c *Client) AbortHanging(ctx context.Context, id PartitionID, start int64) (OpenTransaction, error) {
+func (c *Client) AbortHanging(ctx context.Context, id cluster.PartitionID, start int64) (OpenTransaction, error) {
 	o, err := c.Hanging(ctx, id, start)
 	if err != nil {
 		return o, err
 	}
 	written, err := c.Admin.WriteTxnMarkers(ctx, kadm.TxnMarkers{
 		ProducerID: o.ProducerID, ProducerEpoch: o.producer.ProducerEpoch, CoordinatorEpoch: max(0, o.producer.CoordinatorEpoch),
-		Topics: ByTopic([]PartitionID{id}),
+		Topics: ByTopic([]cluster.PartitionID{id}),
 	})
 	written.EachPartition(func(p kadm.TxnMarkersPartitionResponse) { err = cmp.Or(err, p.Err) })
 	if errors.Is(err, kerr.PolicyViolation) {

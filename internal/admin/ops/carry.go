@@ -7,6 +7,9 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 )
 
 // Job is a plan to carry out.
@@ -15,22 +18,22 @@ type Job struct {
 	// Rate is the most bytes per second that a broker copies, or 0 for no limit.
 	Rate int64
 	// Selects picks the partitions, beside those that move, whose preferred leaders are elected at the end.
-	Selects func(*Partition) bool
+	Selects func(*cluster.Partition) bool
 	Report  func(Progress)
 	Warn    func(format string, args ...any)
 }
 
 // Carry throttles and starts the moves, waits for them, and tidies up. Every step
 // can be repeated, so a second call takes up one that was interrupted.
-func (c *Client) Carry(ctx context.Context, inv *Inventory, job Job) error {
+func (c *Client) Carry(ctx context.Context, view *cluster.View, job Job) error {
 	if job.Rate == 0 && slices.ContainsFunc(job.Moves, func(m Move) bool { return m.Started }) {
 		job.Rate = math.MaxInt64 // An earlier run may have set one.
 	}
 	var before rates
 	if job.Rate > 0 {
 		var err error
-		if before, err = c.ratesBefore(ctx, inv, job); err == nil {
-			err = c.Throttle(ctx, inv, job.Moves, job.Rate)
+		if before, err = c.ratesBefore(ctx, view, job); err == nil {
+			err = c.Throttle(ctx, view, job.Moves, job.Rate)
 		}
 		if err != nil {
 			return fmt.Errorf("set the throttles: %w", err)
@@ -56,28 +59,28 @@ func noRates() map[string]*string {
 
 // ratesBefore returns what the brokers that a job throttles must be left with. The
 // rate of one that no topic's list names is not a move's, so an operator has set it.
-func (c *Client) ratesBefore(ctx context.Context, inv *Inventory, job Job) (rates, error) {
+func (c *Client) ratesBefore(ctx context.Context, view *cluster.View, job Job) (rates, error) {
 	before := make(rates)
 	for _, m := range job.Moves {
 		for _, id := range m.copiers() {
 			before[id] = noRates()
 		}
 	}
-	if err := c.LoadConfigs(ctx, inv.Topics, leadersKey, followersKey); err != nil {
+	if err := c.LoadConfigs(ctx, view.Topics, leadersKey, followersKey); err != nil {
 		return nil, err
 	}
-	listed := listedBrokers(inv.Topics)
-	for _, m := range inv.Members {
-		if before[m.ID] == nil || m.Down || listed[m.ID] {
+	listed := listedBrokers(view.Topics)
+	for _, b := range view.Brokers {
+		if before[b.ID] == nil || b.Down() || listed[b.ID] {
 			continue
 		}
-		own, err := c.ownRates(ctx, m.ID)
+		own, err := c.ownRates(ctx, b.ID)
 		if err != nil {
 			return nil, err
 		}
 		for _, key := range slices.Sorted(maps.Keys(own)) {
-			before[m.ID][key] = new(own[key])
-			job.Warn("Broker %d has %s=%s. That is replaced during the moves, and put back unless this run is interrupted or another move still needs the broker.", m.ID, key, own[key])
+			before[b.ID][key] = new(own[key])
+			job.Warn("Broker %d has %s=%s. That is replaced during the moves, and put back unless this run is interrupted or another move still needs the broker.", b.ID, key, own[key])
 		}
 	}
 	return before, nil
@@ -85,60 +88,60 @@ func (c *Client) ratesBefore(ctx context.Context, inv *Inventory, job Job) (rate
 
 // tidy removes the throttles, and gives the partitions to their preferred leaders.
 func (c *Client) tidy(ctx context.Context, job Job, before rates) error {
-	inv, err := c.Inventory(ctx)
+	view, err := c.ViewWithLogDirs(ctx)
 	if err != nil {
 		return err
 	}
-	if err := c.release(ctx, inv, before); err != nil {
+	if err := c.release(ctx, view, before); err != nil {
 		return fmt.Errorf("remove the throttles: %w", err)
 	}
-	moved := make(map[PartitionID]bool)
+	moved := make(map[cluster.PartitionID]bool)
 	for _, move := range job.Moves {
 		moved[move.PartitionID] = true
 	}
 	// One whose preferred leader is out of sync is left to the controller's periodic check.
-	_, err = c.electOnce(ctx, Preferred, inv.Select(func(p *Partition) bool {
-		return p.Needs(Preferred) && (moved[p.PartitionID] || job.Selects(p))
+	_, err = c.electOnce(ctx, Preferred, view.Select(func(p *cluster.Partition) bool {
+		return Preferred.Needed(p) && (moved[p.PartitionID] || job.Selects(p))
 	}))
 	return err
 }
 
 // release ends the throttles of all moves that are over. It touches only the
 // brokers that took part in those, and not one that another move still needs.
-func (c *Client) release(ctx context.Context, inv *Inventory, before rates) error {
-	finished, err := c.Throttled(ctx, inv)
+func (c *Client) release(ctx context.Context, view *cluster.View, before rates) error {
+	finished, err := c.Throttled(ctx, view)
 	if err != nil {
 		return err
 	}
 	over := listedBrokers(finished)
-	needed := listedBrokers(slices.DeleteFunc(slices.Clone(inv.Topics), func(t *Topic) bool { return !t.moving() }))
+	needed := listedBrokers(view.TopicsWhere((*cluster.Topic).Moving))
 	after := make(rates)
-	for _, m := range inv.Members {
+	for _, b := range view.Brokers {
 		switch {
-		case needed[m.ID]:
-		case before[m.ID] != nil:
-			after[m.ID] = before[m.ID]
-		case over[m.ID]:
-			after[m.ID] = noRates()
+		case needed[b.ID]:
+		case before[b.ID] != nil:
+			after[b.ID] = before[b.ID]
+		case over[b.ID]:
+			after[b.ID] = noRates()
 		}
 	}
 	if err := c.unthrottle(ctx, after, finished); err != nil {
 		return err
 	}
-	c.awaitRates(ctx, inv, after)
+	c.awaitRates(ctx, view, after)
 	return nil
 }
 
 // awaitRates gives the brokers a moment to hear of their rates. The next job would
 // take one that still shows a move's for an operator's.
-func (c *Client) awaitRates(ctx context.Context, inv *Inventory, wanted rates) {
+func (c *Client) awaitRates(ctx context.Context, view *cluster.View, wanted rates) {
 	ctx, cancel := context.WithTimeout(ctx, ReachTimeout)
 	defer cancel()
-	for _, m := range inv.Members {
-		for want := wanted[m.ID]; want != nil && !m.Down; {
-			own, err := c.ownRates(ctx, m.ID)
+	for _, b := range view.Brokers {
+		for want := wanted[b.ID]; want != nil && !b.Down(); {
+			own, err := c.ownRates(ctx, b.ID)
 			heard := own[leaderRateKey] == deref(want[leaderRateKey]) && own[followerRateKey] == deref(want[followerRateKey])
-			if err != nil || heard || Sleep(ctx, 20*time.Millisecond) != nil {
+			if err != nil || heard || wait.Sleep(ctx, 20*time.Millisecond) != nil {
 				break
 			}
 		}

@@ -1,20 +1,22 @@
 // Package ops is what the operator's commands know and do, without their flags
-// and printing: it reads a cluster's layout, health, groups and transactions,
-// changes settings, rights and leaders, plans moves of replicas and sees them through.
+// and printing: it fills in a cluster.View, reads groups and transactions, changes
+// settings, ACLs and leaders, and plans and executes reassignments.
 //
-// A Client speaks Kafka's protocol; a Survey asks Tidemark's nodes themselves.
+// A Client speaks Kafka's protocol, and Nodes sends Tidemark's own NodeStatus request.
 // Between calls a Client keeps only which broker answers, in an atomic. A value
 // that is returned belongs to the caller.
 package ops
 
 import (
-	"context"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 )
 
 // Client is a way to reach a cluster, Tidemark or Kafka. Close it.
@@ -40,12 +42,27 @@ func (c *Client) serves(key kmsg.Key) bool { return c.versions.HasKey(key.Int16(
 // TimeoutMillis is Timeout as requests take it.
 func (c *Client) TimeoutMillis() int32 { return int32(c.Timeout.Milliseconds()) }
 
-// Sleep waits for d, or returns ctx's error.
-func Sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
+// ByTopic returns the partitions as the client library takes them.
+func ByTopic(ids []cluster.PartitionID) kadm.TopicsSet {
+	set := make(kadm.TopicsSet)
+	for _, id := range ids {
+		set.Add(id.Topic, id.Partition)
 	}
+	return set
+}
+
+func sortedPartitions(set kadm.TopicsSet) []cluster.PartitionID {
+	ids := []cluster.PartitionID{}
+	set.Each(func(topic string, partition int32) {
+		ids = append(ids, partitionID(topic, partition))
+	})
+	slices.SortFunc(ids, cluster.PartitionID.Compare)
+	return ids
+}
+
+func deref[T any](p *T) (value T) {
+	if p != nil {
+		value = *p
+	}
+	return value
 }

@@ -8,6 +8,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 )
 
 // Election is a kind of election, as ElectLeaders numbers them.
@@ -24,8 +27,8 @@ const reportsPatience = 5 * time.Second
 
 // Elect holds elections, and returns each partition's refusal, or nil for one
 // that got its leader.
-func (c *Client) Elect(ctx context.Context, l *Layout, kind Election, ids []PartitionID) (map[PartitionID]error, error) {
-	outcomes := make(map[PartitionID]error)
+func (c *Client) Elect(ctx context.Context, view *cluster.View, kind Election, ids []cluster.PartitionID) (map[cluster.PartitionID]error, error) {
+	outcomes := make(map[cluster.PartitionID]error)
 	for deadline := time.Now().Add(reportsPatience); ; {
 		latest, err := c.electOnce(ctx, kind, ids)
 		if err != nil {
@@ -37,17 +40,17 @@ func (c *Client) Elect(ctx context.Context, l *Layout, kind Election, ids []Part
 			}
 			outcomes[id] = refusal
 		}
-		ids = slices.DeleteFunc(slices.Clone(ids), func(id PartitionID) bool {
-			return !errors.Is(outcomes[id], kerr.EligibleLeadersNotAvailable) || !slices.ContainsFunc(l.Partitions[id].Replicas, l.Live)
+		ids = slices.DeleteFunc(slices.Clone(ids), func(id cluster.PartitionID) bool {
+			return !errors.Is(outcomes[id], kerr.EligibleLeadersNotAvailable) || len(view.Live(view.Partition(id).Replicas)) == 0
 		})
-		if len(ids) == 0 || time.Now().After(deadline) || Sleep(ctx, 100*time.Millisecond) != nil {
+		if len(ids) == 0 || time.Now().After(deadline) || wait.Sleep(ctx, 100*time.Millisecond) != nil {
 			return outcomes, nil
 		}
 	}
 }
 
-func (c *Client) electOnce(ctx context.Context, kind Election, ids []PartitionID) (map[PartitionID]error, error) {
-	outcomes := make(map[PartitionID]error)
+func (c *Client) electOnce(ctx context.Context, kind Election, ids []cluster.PartitionID) (map[cluster.PartitionID]error, error) {
+	outcomes := make(map[cluster.PartitionID]error)
 	for chunk := range slices.Chunk(ids, partitionsPerRequest) {
 		req := &kmsg.ElectLeadersRequest{ElectionType: int8(kind), TimeoutMillis: c.TimeoutMillis()}
 		for _, t := range ByTopic(chunk).Sorted() {
@@ -62,15 +65,15 @@ func (c *Client) electOnce(ctx context.Context, kind Election, ids []PartitionID
 		}
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
-				outcomes[PartitionID{t.Topic, p.Partition}] = Refusal(p.ErrorCode, p.ErrorMessage)
+				outcomes[partitionID(t.Topic, p.Partition)] = Refusal(p.ErrorCode, p.ErrorMessage)
 			}
 		}
 	}
 	return outcomes, nil
 }
 
-// Needs reports whether an election of this kind would have work to do on p.
-func (p *Partition) Needs(kind Election) bool {
+// Needed reports whether an election of this kind would change p.
+func (kind Election) Needed(p *cluster.Partition) bool {
 	if kind == Unclean {
 		return p.Leader < 0
 	}

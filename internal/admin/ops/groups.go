@@ -12,6 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 )
 
 // Group is a consumer group of either protocol.
@@ -28,16 +30,16 @@ type Group struct {
 
 // GroupMember is one of a group's consumers.
 type GroupMember struct {
-	ID         string        `json:"consumerId"`
-	InstanceID string        `json:"instanceId,omitempty"`
-	Host       string        `json:"host"`
-	ClientID   string        `json:"clientId"`
-	Assigned   []PartitionID `json:"assigned"`
+	ID         string                `json:"consumerId"`
+	InstanceID string                `json:"instanceId,omitempty"`
+	Host       string                `json:"host"`
+	ClientID   string                `json:"clientId"`
+	Assigned   []cluster.PartitionID `json:"assigned"`
 }
 
 // GroupOffset has nil for a number that is not known.
 type GroupOffset struct {
-	PartitionID
+	cluster.PartitionID
 	Committed *int64 `json:"currentOffset"`
 	End       *int64 `json:"logEndOffset"`
 	Lag       *int64 `json:"lag"`
@@ -105,12 +107,12 @@ func newGroup(name, state, assignor string, coordinator kadm.BrokerDetail) *Grou
 }
 
 // LoadLag fills in the group's Offsets, for the partitions that it has committed in or is assigned.
-func (c *Client) LoadLag(ctx context.Context, l *Layout, g *Group) error {
+func (c *Client) LoadLag(ctx context.Context, view *cluster.View, g *Group) error {
 	committed, err := c.committedOffsets(ctx, g.Name)
 	if err != nil {
 		return err
 	}
-	owners := make(map[PartitionID]GroupMember)
+	owners := make(map[cluster.PartitionID]GroupMember)
 	for id := range committed {
 		owners[id] = GroupMember{}
 	}
@@ -119,8 +121,8 @@ func (c *Client) LoadLag(ctx context.Context, l *Layout, g *Group) error {
 			owners[id] = m
 		}
 	}
-	ids := slices.SortedFunc(maps.Keys(owners), PartitionID.Compare)
-	ends := c.listOffsets(ctx, l, ids, AtEnd)
+	ids := slices.SortedFunc(maps.Keys(owners), cluster.PartitionID.Compare)
+	ends := c.listOffsets(ctx, view, ids, AtEnd)
 	for _, id := range ids {
 		o := GroupOffset{PartitionID: id, MemberID: owners[id].ID, Member: owners[id]}
 		if at, ok := committed[id]; ok {

@@ -5,6 +5,9 @@ import (
 	"errors"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
+	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
 // describeQuorum returns the voters, and the name of the controllers' listener.
@@ -47,7 +50,7 @@ func (c *Client) AddVoter(ctx context.Context, id int32, host string, port uint1
 }
 
 // RemoveVoter takes a controller out of the quorum, and returns the voters that are left.
-func (c *Client) RemoveVoter(ctx context.Context, id int32) (left IDs, err error) {
+func (c *Client) RemoveVoter(ctx context.Context, id int32) (left cluster.IDs, err error) {
 	voters, _, err := c.describeQuorum(ctx)
 	if err != nil {
 		return nil, err
@@ -70,7 +73,7 @@ func (c *Client) RemoveVoter(ctx context.Context, id int32) (left IDs, err error
 const cordonKey = "cordoned.log.dirs"
 
 // Cordon keeps new replicas off these brokers.
-func (c *Client) Cordon(ctx context.Context, brokers IDs) error {
+func (c *Client) Cordon(ctx context.Context, brokers cluster.IDs) error {
 	edits := make(Edits)
 	for _, id := range brokers {
 		edits[BrokerResource(id)] = map[string]*string{cordonKey: new("*")}
@@ -85,6 +88,18 @@ func (c *Client) Unregister(ctx context.Context, id int32) error {
 		return err
 	}
 	resp, err := (&kmsg.UnregisterBrokerRequest{BrokerID: id}).RequestWith(ctx, c.Any)
+	if err != nil {
+		return err
+	}
+	return Refusal(resp.ErrorCode, resp.ErrorMessage)
+}
+
+// RaiseLevel raises the cluster level, or only checks that the controller would.
+func (c *Client) RaiseLevel(ctx context.Context, level int16, validateOnly bool) error {
+	req := kmsg.NewPtrUpdateFeaturesRequest()
+	req.TimeoutMillis, req.ValidateOnly = c.TimeoutMillis(), validateOnly
+	req.FeatureUpdates = []kmsg.UpdateFeaturesRequestFeatureUpdate{{Feature: metadata.LevelFeature, MaxVersionLevel: level, UpgradeType: 1}}
+	resp, err := req.RequestWith(ctx, c.Any)
 	if err != nil {
 		return err
 	}

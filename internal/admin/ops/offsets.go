@@ -9,6 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 )
 
 // Timestamps that ListOffsets takes for the ends of a log.
@@ -19,8 +21,8 @@ const (
 
 // listOffsets asks for each partition's offset at a timestamp. It leaves out
 // the partitions that have no leader, or whose leader does not answer.
-func (c *Client) listOffsets(ctx context.Context, l *Layout, ids []PartitionID, timestamp int64) map[PartitionID]int64 {
-	led := slices.DeleteFunc(slices.Clone(ids), func(id PartitionID) bool { return l.Partitions[id] == nil || l.Partitions[id].Leader < 0 })
+func (c *Client) listOffsets(ctx context.Context, view *cluster.View, ids []cluster.PartitionID, timestamp int64) map[cluster.PartitionID]int64 {
+	led := slices.DeleteFunc(slices.Clone(ids), func(id cluster.PartitionID) bool { return view.Partition(id) == nil || view.Partition(id).Leader < 0 })
 	req := kmsg.NewPtrListOffsetsRequest()
 	req.TimeoutMillis = c.TimeoutMillis()
 	for _, t := range ByTopic(led).Sorted() {
@@ -32,7 +34,7 @@ func (c *Client) listOffsets(ctx context.Context, l *Layout, ids []PartitionID, 
 		}
 		req.Topics = append(req.Topics, topic)
 	}
-	offsets := make(map[PartitionID]int64)
+	offsets := make(map[cluster.PartitionID]int64)
 	if len(led) == 0 {
 		return offsets
 	}
@@ -40,7 +42,7 @@ func (c *Client) listOffsets(ctx context.Context, l *Layout, ids []PartitionID, 
 	for _, t := range deref(resp).Topics {
 		for _, p := range t.Partitions {
 			if p.ErrorCode == 0 {
-				offsets[PartitionID{Topic: t.Topic, Partition: p.Partition}] = p.Offset
+				offsets[partitionID(t.Topic, p.Partition)] = p.Offset
 			}
 		}
 	}
@@ -48,15 +50,15 @@ func (c *Client) listOffsets(ctx context.Context, l *Layout, ids []PartitionID, 
 }
 
 // committedOffsets returns the partitions for which the group has an offset.
-func (c *Client) committedOffsets(ctx context.Context, group string) (map[PartitionID]int64, error) {
+func (c *Client) committedOffsets(ctx context.Context, group string) (map[cluster.PartitionID]int64, error) {
 	fetched, err := c.Admin.FetchOffsets(ctx, group)
 	if err = errors.Join(err, fetched.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return nil, fmt.Errorf("offsets of group '%s': %w", group, Explained(err))
 	}
-	offsets := make(map[PartitionID]int64)
+	offsets := make(map[cluster.PartitionID]int64)
 	fetched.Each(func(o kadm.OffsetResponse) {
 		if o.At >= 0 {
-			offsets[PartitionID{Topic: o.Topic, Partition: o.Partition}] = o.At
+			offsets[partitionID(o.Topic, o.Partition)] = o.At
 		}
 	})
 	return offsets, nil

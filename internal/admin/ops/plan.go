@@ -4,14 +4,15 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/controller/placement"
 )
 
 // Move is a change of one partition's replicas.
 type Move struct {
-	PartitionID
-	From IDs `json:"from"`
-	To   IDs `json:"to"`
+	cluster.PartitionID
+	From cluster.IDs `json:"from"`
+	To   cluster.IDs `json:"to"`
 	// Bytes is what has to be copied: the partition's size, for each new replica.
 	Bytes int64 `json:"bytes"`
 	// Started is set if the cluster is already making this very move.
@@ -19,55 +20,53 @@ type Move struct {
 }
 
 // Adding returns the brokers that get a new copy.
-func (m Move) Adding() IDs { return m.To.Without(m.From...) }
+func (m Move) Adding() cluster.IDs { return m.To.Without(m.From...) }
 
 // MoveTo returns the move that takes p to these replicas.
-func (inv *Inventory) MoveTo(p *Partition, to IDs) Move {
+func MoveTo(view *cluster.View, p *cluster.Partition, to cluster.IDs) Move {
 	m := Move{PartitionID: p.PartitionID, From: p.Replicas.Without(p.Adding...), To: to, Started: p.Moving() && slices.Equal(to, p.Target())}
-	m.Bytes = inv.Log(p.Leader, p.PartitionID).Bytes * int64(len(m.Adding()))
+	m.Bytes = view.Log(p.Leader, p.PartitionID).Bytes * int64(len(m.Adding()))
 	return m
 }
 
 // Wish says what a plan is for.
 type Wish struct {
 	// Selects picks the partitions that may change.
-	Selects func(*Partition) bool
+	Selects func(*cluster.Partition) bool
 	// Factor is the number of replicas that they should have, or 0 for as many as now.
 	Factor int
 	// Leaving brokers are emptied of them, even if they are down. So are cordoned ones.
-	Leaving IDs
+	Leaving cluster.IDs
 	Goal    placement.Goal
 }
 
 // Plan returns few moves that grant the wish. It starts from where the moves
 // under way will end, and includes those, so a plan that was interrupted comes
 // out the same again.
-func (inv *Inventory) Plan(w Wish) ([]Move, error) {
+func Plan(view *cluster.View, w Wish) ([]Move, error) {
 	var brokers []placement.Broker
-	var down IDs
-	for _, m := range inv.Members {
+	var down cluster.IDs
+	for _, b := range view.Brokers {
 		switch {
-		case w.Leaving.Has(m.ID) || m.Cordoned:
-		case m.Down:
-			down = append(down, m.ID)
+		case w.Leaving.Has(b.ID) || b.Cordoned:
+		case b.Down():
+			down = append(down, b.ID)
 		default:
-			brokers = append(brokers, placement.Broker{ID: m.ID, Rack: m.Rack})
+			brokers = append(brokers, placement.Broker{ID: b.ID, Rack: b.Rack})
 		}
 	}
-	for _, t := range inv.Topics {
-		for _, p := range t.Partitions {
-			if !w.Selects(p) {
-				continue
-			}
-			if err := movable(p, down, w.Factor, len(brokers)); err != nil {
-				return nil, err
-			}
+	for _, p := range view.Partitions() {
+		if !w.Selects(p) {
+			continue
+		}
+		if err := movable(p, down, w.Factor, len(brokers)); err != nil {
+			return nil, err
 		}
 	}
-	return inv.PlanOn(brokers, w)
+	return PlanOn(view, brokers, w)
 }
 
-func movable(p *Partition, down IDs, factor, brokers int) error {
+func movable(p *cluster.Partition, down cluster.IDs, factor, brokers int) error {
 	if factor == 0 {
 		factor = len(p.Target())
 	}
@@ -86,13 +85,11 @@ func movable(p *Partition, down IDs, factor, brokers int) error {
 }
 
 // PlanOn is Plan for exactly these brokers, whatever their state.
-func (inv *Inventory) PlanOn(brokers []placement.Broker, w Wish) ([]Move, error) {
-	var all []*Partition
+func PlanOn(view *cluster.View, brokers []placement.Broker, w Wish) ([]Move, error) {
+	var all []*cluster.Partition
 	var wanted []placement.Partition
-	for _, t := range inv.Topics {
-		for _, p := range t.Partitions {
-			all, wanted = append(all, p), append(wanted, placement.Partition{Replicas: p.Target(), Factor: w.Factor, Pinned: !w.Selects(p)})
-		}
+	for _, p := range view.Partitions() {
+		all, wanted = append(all, p), append(wanted, placement.Partition{Replicas: p.Target(), Factor: w.Factor, Pinned: !w.Selects(p)})
 	}
 	targets, err := placement.Plan(brokers, wanted, w.Goal)
 	if err != nil {
@@ -101,7 +98,7 @@ func (inv *Inventory) PlanOn(brokers []placement.Broker, w Wish) ([]Move, error)
 	moves := []Move{}
 	for i, p := range all {
 		if !wanted[i].Pinned && (p.Moving() || !slices.Equal(targets[i], p.Replicas)) {
-			moves = append(moves, inv.MoveTo(p, targets[i]))
+			moves = append(moves, MoveTo(view, p, targets[i]))
 		}
 	}
 	return moves, nil
@@ -130,14 +127,14 @@ func (c Change) String() string {
 }
 
 // Loads returns what these moves do to each broker.
-func (inv *Inventory) Loads(moves []Move) []Load {
-	after := make(map[PartitionID]IDs, len(moves))
+func Loads(view *cluster.View, moves []Move) []Load {
+	after := make(map[cluster.PartitionID]cluster.IDs, len(moves))
 	for _, m := range moves {
 		after[m.PartitionID] = m.To
 	}
-	counts := func(replicasOf func(*Partition) IDs) (replicas, leaders map[int32]int) {
+	counts := func(replicasOf func(*cluster.Partition) cluster.IDs) (replicas, leaders map[int32]int) {
 		replicas, leaders = make(map[int32]int), make(map[int32]int)
-		for _, p := range inv.Partitions {
+		for _, p := range view.Partitions() {
 			for i, id := range replicasOf(p) {
 				if replicas[id]++; i == 0 {
 					leaders[id]++
@@ -146,16 +143,16 @@ func (inv *Inventory) Loads(moves []Move) []Load {
 		}
 		return replicas, leaders
 	}
-	oldReplicas, oldLeaders := counts(func(p *Partition) IDs { return p.Replicas.Without(p.Adding...) })
-	newReplicas, newLeaders := counts(func(p *Partition) IDs {
+	oldReplicas, oldLeaders := counts(func(p *cluster.Partition) cluster.IDs { return p.Replicas.Without(p.Adding...) })
+	newReplicas, newLeaders := counts(func(p *cluster.Partition) cluster.IDs {
 		if to, moves := after[p.PartitionID]; moves {
 			return to
 		}
 		return p.Target()
 	})
 	var loads []Load
-	for _, m := range inv.Members {
-		loads = append(loads, Load{m.ID, m.Rack, Change{oldReplicas[m.ID], newReplicas[m.ID]}, Change{oldLeaders[m.ID], newLeaders[m.ID]}})
+	for _, b := range view.Brokers {
+		loads = append(loads, Load{b.ID, b.Rack, Change{oldReplicas[b.ID], newReplicas[b.ID]}, Change{oldLeaders[b.ID], newLeaders[b.ID]}})
 	}
 	return loads
 }

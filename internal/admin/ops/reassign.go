@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 )
 
 const (
@@ -44,7 +46,7 @@ func (c *Client) Reassign(ctx context.Context, moves []Move) error {
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
 				if err := Refusal(p.ErrorCode, p.ErrorMessage); err != nil && !errors.Is(err, kerr.NoReassignmentInProgress) {
-					errs = append(errs, fmt.Errorf("%s: %w", PartitionID{t.Topic, p.Partition}, err))
+					errs = append(errs, fmt.Errorf("%s: %w", partitionID(t.Topic, p.Partition), err))
 				}
 			}
 		}
@@ -64,8 +66,9 @@ type Progress struct {
 // the loss of the controller or of any broker.
 func (c *Client) follow(ctx context.Context, moves []Move, report func(Progress)) error {
 	progress, answered, onCourse := Progress{Moves: len(moves)}, time.Now(), time.Now()
-	for pause := 20 * time.Millisecond; ; pause = min(2*pause, time.Second) {
-		l, err := c.LayoutWithMoves(ctx)
+	backoff := wait.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
+	for pause := backoff.Min; ; pause = backoff.Next(pause) {
+		view, err := c.ViewWithMoves(ctx)
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
@@ -74,27 +77,27 @@ func (c *Client) follow(ctx context.Context, moves []Move, report func(Progress)
 		case err != nil:
 			progress.Obstacle, onCourse = "the cluster does not answer", time.Now()
 		default:
-			pending, stray := unfinished(l, moves)
+			pending, stray := unfinished(view, moves)
 			if answered = time.Now(); stray == nil {
 				onCourse = answered
 			} else if time.Since(onCourse) > strayPatience {
 				return stray
 			}
-			progress = c.measure(ctx, l, moves, pending)
+			progress = c.measure(ctx, view, moves, pending)
 		}
 		if report(progress); progress.Done == len(moves) {
 			return nil
 		}
-		if err := Sleep(ctx, pause); err != nil {
+		if err := wait.Sleep(ctx, pause); err != nil {
 			return err
 		}
 	}
 }
 
 // unfinished also returns an error if one of the moves is not what the cluster is doing.
-func unfinished(l *Layout, moves []Move) (pending []Move, stray error) {
+func unfinished(view *cluster.View, moves []Move) (pending []Move, stray error) {
 	for _, m := range moves {
-		p := l.Partitions[m.PartitionID]
+		p := view.Partition(m.PartitionID)
 		if p == nil { // Its topic was deleted.
 			continue
 		}
@@ -109,28 +112,26 @@ func unfinished(l *Layout, moves []Move) (pending []Move, stray error) {
 }
 
 // measure asks the brokers that are receiving copies how much they have.
-func (c *Client) measure(ctx context.Context, l *Layout, moves, pending []Move) Progress {
+func (c *Client) measure(ctx context.Context, view *cluster.View, moves, pending []Move) Progress {
 	progress := Progress{Done: len(moves) - len(pending), Moves: len(moves)}
-	receiving, receivers := make(map[int32][]PartitionID), make(map[int32]*Member)
+	receiving := make(map[int32][]cluster.PartitionID)
 	for _, m := range pending {
-		if l.Partitions[m.PartitionID].Leader < 0 {
+		if view.Partition(m.PartitionID).Leader < 0 {
 			progress.Obstacle = fmt.Sprintf("%s has no leader", m.PartitionID)
 		}
 		for _, id := range m.Adding() {
 			receiving[id] = append(receiving[id], m.PartitionID)
 		}
-		if i := slices.IndexFunc(m.To, func(id int32) bool { return !l.Live(id) }); i >= 0 {
+		if i := slices.IndexFunc(m.To, view.Down); i >= 0 {
 			progress.Obstacle = fmt.Sprintf("broker %d is down", m.To[i])
 		}
 	}
-	var wg sync.WaitGroup
-	for id, partitions := range receiving {
-		receiver := &Member{ID: id}
-		if receivers[id] = receiver; l.Live(id) {
-			wg.Go(func() { _ = c.loadDirs(ctx, receiver, partitions) }) // Its copies then count as empty.
+	c.eachLiveBroker(ctx, view, func(ctx context.Context, b *cluster.Broker) error { // After a failure, its new replicas count as empty.
+		if receiving[b.ID] == nil {
+			return nil
 		}
-	}
-	wg.Wait()
+		return c.loadLogDirs(ctx, b, receiving[b.ID])
+	})
 	for _, m := range moves {
 		progress.Bytes += m.Bytes
 	}
@@ -138,7 +139,7 @@ func (c *Client) measure(ctx context.Context, l *Layout, moves, pending []Move) 
 	for _, m := range pending {
 		lacking := m.Bytes
 		for _, id := range m.Adding() {
-			lacking -= receivers[id].Logs[m.PartitionID].Bytes
+			lacking -= view.Log(id, m.PartitionID).Bytes
 		}
 		progress.Copied -= max(lacking, 0)
 	}
@@ -154,7 +155,7 @@ func persist(ctx context.Context, step func() error) error {
 		if err == nil || refused && code != kerr.NotController && code != kerr.RequestTimedOut || time.Now().After(deadline) {
 			return err
 		}
-		if err := Sleep(ctx, 250*time.Millisecond); err != nil {
+		if err := wait.Sleep(ctx, 250*time.Millisecond); err != nil {
 			return err
 		}
 	}
@@ -162,7 +163,7 @@ func persist(ctx context.Context, step func() error) error {
 
 // MoveLog has a broker keep its replica in dir. For one that a reassignment is
 // bringing there, it waits until the broker has heard of it.
-func (c *Client) MoveLog(ctx context.Context, broker int32, id PartitionID, dir string) error {
+func (c *Client) MoveLog(ctx context.Context, broker int32, id cluster.PartitionID, dir string) error {
 	req := &kmsg.AlterReplicaLogDirsRequest{Dirs: []kmsg.AlterReplicaLogDirsRequestDir{
 		{Dir: dir, Topics: []kmsg.AlterReplicaLogDirsRequestDirTopic{{Topic: id.Topic, Partitions: []int32{id.Partition}}}},
 	}}
@@ -179,7 +180,7 @@ func (c *Client) MoveLog(ctx context.Context, broker int32, id PartitionID, dir 
 		if !errors.Is(err, kerr.ReplicaNotAvailable) || time.Now().After(deadline) {
 			return fmt.Errorf("move %s to %s on broker %d: %w", id, dir, broker, err)
 		}
-		if err := Sleep(ctx, 50*time.Millisecond); err != nil {
+		if err := wait.Sleep(ctx, 50*time.Millisecond); err != nil {
 			return err
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/base/prose"
 )
 
@@ -14,11 +15,11 @@ import (
 // Timestamp, each goes to the first record at or after that time, or else to the end.
 type Reset struct {
 	// Partitions is nil for all in which the group has an offset.
-	Partitions []PartitionID
+	Partitions []cluster.PartitionID
 	// Timestamp is in milliseconds, or AtStart or AtEnd.
 	Timestamp int64
 	// To gives each partition's offset.
-	To func(PartitionID) int64
+	To func(cluster.PartitionID) int64
 	// Shift moves the offsets, which must exist.
 	Shift *int64
 	// Keep leaves the offsets that exist.
@@ -28,7 +29,7 @@ type Reset struct {
 // NewOffset is where a reset puts a group in one partition.
 type NewOffset struct {
 	Group string `json:"group"`
-	PartitionID
+	cluster.PartitionID
 	Offset int64 `json:"newOffset"`
 }
 
@@ -37,7 +38,7 @@ const pastEnd = 1 << 62
 
 // PlanReset returns the new offsets of a group that has no members. It warns of
 // each that it had to bring within its log.
-func (c *Client) PlanReset(ctx context.Context, l *Layout, name string, r Reset, warn func(format string, args ...any)) ([]NewOffset, error) {
+func (c *Client) PlanReset(ctx context.Context, view *cluster.View, name string, r Reset, warn func(format string, args ...any)) ([]NewOffset, error) {
 	group, err := c.DescribeGroup(ctx, name)
 	if err != nil {
 		return nil, err
@@ -51,9 +52,9 @@ func (c *Client) PlanReset(ctx context.Context, l *Layout, name string, r Reset,
 	}
 	ids := r.Partitions
 	if ids == nil {
-		ids = l.Select(func(p *Partition) bool { _, has := committed[p.PartitionID]; return has })
+		ids = view.Select(func(p *cluster.Partition) bool { _, has := committed[p.PartitionID]; return has })
 	}
-	found, starts, ends := c.listOffsets(ctx, l, ids, r.Timestamp), c.listOffsets(ctx, l, ids, AtStart), c.listOffsets(ctx, l, ids, AtEnd)
+	found, starts, ends := c.listOffsets(ctx, view, ids, r.Timestamp), c.listOffsets(ctx, view, ids, AtStart), c.listOffsets(ctx, view, ids, AtEnd)
 	var plan []NewOffset
 	for _, id := range ids {
 		listed, hasListed := found[id]
@@ -76,7 +77,7 @@ func (c *Client) PlanReset(ctx context.Context, l *Layout, name string, r Reset,
 }
 
 // wanted is given the partition's offset at r.Timestamp. It fails only for want of an offset to shift.
-func (r Reset) wanted(id PartitionID, committed map[PartitionID]int64, listed int64) (offset int64, ok bool) {
+func (r Reset) wanted(id cluster.PartitionID, committed map[cluster.PartitionID]int64, listed int64) (offset int64, ok bool) {
 	switch current, has := committed[id]; {
 	case r.To != nil:
 		return r.To(id), true

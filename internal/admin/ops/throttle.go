@@ -10,25 +10,25 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tidemark-log/tidemark/internal/admin/doctor"
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/config"
 )
 
 // A throttle is a rate on each broker, and on each topic a list of the replicas
 // that it applies to.
 const (
-	leaderRateKey   = doctor.LeaderRateKey
-	followerRateKey = doctor.FollowerRateKey
+	leaderRateKey   = cluster.LeaderRateKey
+	followerRateKey = cluster.FollowerRateKey
 	logDirRateKey   = "replica.alter.log.dirs.io.max.bytes.per.second"
-	leadersKey      = doctor.LeaderThrottledKey
-	followersKey    = doctor.FollowerThrottledKey
+	leadersKey      = cluster.LeaderThrottledKey
+	followersKey    = cluster.FollowerThrottledKey
 	// everyReplica is a list that only an operator writes, and so is left alone.
 	everyReplica = "*"
 )
 
 // Throttle holds each broker's sending and receiving for these moves to rate,
 // in bytes per second. The throttles of other moves stay.
-func (c *Client) Throttle(ctx context.Context, inv *Inventory, moves []Move, rate int64) error {
+func (c *Client) Throttle(ctx context.Context, view *cluster.View, moves []Move, rate int64) error {
 	edits := make(Edits)
 	senders, receivers := make(map[string][]string), make(map[string][]string)
 	text := strconv.FormatInt(rate, 10)
@@ -39,12 +39,12 @@ func (c *Client) Throttle(ctx context.Context, inv *Inventory, moves []Move, rat
 				lists = senders
 			}
 			lists[m.Topic] = append(lists[m.Topic], fmt.Sprintf("%d:%d", m.Partition, id))
-			if _, err := inv.Member(id); err == nil {
+			if view.Broker(id) != nil {
 				edits[BrokerResource(id)] = map[string]*string{leaderRateKey: &text, followerRateKey: &text}
 			}
 		}
 	}
-	topics := slices.DeleteFunc(slices.Clone(inv.Topics), func(t *Topic) bool { return receivers[t.Name] == nil })
+	topics := view.TopicsWhere(func(t *cluster.Topic) bool { return receivers[t.Name] != nil })
 	if err := c.LoadConfigs(ctx, topics, leadersKey, followersKey); err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func (c *Client) Throttle(ctx context.Context, inv *Inventory, moves []Move, rat
 }
 
 // copiers returns the brokers that may send or receive a copy.
-func (m Move) copiers() IDs {
+func (m Move) copiers() cluster.IDs {
 	if len(m.Adding()) == 0 {
 		return nil
 	}
@@ -65,7 +65,7 @@ func (m Move) copiers() IDs {
 }
 
 // listedBrokers returns those that the topics' lists of throttled replicas name.
-func listedBrokers(topics []*Topic) map[int32]bool {
+func listedBrokers(topics []*cluster.Topic) map[int32]bool {
 	listed := make(map[int32]bool)
 	for _, t := range topics {
 		for _, replica := range config.SplitList(t.Configs[leadersKey] + "," + t.Configs[followersKey]) {
@@ -98,7 +98,7 @@ func mergeList(old string, more []string) string {
 }
 
 // ThrottleLogDirs holds these brokers' copying between their own directories to rate.
-func (c *Client) ThrottleLogDirs(ctx context.Context, brokers IDs, rate int64) error {
+func (c *Client) ThrottleLogDirs(ctx context.Context, brokers cluster.IDs, rate int64) error {
 	edits := make(Edits)
 	for _, id := range brokers {
 		edits[BrokerResource(id)] = map[string]*string{logDirRateKey: new(strconv.FormatInt(rate, 10))}
@@ -108,49 +108,40 @@ func (c *Client) ThrottleLogDirs(ctx context.Context, brokers IDs, rate int64) e
 
 // Throttled returns the topics that still list throttled replicas, though none
 // of their partitions is moving.
-func (c *Client) Throttled(ctx context.Context, inv *Inventory) ([]*Topic, error) {
-	if err := c.LoadConfigs(ctx, inv.Topics, leadersKey, followersKey); err != nil {
+func (c *Client) Throttled(ctx context.Context, view *cluster.View) ([]*cluster.Topic, error) {
+	if err := c.LoadConfigs(ctx, view.Topics, leadersKey, followersKey); err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(slices.Clone(inv.Topics), func(t *Topic) bool { return t.moving() || len(t.throttleLists()) == 0 }), nil
+	return view.TopicsWhere(func(t *cluster.Topic) bool { return !t.Moving() && len(throttleLists(t)) > 0 }), nil
 }
 
-func (t *Topic) moving() bool { return slices.ContainsFunc(t.Partitions, (*Partition).Moving) }
-
 // throttleLists returns the edits that remove the lists written for a move.
-func (t *Topic) throttleLists() map[string]*string {
+func throttleLists(t *cluster.Topic) map[string]*string {
 	lists := map[string]*string{leadersKey: nil, followersKey: nil}
 	maps.DeleteFunc(lists, func(key string, _ *string) bool { return t.Configs[key] == "" || t.Configs[key] == everyReplica })
 	return lists
 }
 
-// Busy reports whether any replica is moving, between brokers or directories.
-func (inv *Inventory) Busy() bool {
-	return slices.ContainsFunc(inv.Topics, (*Topic).moving) || slices.ContainsFunc(inv.Members, func(m *Member) bool {
-		return slices.ContainsFunc(slices.Collect(maps.Values(m.Logs)), func(l Log) bool { return l.MovingTo != "" })
-	})
-}
-
-// Unthrottle removes the lists of topics that Throttled returned and, unless the
-// cluster is Busy, every broker's rates, as Kafka's tool does.
-func (c *Client) Unthrottle(ctx context.Context, inv *Inventory, topics []*Topic) error {
+// Unthrottle removes the lists of topics that Throttled returned and, unless a
+// replica is still moving, every broker's rates, as Kafka's tool does.
+func (c *Client) Unthrottle(ctx context.Context, view *cluster.View, topics []*cluster.Topic) error {
 	after := make(rates)
-	if !inv.Busy() {
-		for _, m := range inv.Members {
-			after[m.ID] = map[string]*string{leaderRateKey: nil, followerRateKey: nil, logDirRateKey: nil}
+	if !view.Moving() {
+		for _, b := range view.Brokers {
+			after[b.ID] = map[string]*string{leaderRateKey: nil, followerRateKey: nil, logDirRateKey: nil}
 		}
 	}
 	return c.unthrottle(ctx, after, topics)
 }
 
 // unthrottle removes the lists last: they are what tells a later run that something is left to remove.
-func (c *Client) unthrottle(ctx context.Context, after rates, topics []*Topic) error {
+func (c *Client) unthrottle(ctx context.Context, after rates, topics []*cluster.Topic) error {
 	brokers, lists := make(Edits), make(Edits)
 	for id, edits := range after {
 		brokers[BrokerResource(id)] = edits
 	}
 	for _, t := range topics {
-		lists[Resource{kmsg.ConfigResourceTypeTopic, t.Name}] = t.throttleLists()
+		lists[Resource{kmsg.ConfigResourceTypeTopic, t.Name}] = throttleLists(t)
 	}
 	if err := c.AlterConfigs(ctx, brokers); err != nil {
 		return err

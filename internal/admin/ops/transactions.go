@@ -10,18 +10,20 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 )
 
 // Transaction is a transactional id, as its coordinator has it.
 type Transaction struct {
-	ID            string        `json:"transactionalId"`
-	Coordinator   int32         `json:"coordinator"`
-	ProducerID    int64         `json:"producerId"`
-	ProducerEpoch int16         `json:"producerEpoch"`
-	State         string        `json:"state"`
-	TimeoutMillis int32         `json:"timeoutMs"`
-	OpenMillis    *int64        `json:"openMs"` // nil unless a transaction is unfinished
-	Partitions    []PartitionID `json:"partitions"`
+	ID            string                `json:"transactionalId"`
+	Coordinator   int32                 `json:"coordinator"`
+	ProducerID    int64                 `json:"producerId"`
+	ProducerEpoch int16                 `json:"producerEpoch"`
+	State         string                `json:"state"`
+	TimeoutMillis int32                 `json:"timeoutMs"`
+	OpenMillis    *int64                `json:"openMs"` // nil unless a transaction is unfinished
+	Partitions    []cluster.PartitionID `json:"partitions"`
 }
 
 func newTransaction(d kadm.DescribedTransaction) Transaction {

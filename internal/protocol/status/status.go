@@ -1,6 +1,6 @@
-// Package status is Tidemark's own request for what one node knows. Any node
-// answers it from memory, so it works when the controllers are down. The package
-// holds only the messages.
+// Package status holds the messages of Tidemark's own requests for what a node knows:
+// NodeStatus, which the commands send, and the Inspect requests between nodes. A node
+// answers from memory, so they work when the controllers are down.
 package status
 
 import (

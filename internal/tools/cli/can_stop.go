@@ -7,8 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/base/prose"
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 )
 
 // listedInFull is how many items of a long list are printed. --json has them all.
@@ -28,13 +30,13 @@ The exit code is 0 for yes and 4 for no.`,
 	}
 	conn := a.connectionFlags(cmd)
 	cmd.ValidArgsFunction = conn.completion((*ops.Client).BrokerNames)
-	wait := cmd.Flags().Duration("wait", 0, "while the answer is no, ask again for this `long`")
+	timeout := cmd.Flags().Duration("wait", 0, "while the answer is no, ask again for this `long`")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		nodes, err := parseIDs(strings.Join(args, ","), ",")
 		if err != nil {
 			return err
 		}
-		verdict, err := awaitSafeStop(cmd.Context(), conn, nodes, *wait)
+		verdict, err := awaitSafeStop(cmd.Context(), conn, nodes, *timeout)
 		if err != nil {
 			return err
 		}
@@ -46,24 +48,24 @@ The exit code is 0 for yes and 4 for no.`,
 	return cmd
 }
 
-func awaitSafeStop(ctx context.Context, conn *connection, nodes ops.IDs, wait time.Duration) (verdict ops.StopVerdict, err error) {
-	for deadline := time.Now().Add(wait); ; {
-		var survey *ops.Survey
-		if survey, err = conn.survey(ctx); err == nil {
-			if verdict, err = survey.CanStop(nodes); err != nil && survey.Layout != nil {
+func awaitSafeStop(ctx context.Context, conn *connection, nodes cluster.IDs, timeout time.Duration) (verdict cluster.StopVerdict, err error) {
+	for deadline := time.Now().Add(timeout); ; {
+		var view *cluster.View
+		if view, err = conn.view(ctx); err == nil {
+			if verdict, err = view.CanStop(nodes); err != nil && view.TopicsErr == nil {
 				return verdict, err // No wait will make the node known.
 			}
 		}
 		if err == nil && verdict.Safe || !time.Now().Before(deadline) {
 			return verdict, err
 		}
-		if err := ops.Sleep(ctx, 500*time.Millisecond); err != nil {
+		if err := wait.Sleep(ctx, 500*time.Millisecond); err != nil {
 			return verdict, err
 		}
 	}
 }
 
-func (a *app) printStopVerdict(v ops.StopVerdict) {
+func (a *app) printStopVerdict(v cluster.StopVerdict) {
 	if v.Safe {
 		a.out.Printf("%s: without %s, every partition keeps enough replicas in sync, and the cluster keeps a controller.\n", a.out.Good("Yes"), named("node", v.Nodes))
 		return

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
@@ -49,27 +50,27 @@ be undone: no node can go back to an older release afterwards.`,
 	return cmd
 }
 
-func (t *levelTool) survey(ctx context.Context) (*ops.Survey, error) {
-	survey, err := t.conn.survey(ctx)
-	if err == nil && survey.Level == 0 {
+func (t *levelTool) view(ctx context.Context) (*cluster.View, error) {
+	view, err := t.conn.view(ctx)
+	if err == nil && view.Level == 0 {
 		return nil, errors.New("no node that answered has joined the cluster: see `tidemark status`")
 	}
-	return survey, err
+	return view, err
 }
 
 func (t *levelTool) show(ctx context.Context) error {
-	survey, err := t.survey(ctx)
+	view, err := t.view(ctx)
 	if err != nil {
 		return err
 	}
-	t.result(map[string]any{"level": survey.Level, "reachableLevel": survey.ReachableLevel(), "nodes": survey.Levels()}, func() {
-		t.out.Printf("The cluster is at level %d.\n", survey.Level)
-		t.printRaisable(survey)
-		if lacking := lackingLevel(survey); lacking != "" && survey.Level < metadata.MaxLevel {
+	t.result(map[string]any{"level": view.Level, "reachableLevel": view.ReachableLevel(), "nodes": view.Levels()}, func() {
+		t.out.Printf("The cluster is at level %d.\n", view.Level)
+		t.printRaisable(view)
+		if lacking := lackingLevel(view); lacking != "" && view.Level < metadata.MaxLevel {
 			t.out.Printf("It cannot be raised to %d yet: %s.\n", metadata.MaxLevel, lacking)
 		}
 		var rows [][]any
-		for _, n := range survey.Levels() {
+		for _, n := range view.Levels() {
 			var highest any = n.MaxLevel
 			if n.MaxLevel == 0 {
 				highest = t.out.Bad("missing")
@@ -83,16 +84,16 @@ func (t *levelTool) show(ctx context.Context) error {
 }
 
 // printRaisable says so if an upgrade lacks only its last step.
-func (a *app) printRaisable(survey *ops.Survey) {
-	if to := survey.ReachableLevel(); to > survey.Level {
+func (a *app) printRaisable(view *cluster.View) {
+	if to := view.ReachableLevel(); to > view.Level {
 		a.out.Printf("Every node knows cluster level %d. To finish the upgrade, run: tidemark cluster-level raise\n", to)
 	}
 }
 
 // lackingLevel names the nodes that keep the cluster from this release's level.
-func lackingLevel(survey *ops.Survey) string {
+func lackingLevel(view *cluster.View) string {
 	var reasons []string
-	for _, n := range survey.Levels() {
+	for _, n := range view.Levels() {
 		if n.MaxLevel == 0 {
 			reasons = append(reasons, fmt.Sprintf("%s %d does not answer", n.Role, n.ID))
 		} else if n.MaxLevel < metadata.MaxLevel {
@@ -104,20 +105,20 @@ func lackingLevel(survey *ops.Survey) string {
 
 func (t *levelTool) raise(ctx context.Context) error {
 	const to = metadata.MaxLevel
-	survey, err := t.survey(ctx)
+	view, err := t.view(ctx)
 	if err != nil {
 		return err
 	}
 	report := func(level int16, text string) {
-		t.result(map[string]any{"level": level, "raised": level > survey.Level}, func() { t.out.Printf("%s\n", text) })
+		t.result(map[string]any{"level": level, "raised": level > view.Level}, func() { t.out.Printf("%s\n", text) })
 	}
-	if survey.Level >= to {
-		report(survey.Level, fmt.Sprintf("The cluster is at level %d already.", survey.Level))
+	if view.Level >= to {
+		report(view.Level, fmt.Sprintf("The cluster is at level %d already.", view.Level))
 		return nil
 	}
 	// The controller checks again, but one of an older release would name nobody.
-	if lacking := lackingLevel(survey); lacking != "" {
-		return fmt.Errorf("the cluster stays at level %d: %s; upgrade and start every node, or remove those that are gone", survey.Level, lacking)
+	if lacking := lackingLevel(view); lacking != "" {
+		return fmt.Errorf("the cluster stays at level %d: %s; upgrade and start every node, or remove those that are gone", view.Level, lacking)
 	}
 	if err := t.confirm(ctx, t.yes || t.dryRun, fmt.Sprintf("raise the cluster level to %d, after which no node can go back to an older release", to)); err != nil {
 		return err
@@ -126,7 +127,7 @@ func (t *levelTool) raise(ctx context.Context) error {
 		return fmt.Errorf("raise the cluster level: %w", err)
 	}
 	if t.dryRun {
-		report(survey.Level, fmt.Sprintf("The cluster level can be raised from %d to %d. Nothing was changed.", survey.Level, to))
+		report(view.Level, fmt.Sprintf("The cluster level can be raised from %d to %d. Nothing was changed.", view.Level, to))
 	} else {
 		report(to, fmt.Sprintf("The cluster is now at level %d.", to))
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 )
 
@@ -98,15 +99,14 @@ func (c *consumeTool) start(settings *properties) (kgo.Offset, error) {
 // checkTopic reports whether the topic exists yet.
 func (c *consumeTool) checkTopic(ctx context.Context) (exists bool, err error) {
 	err = c.conn.with(ctx, func(ctx context.Context, cl *ops.Client) error {
-		l, err := cl.Layout(ctx)
+		view, err := cl.View(ctx)
 		if err != nil {
 			return err
 		}
 		if c.partition >= 0 {
-			_, err = l.Partition(ops.PartitionID{Topic: c.topic, Partition: c.partition})
+			_, err = view.RequirePartition(cluster.PartitionID{Topic: c.topic, Partition: c.partition})
 		}
-		topic, _ := l.Topic(c.topic)
-		exists = topic != nil || c.include != ""
+		exists = view.Topic(c.topic) != nil || c.include != ""
 		return err
 	})
 	return exists, err

@@ -8,7 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tidemark-log/tidemark/internal/admin/ops"
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/tools/cli/screen"
 )
 
@@ -118,10 +118,10 @@ func recordJSON(r *kgo.Record) any {
 		headers[i] = jsonPair{h.Key, jsonBytes(h.Value)}
 	}
 	return struct {
-		ops.PartitionID
+		cluster.PartitionID
 		Offset    int64 `json:"offset"`
 		Timestamp int64 `json:"timestamp"`
 		jsonPair
 		Headers []jsonPair `json:"headers"`
-	}{ops.PartitionID{Topic: r.Topic, Partition: r.Partition}, r.Offset, r.Timestamp.UnixMilli(), jsonPair{jsonBytes(r.Key), jsonBytes(r.Value)}, headers}
+	}{cluster.PartitionID{Topic: r.Topic, Partition: r.Partition}, r.Offset, r.Timestamp.UnixMilli(), jsonPair{jsonBytes(r.Key), jsonBytes(r.Value)}, headers}
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tidemark-log/tidemark/internal/admin/ops"
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/base/prose"
 )
 
@@ -28,11 +28,11 @@ To replace one, add the new controller first, then remove the old.`,
 	}
 	conn := a.connectionFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		survey, err := conn.survey(cmd.Context())
+		view, err := conn.view(cmd.Context())
 		if err != nil {
 			return err
 		}
-		a.result(map[string]any{"controller": survey.Controller, "controllers": survey.Controllers}, func() { a.printControllers(survey) })
+		a.result(map[string]any{"controller": view.Controller, "controllers": view.Controllers}, func() { a.printControllers(view) })
 		return nil
 	}
 	cmd.AddCommand(&cobra.Command{
@@ -90,7 +90,7 @@ func (a *app) removeController(ctx context.Context, conn *connection, arg string
 		return err
 	}
 	defer cl.Close()
-	var left ops.IDs
+	var left cluster.IDs
 	if left, err = cl.RemoveVoter(ctx, int32(id)); err != nil {
 		return fmt.Errorf("remove controller %d: %w", id, err)
 	}

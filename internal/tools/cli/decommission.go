@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 )
 
@@ -40,18 +41,18 @@ If it is interrupted, the moves go on: run it again to finish.`,
 	return cmd
 }
 
-func (m *mover) decommission(ctx context.Context, cl *ops.Client, leaving ops.IDs) error {
-	inv, err := cl.Inventory(ctx)
+func (m *mover) decommission(ctx context.Context, cl *ops.Client, leaving cluster.IDs) error {
+	view, err := cl.ViewWithLogDirs(ctx)
 	if err != nil {
 		return err
 	}
 	for _, id := range leaving {
-		if _, err := inv.Member(id); err != nil {
+		if _, err := view.RequireBroker(id); err != nil {
 			return err
 		}
 	}
-	holds := func(p *ops.Partition) bool { return slices.ContainsFunc(p.Replicas, leaving.Has) }
-	plan, err := m.plan(ctx, inv, ops.Wish{Selects: holds, Leaving: leaving})
+	holds := func(p *cluster.Partition) bool { return slices.ContainsFunc(p.Replicas, leaving.Has) }
+	plan, err := m.plan(ctx, view, ops.Wish{Selects: holds, Leaving: leaving})
 	if err != nil || m.dryRun {
 		return err
 	}
@@ -61,13 +62,14 @@ func (m *mover) decommission(ctx context.Context, cl *ops.Client, leaving ops.ID
 	if err := m.execute(ctx, cl, plan); err != nil {
 		return err
 	}
-	if inv, err = cl.Inventory(ctx); err != nil {
+	if view, err = cl.ViewWithLogDirs(ctx); err != nil {
 		return err
 	}
-	if late := inv.Select(holds); len(late) > 0 {
+	if late := view.Select(holds); len(late) > 0 {
 		return fmt.Errorf("%s came to %s after the plan was made: run the command again", late[0], named("broker", leaving))
 	}
-	running := slices.DeleteFunc(slices.Clone(leaving), func(id int32) bool { return !inv.Live(id) })
+	// One that is not fenced still runs, even if it does not answer us.
+	running := slices.DeleteFunc(slices.Clone(leaving), func(id int32) bool { return view.Broker(id) == nil || view.Broker(id).State == cluster.Stopped })
 	gone := leaving.Without(running...)
 	for _, id := range gone {
 		if err := cl.Unregister(ctx, id); err != nil {
@@ -76,8 +78,8 @@ func (m *mover) decommission(ctx context.Context, cl *ops.Client, leaving ops.ID
 	}
 	m.result(struct {
 		*movePlan
-		Unregistered ops.IDs `json:"unregistered"`
-		Running      ops.IDs `json:"running"`
+		Unregistered cluster.IDs `json:"unregistered"`
+		Running      cluster.IDs `json:"running"`
 	}{plan, gone, running}, func() {
 		for _, id := range gone {
 			m.out.Printf("Broker %d holds nothing, and is no longer registered.\n", id)
@@ -90,12 +92,12 @@ func (m *mover) decommission(ctx context.Context, cl *ops.Client, leaving ops.ID
 }
 
 // noteVoters reminds the user of the other role that a retired node may have.
-func (a *app) noteVoters(ctx context.Context, conn *connection, leaving ops.IDs) {
-	survey, err := conn.survey(ctx)
-	if err != nil || survey.ZooKeeper {
+func (a *app) noteVoters(ctx context.Context, conn *connection, leaving cluster.IDs) {
+	view, err := conn.view(ctx)
+	if err != nil || view.ZooKeeper {
 		return
 	}
-	for _, c := range survey.Controllers {
+	for _, c := range view.Controllers {
 		if leaving.Has(c.ID) {
 			a.log.Printf("%s node %d is still a controller. Add another with `tidemark controllers add`, then run `tidemark controllers remove %d`.\n", a.log.Warn("Note:"), c.ID, c.ID)
 		}

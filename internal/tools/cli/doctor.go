@@ -1,13 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/doctor"
-	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/base/prose"
 	"github.com/tidemark-log/tidemark/internal/tools/cli/screen"
 )
@@ -30,13 +31,13 @@ Kafka too. The exit code is 4 if any finding is as severe as --fail-on.`,
 	failOn := doctor.Warning
 	cmd.Flags().TextVar(&failOn, "fail-on", failOn, "the least `severity` that fails: note, warning or critical")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		facts, err := gatherFacts(cmd.Context(), conn)
+		view, unknown, err := doctorView(cmd.Context(), conn)
 		if err != nil {
 			return err
 		}
-		findings, unknown := doctor.Examine(&facts.Cluster), append([]string{}, facts.Unknown...)
+		findings := doctor.Examine(view)
 		slices.Sort(unknown)
-		a.result(map[string]any{"health": facts.Health(), "findings": findings, "notChecked": unknown}, func() { a.printFindings(findings, unknown) })
+		a.result(map[string]any{"health": doctor.HealthOf(view), "findings": findings, "notChecked": unknown}, func() { a.printFindings(findings, unknown) })
 		if len(findings) > 0 && findings[0].Severity >= failOn {
 			return &exitError{code: exitNo}
 		}
@@ -45,22 +46,24 @@ Kafka too. The exit code is 4 if any finding is as severe as --fail-on.`,
 	return cmd
 }
 
-func gatherFacts(ctx context.Context, conn *connection) (*ops.Facts, error) {
+// doctorView also returns what could not be loaded, and so cannot be checked.
+func doctorView(ctx context.Context, conn *connection) (view *cluster.View, unchecked []string, err error) {
 	cl, err := conn.open(ctx)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer cl.Close()
-	if ours, err := cl.IsTidemark(ctx); err != nil {
-		return nil, err
-	} else if !ours {
-		return cl.KafkaFacts(ctx)
+	tidemark, err := cl.IsTidemark(ctx)
+	if tidemark {
+		view, err = conn.view(ctx)
+	} else if err == nil {
+		view, unchecked, err = cl.KafkaView(ctx)
 	}
-	survey, err := conn.survey(ctx)
-	if err != nil {
-		return nil, err
+	if err = cmp.Or(err, deref(view).TopicsErr); err != nil {
+		return nil, nil, err
 	}
-	return cl.TidemarkFacts(ctx, survey)
+	more, err := cl.LoadSafetyConfigs(ctx, view)
+	return view, append(append([]string{}, unchecked...), more...), err
 }
 
 func (a *app) printFindings(findings []doctor.Finding, unknown []string) {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/base/prose"
 	"github.com/tidemark-log/tidemark/internal/config"
@@ -197,11 +198,11 @@ func noSuchGroup(name string) error {
 }
 
 // namedPartitions returns the partitions that the --topic flags name.
-func (g *groupsTool) namedPartitions(l *ops.Layout) ([]ops.PartitionID, error) {
-	var ids []ops.PartitionID
+func (g *groupsTool) namedPartitions(view *cluster.View) ([]cluster.PartitionID, error) {
+	var ids []cluster.PartitionID
 	for _, arg := range g.topics {
 		name, list, some := strings.Cut(arg, ":")
-		topic, err := l.Topic(name)
+		topic, err := view.RequireTopic(name)
 		if err != nil {
 			return nil, err
 		}
@@ -216,14 +217,14 @@ func (g *groupsTool) namedPartitions(l *ops.Layout) ([]ops.PartitionID, error) {
 			return nil, err
 		}
 		for _, number := range numbers {
-			p, err := l.Partition(ops.PartitionID{Topic: name, Partition: number})
+			p, err := view.RequirePartition(cluster.PartitionID{Topic: name, Partition: number})
 			if err != nil {
 				return nil, err
 			}
 			ids = append(ids, p.PartitionID)
 		}
 	}
-	slices.SortFunc(ids, ops.PartitionID.Compare)
+	slices.SortFunc(ids, cluster.PartitionID.Compare)
 	return slices.Compact(ids), nil
 }
 
@@ -231,11 +232,11 @@ func (g *groupsTool) deleteOffsets(ctx context.Context, cl *ops.Client) error {
 	if len(g.groups) != 1 {
 		return usagef("--delete-offsets takes one --group")
 	}
-	l, err := cl.Layout(ctx)
+	view, err := cl.View(ctx)
 	if err != nil {
 		return err
 	}
-	ids, err := g.namedPartitions(l)
+	ids, err := g.namedPartitions(view)
 	if err != nil {
 		return err
 	}
@@ -247,7 +248,7 @@ func (g *groupsTool) deleteOffsets(ctx context.Context, cl *ops.Client) error {
 	}
 	var errs []error
 	var rows [][]any
-	deleted := []ops.PartitionID{}
+	deleted := []cluster.PartitionID{}
 	for _, id := range ids {
 		if err := results[id.Topic][id.Partition]; err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", id, ops.Explained(err)))

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 )
 
@@ -14,7 +15,7 @@ func (g *groupsTool) describe(ctx context.Context, cl *ops.Client) error {
 	if err != nil {
 		return err
 	}
-	l, err := cl.Layout(ctx)
+	view, err := cl.View(ctx)
 	if err != nil {
 		return err
 	}
@@ -23,7 +24,7 @@ func (g *groupsTool) describe(ctx context.Context, cl *ops.Client) error {
 	for _, name := range names {
 		group, err := cl.DescribeGroup(ctx, name)
 		if group != nil {
-			err = cl.LoadLag(ctx, l, group)
+			err = cl.LoadLag(ctx, view, group)
 			groups = append(groups, group)
 		} else if err == nil && !g.allGroups {
 			err = noSuchGroup(name)
@@ -70,7 +71,7 @@ func (g *groupsTool) printMembers(group *ops.Group) {
 		if g.verbose {
 			var topics []string
 			for _, t := range ops.ByTopic(m.Assigned).Sorted() {
-				topics = append(topics, t.Topic+":"+ops.IDs(t.Partitions).String())
+				topics = append(topics, t.Topic+":"+cluster.IDs(t.Partitions).String())
 			}
 			row = append(row, strings.Join(topics, ";"))
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/tools/cli/planfile"
 	"github.com/tidemark-log/tidemark/internal/tools/cli/screen"
@@ -86,18 +87,18 @@ func (g *groupsTool) resetOffsets(ctx context.Context, cl *ops.Client) error {
 	if err != nil {
 		return err
 	}
-	l, err := cl.Layout(ctx)
+	view, err := cl.View(ctx)
 	if err != nil {
 		return err
 	}
 	// Every group is planned before any is changed.
 	plans := make([][]ops.NewOffset, len(names))
 	for i, name := range names {
-		reset, err := g.readReset(l, name)
+		reset, err := g.readReset(view, name)
 		if err != nil {
 			return err
 		}
-		if plans[i], err = cl.PlanReset(ctx, l, name, reset, g.warn); err != nil {
+		if plans[i], err = cl.PlanReset(ctx, view, name, reset, g.warn); err != nil {
 			return err
 		}
 		if len(plans[i]) == 0 && len(names) == 1 {
@@ -120,17 +121,17 @@ func (g *groupsTool) resetOffsets(ctx context.Context, cl *ops.Client) error {
 }
 
 // readReset returns the reset that the flags ask for.
-func (g *groupsTool) readReset(l *ops.Layout, group string) (reset ops.Reset, err error) {
+func (g *groupsTool) readReset(view *cluster.View, group string) (reset ops.Reset, err error) {
 	r := &g.reset
 	if r.file != "" {
-		return resetFromFile(l, r.file, group)
+		return resetFromFile(view, r.file, group)
 	}
-	if reset.Partitions, err = g.namedPartitions(l); err != nil {
+	if reset.Partitions, err = g.namedPartitions(view); err != nil {
 		return reset, err
 	}
 	switch {
 	case r.flags.Changed("to-offset"):
-		reset.To = func(ops.PartitionID) int64 { return r.offset }
+		reset.To = func(cluster.PartitionID) int64 { return r.offset }
 	case r.flags.Changed("shift-by"):
 		reset.Shift = &r.shift
 	}
@@ -139,21 +140,21 @@ func (g *groupsTool) readReset(l *ops.Layout, group string) (reset ops.Reset, er
 	return reset, err
 }
 
-func resetFromFile(l *ops.Layout, path, group string) (ops.Reset, error) {
+func resetFromFile(view *cluster.View, path, group string) (ops.Reset, error) {
 	rows, err := planfile.ReadOffsets(path)
-	ids, wanted := []ops.PartitionID{}, make(map[ops.PartitionID]int64)
+	ids, wanted := []cluster.PartitionID{}, make(map[cluster.PartitionID]int64)
 	for _, row := range rows {
-		id := ops.PartitionID{Topic: row.Topic, Partition: row.Partition}
+		id := cluster.PartitionID{Topic: row.Topic, Partition: row.Partition}
 		if row.Group != "" && row.Group != group {
 			continue
 		}
-		if _, err := l.Partition(id); err != nil {
+		if _, err := view.RequirePartition(id); err != nil {
 			return ops.Reset{}, fmt.Errorf("%s:%d: %w", path, row.Line, err)
 		}
 		ids, wanted[id] = append(ids, id), row.Offset
 	}
-	slices.SortFunc(ids, ops.PartitionID.Compare)
-	return ops.Reset{Partitions: slices.Compact(ids), Timestamp: ops.AtEnd, To: func(id ops.PartitionID) int64 { return wanted[id] }}, err
+	slices.SortFunc(ids, cluster.PartitionID.Compare)
+	return ops.Reset{Partitions: slices.Compact(ids), Timestamp: ops.AtEnd, To: func(id cluster.PartitionID) int64 { return wanted[id] }}, err
 }
 
 func (g *groupsTool) printReset(offsets []ops.NewOffset, withGroup bool) {

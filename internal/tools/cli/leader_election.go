@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/base/prose"
 	"github.com/tidemark-log/tidemark/internal/tools/cli/planfile"
@@ -72,56 +73,56 @@ records. It first shows what is known of those, and asks.`,
 }
 
 // named returns the partitions that the user listed, or nil for all of a topic or cluster.
-func (e *electionTool) named(l *ops.Layout) ([]ops.PartitionID, error) {
+func (e *electionTool) named(view *cluster.View) ([]cluster.PartitionID, error) {
 	switch {
 	case e.file != "":
 		entries, err := planfile.ReadElection(e.file)
 		if err != nil {
 			return nil, err
 		}
-		partitions, err := resolveEntries(l, e.file, entries)
-		var ids []ops.PartitionID
+		partitions, err := resolveEntries(view, e.file, entries)
+		var ids []cluster.PartitionID
 		for _, p := range partitions {
 			ids = append(ids, p.PartitionID)
 		}
 		return ids, err
 	case e.partition != -1:
-		id := ops.PartitionID{Topic: e.topic, Partition: e.partition}
-		_, err := l.Partition(id)
-		return []ops.PartitionID{id}, err
+		id := cluster.PartitionID{Topic: e.topic, Partition: e.partition}
+		_, err := view.RequirePartition(id)
+		return []cluster.PartitionID{id}, err
 	case e.topic != "":
-		_, err := l.Topic(e.topic)
+		_, err := view.RequireTopic(e.topic)
 		return nil, err
 	}
 	return nil, nil
 }
 
 type electionReport struct {
-	Elected   []ops.PartitionID `json:"elected"`
-	NotNeeded []ops.PartitionID `json:"notNeeded"`
-	Failed    []ops.PartitionID `json:"failed"`
+	Elected   []cluster.PartitionID `json:"elected"`
+	NotNeeded []cluster.PartitionID `json:"notNeeded"`
+	Failed    []cluster.PartitionID `json:"failed"`
 	// Planned are the partitions that a dry run would have tried.
-	Planned []ops.PartitionID  `json:"planned,omitempty"`
-	Risks   []ops.ElectionRisk `json:"risks,omitempty"`
+	Planned []cluster.PartitionID `json:"planned,omitempty"`
+	Risks   []ops.ElectionRisk    `json:"risks,omitempty"`
 }
 
 func (e *electionTool) run(ctx context.Context, cl *ops.Client) error {
-	l, err := cl.Layout(ctx)
+	view, err := cl.View(ctx)
 	if err != nil {
 		return err
 	}
-	ids, err := e.named(l)
+	ids, err := e.named(view)
 	if err != nil {
 		return err
 	}
 	if ids == nil {
-		ids = l.Select(func(p *ops.Partition) bool { return p.Needs(e.kind) && (e.topic == "" || p.Topic == e.topic) })
+		ids = view.Select(func(p *cluster.Partition) bool { return e.kind.Needed(p) && (e.topic == "" || p.Topic == e.topic) })
 	}
-	report := electionReport{Elected: []ops.PartitionID{}, NotNeeded: []ops.PartitionID{}, Failed: []ops.PartitionID{}}
+	report := electionReport{Elected: []cluster.PartitionID{}, NotNeeded: []cluster.PartitionID{}, Failed: []cluster.PartitionID{}}
 	if e.kind == ops.Unclean || e.dryRun {
 		// Only what the user was shown may be elected.
-		ids = slices.DeleteFunc(ids, func(id ops.PartitionID) bool {
-			needless := !l.Partitions[id].Needs(e.kind)
+		ids = slices.DeleteFunc(ids, func(id cluster.PartitionID) bool {
+			needless := !e.kind.Needed(view.Partition(id))
 			if needless {
 				report.NotNeeded = append(report.NotNeeded, id)
 			}
@@ -129,8 +130,7 @@ func (e *electionTool) run(ctx context.Context, cl *ops.Client) error {
 		})
 	}
 	if e.kind == ops.Unclean && len(ids) > 0 {
-		survey, _ := e.conn.survey(ctx) // Kafka answers none.
-		if report.Risks, err = cl.ElectionRisks(ctx, l, survey, ids); err != nil {
+		if report.Risks, err = cl.ElectionRisks(ctx, view, e.offlineReplicas(ctx), ids); err != nil {
 			return err
 		}
 		e.printRisks(report.Risks)
@@ -141,18 +141,29 @@ func (e *electionTool) run(ctx context.Context, cl *ops.Client) error {
 	if e.dryRun {
 		report.Planned, ids = ids, nil
 	}
-	err = e.elect(ctx, cl, l, ids, &report)
+	err = e.elect(ctx, cl, view, ids, &report)
 	e.result(report, func() { e.print(report) })
 	return err
 }
 
-func (e *electionTool) elect(ctx context.Context, cl *ops.Client, l *ops.Layout, ids []ops.PartitionID, report *electionReport) error {
-	outcomes, err := cl.Elect(ctx, l, e.kind, ids)
+// offlineReplicas returns the logs of the offline partitions, or nil if the cluster is Kafka.
+func (e *electionTool) offlineReplicas(ctx context.Context) []*cluster.PartitionHealth {
+	view, err := e.conn.view(ctx)
+	if err != nil {
+		return nil
+	}
+	offline := slices.DeleteFunc(view.Health(), func(p *cluster.PartitionHealth) bool { return p.Condition != cluster.Offline })
+	_ = e.conn.loadReplicas(ctx, view, offline) // The offsets then stay unknown, which is shown.
+	return offline
+}
+
+func (e *electionTool) elect(ctx context.Context, cl *ops.Client, view *cluster.View, ids []cluster.PartitionID, report *electionReport) error {
+	outcomes, err := cl.Elect(ctx, view, e.kind, ids)
 	if err != nil {
 		return err
 	}
 	var errs []error
-	for _, id := range slices.SortedFunc(maps.Keys(outcomes), ops.PartitionID.Compare) {
+	for _, id := range slices.SortedFunc(maps.Keys(outcomes), cluster.PartitionID.Compare) {
 		switch refusal := outcomes[id]; {
 		case refusal == nil:
 			report.Elected = append(report.Elected, id)

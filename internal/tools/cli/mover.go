@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/base/prose"
 	"github.com/tidemark-log/tidemark/internal/tools/cli/screen"
@@ -41,17 +42,17 @@ type movePlan struct {
 	Brokers  []ops.Load `json:"brokers"`
 	Executed bool       `json:"executed"`
 
-	inventory *ops.Inventory
-	selects   func(*ops.Partition) bool
+	view    *cluster.View
+	selects func(*cluster.Partition) bool
 }
 
 // plan shows the moves that grant a wish, and returns them once the user agrees.
-func (m *mover) plan(ctx context.Context, inv *ops.Inventory, wish ops.Wish) (*movePlan, error) {
-	moves, err := inv.Plan(wish)
+func (m *mover) plan(ctx context.Context, view *cluster.View, wish ops.Wish) (*movePlan, error) {
+	moves, err := ops.Plan(view, wish)
 	if err != nil {
 		return nil, err
 	}
-	plan := &movePlan{Moves: moves, Brokers: inv.Loads(moves), inventory: inv, selects: wish.Selects}
+	plan := &movePlan{Moves: moves, Brokers: ops.Loads(view, moves), view: view, selects: wish.Selects}
 	fresh, shrinks := 0, 0
 	for _, move := range moves {
 		if plan.Bytes += move.Bytes; move.Started {
@@ -102,7 +103,7 @@ func (m *mover) execute(ctx context.Context, cl *ops.Client, plan *movePlan) err
 	bar := m.log.Bar()
 	var first ops.Progress
 	var began time.Time
-	err := cl.Carry(ctx, plan.inventory, ops.Job{
+	err := cl.Carry(ctx, plan.view, ops.Job{
 		Moves: plan.Moves, Rate: int64(m.throttle), Selects: plan.selects, Warn: m.warn,
 		Report: func(p ops.Progress) {
 			if began.IsZero() {
@@ -136,8 +137,8 @@ func describeProgress(p ops.Progress, copied int64, elapsed time.Duration) strin
 }
 
 // run is plan and execute, for a command that has nothing to add.
-func (m *mover) run(ctx context.Context, cl *ops.Client, inv *ops.Inventory, wish ops.Wish) error {
-	plan, err := m.plan(ctx, inv, wish)
+func (m *mover) run(ctx context.Context, cl *ops.Client, view *cluster.View, wish ops.Wish) error {
+	plan, err := m.plan(ctx, view, wish)
 	if err != nil || m.dryRun {
 		return err
 	}
@@ -153,10 +154,10 @@ func (m *mover) run(ctx context.Context, cl *ops.Client, inv *ops.Inventory, wis
 }
 
 // within selects the partitions of these topics.
-func within(topics []*ops.Topic) func(*ops.Partition) bool {
+func within(topics []*cluster.Topic) func(*cluster.Partition) bool {
 	names := make(map[string]bool)
 	for _, t := range topics {
 		names[t.Name] = true
 	}
-	return func(p *ops.Partition) bool { return names[p.Topic] }
+	return func(p *cluster.Partition) bool { return names[p.Topic] }
 }

@@ -7,12 +7,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
 // spread returns how many replicas each broker holds and how many partitions it leads.
-func spread(partitions []*ops.Partition) string {
+func spread(partitions []*cluster.Partition) string {
 	replicas, leaders := make(map[int32]int), make(map[int32]int)
 	for _, p := range partitions {
 		leaders[p.Leader]++

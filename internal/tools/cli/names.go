@@ -6,15 +6,15 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tidemark-log/tidemark/internal/admin/ops"
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/base/prose"
 )
 
 var legalName = regexp.MustCompile(`^[a-zA-Z0-9._-]+$`)
 
 // parseIDs reads numbers between separators, and refuses a repeated one.
-func parseIDs(text, separator string) (ops.IDs, error) {
-	var ids ops.IDs
+func parseIDs(text, separator string) (cluster.IDs, error) {
+	var ids cluster.IDs
 	for item := range strings.SplitSeq(text, separator) {
 		id, err := strconv.ParseUint(strings.TrimSpace(item), 10, 31)
 		if err != nil {
@@ -44,7 +44,9 @@ func joinPartitions[T fmt.Stringer](ids []T, separator string) string {
 }
 
 // named returns "node 1" or "nodes 1,2".
-func named(noun string, ids ops.IDs) string { return prose.Plural(len(ids), noun) + " " + ids.String() }
+func named(noun string, ids cluster.IDs) string {
+	return prose.Plural(len(ids), noun) + " " + ids.String()
+}
 
 var commaOrCount = regexp.MustCompile(`,|\{\d*,\d*\}`)
 

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/base/prose"
 )
@@ -204,12 +205,12 @@ func (p *produceTool) checkPartition(ctx context.Context, cl *ops.Client) error 
 	if p.partition < 0 {
 		return nil
 	}
-	l, err := cl.Layout(ctx)
+	view, err := cl.View(ctx)
 	if err != nil {
 		return err
 	}
-	if topic, _ := l.Topic(p.topic); topic != nil {
-		_, err = l.Partition(ops.PartitionID{Topic: p.topic, Partition: p.partition})
+	if view.Topic(p.topic) != nil {
+		_, err = view.RequirePartition(cluster.PartitionID{Topic: p.topic, Partition: p.partition})
 	}
 	return err
 }

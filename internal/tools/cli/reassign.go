@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/controller/placement"
 	"github.com/tidemark-log/tidemark/internal/tools/cli/planfile"
@@ -64,10 +65,10 @@ and topics --alter --replication-factor do all the steps in one.`,
 }
 
 // resolveEntries returns the partition of each entry, or what is wrong with the file.
-func resolveEntries(l *ops.Layout, file string, entries []planfile.Partition) ([]*ops.Partition, error) {
-	var partitions []*ops.Partition
+func resolveEntries(view *cluster.View, file string, entries []planfile.Partition) ([]*cluster.Partition, error) {
+	var partitions []*cluster.Partition
 	for _, entry := range entries {
-		p, err := l.Partition(ops.PartitionID{Topic: entry.Topic, Partition: entry.Partition})
+		p, err := view.RequirePartition(cluster.PartitionID{Topic: entry.Topic, Partition: entry.Partition})
 		if err != nil {
 			return nil, fmt.Errorf("%s:%d: %w", file, entry.Line, err)
 		}
@@ -78,7 +79,7 @@ func resolveEntries(l *ops.Layout, file string, entries []planfile.Partition) ([
 
 // logMove asks for one replica to be in one directory.
 type logMove struct {
-	ops.PartitionID
+	cluster.PartitionID
 	Broker int32  `json:"broker"`
 	Dir    string `json:"dir"`
 }
@@ -88,7 +89,7 @@ func (m logMove) String() string { return fmt.Sprintf("%s-%d", m.PartitionID, m.
 
 // reassignment is a plan file, set against the cluster.
 type reassignment struct {
-	*ops.Inventory
+	*cluster.View
 	moves []ops.Move
 	lines []int // of each move
 	logs  []logMove
@@ -99,14 +100,14 @@ func (r *reassignTool) load(ctx context.Context, cl *ops.Client) (*reassignment,
 	if err != nil {
 		return nil, err
 	}
-	inv, err := cl.Inventory(ctx)
+	view, err := cl.ViewWithLogDirs(ctx)
 	if err != nil {
 		return nil, err
 	}
-	partitions, err := resolveEntries(inv.Layout, r.planFile, entries)
-	plan := &reassignment{Inventory: inv}
+	partitions, err := resolveEntries(view, r.planFile, entries)
+	plan := &reassignment{View: view}
 	for i, p := range partitions {
-		plan.moves, plan.lines = append(plan.moves, inv.MoveTo(p, entries[i].Replicas)), append(plan.lines, entries[i].Line)
+		plan.moves, plan.lines = append(plan.moves, ops.MoveTo(view, p, entries[i].Replicas)), append(plan.lines, entries[i].Line)
 		for j, dir := range entries[i].LogDirs {
 			if dir != planfile.AnyDir {
 				plan.logs = append(plan.logs, logMove{p.PartitionID, entries[i].Replicas[j], dir})
@@ -118,7 +119,7 @@ func (r *reassignTool) load(ctx context.Context, cl *ops.Client) (*reassignment,
 
 // vet finds what the cluster would refuse, before any of the plan is started.
 func (r *reassignTool) vet(plan *reassignment) error {
-	lines := make(map[ops.PartitionID]int)
+	lines := make(map[cluster.PartitionID]int)
 	for i, move := range plan.moves {
 		lines[move.PartitionID] = plan.lines[i]
 		if err := r.vetMove(plan, move); err != nil {
@@ -127,22 +128,27 @@ func (r *reassignTool) vet(plan *reassignment) error {
 	}
 	for _, log := range plan.logs {
 		where := fmt.Sprintf("%s:%d: %s", r.planFile, lines[log.PartitionID], log.PartitionID)
-		if m, _ := plan.Member(log.Broker); m.Down {
+		m := plan.Broker(log.Broker)
+		var dirs []string
+		for _, dir := range m.Dirs {
+			dirs = append(dirs, dir.Path)
+		}
+		if m.Down() {
 			return fmt.Errorf(`%s: broker %d is down, and cannot take a directory: start it, or write "any"`, where, m.ID)
-		} else if !slices.Contains(m.Dirs, log.Dir) {
-			return fmt.Errorf(`%s: broker %d has no directory %s: write "any" or one of %s`, where, m.ID, log.Dir, strings.Join(m.Dirs, ", "))
+		} else if !slices.Contains(dirs, log.Dir) {
+			return fmt.Errorf(`%s: broker %d has no directory %s: write "any" or one of %s`, where, m.ID, log.Dir, strings.Join(dirs, ", "))
 		}
 	}
-	if !r.additional && len(plan.Select((*ops.Partition).Moving)) > 0 {
+	if !r.additional && len(plan.Select((*cluster.Partition).Moving)) > 0 {
 		return errors.New("there is an existing partition assignment under way (see --list): wait for it, or add --additional")
 	}
 	return nil
 }
 
 func (r *reassignTool) vetMove(plan *reassignment, move ops.Move) error {
-	p := plan.Partitions[move.PartitionID]
+	p := plan.Partition(move.PartitionID)
 	for _, id := range move.To {
-		m, err := plan.Member(id)
+		m, err := plan.RequireBroker(id)
 		if err != nil {
 			return err
 		}
@@ -157,7 +163,7 @@ func (r *reassignTool) vetMove(plan *reassignment, move ops.Move) error {
 }
 
 // planOf returns the file that gives each partition the replicas that pick chooses.
-func planOf(moves []ops.Move, pick func(ops.Move) ops.IDs) planfile.Plan {
+func planOf(moves []ops.Move, pick func(ops.Move) cluster.IDs) planfile.Plan {
 	plan := planfile.Plan{Version: 1}
 	for _, m := range moves {
 		plan.Partitions = append(plan.Partitions, planfile.Partition{
@@ -167,8 +173,8 @@ func planOf(moves []ops.Move, pick func(ops.Move) ops.IDs) planfile.Plan {
 	return plan
 }
 
-func origin(m ops.Move) ops.IDs { return m.From }
-func target(m ops.Move) ops.IDs { return m.To }
+func origin(m ops.Move) cluster.IDs { return m.From }
+func target(m ops.Move) cluster.IDs { return m.To }
 
 // printPlan keeps to one line even on a terminal, since runbooks cut it out by line.
 func (r *reassignTool) printPlan(plan planfile.Plan) {
@@ -181,32 +187,32 @@ func (r *reassignTool) generate(ctx context.Context, cl *ops.Client) error {
 	if err != nil {
 		return err
 	}
-	inv, err := cl.Inventory(ctx)
+	view, err := cl.ViewWithLogDirs(ctx)
 	if err != nil {
 		return err
 	}
-	topics := make([]*ops.Topic, len(names))
+	topics := make([]*cluster.Topic, len(names))
 	for i, name := range names {
-		if topics[i], err = inv.Topic(name); err != nil {
+		if topics[i], err = view.RequireTopic(name); err != nil {
 			return fmt.Errorf("%s: %w", r.topicsFile, err)
 		}
 	}
-	brokers, err := r.listedBrokers(inv)
+	brokers, err := r.listedBrokers(view)
 	if err != nil {
 		return err
 	}
 	// As in Kafka, the topics are spread evenly whatever else the brokers hold.
-	inv.Topics = topics
-	changes, err := inv.PlanOn(brokers, ops.Wish{Selects: within(topics), Goal: placement.Balance})
+	view.Topics = topics
+	changes, err := ops.PlanOn(view, brokers, ops.Wish{Selects: within(topics), Goal: placement.Balance})
 	if err != nil {
 		return fmt.Errorf("%w: add some to --broker-list", err)
 	}
 	var moves []ops.Move
-	for _, id := range inv.Select(within(topics)) {
+	for _, id := range view.Select(within(topics)) {
 		if len(changes) > 0 && changes[0].PartitionID == id {
 			moves, changes = append(moves, changes[0]), changes[1:]
 		} else {
-			moves = append(moves, inv.MoveTo(inv.Partitions[id], inv.Partitions[id].Replicas))
+			moves = append(moves, ops.MoveTo(view, view.Partition(id), view.Partition(id).Replicas))
 		}
 	}
 	r.result(planOf(moves, target), func() {
@@ -218,10 +224,10 @@ func (r *reassignTool) generate(ctx context.Context, cl *ops.Client) error {
 	return nil
 }
 
-func (r *reassignTool) listedBrokers(inv *ops.Inventory) (brokers []placement.Broker, err error) {
+func (r *reassignTool) listedBrokers(view *cluster.View) (brokers []placement.Broker, err error) {
 	ids, err := parseIDs(r.brokerList, ",")
 	for _, id := range ids {
-		m, err := inv.Member(id)
+		m, err := view.RequireBroker(id)
 		if err != nil {
 			return nil, err
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/base/prose"
 )
@@ -18,12 +19,12 @@ func (r *reassignTool) say(format string, args ...any) {
 	}
 }
 
-func partitionsOf(moves []ops.Move) []ops.PartitionID {
-	ids := []ops.PartitionID{}
+func partitionsOf(moves []ops.Move) []cluster.PartitionID {
+	ids := []cluster.PartitionID{}
 	for _, m := range moves {
 		ids = append(ids, m.PartitionID)
 	}
-	slices.SortFunc(ids, ops.PartitionID.Compare)
+	slices.SortFunc(ids, cluster.PartitionID.Compare)
 	return ids
 }
 
@@ -64,13 +65,13 @@ func (r *reassignTool) setThrottles(ctx context.Context, cl *ops.Client, plan *r
 		r.say("Warning: You must run --verify periodically, until the reassignment completes, to ensure the throttle is removed.\n")
 	}
 	if r.throttle > 0 {
-		if err := cl.Throttle(ctx, plan.Inventory, plan.moves, int64(r.throttle)); err != nil {
+		if err := cl.Throttle(ctx, plan.View, plan.moves, int64(r.throttle)); err != nil {
 			return err
 		}
 		r.say("The inter-broker throttle limit was set to %d B/s\n", r.throttle)
 	}
 	if r.logDirThrottle > 0 {
-		var brokers ops.IDs
+		var brokers cluster.IDs
 		for _, log := range plan.logs {
 			brokers = append(brokers, log.Broker)
 		}
@@ -83,7 +84,7 @@ func (r *reassignTool) setThrottles(ctx context.Context, cl *ops.Client, plan *r
 }
 
 // verification sorts a plan's moves by how they stand. An item is an
-// ops.PartitionID, or a logMove for a move between directories.
+// cluster.PartitionID, or a logMove for a move between directories.
 type verification struct {
 	Completed  []fmt.Stringer `json:"completed"`
 	InProgress []fmt.Stringer `json:"inProgress"`
@@ -102,7 +103,7 @@ func (r *reassignTool) verify(ctx context.Context, cl *ops.Client) error {
 	}
 	r.say("Status of partition reassignment:\n")
 	for _, move := range plan.moves {
-		switch p := plan.Partitions[move.PartitionID]; {
+		switch p := plan.Partition(move.PartitionID); {
 		case p.Moving():
 			note(&v.InProgress, p.PartitionID, "Reassignment of partition %s is still in progress.")
 		case slices.Equal(p.Replicas, move.To):
@@ -123,7 +124,7 @@ func (r *reassignTool) verify(ctx context.Context, cl *ops.Client) error {
 	}
 	r.say("\n")
 	if len(v.InProgress) == 0 {
-		err = r.clearThrottles(ctx, cl, plan.Inventory, plan.moves)
+		err = r.clearThrottles(ctx, cl, plan.View, plan.moves)
 	}
 	if r.result(v, func() {}); len(v.Failed) > 0 {
 		err = errors.Join(err, fmt.Errorf("not as planned, and not moving: %s; the plan was cancelled, or has not been run with --execute", joinPartitions(v.Failed, ", ")))
@@ -131,7 +132,7 @@ func (r *reassignTool) verify(ctx context.Context, cl *ops.Client) error {
 	return err
 }
 
-func (r *reassignTool) clearThrottles(ctx context.Context, cl *ops.Client, inv *ops.Inventory, moves []ops.Move) error {
+func (r *reassignTool) clearThrottles(ctx context.Context, cl *ops.Client, view *cluster.View, moves []ops.Move) error {
 	if r.keepThrottles {
 		return nil
 	}
@@ -140,19 +141,19 @@ func (r *reassignTool) clearThrottles(ctx context.Context, cl *ops.Client, inv *
 		names = append(names, m.Topic)
 	}
 	names = slices.Compact(slices.Sorted(slices.Values(names)))
-	topics, err := cl.Throttled(ctx, inv)
+	topics, err := cl.Throttled(ctx, view)
 	if err != nil {
 		return err
 	}
-	topics = slices.DeleteFunc(topics, func(t *ops.Topic) bool { return !slices.Contains(names, t.Name) })
-	if err := cl.Unthrottle(ctx, inv, topics); err != nil {
+	topics = slices.DeleteFunc(topics, func(t *cluster.Topic) bool { return !slices.Contains(names, t.Name) })
+	if err := cl.Unthrottle(ctx, view, topics); err != nil {
 		return fmt.Errorf("remove the throttles: %w", err)
 	}
-	if inv.Busy() {
+	if view.Moving() {
 		r.log.Printf("The brokers' throttles stay, because other moves are under way.\n")
 		return nil
 	}
-	r.say("Clearing broker-level throttles on %s\n", named("broker", inv.MemberIDs()))
+	r.say("Clearing broker-level throttles on %s\n", named("broker", view.BrokerIDs()))
 	r.say("Clearing topic-level throttles on %s %s\n", prose.Plural(len(names), "topic"), strings.Join(names, ","))
 	return nil
 }
@@ -164,7 +165,7 @@ func (r *reassignTool) cancel(ctx context.Context, cl *ops.Client) error {
 	}
 	var undo []ops.Move
 	for _, move := range plan.moves {
-		if plan.Partitions[move.PartitionID].Moving() {
+		if plan.Partition(move.PartitionID).Moving() {
 			undo = append(undo, ops.Move{PartitionID: move.PartitionID})
 		}
 	}
@@ -177,33 +178,32 @@ func (r *reassignTool) cancel(ctx context.Context, cl *ops.Client) error {
 	} else {
 		r.say("Successfully cancelled partition %s for: %s\n", prose.Plural(len(cancelled), "reassignment"), joinPartitions(cancelled, ","))
 	}
-	inv, err := cl.Inventory(ctx)
+	view, err := cl.ViewWithLogDirs(ctx)
 	if err != nil {
 		return err
 	}
 	for _, wanted := range plan.logs {
 		// Asking for the directory that it is in ends a move.
-		if log := inv.Log(wanted.Broker, wanted.PartitionID); log.MovingTo != "" {
+		if log := view.Log(wanted.Broker, wanted.PartitionID); log.MovingTo != "" {
 			if err := cl.MoveLog(ctx, wanted.Broker, wanted.PartitionID, log.Dir); err != nil {
 				return err
 			}
-			m, _ := inv.Member(wanted.Broker)
-			m.Logs[wanted.PartitionID] = ops.Log{Bytes: log.Bytes, Dir: log.Dir}
+			view.Broker(wanted.Broker).Logs[wanted.PartitionID] = cluster.Log{Bytes: log.Bytes, Dir: log.Dir}
 			r.say("Successfully cancelled the move of replica %s to %s\n", wanted, log.MovingTo)
 		}
 	}
 	r.result(map[string]any{"cancelled": cancelled}, func() {})
-	return r.clearThrottles(ctx, cl, inv, plan.moves)
+	return r.clearThrottles(ctx, cl, view, plan.moves)
 }
 
 func (r *reassignTool) list(ctx context.Context, cl *ops.Client) error {
-	l, err := cl.LayoutWithMoves(ctx)
+	view, err := cl.ViewWithMoves(ctx)
 	if err != nil {
 		return err
 	}
-	moving := []*ops.Partition{}
-	for _, id := range l.Select((*ops.Partition).Moving) {
-		moving = append(moving, l.Partitions[id])
+	moving := []*cluster.Partition{}
+	for _, id := range view.Select((*cluster.Partition).Moving) {
+		moving = append(moving, view.Partition(id))
 	}
 	r.result(moving, func() {
 		if len(moving) == 0 {

@@ -2,11 +2,10 @@ package cli
 
 import (
 	"context"
-	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/controller/placement"
 )
@@ -34,15 +33,15 @@ If it is interrupted, the moves go on: run it again to finish.`,
 			return err
 		}
 		return conn.with(cmd.Context(), func(ctx context.Context, cl *ops.Client) error {
-			inv, err := cl.Inventory(ctx)
+			view, err := cl.ViewWithLogDirs(ctx)
 			if err != nil {
 				return err
 			}
-			topics := slices.DeleteFunc(slices.Clone(inv.Topics), func(t *ops.Topic) bool { return !pattern.MatchString(t.Name) })
+			topics := view.TopicsWhere(func(t *cluster.Topic) bool { return pattern.MatchString(t.Name) })
 			if len(topics) == 0 && cmd.Flags().Changed("topic") {
-				return fmt.Errorf("topic '%s' does not exist: see `tidemark topics --list`", *topic)
+				return cluster.NoSuchTopic(*topic)
 			}
-			return m.run(ctx, cl, inv, ops.Wish{Selects: within(topics), Goal: placement.Balance})
+			return m.run(ctx, cl, view, ops.Wish{Selects: within(topics), Goal: placement.Balance})
 		})
 	}
 	return cmd

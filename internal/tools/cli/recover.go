@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tidemark-log/tidemark/internal/admin/ops"
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/base/prose"
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/config"
@@ -124,15 +124,15 @@ func (r *recoverRun) show(plan *node.Recovery, self int32) {
 		r.out.Printf("Taken back in: %s.\n", strings.Join(plan.Regained, ", "))
 	}
 	if len(plan.Unheard) > 0 {
-		r.out.Printf("Brokers not heard: %s. What only they have seen is given up, and their logs of it are set aside.\n", ops.IDs(plan.Unheard))
+		r.out.Printf("Brokers not heard: %s. What only they have seen is given up, and their logs of it are set aside.\n", cluster.IDs(plan.Unheard))
 	}
 	if len(plan.Diverged) > 0 {
-		r.out.Printf("Brokers on another history: %s. They stop, and once started again, copy their replicas anew and set the old logs aside.\n", ops.IDs(plan.Diverged))
+		r.out.Printf("Brokers on another history: %s. They stop, and once started again, copy their replicas anew and set the old logs aside.\n", cluster.IDs(plan.Diverged))
 	}
 	if len(plan.Displaced) > 0 {
 		r.out.Printf("Their topics whose name is taken, and whose logs are set aside: %s.\n", strings.Join(plan.Displaced, ", "))
 	}
-	var learners ops.IDs
+	var learners cluster.IDs
 	for _, c := range plan.Controllers {
 		if c.ID != self {
 			learners = append(learners, c.ID)

@@ -10,8 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/base/prose"
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/tools/cli/screen"
 )
 
@@ -81,7 +83,7 @@ func (s *statusTool) run(ctx context.Context) (err error) {
 		if !s.watch && !report.Healthy {
 			return &exitError{code: exitNo}
 		}
-		if !s.watch || s.out.Err() != nil || ops.Sleep(ctx, s.interval) != nil {
+		if !s.watch || s.out.Err() != nil || wait.Sleep(ctx, s.interval) != nil {
 			return nil
 		}
 	}
@@ -89,60 +91,59 @@ func (s *statusTool) run(ctx context.Context) (err error) {
 
 type statusReport struct {
 	Healthy bool `json:"healthy"`
-	*ops.Survey
-	Problems []string              `json:"problems"`
-	Topics   int                   `json:"topics"`
-	Counts   map[ops.Condition]int `json:"partitionCounts"`
+	*cluster.View
+	Problems []string                  `json:"problems"`
+	Topics   int                       `json:"topics"`
+	Counts   map[cluster.Condition]int `json:"partitionCounts"`
 	// Partitions are those in trouble, or else those of --topic.
-	Partitions []*ops.PartitionHealth `json:"partitions"`
+	Partitions []*cluster.PartitionHealth `json:"partitions"`
 
 	omitted int
 }
 
 func (s *statusTool) look(ctx context.Context) (*statusReport, error) {
-	survey, err := s.conn.survey(ctx, s.known...)
+	view, err := s.conn.view(ctx, s.known...)
 	if err != nil {
 		return nil, err
 	}
 	s.known = nil
-	for _, b := range survey.Brokers {
+	for _, b := range view.Brokers {
 		s.known = append(s.known, b.Address)
 	}
-	r := &statusReport{Survey: survey, Problems: survey.Problems(), Topics: len(deref(survey.Layout).Topics), Counts: make(map[ops.Condition]int), Partitions: survey.Health()}
-	for _, condition := range ops.Conditions() {
+	r := &statusReport{View: view, Problems: view.Problems(), Topics: len(view.Topics), Counts: make(map[cluster.Condition]int), Partitions: view.Health()}
+	for _, condition := range cluster.Conditions() {
 		r.Counts[condition] = 0
 	}
 	for _, p := range r.Partitions {
 		r.Counts[p.Condition]++
 	}
-	r.Healthy = len(r.Problems) == 0 && r.Counts[ops.Healthy]+r.Counts[ops.Moving] == len(r.Partitions)
-	r.Partitions = slices.DeleteFunc(r.Partitions, func(p *ops.PartitionHealth) bool {
+	r.Healthy = len(r.Problems) == 0 && r.Counts[cluster.Healthy]+r.Counts[cluster.Moving] == len(r.Partitions)
+	r.Partitions = slices.DeleteFunc(r.Partitions, func(p *cluster.PartitionHealth) bool {
 		if s.topic != "" {
 			return !s.pattern.MatchString(p.Topic)
 		}
-		return p.Condition == ops.Healthy
+		return p.Condition == cluster.Healthy
 	})
-	if s.topic != "" && len(r.Partitions) == 0 && survey.Layout != nil {
-		return nil, fmt.Errorf("topic '%s' does not exist: see `tidemark topics --list`", s.topic)
+	if s.topic != "" && len(r.Partitions) == 0 && view.TopicsErr == nil {
+		return nil, cluster.NoSuchTopic(s.topic)
 	}
 	if !s.all && !s.json && s.topic == "" {
 		r.omitted = max(len(r.Partitions)-statusPartitions, 0)
 		r.Partitions = r.Partitions[:len(r.Partitions)-r.omitted]
 	}
-	survey.LoadReplicas(ctx, r.Partitions)
-	return r, ctx.Err()
+	return r, s.conn.loadReplicas(ctx, view, r.Partitions)
 }
 
 func (s *statusTool) print(r *statusReport) {
 	verdict := s.out.Good("healthy")
-	if r.Controller < 0 || r.Counts[ops.Offline]+r.Counts[ops.UnderMinISR] > 0 {
+	if r.Controller < 0 || r.Counts[cluster.Offline]+r.Counts[cluster.UnderMinISR] > 0 {
 		verdict = s.out.Bad("failing")
 	} else if !r.Healthy {
 		verdict = s.out.Warn("degraded")
 	}
 	total, troubles := 0, ""
-	for _, condition := range ops.Conditions() {
-		if total += r.Counts[condition]; condition != ops.Healthy && r.Counts[condition] > 0 {
+	for _, condition := range cluster.Conditions() {
+		if total += r.Counts[condition]; condition != cluster.Healthy && r.Counts[condition] > 0 {
 			troubles += fmt.Sprintf(", %d %s", r.Counts[condition], condition)
 		}
 	}
@@ -150,11 +151,11 @@ func (s *statusTool) print(r *statusReport) {
 	for _, problem := range r.Problems {
 		s.out.Printf("%s %s\n", s.out.Warn("!"), problem)
 	}
-	s.printRaisable(r.Survey)
+	s.printRaisable(r.View)
 	s.out.Printf("\n")
 	s.printBrokers(r.Brokers)
 	s.out.Printf("\n")
-	s.printControllers(r.Survey)
+	s.printControllers(r.View)
 	if len(r.Partitions) > 0 {
 		s.out.Printf("\n")
 		s.printReplicas(r.Partitions)
@@ -164,11 +165,11 @@ func (s *statusTool) print(r *statusReport) {
 	}
 }
 
-func (s *statusTool) printBrokers(brokers []*ops.Broker) {
+func (s *statusTool) printBrokers(brokers []*cluster.Broker) {
 	var rows [][]any
 	for _, b := range brokers {
 		state := s.out.Bad(string(b.State))
-		if b.State == ops.Up {
+		if b.State == cluster.Up {
 			state = s.out.Good(string(b.State))
 		}
 		var logs int64
@@ -186,18 +187,18 @@ func (s *statusTool) printBrokers(brokers []*ops.Broker) {
 	s.out.Table("BROKER\tADDRESS\tRACK\tSTATE\tLEADERS\tREPLICAS\tDATA\tDISK\tVERSION", rows)
 }
 
-func (a *app) printControllers(survey *ops.Survey) {
-	if survey.ZooKeeper {
-		a.out.Printf("Controller: %s, elected in ZooKeeper.\n", leaderName(survey.Controller))
+func (a *app) printControllers(view *cluster.View) {
+	if view.ZooKeeper {
+		a.out.Printf("Controller: %s, elected in ZooKeeper.\n", leaderName(view.Controller))
 		return
 	}
 	var rows [][]any
-	for _, c := range survey.Controllers {
+	for _, c := range view.Controllers {
 		var state any = "voter"
 		switch {
 		case c.Missing:
 			state = a.out.Bad("missing")
-		case c.ID == survey.Controller:
+		case c.ID == view.Controller:
 			state = a.out.Good("active")
 		case !c.Voter:
 			state = a.out.Warn("catching-up")
@@ -207,7 +208,7 @@ func (a *app) printControllers(survey *ops.Survey) {
 	a.out.Table("CONTROLLER\tADDRESS\tSTATE\tLAG", rows)
 }
 
-func (s *statusTool) printReplicas(partitions []*ops.PartitionHealth) {
+func (s *statusTool) printReplicas(partitions []*cluster.PartitionHealth) {
 	var rows [][]any
 	var problems []string
 	for _, p := range partitions {

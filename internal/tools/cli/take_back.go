@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tidemark-log/tidemark/internal/admin/ops"
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/controller"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/node"
@@ -71,7 +71,7 @@ func (r *recoverRun) listLost(topics []controller.TakeBack) {
 	var rows [][]any
 	listed := []map[string]any{}
 	for _, t := range topics {
-		brokers := ops.IDs(slices.Compact(slices.Sorted(slices.Values(slices.Concat(t.Holders...)))))
+		brokers := cluster.IDs(slices.Compact(slices.Sorted(slices.Values(slices.Concat(t.Holders...)))))
 		rows = append(rows, []any{t.Topic, metadata.FormatID(t.ID), len(t.Holders), brokers})
 		listed = append(listed, map[string]any{"topic": t.Topic, "id": metadata.FormatID(t.ID), "partitions": len(t.Holders), "brokers": brokers})
 	}

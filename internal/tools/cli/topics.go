@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/base/prose"
 	"github.com/tidemark-log/tidemark/internal/metadata"
@@ -83,30 +84,30 @@ Except with --create, --topic is a regular expression.`,
 }
 
 // matching returns the topics that the flags select.
-func (t *topicsTool) matching(l *ops.Layout, mustExist bool) ([]*ops.Topic, error) {
+func (t *topicsTool) matching(view *cluster.View, mustExist bool) ([]*cluster.Topic, error) {
 	pattern, err := topicPattern(t.pattern)
 	if err != nil {
 		return nil, err
 	}
-	topics := slices.DeleteFunc(append([]*ops.Topic{}, l.Topics...), func(topic *ops.Topic) bool {
+	topics := slices.DeleteFunc(append([]*cluster.Topic{}, view.Topics...), func(topic *cluster.Topic) bool {
 		return t.excludeInternal && topic.Internal || t.id != "" && topic.ID != t.id || t.pattern != "" && !pattern.MatchString(topic.Name)
 	})
 	if len(topics) == 0 && mustExist && !t.ifExists && t.pattern+t.id != "" {
-		return nil, fmt.Errorf("topic '%s' does not exist: see `tidemark topics --list`", t.pattern+t.id)
+		return nil, cluster.NoSuchTopic(t.pattern + t.id)
 	}
 	return topics, nil
 }
 
 func (t *topicsTool) list(ctx context.Context, cl *ops.Client) error {
-	l, err := cl.Layout(ctx)
+	view, err := cl.View(ctx)
 	if err != nil {
 		return err
 	}
-	topics, err := t.matching(l, false)
+	topics, err := t.matching(view, false)
 	if err != nil {
 		return err
 	}
-	t.result(ops.Names(topics), func() {
+	t.result(cluster.Names(topics), func() {
 		for _, topic := range topics {
 			t.out.Printf("%s\n", topic.Name)
 		}
@@ -114,11 +115,11 @@ func (t *topicsTool) list(ctx context.Context, cl *ops.Client) error {
 	return nil
 }
 
-func (t *topicsTool) replicaAssignment() ([]ops.IDs, error) {
+func (t *topicsTool) replicaAssignment() ([]cluster.IDs, error) {
 	if t.assignment == "" {
 		return nil, nil
 	}
-	var assignment []ops.IDs
+	var assignment []cluster.IDs
 	for item := range strings.SplitSeq(t.assignment, ",") {
 		replicas, err := parseIDs(item, ":")
 		if err != nil {
@@ -178,7 +179,7 @@ func (t *topicsTool) create(ctx context.Context, cl *ops.Client) error {
 
 // confirmMatches asks before a change that cannot be undone reaches more than
 // the user plainly named.
-func (t *topicsTool) confirmMatches(ctx context.Context, topics []*ops.Topic, verb string) error {
+func (t *topicsTool) confirmMatches(ctx context.Context, topics []*cluster.Topic, verb string) error {
 	if len(topics) == 0 {
 		return nil
 	}
@@ -199,15 +200,14 @@ func (t *topicsTool) confirmMatches(ctx context.Context, topics []*ops.Topic, ve
 }
 
 // chooseFor returns the topics for a change that cannot be undone.
-func (t *topicsTool) chooseFor(ctx context.Context, cl *ops.Client, verb string) ([]*ops.Topic, error) {
-	l, err := cl.Layout(ctx)
+func (t *topicsTool) chooseFor(ctx context.Context, cl *ops.Client, verb string) ([]*cluster.Topic, error) {
+	view, err := cl.View(ctx)
 	if err != nil {
 		return nil, err
 	}
 	// '.*' must not take every group's offsets with it.
-	exact, _ := l.Topic(t.pattern)
-	t.excludeInternal = t.excludeInternal || exact == nil
-	topics, err := t.matching(l, true)
+	t.excludeInternal = t.excludeInternal || view.Topic(t.pattern) == nil
+	topics, err := t.matching(view, true)
 	if err != nil {
 		return nil, err
 	}
@@ -216,8 +216,8 @@ func (t *topicsTool) chooseFor(ctx context.Context, cl *ops.Client, verb string)
 
 // deletionOf names topics by id where the brokers know ids. So neither a slow answer
 // to the question nor a retry deletes a later topic of the same name.
-func deletionOf(topics []*ops.Topic) (req *kmsg.DeleteTopicsRequest, names map[[16]byte]string) {
-	req, names = &kmsg.DeleteTopicsRequest{TopicNames: ops.Names(topics)}, map[[16]byte]string{}
+func deletionOf(topics []*cluster.Topic) (req *kmsg.DeleteTopicsRequest, names map[[16]byte]string) {
+	req, names = &kmsg.DeleteTopicsRequest{TopicNames: cluster.Names(topics)}, map[[16]byte]string{}
 	for _, topic := range topics {
 		ref := kmsg.DeleteTopicsRequestTopic{Topic: &topic.Name}
 		if id, ok := metadata.ParseID(topic.ID); ok && id != [16]byte{} {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/base/prose"
 	"github.com/tidemark-log/tidemark/internal/config"
@@ -30,7 +31,7 @@ func (t *topicsTool) alter(ctx context.Context, cl *ops.Client) error {
 	return t.addPartitions(ctx, cl, topics)
 }
 
-func (t *topicsTool) addPartitions(ctx context.Context, cl *ops.Client, topics []*ops.Topic) error {
+func (t *topicsTool) addPartitions(ctx context.Context, cl *ops.Client, topics []*cluster.Topic) error {
 	assignment, err := t.replicaAssignment()
 	if err != nil {
 		return err
@@ -67,11 +68,11 @@ func (t *topicsTool) changeFactor(ctx context.Context, cl *ops.Client) error {
 	if t.assignment != "" {
 		return usagef("to choose the brokers yourself, use `tidemark reassign-partitions` in place of --replica-assignment")
 	}
-	inv, err := cl.Inventory(ctx)
+	view, err := cl.ViewWithLogDirs(ctx)
 	if err != nil {
 		return err
 	}
-	topics, err := t.matching(inv.Layout, true)
+	topics, err := t.matching(view, true)
 	if err != nil {
 		return err
 	}
@@ -83,5 +84,5 @@ func (t *topicsTool) changeFactor(ctx context.Context, cl *ops.Client) error {
 			t.warn("%s has min.insync.replicas=%d, so at factor %d the loss of one broker stops its writes.", topic.Name, topic.MinISR, t.factor)
 		}
 	}
-	return t.mover.run(ctx, cl, inv, ops.Wish{Selects: within(topics), Factor: int(t.factor)})
+	return t.mover.run(ctx, cl, view, ops.Wish{Selects: within(topics), Factor: int(t.factor)})
 }

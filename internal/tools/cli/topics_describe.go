@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 )
 
@@ -32,38 +33,38 @@ func (f partitionFilter) onPartitions() bool {
 	return f.underReplicated || f.underMinISR || f.atMinISR || f.unavailable
 }
 
-func (f partitionFilter) admits(l *ops.Layout, t *ops.Topic, p *ops.Partition) bool {
+func (f partitionFilter) admits(view *cluster.View, t *cluster.Topic, p *cluster.Partition) bool {
 	return !f.onPartitions() ||
 		f.underReplicated && len(p.ISR) < p.Factor() ||
 		f.underMinISR && (p.Leader < 0 || len(p.ISR) < t.MinISR) ||
 		f.atMinISR && len(p.ISR) == t.MinISR ||
-		f.unavailable && !l.Live(p.Leader)
+		f.unavailable && view.Down(p.Leader)
 }
 
 func (t *topicsTool) describe(ctx context.Context, cl *ops.Client) error {
-	l, err := cl.Layout(ctx)
+	view, err := cl.View(ctx)
 	if err != nil {
 		return err
 	}
-	topics, err := t.matching(l, true)
+	topics, err := t.matching(view, true)
 	if err != nil {
 		return err
 	}
 	if err := cl.LoadConfigs(ctx, topics); err != nil {
 		return err
 	}
-	if err := cl.LoadEligible(ctx, l, topics); err != nil {
+	if err := cl.LoadEligible(ctx, view, topics); err != nil {
 		return err
 	}
 	// Kafka needs its controller for this, and a user needs a right over the
 	// cluster. The description is worth having without either.
 	brief, cancel := context.WithTimeout(ctx, ops.ReachTimeout)
 	defer cancel()
-	if err := cl.LoadMoves(brief, l); err != nil {
+	if err := cl.LoadMoves(brief, view); err != nil {
 		t.warn("reassignments are not shown: %v", err)
 	}
-	topics = slices.DeleteFunc(topics, func(topic *ops.Topic) bool {
-		topic.Partitions = slices.DeleteFunc(topic.Partitions, func(p *ops.Partition) bool { return !t.only.admits(l, topic, p) })
+	topics = slices.DeleteFunc(topics, func(topic *cluster.Topic) bool {
+		topic.Partitions = slices.DeleteFunc(topic.Partitions, func(p *cluster.Partition) bool { return !t.only.admits(view, topic, p) })
 		return len(topic.Partitions) == 0 || t.only.overrides && !topic.Overridden
 	})
 	t.result(topics, func() {
@@ -74,7 +75,7 @@ func (t *topicsTool) describe(ctx context.Context, cl *ops.Client) error {
 	return nil
 }
 
-func (t *topicsTool) printTopic(topic *ops.Topic) {
+func (t *topicsTool) printTopic(topic *cluster.Topic) {
 	if !t.only.onPartitions() {
 		var configs []string
 		for _, name := range slices.Sorted(maps.Keys(topic.Configs)) {

@@ -6,14 +6,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidemark-log/tidemark/internal/admin/ops"
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
 // partitions describes every partition of the topics that match.
-func (s shell) partitions(pattern string) (all []*ops.Partition) {
+func (s shell) partitions(pattern string) (all []*cluster.Partition) {
 	s.t.Helper()
-	var topics []ops.Topic
+	var topics []cluster.Topic
 	s.run("topics --describe --json --topic " + pattern).ok().decode(&topics)
 	for _, t := range topics {
 		all = append(all, t.Partitions...)
@@ -96,7 +96,7 @@ func TestTopicsFiltersPartitionsInTrouble(t *testing.T) {
 	t.Parallel()
 	c := tidemarktest.Start(t, tidemarktest.Config{})
 	sh := through(t, c, 1)
-	for name, replicas := range map[string]string{"three": "1:2:3", "two": "1:3", "solo": "3", "fine": "1:2 --config min.insync.replicas=1"} {
+	for name, replicas := range map[string]string{"three": "1:2:3", "two": "1:3 --config min.insync.replicas=2", "solo": "3", "fine": "1:2 --config min.insync.replicas=1"} {
 		sh.run("topics --create --topic " + name + " --replica-assignment " + replicas).ok()
 	}
 	c.Stop(3)

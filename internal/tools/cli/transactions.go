@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 )
 
@@ -18,7 +19,7 @@ type transactionsTool struct {
 	*app
 	id, pattern string
 	minMillis   int64
-	at          ops.PartitionID
+	at          cluster.PartitionID
 	startOffset int64
 	yes         bool
 }
@@ -150,7 +151,7 @@ func (t *transactionsTool) abortHanging(ctx context.Context, cl *ops.Client) err
 	if err != nil {
 		return err
 	}
-	t.result(map[string]any{"producerId": o.ProducerID, "aborted": []ops.PartitionID{t.at}}, func() {
+	t.result(map[string]any{"producerId": o.ProducerID, "aborted": []cluster.PartitionID{t.at}}, func() {
 		t.out.Printf("Aborted the transaction at offset %d of %s.\n", t.startOffset, t.at)
 	})
 	return nil

@@ -4,19 +4,21 @@ import (
 	"log/slog"
 	"net"
 
+	"github.com/tidemark-log/tidemark/internal/node"
+	"github.com/tidemark-log/tidemark/internal/web"
 	"github.com/tidemark-log/tidemark/internal/web/console"
 )
 
 // serveConsole serves from outside the nodes, so that the console outlives any of them.
 func (c *Cluster) serveConsole(l net.Listener, logger *slog.Logger) {
-	c.console = console.Serve(l, console.Options{Node: c.consoleNode, Controls: controls{c}, Logger: logger})
+	c.console = node.ServeConsole(l, c.consoleNode, web.Options{Logger: logger}, controls{c})
 }
 
 // consoleNode returns a node that is running, and if there is one, a node that is ready.
-func (c *Cluster) consoleNode() (found *console.Node) {
+func (c *Cluster) consoleNode() (found *node.Node) {
 	for _, m := range c.nodes {
 		if n := m.running.Load(); n != nil && !m.frozen() {
-			if found = n.Console(); found.Ready() == nil {
+			if found = n; n.Readiness() == nil {
 				break
 			}
 		}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
-	"github.com/tidemark-log/tidemark/internal/web/console"
+	"github.com/tidemark-log/tidemark/internal/web"
 )
 
 // Nodes is the size of the cluster. The ids count from 1.
@@ -55,7 +55,7 @@ type Options struct {
 type Cluster struct {
 	nodes   []*member // node i+1 is at index i
 	remote  *wire.Server
-	console *console.Server
+	console *web.Server
 	traffic *traffic
 }
 
@@ -80,17 +80,17 @@ func Start(ctx context.Context, o Options) (*Cluster, error) {
 	if err != nil {
 		return nil, BusyError{err}
 	}
-	web, err := wire.TCP().Listen(o.Ports.Console())
+	socket, err := wire.TCP().Listen(o.Ports.Console())
 	if err != nil {
 		return nil, BusyError{errors.Join(err, listener.Close())}
 	}
 	c := &Cluster{traffic: newTraffic(o.Ports.Brokers(), o.Logger)}
 	c.remote = wire.NewServer(wire.Options{Handler: wire.Dispatch(c.remoteRoute()), Logger: o.Logger})
 	if err := c.startNodes(ctx, layout, o.Logger); err != nil {
-		return nil, errors.Join(err, listener.Close(), web.Close(), c.stopNodes())
+		return nil, errors.Join(err, listener.Close(), socket.Close(), c.stopNodes())
 	}
 	c.remote.Serve(listener, wire.ListenerOptions{Name: "DEV"})
-	c.serveConsole(web, o.Logger)
+	c.serveConsole(socket, o.Logger)
 	return c, nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/config"
 )
@@ -100,7 +101,7 @@ func (r *run) checkStopped(ctx context.Context, listed kadm.ListedGroup, hasOffs
 	if err != nil || group == nil {
 		return err
 	}
-	copied := func(p ops.PartitionID) bool {
+	copied := func(p cluster.PartitionID) bool {
 		t := r.topics[p.Topic]
 		return t != nil && t.state.Stage == config.MirrorCopying
 	}

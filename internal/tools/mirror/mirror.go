@@ -25,6 +25,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 	"github.com/tidemark-log/tidemark/internal/protocol/intake"
@@ -154,7 +155,7 @@ func (r *run) persist(ctx context.Context, step func(context.Context) (finished 
 		case failing > shortestRound:
 			r.warn("Still trying: %v", causes(err)[0])
 		}
-		if err := ops.Sleep(ctx, backoff); err != nil {
+		if err := wait.Sleep(ctx, backoff); err != nil {
 			return err
 		}
 		backoff = min(2*backoff, shortestRound)

@@ -3,6 +3,8 @@ package console
 import (
 	"net/http"
 	"strconv"
+
+	"github.com/tidemark-log/tidemark/internal/web"
 )
 
 // Controls are the buttons of `tidemark dev`. Nothing else that the console
@@ -30,19 +32,20 @@ type DevNode struct {
 	State string `json:"state"`
 }
 
-func (v *visit) control() error {
-	switch action := v.param("action"); action {
+func (c *console) control(w http.ResponseWriter, r *web.Request) error {
+	query := r.URL.Query()
+	switch action := query.Get("action"); action {
 	case "traffic-on", "traffic-off":
-		v.Controls.SetTraffic(action == "traffic-on")
+		c.controls.SetTraffic(action == "traffic-on")
 	default:
-		node, err := strconv.ParseInt(v.param("node"), 10, 32)
+		node, err := strconv.ParseInt(query.Get("node"), 10, 32)
 		if err == nil {
-			err = v.Controls.Press(action, int32(node))
+			err = c.controls.Press(action, int32(node))
 		}
 		if err != nil {
-			return refuse(http.StatusBadRequest, "%v", err)
+			return web.Errorf(http.StatusBadRequest, "%v", err)
 		}
 	}
-	v.w.WriteHeader(http.StatusNoContent)
+	w.WriteHeader(http.StatusNoContent)
 	return nil
 }

@@ -5,7 +5,8 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/tidemark-log/tidemark/internal/admin/inspect"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
+	"github.com/tidemark-log/tidemark/internal/web"
 )
 
 type groupRow struct {
@@ -21,11 +22,11 @@ type groupRow struct {
 }
 
 // visibleGroups returns the groups, and their commits, that the user may see.
-func (v *visit) visibleGroups(only string) []inspect.Group {
-	groups := slices.DeleteFunc(v.node.Cluster.Groups(v.r.Context(), only), func(g inspect.Group) bool { return !v.SeesGroup(g.ID) })
+func (r *request) visibleGroups(only string) []status.Group {
+	groups := slices.DeleteFunc(r.client.Groups(r.Context(), only), func(g status.Group) bool { return !r.SeesGroup(g.ID) })
 	for i := range groups {
-		commits := slices.DeleteFunc(groups[i].Commits, func(c inspect.Commit) bool { return !v.SeesTopic(c.Topic) })
-		slices.SortFunc(commits, func(a, b inspect.Commit) int {
+		commits := slices.DeleteFunc(groups[i].Commits, func(c status.Commit) bool { return !r.SeesTopic(c.Topic) })
+		slices.SortFunc(commits, func(a, b status.Commit) int {
 			return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
 		})
 		groups[i].Commits = commits
@@ -33,7 +34,7 @@ func (v *visit) visibleGroups(only string) []inspect.Group {
 	return groups
 }
 
-func summarize(g inspect.Group) groupRow {
+func summarize(g status.Group) groupRow {
 	row := groupRow{ID: g.ID, State: g.State, Type: g.Type, Coordinator: g.Coordinator, Topics: []string{}}
 	for _, c := range g.Commits {
 		row.Topics = append(row.Topics, c.Topic)
@@ -43,10 +44,10 @@ func summarize(g inspect.Group) groupRow {
 	return row
 }
 
-func (v *visit) groups() (any, error) {
+func (r *request) groups() (any, error) {
 	var rows []groupRow
-	matches := v.matcher()
-	for _, g := range v.visibleGroups("") {
+	matches := r.matcher()
+	for _, g := range r.visibleGroups("") {
 		if matches(g.ID) {
 			rows = append(rows, summarize(g))
 		}
@@ -55,23 +56,23 @@ func (v *visit) groups() (any, error) {
 		paging
 		Groups []groupRow `json:"groups"`
 	}
-	page.Groups, page.paging = pageOf(v, rows, listPage)
+	page.Groups, page.paging = pageOf(r, rows, listPage)
 	return page, nil
 }
 
-func (v *visit) group() (any, error) {
-	id := v.param("group")
-	found := v.visibleGroups(id)
+func (r *request) group() (any, error) {
+	id := r.param("group")
+	found := r.visibleGroups(id)
 	if id == "" || len(found) == 0 {
-		return nil, refuse(http.StatusNotFound, "There is no group %q, or its coordinator did not answer.", id)
+		return nil, web.Errorf(http.StatusNotFound, "There is no group %q, or its coordinator did not answer.", id)
 	}
 	var page struct {
 		paging
-		Group   groupRow         `json:"group"`
-		Members []inspect.Member `json:"members"`
-		Commits []inspect.Commit `json:"commits"`
+		Group   groupRow             `json:"group"`
+		Members []status.GroupMember `json:"members"`
+		Commits []status.Commit      `json:"commits"`
 	}
-	page.Group, page.Members = summarize(found[0]), append([]inspect.Member{}, found[0].Members...)
-	page.Commits, page.paging = pageOf(v, found[0].Commits, listPage)
+	page.Group, page.Members = summarize(found[0]), append([]status.GroupMember{}, found[0].Members...)
+	page.Commits, page.paging = pageOf(r, found[0].Commits, listPage)
 	return page, nil
 }

@@ -1,13 +1,8 @@
 package console
 
-import (
-	"slices"
+import "github.com/tidemark-log/tidemark/internal/admin/cluster"
 
-	"github.com/tidemark-log/tidemark/internal/admin/doctor"
-	"github.com/tidemark-log/tidemark/internal/metadata"
-)
-
-// state is how one replica stands.
+// state is the role of one replica, as the pages colour it.
 type state string
 
 const (
@@ -18,19 +13,28 @@ const (
 	moving  state = "moving"
 )
 
-func stateOf(p *metadata.Partition, broker int32, down []int32) state {
+func (r *request) stateOf(p *cluster.Partition, broker int32) state {
 	switch {
-	case slices.Contains(down, broker) || slices.Contains(p.Offline, broker):
+	case r.view.Down(broker) || p.Offline.Has(broker):
 		return offline
 	case p.Leader == broker:
 		return leader
-	case slices.Contains(p.Adding, broker) || slices.Contains(p.Removing, broker):
+	case p.Adding.Has(broker) || p.Removing.Has(broker):
 		return moving
-	case slices.Contains(p.ISR, broker):
+	case p.ISR.Has(broker):
 		return inSync
 	default:
 		return lagging
 	}
+}
+
+// conditionName returns the pages' name for a condition. They show a move on the
+// replicas, so a moving partition is as "whole" as a healthy one.
+func conditionName(c cluster.Condition) string {
+	if c == cluster.Healthy || c == cluster.Moving {
+		return "whole"
+	}
+	return string(c)
 }
 
 // mapPage is how many partitions are drawn at once, whatever the cluster has.
@@ -44,46 +48,43 @@ type partitionMap struct {
 
 // column is one partition of the map.
 type column struct {
-	Topic     string           `json:"topic"`
-	Index     int32            `json:"index"`
-	Condition doctor.Condition `json:"condition"`
-	States    map[int32]state  `json:"states"`
+	Topic     string          `json:"topic"`
+	Index     int32           `json:"index"`
+	Condition string          `json:"condition"`
+	States    map[int32]state `json:"states"`
 }
 
-func (v *visit) partitionMap() (any, error) {
-	matches, troubled, down := v.matcher(), v.param("troubled") != "", v.facts.Down()
-	var columns []column
-	for _, t := range internalLast(v.facts.Topics) {
-		if !matches(t.Name) {
-			continue
-		}
+func (r *request) partitionMap() (any, error) {
+	troubled := r.param("troubled") != ""
+	var partitions []*cluster.Partition
+	for _, t := range r.matchingTopics() {
 		for _, p := range t.Partitions {
-			if condition := t.Condition(p, down); !troubled || condition != doctor.Whole || len(p.Adding)+len(p.Removing) > 0 {
-				columns = append(columns, column{Topic: t.Name, Index: p.Index, Condition: condition})
+			if !troubled || r.view.Condition(t, p) != cluster.Healthy {
+				partitions = append(partitions, p)
 			}
 		}
 	}
-	m := partitionMap{Brokers: v.brokers()}
-	m.Partitions, m.paging = pageOf(v, columns, mapPage)
-	v.fillStates(m.Partitions)
+	m := partitionMap{Brokers: r.brokers(), Partitions: []column{}}
+	partitions, m.paging = pageOf(r, partitions, mapPage)
+	for _, p := range partitions {
+		m.Partitions = append(m.Partitions, r.columnOf(p))
+	}
 	return m, nil
 }
 
-func (v *visit) fillStates(columns []column) {
-	down := v.facts.Down()
-	for i := range columns {
-		c := &columns[i]
-		p := v.survey.Image.Topic(c.Topic).Partition(c.Index)
-		c.States = map[int32]state{}
-		for _, id := range p.Replicas {
-			c.States[id] = stateOf(p, id, down)
-		}
+func (r *request) columnOf(p *cluster.Partition) column {
+	c := column{Topic: p.Topic, Index: p.Partition, Condition: conditionName(r.view.Condition(r.view.Topic(p.Topic), p)), States: map[int32]state{}}
+	for _, id := range p.Replicas {
+		c.States[id] = r.stateOf(p, id)
 	}
+	return c
 }
 
-func internalLast(topics []*doctor.Topic) []*doctor.Topic {
-	only := func(internal bool) []*doctor.Topic {
-		return slices.DeleteFunc(slices.Clone(topics), func(t *doctor.Topic) bool { return t.Internal != internal })
+// matchingTopics returns those that pass the page's filter, the internal ones last.
+func (r *request) matchingTopics() []*cluster.Topic {
+	matches := r.matcher()
+	only := func(internal bool) []*cluster.Topic {
+		return r.view.TopicsWhere(func(t *cluster.Topic) bool { return t.Internal == internal && matches(t.Name) })
 	}
 	return append(only(false), only(true)...)
 }

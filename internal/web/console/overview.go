@@ -1,22 +1,21 @@
 package console
 
 import (
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/doctor"
-	"github.com/tidemark-log/tidemark/internal/admin/inspect"
-	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
 type overview struct {
-	Controller    int32            `json:"controller"`
-	Controllers   []quorum.Member  `json:"controllers"`
-	ZooKeeper     bool             `json:"zookeeper"`
-	Brokers       []*broker        `json:"brokers"`
-	Topics        int              `json:"topics"`
-	Samples       []inspect.Sample `json:"samples"`
-	SampleSeconds float64          `json:"sampleSeconds"`
-	Findings      int              `json:"findings"`
-	Events        []inspect.Event  `json:"events"`
+	Controller    int32           `json:"controller"`
+	Controllers   []status.Member `json:"controllers"`
+	ZooKeeper     bool            `json:"zookeeper"`
+	Brokers       []*broker       `json:"brokers"`
+	Topics        int             `json:"topics"`
+	Samples       []status.Sample `json:"samples"`
+	SampleSeconds float64         `json:"sampleSeconds"`
+	Findings      int             `json:"findings"`
+	Events        []status.Event  `json:"events"`
 }
 
 // broker is a broker, and how many of its replicas are in each state.
@@ -31,36 +30,33 @@ type broker struct {
 
 const overviewEvents = 6
 
-func (v *visit) overview() (any, error) {
-	if err := v.requireCluster(); err != nil {
+func (r *request) overview() (any, error) {
+	if err := r.RequireCluster(); err != nil {
 		return nil, err
 	}
-	s, events := v.survey, v.events(func(inspect.Event) bool { return true })
+	events := r.events(func(status.Event) bool { return true })
 	o := overview{
-		Controller: s.Quorum.Leader, Controllers: s.Quorum.Controllers, ZooKeeper: len(s.Config.ZooKeeper.Servers) > 0,
-		Brokers: v.brokers(), Topics: len(v.facts.Topics),
-		Samples: v.surveys.samples(), SampleSeconds: inspect.SampleInterval.Seconds(),
-		Findings: len(doctor.Examine(v.facts)), Events: events[:min(len(events), overviewEvents)],
+		Controller: r.view.Controller, Controllers: r.snapshot.Quorum.Controllers, ZooKeeper: r.view.ZooKeeper,
+		Brokers: r.brokers(), Topics: len(r.view.Topics),
+		Samples: r.snapshots.samples(), SampleSeconds: status.SampleInterval.Seconds(),
+		Findings: len(doctor.Examine(r.view)), Events: events[:min(len(events), overviewEvents)],
 	}
 	for _, b := range o.Brokers {
-		b.Dirs = s.Summaries[b.ID].Dirs
+		b.Dirs = r.view.Broker(b.ID).Dirs
 	}
 	return o, nil
 }
 
-func (v *visit) brokers() []*broker {
+func (r *request) brokers() []*broker {
 	all, byID := []*broker{}, map[int32]*broker{}
-	for b := range v.survey.Image.Brokers() {
-		byID[b.ID] = &broker{ID: b.ID, Rack: b.Rack, Down: v.survey.Down(b.ID), Stopping: b.ShuttingDown, Replicas: map[state]int{}}
+	for _, b := range r.view.Brokers {
+		byID[b.ID] = &broker{ID: b.ID, Rack: b.Rack, Down: b.Down(), Stopping: b.State == cluster.Stopping, Replicas: map[state]int{}}
 		all = append(all, byID[b.ID])
 	}
-	down := v.facts.Down()
-	for _, t := range v.facts.Topics {
-		for _, p := range v.survey.Image.Topic(t.Name).Partitions() {
-			for _, id := range p.Replicas {
-				if b := byID[id]; b != nil {
-					b.Replicas[stateOf(p, id, down)]++
-				}
+	for _, p := range r.view.Partitions() {
+		for _, id := range p.Replicas {
+			if b := byID[id]; b != nil {
+				b.Replicas[r.stateOf(p, id)]++
 			}
 		}
 	}

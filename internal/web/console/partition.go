@@ -4,100 +4,99 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/tidemark-log/tidemark/internal/admin/inspect"
-	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
 type partition struct {
-	Topic       string          `json:"topic"`
-	Index       int32           `json:"index"`
-	Leader      int32           `json:"leader"`
-	LeaderEpoch int32           `json:"leaderEpoch"`
-	ISR         []int32         `json:"isr"`
-	MinISR      int             `json:"minIsr"`
-	Replicas    []replica       `json:"replicas"`
-	Visibility  string          `json:"visibility"`
-	Events      []inspect.Event `json:"events"`
+	Topic       string         `json:"topic"`
+	Index       int32          `json:"index"`
+	Leader      int32          `json:"leader"`
+	LeaderEpoch int32          `json:"leaderEpoch"`
+	ISR         []int32        `json:"isr"`
+	MinISR      int            `json:"minIsr"`
+	Replicas    []replica      `json:"replicas"`
+	Visibility  string         `json:"visibility"`
+	Events      []status.Event `json:"events"`
 }
 
 type replica struct {
 	Broker int32 `json:"broker"`
 	State  state `json:"state"`
 	// Log is nil if the broker did not answer.
-	Log *inspect.Copy `json:"log"`
+	Log *status.ReplicaLog `json:"log"`
 }
 
 const partitionEvents = 20
 
-func (v *visit) partition() (any, error) {
-	t, err := v.topic()
+func (r *request) partition() (any, error) {
+	t, err := r.topic()
 	if err != nil {
 		return nil, err
 	}
-	id, err := v.partitionOf(t)
+	id, err := r.partitionOf(t)
 	if err != nil {
 		return nil, err
 	}
-	p, wanted := t.Partition(id.Index), map[int32][]metadata.PartitionID{}
+	p, wanted := t.Partition(id.Index), map[int32][]status.PartitionID{}
 	for _, broker := range p.Replicas {
-		wanted[broker] = []metadata.PartitionID{id}
+		wanted[broker] = []status.PartitionID{id}
 	}
-	copies := v.node.Cluster.Copies(v.r.Context(), wanted)
+	logs := r.client.ReplicaLogs(r.Context(), wanted)
 	page := partition{
 		Topic: t.Name, Index: id.Index, Leader: p.Leader, LeaderEpoch: p.LeaderEpoch,
-		ISR: append([]int32{}, p.ISR...), MinISR: v.survey.Image.MinISR(t, p),
+		ISR: append([]int32{}, p.ISR...), MinISR: r.snapshot.Image.MinISR(t, p),
 	}
-	var leading *inspect.Copy
+	var leaderLog *status.ReplicaLog
 	for _, broker := range p.Replicas {
-		r := replica{Broker: broker, State: stateOf(p, broker, v.facts.Down())}
-		if len(copies[broker]) > 0 {
-			r.Log = &copies[broker][0]
+		shown := replica{Broker: broker, State: r.stateOf(r.view.Topic(t.Name).Partitions[id.Index], broker)}
+		if len(logs[broker]) > 0 {
+			shown.Log = &logs[broker][0]
 			// Paths take the right to describe the cluster. A failed disk's error can also name another topic.
-			r.Log.Dir, r.Log.MovingTo = "", ""
-			if r.Log.Problem != "" && v.requireCluster() != nil {
-				r.Log.Problem = "out of service; the broker's log says why"
+			shown.Log.Dir, shown.Log.MovingTo = "", ""
+			if shown.Log.Problem != "" && r.RequireCluster() != nil {
+				shown.Log.Problem = "out of service; the broker's log says why"
 			}
 		}
 		if broker == p.Leader {
-			leading = r.Log
+			leaderLog = shown.Log
 		}
-		page.Replicas = append(page.Replicas, r)
+		page.Replicas = append(page.Replicas, shown)
 	}
-	page.Visibility = visibility(leading, len(p.ISR), page.MinISR)
-	if v.requireCluster() == nil {
-		events := v.events(func(e inspect.Event) bool { return e.Topic == t.Name && e.Partition == id.Index })
+	page.Visibility = visibility(leaderLog, len(p.ISR), page.MinISR)
+	if r.RequireCluster() == nil {
+		events := r.events(func(e status.Event) bool { return e.Topic == t.Name && e.Partition == id.Index })
 		page.Events = events[:min(len(events), partitionEvents)]
 	}
 	return page, nil
 }
 
 // visibility says which records consumers cannot see yet, and why.
-func visibility(leading *inspect.Copy, inSync, minISR int) string {
-	if leading == nil {
+func visibility(leaderLog *status.ReplicaLog, inSync, minISR int) string {
+	if leaderLog == nil {
 		return "No leader answers, so nothing can be written or read."
 	}
 	var text strings.Builder
-	switch hidden := leading.End - leading.HighWatermark; {
+	switch hidden := leaderLog.End - leaderLog.HighWatermark; {
 	case inSync < minISR:
-		fmt.Fprintf(&text, "The high watermark is held at %d, because the copies in sync are too few: %d, and it takes %d.", leading.HighWatermark, inSync, minISR)
+		fmt.Fprintf(&text, "The high watermark is held at %d, because the copies in sync are too few: %d, and it takes %d.", leaderLog.HighWatermark, inSync, minISR)
 	case hidden > 0:
-		fmt.Fprintf(&text, "Records from offset %d on are not visible yet: %s.", leading.HighWatermark, awaited(leading))
+		fmt.Fprintf(&text, "Records from offset %d on are not visible yet: %s.", leaderLog.HighWatermark, waitingFor(leaderLog))
 	default:
 		text.WriteString("Every record is committed: all in-sync copies have it, so consumers can see it.")
 	}
-	if leading.LastStable < leading.HighWatermark {
-		fmt.Fprintf(&text, " With read_committed they stop at offset %d, where a transaction is still open.", leading.LastStable)
+	if leaderLog.LastStable < leaderLog.HighWatermark {
+		fmt.Fprintf(&text, " With read_committed they stop at offset %d, where a transaction is still open.", leaderLog.LastStable)
 	}
 	return text.String()
 }
 
-func awaited(leading *inspect.Copy) string {
+func waitingFor(leaderLog *status.ReplicaLog) string {
 	var reasons []string
-	for _, f := range leading.Followers {
+	for _, f := range leaderLog.Followers {
 		switch {
 		case f.InSync && f.End < 0:
 			reasons = append(reasons, fmt.Sprintf("broker %d has not reported to this leader yet", f.Broker))
-		case f.InSync && f.End < leading.End:
+		case f.InSync && f.End < leaderLog.End:
 			reasons = append(reasons, fmt.Sprintf("broker %d counts as in sync, and lacks %d of them", f.Broker, f.Lag))
 		}
 	}

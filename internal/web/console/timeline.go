@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/admin/inspect"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
 const (
@@ -19,22 +20,22 @@ const (
 // has since died stay on the page.
 type timeline struct {
 	mu     sync.Mutex
-	events []inspect.Event // newest first; never changed in place
+	events []status.Event // newest first; never changed in place
 	latest map[int32]time.Time
 	asked  time.Time
 }
 
-func (t *timeline) get(ctx context.Context, cluster *inspect.Cluster, survey *inspect.Survey) []inspect.Event {
+func (t *timeline) get(ctx context.Context, client *inspect.Client, snapshot *inspect.Snapshot) []status.Event {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if time.Since(t.asked) < freshFor {
+	if time.Since(t.asked) < cacheTTL {
 		return t.events
 	}
 	if t.latest == nil {
 		t.latest = map[int32]time.Time{}
 	}
-	var fresh []inspect.Event
-	for node, events := range cluster.Events(ctx, survey.Quorum.Controllers, t.latest) {
+	var fresh []status.Event
+	for node, events := range client.Events(ctx, snapshot.Quorum.Controllers, t.latest) {
 		for _, e := range events {
 			if e.Time.After(t.latest[node]) {
 				t.latest[node] = e.Time
@@ -44,33 +45,33 @@ func (t *timeline) get(ctx context.Context, cluster *inspect.Cluster, survey *in
 	}
 	if t.asked = time.Now(); len(fresh) > 0 {
 		fresh = append(fresh, t.events...)
-		slices.SortStableFunc(fresh, func(a, b inspect.Event) int { return b.Time.Compare(a.Time) })
+		slices.SortStableFunc(fresh, func(a, b status.Event) int { return b.Time.Compare(a.Time) })
 		t.events = fresh[:min(len(fresh), keptEvents)]
 	}
 	return t.events
 }
 
 // events returns those that are wanted and that the user may see, newest first.
-func (v *visit) events(wanted func(inspect.Event) bool) []inspect.Event {
-	events := []inspect.Event{}
-	for _, e := range v.timeline.get(v.r.Context(), v.node.Cluster, v.survey) {
-		if wanted(e) && (e.Topic == "" || v.SeesTopic(e.Topic)) {
+func (r *request) events(wanted func(status.Event) bool) []status.Event {
+	events := []status.Event{}
+	for _, e := range r.timeline.get(r.Context(), r.client, r.snapshot) {
+		if wanted(e) && (e.Topic == "" || r.SeesTopic(e.Topic)) {
 			events = append(events, e)
 		}
 	}
 	return events
 }
 
-func (v *visit) timelinePage() (any, error) {
-	if err := v.requireCluster(); err != nil {
+func (r *request) timelinePage() (any, error) {
+	if err := r.RequireCluster(); err != nil {
 		return nil, err
 	}
-	matches, troubled := v.matcher(), v.param("troubled") != ""
+	matches, troubled := r.matcher(), r.param("troubled") != ""
 	var page struct {
 		paging
-		Events []inspect.Event `json:"events"`
+		Events []status.Event `json:"events"`
 	}
-	page.Events, page.paging = pageOf(v, v.events(func(e inspect.Event) bool {
+	page.Events, page.paging = pageOf(r, r.events(func(e status.Event) bool {
 		return (!troubled || e.Level >= slog.LevelWarn) && (matches(e.Message) || matches(string(e.Kind)))
 	}), timelinePage)
 	return page, nil

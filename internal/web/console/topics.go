@@ -2,46 +2,47 @@ package console
 
 import (
 	"net/http"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tidemark-log/tidemark/internal/admin/doctor"
-	"github.com/tidemark-log/tidemark/internal/admin/inspect"
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
+	"github.com/tidemark-log/tidemark/internal/security/auth"
+	"github.com/tidemark-log/tidemark/internal/web"
 )
 
 const listPage = 100
 
 type topicRow struct {
-	Name       string           `json:"name"`
-	Internal   bool             `json:"internal"`
-	Partitions int              `json:"partitions"`
-	Factor     int              `json:"factor"`
-	MinISR     int              `json:"minIsr"`
-	Condition  doctor.Condition `json:"condition"` // of its worst partition
+	Name       string `json:"name"`
+	Internal   bool   `json:"internal"`
+	Partitions int    `json:"partitions"`
+	Factor     int    `json:"factor"`
+	MinISR     int    `json:"minIsr"`
+	Condition  string `json:"condition"` // of its worst partition
 }
 
-func rowOf(t *doctor.Topic, down []int32) topicRow {
-	row := topicRow{Name: t.Name, Internal: t.Internal, Partitions: len(t.Partitions), Factor: t.Factor(), MinISR: t.MinISR}
+func (r *request) rowOf(t *cluster.Topic) topicRow {
+	worst := cluster.Healthy
 	for _, p := range t.Partitions {
-		row.Condition = max(row.Condition, t.Condition(p, down))
+		if c := r.view.Condition(t, p); c.Compare(worst) < 0 {
+			worst = c
+		}
 	}
-	return row
+	return topicRow{Name: t.Name, Internal: t.Internal, Partitions: len(t.Partitions), Factor: t.Factor(), MinISR: t.MinISR, Condition: conditionName(worst)}
 }
 
-func (v *visit) topics() (any, error) {
-	var page struct {
+func (r *request) topics() (any, error) {
+	shown, paged := pageOf(r, r.matchingTopics(), listPage)
+	rows := []topicRow{}
+	for _, t := range shown {
+		rows = append(rows, r.rowOf(t))
+	}
+	return struct {
 		paging
 		Topics []topicRow `json:"topics"`
-	}
-	matches, down := v.matcher(), v.facts.Down()
-	shown, paging := pageOf(v, slices.DeleteFunc(internalLast(v.facts.Topics), func(t *doctor.Topic) bool { return !matches(t.Name) }), listPage)
-	page.paging, page.Topics = paging, []topicRow{}
-	for _, t := range shown {
-		page.Topics = append(page.Topics, rowOf(t, down))
-	}
-	return page, nil
+	}{paged, rows}, nil
 }
 
 type topicPage struct {
@@ -71,24 +72,19 @@ type setting struct {
 	Doc   string  `json:"doc"`
 }
 
-func (v *visit) topicPage() (any, error) {
-	t, err := v.topic()
+func (r *request) topicPage() (any, error) {
+	t, err := r.topic()
 	if err != nil {
 		return nil, err
 	}
-	facts, down := v.survey.Topic(t), v.facts.Down()
-	shown, paging := pageOf(v, facts.Partitions, listPage)
-	page := topicPage{paging: paging, Topic: rowOf(facts, down)}
-	columns, extents := make([]column, len(shown)), v.extents(t, shown)
-	for i, p := range shown {
-		columns[i] = column{Topic: t.Name, Index: p.Index, Condition: facts.Condition(p, down)}
+	topic := r.view.Topic(t.Name)
+	shown, paging := pageOf(r, topic.Partitions, listPage)
+	page, extents := topicPage{paging: paging, Topic: r.rowOf(topic)}, r.extents(t, shown)
+	for _, p := range shown {
+		page.Partitions = append(page.Partitions, partitionRow{r.columnOf(p), extents[p.Partition]})
 	}
-	v.fillStates(columns)
-	for _, c := range columns {
-		page.Partitions = append(page.Partitions, partitionRow{c, extents[c.Index]})
-	}
-	if v.mayOnTopic(kmsg.ACLOperationDescribeConfigs, t.Name) {
-		for _, e := range v.survey.Config.DescribeTopic(t.Config, v.survey.Image.TopicMinISR(t)) {
+	if r.mayOnTopic(kmsg.ACLOperationDescribeConfigs, t.Name) {
+		for _, e := range r.snapshot.Config.DescribeTopic(t.Config, topic.MinISR) {
 			page.Settings = append(page.Settings, setting{e.Name, e.Value, e.Source == kmsg.ConfigSourceDynamicTopicConfig, e.Doc})
 		}
 	}
@@ -96,36 +92,40 @@ func (v *visit) topicPage() (any, error) {
 }
 
 // extents asks the leaders of the partitions how long their logs are.
-func (v *visit) extents(t *metadata.Topic, partitions []doctor.Partition) map[int32]*extent {
-	wanted := map[int32][]metadata.PartitionID{}
+func (r *request) extents(t *metadata.Topic, partitions []*cluster.Partition) map[int32]*extent {
+	wanted := map[int32][]status.PartitionID{}
 	for _, p := range partitions {
-		wanted[p.Leader] = append(wanted[p.Leader], metadata.PartitionID{TopicID: t.ID, Index: p.Index})
+		wanted[p.Leader] = append(wanted[p.Leader], status.PartitionID{TopicID: t.ID, Index: p.Partition})
 	}
 	extents := map[int32]*extent{}
-	for _, copies := range v.node.Cluster.Copies(v.r.Context(), wanted) {
-		for _, c := range copies {
+	for _, logs := range r.client.ReplicaLogs(r.Context(), wanted) {
+		for _, c := range logs {
 			extents[c.Partition] = &extent{c.Start, c.HighWatermark, c.Bytes}
 		}
 	}
 	return extents
 }
 
-func (v *visit) records() (any, error) {
-	t, err := v.topic()
+func (r *request) records() (any, error) {
+	// A port that is open to the network for metrics and probes must not show records to anyone who reaches it.
+	if r.Identity.User == auth.Anonymous && !r.LoopbackOnly && r.controls == nil {
+		return nil, web.Errorf(http.StatusForbidden, "Records are shown only after a login, or if tidemark.http.listen is a loopback address. Use `tidemark consume`.")
+	}
+	t, err := r.topic()
 	if err != nil {
 		return nil, err
 	}
-	if !v.mayOnTopic(kmsg.ACLOperationRead, t.Name) {
-		return nil, refuse(http.StatusForbidden, "%s lacks the right to Read the topic %s.", v.who.Principal, t.Name)
+	if !r.mayOnTopic(kmsg.ACLOperationRead, t.Name) {
+		return nil, web.Errorf(http.StatusForbidden, "%s lacks the right to Read the topic %s.", r.Identity.Principal, t.Name)
 	}
-	id, err := v.partitionOf(t)
+	id, err := r.partitionOf(t)
 	if err != nil {
 		return nil, err
 	}
-	records, err := v.node.Cluster.Records(v.r.Context(), inspect.Place{PartitionID: id, Offset: v.number("offset", -1)})
+	records, err := r.client.Records(r.Context(), status.PartitionOffset{PartitionID: id, Offset: r.number("offset", -1)})
 	return struct {
-		inspect.Page
+		status.Page
 		Size       int   `json:"size"`
 		Partitions int32 `json:"partitions"`
-	}{records, inspect.PageRecords, t.NumPartitions()}, err
+	}{records, status.PageRecords, t.NumPartitions()}, err
 }

@@ -6,7 +6,6 @@
 package metrics
 
 import (
-	"context"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -17,6 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/admin/inspect"
+	"github.com/tidemark-log/tidemark/internal/broker/monitor"
+	"github.com/tidemark-log/tidemark/internal/web"
 )
 
 // Timings are a node's histograms.
@@ -58,30 +59,37 @@ func (t *Timings) Fsync(took time.Duration) { t.fsync.Observe(took.Seconds()) }
 
 // Source is the node that is measured.
 type Source struct {
-	Cluster     *inspect.Cluster
+	Node        *monitor.Node
+	Cluster     *inspect.Client
 	Timings     *Timings
 	Controlling func() bool
 	Connections func() int
 }
 
-// Viewer says which names a scrape may be told.
-type Viewer interface {
-	SeesTopic(name string) bool
-	SeesGroup(id string) bool
+// Route returns /metrics. source returns nil while no node is running. Where no login
+// is possible, the route asks for none, so that Prometheus works over plain HTTP,
+// and leaves out every topic and group.
+func Route(source func() *Source) web.Route {
+	return web.Route{Pattern: "GET /metrics", Access: web.LoggedInIfSecure, Handle: func(w http.ResponseWriter, r *web.Request) error {
+		s := source()
+		if s == nil {
+			return web.ErrNoNode
+		}
+		if err := r.RequireCluster(); err != nil && !r.LoginSkipped {
+			return err
+		}
+		registry := prometheus.NewRegistry()
+		registry.MustRegister(
+			s.Timings.requests, s.Timings.fsync, s.read(r),
+			collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collectors.NewGoCollector(),
+		)
+		promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}).ServeHTTP(w, r.Request)
+		return nil
+	}}
 }
 
-// Serve answers a scrape.
-func (s *Source) Serve(w http.ResponseWriter, r *http.Request, viewer Viewer) {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(
-		s.Timings.requests, s.Timings.fsync, s.read(r.Context(), viewer),
-		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collectors.NewGoCollector(),
-	)
-	promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}).ServeHTTP(w, r)
-}
-
-func (s *Source) read(ctx context.Context, viewer Viewer) *scrape {
-	out, node := new(scrape), s.Cluster.Local
+func (s *Source) read(viewer *web.Request) *scrape {
+	out, node := new(scrape), s.Node
 	out.cluster(node, s.Controlling())
 	out.events(node.Timeline)
 	out.gauge("connections", "Open connections, from clients and from nodes.", float64(s.Connections()))
@@ -89,7 +97,9 @@ func (s *Source) read(ctx context.Context, viewer Viewer) *scrape {
 		out.traffic(node)
 		out.disks(node)
 		out.replicas(node, viewer)
-		out.consumers(s.Cluster.OwnGroups(ctx), viewer)
+		groups, _ := node.Groups(viewer.Context(), "")
+		s.Cluster.LoadLags(viewer.Context(), groups)
+		out.consumers(groups, viewer)
 	}
 	return out
 }

@@ -6,17 +6,19 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/tidemark-log/tidemark/internal/admin/inspect"
 	"github.com/tidemark-log/tidemark/internal/base/event"
 	"github.com/tidemark-log/tidemark/internal/base/version"
+	"github.com/tidemark-log/tidemark/internal/broker/monitor"
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
+	"github.com/tidemark-log/tidemark/internal/web"
 )
 
 // maxNamed bounds the series of a metric whose labels name topics or groups.
 // Those with the highest values are kept.
 const maxNamed = 500
 
-func (s *scrape) cluster(node *inspect.Node, controlling bool) {
+func (s *scrape) cluster(node *monitor.Node, controlling bool) {
 	image, id := node.Image(), node.Config().ID
 	s.gauge("node_info", "Always 1.", 1, "node", strconv.Itoa(int(id)), "cluster", image.ClusterID, "version", version.String())
 	s.gauge("active_controller", "1 on the active controller.", oneIf(controlling))
@@ -50,7 +52,7 @@ func (s *scrape) cluster(node *inspect.Node, controlling bool) {
 	s.gauge("moving_partitions", "Partitions led here that are being reassigned.", moving)
 }
 
-func (s *scrape) events(timeline *inspect.Timeline) {
+func (s *scrape) events(timeline *monitor.Timeline) {
 	const isrHelp, electionsHelp = "Replicas that this node took out of an ISR, or into one.", "Leaders that this node elected as controller."
 	s.counter("isr_changes_total", isrHelp, timeline.Count(event.ISRShrink), "change", "shrink")
 	s.counter("isr_changes_total", isrHelp, timeline.Count(event.ISRExpand), "change", "expand")
@@ -61,13 +63,13 @@ func (s *scrape) events(timeline *inspect.Timeline) {
 	}
 }
 
-func (s *scrape) traffic(node *inspect.Node) {
+func (s *scrape) traffic(node *monitor.Node) {
 	s.counter("produced_bytes_total", "Bytes of batches that clients wrote.", node.Traffic.BytesIn.Load())
 	s.counter("produced_records_total", "Records that clients wrote.", node.Traffic.RecordsIn.Load())
 	s.counter("fetched_bytes_total", "Bytes of batches that clients read.", node.Traffic.BytesOut.Load())
 }
 
-func (s *scrape) disks(node *inspect.Node) {
+func (s *scrape) disks(node *monitor.Node) {
 	for _, dir := range node.Replicas.Dirs() {
 		s.gauge("disk_offline", "1 if the log directory has failed.", oneIf(dir.Problem != ""), "dir", dir.Path)
 		s.gauge("disk_size_bytes", "Size of the disk under the log directory.", float64(dir.Total), "dir", dir.Path)
@@ -87,7 +89,7 @@ func highest(values map[pair]float64) []pair {
 	return keys[:min(len(keys), maxNamed)]
 }
 
-func (s *scrape) replicas(node *inspect.Node, viewer Viewer) {
+func (s *scrape) replicas(node *monitor.Node, viewer *web.Request) {
 	lags, worst := map[pair]float64{}, int64(0)
 	for _, r := range node.Replicas.Status() {
 		for _, f := range r.Followers {
@@ -103,7 +105,7 @@ func (s *scrape) replicas(node *inspect.Node, viewer Viewer) {
 	}
 }
 
-func (s *scrape) consumers(groups []inspect.Group, viewer Viewer) {
+func (s *scrape) consumers(groups []status.Group, viewer *web.Request) {
 	records, seconds := map[pair]float64{}, map[pair]float64{}
 	for _, g := range groups {
 		for _, c := range g.Commits {

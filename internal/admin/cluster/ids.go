@@ -1,12 +1,10 @@
-package ops
+package cluster
 
 import (
 	"cmp"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/twmb/franz-go/pkg/kadm"
 )
 
 // IDs prints as "1,2,3", and is never null in JSON.
@@ -42,22 +40,4 @@ func (p PartitionID) String() string { return p.Topic + "-" + strconv.Itoa(int(p
 // Compare orders by topic, then number.
 func (p PartitionID) Compare(q PartitionID) int {
 	return cmp.Or(strings.Compare(p.Topic, q.Topic), cmp.Compare(p.Partition, q.Partition))
-}
-
-// ByTopic returns the partitions as the client library takes them.
-func ByTopic(ids []PartitionID) kadm.TopicsSet {
-	set := make(kadm.TopicsSet)
-	for _, id := range ids {
-		set.Add(id.Topic, id.Partition)
-	}
-	return set
-}
-
-func sortedPartitions(set kadm.TopicsSet) []PartitionID {
-	ids := []PartitionID{}
-	set.Each(func(topic string, partition int32) {
-		ids = append(ids, PartitionID{Topic: topic, Partition: partition})
-	})
-	slices.SortFunc(ids, PartitionID.Compare)
-	return ids
 }

@@ -8,17 +8,36 @@ import (
 	"net"
 	"slices"
 
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
-// survey asks every node how it stands, starting from the bootstrap servers and more.
-func (c *connection) survey(ctx context.Context, more ...string) (*ops.Survey, error) {
+// nodes returns the client for Tidemark's own requests, and the properties that it was made from.
+func (c *connection) nodes() (ops.Nodes, map[string]string, error) {
 	settings, err := c.settings()
 	if err != nil {
-		return nil, err
+		return ops.Nodes{}, nil, err
 	}
 	security, err := c.security(settings)
+	if err != nil {
+		return ops.Nodes{}, nil, err
+	}
+	return ops.Nodes{Dialer: security.Dialer(dialOnly{wire.TCP(), c.app}, "tidemark-cli")}, settings, nil
+}
+
+func (c *connection) loadReplicas(ctx context.Context, view *cluster.View, partitions []*cluster.PartitionHealth) error {
+	nodes, _, err := c.nodes()
+	if err != nil {
+		return err
+	}
+	nodes.LoadReplicas(ctx, view, partitions)
+	return ctx.Err()
+}
+
+// view asks every node for its status, starting from the bootstrap servers and more.
+func (c *connection) view(ctx context.Context, more ...string) (*cluster.View, error) {
+	nodes, settings, err := c.nodes()
 	if err != nil {
 		return nil, err
 	}
@@ -27,10 +46,10 @@ func (c *connection) survey(ctx context.Context, more ...string) (*ops.Survey, e
 		return nil, err
 	}
 	seeds = slices.Compact(slices.Sorted(slices.Values(append(seeds, more...))))
-	survey, err := ops.TakeSurvey(ctx, security.Dialer(dialOnly{wire.TCP(), c.app}, "tidemark-cli"), seeds)
+	view, err := nodes.View(ctx, seeds)
 	failures, unanswered := errors.AsType[ops.Unanswered](err)
 	if !unanswered {
-		return survey, err
+		return view, err
 	}
 	return nil, c.unreachable(seeds, failures, func(failure error) error {
 		if errors.Is(failure, io.EOF) {

@@ -5,24 +5,25 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/base/prose"
 )
 
 // Shares of a disk, in percent, from which it is reported.
 const fillingPercent, fullPercent = 85, 95
 
-// upkeep finds what drifts in a cluster that is left alone.
-func upkeep(c *Cluster) []Finding {
-	return append(disks(c), missingDirectories(c), unevenLeaders(c), forgottenThrottle(c), unfinishedUpgrade(c))
+// maintenance finds what needs an operator: disks, leader balance, leftover throttles and upgrades.
+func maintenance(view *cluster.View) []Finding {
+	return append(disks(view), missingDirectories(view), unevenLeaders(view), forgottenThrottle(view), unfinishedUpgrade(view))
 }
 
-func missingDirectories(c *Cluster) Finding {
+func missingDirectories(view *cluster.View) Finding {
 	f := Finding{
 		Check: "disk-missing", Severity: Critical, Summary: "Brokers run without a log directory that they had",
 		Consequence: "Partitions whose only full copies may be there stay offline, so that no empty log replaces them.",
 		Fix:         "Mount the volume and restart its broker. Only if it is gone for good, accept the loss by an unclean election.",
 	}
-	for _, b := range c.Brokers {
+	for _, b := range view.Brokers {
 		if b.MissingLogs > 0 {
 			f.add(fmt.Sprintf("broker %d, for %s", b.ID, prose.Count(b.MissingLogs, "partition")), showStatus)
 		}
@@ -30,7 +31,7 @@ func missingDirectories(c *Cluster) Finding {
 	return f
 }
 
-func disks(c *Cluster) []Finding {
+func disks(view *cluster.View) []Finding {
 	failed := Finding{
 		Check: "disk-failed", Severity: Critical, Summary: "Log directories have failed",
 		Consequence: "The copies in them are out of service.",
@@ -41,7 +42,7 @@ func disks(c *Cluster) []Finding {
 		Consequence: "A full disk refuses writes until retention or a deletion makes room.",
 		Fix:         "Shorten the retention of the largest topics, or add a disk or a broker.",
 	}
-	for _, b := range c.Brokers {
+	for _, b := range view.Brokers {
 		for _, dir := range b.Dirs {
 			var used int64
 			if dir.Total > 0 {
@@ -55,7 +56,7 @@ func disks(c *Cluster) []Finding {
 				fallthrough
 			case used >= fillingPercent:
 				filling.add(fmt.Sprintf("%s on broker %d, %d%% used", dir.Path, b.ID, used),
-					setConfig(&Topic{Name: "TOPIC"}, "retention.bytes=BYTES"))
+					setConfig(&cluster.Topic{Name: "TOPIC"}, "retention.bytes=BYTES"))
 			}
 		}
 	}
@@ -63,19 +64,19 @@ func disks(c *Cluster) []Finding {
 }
 
 // unevenLeaders looks at the live brokers alone: one that is down has its own finding.
-func unevenLeaders(c *Cluster) Finding {
+func unevenLeaders(view *cluster.View) Finding {
 	f := Finding{
 		Check: "uneven-leaders", Severity: Note, Summary: "Some brokers lead far more partitions than others",
 		Consequence: "Leaders do the work of clients, so those brokers reach their limit first.",
 		Fix:         "Give partitions back to their preferred leaders, or choose those anew.",
 	}
 	led, preferred := map[int32]int{}, map[int32]int{}
-	for _, b := range c.Brokers {
-		if !b.Down {
+	for _, b := range view.Brokers {
+		if !b.Down() {
 			led[b.ID], preferred[b.ID] = 0, 0
 		}
 	}
-	for _, p := range c.partitions() {
+	for _, p := range view.Partitions() {
 		if _, live := led[p.Leader]; live {
 			led[p.Leader]++
 			if _, live := led[p.Replicas[0]]; live {
@@ -106,39 +107,37 @@ func uneven(counts map[int32]int) bool {
 	return most-sorted[0] > max(1, most/5)
 }
 
-func forgottenThrottle(c *Cluster) Finding {
+func forgottenThrottle(view *cluster.View) Finding {
 	f := Finding{
 		Check: "forgotten-throttle", Severity: Warning, Summary: "Replication is throttled, though nothing is moving",
 		Consequence: "A copy that falls out of sync catches up at the throttled rate, or never.",
 		Fix:         "Remove the throttle.",
 	}
-	for _, p := range c.partitions() {
-		if len(p.Adding)+len(p.Removing) > 0 {
-			return f
-		}
+	if view.Moving() {
+		return f
 	}
 	const remove = "tidemark configs --alter --entity-type %s --entity-name=%v --delete-config %s,%s"
-	for _, t := range c.Topics {
-		if t.Throttled {
-			f.add("topic "+t.Name, fmt.Sprintf(remove, "topics", t.Name, LeaderThrottledKey, FollowerThrottledKey))
+	for _, t := range view.Topics {
+		if t.Throttled() {
+			f.add("topic "+t.Name, fmt.Sprintf(remove, "topics", t.Name, cluster.LeaderThrottledKey, cluster.FollowerThrottledKey))
 		}
 	}
-	for _, b := range c.Brokers {
+	for _, b := range view.Brokers {
 		if b.Throttled {
-			f.add(fmt.Sprint("broker ", b.ID), fmt.Sprintf(remove, "brokers", b.ID, LeaderRateKey, FollowerRateKey))
+			f.add(fmt.Sprint("broker ", b.ID), fmt.Sprintf(remove, "brokers", b.ID, cluster.LeaderRateKey, cluster.FollowerRateKey))
 		}
 	}
 	return f
 }
 
-func unfinishedUpgrade(c *Cluster) Finding {
+func unfinishedUpgrade(view *cluster.View) Finding {
 	f := Finding{
 		Check: "unfinished-upgrade", Severity: Note, Summary: "The cluster level can be raised",
 		Consequence: "What needs the newer formats stays off, including some protection against damage and mistakes.",
 		Fix:         "Raise the level, once you are sure that no node has to go back to the older release.",
 	}
-	if c.Level > 0 && c.ReachableLevel > c.Level {
-		f.add(fmt.Sprintf("the cluster is at level %d, and every node knows level %d", c.Level, c.ReachableLevel), "tidemark cluster-level raise")
+	if reachable := view.ReachableLevel(); reachable > view.Level {
+		f.add(fmt.Sprintf("the cluster is at level %d, and every node knows level %d", view.Level, reachable), "tidemark cluster-level raise")
 	}
 	return f
 }

@@ -1,27 +1,24 @@
-package ops
+package cluster
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
-	"github.com/tidemark-log/tidemark/internal/admin/doctor"
 	"github.com/tidemark-log/tidemark/internal/base/prose"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
-// Condition is how a partition stands.
+// Condition is the state of a partition's replication.
 type Condition string
 
 // The conditions of a partition.
 const (
-	Offline         Condition = "offline"       // no leader serves it
+	Offline         Condition = "offline"       // no live leader
 	UnderMinISR     Condition = "under-min-isr" // it commits no writes
 	UnderReplicated Condition = "under-replicated"
-	Moving          Condition = "moving"
+	Moving          Condition = "moving" // fully replicated, and being reassigned
 	Healthy         Condition = "healthy"
 )
 
@@ -30,7 +27,37 @@ func Conditions() []Condition {
 	return []Condition{Offline, UnderMinISR, UnderReplicated, Moving, Healthy}
 }
 
-// PartitionHealth is a partition's condition and, after LoadReplicas, that of its copies.
+// Compare orders the worse condition first.
+func (c Condition) Compare(d Condition) int {
+	return cmp.Compare(slices.Index(Conditions(), c), slices.Index(Conditions(), d))
+}
+
+// Condition returns that of one of t's partitions. Replicas on brokers that are down do not count.
+func (v *View) Condition(t *Topic, p *Partition) Condition {
+	switch {
+	case v.Down(p.Leader):
+		return Offline
+	case v.inSync(p, nil) < t.RequiredISR(p):
+		return UnderMinISR
+	case v.inSync(p, p.Adding) < p.Factor():
+		return UnderReplicated
+	case p.Moving():
+		return Moving
+	}
+	return Healthy
+}
+
+// inSync counts the live members of the ISR, except those given.
+func (v *View) inSync(p *Partition, except IDs) (n int) {
+	for _, id := range p.ISR {
+		if !v.Down(id) && !except.Has(id) {
+			n++
+		}
+	}
+	return n
+}
+
+// PartitionHealth is a partition's condition and that of its replicas.
 type PartitionHealth struct {
 	PartitionID
 	Condition Condition       `json:"condition"`
@@ -39,7 +66,7 @@ type PartitionHealth struct {
 	Replicas  []ReplicaHealth `json:"replicas"`
 }
 
-// ReplicaHealth is one copy. Its numbers are -1 where they are not known.
+// ReplicaHealth is one replica. Its numbers are -1 where they are not known.
 type ReplicaHealth struct {
 	Broker int32 `json:"broker"`
 	InSync bool  `json:"inSync"`
@@ -52,76 +79,27 @@ type ReplicaHealth struct {
 	Problem        string    `json:"problem,omitempty"`
 }
 
-// Health returns the condition of every partition, the worst first.
-func (s *Survey) Health() []*PartitionHealth {
+// Health returns the condition of every partition, the worst first. The replicas'
+// offsets are unknown until AddReport.
+func (v *View) Health() []*PartitionHealth {
 	all := []*PartitionHealth{}
-	for _, t := range deref(s.Layout).Topics {
-		for _, p := range t.Partitions {
-			all = append(all, s.healthOf(t, p))
+	for t, p := range v.Partitions() {
+		h := &PartitionHealth{PartitionID: p.PartitionID, Condition: v.Condition(t, p), Leader: p.Leader, MinISR: t.RequiredISR(p)}
+		if h.Condition == Offline {
+			h.Leader = -1
 		}
+		for _, id := range p.Replicas {
+			h.Replicas = append(h.Replicas, ReplicaHealth{Broker: id, InSync: p.ISR.Has(id) && !v.Down(id), Adding: p.Adding.Has(id), Offset: -1, Lag: -1})
+		}
+		all = append(all, h)
 	}
-	order := Conditions()
-	slices.SortStableFunc(all, func(a, b *PartitionHealth) int {
-		return cmp.Compare(slices.Index(order, a.Condition), slices.Index(order, b.Condition))
-	})
+	slices.SortStableFunc(all, func(a, b *PartitionHealth) int { return a.Condition.Compare(b.Condition) })
 	return all
 }
 
-func (s *Survey) healthOf(t *Topic, p *Partition) *PartitionHealth {
-	h := &PartitionHealth{PartitionID: p.PartitionID, Condition: Healthy, Leader: p.Leader, MinISR: t.Needed(p)}
-	inSync := s.inSync(p)
-	switch (&doctor.Topic{MinISR: t.MinISR}).Condition(p.facts(), slices.DeleteFunc(slices.Clone(p.Replicas), s.serves)) {
-	case doctor.Offline:
-		h.Condition, h.Leader = Offline, -1
-	case doctor.UnderMinISR:
-		h.Condition = UnderMinISR
-	case doctor.UnderReplicated:
-		h.Condition = UnderReplicated
-	case doctor.Whole:
-		if p.Moving() {
-			h.Condition = Moving
-		}
-	}
-	for _, id := range p.Replicas {
-		h.Replicas = append(h.Replicas, ReplicaHealth{Broker: id, InSync: inSync.Has(id), Adding: p.Adding.Has(id), Offset: -1, Lag: -1})
-	}
-	return h
-}
-
-// LoadReplicas asks the brokers of these partitions how their copies stand.
-// What no broker tells stays unknown.
-func (s *Survey) LoadReplicas(ctx context.Context, partitions []*PartitionHealth) {
-	byID := make(map[PartitionID]*PartitionHealth, len(partitions))
-	holders := make(map[int32]bool)
-	for _, h := range partitions {
-		byID[h.PartitionID] = h
-		for _, r := range h.Replicas {
-			holders[r.Broker] = true
-		}
-	}
-	var mu sync.Mutex
-	var wg sync.WaitGroup
-	for _, b := range s.Brokers {
-		if !holders[b.ID] || !b.State.answers() {
-			continue
-		}
-		wg.Go(func() {
-			a, _ := s.ask(ctx, b.Address, status.Request{Replicas: true}, detailTimeout)
-			mu.Lock()
-			defer mu.Unlock()
-			for _, r := range a.Replicas {
-				if h := byID[PartitionID{r.Topic, r.Partition}]; h != nil {
-					h.hear(b.ID, r)
-				}
-			}
-		})
-	}
-	wg.Wait()
-}
-
-// hear takes in a broker's word on its copy. The leader's word on a follower
-// counts above the follower's own, since both offsets are then of one moment.
-func (h *PartitionHealth) hear(broker int32, report status.Replica) {
+// AddReport adds what a broker says of its replica. The leader's offset for a follower
+// wins over the follower's own, because it is of the same moment as the leader's.
+func (h *PartitionHealth) AddReport(broker int32, report status.Replica) {
 	for i := range h.Replicas {
 		r := &h.Replicas[i]
 		if r.Broker == broker {
@@ -147,37 +125,37 @@ func (h *PartitionHealth) hear(broker int32, report status.Replica) {
 }
 
 // Problems says what is wrong with the nodes, one sentence each.
-func (s *Survey) Problems() []string {
+func (v *View) Problems() []string {
 	problems := []string{}
 	var missing IDs
-	for _, c := range s.Controllers {
-		if c.Missing && !s.ZooKeeper {
+	for _, c := range v.Controllers {
+		if c.Missing && !v.ZooKeeper {
 			missing = append(missing, c.ID)
 		}
 	}
-	switch present, voters := s.votes(); {
-	case !s.ZooKeeper && voters > 0 && present <= voters/2:
+	switch voters, present := v.Voters(); {
+	case len(voters) > 0 && len(present) <= len(voters)/2:
 		problems = append(problems, fmt.Sprintf("The controller quorum is lost: %d of %d voters answer, and it takes %d. Missing: %s. Until then no leader can change.",
-			present, voters, voters/2+1, missing))
-	case s.Controller < 0:
+			len(present), len(voters), len(voters)/2+1, missing))
+	case v.Controller < 0:
 		problems = append(problems, "There is no active controller: check that the controllers run, and that the brokers can reach them.")
 	case len(missing) > 0:
-		problems = append(problems, fmt.Sprintf("The quorum holds with %d of %d voters. Missing: %s.", present, voters, missing))
+		problems = append(problems, fmt.Sprintf("The quorum holds with %d of %d voters. Missing: %s.", len(present), len(voters), missing))
 	}
-	for _, b := range s.Brokers {
-		problems = append(problems, s.brokerProblems(b)...)
+	for _, b := range v.Brokers {
+		problems = append(problems, v.brokerProblems(b)...)
 	}
-	if s.NoLayout != nil {
-		problems = append(problems, fmt.Sprintf("The topics are not known: %v.", s.NoLayout))
+	if v.TopicsErr != nil {
+		problems = append(problems, fmt.Sprintf("The topics are not known: %v.", v.TopicsErr))
 	}
 	return problems
 }
 
-func (s *Survey) brokerProblems(b *Broker) (problems []string) {
+func (v *View) brokerProblems(b *Broker) (problems []string) {
 	switch {
-	case b.State == Down && b.Replicas == 0 && s.Layout != nil:
+	case b.State == Stopped && b.Replicas == 0 && v.TopicsErr == nil:
 		problems = append(problems, fmt.Sprintf("Broker %d is down and holds nothing. If it is gone for good, run `tidemark decommission %d`.", b.ID, b.ID))
-	case b.State == Down:
+	case b.State == Stopped:
 		problems = append(problems, fmt.Sprintf("Broker %d is down.", b.ID))
 	case b.State == Silent:
 		problems = append(problems, fmt.Sprintf("Broker %d does not answer at %s.", b.ID, b.Address))

@@ -2,43 +2,13 @@ package doctor
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/base/prose"
 )
 
-// Condition is how a partition stands just now.
-type Condition int
-
-// The conditions, from best to worst.
-const (
-	Whole           Condition = iota
-	UnderReplicated           // a copy is out of sync
-	UnderMinISR               // nothing is committed
-	Offline                   // nothing is written or read
-)
-
-// MarshalText implements encoding.TextMarshaler.
-func (c Condition) MarshalText() ([]byte, error) {
-	return []byte([...]string{"whole", "under-replicated", "under-min-isr", "offline"}[c]), nil
-}
-
-// Condition judges a partition, given the brokers that are down.
-func (t *Topic) Condition(p Partition, down []int32) Condition {
-	switch {
-	case p.Leader < 0 || slices.Contains(down, p.Leader):
-		return Offline
-	case outside(p.ISR, down) < t.needed(p):
-		return UnderMinISR
-	case outside(p.ISR, down, p.Adding) < p.factor():
-		return UnderReplicated
-	default:
-		return Whole
-	}
-}
-
-// Health is a plain verdict on a cluster as it stands.
+// Health is a one-line summary of availability.
 type Health struct {
 	Severity        Severity `json:"severity"`
 	Verdict         string   `json:"verdict"`
@@ -49,17 +19,17 @@ type Health struct {
 	Offline         int      `json:"offline"`
 }
 
-// Health judges what is running. Examine also judges the settings.
-func (c *Cluster) Health() Health {
-	var in [Offline + 1]int
+// HealthOf sums up availability. Examine also checks the settings.
+func HealthOf(view *cluster.View) Health {
+	in := map[cluster.Condition]int{}
 	var h Health
-	down := c.Down()
-	for t, p := range c.partitions() {
-		in[t.Condition(p, down)]++
+	for t, p := range view.Partitions() {
+		in[view.Condition(t, p)]++
 		h.Partitions++
 	}
-	h.UnderReplicated, h.UnderMinISR, h.Offline = in[UnderReplicated], in[UnderMinISR], in[Offline]
+	h.UnderReplicated, h.UnderMinISR, h.Offline = in[cluster.UnderReplicated], in[cluster.UnderMinISR], in[cluster.Offline]
 
+	down := len(view.Brokers) - len(view.Live(view.BrokerIDs()))
 	var details []string
 	say := func(holds bool, severity Severity, verdict, detail string) {
 		if holds && len(details) == 0 {
@@ -71,49 +41,48 @@ func (c *Cluster) Health() Health {
 	}
 	say(h.Offline > 0, Critical, "Some data cannot be reached", prose.Count(h.Offline, "partition")+" with no leader")
 	say(h.UnderMinISR > 0, Critical, "Some writes are refused", prose.Count(h.UnderMinISR, "partition")+" below min ISR")
-	say(c.NoController, Critical, "Nothing can fail over", "no active controller")
+	say(view.Controller < 0, Critical, "Nothing can fail over", "no active controller")
 	say(h.UnderReplicated > 0, Warning, "Serving, with fewer copies", prose.Count(h.UnderReplicated, "partition")+" with a copy out of sync")
-	say(len(down) > 0, Warning, "Serving, with a broker down", prose.Count(len(down), "broker")+" down")
+	say(down > 0, Warning, "Serving, with a broker down", prose.Count(down, "broker")+" down")
 	say(len(details) == 0, Note, "Healthy", "Every partition has a leader, and all its copies are in sync")
 	h.Detail = strings.Join(details, "; ") + "."
 	return h
 }
 
 // availability finds what is out of service just now.
-func availability(c *Cluster) []Finding {
-	byCondition := map[Condition]*Finding{
-		Offline: {
+func availability(view *cluster.View) []Finding {
+	byCondition := map[cluster.Condition]*Finding{
+		cluster.Offline: {
 			Check: "offline", Severity: Critical, Summary: "Partitions have no leader",
 			Consequence: "They can be neither written nor read.",
 			Fix:         "Start the brokers that they wait for. An unclean election is the last resort: it can lose records.",
 		},
-		UnderMinISR: {
+		cluster.UnderMinISR: {
 			Check: "under-min-isr", Severity: Critical, Summary: "Partitions have fewer copies in sync than min.insync.replicas",
 			Consequence: "Writes with acks=all are refused, and no new record becomes visible.",
 			Fix:         "Start the brokers that are down, or find why they lag.",
 		},
-		UnderReplicated: {
+		cluster.UnderReplicated: {
 			Check: "lagging-replicas", Severity: Warning, Summary: "Partitions have a copy that is out of sync",
 			Consequence: "They can take one failure fewer than their factor promises.",
 			Fix:         "Start the brokers that are down, or find why they lag.",
 		},
 	}
-	down := c.Down()
-	for t, p := range c.partitions() {
-		if f := byCondition[t.Condition(p, down)]; f != nil {
-			f.add(t.name(p), showStatus)
+	for t, p := range view.Partitions() {
+		if f := byCondition[view.Condition(t, p)]; f != nil {
+			f.add(p.PartitionID.String(), showStatus)
 		}
 	}
-	return append(missingNodes(c), *byCondition[Offline], *byCondition[UnderMinISR], *byCondition[UnderReplicated])
+	return append(missingNodes(view), *byCondition[cluster.Offline], *byCondition[cluster.UnderMinISR], *byCondition[cluster.UnderReplicated])
 }
 
-func missingNodes(c *Cluster) []Finding {
+func missingNodes(view *cluster.View) []Finding {
 	controller := Finding{
 		Check: "no-controller", Severity: Critical, Summary: "There is no active controller",
 		Consequence: "Leaders go on serving, but none is replaced if it fails, and nothing can be created or changed.",
 		Fix:         "Start a majority of the controllers, or ZooKeeper.",
 	}
-	if c.NoController {
+	if view.Controller < 0 {
 		controller.add("the cluster", showStatus)
 	}
 	nodes := Finding{
@@ -121,14 +90,13 @@ func missingNodes(c *Cluster) []Finding {
 		Consequence: "Their copies fall behind, and the cluster can take fewer further failures.",
 		Fix:         "Start them. Retire a broker that is gone for good with `tidemark decommission ID`.",
 	}
-	down := c.Down()
+	down := view.BrokerIDs().Without(view.Live(view.BrokerIDs())...)
 	for _, id := range down {
 		nodes.add(fmt.Sprint("broker ", id), showStatus)
 	}
-	for _, v := range c.Voters {
-		if v.Missing && !slices.Contains(down, v.ID) {
-			nodes.add(fmt.Sprint("controller ", v.ID), showStatus)
-		}
+	voters, present := view.Voters()
+	for _, id := range voters.Without(present...).Without(down...) {
+		nodes.add(fmt.Sprint("controller ", id), showStatus)
 	}
 	return []Finding{controller, nodes}
 }

@@ -1,4 +1,4 @@
-package inspect
+package monitor
 
 import (
 	"log/slog"
@@ -7,19 +7,8 @@ import (
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
-
-// Event is a log record that explains a change.
-type Event struct {
-	Time    time.Time  `json:"time"`
-	Node    int32      `json:"node"` // that logged it
-	Kind    event.Kind `json:"kind"`
-	Level   slog.Level `json:"level"`
-	Message string     `json:"message"`
-	// Topic is empty, and Partition -1, for an event that is not about one.
-	Topic     string `json:"topic,omitempty"`
-	Partition int32  `json:"partition"`
-}
 
 // keptEvents bounds each of a timeline's two lists.
 const keptEvents = 500
@@ -31,7 +20,7 @@ type Timeline struct {
 	mu sync.Mutex
 	// One death can cause thousands of elections. Kept apart, they cannot push
 	// out the event that explains them.
-	ofPartitions, others ring[Event]
+	ofPartitions, others ring[status.Event]
 	counts               map[event.Kind]int64
 	latest               time.Time
 }
@@ -45,7 +34,7 @@ func NewTimeline(node int32) *Timeline {
 func (t *Timeline) Handler() slog.Handler { return event.Tap(t.add) }
 
 func (t *Timeline) add(kind event.Kind, r slog.Record) {
-	e := Event{Time: r.Time.Round(0), Node: t.node, Kind: kind, Level: r.Level, Message: r.Message, Partition: -1}
+	e := status.Event{Time: r.Time.Round(0), Node: t.node, Kind: kind, Level: r.Level, Message: r.Message, Partition: -1}
 	r.Attrs(func(a slog.Attr) bool {
 		switch {
 		case a.Key == "topic":
@@ -77,10 +66,10 @@ func (t *Timeline) Count(kind event.Kind) int64 {
 	return t.counts[kind]
 }
 
-func (t *Timeline) since(after time.Time) []Event {
+func (t *Timeline) since(after time.Time) []status.Event {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return slices.DeleteFunc(append(t.others.list(), t.ofPartitions.list()...), func(e Event) bool { return !e.Time.After(after) })
+	return slices.DeleteFunc(append(t.others.list(), t.ofPartitions.list()...), func(e status.Event) bool { return !e.Time.After(after) })
 }
 
 // ring keeps the latest values. It takes memory only as it fills.

@@ -1,0 +1,184 @@
+// Package inspect lets any node see the whole cluster, for the console and the
+// metrics. It sends the Inspect requests with the node's own identity, so its
+// caller must hold back what a user may not see.
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
+)
+
+// askTimeout is how long a frozen node can hold up a page.
+const askTimeout = 1500 * time.Millisecond
+
+// Client sends Inspect requests from one node to all. Close it.
+type Client struct {
+	// Local answers in place of a request to the node itself.
+	Local  status.Inspector
+	Config func() *config.Node
+	Image  func() *metadata.Image
+	Quorum func(context.Context) status.Quorum
+	// ToBrokers reaches the inter-broker listener of that name.
+	ToBrokers     func(listener string) wire.Dialer
+	ToControllers wire.Dialer
+
+	mu     sync.Mutex // never held across I/O
+	closed bool
+	peers  map[int32]*wire.Peer
+}
+
+// addresses says where each of some nodes is.
+type addresses map[int32]string
+
+// brokers returns those that are not fenced.
+func (c *Client) brokers() addresses {
+	live := addresses{}
+	for b := range c.Image().Brokers() {
+		if !b.Fenced {
+			live[b.ID] = b.InternalAddress()
+		}
+	}
+	return live
+}
+
+func (c *Client) peer(id int32, address string) *wire.Peer {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	p := c.peers[id]
+	if p != nil && p.Addr() == address {
+		return p
+	}
+	if p != nil {
+		p.Close()
+	}
+	dialer := c.ToControllers
+	if b := c.Image().Broker(id); b != nil {
+		dialer = c.ToBrokers(b.InterBrokerListener)
+	}
+	if p = wire.NewPeer(dialer, address); c.closed {
+		p.Close()
+	}
+	if c.peers == nil {
+		c.peers = map[int32]*wire.Peer{}
+	}
+	c.peers[id] = p
+	return p
+}
+
+// Close closes the connections.
+func (c *Client) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closed = true
+	for _, p := range c.peers {
+		p.Close()
+	}
+}
+
+// method is one of status.Inspector's.
+type method[Req, Resp any] func(status.Inspector, context.Context, Req) (Resp, error)
+
+func ask[Req, Resp any](ctx context.Context, c *Client, id int32, address string, key int16, local method[Req, Resp], req Req) (resp Resp, err error) {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	if self := c.Config(); id == self.ID && (self.Broker || key == apikey.InspectEvents) {
+		return local(c.Local, ctx, req)
+	}
+	err = wire.CallJSON(ctx, c.peer(id, address), key, req, &resp)
+	return resp, err
+}
+
+// askEach asks the nodes all at once, and returns the answers of those that gave one.
+func askEach[Req, Resp any](ctx context.Context, c *Client, nodes addresses, key int16, local method[Req, Resp], req func(id int32) Req) map[int32]Resp {
+	var mu sync.Mutex
+	var wg sync.WaitGroup
+	answers := map[int32]Resp{}
+	for id, address := range nodes {
+		wg.Go(func() {
+			if resp, err := ask(ctx, c, id, address, key, local, req(id)); err == nil {
+				mu.Lock()
+				defer mu.Unlock()
+				answers[id] = resp
+			}
+		})
+	}
+	wg.Wait()
+	return answers
+}
+
+// Events returns each node's events that are later than the time given for it.
+func (c *Client) Events(ctx context.Context, controllers []status.Member, after map[int32]time.Time) map[int32][]status.Event {
+	nodes := c.brokers()
+	for _, m := range controllers {
+		if !m.Missing && c.Image().Broker(m.ID) == nil {
+			nodes[m.ID] = m.Address
+		}
+	}
+	nodes[c.Config().ID] = ""
+	return askEach(ctx, c, nodes, apikey.InspectEvents, status.Inspector.Events, func(id int32) time.Time { return after[id] })
+}
+
+// ReplicaLogs returns, by broker, the replicas that each has of the partitions that
+// are listed for it.
+func (c *Client) ReplicaLogs(ctx context.Context, wanted map[int32][]status.PartitionID) map[int32][]status.ReplicaLog {
+	nodes := c.brokers()
+	maps.DeleteFunc(nodes, func(id int32, _ string) bool { return wanted[id] == nil })
+	return askEach(ctx, c, nodes, apikey.InspectCopies, status.Inspector.ReplicaLogs, func(id int32) []status.PartitionID { return wanted[id] })
+}
+
+// Records reads a page from a partition's leader.
+func (c *Client) Records(ctx context.Context, from status.PartitionOffset) (status.Page, error) {
+	p := c.Image().Partition(metadata.PartitionID(from.PartitionID))
+	if p == nil || p.Leader == metadata.NoBroker {
+		return status.Page{}, errors.New("the partition has no leader")
+	}
+	page, err := ask(ctx, c, p.Leader, c.brokers()[p.Leader], apikey.InspectRecords, status.Inspector.Records, from)
+	if err != nil {
+		return status.Page{}, fmt.Errorf("broker %d: %w", p.Leader, err)
+	}
+	return page, nil
+}
+
+// Groups describes every group or, given an id, that one with its members.
+func (c *Client) Groups(ctx context.Context, only string) []status.Group {
+	var groups []status.Group
+	for _, some := range askEach(ctx, c, c.brokers(), apikey.InspectGroups, status.Inspector.Groups, func(int32) string { return only }) {
+		groups = append(groups, some...)
+	}
+	slices.SortFunc(groups, func(a, b status.Group) int { return cmp.Compare(a.ID, b.ID) })
+	c.LoadLags(ctx, groups)
+	return groups
+}
+
+// LoadLags asks the leaders how far behind each commit is.
+func (c *Client) LoadLags(ctx context.Context, groups []status.Group) {
+	image, brokers := c.Image(), c.brokers()
+	offsets, commits, leaders := map[int32][]status.PartitionOffset{}, map[int32][]*status.Commit{}, addresses{}
+	for _, g := range groups {
+		for i := range g.Commits {
+			commit := &g.Commits[i]
+			t := image.Topic(commit.Topic)
+			if p := t.Partition(commit.Partition); p != nil && brokers[p.Leader] != "" {
+				offsets[p.Leader] = append(offsets[p.Leader], status.PartitionOffset{PartitionID: status.PartitionID{TopicID: t.ID, Index: commit.Partition}, Offset: commit.Offset})
+				commits[p.Leader], leaders[p.Leader] = append(commits[p.Leader], commit), brokers[p.Leader]
+			}
+		}
+	}
+	for leader, lags := range askEach(ctx, c, leaders, apikey.InspectPositions, status.Inspector.Lags, func(id int32) []status.PartitionOffset { return offsets[id] }) {
+		for i, at := range lags[:min(len(lags), len(commits[leader]))] {
+			commits[leader][i].ConsumerLag = at
+		}
+	}
+}

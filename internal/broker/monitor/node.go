@@ -1,0 +1,87 @@
+// Package monitor keeps a node's recent events and traffic samples, and serves the
+// Inspect requests from them and from the node's replicas and groups.
+//
+// The timeline and the samples each have a private lock, which is never held across I/O.
+package monitor
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/tidemark-log/tidemark/internal/broker/group"
+	"github.com/tidemark-log/tidemark/internal/broker/replica"
+	"github.com/tidemark-log/tidemark/internal/broker/traffic"
+	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
+)
+
+// Node implements status.Inspector.
+type Node struct {
+	Config   func() *config.Node
+	Image    func() *metadata.Image
+	Timeline *Timeline
+
+	// These are nil on a node that is only a controller.
+	Replicas    *replica.Manager
+	Coordinator *group.Service
+	Traffic     *traffic.Meter
+
+	mu      sync.Mutex
+	samples ring[status.Sample]
+}
+
+// Routes returns the Inspect requests that this node serves.
+func (n *Node) Routes() []wire.Route {
+	routes := []wire.Route{route(apikey.InspectEvents, "InspectEvents", n.Events)}
+	if n.Replicas == nil {
+		return routes
+	}
+	return append(routes,
+		route(apikey.InspectSummary, "InspectSummary", n.Summary),
+		route(apikey.InspectCopies, "InspectCopies", n.ReplicaLogs),
+		route(apikey.InspectGroups, "InspectGroups", n.Groups),
+		route(apikey.InspectPositions, "InspectPositions", n.Lags),
+		route(apikey.InspectRecords, "InspectRecords", n.Records),
+	)
+}
+
+func route[Req, Resp any](key int16, name string, serve func(context.Context, Req) (Resp, error)) wire.Route {
+	return wire.JSONRoute(key, name, func(ctx context.Context, _ *wire.Conn, req Req) (Resp, error) { return serve(ctx, req) })
+}
+
+// Events implements status.Inspector.
+func (n *Node) Events(_ context.Context, after time.Time) ([]status.Event, error) {
+	return n.Timeline.since(after), nil
+}
+
+// Summary implements status.Inspector.
+func (n *Node) Summary(context.Context, struct{}) (status.Summary, error) {
+	s := status.Summary{Dirs: n.Replicas.Dirs(), WeakWriters: n.Traffic.WeakWriters(time.Now())}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	s.Samples = n.samples.list()
+	return s, nil
+}
+
+const shownEpochs = 20
+
+// ReplicaLogs implements status.Inspector.
+func (n *Node) ReplicaLogs(_ context.Context, ids []status.PartitionID) ([]status.ReplicaLog, error) {
+	var logs []status.ReplicaLog
+	for _, id := range ids {
+		p, err := n.Replicas.Partition(id.TopicID, id.Index)
+		if err != nil {
+			continue
+		}
+		c, epochs := status.ReplicaLog{Replica: p.Status()}, p.Epochs()
+		for _, e := range epochs[max(0, len(epochs)-shownEpochs):] {
+			c.Epochs = append(c.Epochs, status.EpochStart{Epoch: e.Epoch, Start: e.Start})
+		}
+		logs = append(logs, c)
+	}
+	return logs, nil
+}
