@@ -6,7 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tidemark-log/tidemark/internal/base/prose"
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
@@ -165,7 +166,7 @@ func (v *View) brokerProblems(b *Broker) (problems []string) {
 	if b.MissingLogs > 0 {
 		problems = append(problems, fmt.Sprintf("Broker %d lacks a log directory that it had, which keeps %s offline. Mount it and restart the broker. "+
 			"If it is gone for good, accept the loss with `tidemark leader-election --election-type unclean --all-topic-partitions`.",
-			b.ID, prose.Count(b.MissingLogs, "partition")))
+			b.ID, english.Plural(b.MissingLogs, "partition", "")))
 	}
 	for _, dir := range b.Dirs {
 		if dir.Problem != "" {

@@ -4,8 +4,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/tidemark-log/tidemark/internal/admin/cluster"
-	"github.com/tidemark-log/tidemark/internal/base/prose"
 )
 
 // Health is a one-line summary of availability.
@@ -39,11 +40,11 @@ func HealthOf(view *cluster.View) Health {
 			details = append(details, detail)
 		}
 	}
-	say(h.Offline > 0, Critical, "Some data cannot be reached", prose.Count(h.Offline, "partition")+" with no leader")
-	say(h.UnderMinISR > 0, Critical, "Some writes are refused", prose.Count(h.UnderMinISR, "partition")+" below min ISR")
+	say(h.Offline > 0, Critical, "Some data cannot be reached", english.Plural(h.Offline, "partition", "")+" with no leader")
+	say(h.UnderMinISR > 0, Critical, "Some writes are refused", english.Plural(h.UnderMinISR, "partition", "")+" below min ISR")
 	say(view.Controller < 0, Critical, "Nothing can fail over", "no active controller")
-	say(h.UnderReplicated > 0, Warning, "Serving, with fewer copies", prose.Count(h.UnderReplicated, "partition")+" with a copy out of sync")
-	say(down > 0, Warning, "Serving, with a broker down", prose.Count(down, "broker")+" down")
+	say(h.UnderReplicated > 0, Warning, "Serving, with fewer copies", english.Plural(h.UnderReplicated, "partition", "")+" with a copy out of sync")
+	say(down > 0, Warning, "Serving, with a broker down", english.Plural(down, "broker", "")+" down")
 	say(len(details) == 0, Note, "Healthy", "Every partition has a leader, and all its copies are in sync")
 	h.Detail = strings.Join(details, "; ") + "."
 	return h

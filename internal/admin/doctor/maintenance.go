@@ -5,8 +5,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/tidemark-log/tidemark/internal/admin/cluster"
-	"github.com/tidemark-log/tidemark/internal/base/prose"
 )
 
 // Shares of a disk, in percent, from which it is reported.
@@ -25,7 +26,7 @@ func missingDirectories(view *cluster.View) Finding {
 	}
 	for _, b := range view.Brokers {
 		if b.MissingLogs > 0 {
-			f.add(fmt.Sprintf("broker %d, for %s", b.ID, prose.Count(b.MissingLogs, "partition")), showStatus)
+			f.add(fmt.Sprintf("broker %d, for %s", b.ID, english.Plural(b.MissingLogs, "partition", "")), showStatus)
 		}
 	}
 	return f

@@ -51,7 +51,7 @@ func (c *Client) FindACLs(ctx context.Context, filters []ACL) ([]ACL, error) {
 			ResourceType: f.ResourceType, ResourceName: f.ResourceName, ResourcePatternType: f.ResourcePatternType,
 			Principal: f.Principal, Host: f.Host, Operation: f.Operation, PermissionType: f.PermissionType,
 		}).RequestWith(ctx, c.Any)
-		if err = cmp.Or(err, Refusal(deref(resp).ErrorCode, deref(resp).ErrorMessage)); err != nil {
+		if err = cmp.Or(err, ReplyError(deref(resp).ErrorCode, deref(resp).ErrorMessage)); err != nil {
 			return nil, err
 		}
 		for _, r := range resp.Resources {
@@ -87,7 +87,7 @@ func (c *Client) AddACLs(ctx context.Context, acls []ACL) ([]ACL, error) {
 		if result.ErrorCode == 0 && i < len(acls) {
 			added = append(added, acls[i])
 		}
-		err = cmp.Or(err, Refusal(result.ErrorCode, result.ErrorMessage))
+		err = cmp.Or(err, ReplyError(result.ErrorCode, result.ErrorMessage))
 	}
 	return added, err
 }
@@ -100,9 +100,9 @@ func (c *Client) RemoveACLs(ctx context.Context, filters []ACL) error {
 	}
 	resp, err := req.RequestWith(ctx, c.Any)
 	for _, result := range deref(resp).Results {
-		err = cmp.Or(err, Refusal(result.ErrorCode, result.ErrorMessage))
+		err = cmp.Or(err, ReplyError(result.ErrorCode, result.ErrorMessage))
 		for _, match := range result.MatchingACLs {
-			err = cmp.Or(err, Refusal(match.ErrorCode, match.ErrorMessage))
+			err = cmp.Or(err, ReplyError(match.ErrorCode, match.ErrorMessage))
 		}
 	}
 	return err

@@ -44,27 +44,27 @@ type Edits map[Resource]map[string]*string
 func (c *Client) AlterConfigs(ctx context.Context, edits Edits) error {
 	var errs []error
 	for chunk := range slices.Chunk(slices.Collect(maps.Keys(edits)), TopicsPerRequest) {
-		refusals, err := alterAt(ctx, c.Any, edits, chunk...)
+		rejections, err := alterAt(ctx, c.Any, edits, chunk...)
 		if err != nil {
 			return err
 		}
-		for r, refusal := range refusals {
+		for r, rejection := range rejections {
 			// Kafka takes a broker's settings only at that broker. Tidemark takes them
 			// anywhere, so also for one that is down.
-			if id, owned := r.owner(); owned && errors.Is(refusal, kerr.InvalidRequest) {
+			if id, owned := r.owner(); owned && errors.Is(rejection, kerr.InvalidRequest) {
 				if again, err := alterAt(ctx, c.broker(id), edits, r); err == nil {
-					refusal = again[r]
+					rejection = again[r]
 				}
 			}
-			if refusal != nil {
-				errs = append(errs, fmt.Errorf("%s: %w", r, refusal))
+			if rejection != nil {
+				errs = append(errs, fmt.Errorf("%s: %w", r, rejection))
 			}
 		}
 	}
 	return errors.Join(errs...)
 }
 
-func alterAt(ctx context.Context, to kmsg.Requestor, edits Edits, resources ...Resource) (refusals map[Resource]error, err error) {
+func alterAt(ctx context.Context, to kmsg.Requestor, edits Edits, resources ...Resource) (rejections map[Resource]error, err error) {
 	req := kmsg.NewPtrIncrementalAlterConfigsRequest()
 	for _, r := range resources {
 		asked := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: r.Type, ResourceName: r.Name}
@@ -78,11 +78,11 @@ func alterAt(ctx context.Context, to kmsg.Requestor, edits Edits, resources ...R
 		req.Resources = append(req.Resources, asked)
 	}
 	resp, err := req.RequestWith(ctx, to)
-	refusals = make(map[Resource]error)
+	rejections = make(map[Resource]error)
 	for _, r := range deref(resp).Resources {
-		refusals[Resource{r.ResourceType, r.ResourceName}] = Refusal(r.ErrorCode, r.ErrorMessage)
+		rejections[Resource{r.ResourceType, r.ResourceName}] = ReplyError(r.ErrorCode, r.ErrorMessage)
 	}
-	return refusals, err
+	return rejections, err
 }
 
 // DescribeConfigs returns all of a resource's settings by name, with their synonyms.
@@ -95,7 +95,7 @@ func (c *Client) DescribeConfigs(ctx context.Context, r Resource) ([]kmsg.Descri
 	resp, err := req.RequestWith(ctx, to)
 	var entries []kmsg.DescribeConfigsResponseResourceConfig
 	for _, described := range deref(resp).Resources {
-		entries, err = described.Configs, Refusal(described.ErrorCode, described.ErrorMessage)
+		entries, err = described.Configs, ReplyError(described.ErrorCode, described.ErrorMessage)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", r, err)

@@ -21,12 +21,12 @@ import (
 // ReachTimeout bounds the wait for a broker that should answer at once.
 const ReachTimeout = 4 * time.Second
 
-// Unanswered is the failure to reach any seed. It holds each one's error, in their order.
-type Unanswered []error
+// UnreachableError is the failure to reach any seed. It holds each one's error, in their order.
+type UnreachableError []error
 
-func (u Unanswered) Error() string { return errors.Join(u...).Error() }
+func (u UnreachableError) Error() string { return errors.Join(u...).Error() }
 
-// Connect returns once one of the client's seeds has let it in. It takes the
+// Connect returns once one of the client's seeds has accepted it. It takes the
 // client over, and closes it on failure.
 func Connect(ctx context.Context, client *kgo.Client, timeout time.Duration) (*Client, error) {
 	first, versions, failures := firstToAnswer(ctx, client.SeedBrokers())
@@ -36,30 +36,30 @@ func Connect(ctx context.Context, client *kgo.Client, timeout time.Duration) (*C
 	}
 	c := &Client{Kafka: client, Admin: kadm.NewClient(client), Timeout: timeout, versions: versions}
 	c.Admin.SetTimeoutMillis(c.TimeoutMillis())
-	h := &homeFirst{client: c}
-	h.home.Store(first)
-	c.Any = h
+	sticky := &stickyBroker{client: c}
+	sticky.broker.Store(first)
+	c.Any = sticky
 	return c, nil
 }
 
-// homeFirst prefers the broker that is known to answer, so that a frozen one
+// stickyBroker sends to the broker that is known to answer, so that a frozen one
 // costs nothing and a command sees its own changes.
-type homeFirst struct {
+type stickyBroker struct {
 	client *Client
-	home   atomic.Pointer[kgo.Broker]
+	broker atomic.Pointer[kgo.Broker]
 }
 
-func (h *homeFirst) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, error) {
-	kafka := h.client.Kafka
+func (s *stickyBroker) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, error) {
+	kafka := s.client.Kafka
 	// Only Kafka on ZooKeeper, which lacks DescribeQuorum, does not pass requests on to its controller.
-	if _, forController := req.(kmsg.AdminRequest); forController && !h.client.serves(kmsg.DescribeQuorum) {
+	if _, forController := req.(kmsg.AdminRequest); forController && !s.client.serves(kmsg.DescribeQuorum) {
 		return kafka.Request(ctx, req)
 	}
-	resp, err := h.home.Load().Request(ctx, req)
+	resp, err := s.broker.Load().Request(ctx, req)
 	if err != nil && ctx.Err() == nil {
-		if home, _, _ := firstToAnswer(ctx, slices.Concat(kafka.SeedBrokers(), kafka.DiscoveredBrokers())); home != nil {
-			h.home.Store(home)
-			resp, err = home.Request(ctx, req)
+		if broker, _, _ := firstToAnswer(ctx, slices.Concat(kafka.SeedBrokers(), kafka.DiscoveredBrokers())); broker != nil {
+			s.broker.Store(broker)
+			resp, err = broker.Request(ctx, req)
 		}
 	}
 	if err != nil {
@@ -69,15 +69,15 @@ func (h *homeFirst) Request(ctx context.Context, req kmsg.Request) (kmsg.Respons
 }
 
 // firstToAnswer asks all the brokers at once, so that a dead one costs nothing.
-func firstToAnswer(ctx context.Context, brokers []*kgo.Broker) (first *kgo.Broker, versions *kversion.Versions, failures Unanswered) {
+func firstToAnswer(ctx context.Context, brokers []*kgo.Broker) (first *kgo.Broker, versions *kversion.Versions, failures UnreachableError) {
 	ctx, cancel := context.WithTimeout(ctx, ReachTimeout)
 	defer cancel()
 	var wg sync.WaitGroup
 	var once sync.Once
-	failures = make(Unanswered, len(brokers))
+	failures = make(UnreachableError, len(brokers))
 	for i, broker := range brokers {
 		wg.Go(func() {
-			served, err := greet(ctx, broker)
+			served, err := handshake(ctx, broker)
 			if failures[i] = err; err == nil {
 				once.Do(func() { first, versions = broker, served })
 				cancel()
@@ -88,9 +88,9 @@ func firstToAnswer(ctx context.Context, brokers []*kgo.Broker) (first *kgo.Broke
 	return first, versions, failures
 }
 
-// greet learns what a broker serves. Brokers tell that to anybody, so it also
-// asks for metadata, which proves that this client is let in.
-func greet(ctx context.Context, broker *kgo.Broker) (*kversion.Versions, error) {
+// handshake learns what a broker serves. Brokers tell that to anybody, so it also
+// asks for metadata, which proves that this client is authenticated.
+func handshake(ctx context.Context, broker *kgo.Broker) (*kversion.Versions, error) {
 	resp, err := askVersions(ctx, broker)
 	if err != nil {
 		return nil, err

@@ -30,7 +30,7 @@ func (c Credential) mechanism() kadm.ScramMechanism {
 // Credentials lists those of all users, in order.
 func (c *Client) Credentials(ctx context.Context) ([]Credential, error) {
 	resp, err := kmsg.NewPtrDescribeUserSCRAMCredentialsRequest().RequestWith(ctx, c.Any)
-	if err = cmp.Or(err, Refusal(deref(resp).ErrorCode, deref(resp).ErrorMessage)); err != nil {
+	if err = cmp.Or(err, ReplyError(deref(resp).ErrorCode, deref(resp).ErrorMessage)); err != nil {
 		return nil, err
 	}
 	found := []Credential{}
@@ -58,7 +58,7 @@ func (c *Client) DeleteCredential(ctx context.Context, of Credential) error {
 func (c *Client) alterCredential(ctx context.Context, of Credential, deletions []kadm.DeleteSCRAM, upserts []kadm.UpsertSCRAM) error {
 	altered, err := c.Admin.AlterUserSCRAMs(ctx, deletions, upserts)
 	if code, refused := errors.AsType[*kerr.Error](altered[of.User].Err); refused {
-		err = Refusal(code.Code, new(altered[of.User].ErrMessage))
+		err = ReplyError(code.Code, new(altered[of.User].ErrMessage))
 	}
 	if err != nil {
 		return fmt.Errorf("%s of user %s: %w", of.Mechanism, of.User, err)

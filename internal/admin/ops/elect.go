@@ -22,23 +22,23 @@ const (
 	Unclean   Election = 1
 )
 
-// reportsPatience is how long the controller may take to compare the replicas' logs.
-const reportsPatience = 5 * time.Second
+// uncleanRecoveryTimeout is how long the controller may take to compare the replicas' logs.
+const uncleanRecoveryTimeout = 5 * time.Second
 
-// Elect holds elections, and returns each partition's refusal, or nil for one
+// Elect holds elections, and returns each partition's rejection, or nil for one
 // that got its leader.
 func (c *Client) Elect(ctx context.Context, view *cluster.View, kind Election, ids []cluster.PartitionID) (map[cluster.PartitionID]error, error) {
 	outcomes := make(map[cluster.PartitionID]error)
-	for deadline := time.Now().Add(reportsPatience); ; {
+	for deadline := time.Now().Add(uncleanRecoveryTimeout); ; {
 		latest, err := c.electOnce(ctx, kind, ids)
 		if err != nil {
 			return nil, err
 		}
-		for id, refusal := range latest {
-			if outcomes[id] != nil && errors.Is(refusal, kerr.ElectionNotNeeded) {
-				refusal = nil // Our earlier request came through.
+		for id, rejection := range latest {
+			if outcomes[id] != nil && errors.Is(rejection, kerr.ElectionNotNeeded) {
+				rejection = nil // Our earlier request came through.
 			}
-			outcomes[id] = refusal
+			outcomes[id] = rejection
 		}
 		ids = slices.DeleteFunc(slices.Clone(ids), func(id cluster.PartitionID) bool {
 			return !errors.Is(outcomes[id], kerr.EligibleLeadersNotAvailable) || len(view.Live(view.Partition(id).Replicas)) == 0
@@ -58,14 +58,14 @@ func (c *Client) electOnce(ctx context.Context, kind Election, ids []cluster.Par
 		}
 		resp, err := req.RequestWith(ctx, c.Any)
 		if err == nil {
-			err = Refusal(resp.ErrorCode, nil)
+			err = ReplyError(resp.ErrorCode, nil)
 		}
 		if err != nil {
 			return outcomes, err
 		}
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
-				outcomes[partitionID(t.Topic, p.Partition)] = Refusal(p.ErrorCode, p.ErrorMessage)
+				outcomes[partitionID(t.Topic, p.Partition)] = ReplyError(p.ErrorCode, p.ErrorMessage)
 			}
 		}
 	}

@@ -53,7 +53,7 @@ func (c *Client) ConsumerGroups(ctx context.Context) ([]kadm.ListedGroup, error)
 	listed, err := c.Admin.ListGroups(ctx)
 	return slices.DeleteFunc(listed.Sorted(), func(g kadm.ListedGroup) bool {
 		return g.ProtocolType != "" && g.ProtocolType != "consumer"
-	}), Explained(err)
+	}), WithHint(err)
 }
 
 // GroupNames lists the consumer groups.
@@ -84,7 +84,7 @@ func (c *Client) DescribeGroup(ctx context.Context, name string) (*Group, error)
 		return nil, nil
 	}
 	if err := errors.Join(err, d.Err); err != nil {
-		return nil, fmt.Errorf("describe group '%s': %w", name, Explained(err))
+		return nil, fmt.Errorf("describe group '%s': %w", name, WithHint(err))
 	}
 	g := newGroup(name, d.State, d.Protocol, d.Coordinator)
 	for _, m := range d.Members {

@@ -53,7 +53,7 @@ func (c *Client) listOffsets(ctx context.Context, view *cluster.View, ids []clus
 func (c *Client) committedOffsets(ctx context.Context, group string) (map[cluster.PartitionID]int64, error) {
 	fetched, err := c.Admin.FetchOffsets(ctx, group)
 	if err = errors.Join(err, fetched.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return nil, fmt.Errorf("offsets of group '%s': %w", group, Explained(err))
+		return nil, fmt.Errorf("offsets of group '%s': %w", group, WithHint(err))
 	}
 	offsets := make(map[cluster.PartitionID]int64)
 	fetched.Each(func(o kadm.OffsetResponse) {

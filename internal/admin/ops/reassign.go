@@ -2,186 +2,148 @@ package ops
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"maps"
+	"math"
 	"slices"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/base/wait"
 )
 
-const (
-	partitionsPerRequest = 2000
-	// outagePatience is how long the work on a move rides out a cluster that does not answer.
-	outagePatience = 2 * time.Minute
-	// strayPatience is how long a broker may tell of a partition as it was before its move began.
-	strayPatience = 10 * time.Second
-)
+// Reassignment is a plan to execute.
+type Reassignment struct {
+	Moves []Move
+	// Rate is the most bytes per second that a broker copies, or 0 for no limit.
+	Rate int64
+	// Selects picks the partitions, beside those that move, whose preferred leaders are elected at the end.
+	Selects func(*cluster.Partition) bool
+	Report  func(Progress)
+	Warn    func(format string, args ...any)
+}
 
-// Reassign starts moves, or cancels those whose To is nil.
-func (c *Client) Reassign(ctx context.Context, moves []Move) error {
-	var errs []error
-	for chunk := range slices.Chunk(moves, partitionsPerRequest) {
-		req := kmsg.NewPtrAlterPartitionAssignmentsRequest()
-		req.TimeoutMillis = c.TimeoutMillis()
-		index := make(map[string]int)
-		for _, m := range chunk {
-			if _, listed := index[m.Topic]; !listed {
-				index[m.Topic], req.Topics = len(req.Topics), append(req.Topics, kmsg.AlterPartitionAssignmentsRequestTopic{Topic: m.Topic})
-			}
-			t := &req.Topics[index[m.Topic]]
-			t.Partitions = append(t.Partitions, kmsg.AlterPartitionAssignmentsRequestTopicPartition{Partition: m.Partition, Replicas: m.To})
-		}
-		resp, err := req.RequestWith(ctx, c.Any)
-		if err == nil {
-			err = Refusal(resp.ErrorCode, resp.ErrorMessage)
+// ExecuteReassignment throttles and starts the moves, waits for them, and removes the
+// throttles. Every step is idempotent, so a second call resumes one that was interrupted.
+func (c *Client) ExecuteReassignment(ctx context.Context, view *cluster.View, plan Reassignment) error {
+	if plan.Rate == 0 && slices.ContainsFunc(plan.Moves, func(m Move) bool { return m.Started }) {
+		plan.Rate = math.MaxInt64 // An earlier run may have set one.
+	}
+	var before rates
+	if plan.Rate > 0 {
+		var err error
+		if before, err = c.ratesBefore(ctx, view, plan); err == nil {
+			err = c.Throttle(ctx, view, plan.Moves, plan.Rate)
 		}
 		if err != nil {
-			return err
-		}
-		for _, t := range resp.Topics {
-			for _, p := range t.Partitions {
-				if err := Refusal(p.ErrorCode, p.ErrorMessage); err != nil && !errors.Is(err, kerr.NoReassignmentInProgress) {
-					errs = append(errs, fmt.Errorf("%s: %w", partitionID(t.Topic, p.Partition), err))
-				}
-			}
+			return fmt.Errorf("set the throttles: %w", err)
 		}
 	}
-	return errors.Join(errs...)
+	fresh := slices.DeleteFunc(slices.Clone(plan.Moves), func(m Move) bool { return m.Started })
+	err := retryWhileUnavailable(ctx, func() error { return c.Reassign(ctx, fresh) })
+	if err == nil && len(plan.Moves) > 0 {
+		err = c.awaitMoves(ctx, plan.Moves, plan.Report)
+	}
+	if err != nil {
+		return err
+	}
+	return retryWhileUnavailable(ctx, func() error { return c.finishReassignment(ctx, plan, before) })
 }
 
-// Progress is how far some moves have come.
-type Progress struct {
-	Done, Moves   int
-	Copied, Bytes int64
-	// Obstacle says what they are waiting for, if that is not just the copying.
-	Obstacle string
+// rates holds, by broker, a value or nil for each of the two keys of a replication throttle.
+type rates map[int32]map[string]*string
+
+func noRates() map[string]*string {
+	return map[string]*string{leaderRateKey: nil, followerRateKey: nil}
 }
 
-// follow reports on moves that were started, until all are over. It outlasts
-// the loss of the controller or of any broker.
-func (c *Client) follow(ctx context.Context, moves []Move, report func(Progress)) error {
-	progress, answered, onCourse := Progress{Moves: len(moves)}, time.Now(), time.Now()
-	backoff := wait.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
-	for pause := backoff.Min; ; pause = backoff.Next(pause) {
-		view, err := c.ViewWithMoves(ctx)
+// ratesBefore returns the rates to restore on the brokers that will be throttled. If no
+// topic lists a broker's replicas as throttled, its rate was set by an operator, and is kept.
+func (c *Client) ratesBefore(ctx context.Context, view *cluster.View, plan Reassignment) (rates, error) {
+	before := make(rates)
+	for _, m := range plan.Moves {
+		for _, id := range m.throttledBrokers() {
+			before[id] = noRates()
+		}
+	}
+	if err := c.LoadConfigs(ctx, view.Topics, leadersKey, followersKey); err != nil {
+		return nil, err
+	}
+	listed := listedBrokers(view.Topics)
+	for _, b := range view.Brokers {
+		if before[b.ID] == nil || b.Down() || listed[b.ID] {
+			continue
+		}
+		own, err := c.ownRates(ctx, b.ID)
+		if err != nil {
+			return nil, err
+		}
+		for _, key := range slices.Sorted(maps.Keys(own)) {
+			before[b.ID][key] = new(own[key])
+			plan.Warn("Broker %d has %s=%s. That is replaced during the moves, and put back unless this run is interrupted or another move still needs the broker.", b.ID, key, own[key])
+		}
+	}
+	return before, nil
+}
+
+// finishReassignment removes the throttles, and gives the partitions to their preferred leaders.
+func (c *Client) finishReassignment(ctx context.Context, plan Reassignment, before rates) error {
+	view, err := c.ViewWithLogDirs(ctx)
+	if err != nil {
+		return err
+	}
+	if err := c.endThrottles(ctx, view, before); err != nil {
+		return fmt.Errorf("remove the throttles: %w", err)
+	}
+	moved := make(map[cluster.PartitionID]bool)
+	for _, move := range plan.Moves {
+		moved[move.PartitionID] = true
+	}
+	// One whose preferred leader is out of sync is left to the controller's periodic check.
+	_, err = c.electOnce(ctx, Preferred, view.Select(func(p *cluster.Partition) bool {
+		return Preferred.Needed(p) && (moved[p.PartitionID] || plan.Selects(p))
+	}))
+	return err
+}
+
+// endThrottles ends the throttles of all moves that are over. It touches only the
+// brokers that took part in those, and not one that another move still needs.
+func (c *Client) endThrottles(ctx context.Context, view *cluster.View, before rates) error {
+	finished, err := c.Throttled(ctx, view)
+	if err != nil {
+		return err
+	}
+	over := listedBrokers(finished)
+	needed := listedBrokers(view.TopicsWhere((*cluster.Topic).Moving))
+	after := make(rates)
+	for _, b := range view.Brokers {
 		switch {
-		case ctx.Err() != nil:
-			return ctx.Err()
-		case err != nil && time.Since(answered) > outagePatience:
-			return err
-		case err != nil:
-			progress.Obstacle, onCourse = "the cluster does not answer", time.Now()
-		default:
-			pending, stray := unfinished(view, moves)
-			if answered = time.Now(); stray == nil {
-				onCourse = answered
-			} else if time.Since(onCourse) > strayPatience {
-				return stray
+		case needed[b.ID]:
+		case before[b.ID] != nil:
+			after[b.ID] = before[b.ID]
+		case over[b.ID]:
+			after[b.ID] = noRates()
+		}
+	}
+	if err := c.unthrottle(ctx, after, finished); err != nil {
+		return err
+	}
+	c.awaitRates(ctx, view, after)
+	return nil
+}
+
+// awaitRates waits briefly until the brokers report the restored rates. Otherwise the
+// next reassignment could mistake this one's rate for an operator's.
+func (c *Client) awaitRates(ctx context.Context, view *cluster.View, wanted rates) {
+	ctx, cancel := context.WithTimeout(ctx, ReachTimeout)
+	defer cancel()
+	for _, b := range view.Brokers {
+		for want := wanted[b.ID]; want != nil && !b.Down(); {
+			own, err := c.ownRates(ctx, b.ID)
+			applied := own[leaderRateKey] == deref(want[leaderRateKey]) && own[followerRateKey] == deref(want[followerRateKey])
+			if err != nil || applied || wait.Sleep(ctx, 20*time.Millisecond) != nil {
+				break
 			}
-			progress = c.measure(ctx, view, moves, pending)
-		}
-		if report(progress); progress.Done == len(moves) {
-			return nil
-		}
-		if err := wait.Sleep(ctx, pause); err != nil {
-			return err
-		}
-	}
-}
-
-// unfinished also returns an error if one of the moves is not what the cluster is doing.
-func unfinished(view *cluster.View, moves []Move) (pending []Move, stray error) {
-	for _, m := range moves {
-		p := view.Partition(m.PartitionID)
-		if p == nil { // Its topic was deleted.
-			continue
-		}
-		if !slices.Equal(p.Target(), m.To) {
-			stray = fmt.Errorf("somebody cancelled or replaced the move of %s to %s: its replicas are to be %s", m.PartitionID, m.To, p.Target())
-		} else if !p.Moving() {
-			continue
-		}
-		pending = append(pending, m)
-	}
-	return pending, stray
-}
-
-// measure asks the brokers that are receiving copies how much they have.
-func (c *Client) measure(ctx context.Context, view *cluster.View, moves, pending []Move) Progress {
-	progress := Progress{Done: len(moves) - len(pending), Moves: len(moves)}
-	receiving := make(map[int32][]cluster.PartitionID)
-	for _, m := range pending {
-		if view.Partition(m.PartitionID).Leader < 0 {
-			progress.Obstacle = fmt.Sprintf("%s has no leader", m.PartitionID)
-		}
-		for _, id := range m.Adding() {
-			receiving[id] = append(receiving[id], m.PartitionID)
-		}
-		if i := slices.IndexFunc(m.To, view.Down); i >= 0 {
-			progress.Obstacle = fmt.Sprintf("broker %d is down", m.To[i])
-		}
-	}
-	c.eachLiveBroker(ctx, view, func(ctx context.Context, b *cluster.Broker) error { // After a failure, its new replicas count as empty.
-		if receiving[b.ID] == nil {
-			return nil
-		}
-		return c.loadLogDirs(ctx, b, receiving[b.ID])
-	})
-	for _, m := range moves {
-		progress.Bytes += m.Bytes
-	}
-	progress.Copied = progress.Bytes
-	for _, m := range pending {
-		lacking := m.Bytes
-		for _, id := range m.Adding() {
-			lacking -= view.Log(id, m.PartitionID).Bytes
-		}
-		progress.Copied -= max(lacking, 0)
-	}
-	return progress
-}
-
-// persist repeats a step that is safe to repeat while it fails for want of a
-// controller or of a connection.
-func persist(ctx context.Context, step func() error) error {
-	for deadline := time.Now().Add(outagePatience); ; {
-		err := step()
-		code, refused := errors.AsType[*kerr.Error](err)
-		if err == nil || refused && code != kerr.NotController && code != kerr.RequestTimedOut || time.Now().After(deadline) {
-			return err
-		}
-		if err := wait.Sleep(ctx, 250*time.Millisecond); err != nil {
-			return err
-		}
-	}
-}
-
-// MoveLog has a broker keep its replica in dir. For one that a reassignment is
-// bringing there, it waits until the broker has heard of it.
-func (c *Client) MoveLog(ctx context.Context, broker int32, id cluster.PartitionID, dir string) error {
-	req := &kmsg.AlterReplicaLogDirsRequest{Dirs: []kmsg.AlterReplicaLogDirsRequestDir{
-		{Dir: dir, Topics: []kmsg.AlterReplicaLogDirsRequestDirTopic{{Topic: id.Topic, Partitions: []int32{id.Partition}}}},
-	}}
-	for deadline := time.Now().Add(c.Timeout); ; {
-		resp, err := req.RequestWith(ctx, c.broker(broker))
-		for _, t := range deref(resp).Topics {
-			for _, p := range t.Partitions {
-				err = Refusal(p.ErrorCode, nil)
-			}
-		}
-		if err == nil {
-			return nil
-		}
-		if !errors.Is(err, kerr.ReplicaNotAvailable) || time.Now().After(deadline) {
-			return fmt.Errorf("move %s to %s on broker %d: %w", id, dir, broker, err)
-		}
-		if err := wait.Sleep(ctx, 50*time.Millisecond); err != nil {
-			return err
 		}
 	}
 }

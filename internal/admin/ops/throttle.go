@@ -33,7 +33,7 @@ func (c *Client) Throttle(ctx context.Context, view *cluster.View, moves []Move,
 	senders, receivers := make(map[string][]string), make(map[string][]string)
 	text := strconv.FormatInt(rate, 10)
 	for _, m := range moves {
-		for _, id := range m.copiers() {
+		for _, id := range m.throttledBrokers() {
 			lists := receivers
 			if m.From.Has(id) {
 				lists = senders
@@ -56,8 +56,8 @@ func (c *Client) Throttle(ctx context.Context, view *cluster.View, moves []Move,
 	return c.AlterConfigs(ctx, edits)
 }
 
-// copiers returns the brokers that may send or receive a copy.
-func (m Move) copiers() cluster.IDs {
+// throttledBrokers returns the brokers that may send or receive a copy.
+func (m Move) throttledBrokers() cluster.IDs {
 	if len(m.Adding()) == 0 {
 		return nil
 	}

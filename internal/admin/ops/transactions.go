@@ -41,12 +41,12 @@ func (c *Client) DescribeTransactions(ctx context.Context, ids ...string) ([]Tra
 		return states, nil // kadm would describe them all.
 	}
 	described, err := c.Admin.DescribeTransactions(ctx, ids...)
-	errs := []error{Explained(err)}
+	errs := []error{WithHint(err)}
 	for _, d := range described.Sorted() {
 		if d.Err == nil {
 			states = append(states, newTransaction(d))
 		} else if !errors.Is(d.Err, kerr.TransactionalIDNotFound) {
-			errs = append(errs, fmt.Errorf("describe transactional id '%s': %w", d.TxnID, Explained(d.Err)))
+			errs = append(errs, fmt.Errorf("describe transactional id '%s': %w", d.TxnID, WithHint(d.Err)))
 		}
 	}
 	return states, errors.Join(errs...)
@@ -58,7 +58,7 @@ func (c *Client) AbortTransaction(ctx context.Context, t Transaction) error {
 	resp, err := req.RequestWith(ctx, c.Kafka)
 	// That code says that the outcome is decided, and its markers are on their way.
 	if err != nil || resp.ErrorCode == kerr.ConcurrentTransactions.Code {
-		return Explained(err)
+		return WithHint(err)
 	}
-	return Refusal(resp.ErrorCode, nil)
+	return ReplyError(resp.ErrorCode, nil)
 }

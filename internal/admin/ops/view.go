@@ -82,7 +82,7 @@ func (c *Client) listMoves(ctx context.Context) ([]kmsg.ListPartitionReassignmen
 	if err != nil {
 		return nil, err
 	}
-	return resp.Topics, Refusal(resp.ErrorCode, resp.ErrorMessage)
+	return resp.Topics, ReplyError(resp.ErrorCode, resp.ErrorMessage)
 }
 
 func setMoves(view *cluster.View, moves []kmsg.ListPartitionReassignmentsResponseTopic) {
@@ -97,7 +97,7 @@ func setMoves(view *cluster.View, moves []kmsg.ListPartitionReassignmentsRespons
 
 // ViewWithMoves is View and LoadMoves. It lists the moves both before and
 // after: the old and new replicas of one that starts or ends meanwhile would
-// otherwise pass for a partition with more copies.
+// otherwise look like a partition with more copies.
 func (c *Client) ViewWithMoves(ctx context.Context) (*cluster.View, error) {
 	before, err := c.listMoves(ctx)
 	if err != nil {
@@ -121,7 +121,7 @@ func (c *Client) LoadEligible(ctx context.Context, view *cluster.View, topics []
 		for _, t := range chunk {
 			req.Topics = append(req.Topics, kmsg.DescribeTopicPartitionsRequestTopic{Topic: t.Name})
 		}
-		if err := c.pageThrough(ctx, view, req); err != nil {
+		if err := c.describePartitions(ctx, view, req); err != nil {
 			return err
 		}
 	}
@@ -131,7 +131,7 @@ func (c *Client) LoadEligible(ctx context.Context, view *cluster.View, topics []
 // TopicsPerRequest keeps requests about many topics to a modest size.
 const TopicsPerRequest = 500
 
-func (c *Client) pageThrough(ctx context.Context, view *cluster.View, req *kmsg.DescribeTopicPartitionsRequest) error {
+func (c *Client) describePartitions(ctx context.Context, view *cluster.View, req *kmsg.DescribeTopicPartitionsRequest) error {
 	for {
 		resp, err := req.RequestWith(ctx, c.Any)
 		if err != nil {
@@ -170,7 +170,7 @@ func (c *Client) LoadConfigs(ctx context.Context, topics []*cluster.Topic, keys 
 		for _, r := range resp.Resources {
 			// A topic may have been deleted since it was listed.
 			if r.ErrorCode != 0 && r.ErrorCode != kerr.UnknownTopicOrPartition.Code {
-				return fmt.Errorf("settings of topic %s: %w", r.ResourceName, Refusal(r.ErrorCode, r.ErrorMessage))
+				return fmt.Errorf("settings of topic %s: %w", r.ResourceName, ReplyError(r.ErrorCode, r.ErrorMessage))
 			}
 			if t := byName[r.ResourceName]; t != nil {
 				setConfigs(t, r.Configs)

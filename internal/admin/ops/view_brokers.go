@@ -25,7 +25,7 @@ func (c *Client) ViewWithLogDirs(ctx context.Context) (*cluster.View, error) {
 	req := kmsg.NewPtrDescribeClusterRequest()
 	req.IncludeFencedBrokers = true
 	resp, err := req.RequestWith(ctx, c.Any)
-	if err = cmp.Or(err, Refusal(deref(resp).ErrorCode, deref(resp).ErrorMessage)); err != nil {
+	if err = cmp.Or(err, ReplyError(deref(resp).ErrorCode, deref(resp).ErrorMessage)); err != nil {
 		return nil, err
 	}
 	view.Brokers = nil
@@ -102,7 +102,7 @@ func (c *Client) loadLogDirs(ctx context.Context, b *cluster.Broker, only []clus
 			}
 		}
 	}
-	return Refusal(resp.ErrorCode, nil)
+	return ReplyError(resp.ErrorCode, nil)
 }
 
 // LoadSafetyConfigs adds the settings that the doctor checks. It returns what could

@@ -78,7 +78,7 @@ func (n Nodes) ask(ctx context.Context, address string, req status.Request, time
 func (n Nodes) askSeeds(parent context.Context, seeds []string) (answer, error) {
 	ctx, cancel := context.WithCancel(parent)
 	defer cancel()
-	answers, failures := make([]answer, len(seeds)), make(Unanswered, len(seeds))
+	answers, failures := make([]answer, len(seeds)), make(UnreachableError, len(seeds))
 	var wg sync.WaitGroup
 	for i, seed := range seeds {
 		wg.Go(func() {

@@ -4,11 +4,11 @@ import (
 	"context"
 	"slices"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
-	"github.com/tidemark-log/tidemark/internal/base/prose"
 	"github.com/tidemark-log/tidemark/internal/tools/cli/screen"
 )
 
@@ -105,23 +105,23 @@ func (t *aclsTool) remove(ctx context.Context, cl *ops.Client) error {
 	if err != nil {
 		return err
 	}
-	doomed, err := cl.FindACLs(ctx, filters)
+	matching, err := cl.FindACLs(ctx, filters)
 	if err != nil {
 		return err
 	}
-	if len(doomed) == 0 {
+	if len(matching) == 0 {
 		t.log.Printf("No ACL matches, so none was removed. See `tidemark acls --list`.\n")
-		t.result(doomed, func() {})
+		t.result(matching, func() {})
 		return nil
 	}
 	if !t.yes {
-		printACLs(t.log, "Matching ACLs", doomed)
+		printACLs(t.log, "Matching ACLs", matching)
 	}
-	if err := t.confirm(ctx, t.yes, "remove "+prose.Count(len(doomed), "ACL")); err != nil {
+	if err := t.confirm(ctx, t.yes, "remove "+english.Plural(len(matching), "ACL", "")); err != nil {
 		return err
 	}
-	if err = cl.RemoveACLs(ctx, doomed); err == nil {
-		t.result(doomed, func() { printACLs(t.out, "Removed ACLs", doomed) })
+	if err = cl.RemoveACLs(ctx, matching); err == nil {
+		t.result(matching, func() { printACLs(t.out, "Removed ACLs", matching) })
 	}
 	return err
 }

@@ -22,12 +22,12 @@ type aclFlags struct {
 	cluster                      bool
 	pattern                      string
 
-	allow, deny                    aclParties
+	allow, deny                    aclPrincipals
 	operations                     []string
 	producer, consumer, idempotent bool
 }
 
-type aclParties struct{ principals, hosts []string }
+type aclPrincipals struct{ principals, hosts []string }
 
 func (a *aclFlags) addTo(cmd *cobra.Command) {
 	f := cmd.Flags()
@@ -93,7 +93,7 @@ func (a *aclFlags) check() error {
 	case !anybody && (role || len(a.operations) > 0):
 		return usagef("give --allow-principal or --deny-principal")
 	}
-	for _, p := range []aclParties{a.allow, a.deny} {
+	for _, p := range []aclPrincipals{a.allow, a.deny} {
 		if len(p.hosts) > 0 && len(p.principals) == 0 || slices.Contains(p.hosts, "") {
 			return usagef("--allow-host and --deny-host take an address, and go with --allow-principal and --deny-principal")
 		}
@@ -127,7 +127,7 @@ func (a *aclFlags) selected() ([]ops.ACL, error) {
 	return ops.SortedACLs(acls), nil
 }
 
-func (p aclParties) acls(r ops.ACLResource, op kmsg.ACLOperation, permission kmsg.ACLPermissionType) (acls []ops.ACL) {
+func (p aclPrincipals) acls(r ops.ACLResource, op kmsg.ACLOperation, permission kmsg.ACLPermissionType) (acls []ops.ACL) {
 	if len(p.hosts) == 0 {
 		p.hosts = []string{"*"}
 	}

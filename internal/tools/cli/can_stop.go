@@ -5,16 +5,16 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
-	"github.com/tidemark-log/tidemark/internal/base/prose"
 	"github.com/tidemark-log/tidemark/internal/base/wait"
 )
 
-// listedInFull is how many items of a long list are printed. --json has them all.
-const listedInFull = 20
+// maxListed is how many items of a long list are printed. --json has them all.
+const maxListed = 20
 
 func (a *app) canStopCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -77,19 +77,19 @@ func (a *app) printStopVerdict(v cluster.StopVerdict) {
 	if len(v.Partitions) == 0 {
 		return
 	}
-	a.out.Printf("%s would have too few replicas in sync:\n\n", prose.Count(len(v.Partitions), "partition"))
+	a.out.Printf("%s would have too few replicas in sync:\n\n", english.Plural(len(v.Partitions), "partition", ""))
 	var rows [][]any
 	for _, p := range v.Partitions {
 		rows = append(rows, []any{p.PartitionID, p.Left, p.MinISR})
 	}
-	a.printHead("PARTITION\tLEFT-IN-SYNC\tNEEDED", rows)
+	a.printTruncated("PARTITION\tLEFT-IN-SYNC\tNEEDED", rows)
 	a.out.Printf("\nWait for the replicas that `tidemark status` shows out of sync, or add copies with `tidemark topics --alter --replication-factor`.\n")
 }
 
-// printHead prints the first rows of a table that may be long.
-func (a *app) printHead(header string, rows [][]any) {
-	a.out.Table(header, rows[:min(len(rows), listedInFull)])
-	if more := len(rows) - listedInFull; more > 0 {
+// printTruncated prints the first rows of a table that may be long.
+func (a *app) printTruncated(header string, rows [][]any) {
+	a.out.Table(header, rows[:min(len(rows), maxListed)])
+	if more := len(rows) - maxListed; more > 0 {
 		a.out.Printf("... and %d more; --json lists them all.\n", more)
 	}
 }

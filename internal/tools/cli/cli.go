@@ -56,9 +56,9 @@ func Main() int {
 // app is what the commands of one run share.
 type app struct {
 	Env
-	out, log *screen.Screen // standard output and standard error
-	json     bool           // --json
-	asks     bool           // somebody is there to answer a question
+	out, log    *screen.Screen // standard output and standard error
+	json        bool           // --json
+	interactive bool           // a user can answer a prompt
 }
 
 // Run runs one command line and returns its exit code.
@@ -66,7 +66,7 @@ func Run(ctx context.Context, env Env) int {
 	a := &app{Env: env}
 	styled := a.getenv("NO_COLOR") == "" && a.getenv("TERM") != "dumb"
 	a.out, a.log = screen.New(env.Stdout, styled), screen.New(env.Stderr, styled)
-	a.asks = screen.IsTerminal(env.Stdin) && a.log.Terminal()
+	a.interactive = screen.IsTerminal(env.Stdin) && a.log.Terminal()
 	return a.run(ctx)
 }
 
@@ -160,7 +160,7 @@ func (a *app) confirm(ctx context.Context, yes bool, action string) error {
 	if yes {
 		return nil
 	}
-	if !a.asks {
+	if !a.interactive {
 		return fmt.Errorf("nothing was changed: add --yes to %s", action)
 	}
 	a.log.Printf("Really %s? [y/N] ", action)

@@ -110,7 +110,7 @@ func TestWrongCommandLinesExitWith2BeforeConnecting(t *testing.T) {
 		"topics list":                                            "the flag --list",
 		"groups describe":                                        "the flag --describe",
 		"produce orders":                                         "put --topic before it",
-		"controllers show":                                       "add, list, remove",
+		"controllers show":                                       "add, list, recover, remove, take-back",
 		"users delete":                                           "tidemark users delete NAME",
 		"topics --list --bootstrap-server=":                      "--bootstrap-server is empty",
 		"status --bootstrap-server ,":                            "no list of brokers",

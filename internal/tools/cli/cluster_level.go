@@ -65,8 +65,8 @@ func (t *levelTool) show(ctx context.Context) error {
 	}
 	t.result(map[string]any{"level": view.Level, "reachableLevel": view.ReachableLevel(), "nodes": view.Levels()}, func() {
 		t.out.Printf("The cluster is at level %d.\n", view.Level)
-		t.printRaisable(view)
-		if lacking := lackingLevel(view); lacking != "" && view.Level < metadata.MaxLevel {
+		t.printUpgradeHint(view)
+		if lacking := upgradeBlockers(view); lacking != "" && view.Level < metadata.MaxLevel {
 			t.out.Printf("It cannot be raised to %d yet: %s.\n", metadata.MaxLevel, lacking)
 		}
 		var rows [][]any
@@ -83,15 +83,15 @@ func (t *levelTool) show(ctx context.Context) error {
 	return nil
 }
 
-// printRaisable says so if an upgrade lacks only its last step.
-func (a *app) printRaisable(view *cluster.View) {
+// printUpgradeHint says so if an upgrade lacks only its last step.
+func (a *app) printUpgradeHint(view *cluster.View) {
 	if to := view.ReachableLevel(); to > view.Level {
 		a.out.Printf("Every node knows cluster level %d. To finish the upgrade, run: tidemark cluster-level raise\n", to)
 	}
 }
 
-// lackingLevel names the nodes that keep the cluster from this release's level.
-func lackingLevel(view *cluster.View) string {
+// upgradeBlockers names the nodes that keep the cluster from this release's level.
+func upgradeBlockers(view *cluster.View) string {
 	var reasons []string
 	for _, n := range view.Levels() {
 		if n.MaxLevel == 0 {
@@ -117,7 +117,7 @@ func (t *levelTool) raise(ctx context.Context) error {
 		return nil
 	}
 	// The controller checks again, but one of an older release would name nobody.
-	if lacking := lackingLevel(view); lacking != "" {
+	if lacking := upgradeBlockers(view); lacking != "" {
 		return fmt.Errorf("the cluster stays at level %d: %s; upgrade and start every node, or remove those that are gone", view.Level, lacking)
 	}
 	if err := t.confirm(ctx, t.yes || t.dryRun, fmt.Sprintf("raise the cluster level to %d, after which no node can go back to an older release", to)); err != nil {

@@ -43,7 +43,7 @@ func alterQuotas(ctx context.Context, cl *ops.Client, entities []entity, edits m
 	}
 	resp, err := (&kmsg.AlterClientQuotasRequest{Entries: []kmsg.AlterClientQuotasRequestEntry{entry}}).RequestWith(ctx, cl.Any)
 	for _, r := range deref(resp).Entries {
-		err = ops.Refusal(r.ErrorCode, r.ErrorMessage)
+		err = ops.ReplyError(r.ErrorCode, r.ErrorMessage)
 	}
 	return err
 }
@@ -97,7 +97,7 @@ func (c *configsTool) describeClients(ctx context.Context, cl *ops.Client, entit
 	if user := entities[0]; len(entities) == 1 && user.plural == "users" && (user.every || user.name != nil) {
 		users, err := cl.Admin.DescribeUserSCRAMs(ctx)
 		if err != nil {
-			return ops.Explained(err)
+			return ops.WithHint(err)
 		}
 		for _, u := range users.Sorted() {
 			d := describedClient{Entity: map[string]*string{user.quota: &u.User}}
@@ -143,7 +143,7 @@ func describeQuotas(ctx context.Context, cl *ops.Client, entities []entity) ([]d
 		}
 		described = append(described, d)
 	}
-	return described, ops.Refusal(resp.ErrorCode, resp.ErrorMessage)
+	return described, ops.ReplyError(resp.ErrorCode, resp.ErrorMessage)
 }
 
 func (c *configsTool) printClient(d describedClient) {

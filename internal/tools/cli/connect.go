@@ -136,7 +136,7 @@ func (c *connection) open(ctx context.Context, extra ...kgo.Opt) (*ops.Client, e
 		return nil, usagef("%w", err)
 	}
 	cl, err := ops.Connect(ctx, client, timeout)
-	if failures, unanswered := errors.AsType[ops.Unanswered](err); unanswered {
+	if failures, unanswered := errors.AsType[ops.UnreachableError](err); unanswered {
 		return nil, c.unreachable(seeds, failures, c.diagnose)
 	}
 	return cl, err

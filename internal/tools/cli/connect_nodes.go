@@ -23,7 +23,7 @@ func (c *connection) nodes() (ops.Nodes, map[string]string, error) {
 	if err != nil {
 		return ops.Nodes{}, nil, err
 	}
-	return ops.Nodes{Dialer: security.Dialer(dialOnly{wire.TCP(), c.app}, "tidemark-cli")}, settings, nil
+	return ops.Nodes{Dialer: security.Dialer(appNetwork{wire.TCP(), c.app}, "tidemark-cli")}, settings, nil
 }
 
 func (c *connection) loadReplicas(ctx context.Context, view *cluster.View, partitions []*cluster.PartitionHealth) error {
@@ -47,7 +47,7 @@ func (c *connection) view(ctx context.Context, more ...string) (*cluster.View, e
 	}
 	seeds = slices.Compact(slices.Sorted(slices.Values(append(seeds, more...))))
 	view, err := nodes.View(ctx, seeds)
-	failures, unanswered := errors.AsType[ops.Unanswered](err)
+	failures, unanswered := errors.AsType[ops.UnreachableError](err)
 	if !unanswered {
 		return view, err
 	}
@@ -59,12 +59,12 @@ func (c *connection) view(ctx context.Context, more ...string) (*cluster.View, e
 	})
 }
 
-// dialOnly is a network whose connections are opened as the run's others are.
-type dialOnly struct {
+// appNetwork is a network whose connections are opened as the run's others are.
+type appNetwork struct {
 	wire.Network
 	app *app
 }
 
-func (d dialOnly) Dial(ctx context.Context, address string) (net.Conn, error) {
+func (d appNetwork) Dial(ctx context.Context, address string) (net.Conn, error) {
 	return d.app.dial(ctx, "tcp", address)
 }

@@ -190,7 +190,7 @@ func (c *consumeTool) run(ctx context.Context) error {
 		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), cl.Timeout)
 		defer cancel()
 		if commitErr := cl.Kafka.CommitMarkedOffsets(last); commitErr != nil {
-			err = errors.Join(err, fmt.Errorf("commit the group's offsets: %w", ops.Explained(commitErr)))
+			err = errors.Join(err, fmt.Errorf("commit the group's offsets: %w", ops.WithHint(commitErr)))
 		}
 	}
 	c.log.Printf("Processed a total of %d messages\n", c.printed)
@@ -239,7 +239,7 @@ func (c *consumeTool) poll(ctx context.Context, cl *ops.Client) (fetches kgo.Fet
 // fetchFailure warns of the errors that the client gets over by itself.
 func (c *consumeTool) fetchFailure(fetches kgo.Fetches) error {
 	for _, failure := range fetches.Errors() {
-		err := ops.Explained(failure.Err)
+		err := ops.WithHint(failure.Err)
 		if failure.Topic != "" {
 			err = fmt.Errorf("%s: %w", failure.Topic, err)
 		}

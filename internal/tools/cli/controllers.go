@@ -8,11 +8,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tidemark-log/tidemark/internal/admin/cluster"
-	"github.com/tidemark-log/tidemark/internal/base/prose"
 )
 
 func (a *app) controllersCommand() *cobra.Command {
@@ -96,7 +96,7 @@ func (a *app) removeController(ctx context.Context, conn *connection, arg string
 	}
 	a.result(map[string]any{"removed": id, "voters": left}, func() { a.out.Printf("Controller %d has left the quorum. The voters are %s.\n", id, left) })
 	if len(left) < 3 {
-		a.warn("with %s, the loss of one stops the quorum. It takes three to survive that.", prose.Count(len(left), "voter"))
+		a.warn("with %s, the loss of one stops the quorum. It takes three to survive that.", english.Plural(len(left), "voter", ""))
 	}
 	return nil
 }

@@ -26,7 +26,7 @@ If it is interrupted, the moves go on: run it again to finish.`,
 	}
 	conn := a.connectionFlags(cmd)
 	cmd.ValidArgsFunction = conn.completion((*ops.Client).BrokerNames)
-	m := a.newMover(cmd.Flags())
+	m := a.newReassigner(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		leaving, err := parseIDs(strings.Join(args, ","), ",")
 		if err != nil {
@@ -34,14 +34,14 @@ If it is interrupted, the moves go on: run it again to finish.`,
 		}
 		err = conn.with(cmd.Context(), func(ctx context.Context, cl *ops.Client) error { return m.decommission(ctx, cl, leaving) })
 		if err == nil {
-			a.noteVoters(cmd.Context(), conn, leaving)
+			a.warnOfVoters(cmd.Context(), conn, leaving)
 		}
 		return err
 	}
 	return cmd
 }
 
-func (m *mover) decommission(ctx context.Context, cl *ops.Client, leaving cluster.IDs) error {
+func (m *reassigner) decommission(ctx context.Context, cl *ops.Client, leaving cluster.IDs) error {
 	view, err := cl.ViewWithLogDirs(ctx)
 	if err != nil {
 		return err
@@ -52,7 +52,7 @@ func (m *mover) decommission(ctx context.Context, cl *ops.Client, leaving cluste
 		}
 	}
 	holds := func(p *cluster.Partition) bool { return slices.ContainsFunc(p.Replicas, leaving.Has) }
-	plan, err := m.plan(ctx, view, ops.Wish{Selects: holds, Leaving: leaving})
+	plan, err := m.plan(ctx, view, ops.Goals{Selects: holds, Leaving: leaving})
 	if err != nil || m.dryRun {
 		return err
 	}
@@ -91,8 +91,8 @@ func (m *mover) decommission(ctx context.Context, cl *ops.Client, leaving cluste
 	return nil
 }
 
-// noteVoters reminds the user of the other role that a retired node may have.
-func (a *app) noteVoters(ctx context.Context, conn *connection, leaving cluster.IDs) {
+// warnOfVoters reminds the user of the other role that a retired node may have.
+func (a *app) warnOfVoters(ctx context.Context, conn *connection, leaving cluster.IDs) {
 	view, err := conn.view(ctx)
 	if err != nil || view.ZooKeeper {
 		return

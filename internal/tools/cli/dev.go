@@ -94,8 +94,8 @@ func (a *app) runDev(ctx context.Context, ports dev.Ports, dir string) error {
 	} else if err != nil {
 		return err
 	}
-	a.greet(ports, dir)
-	a.narrate(ctx, events)
+	a.printDevBanner(ports, dir)
+	a.printEvents(ctx, events)
 	a.log.Printf("Stopping.\n")
 	return cluster.Stop()
 }
@@ -111,7 +111,7 @@ func openDevLog(dir string) (*os.File, error) {
 	return os.OpenFile(filepath.Join(dir, "tidemark.log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 }
 
-func (a *app) greet(ports dev.Ports, dir string) {
+func (a *app) printDevBanner(ports dev.Ports, dir string) {
 	brokers, console := ports.Brokers(), "http://"+ports.Console()
 	a.result(map[string]any{"brokers": brokers, "console": console, "data": dir}, func() {
 		at, portFlag := "", ""
@@ -132,8 +132,8 @@ func (a *app) greet(ports dev.Ports, dir string) {
 	})
 }
 
-// narrate prints the cluster's events from now until ctx ends.
-func (a *app) narrate(ctx context.Context, events <-chan slog.Record) {
+// printEvents prints the cluster's events from now until ctx ends.
+func (a *app) printEvents(ctx context.Context, events <-chan slog.Record) {
 	since := time.Now()
 	for {
 		select {

@@ -5,11 +5,11 @@ import (
 	"context"
 	"slices"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/doctor"
-	"github.com/tidemark-log/tidemark/internal/base/prose"
 	"github.com/tidemark-log/tidemark/internal/tools/cli/screen"
 )
 
@@ -70,9 +70,9 @@ func (a *app) printFindings(findings []doctor.Finding, unknown []string) {
 	paint := map[doctor.Severity]func(string) screen.Styled{doctor.Note: a.out.Bold, doctor.Warning: a.out.Warn, doctor.Critical: a.out.Bad}
 	for _, f := range findings {
 		a.out.Printf("%s: %s [%s]\n", paint[f.Severity](f.Severity.String()), a.out.Bold(f.Summary), f.Check)
-		a.printSome("  - ", f.Subjects)
+		a.printLines("  - ", f.Subjects)
 		a.out.Printf("  %s\n  %s\n", f.Consequence, f.Fix)
-		a.printSome("    ", f.Commands)
+		a.printLines("    ", f.Commands)
 		a.out.Printf("\n")
 	}
 	for _, what := range unknown {
@@ -81,11 +81,11 @@ func (a *app) printFindings(findings []doctor.Finding, unknown []string) {
 	if len(findings) == 0 {
 		a.out.Printf("%s\n", a.out.Good("No findings."))
 	} else {
-		a.out.Printf("%s.\n", prose.Count(len(findings), "finding"))
+		a.out.Printf("%s.\n", english.Plural(len(findings), "finding", ""))
 	}
 }
 
-func (a *app) printSome(prefix string, lines []string) {
+func (a *app) printLines(prefix string, lines []string) {
 	for _, line := range lines[:min(len(lines), findingLines)] {
 		a.out.Printf("%s%s\n", prefix, line)
 	}

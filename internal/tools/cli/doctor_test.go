@@ -8,7 +8,7 @@ import (
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
-func TestTheDoctorsCommandsCureWhatItFinds(t *testing.T) {
+func TestTheDoctorsCommandsFixWhatItFinds(t *testing.T) {
 	sh, _ := startCluster(t, tidemarktest.Config{})
 	sh.run("topics --create --topic sound --partitions 3").ok()
 	sh.until("doctor", "No findings.").ok()

@@ -7,12 +7,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
-	"github.com/tidemark-log/tidemark/internal/base/prose"
 	"github.com/tidemark-log/tidemark/internal/config"
 )
 
@@ -26,8 +26,8 @@ type groupsTool struct {
 	reset                offsetReset
 }
 
-// bare is the value of --state or --type when none follows.
-const bare = "all"
+// noValue is the value of --state or --type when none follows.
+const noValue = "all"
 
 func (a *app) groupsCommand() *cobra.Command {
 	g := &groupsTool{app: a}
@@ -51,7 +51,7 @@ func (a *app) groupsCommand() *cobra.Command {
 	f.BoolVar(&g.allTopics, "all-topics", false, "act on every topic that the group has offsets for")
 	f.StringVar(&g.state, "state", "", "show each group's state; with --list, only groups in these `states`")
 	f.StringVar(&g.kind, "type", "", "show each group's protocol; with a value, only groups of these `types`")
-	f.Lookup("state").NoOptDefVal, f.Lookup("type").NoOptDefVal = bare, bare
+	f.Lookup("state").NoOptDefVal, f.Lookup("type").NoOptDefVal = noValue, noValue
 	f.BoolVar(&g.members, "members", false, "show members in place of offsets")
 	f.Bool("offsets", false, "show offsets and lag (default)")
 	f.BoolVar(&g.verbose, "verbose", false, "with --members, show each one's partitions")
@@ -80,9 +80,9 @@ func (g *groupsTool) optionalValues(cmd *cobra.Command, args []string) error {
 	for _, arg := range args {
 		first, _, _ := strings.Cut(strings.ToLower(arg), ",")
 		switch {
-		case g.kind == bare && slices.Contains(groupTypes(), first):
+		case g.kind == noValue && slices.Contains(groupTypes(), first):
 			g.kind = arg
-		case g.state == bare:
+		case g.state == noValue:
 			g.state = arg
 		default:
 			return noArgs(cmd, []string{arg})
@@ -101,12 +101,12 @@ func groupStates() []string {
 func filterOf(flag, value string, known []string) (func(string) bool, error) {
 	words := config.SplitList(strings.ToLower(value))
 	for _, word := range words {
-		if word != bare && !slices.Contains(known, word) {
+		if word != noValue && !slices.Contains(known, word) {
 			return nil, usagef("--%s %s: write some of %s", flag, word, strings.Join(known, ", "))
 		}
 	}
 	return func(word string) bool {
-		return value == "" || value == bare || slices.Contains(words, strings.ToLower(word))
+		return value == "" || value == noValue || slices.Contains(words, strings.ToLower(word))
 	}, nil
 }
 
@@ -169,18 +169,18 @@ func (g *groupsTool) delete(ctx context.Context, cl *ops.Client) error {
 	}
 	if g.allGroups && len(names) > 0 {
 		g.log.Printf("The groups are: %s\n", strings.Join(names, ", "))
-		if err := g.confirm(ctx, g.yes, "delete "+prose.Count(len(names), "group")); err != nil {
+		if err := g.confirm(ctx, g.yes, "delete "+english.Plural(len(names), "group", "")); err != nil {
 			return err
 		}
 	}
 	results, err := cl.Admin.DeleteGroups(ctx, names...)
-	errs, deleted := []error{ops.Explained(err)}, []string{}
+	errs, deleted := []error{ops.WithHint(err)}, []string{}
 	for _, r := range results.Sorted() {
 		switch {
 		case errors.Is(r.Err, kerr.GroupIDNotFound):
 			errs = append(errs, noSuchGroup(r.Group))
 		case r.Err != nil:
-			errs = append(errs, fmt.Errorf("group '%s' could not be deleted: %w", r.Group, ops.Explained(r.Err)))
+			errs = append(errs, fmt.Errorf("group '%s' could not be deleted: %w", r.Group, ops.WithHint(r.Err)))
 		default:
 			deleted = append(deleted, r.Group)
 		}
@@ -244,14 +244,14 @@ func (g *groupsTool) deleteOffsets(ctx context.Context, cl *ops.Client) error {
 	if errors.Is(err, kerr.GroupIDNotFound) {
 		return noSuchGroup(g.groups[0])
 	} else if err != nil {
-		return ops.Explained(err)
+		return ops.WithHint(err)
 	}
 	var errs []error
 	var rows [][]any
 	deleted := []cluster.PartitionID{}
 	for _, id := range ids {
 		if err := results[id.Topic][id.Partition]; err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", id, ops.Explained(err)))
+			errs = append(errs, fmt.Errorf("%s: %w", id, ops.WithHint(err)))
 			continue
 		}
 		deleted, rows = append(deleted, id), append(rows, []any{id.Topic, id.Partition, "Successful"})

@@ -14,8 +14,8 @@ import (
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
-// patience bounds every command and every wait. It allows for a busy machine.
-const patience = time.Minute
+// testTimeout bounds every command and every wait. It allows for a busy machine.
+const testTimeout = time.Minute
 
 // shell runs command lines as a user would, with no terminal.
 type shell struct {
@@ -58,7 +58,7 @@ func (s shell) start(line string, more ...string) *job {
 
 func (s shell) startAs(program, line string, more ...string) *job {
 	args := append(strings.Fields(program+" "+line), more...)
-	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(s.t.Context(), testTimeout)
 	j := &job{t: s.t, line: strings.Join(args, " "), interrupt: cancel, done: make(chan struct{})}
 	go func() {
 		defer close(j.done)
@@ -92,9 +92,9 @@ func (s shell) file(name, text string) string {
 // await waits for a condition, and fails with what explain says.
 func await(t *testing.T, holds func() bool, explain func() string) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !holds(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatalf("waited %s:\n%s", patience, explain())
+			t.Fatalf("waited %s:\n%s", testTimeout, explain())
 		}
 	}
 }

@@ -8,12 +8,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
-	"github.com/tidemark-log/tidemark/internal/base/prose"
 	"github.com/tidemark-log/tidemark/internal/tools/cli/planfile"
 )
 
@@ -134,7 +134,7 @@ func (e *electionTool) run(ctx context.Context, cl *ops.Client) error {
 			return err
 		}
 		e.printRisks(report.Risks)
-		if err := e.confirm(ctx, e.yes || e.dryRun, "risk those records in "+prose.Count(len(ids), "partition")); err != nil {
+		if err := e.confirm(ctx, e.yes || e.dryRun, "risk those records in "+english.Plural(len(ids), "partition", "")); err != nil {
 			return err
 		}
 	}
@@ -164,14 +164,14 @@ func (e *electionTool) elect(ctx context.Context, cl *ops.Client, view *cluster.
 	}
 	var errs []error
 	for _, id := range slices.SortedFunc(maps.Keys(outcomes), cluster.PartitionID.Compare) {
-		switch refusal := outcomes[id]; {
-		case refusal == nil:
+		switch rejection := outcomes[id]; {
+		case rejection == nil:
 			report.Elected = append(report.Elected, id)
-		case errors.Is(refusal, kerr.ElectionNotNeeded):
+		case errors.Is(rejection, kerr.ElectionNotNeeded):
 			report.NotNeeded = append(report.NotNeeded, id)
 		default:
 			report.Failed = append(report.Failed, id)
-			errs = append(errs, fmt.Errorf("leader election (%s) for partition %s: %w", e.kindName, id, refusal))
+			errs = append(errs, fmt.Errorf("leader election (%s) for partition %s: %w", e.kindName, id, rejection))
 		}
 	}
 	return errors.Join(errs...)
@@ -207,7 +207,7 @@ func (e *electionTool) printRisks(risks []ops.ElectionRisk) {
 			end := slices.Max(slices.Collect(maps.Values(r.Ends)))
 			e.log.Printf("  %s Only the stopped brokers know how many there are.\n", e.log.Warn("Records past the winner's end would be dropped."))
 			if r.Consumed > end {
-				e.log.Printf("  It is at least %s: group %s has read up to offset %d.\n", prose.Count(r.Consumed-end, "record"), r.Group, r.Consumed)
+				e.log.Printf("  It is at least %s: group %s has read up to offset %d.\n", english.Plural(int(r.Consumed-end), "record", ""), r.Group, r.Consumed)
 			}
 		}
 	}

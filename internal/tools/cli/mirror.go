@@ -82,7 +82,7 @@ func (m *mirrorTool) options() (opts mirror.Options, err error) {
 		return opts, err
 	}
 	security, err := m.to.security(settings)
-	opts.Dialer = security.Dialer(dialOnly{wire.TCP(), m.app}, "tidemark-mirror")
+	opts.Dialer = security.Dialer(appNetwork{wire.TCP(), m.app}, "tidemark-mirror")
 	return opts, err
 }
 

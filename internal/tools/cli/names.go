@@ -6,8 +6,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/tidemark-log/tidemark/internal/admin/cluster"
-	"github.com/tidemark-log/tidemark/internal/base/prose"
 )
 
 var legalName = regexp.MustCompile(`^[a-zA-Z0-9._-]+$`)
@@ -45,7 +46,7 @@ func joinPartitions[T fmt.Stringer](ids []T, separator string) string {
 
 // named returns "node 1" or "nodes 1,2".
 func named(noun string, ids cluster.IDs) string {
-	return prose.Plural(len(ids), noun) + " " + ids.String()
+	return english.PluralWord(len(ids), noun, "") + " " + ids.String()
 }
 
 var commaOrCount = regexp.MustCompile(`,|\{\d*,\d*\}`)

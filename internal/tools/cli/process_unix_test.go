@@ -35,7 +35,7 @@ func spawn(t *testing.T, environ []string, line string, more ...string) process 
 	t.Helper()
 	self, err := os.Executable()
 	rig.Check(t, err)
-	ctx, cancel := context.WithTimeout(t.Context(), 3*patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 3*testTimeout)
 	cmd := rig.Command(ctx, append(append([]string{self}, strings.Fields(line)...), more...)...)
 	j := &job{t: t, line: "tidemark " + line, done: make(chan struct{})}
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(environ, asMain+"=1"), &j.stdout, &j.stderr

@@ -9,13 +9,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
-	"github.com/tidemark-log/tidemark/internal/base/prose"
 )
 
 type produceTool struct {
@@ -169,34 +169,34 @@ func (p *produceTool) run(ctx context.Context) error {
 	if err := p.checkPartition(ctx, cl); err != nil {
 		return err
 	}
-	if p.asks {
+	if p.interactive {
 		p.log.Printf("Type one record a line. Ctrl-D ends.\n")
 	}
 	// An interrupt or a failure stops the reading. What was read is still delivered.
 	reading, stop := context.WithCancel(ctx)
 	defer stop()
 	sending := context.WithoutCancel(ctx)
-	var unsettled sync.WaitGroup // Flush does not wait for a record that the client refuses to buffer.
+	var inFlight sync.WaitGroup // Flush does not wait for a record that the client refuses to buffer.
 	readErr := eachLine(reading, p.Stdin, p.raw, func(number int, line []byte) error {
 		record, err := parser.parse(line)
 		if err != nil {
 			return fmt.Errorf("line %d: %w", number, err)
 		}
-		unsettled.Add(1)
+		inFlight.Add(1)
 		cl.Kafka.Produce(sending, record, func(r *kgo.Record, err error) {
-			defer unsettled.Done()
-			if p.settle(number, r, err); err != nil {
+			defer inFlight.Done()
+			if p.recordResult(number, r, err); err != nil {
 				stop()
 			}
 		})
 		if p.sync {
 			err = cl.Kafka.Flush(sending)
-			unsettled.Wait()
+			inFlight.Wait()
 		}
 		return err
 	})
 	err = errors.Join(cl.Kafka.Flush(sending), readErr)
-	unsettled.Wait()
+	inFlight.Wait()
 	return p.outcome(err)
 }
 
@@ -215,13 +215,13 @@ func (p *produceTool) checkPartition(ctx context.Context, cl *ops.Client) error 
 	return err
 }
 
-func (p *produceTool) settle(line int, r *kgo.Record, err error) {
+func (p *produceTool) recordResult(line int, r *kgo.Record, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err != nil {
 		if p.failed++; p.failure == nil {
-			p.failure = fmt.Errorf("line %d: %w", line, ops.Explained(err))
-			if errors.Is(err, kerr.PolicyViolation) { // The client drops the broker's own words.
+			p.failure = fmt.Errorf("line %d: %w", line, ops.WithHint(err))
+			if errors.Is(err, kerr.PolicyViolation) { // The client drops the broker's message.
 				p.failure = fmt.Errorf("%w A topic that is being mirrored takes writes only after `tidemark mirror --cut-over`", p.failure)
 			}
 		}
@@ -237,11 +237,11 @@ func (p *produceTool) outcome(readErr error) error {
 	defer p.mu.Unlock()
 	switch {
 	case p.failure != nil:
-		return fmt.Errorf("%w\nstopped with %s acknowledged, and %d sent but not acknowledged", p.failure, prose.Count(p.delivered, "record"), p.failed)
+		return fmt.Errorf("%w\nstopped with %s acknowledged, and %d sent but not acknowledged", p.failure, english.Plural(p.delivered, "record", ""), p.failed)
 	case readErr != nil:
-		return fmt.Errorf("%w\nstopped with %s acknowledged", readErr, prose.Count(p.delivered, "record"))
+		return fmt.Errorf("%w\nstopped with %s acknowledged", readErr, english.Plural(p.delivered, "record", ""))
 	case p.log.Terminal():
-		p.log.Printf("Wrote %s to %s.\n", prose.Count(p.delivered, "record"), p.topic)
+		p.log.Printf("Wrote %s to %s.\n", english.Plural(p.delivered, "record", ""), p.topic)
 	}
 	return nil
 }

@@ -79,7 +79,7 @@ func (p *properties) strictErr(flag string) error {
 }
 
 // warnUnused names the --command-property keys that have no effect. A file's
-// are let be, since several programs share such a file.
+// are ignored, since several programs share such a file.
 func (c *connection) warnUnused(p *properties) {
 	for _, pair := range c.properties {
 		name, _, _ := strings.Cut(pair, "=")

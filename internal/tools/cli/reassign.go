@@ -117,12 +117,12 @@ func (r *reassignTool) load(ctx context.Context, cl *ops.Client) (*reassignment,
 	return plan, err
 }
 
-// vet finds what the cluster would refuse, before any of the plan is started.
-func (r *reassignTool) vet(plan *reassignment) error {
+// validate finds what the cluster would refuse, before any of the plan is started.
+func (r *reassignTool) validate(plan *reassignment) error {
 	lines := make(map[cluster.PartitionID]int)
 	for i, move := range plan.moves {
 		lines[move.PartitionID] = plan.lines[i]
-		if err := r.vetMove(plan, move); err != nil {
+		if err := r.validateMove(plan, move); err != nil {
 			return fmt.Errorf("%s:%d: %s: %w", r.planFile, plan.lines[i], move.PartitionID, err)
 		}
 	}
@@ -145,7 +145,7 @@ func (r *reassignTool) vet(plan *reassignment) error {
 	return nil
 }
 
-func (r *reassignTool) vetMove(plan *reassignment, move ops.Move) error {
+func (r *reassignTool) validateMove(plan *reassignment, move ops.Move) error {
 	p := plan.Partition(move.PartitionID)
 	for _, id := range move.To {
 		m, err := plan.RequireBroker(id)
@@ -203,7 +203,7 @@ func (r *reassignTool) generate(ctx context.Context, cl *ops.Client) error {
 	}
 	// As in Kafka, the topics are spread evenly whatever else the brokers hold.
 	view.Topics = topics
-	changes, err := ops.PlanOn(view, brokers, ops.Wish{Selects: within(topics), Goal: placement.Balance})
+	changes, err := ops.PlanOn(view, brokers, ops.Goals{Selects: within(topics), Placement: placement.Balance})
 	if err != nil {
 		return fmt.Errorf("%w: add some to --broker-list", err)
 	}

@@ -7,13 +7,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
-	"github.com/tidemark-log/tidemark/internal/base/prose"
 )
 
-// say prints a step as Kafka's tool does. Under --json only the result is printed.
-func (r *reassignTool) say(format string, args ...any) {
+// step prints a step as Kafka's tool does. Under --json only the result is printed.
+func (r *reassignTool) step(format string, args ...any) {
 	if !r.json {
 		r.out.Printf(format, args...)
 	}
@@ -31,7 +32,7 @@ func partitionsOf(moves []ops.Move) []cluster.PartitionID {
 func (r *reassignTool) execute(ctx context.Context, cl *ops.Client) error {
 	plan, err := r.load(ctx, cl)
 	if err == nil {
-		err = r.vet(plan)
+		err = r.validate(plan)
 	}
 	if err != nil {
 		return fmt.Errorf("%w\nnothing was changed", err)
@@ -49,12 +50,12 @@ func (r *reassignTool) execute(ctx context.Context, cl *ops.Client) error {
 		return err
 	}
 	started := partitionsOf(plan.moves)
-	r.say("Successfully started partition %s for %s\n", prose.Plural(len(started), "reassignment"), joinPartitions(started, ","))
+	r.step("Successfully started partition %s for %s\n", english.PluralWord(len(started), "reassignment", ""), joinPartitions(started, ","))
 	for _, log := range plan.logs {
 		if err := cl.MoveLog(ctx, log.Broker, log.PartitionID, log.Dir); err != nil {
 			return err
 		}
-		r.say("Successfully started moving log directory to %s for replica %s with broker id: %d\n", log.Dir, log.PartitionID, log.Broker)
+		r.step("Successfully started moving log directory to %s for replica %s with broker id: %d\n", log.Dir, log.PartitionID, log.Broker)
 	}
 	r.result(map[string]any{"started": started, "rollback": rollback}, func() {})
 	return nil
@@ -62,13 +63,13 @@ func (r *reassignTool) execute(ctx context.Context, cl *ops.Client) error {
 
 func (r *reassignTool) setThrottles(ctx context.Context, cl *ops.Client, plan *reassignment) error {
 	if r.throttle+r.logDirThrottle > 0 {
-		r.say("Warning: You must run --verify periodically, until the reassignment completes, to ensure the throttle is removed.\n")
+		r.step("Warning: You must run --verify periodically, until the reassignment completes, to ensure the throttle is removed.\n")
 	}
 	if r.throttle > 0 {
 		if err := cl.Throttle(ctx, plan.View, plan.moves, int64(r.throttle)); err != nil {
 			return err
 		}
-		r.say("The inter-broker throttle limit was set to %d B/s\n", r.throttle)
+		r.step("The inter-broker throttle limit was set to %d B/s\n", r.throttle)
 	}
 	if r.logDirThrottle > 0 {
 		var brokers cluster.IDs
@@ -78,7 +79,7 @@ func (r *reassignTool) setThrottles(ctx context.Context, cl *ops.Client, plan *r
 		if err := cl.ThrottleLogDirs(ctx, brokers, int64(r.logDirThrottle)); err != nil {
 			return err
 		}
-		r.say("The replica-alter-dir throttle limit was set to %d B/s\n", r.logDirThrottle)
+		r.step("The replica-alter-dir throttle limit was set to %d B/s\n", r.logDirThrottle)
 	}
 	return nil
 }
@@ -99,9 +100,9 @@ func (r *reassignTool) verify(ctx context.Context, cl *ops.Client) error {
 	v := verification{[]fmt.Stringer{}, []fmt.Stringer{}, []fmt.Stringer{}}
 	note := func(list *[]fmt.Stringer, name fmt.Stringer, format string, args ...any) {
 		*list = append(*list, name)
-		r.say(format+"\n", append([]any{name}, args...)...)
+		r.step(format+"\n", append([]any{name}, args...)...)
 	}
-	r.say("Status of partition reassignment:\n")
+	r.step("Status of partition reassignment:\n")
 	for _, move := range plan.moves {
 		switch p := plan.Partition(move.PartitionID); {
 		case p.Moving():
@@ -122,7 +123,7 @@ func (r *reassignTool) verify(ctx context.Context, cl *ops.Client) error {
 			note(&v.Failed, wanted, "Replica %s is not in %s, and is not being moved there.", wanted.Dir)
 		}
 	}
-	r.say("\n")
+	r.step("\n")
 	if len(v.InProgress) == 0 {
 		err = r.clearThrottles(ctx, cl, plan.View, plan.moves)
 	}
@@ -153,8 +154,8 @@ func (r *reassignTool) clearThrottles(ctx context.Context, cl *ops.Client, view 
 		r.log.Printf("The brokers' throttles stay, because other moves are under way.\n")
 		return nil
 	}
-	r.say("Clearing broker-level throttles on %s\n", named("broker", view.BrokerIDs()))
-	r.say("Clearing topic-level throttles on %s %s\n", prose.Plural(len(names), "topic"), strings.Join(names, ","))
+	r.step("Clearing broker-level throttles on %s\n", named("broker", view.BrokerIDs()))
+	r.step("Clearing topic-level throttles on %s %s\n", english.PluralWord(len(names), "topic", ""), strings.Join(names, ","))
 	return nil
 }
 
@@ -174,9 +175,9 @@ func (r *reassignTool) cancel(ctx context.Context, cl *ops.Client) error {
 	}
 	cancelled := partitionsOf(undo)
 	if len(cancelled) == 0 {
-		r.say("None of the specified partition reassignments are active.\n")
+		r.step("None of the specified partition reassignments are active.\n")
 	} else {
-		r.say("Successfully cancelled partition %s for: %s\n", prose.Plural(len(cancelled), "reassignment"), joinPartitions(cancelled, ","))
+		r.step("Successfully cancelled partition %s for: %s\n", english.PluralWord(len(cancelled), "reassignment", ""), joinPartitions(cancelled, ","))
 	}
 	view, err := cl.ViewWithLogDirs(ctx)
 	if err != nil {
@@ -189,7 +190,7 @@ func (r *reassignTool) cancel(ctx context.Context, cl *ops.Client) error {
 				return err
 			}
 			view.Broker(wanted.Broker).Logs[wanted.PartitionID] = cluster.Log{Bytes: log.Bytes, Dir: log.Dir}
-			r.say("Successfully cancelled the move of replica %s to %s\n", wanted, log.MovingTo)
+			r.step("Successfully cancelled the move of replica %s to %s\n", wanted, log.MovingTo)
 		}
 	}
 	r.result(map[string]any{"cancelled": cancelled}, func() {})

@@ -24,7 +24,7 @@ If it is interrupted, the moves go on: run it again to finish.`,
 		Args: noArgs,
 	}
 	conn := a.connectionFlags(cmd)
-	m := a.newMover(cmd.Flags())
+	m := a.newReassigner(cmd.Flags())
 	topic := cmd.Flags().String("topic", ".*", "move only the topics that match this `pattern`")
 	conn.completeFrom(cmd, "topic", (*ops.Client).TopicNames)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -41,7 +41,7 @@ If it is interrupted, the moves go on: run it again to finish.`,
 			if len(topics) == 0 && cmd.Flags().Changed("topic") {
 				return cluster.NoSuchTopic(*topic)
 			}
-			return m.run(ctx, cl, view, ops.Wish{Selects: within(topics), Goal: placement.Balance})
+			return m.run(ctx, cl, view, ops.Goals{Selects: within(topics), Placement: placement.Balance})
 		})
 	}
 	return cmd

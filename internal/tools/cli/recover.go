@@ -6,18 +6,18 @@ import (
 	"log/slog"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/tidemark-log/tidemark/internal/admin/cluster"
-	"github.com/tidemark-log/tidemark/internal/base/prose"
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/node"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
-// recoverRun is one run of `tidemark controllers recover` or `take-back`.
-type recoverRun struct {
+// recoverTool is one run of `tidemark controllers recover` or `take-back`.
+type recoverTool struct {
 	*app
 	where       node.RecoveryOptions
 	overrides   []string
@@ -26,7 +26,7 @@ type recoverRun struct {
 }
 
 func (a *app) recoverCommand() *cobra.Command {
-	r := &recoverRun{app: a}
+	r := &recoverTool{app: a}
 	cmd := &cobra.Command{
 		Use:   "recover [server.properties]",
 		Short: "Rebuild metadata that was lost, or replaced by a backup",
@@ -50,20 +50,20 @@ leave the other nodes running, so that they can be asked.`,
 	return cmd
 }
 
-func (r *recoverRun) nodeFlags(cmd *cobra.Command) {
+func (r *recoverTool) nodeFlags(cmd *cobra.Command) {
 	f := cmd.Flags()
 	f.StringSliceVar(&r.where.Brokers, "brokers", nil, "inter-broker listeners to ask, as `host:port`, if no controller knows any")
 	f.Int32SliceVar(&r.without, "without", nil, "go on without the brokers with these `ids`, and give up what only they have")
 	f.StringArrayVar(&r.overrides, "override", nil, "set `key=value`, as for tidemark server")
 }
 
-func (r *recoverRun) nodeOptions(path string) (node.Options, error) {
+func (r *recoverTool) nodeOptions(path string) (node.Options, error) {
 	cfg, _, err := config.Load(path, r.overrides, r.Environ)
 	logger := slog.New(slog.NewTextHandler(r.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	return node.Options{Config: cfg, FS: vfs.OS(), Network: wire.TCP(), Logger: logger}, err
 }
 
-func (r *recoverRun) run(ctx context.Context, path string) error {
+func (r *recoverTool) run(ctx context.Context, path string) error {
 	options, err := r.nodeOptions(path)
 	if err != nil {
 		return err
@@ -99,7 +99,7 @@ func (r *recoverRun) run(ctx context.Context, path string) error {
 	return nil
 }
 
-func (r *recoverRun) apply(ctx context.Context, plan *node.Recovery) error {
+func (r *recoverTool) apply(ctx context.Context, plan *node.Recovery) error {
 	if err := plan.Check(r.without); err != nil {
 		return fmt.Errorf("nothing was changed: %w", err)
 	}
@@ -109,7 +109,7 @@ func (r *recoverRun) apply(ctx context.Context, plan *node.Recovery) error {
 	return plan.Apply(ctx, r.without)
 }
 
-func (r *recoverRun) show(plan *node.Recovery, self int32) {
+func (r *recoverTool) show(plan *node.Recovery, self int32) {
 	var rows [][]any
 	for _, s := range plan.Sources {
 		if at := s.Image.Position; s.Image.Level() == 0 {
@@ -119,7 +119,7 @@ func (r *recoverRun) show(plan *node.Recovery, self int32) {
 		}
 	}
 	r.out.Table("SOURCE\tEPOCH\tCHANGE\tTOPICS", rows)
-	r.out.Printf("\nCluster %s goes on from the metadata of %s, with %s.\n", plan.Image.ClusterID, plan.Base.String(), prose.Count(plan.Image.NumTopics(), "topic"))
+	r.out.Printf("\nCluster %s goes on from the metadata of %s, with %s.\n", plan.Image.ClusterID, plan.Base.String(), english.Plural(plan.Image.NumTopics(), "topic", ""))
 	if len(plan.Regained) > 0 {
 		r.out.Printf("Taken back in: %s.\n", strings.Join(plan.Regained, ", "))
 	}

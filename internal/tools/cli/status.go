@@ -8,11 +8,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
-	"github.com/tidemark-log/tidemark/internal/base/prose"
 	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/tools/cli/screen"
 )
@@ -64,7 +64,7 @@ func (s *statusTool) run(ctx context.Context) (err error) {
 		return err
 	}
 	for first := true; ; first = false {
-		report, err := s.look(ctx)
+		report, err := s.collect(ctx)
 		if s.watch && ctx.Err() != nil {
 			return nil
 		}
@@ -101,7 +101,7 @@ type statusReport struct {
 	omitted int
 }
 
-func (s *statusTool) look(ctx context.Context) (*statusReport, error) {
+func (s *statusTool) collect(ctx context.Context) (*statusReport, error) {
 	view, err := s.conn.view(ctx, s.known...)
 	if err != nil {
 		return nil, err
@@ -147,11 +147,11 @@ func (s *statusTool) print(r *statusReport) {
 			troubles += fmt.Sprintf(", %d %s", r.Counts[condition], condition)
 		}
 	}
-	s.out.Printf("Cluster %s is %s: %s, %s%s.\n", cmp.Or(r.ClusterID, "(not joined yet)"), verdict, prose.Count(r.Topics, "topic"), prose.Count(total, "partition"), troubles)
+	s.out.Printf("Cluster %s is %s: %s, %s%s.\n", cmp.Or(r.ClusterID, "(not joined yet)"), verdict, english.Plural(r.Topics, "topic", ""), english.Plural(total, "partition", ""), troubles)
 	for _, problem := range r.Problems {
 		s.out.Printf("%s %s\n", s.out.Warn("!"), problem)
 	}
-	s.printRaisable(r.View)
+	s.printUpgradeHint(r.View)
 	s.out.Printf("\n")
 	s.printBrokers(r.Brokers)
 	s.out.Printf("\n")

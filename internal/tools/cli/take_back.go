@@ -15,7 +15,7 @@ import (
 )
 
 func (a *app) takeBackCommand() *cobra.Command {
-	r, topic := &recoverRun{app: a}, ""
+	r, topic := &recoverTool{app: a}, ""
 	cmd := &cobra.Command{
 		Use:   "take-back [server.properties]",
 		Short: "Take in a topic whose logs the brokers have set aside",
@@ -35,7 +35,7 @@ with its settings, while the cluster runs.`,
 	return cmd
 }
 
-func (r *recoverRun) takeBack(ctx context.Context, path, topic string) error {
+func (r *recoverTool) takeBack(ctx context.Context, path, topic string) error {
 	options, err := r.nodeOptions(path)
 	if err != nil {
 		return err
@@ -67,7 +67,7 @@ func (r *recoverRun) takeBack(ctx context.Context, path, topic string) error {
 	return nil
 }
 
-func (r *recoverRun) listLost(topics []controller.TakeBack) {
+func (r *recoverTool) listLost(topics []controller.TakeBack) {
 	var rows [][]any
 	listed := []map[string]any{}
 	for _, t := range topics {

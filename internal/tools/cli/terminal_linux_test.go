@@ -35,7 +35,7 @@ func (s shell) atTerminal(line, typed string, environ ...string) outcome {
 		text, _ := io.ReadAll(user) // It ends in an error when the terminal closes.
 		shown <- text
 	}()
-	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(s.t.Context(), testTimeout)
 	defer cancel()
 	code := Run(ctx, Env{Args: strings.Fields("tidemark " + line), Environ: append(environ, s.environ...), Stdin: terminal, Stdout: terminal, Stderr: terminal})
 	terminal.Close()

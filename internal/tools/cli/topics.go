@@ -9,13 +9,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
-	"github.com/tidemark-log/tidemark/internal/base/prose"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
@@ -29,7 +29,7 @@ type topicsTool struct {
 	ifExists        bool
 	ifNotExists     bool
 	excludeInternal bool
-	mover           *mover
+	reassigner      *reassigner
 	only            partitionFilter
 }
 
@@ -57,7 +57,7 @@ Except with --create, --topic is a regular expression.`,
 	f.BoolVar(&t.ifExists, "if-exists", false, "succeed if no topic matches")
 	f.BoolVar(&t.ifNotExists, "if-not-exists", false, "succeed if the topic exists")
 	f.BoolVar(&t.excludeInternal, "exclude-internal", false, "leave out internal topics")
-	t.mover = a.newMover(f)
+	t.reassigner = a.newReassigner(f)
 	f.Int("partition-size-limit-per-response", 0, "")
 	_ = f.MarkHidden("partition-size-limit-per-response")
 	t.only.addFlags(f)
@@ -67,7 +67,7 @@ Except with --create, --topic is a regular expression.`,
 		action{"describe", "show topics' settings, leaders and replicas", "",
 			"topic topic-id if-exists exclude-internal partition-size-limit-per-response " + filterFlags, t.describe},
 		action{"alter", "add partitions, or change the replication factor", "topic partitions|replication-factor",
-			"replica-assignment if-exists exclude-internal " + moverFlags, t.alter},
+			"replica-assignment if-exists exclude-internal " + reassignerFlags, t.alter},
 		action{"delete", "delete topics and their records", "topic", "if-exists exclude-internal yes", t.delete},
 	)
 	cmd.PreRunE = func(*cobra.Command, []string) error {
@@ -164,7 +164,7 @@ func (t *topicsTool) create(ctx context.Context, cl *ops.Client) error {
 		return err
 	}
 	for _, r := range resp.Topics {
-		err := ops.Refusal(r.ErrorCode, r.ErrorMessage)
+		err := ops.ReplyError(r.ErrorCode, r.ErrorMessage)
 		if err != nil && (!t.ifNotExists || !errors.Is(err, kerr.TopicAlreadyExists)) {
 			return err
 		}
@@ -196,11 +196,11 @@ func (t *topicsTool) confirmMatches(ctx context.Context, topics []*cluster.Topic
 			t.log.Printf("  %s\n", topic.Name)
 		}
 	}
-	return t.confirm(ctx, t.mover.yes, verb+" "+prose.Count(len(topics), "topic"))
+	return t.confirm(ctx, t.reassigner.yes, verb+" "+english.Plural(len(topics), "topic", ""))
 }
 
-// chooseFor returns the topics for a change that cannot be undone.
-func (t *topicsTool) chooseFor(ctx context.Context, cl *ops.Client, verb string) ([]*cluster.Topic, error) {
+// selectConfirmed returns the topics for a change that cannot be undone.
+func (t *topicsTool) selectConfirmed(ctx context.Context, cl *ops.Client, verb string) ([]*cluster.Topic, error) {
 	view, err := cl.View(ctx)
 	if err != nil {
 		return nil, err
@@ -229,7 +229,7 @@ func deletionOf(topics []*cluster.Topic) (req *kmsg.DeleteTopicsRequest, names m
 }
 
 func (t *topicsTool) delete(ctx context.Context, cl *ops.Client) error {
-	topics, err := t.chooseFor(ctx, cl, "delete")
+	topics, err := t.selectConfirmed(ctx, cl, "delete")
 	if err != nil {
 		return err
 	}
@@ -244,7 +244,7 @@ func (t *topicsTool) delete(ctx context.Context, cl *ops.Client) error {
 		}
 		for _, r := range resp.Topics {
 			name := cmp.Or(deref(r.Topic), names[r.TopicID])
-			if err := ops.Refusal(r.ErrorCode, r.ErrorMessage); err != nil {
+			if err := ops.ReplyError(r.ErrorCode, r.ErrorMessage); err != nil {
 				errs = append(errs, fmt.Errorf("delete %s: %w", name, err))
 			} else {
 				deleted = append(deleted, name)

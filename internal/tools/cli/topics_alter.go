@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
-	"github.com/tidemark-log/tidemark/internal/base/prose"
 	"github.com/tidemark-log/tidemark/internal/config"
 )
 
@@ -17,7 +17,7 @@ func (t *topicsTool) alter(ctx context.Context, cl *ops.Client) error {
 	if t.factor > 0 {
 		return t.changeFactor(ctx, cl)
 	}
-	topics, err := t.chooseFor(ctx, cl, "add partitions to")
+	topics, err := t.selectConfirmed(ctx, cl, "add partitions to")
 	if err != nil {
 		return err
 	}
@@ -37,7 +37,7 @@ func (t *topicsTool) addPartitions(ctx context.Context, cl *ops.Client, topics [
 		return err
 	}
 	if assignment != nil && len(assignment) != int(t.partitions) {
-		return usagef("--replica-assignment lists %s: list all %d, the existing ones first", prose.Count(len(assignment), "partition"), t.partitions)
+		return usagef("--replica-assignment lists %s: list all %d, the existing ones first", english.Plural(len(assignment), "partition", ""), t.partitions)
 	}
 	req := &kmsg.CreatePartitionsRequest{TimeoutMillis: cl.TimeoutMillis()}
 	for _, topic := range topics {
@@ -54,7 +54,7 @@ func (t *topicsTool) addPartitions(ctx context.Context, cl *ops.Client, topics [
 	altered := []string{}
 	var errs []error
 	for _, r := range resp.Topics {
-		if err := ops.Refusal(r.ErrorCode, r.ErrorMessage); err != nil {
+		if err := ops.ReplyError(r.ErrorCode, r.ErrorMessage); err != nil {
 			errs = append(errs, fmt.Errorf("alter %s: %w", r.Topic, err))
 		} else {
 			altered = append(altered, r.Topic)
@@ -84,5 +84,5 @@ func (t *topicsTool) changeFactor(ctx context.Context, cl *ops.Client) error {
 			t.warn("%s has min.insync.replicas=%d, so at factor %d the loss of one broker stops its writes.", topic.Name, topic.MinISR, t.factor)
 		}
 	}
-	return t.mover.run(ctx, cl, view, ops.Wish{Selects: within(topics), Factor: int(t.factor)})
+	return t.reassigner.run(ctx, cl, view, ops.Goals{Selects: within(topics), Factor: int(t.factor)})
 }

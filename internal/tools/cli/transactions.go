@@ -91,7 +91,7 @@ func (t *transactionsTool) list(ctx context.Context, cl *ops.Client) error {
 		}
 	}
 	t.result(shown, func() { t.out.Table("TRANSACTIONAL-ID\tCOORDINATOR\tPRODUCER-ID\tSTATE\tOPEN-FOR", rows) })
-	return errors.Join(ops.Explained(listErr), err)
+	return errors.Join(ops.WithHint(listErr), err)
 }
 
 func (t *transactionsTool) named(ctx context.Context, cl *ops.Client) (ops.Transaction, error) {

@@ -24,7 +24,7 @@ func transactionCluster(t *testing.T, settings map[string]string) (shell, func(.
 	sh.run("topics --create --topic orders --partitions 1").ok()
 	sh.piping("first\n").run("produce --topic orders").ok()
 	return sh, func(opts ...kgo.Opt) *kgo.Client {
-		client, err := kgo.NewClient(append(opts, kgo.SeedBrokers(c.Addrs()...), kgo.TransactionTimeout(10*patience))...)
+		client, err := kgo.NewClient(append(opts, kgo.SeedBrokers(c.Addrs()...), kgo.TransactionTimeout(10*testTimeout))...)
 		if err != nil {
 			t.Fatal(err)
 		}

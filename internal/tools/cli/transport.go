@@ -50,7 +50,7 @@ func (c *connection) transportOptions(settings map[string]string) ([]kgo.Opt, er
 }
 
 // handshakeFailure reports a failed dial, which the client retries, since the
-// broker may just have died or frozen. No retry mends a certificate.
+// broker may just have died or frozen. No retry fixes a certificate.
 func handshakeFailure(network string, cause error) error {
 	err := fmt.Errorf("the TLS handshake failed; check security.protocol and the ssl.* keys: %v", cause) //nolint:errorlint // diagnose would shorten it to its cause.
 	if _, distrusted := errors.AsType[*tls.CertificateVerificationError](cause); distrusted {

@@ -9,11 +9,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
-	"github.com/tidemark-log/tidemark/internal/base/prose"
 )
 
 type usersTool struct {
@@ -115,7 +115,7 @@ func (u *usersTool) setPassword(ctx context.Context, cl *ops.Client) error {
 
 // readPassword takes the first line of standard input or, on a terminal, asks twice.
 func (u *usersTool) readPassword(ctx context.Context) (string, error) {
-	if !u.asks {
+	if !u.interactive {
 		var first string
 		err := eachLine(ctx, u.Stdin, false, func(_ int, line []byte) error {
 			first = string(line)
@@ -159,7 +159,7 @@ func (u *usersTool) delete(ctx context.Context, cl *ops.Client) error {
 		}
 	}
 	u.result(found, func() {
-		u.out.Printf("Deleted %s of %s. The user's ACLs and open connections remain.\n", prose.Count(len(found), "credential"), u.user)
+		u.out.Printf("Deleted %s of %s. The user's ACLs and open connections remain.\n", english.Plural(len(found), "credential", ""), u.user)
 	})
 	return nil
 }

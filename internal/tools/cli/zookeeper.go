@@ -11,10 +11,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
-	"github.com/tidemark-log/tidemark/internal/base/prose"
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/metadata"
@@ -117,7 +117,7 @@ file. The znodes stay, but no broker runs on them again.`,
 			}
 			a.result(map[string]any{"clusterId": image.ClusterID, "topics": image.NumTopics(), "partitions": image.NumPartitions()}, func() {
 				a.out.Printf("Moved cluster %s, with %s and %s, to controller %d.\nStart every node with its Raft settings.\n",
-					image.ClusterID, prose.Count(image.NumTopics(), "topic"), prose.Count(image.NumPartitions(), "partition"), next.ID)
+					image.ClusterID, english.Plural(image.NumTopics(), "topic", ""), english.Plural(image.NumPartitions(), "partition", ""), next.ID)
 			})
 			return nil
 		},

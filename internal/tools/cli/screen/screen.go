@@ -71,17 +71,17 @@ func (c cleaned) Format(f fmt.State, verb rune) {
 	_, _ = io.WriteString(f, styled.wrap(Clean(fmt.Sprintf(fmt.FormatString(f, verb), c.value))))
 }
 
-// Clean spells out the characters that a terminal would obey, line breaks and
+// Clean escapes the characters that a terminal would act on, line breaks and
 // tabs among them, and bytes that are not UTF-8.
 func Clean(text string) string {
-	if utf8.ValidString(text) && !strings.ContainsFunc(text, obeyed) {
+	if utf8.ValidString(text) && !strings.ContainsFunc(text, isControl) {
 		return text
 	}
 	var out strings.Builder
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
 		piece := text[:size]
-		if obeyed(r) || r == utf8.RuneError && size == 1 {
+		if isControl(r) || r == utf8.RuneError && size == 1 {
 			piece = strings.Trim(strconv.QuoteToASCII(piece), `"`)
 		}
 		out.WriteString(piece)
@@ -90,7 +90,7 @@ func Clean(text string) string {
 	return out.String()
 }
 
-func obeyed(r rune) bool { return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) }
+func isControl(r rune) bool { return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) }
 
 // JSON prints value on one line or, on a terminal, indented.
 func (s *Screen) JSON(value any) {
@@ -116,7 +116,7 @@ func EncodeJSON(value any, indent string) (string, error) {
 		return "", err
 	}
 	for _, r := range plain.String() {
-		if r > unicode.MaxASCII-1 && obeyed(r) {
+		if r > unicode.MaxASCII-1 && isControl(r) {
 			fmt.Fprintf(&out, `\u%04x`, r)
 		} else {
 			out.WriteRune(r)

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/tidemark-log/tidemark/internal/admin/cluster"
-	"github.com/tidemark-log/tidemark/internal/base/prose"
 )
 
 // Reset says where a group's offsets are to go. With no field but Partitions and
@@ -44,7 +44,7 @@ func (c *Client) PlanReset(ctx context.Context, view *cluster.View, name string,
 		return nil, err
 	}
 	if group != nil && len(group.Members) > 0 {
-		return nil, fmt.Errorf("group '%s' has %s, and would overwrite the reset: stop its consumers first", name, prose.Count(len(group.Members), "active member"))
+		return nil, fmt.Errorf("group '%s' has %s, and would overwrite the reset: stop its consumers first", name, english.Plural(len(group.Members), "active member", ""))
 	}
 	committed, err := c.committedOffsets(ctx, name)
 	if err != nil {
@@ -102,7 +102,7 @@ func (c *Client) CommitReset(ctx context.Context, plan []NewOffset) error {
 	}
 	results, err := c.Admin.CommitOffsets(ctx, plan[0].Group, offsets)
 	if err := errors.Join(err, results.Error()); err != nil {
-		return fmt.Errorf("reset group '%s': %w", plan[0].Group, Explained(err))
+		return fmt.Errorf("reset group '%s': %w", plan[0].Group, WithHint(err))
 	}
 	return nil
 }

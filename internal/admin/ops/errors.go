@@ -10,18 +10,18 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 )
 
-// Refusal returns the error in a reply: the broker's words, the code's name
-// and, where the words seldom have one, a cure.
-func Refusal(code int16, message *string) error {
+// ReplyError returns the error in a reply: the broker's message, the code's name
+// and, for some codes, a hint at what to do.
+func ReplyError(code int16, message *string) error {
 	err := errcode.FromReply(code, message)
 	if err == nil {
 		return nil
 	}
 	typed := kerr.TypedErrorForCode(code)
-	return errcode.New(typed, "%s", strings.TrimSpace(fmt.Sprintf("%s [%s] %s", *errcode.Message(err), typed.Message, cureFor(typed))))
+	return errcode.New(typed, "%s", strings.TrimSpace(fmt.Sprintf("%s [%s] %s", *errcode.Message(err), typed.Message, hintFor(typed))))
 }
 
-func cureFor(code *kerr.Error) string {
+func hintFor(code *kerr.Error) string {
 	switch code {
 	case kerr.RequestTimedOut, kerr.NotController:
 		return "The controllers may have no majority: see `tidemark status`."
@@ -41,10 +41,10 @@ func cureFor(code *kerr.Error) string {
 	return ""
 }
 
-// Explained is Refusal for an error that the client library has decoded.
-func Explained(err error) error {
+// WithHint is ReplyError for an error that the client library has decoded.
+func WithHint(err error) error {
 	if typed, ok := errors.AsType[*kerr.Error](err); ok {
-		return Refusal(typed.Code, nil)
+		return ReplyError(typed.Code, nil)
 	}
 	return err
 }

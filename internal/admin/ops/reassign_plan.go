@@ -29,26 +29,26 @@ func MoveTo(view *cluster.View, p *cluster.Partition, to cluster.IDs) Move {
 	return m
 }
 
-// Wish says what a plan is for.
-type Wish struct {
+// Goals say what a reassignment plan must achieve.
+type Goals struct {
 	// Selects picks the partitions that may change.
 	Selects func(*cluster.Partition) bool
 	// Factor is the number of replicas that they should have, or 0 for as many as now.
 	Factor int
-	// Leaving brokers are emptied of them, even if they are down. So are cordoned ones.
-	Leaving cluster.IDs
-	Goal    placement.Goal
+	// Leaving brokers lose their replicas of those, even if they are down. So do cordoned ones.
+	Leaving   cluster.IDs
+	Placement placement.Goal
 }
 
-// Plan returns few moves that grant the wish. It starts from where the moves
+// Plan returns few moves that meet the goals. It starts from where the moves
 // under way will end, and includes those, so a plan that was interrupted comes
 // out the same again.
-func Plan(view *cluster.View, w Wish) ([]Move, error) {
+func Plan(view *cluster.View, goals Goals) ([]Move, error) {
 	var brokers []placement.Broker
 	var down cluster.IDs
 	for _, b := range view.Brokers {
 		switch {
-		case w.Leaving.Has(b.ID) || b.Cordoned:
+		case goals.Leaving.Has(b.ID) || b.Cordoned:
 		case b.Down():
 			down = append(down, b.ID)
 		default:
@@ -56,14 +56,14 @@ func Plan(view *cluster.View, w Wish) ([]Move, error) {
 		}
 	}
 	for _, p := range view.Partitions() {
-		if !w.Selects(p) {
+		if !goals.Selects(p) {
 			continue
 		}
-		if err := movable(p, down, w.Factor, len(brokers)); err != nil {
+		if err := movable(p, down, goals.Factor, len(brokers)); err != nil {
 			return nil, err
 		}
 	}
-	return PlanOn(view, brokers, w)
+	return PlanOn(view, brokers, goals)
 }
 
 func movable(p *cluster.Partition, down cluster.IDs, factor, brokers int) error {
@@ -85,13 +85,13 @@ func movable(p *cluster.Partition, down cluster.IDs, factor, brokers int) error 
 }
 
 // PlanOn is Plan for exactly these brokers, whatever their state.
-func PlanOn(view *cluster.View, brokers []placement.Broker, w Wish) ([]Move, error) {
+func PlanOn(view *cluster.View, brokers []placement.Broker, goals Goals) ([]Move, error) {
 	var all []*cluster.Partition
 	var wanted []placement.Partition
 	for _, p := range view.Partitions() {
-		all, wanted = append(all, p), append(wanted, placement.Partition{Replicas: p.Target(), Factor: w.Factor, Pinned: !w.Selects(p)})
+		all, wanted = append(all, p), append(wanted, placement.Partition{Replicas: p.Target(), Factor: goals.Factor, Pinned: !goals.Selects(p)})
 	}
-	targets, err := placement.Plan(brokers, wanted, w.Goal)
+	targets, err := placement.Plan(brokers, wanted, goals.Placement)
 	if err != nil {
 		return nil, err
 	}

@@ -6,29 +6,29 @@ import (
 	"math"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/pflag"
 
 	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
-	"github.com/tidemark-log/tidemark/internal/base/prose"
 	"github.com/tidemark-log/tidemark/internal/tools/cli/screen"
 )
 
 // defaultThrottle leaves most of a gigabit link to the clients.
 const defaultThrottle = 50 << 20
 
-// mover carries out a plan from start to end, for the commands that make one.
-type mover struct {
+// reassigner shows a reassignment plan and executes it, for the commands that make one.
+type reassigner struct {
 	*app
 	dryRun, yes bool
 	throttle    byteRate
 }
 
-// moverFlags are the names of the flags that newMover adds.
-const moverFlags = "dry-run throttle yes"
+// reassignerFlags are the names of the flags that newReassigner adds.
+const reassignerFlags = "dry-run throttle yes"
 
-func (a *app) newMover(f *pflag.FlagSet) *mover {
-	m := &mover{app: a, throttle: defaultThrottle}
+func (a *app) newReassigner(f *pflag.FlagSet) *reassigner {
+	m := &reassigner{app: a, throttle: defaultThrottle}
 	f.BoolVar(&m.dryRun, "dry-run", false, "show the plan of moves, and change nothing")
 	f.Var(&m.throttle, "throttle", "the most `bytes` per second that a broker copies, such as 200MiB; 0 for no limit")
 	f.BoolVarP(&m.yes, "yes", "y", false, "do not ask")
@@ -46,13 +46,13 @@ type movePlan struct {
 	selects func(*cluster.Partition) bool
 }
 
-// plan shows the moves that grant a wish, and returns them once the user agrees.
-func (m *mover) plan(ctx context.Context, view *cluster.View, wish ops.Wish) (*movePlan, error) {
-	moves, err := ops.Plan(view, wish)
+// plan shows the moves that meet the goals, and returns them once the user agrees.
+func (m *reassigner) plan(ctx context.Context, view *cluster.View, goals ops.Goals) (*movePlan, error) {
+	moves, err := ops.Plan(view, goals)
 	if err != nil {
 		return nil, err
 	}
-	plan := &movePlan{Moves: moves, Brokers: ops.Loads(view, moves), view: view, selects: wish.Selects}
+	plan := &movePlan{Moves: moves, Brokers: ops.Loads(view, moves), view: view, selects: goals.Selects}
 	fresh, shrinks := 0, 0
 	for _, move := range moves {
 		if plan.Bytes += move.Bytes; move.Started {
@@ -69,14 +69,14 @@ func (m *mover) plan(ctx context.Context, view *cluster.View, wish ops.Wish) (*m
 	case m.dryRun:
 		m.result(plan, func() { m.out.Printf("This was a dry run: nothing was changed.\n") })
 	case shrinks > 0:
-		err = m.confirm(ctx, m.yes, "delete copies of "+prose.Count(shrinks, "partition"))
-	case fresh > 0 && m.asks: // A move loses nothing, so a script need not say --yes.
-		err = m.confirm(ctx, m.yes, "move "+prose.Count(fresh, "partition"))
+		err = m.confirm(ctx, m.yes, "delete copies of "+english.Plural(shrinks, "partition", ""))
+	case fresh > 0 && m.interactive: // A move loses nothing, so a script need not say --yes.
+		err = m.confirm(ctx, m.yes, "move "+english.Plural(fresh, "partition", ""))
 	}
 	return plan, err
 }
 
-func (m *mover) printPlan(plan *movePlan) {
+func (m *reassigner) printPlan(plan *movePlan) {
 	if len(plan.Moves) == 0 {
 		m.out.Printf("No replica needs to move.\n")
 		return
@@ -88,22 +88,22 @@ func (m *mover) printPlan(plan *movePlan) {
 	for _, load := range plan.Brokers {
 		loads = append(loads, []any{load.Broker, load.Rack, load.Replicas, load.Leaders})
 	}
-	m.printHead("PARTITION\tFROM\tTO\tCOPY", moves)
+	m.printTruncated("PARTITION\tFROM\tTO\tCOPY", moves)
 	m.out.Printf("\n")
 	m.out.Table("BROKER\tRACK\tREPLICAS\tLEADERS", loads)
 	pace := "with no throttle"
 	if m.throttle > 0 {
 		pace = "at up to " + m.throttle.String() + " for each broker"
 	}
-	m.out.Printf("\n%s to change, and %s to copy %s.\n", prose.Count(len(plan.Moves), "partition"), screen.Bytes(plan.Bytes), pace)
+	m.out.Printf("\n%s to change, and %s to copy %s.\n", english.Plural(len(plan.Moves), "partition", ""), screen.Bytes(plan.Bytes), pace)
 }
 
-// execute carries the plan out, and shows its progress.
-func (m *mover) execute(ctx context.Context, cl *ops.Client, plan *movePlan) error {
+// execute runs the plan, and shows its progress.
+func (m *reassigner) execute(ctx context.Context, cl *ops.Client, plan *movePlan) error {
 	bar := m.log.Bar()
 	var first ops.Progress
 	var began time.Time
-	err := cl.Carry(ctx, plan.view, ops.Job{
+	err := cl.ExecuteReassignment(ctx, plan.view, ops.Reassignment{
 		Moves: plan.Moves, Rate: int64(m.throttle), Selects: plan.selects, Warn: m.warn,
 		Report: func(p ops.Progress) {
 			if began.IsZero() {
@@ -127,8 +127,8 @@ func (m *mover) execute(ctx context.Context, cl *ops.Client, plan *movePlan) err
 func describeProgress(p ops.Progress, copied int64, elapsed time.Duration) string {
 	text := fmt.Sprintf("%d/%d moved, %s of %s", p.Done, p.Moves, screen.Bytes(p.Copied), screen.Bytes(p.Bytes))
 	switch {
-	case p.Obstacle != "":
-		return text + ", waiting: " + p.Obstacle
+	case p.WaitingFor != "":
+		return text + ", waiting: " + p.WaitingFor
 	case copied > 0 && elapsed >= time.Second && p.Copied < p.Bytes:
 		seconds := min(elapsed.Seconds()*float64(p.Bytes-p.Copied)/float64(copied), math.MaxInt32)
 		return fmt.Sprintf("%s, %s left", text, time.Duration(math.Ceil(seconds))*time.Second)
@@ -137,8 +137,8 @@ func describeProgress(p ops.Progress, copied int64, elapsed time.Duration) strin
 }
 
 // run is plan and execute, for a command that has nothing to add.
-func (m *mover) run(ctx context.Context, cl *ops.Client, view *cluster.View, wish ops.Wish) error {
-	plan, err := m.plan(ctx, view, wish)
+func (m *reassigner) run(ctx context.Context, cl *ops.Client, view *cluster.View, goals ops.Goals) error {
+	plan, err := m.plan(ctx, view, goals)
 	if err != nil || m.dryRun {
 		return err
 	}
@@ -147,7 +147,7 @@ func (m *mover) run(ctx context.Context, cl *ops.Client, view *cluster.View, wis
 	}
 	m.result(plan, func() {
 		if len(plan.Moves) > 0 {
-			m.out.Printf("%s: %s changed.\n", m.out.Good("Done"), prose.Count(len(plan.Moves), "partition"))
+			m.out.Printf("%s: %s changed.\n", m.out.Good("Done"), english.Plural(len(plan.Moves), "partition", ""))
 		}
 	})
 	return nil

@@ -59,7 +59,7 @@ func TestRebalanceEvensOutAndRespectsRacks(t *testing.T) {
 	sh.run("consume --topic t --partition 3 --from-beginning --max-messages 20").prints(numbered(20, 1000))
 }
 
-func TestAnInterruptedMoveIsTakenUpAgain(t *testing.T) {
+func TestAnInterruptedMoveIsResumed(t *testing.T) {
 	t.Parallel()
 	c := tidemarktest.Start(t, tidemarktest.Config{})
 	sh := through(t, c, 1)
@@ -120,8 +120,8 @@ func TestAMoveSurvivesTheLossOfAnyNode(t *testing.T) {
 			sh := through(t, c, 1)
 			sh.run("topics --create --topic t --replica-assignment 1:2:3").ok()
 			sh.fill("t", 0)
-			mover := sh.start("decommission 3 --throttle 10")
-			mover.await("0/1 moved")
+			reassigner := sh.start("decommission 3 --throttle 10")
+			reassigner.await("0/1 moved")
 
 			// Broker 1 is also the one that the command talks to.
 			id := map[string]int32{"controller": c.Controller(), "sender": 1, "receiver": 4}[victim]
@@ -134,7 +134,7 @@ func TestAMoveSurvivesTheLossOfAnyNode(t *testing.T) {
 			for id := range 4 {
 				sh.until(fmt.Sprintf("configs --alter --broker %d --delete-config leader.replication.throttled.rate,follower.replication.throttled.rate", id+1), "Completed")
 			}
-			mover.wait().ok("Broker 3 holds nothing")
+			reassigner.wait().ok("Broker 3 holds nothing")
 			sh.until("topics --describe --topic t", "Replicas: 1,2,4\t")
 			sh.unthrottled()
 			sh.run("consume --topic t --from-beginning --max-messages 20").prints(numbered(20, 1000))
@@ -235,7 +235,7 @@ func TestProgressTellsTheTimeLeft(t *testing.T) {
 	if got, want := describeProgress(p, 1<<20, 10*time.Second), "1/4 moved, 3.00 MiB of 12.0 MiB, 1m30s left"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	p.Obstacle = "broker 4 is down"
+	p.WaitingFor = "broker 4 is down"
 	if got := describeProgress(p, 1<<20, 10*time.Second); !strings.HasSuffix(got, "waiting: broker 4 is down") {
 		t.Errorf("got %q", got)
 	}

@@ -30,17 +30,17 @@ func (o OpenTransaction) compare(p OpenTransaction) int {
 	return cmp.Or(o.Compare(p.PartitionID), cmp.Compare(o.StartOffset, p.StartOffset))
 }
 
-// openIn returns the partitions' open transactions, in order.
-func (c *Client) openIn(ctx context.Context, ids []cluster.PartitionID) (open []OpenTransaction, err error) {
+// openTransactions returns the partitions' open transactions, in order.
+func (c *Client) openTransactions(ctx context.Context, ids []cluster.PartitionID) (open []OpenTransaction, err error) {
 	if len(ids) == 0 {
 		return nil, nil // kadm would ask about every partition.
 	}
 	described, err := c.Admin.DescribeProducers(ctx, ByTopic(ids))
-	errs := []error{Explained(err)}
+	errs := []error{WithHint(err)}
 	described.EachPartition(func(p kadm.DescribedProducersPartition) {
 		id := partitionID(p.Topic, p.Partition)
 		if p.Err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", id, Explained(p.Err)))
+			errs = append(errs, fmt.Errorf("%s: %w", id, WithHint(p.Err)))
 		}
 		for _, producer := range p.ActiveProducers {
 			if producer.CurrentTxnStartOffset >= 0 {
@@ -52,9 +52,9 @@ func (c *Client) openIn(ctx context.Context, ids []cluster.PartitionID) (open []
 	return open, errors.Join(errs...)
 }
 
-// traceToCoordinators fills in each one's Transaction, and drops those that ended
-// meanwhile, which would pass for hanging.
-func (c *Client) traceToCoordinators(ctx context.Context, view *cluster.View, open []OpenTransaction) ([]OpenTransaction, error) {
+// findOwners fills in each one's Transaction, and drops those that ended
+// meanwhile, which would look like hanging ones.
+func (c *Client) findOwners(ctx context.Context, view *cluster.View, open []OpenTransaction) ([]OpenTransaction, error) {
 	if len(open) == 0 {
 		return []OpenTransaction{}, nil
 	}
@@ -62,15 +62,15 @@ func (c *Client) traceToCoordinators(ctx context.Context, view *cluster.View, op
 	if err != nil {
 		return nil, err
 	}
-	var untraced []cluster.PartitionID
+	var ownerless []cluster.PartitionID
 	for i, o := range open {
 		if s := byProducer[o.ProducerID]; s != nil && slices.Contains(s.Partitions, o.PartitionID) {
 			open[i].Transaction = s
 		} else {
-			untraced = append(untraced, o.PartitionID)
+			ownerless = append(ownerless, o.PartitionID)
 		}
 	}
-	still, err := c.openIn(ctx, untraced)
+	still, err := c.openTransactions(ctx, ownerless)
 	return slices.DeleteFunc(open, func(o OpenTransaction) bool {
 		_, found := slices.BinarySearchFunc(still, o, OpenTransaction.compare)
 		return o.Transaction == nil && !found
@@ -90,7 +90,7 @@ func (c *Client) transactionsOf(ctx context.Context, view *cluster.View, open []
 	}
 	listed, err := c.Admin.ListTransactions(ctx, producers, nil)
 	if err != nil {
-		return nil, Explained(err)
+		return nil, WithHint(err)
 	}
 	states, err := c.DescribeTransactions(ctx, listed.TransactionalIDs()...)
 	byProducer := map[int64]*Transaction{}
@@ -111,8 +111,8 @@ func (c *Client) Blocking(ctx context.Context, topic string) ([]OpenTransaction,
 	if err != nil {
 		return nil, err
 	}
-	open, partial := c.openIn(ctx, view.Select(func(p *cluster.Partition) bool { return p.Leader >= 0 && (topic == "" || p.Topic == topic) }))
-	if open, err = c.traceToCoordinators(ctx, view, open); err != nil {
+	open, partial := c.openTransactions(ctx, view.Select(func(p *cluster.Partition) bool { return p.Leader >= 0 && (topic == "" || p.Topic == topic) }))
+	if open, err = c.findOwners(ctx, view, open); err != nil {
 		return nil, err
 	}
 	// Consumers wait at a partition's oldest one.
@@ -139,9 +139,9 @@ func (c *Client) Hanging(ctx context.Context, id cluster.PartitionID, start int6
 	if _, err := view.RequirePartition(id); err != nil {
 		return o, err
 	}
-	open, err := c.openIn(ctx, []cluster.PartitionID{id})
+	open, err := c.openTransactions(ctx, []cluster.PartitionID{id})
 	if err == nil {
-		open, err = c.traceToCoordinators(ctx, view, slices.DeleteFunc(open, func(o OpenTransaction) bool { return o.StartOffset != start }))
+		open, err = c.findOwners(ctx, view, slices.DeleteFunc(open, func(o OpenTransaction) bool { return o.StartOffset != start }))
 	}
 	switch {
 	case err != nil:
@@ -169,5 +169,5 @@ func (c *Client) AbortHanging(ctx context.Context, id cluster.PartitionID, start
 	if errors.Is(err, kerr.PolicyViolation) {
 		return o, fmt.Errorf("nothing was aborted, as %s is being mirrored: end the transaction on the source, and the mirror will copy its marker", id)
 	}
-	return o, Explained(err)
+	return o, WithHint(err)
 }

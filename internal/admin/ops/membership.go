@@ -19,10 +19,10 @@ func (c *Client) describeQuorum(ctx context.Context) (voters []kmsg.DescribeQuor
 	if err != nil {
 		return nil, "", err
 	}
-	err = Refusal(resp.ErrorCode, resp.ErrorMessage)
+	err = ReplyError(resp.ErrorCode, resp.ErrorMessage)
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
-			voters, err = p.CurrentVoters, errors.Join(err, Refusal(p.ErrorCode, p.ErrorMessage))
+			voters, err = p.CurrentVoters, errors.Join(err, ReplyError(p.ErrorCode, p.ErrorMessage))
 		}
 	}
 	for _, node := range resp.Nodes {
@@ -46,7 +46,7 @@ func (c *Client) AddVoter(ctx context.Context, id int32, host string, port uint1
 	if err != nil {
 		return err
 	}
-	return Refusal(resp.ErrorCode, resp.ErrorMessage)
+	return ReplyError(resp.ErrorCode, resp.ErrorMessage)
 }
 
 // RemoveVoter takes a controller out of the quorum, and returns the voters that are left.
@@ -67,7 +67,7 @@ func (c *Client) RemoveVoter(ctx context.Context, id int32) (left cluster.IDs, e
 	if err != nil {
 		return nil, err
 	}
-	return left, Refusal(resp.ErrorCode, resp.ErrorMessage)
+	return left, ReplyError(resp.ErrorCode, resp.ErrorMessage)
 }
 
 const cordonKey = "cordoned.log.dirs"
@@ -82,7 +82,7 @@ func (c *Client) Cordon(ctx context.Context, brokers cluster.IDs) error {
 }
 
 // Unregister makes the cluster forget a broker that is down and holds nothing.
-// It lifts the cordon first, which would otherwise await the next broker with that id.
+// It lifts the cordon first, which would otherwise apply to the next broker with that id.
 func (c *Client) Unregister(ctx context.Context, id int32) error {
 	if err := c.AlterConfigs(ctx, Edits{BrokerResource(id): {cordonKey: nil}}); err != nil {
 		return err
@@ -91,7 +91,7 @@ func (c *Client) Unregister(ctx context.Context, id int32) error {
 	if err != nil {
 		return err
 	}
-	return Refusal(resp.ErrorCode, resp.ErrorMessage)
+	return ReplyError(resp.ErrorCode, resp.ErrorMessage)
 }
 
 // RaiseLevel raises the cluster level, or only checks that the controller would.
@@ -103,5 +103,5 @@ func (c *Client) RaiseLevel(ctx context.Context, level int16, validateOnly bool)
 	if err != nil {
 		return err
 	}
-	return Refusal(resp.ErrorCode, resp.ErrorMessage)
+	return ReplyError(resp.ErrorCode, resp.ErrorMessage)
 }
