@@ -3,12 +3,14 @@ package ops
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 )
@@ -20,11 +22,17 @@ type OpenTransaction struct {
 	ProducerID  int64 `json:"producerId"`
 	// HeldBack counts the offsets from StartOffset on. It is nil if the end is not known.
 	HeldBack *int64 `json:"heldBack"`
-	// Transaction is nil if it is hanging: no coordinator will ever end it.
+	// Transaction is nil if no coordinator lists it. It is then hanging (KIP-664), and
+	// will never end, unless Unchecked is set: its id may be hidden from this user.
 	Transaction *Transaction `json:"transaction"`
+	Unchecked   bool         `json:"unchecked,omitempty"`
 
 	producer kadm.DescribedProducer
 }
+
+// ErrUnchecked explains OpenTransaction.Unchecked.
+var ErrUnchecked = errors.New("whether it is hanging could not be checked, since its transactional id may be hidden from you; " +
+	"connect as a user with Describe on the cluster and on every transactional id")
 
 func (o OpenTransaction) compare(p OpenTransaction) int {
 	return cmp.Or(o.Compare(p.PartitionID), cmp.Compare(o.StartOffset, p.StartOffset))
@@ -70,11 +78,37 @@ func (c *Client) findOwners(ctx context.Context, view *cluster.View, open []Open
 			ownerless = append(ownerless, o.PartitionID)
 		}
 	}
+	if len(ownerless) > 0 && !c.seesAllTransactions(ctx) {
+		for i, o := range open {
+			open[i].Unchecked = o.Transaction == nil
+		}
+	}
 	still, err := c.openTransactions(ctx, ownerless)
 	return slices.DeleteFunc(open, func(o OpenTransaction) bool {
 		_, found := slices.BinarySearchFunc(still, o, OpenTransaction.compare)
 		return o.Transaction == nil && !found
 	}), err
+}
+
+// seesAllTransactions reports whether the user is known to have Describe on every
+// transactional id. ListTransactions silently leaves out the others, but
+// DescribeTransactions refuses them, whether or not they exist. So this asks for
+// one id that each ACL covers, and one that none does.
+func (c *Client) seesAllTransactions(ctx context.Context) bool {
+	acls, err := c.FindACLs(ctx, []ACL{EveryACL(ACLResource{Type: kmsg.ACLResourceTypeTransactionalId, Pattern: kmsg.ACLResourcePatternTypeAny})})
+	if err != nil {
+		return errors.Is(err, kerr.SecurityDisabled)
+	}
+	unused := rand.Text()
+	ids := []string{unused}
+	for _, acl := range acls {
+		if acl.Pattern == kmsg.ACLResourcePatternTypePrefixed {
+			acl.Name += unused
+		}
+		ids = append(ids, acl.Name)
+	}
+	_, err = c.DescribeTransactions(ctx, slices.Compact(ids)...)
+	return err == nil
 }
 
 // transactionsOf fails unless every coordinator answers.
@@ -148,6 +182,8 @@ func (c *Client) Hanging(ctx context.Context, id cluster.PartitionID, start int6
 		return o, err
 	case len(open) == 0:
 		return o, fmt.Errorf("no open transaction starts at offset %d of %s: see `tidemark transactions blocking`", start, id)
+	case open[0].Unchecked:
+		return o, fmt.Errorf("nothing was aborted: %w", ErrUnchecked)
 	case open[0].Transaction != nil:
 		return o, fmt.Errorf("that transaction is not hanging: it belongs to '%s', so abort it with --transactional-id", open[0].Transaction.ID)
 	}

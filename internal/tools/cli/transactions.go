@@ -173,12 +173,17 @@ func (t *transactionsTool) printBlocking(open []ops.OpenTransaction, complete bo
 	var rows [][]any
 	for _, o := range open {
 		s := cmp.Or(o.Transaction, &ops.Transaction{State: "Hanging"})
+		if o.Unchecked {
+			s.State = "Unknown"
+		}
 		rows = append(rows, []any{o.Topic, o.Partition, o.StartOffset, known(o.HeldBack), s.ID, o.ProducerID, s.State, openFor(*s)})
 	}
 	t.out.Table("TOPIC\tPARTITION\tSTART-OFFSET\tHELD-BACK\tTRANSACTIONAL-ID\tPRODUCER-ID\tSTATE\tOPEN-FOR", rows)
 	for _, o := range open {
-		if o.Transaction == nil {
-			t.log.Printf("No transactional id that you may see owns the one in %s. To end it: "+
+		if o.Unchecked {
+			t.warn("a transaction is open in %s, but %v.", o.PartitionID, ops.ErrUnchecked)
+		} else if o.Transaction == nil {
+			t.log.Printf("No transactional id owns the one in %s. To end it: "+
 				"tidemark transactions abort --topic %s --partition %d --start-offset %d\n", o.PartitionID, o.Topic, o.Partition, o.StartOffset)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
+	"github.com/tidemark-log/tidemark/internal/security/auth/authtest"
 	"github.com/tidemark-log/tidemark/internal/testkit/rig"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
@@ -92,6 +93,37 @@ func TestAHangingTransactionIsFoundAndAborted(t *testing.T) {
 	sh.run(fmt.Sprintf(abort, 1)).exits(exitFailed, "nothing was changed")
 	sh.run(fmt.Sprintf(abort, 1), "--yes").ok("Aborted")
 	sh.run("consume --topic orders --from-beginning --isolation-level read_committed --max-messages 2").prints("first\nlast\n")
+}
+
+func TestATransactionWithAHiddenIDIsNotCalledHanging(t *testing.T) {
+	t.Parallel()
+	ca := authtest.NewAuthority(t)
+	settings := ca.Secured(t)
+	settings["transaction.state.log.num.partitions"] = "1"
+	sh, c := startCluster(t, tidemarktest.Config{Brokers: 1, Settings: settings})
+	nodeFile := authtest.PropertiesFile(t, ca.Client("SCRAM-SHA-512", "node"))
+	node, ann := "--command-config="+nodeFile, "--command-config="+authtest.PropertiesFile(t, ca.Client("SCRAM-SHA-512", "ann"))
+	sh.piping(authtest.Password("ann")).run("users set-password ann", node).ok()
+	sh.run("topics --create --topic orders --partitions 1", node).ok()
+	sh.run("acls --add --allow-principal User:ann --topic orders --cluster", node).ok()
+	conn := &connection{app: new(app), bootstrap: c.Addrs()[0], configFile: nodeFile}
+	producer, err := conn.open(rig.Context(t), kgo.TransactionalID("billing-1"), kgo.TransactionTimeout(10*testTimeout))
+	rig.Check(t, err)
+	defer producer.Close()
+	openTransactionOf(t, producer.Kafka)
+
+	unchecked := func() {
+		t.Helper()
+		sh.run("transactions blocking", ann).ok("Unknown", "could not be checked").omits("Hanging")
+		sh.run("transactions blocking --json", ann).ok(`"unchecked":true`)
+		sh.run("transactions abort --topic orders --partition 0 --start-offset 0 --yes", ann).exits(exitFailed, "nothing was aborted", "could not be checked")
+	}
+	unchecked()
+	sh.run("acls --add --allow-principal User:ann --transactional-id * --operation Describe", node).ok()
+	sh.run("transactions blocking", ann).ok("billing-1", "Ongoing")
+	sh.run("acls --add --deny-principal User:ann --transactional-id billing --resource-pattern-type prefixed", node).ok()
+	unchecked()
+	rig.Check(t, producer.Kafka.EndTransaction(rig.Context(t), kgo.TryCommit))
 }
 
 func TestTransactionsRefusesBadArguments(t *testing.T) {
