@@ -1,6 +1,10 @@
 package cluster
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/tidemark-log/tidemark/internal/metadata"
+)
 
 // The settings that throttle replication (KIP-73): on each topic a list of
 // replicas, and on each broker a rate.
@@ -21,12 +25,21 @@ type Topic struct {
 	Partitions []*Partition      `json:"partitions"`
 
 	MinISR          int  `json:"-"`
+	DefaultMinISR   bool `json:"-"` // min.insync.replicas is set nowhere, so it follows the factor
 	UncleanElection bool `json:"-"`
 	Overridden      bool `json:"-"` // the topic has settings of its own
 }
 
 // RequiredISR returns how many in-sync replicas p needs to commit writes.
-func (t *Topic) RequiredISR(p *Partition) int { return min(t.MinISR, p.Factor()) }
+func (t *Topic) RequiredISR(p *Partition) int { return min(t.MinISRAt(p.Factor()), p.Factor()) }
+
+// MinISRAt returns min.insync.replicas for a partition with a factor up to the topic's.
+func (t *Topic) MinISRAt(factor int) int {
+	if t.DefaultMinISR && factor < metadata.SafeFactor {
+		return 1
+	}
+	return t.MinISR
+}
 
 // Factor returns the lowest replication factor among the partitions.
 func (t *Topic) Factor() (factor int) {

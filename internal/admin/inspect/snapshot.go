@@ -73,7 +73,8 @@ func topicsOf(image *metadata.Image, cfg *config.Node) (topics []*cluster.Topic)
 	for t := range image.Topics() {
 		topic := &cluster.Topic{
 			Name: t.Name, ID: metadata.FormatID(t.ID), Internal: t.Internal(), Configs: t.Config,
-			MinISR: image.TopicMinISR(t), UncleanElection: cfg.Topic(t.Config).UncleanElection,
+			MinISR: image.TopicMinISR(t), DefaultMinISR: image.DefaultMinISR() == 0 && t.Config["min.insync.replicas"] == "",
+			UncleanElection: cfg.Topic(t.Config).UncleanElection,
 		}
 		for i, p := range t.Partitions() {
 			topic.Partitions = append(topic.Partitions, &cluster.Partition{

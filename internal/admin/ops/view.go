@@ -188,6 +188,9 @@ func setConfigs(t *cluster.Topic, configs []kmsg.DescribeConfigsResponseResource
 		if entry.Source != kmsg.ConfigSourceDefaultConfig || entry.Name == minISRKey {
 			t.Configs[entry.Name] = deref(entry.Value)
 		}
+		if entry.Name == minISRKey {
+			t.DefaultMinISR = entry.Source == kmsg.ConfigSourceDefaultConfig
+		}
 		t.Overridden = t.Overridden || entry.Source == kmsg.ConfigSourceDynamicTopicConfig
 	}
 	if n, err := strconv.Atoi(t.Configs[minISRKey]); err == nil {

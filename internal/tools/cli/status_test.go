@@ -107,3 +107,17 @@ func TestControllersLeaveAndReturn(t *testing.T) {
 	c.Kill(1)
 	shellAt(t, address).until("status", "Missing: 2.", "Broker 1 is down.", "give a broker's").exits(exitNo)
 }
+
+func TestTheDefaultMinISRFollowsEachPartitionsFactor(t *testing.T) {
+	t.Parallel()
+	sh, _ := startCluster(t, tidemarktest.Config{})
+	sh.run("topics --create --topic orders --replica-assignment 1:2:3,2:3:1").ok()
+	sh.until("topics --describe --topic orders", "min.insync.replicas=2")
+	if o := sh.run("topics --alter --topic orders --replication-factor 2 --dry-run").ok(); o.stderr != "" {
+		t.Errorf("with two replicas, one in sync is enough:\n%s", o)
+	}
+
+	sh.run("reassign-partitions --execute", sh.plan(entry("orders", 1, "2,3"))).ok()
+	sh.until("status --topic orders --json", `"partition":1,"condition":"healthy","leader":2,"minIsr":1`)
+	sh.until("can-stop 3", "Yes")
+}

@@ -80,8 +80,8 @@ func (t *topicsTool) changeFactor(ctx context.Context, cl *ops.Client) error {
 		return err
 	}
 	for _, topic := range topics {
-		if int(t.factor) <= topic.MinISR {
-			t.warn("%s has min.insync.replicas=%d, so at factor %d the loss of one broker stops its writes.", topic.Name, topic.MinISR, t.factor)
+		if minISR := topic.MinISRAt(int(t.factor)); int(t.factor) <= minISR {
+			t.warn("%s has min.insync.replicas=%d, so at factor %d the loss of one broker stops its writes.", topic.Name, minISR, t.factor)
 		}
 	}
 	return t.reassigner.run(ctx, cl, view, ops.Goals{Selects: within(topics), Factor: int(t.factor)})

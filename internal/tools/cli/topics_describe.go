@@ -34,10 +34,11 @@ func (f partitionFilter) onPartitions() bool {
 }
 
 func (f partitionFilter) admits(view *cluster.View, t *cluster.Topic, p *cluster.Partition) bool {
+	minISR := t.MinISRAt(p.Factor())
 	return !f.onPartitions() ||
 		f.underReplicated && len(p.ISR) < p.Factor() ||
-		f.underMinISR && (p.Leader < 0 || len(p.ISR) < t.MinISR) ||
-		f.atMinISR && len(p.ISR) == t.MinISR ||
+		f.underMinISR && (p.Leader < 0 || len(p.ISR) < minISR) ||
+		f.atMinISR && len(p.ISR) == minISR ||
 		f.unavailable && view.Down(p.Leader)
 }
 
