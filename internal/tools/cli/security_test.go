@@ -37,7 +37,7 @@ func TestUsers(t *testing.T) {
 	sh.run("users delete ann", node).exits(exitFailed, "--yes")
 	sh.run("users delete ann --mechanism SCRAM-SHA-512 --yes", node).ok("Deleted 1 ")
 	sh.run("topics --list", ann).exits(exitUnreachable)
-	sh.run("users delete ann --yes", node).ok("Deleted 1 ")
+	sh.run("users delete ann --yes", node).ok("Deleted 1 ", "are closed")
 	sh.run("users delete ann --yes", node).exits(exitFailed, "no such credential")
 	sh.run("users --json", node).prints("[]\n")
 }

@@ -159,7 +159,7 @@ func (u *usersTool) delete(ctx context.Context, cl *ops.Client) error {
 		}
 	}
 	u.result(found, func() {
-		u.out.Printf("Deleted %s of %s. The user's ACLs and open connections remain.\n", english.Plural(len(found), "credential", ""), u.user)
+		u.out.Printf("Deleted %s of %s. Connections that logged in with them are closed. The user's ACLs remain.\n", english.Plural(len(found), "credential", ""), u.user)
 	})
 	return nil
 }
