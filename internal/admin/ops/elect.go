@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -57,10 +58,7 @@ func (c *Client) electOnce(ctx context.Context, kind Election, ids []cluster.Par
 			req.Topics = append(req.Topics, kmsg.ElectLeadersRequestTopic{Topic: t.Topic, Partitions: t.Partitions})
 		}
 		resp, err := req.RequestWith(ctx, c.Any)
-		if err == nil {
-			err = ReplyError(resp.ErrorCode, nil)
-		}
-		if err != nil {
+		if err = cmp.Or(err, ReplyError(deref(resp).ErrorCode, nil)); err != nil {
 			return outcomes, err
 		}
 		for _, t := range resp.Topics {

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -43,10 +44,7 @@ func (c *Client) AddVoter(ctx context.Context, id int32, host string, port uint1
 	req.VoterID, req.TimeoutMillis = id, c.TimeoutMillis()
 	req.Listeners = []kmsg.AddRaftVoterRequestListener{{Name: listener, Host: host, Port: port}}
 	resp, err := req.RequestWith(ctx, c.Any)
-	if err != nil {
-		return err
-	}
-	return ReplyError(resp.ErrorCode, resp.ErrorMessage)
+	return cmp.Or(err, ReplyError(deref(resp).ErrorCode, deref(resp).ErrorMessage))
 }
 
 // RemoveVoter takes a controller out of the quorum, and returns the voters that are left.
@@ -88,10 +86,7 @@ func (c *Client) Unregister(ctx context.Context, id int32) error {
 		return err
 	}
 	resp, err := (&kmsg.UnregisterBrokerRequest{BrokerID: id}).RequestWith(ctx, c.Any)
-	if err != nil {
-		return err
-	}
-	return ReplyError(resp.ErrorCode, resp.ErrorMessage)
+	return cmp.Or(err, ReplyError(deref(resp).ErrorCode, deref(resp).ErrorMessage))
 }
 
 // RaiseLevel raises the cluster level, or only checks that the controller would.
@@ -100,8 +95,5 @@ func (c *Client) RaiseLevel(ctx context.Context, level int16, validateOnly bool)
 	req.TimeoutMillis, req.ValidateOnly = c.TimeoutMillis(), validateOnly
 	req.FeatureUpdates = []kmsg.UpdateFeaturesRequestFeatureUpdate{{Feature: metadata.LevelFeature, MaxVersionLevel: level, UpgradeType: 1}}
 	resp, err := req.RequestWith(ctx, c.Any)
-	if err != nil {
-		return err
-	}
-	return ReplyError(resp.ErrorCode, resp.ErrorMessage)
+	return cmp.Or(err, ReplyError(deref(resp).ErrorCode, deref(resp).ErrorMessage))
 }

@@ -54,7 +54,7 @@ func (c *Client) ExecuteReassignment(ctx context.Context, view *cluster.View, pl
 type rates map[int32]map[string]*string
 
 func noRates() map[string]*string {
-	return map[string]*string{leaderRateKey: nil, followerRateKey: nil}
+	return map[string]*string{cluster.LeaderRateKey: nil, cluster.FollowerRateKey: nil}
 }
 
 // ratesBefore returns the rates to restore on the brokers that will be throttled. If no
@@ -66,7 +66,7 @@ func (c *Client) ratesBefore(ctx context.Context, view *cluster.View, plan Reass
 			before[id] = noRates()
 		}
 	}
-	if err := c.LoadConfigs(ctx, view.Topics, leadersKey, followersKey); err != nil {
+	if err := c.LoadConfigs(ctx, view.Topics, cluster.LeaderThrottledKey, cluster.FollowerThrottledKey); err != nil {
 		return nil, err
 	}
 	listed := listedBrokers(view.Topics)
@@ -140,7 +140,7 @@ func (c *Client) awaitRates(ctx context.Context, view *cluster.View, wanted rate
 	for _, b := range view.Brokers {
 		for want := wanted[b.ID]; want != nil && !b.Down(); {
 			own, err := c.ownRates(ctx, b.ID)
-			applied := own[leaderRateKey] == deref(want[leaderRateKey]) && own[followerRateKey] == deref(want[followerRateKey])
+			applied := own[cluster.LeaderRateKey] == deref(want[cluster.LeaderRateKey]) && own[cluster.FollowerRateKey] == deref(want[cluster.FollowerRateKey])
 			if err != nil || applied || wait.Sleep(ctx, 20*time.Millisecond) != nil {
 				break
 			}

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,10 +38,7 @@ func (c *Client) Reassign(ctx context.Context, moves []Move) error {
 			t.Partitions = append(t.Partitions, kmsg.AlterPartitionAssignmentsRequestTopicPartition{Partition: m.Partition, Replicas: m.To})
 		}
 		resp, err := req.RequestWith(ctx, c.Any)
-		if err == nil {
-			err = ReplyError(resp.ErrorCode, resp.ErrorMessage)
-		}
-		if err != nil {
+		if err = cmp.Or(err, ReplyError(deref(resp).ErrorCode, deref(resp).ErrorMessage)); err != nil {
 			return err
 		}
 		for _, t := range resp.Topics {

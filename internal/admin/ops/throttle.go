@@ -14,15 +14,9 @@ import (
 	"github.com/tidemark-log/tidemark/internal/config"
 )
 
-// A throttle is a rate on each broker, and on each topic a list of the replicas
-// that it applies to.
 const (
-	leaderRateKey   = cluster.LeaderRateKey
-	followerRateKey = cluster.FollowerRateKey
-	logDirRateKey   = "replica.alter.log.dirs.io.max.bytes.per.second"
-	leadersKey      = cluster.LeaderThrottledKey
-	followersKey    = cluster.FollowerThrottledKey
-	// everyReplica is a list that only an operator writes, and so is left alone.
+	logDirRateKey = "replica.alter.log.dirs.io.max.bytes.per.second"
+	// everyReplica is a list of throttled replicas that only an operator writes, and so is left alone.
 	everyReplica = "*"
 )
 
@@ -40,17 +34,18 @@ func (c *Client) Throttle(ctx context.Context, view *cluster.View, moves []Move,
 			}
 			lists[m.Topic] = append(lists[m.Topic], fmt.Sprintf("%d:%d", m.Partition, id))
 			if view.Broker(id) != nil {
-				edits[BrokerResource(id)] = map[string]*string{leaderRateKey: &text, followerRateKey: &text}
+				edits[BrokerResource(id)] = map[string]*string{cluster.LeaderRateKey: &text, cluster.FollowerRateKey: &text}
 			}
 		}
 	}
 	topics := view.TopicsWhere(func(t *cluster.Topic) bool { return receivers[t.Name] != nil })
-	if err := c.LoadConfigs(ctx, topics, leadersKey, followersKey); err != nil {
+	if err := c.LoadConfigs(ctx, topics, cluster.LeaderThrottledKey, cluster.FollowerThrottledKey); err != nil {
 		return err
 	}
 	for _, t := range topics {
 		edits[Resource{kmsg.ConfigResourceTypeTopic, t.Name}] = map[string]*string{
-			leadersKey: new(mergeList(t.Configs[leadersKey], senders[t.Name])), followersKey: new(mergeList(t.Configs[followersKey], receivers[t.Name])),
+			cluster.LeaderThrottledKey:   new(mergeList(t.Configs[cluster.LeaderThrottledKey], senders[t.Name])),
+			cluster.FollowerThrottledKey: new(mergeList(t.Configs[cluster.FollowerThrottledKey], receivers[t.Name])),
 		}
 	}
 	return c.AlterConfigs(ctx, edits)
@@ -68,7 +63,7 @@ func (m Move) throttledBrokers() cluster.IDs {
 func listedBrokers(topics []*cluster.Topic) map[int32]bool {
 	listed := make(map[int32]bool)
 	for _, t := range topics {
-		for _, replica := range config.SplitList(t.Configs[leadersKey] + "," + t.Configs[followersKey]) {
+		for _, replica := range config.SplitList(t.Configs[cluster.LeaderThrottledKey] + "," + t.Configs[cluster.FollowerThrottledKey]) {
 			_, broker, _ := strings.Cut(replica, ":")
 			if id, err := strconv.ParseInt(broker, 10, 32); err == nil {
 				listed[int32(id)] = true
@@ -83,7 +78,7 @@ func (c *Client) ownRates(ctx context.Context, broker int32) (map[string]string,
 	entries, err := c.DescribeConfigs(ctx, BrokerResource(broker))
 	own := make(map[string]string)
 	for _, e := range entries {
-		if e.Source == kmsg.ConfigSourceDynamicBrokerConfig && (e.Name == leaderRateKey || e.Name == followerRateKey) && e.Value != nil {
+		if e.Source == kmsg.ConfigSourceDynamicBrokerConfig && (e.Name == cluster.LeaderRateKey || e.Name == cluster.FollowerRateKey) && e.Value != nil {
 			own[e.Name] = *e.Value
 		}
 	}
@@ -109,7 +104,7 @@ func (c *Client) ThrottleLogDirs(ctx context.Context, brokers cluster.IDs, rate 
 // Throttled returns the topics that still list throttled replicas, though none
 // of their partitions is moving.
 func (c *Client) Throttled(ctx context.Context, view *cluster.View) ([]*cluster.Topic, error) {
-	if err := c.LoadConfigs(ctx, view.Topics, leadersKey, followersKey); err != nil {
+	if err := c.LoadConfigs(ctx, view.Topics, cluster.LeaderThrottledKey, cluster.FollowerThrottledKey); err != nil {
 		return nil, err
 	}
 	return view.TopicsWhere(func(t *cluster.Topic) bool { return !t.Moving() && len(throttleLists(t)) > 0 }), nil
@@ -117,7 +112,7 @@ func (c *Client) Throttled(ctx context.Context, view *cluster.View) ([]*cluster.
 
 // throttleLists returns the edits that remove the lists written for a move.
 func throttleLists(t *cluster.Topic) map[string]*string {
-	lists := map[string]*string{leadersKey: nil, followersKey: nil}
+	lists := map[string]*string{cluster.LeaderThrottledKey: nil, cluster.FollowerThrottledKey: nil}
 	maps.DeleteFunc(lists, func(key string, _ *string) bool { return t.Configs[key] == "" || t.Configs[key] == everyReplica })
 	return lists
 }
@@ -128,7 +123,7 @@ func (c *Client) Unthrottle(ctx context.Context, view *cluster.View, topics []*c
 	after := make(rates)
 	if !view.Moving() {
 		for _, b := range view.Brokers {
-			after[b.ID] = map[string]*string{leaderRateKey: nil, followerRateKey: nil, logDirRateKey: nil}
+			after[b.ID] = map[string]*string{cluster.LeaderRateKey: nil, cluster.FollowerRateKey: nil, logDirRateKey: nil}
 		}
 	}
 	return c.unthrottle(ctx, after, topics)

@@ -136,7 +136,7 @@ func (c *connection) open(ctx context.Context, extra ...kgo.Opt) (*ops.Client, e
 		return nil, usagef("%w", err)
 	}
 	cl, err := ops.Connect(ctx, client, timeout)
-	if failures, unanswered := errors.AsType[ops.UnreachableError](err); unanswered {
+	if failures, ok := errors.AsType[ops.UnreachableError](err); ok {
 		return nil, c.unreachable(seeds, failures, c.diagnose)
 	}
 	return cl, err
@@ -157,8 +157,8 @@ func (c *connection) unreachable(seeds []string, failures []error, cause func(er
 	for i, failure := range failures {
 		lines = append(lines, fmt.Errorf("cannot reach %s: %w", seeds[i], cause(failure)))
 	}
-	cure := fmt.Errorf("check that the cluster is running, and that %s names one of its brokers", c.bootstrapFlag)
-	return &exitError{exitUnreachable, errors.Join(append(lines, cure)...)}
+	hint := fmt.Errorf("check that the cluster is running, and that %s names one of its brokers", c.bootstrapFlag)
+	return &exitError{exitUnreachable, errors.Join(append(lines, hint)...)}
 }
 
 // diagnose shortens a connection's error to its cause.

@@ -47,8 +47,8 @@ func (c *connection) view(ctx context.Context, more ...string) (*cluster.View, e
 	}
 	seeds = slices.Compact(slices.Sorted(slices.Values(append(seeds, more...))))
 	view, err := nodes.View(ctx, seeds)
-	failures, unanswered := errors.AsType[ops.UnreachableError](err)
-	if !unanswered {
+	failures, ok := errors.AsType[ops.UnreachableError](err)
+	if !ok {
 		return view, err
 	}
 	return nil, c.unreachable(seeds, failures, func(failure error) error {

@@ -2,10 +2,10 @@ package cli
 
 import (
 	"errors"
-	"math"
 	"regexp"
-	"strconv"
 	"strings"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/tidemark-log/tidemark/internal/tools/cli/screen"
 )
@@ -13,21 +13,16 @@ import (
 // byteRate is a flag's number of bytes per second.
 type byteRate int64
 
-var rateForm = regexp.MustCompile(`^(\d+(?:\.\d+)?) ?(?:([kmg])(i?))?b?(?:/s)?$`)
+// ambiguousNumber matches 1,5MB and 50.000, which mean different sizes in different locales.
+var ambiguousNumber = regexp.MustCompile(`,|\.\d* ?b?$`)
 
 func (r *byteRate) Set(text string) error {
-	match := rateForm.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
-	if match == nil {
-		return errors.New("write bytes per second, as 50000000, 50MB or 50MiB")
+	text = strings.TrimSuffix(strings.ToLower(strings.TrimSpace(text)), "/s")
+	n, err := humanize.ParseBytes(text)
+	if err != nil || ambiguousNumber.MatchString(text) {
+		return errors.New("write bytes per second with no separator, as 50000000, 50MB or 50MiB")
 	}
-	n, _ := strconv.ParseFloat(match[1], 64)
-	if match[2] != "" {
-		base := map[string]float64{"": 1000, "i": 1024}[match[3]]
-		n *= math.Pow(base, float64(1+strings.Index("kmg", match[2])))
-	} else if strings.Contains(match[1], ".") {
-		return errors.New("write a whole number of bytes, with no separator")
-	}
-	*r = byteRate(min(math.Ceil(n), 1<<62))
+	*r = byteRate(min(n, 1<<62))
 	return nil
 }
 

@@ -29,7 +29,7 @@ type statusTool struct {
 	interval time.Duration
 
 	pattern *regexp.Regexp
-	known   []string // the brokers' addresses at the last look, for when the seeds die
+	known   []string // the brokers' addresses at the last refresh, for when the seeds die
 }
 
 func (a *app) statusCommand() *cobra.Command {
