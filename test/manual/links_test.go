@@ -37,9 +37,20 @@ func TestWhatTheManualPointsToExists(t *testing.T) {
 				t.Errorf("%s has a dead link to %s", p.path, link)
 			}
 		}
-		for _, file := range captures("`(\\w+/[\\w/]+\\.go)`", p.text) {
+		for _, file := range captures("`(\\w+/[\\w/]+\\.go|(?:internal|test)/[\\w/]+)`", p.text) {
 			if !exists(file) && !exists("internal/"+file) {
 				t.Errorf("%s names %s, which does not exist", p.path, file)
+			}
+		}
+	}
+}
+
+func TestTheKeysThatTheManualNamesAreInTheReference(t *testing.T) {
+	reference := open(t, "docs/configuration.md").text
+	for _, p := range pages(t) {
+		for _, key := range captures("`(tidemark(?:\\.[a-z]+){2,})[=`]", p.text) {
+			if !strings.Contains(reference, "\n| `"+key+"` |") {
+				t.Errorf("%s names the key %s, which does not exist", p.path, key)
 			}
 		}
 	}
