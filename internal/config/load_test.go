@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -85,6 +86,7 @@ func TestASlipInASafetyKeyStopsStartUp(t *testing.T) {
 		"min.in.sync.replicas":                    "min.insync.replicas",
 		"min.insycn.replicas":                     "min.insync.replicas",
 		"log.retention.hour":                      "log.retention.hours",
+		"log.retention.days":                      "log.retention.hours",
 		"LOG_DIRS":                                "log.dirs",
 		"retention.ms":                            "log.retention.ms",
 		"flush.messages":                          "log.flush.interval.messages",
@@ -100,6 +102,27 @@ func TestASlipInASafetyKeyStopsStartUp(t *testing.T) {
 		}
 		contains(t, err.Error(), "server.properties:2: ", name+" looks like "+meant+",")
 	}
+}
+
+func TestNoSafetyKeyCanLoseALetterUnnoticed(t *testing.T) {
+	keys, names := scratchTable(), append(safetyKeys(), "listener.name.internal.ssl.client.auth", "listener.name.internal.plain.sasl.jaas.config")
+	for _, name := range names {
+		for i := range name {
+			slip := name[:i] + name[i+1:]
+			if _, known := keys.find(slip); !known && (ignored(slip) || meantFor(slip) == "") {
+				t.Errorf("%s is ignored", slip)
+			}
+		}
+	}
+}
+
+func TestASlipInAListenersNameStopsStartUp(t *testing.T) {
+	const file = "log.dir=/data\nlisteners=INTERNAL://:9092\nlistener.security.protocol.map=INTERNAL:SSL\n"
+	_, _, err := Load(writeFile(t, file+"listener.name.intenral.ssl.client.auth=required"), nil, nil)
+	contains(t, fmt.Sprint(err), "server.properties:4: ", "correct the listener's name")
+	// One file may serve nodes that have other listeners.
+	_, notices := mustLoad(t, file+"listener.name.outside.ssl.client.auth=required")
+	contains(t, joined(notices), "there is no listener of that name")
 }
 
 func TestCompleteKafkaFiles(t *testing.T) {

@@ -123,7 +123,11 @@ func (l *loader) checkOverriddenListeners() {
 		case !ok:
 		case listener != strings.ToLower(listener):
 			l.failf(name, "write the listener's name in lower case, or the setting would not apply")
-		case !mapped && listener != "http":
+		case mapped || listener == "http":
+		case slices.ContainsFunc(l.Listeners, func(own Listener) bool { return oneSlip(listener, strings.ToLower(own.Name)) }) &&
+			slices.Contains(safetyKeys(), withoutListener(name)):
+			l.failf(name, "correct the listener's name, or remove the setting: it is one slip away from a listener that would go without it")
+		default:
 			l.warnf("%s%s is ignored: there is no listener of that name", l.written[name].where(), printable(name))
 		}
 	}

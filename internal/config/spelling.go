@@ -73,6 +73,13 @@ func meantFor(name string) string {
 	if i := slices.IndexFunc(names, func(key string) bool { return oneSlip(base, key) || key == "log."+base || key == "tidemark."+base }); i >= 0 {
 		return names[i]
 	}
+	// The slip may lie between a listener's name, a mechanism and the key.
+	if i := slices.IndexFunc(names, func(key string) bool { return strings.HasSuffix(name, key) }); i >= 0 && strings.HasPrefix(name, "listener") {
+		return listenerPrefix + "LISTENER.[MECHANISM.]" + names[i]
+	}
+	if unit, ok := strings.CutPrefix(base, "log.retention."); ok && !strings.Contains(unit, ".") {
+		return "log.retention.hours" // It has a unit that Kafka lacks, such as days.
+	}
 	return ""
 }
 
