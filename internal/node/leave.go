@@ -5,13 +5,13 @@ import (
 	"time"
 )
 
-// leavePatience bounds an orderly stop's wait for the rest of the cluster.
-const leavePatience = 30 * time.Second
+// controlledShutdownTimeout bounds an orderly stop's wait for the rest of the cluster.
+const controlledShutdownTimeout = 30 * time.Second
 
-// leave passes on the node's duties while it still serves, so that clients see
-// a change of leader and no outage.
+// leave is Kafka's controlled shutdown. It hands over leaderships while the node
+// still serves, so that clients see a change of leader and no outage.
 func (n *Node) leave() {
-	ctx, cancel := context.WithTimeout(context.Background(), leavePatience)
+	ctx, cancel := context.WithTimeout(context.Background(), controlledShutdownTimeout)
 	defer cancel()
 	if n.client != nil && n.config.Load().Replication.ControlledShutdown {
 		if err := n.client.Shutdown(ctx); err != nil {

@@ -13,11 +13,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
-func session(timeout time.Duration) rig.Options {
-	return rig.Options{Properties: map[string]string{
+func session(timeout time.Duration) testkit.Options {
+	return testkit.Options{Properties: map[string]string{
 		"zookeeper.session.timeout.ms": fmt.Sprint(timeout.Milliseconds()), "broker.session.timeout.ms": fmt.Sprint(timeout.Milliseconds() / 2),
 	}}
 }
@@ -30,15 +30,15 @@ func TestKilledBrokersAreReplacedAndReturnWithoutWaitingForTheirSessions(t *test
 	controller, epoch := s.controller(0)
 	rest := s.others(controller)
 	s.create("orders", rest[0], controller.ID, rest[1])
-	s.write("orders", "A")
+	testkit.Write(s.t, s.client, "orders", "A")
 
-	for _, victim := range []*rig.Node{s.Node(rest[0]), controller} {
+	for _, victim := range []*testkit.Node{s.Node(rest[0]), controller} {
 		path := fmt.Sprint("/brokers/ids/", victim.ID)
 		_, before := s.get(path)
 		victim.Kill()
-		s.write("orders", fmt.Sprint("without ", victim.ID))
-		s.check(s.Start(s.ctx))
-		s.check(s.AwaitInSync(s.ctx))
+		testkit.Write(s.t, s.client, "orders", fmt.Sprint("without ", victim.ID))
+		testkit.Check(s.t, s.Start(s.ctx))
+		testkit.Check(s.t, s.AwaitInSync(s.ctx))
 		if _, after := s.get(path); after.Czxid <= before.Czxid {
 			t.Errorf("broker %d runs under its predecessor's znode", victim.ID)
 		}
@@ -53,18 +53,18 @@ func TestAFrozenControllerExpiresAndRegistersAgain(t *testing.T) {
 	s := start(t, session(6*time.Second))
 	old, epoch := s.controller(0)
 	s.create("orders", append([]int32{old.ID}, s.others(old)...)...)
-	s.write("orders", "A")
+	testkit.Write(s.t, s.client, "orders", "A")
 
-	s.check(old.Freeze())
+	testkit.Check(s.t, old.Freeze())
 	s.controller(epoch)
 	s.gone(fmt.Sprint("/brokers/ids/", old.ID))
 	s.create("meanwhile", s.others(old)...)
-	s.check(old.Thaw())
+	testkit.Check(s.t, old.Thaw())
 
 	s.logged(old, "session has expired")
 	s.holds(fmt.Sprint("/brokers/ids/", old.ID), "*")
-	s.check(s.AwaitInSync(s.ctx))
-	s.write("orders", "B")
+	testkit.Check(s.t, s.AwaitInSync(s.ctx))
+	testkit.Write(s.t, s.client, "orders", "B")
 	s.expect("orders", "A", "B")
 }
 
@@ -74,7 +74,7 @@ func TestAReplyLostMidCommit(t *testing.T) {
 	opts.Nodes = 1
 	s := prepare(t, shared, opts)
 	p := s.interpose(s.Node(1))
-	s.check(s.Start(s.ctx))
+	testkit.Check(s.t, s.Start(s.ctx))
 
 	caught := p.catch("/brokers/topics/orders")
 	answer := make(chan error, 1)
@@ -89,7 +89,7 @@ func TestAReplyLostMidCommit(t *testing.T) {
 	if err := <-answer; err != nil && !strings.Contains(s.Node(1).LogTail(100), "does not answer") {
 		t.Fatalf("the request that was committed: %v", err)
 	}
-	s.write("orders", "A")
+	testkit.Write(s.t, s.client, "orders", "A")
 	if _, stat := s.get("/brokers/topics/orders"); stat.Version != 1 {
 		t.Errorf("the assignment was written %d times", stat.Version)
 	}
@@ -99,9 +99,9 @@ func TestADeposedControllersWriteIsRefused(t *testing.T) {
 	t.Parallel()
 	s := prepare(t, shared, session(endless))
 	p := s.interpose(s.Node(1))
-	s.check(s.Node(1).Start())
-	s.check(s.AwaitBrokers(s.ctx))
-	s.check(s.Start(s.ctx))
+	testkit.Check(s.t, s.Node(1).Start())
+	testkit.Check(s.t, s.AwaitBrokers(s.ctx))
+	testkit.Check(s.t, s.Start(s.ctx))
 
 	caught := p.catch("/brokers/topics/zombie")
 	answer := make(chan error, 1)
@@ -114,7 +114,7 @@ func TestADeposedControllersWriteIsRefused(t *testing.T) {
 	held.release()
 
 	// Broker 1 can register again only after the write, in the same session.
-	s.check(s.zk.Delete(s.chroot+"/brokers/ids/1", -1))
+	testkit.Check(s.t, s.zk.Delete(s.chroot+"/brokers/ids/1", -1))
 	s.holds("/brokers/ids/1", "*")
 	if text, stat := s.get("/brokers/topics/zombie"); stat != nil {
 		t.Errorf("a deposed controller wrote %s", text)
@@ -123,39 +123,39 @@ func TestADeposedControllersWriteIsRefused(t *testing.T) {
 
 func TestAnEnsembleLosesItsLeaderAndThenItsMajority(t *testing.T) {
 	t.Parallel()
-	z, err := rig.StartZooKeeper(rig.Context(t), rig.Options{Nodes: 3})
-	rig.Check(t, err)
-	t.Cleanup(func() { rig.Check(t, z.Close()) })
+	z, err := testkit.StartZooKeeper(testkit.Context(t), testkit.Options{Nodes: 3})
+	testkit.Check(t, err)
+	t.Cleanup(func() { testkit.Check(t, z.Close()) })
 	s := prepare(t, z, session(12*time.Second))
-	s.check(s.Start(s.ctx))
+	testkit.Check(s.t, s.Start(s.ctx))
 	s.create("orders", 1, 2, 3)
-	s.write("orders", "A")
+	testkit.Write(s.t, s.client, "orders", "A")
 	killLeader := func() {
 		leader, err := z.Leader(s.ctx)
-		s.check(err)
+		testkit.Check(s.t, err)
 		leader.Kill()
 	}
 
 	killLeader()
-	s.write("orders", "B")
+	testkit.Write(s.t, s.client, "orders", "B")
 	s.create("after-the-leader", 2, 3, 1)
 
 	killLeader()
-	s.await(func() error {
+	testkit.Eventually(s.t, func() error {
 		err := s.ask(2, creation("refused", time.Second, 1, 2, 3))
 		if !errors.Is(err, kerr.RequestTimedOut) || !strings.Contains(err.Error(), "ZooKeeper at "+s.connect+" does not answer") {
 			return errors.Join(errors.New("the refusal does not name ZooKeeper"), err)
 		}
 		return nil
 	})
-	s.write("orders", "C")
+	testkit.Write(s.t, s.client, "orders", "C")
 	s.expect("orders", "A", "B", "C")
 
-	s.check(z.Start(s.ctx))
+	testkit.Check(s.t, z.Start(s.ctx))
 	s.create("healed", 3, 1, 2)
-	s.check(s.AwaitInSync(s.ctx))
+	testkit.Check(s.t, s.AwaitInSync(s.ctx))
 	s.Node(1).Kill()
-	s.write("orders", "D")
+	testkit.Write(s.t, s.client, "orders", "D")
 	s.expect("orders", "A", "B", "C", "D")
 }
 
@@ -165,10 +165,10 @@ func BenchmarkFailover(b *testing.B) {
 	for _, fault := range []string{"kill-broker", "kill-controller", "freeze-controller"} {
 		b.Run(fault, func(b *testing.B) {
 			s := prepare(b, shared, session(6*time.Second))
-			s.check(s.Start(s.ctx))
+			testkit.Check(s.t, s.Start(s.ctx))
 			var total, worst time.Duration
 			for i := 0; b.Loop(); i++ {
-				s.ctx = rig.Context(b)
+				s.ctx = testkit.Context(b)
 				pause := s.failOver(fmt.Sprint("topic-", i), fault)
 				total, worst = total+pause, max(worst, pause)
 			}
@@ -179,27 +179,27 @@ func BenchmarkFailover(b *testing.B) {
 }
 
 // failOver returns the time from the fault to the next leader's first write.
-func (s *site) failOver(topic, fault string) time.Duration {
+func (s *cluster) failOver(topic, fault string) time.Duration {
 	victim, _ := s.controller(0)
 	if fault == "kill-broker" {
 		victim = s.Node(s.others(victim)[0])
 	}
 	rest := s.others(victim)
 	s.create(topic, victim.ID, rest[0], rest[1])
-	s.write(topic, "before")
-	s.check(s.AwaitInSync(s.ctx))
+	testkit.Write(s.t, s.client, topic, "before")
+	testkit.Check(s.t, s.AwaitInSync(s.ctx))
 	// A client that knew the frozen leader would add its own timeouts to the figure.
 	client, err := kgo.NewClient(kgo.SeedBrokers(s.Node(rest[0]).Addr), kgo.DisableIdempotentWrite(), kgo.ProducerLinger(0))
-	s.check(err)
+	testkit.Check(s.t, err)
 	defer client.Close()
 
 	start := time.Now()
 	if fault == "freeze-controller" {
-		s.check(victim.Freeze())
+		testkit.Check(s.t, victim.Freeze())
 	} else {
 		victim.Kill()
 	}
-	s.await(func() error {
+	testkit.Eventually(s.t, func() error {
 		request := kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &topic}}}
 		m, err := request.RequestWith(s.ctx, client.SeedBrokers()[0])
 		if err == nil && m.Topics[0].Partitions[0].Leader != rest[0] {
@@ -207,10 +207,10 @@ func (s *site) failOver(topic, fault string) time.Duration {
 		}
 		return err
 	})
-	s.check(client.ProduceSync(s.ctx, &kgo.Record{Topic: topic}).FirstErr())
+	testkit.Check(s.t, client.ProduceSync(s.ctx, &kgo.Record{Topic: topic}).FirstErr())
 	pause := time.Since(start)
 	victim.Kill()
-	s.check(s.Start(s.ctx))
-	s.check(s.AwaitInSync(s.ctx))
+	testkit.Check(s.t, s.Start(s.ctx))
+	testkit.Check(s.t, s.AwaitInSync(s.ctx))
 	return pause
 }

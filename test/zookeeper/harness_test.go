@@ -22,24 +22,24 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 	"github.com/tidemark-log/tidemark/internal/tools/cli"
 )
 
-// patience bounds a whole test. It allows for a saturated machine.
-const patience = 5 * time.Minute
+// testTimeout bounds a whole test. It allows for a saturated machine.
+const testTimeout = 5 * time.Minute
 
 var (
 	// shared serves every test that does not break ZooKeeper itself.
-	shared *rig.ZooKeeper
+	shared *testkit.ZooKeeper
 	// It has a second port, for TLS, at which each side shows the key in keystore.
 	secureAddr, keystore string
 )
 
 func TestMain(m *testing.M) {
-	rig.MainWithZooKeeper(m, &shared, rig.Options{Configure: func(n *rig.Node) {
+	testkit.MainWithZooKeeper(m, &shared, testkit.Options{Configure: func(n *testkit.Node) {
 		addr, reserveErr := n.Reserve()
-		key, keyErr := rig.SelfSigned()
+		key, keyErr := testkit.SelfSigned()
 		secureAddr, keystore = addr, filepath.Join(n.Dir, "keystore.pem")
 		if err := errors.Join(reserveErr, keyErr, os.WriteFile(keystore, key, 0o600)); err != nil {
 			panic(err)
@@ -52,9 +52,9 @@ func TestMain(m *testing.M) {
 	}})
 }
 
-// site is a cluster of real processes, and an operator's view of its znodes.
-type site struct {
-	*rig.Cluster
+// cluster is a cluster of real processes, and an operator's view of its znodes.
+type cluster struct {
+	*testkit.Cluster
 	t       testing.TB
 	ctx     context.Context
 	connect string
@@ -66,17 +66,16 @@ type site struct {
 }
 
 // prepare starts no broker.
-func prepare(t testing.TB, z *rig.ZooKeeper, opts rig.Options) *site {
+func prepare(t testing.TB, z *testkit.ZooKeeper, opts testkit.Options) *cluster {
 	t.Helper()
-	program, err := rig.Tidemark(t.Context())
-	rig.Check(t, err)
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 	t.Cleanup(cancel)
-	s := &site{t: t, ctx: ctx, connect: z.Connect()}
+	s := &cluster{t: t, ctx: ctx, connect: z.Connect()}
 	servers, name, _ := strings.Cut(s.connect, "/")
 	s.chroot = "/" + name
+	var err error
 	s.zk, _, err = zk.Connect(strings.Split(servers, ","), time.Minute, zk.WithLogger(quiet{}))
-	s.check(err)
+	testkit.Check(s.t, err)
 	t.Cleanup(s.zk.Close)
 
 	properties := map[string]string{
@@ -85,9 +84,9 @@ func prepare(t testing.TB, z *rig.ZooKeeper, opts rig.Options) *site {
 		"zookeeper.connection.timeout.ms": "60000", "zookeeper.session.timeout.ms": "60000", "broker.session.timeout.ms": "60000",
 	}
 	maps.Copy(properties, opts.Properties)
-	opts.Properties = properties
-	s.Cluster, err = rig.New(s.ctx, program, opts)
-	s.check(err)
+	opts.Properties, opts.StateReplication = properties, true
+	s.Cluster, err = testkit.New(s.ctx, opts)
+	testkit.Check(s.t, err)
 	t.Cleanup(func() {
 		for _, n := range s.Nodes {
 			if t.Failed() {
@@ -97,21 +96,19 @@ func prepare(t testing.TB, z *rig.ZooKeeper, opts rig.Options) *site {
 		_ = s.Close() // Some tests expect a node to end by itself, and every wait looks for one.
 	})
 	s.nowhere, err = s.Reserve()
-	s.check(err)
-	s.client, err = s.Client(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.UnknownTopicRetries(-1), kgo.MetadataMinAge(10*time.Millisecond),
-		kgo.RetryBackoffFn(func(int) time.Duration { return 10 * time.Millisecond }), kgo.RequestRetries(3000), kgo.ProducerLinger(0))
-	s.check(err)
-	t.Cleanup(s.client.Close)
+	testkit.Check(s.t, err)
+	s.client = s.Connect(t, testkit.Quick(
+		kgo.RetryBackoffFn(func(int) time.Duration { return 10 * time.Millisecond }), kgo.RequestRetries(3000), kgo.ProducerLinger(0))...)
 	s.admin = kadm.NewClient(s.client)
 	s.admin.SetTimeoutMillis(60_000)
 	return s
 }
 
-func start(t *testing.T, opts rig.Options) *site {
+func start(t *testing.T, opts testkit.Options) *cluster {
 	t.Helper()
 	t.Parallel()
 	s := prepare(t, shared, opts)
-	s.check(s.Start(s.ctx))
+	testkit.Check(s.t, s.Start(s.ctx))
 	return s
 }
 
@@ -119,20 +116,10 @@ type quiet struct{}
 
 func (quiet) Printf(string, ...any) {}
 
-func (s *site) check(err error) {
-	s.t.Helper()
-	rig.Check(s.t, err)
-}
-
-func (s *site) await(try func() error) {
-	s.t.Helper()
-	s.check(rig.Await(s.ctx, try))
-}
-
 // get returns a znode's content, and a nil Stat if there is no such znode.
-func (s *site) get(path string) (text string, stat *zk.Stat) {
+func (s *cluster) get(path string) (text string, stat *zk.Stat) {
 	s.t.Helper()
-	s.await(func() error {
+	testkit.Eventually(s.t, func() error {
 		data, found, err := s.zk.Get(s.chroot + path)
 		if errors.Is(err, zk.ErrNoNode) {
 			return nil
@@ -144,33 +131,33 @@ func (s *site) get(path string) (text string, stat *zk.Stat) {
 	return text, stat
 }
 
-func (s *site) ls(path string) []string {
+func (s *cluster) ls(path string) []string {
 	s.t.Helper()
 	names, _, err := s.zk.Children(s.chroot + path)
-	s.check(err)
+	testkit.Check(s.t, err)
 	slices.Sort(names)
 	return names
 }
 
 // put creates or overwrites a znode, which a broker may delete at any moment.
-func (s *site) put(path, text string) {
+func (s *cluster) put(path, text string) {
 	s.t.Helper()
-	s.await(func() error {
+	testkit.Eventually(s.t, func() error {
 		_, err := s.zk.Create(s.chroot+path, []byte(text), 0, zk.WorldACL(zk.PermAll))
 		if errors.Is(err, zk.ErrNodeExists) {
 			if _, err = s.zk.Set(s.chroot+path, []byte(text), -1); errors.Is(err, zk.ErrNoNode) {
 				return err
 			}
 		}
-		return rig.Fatal(err)
+		return testkit.Fatal(err)
 	})
 }
 
 // holds waits until a znode matches the pattern, in which * stands for anything.
-func (s *site) holds(path, pattern string) {
+func (s *cluster) holds(path, pattern string) {
 	s.t.Helper()
 	want := regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*") + "$")
-	s.await(func() error {
+	testkit.Eventually(s.t, func() error {
 		if text, stat := s.get(path); stat == nil || !want.MatchString(text) {
 			return fmt.Errorf("%s holds %.500s, not %s", path, text, pattern)
 		}
@@ -178,9 +165,9 @@ func (s *site) holds(path, pattern string) {
 	})
 }
 
-func (s *site) gone(path string) {
+func (s *cluster) gone(path string) {
 	s.t.Helper()
-	s.await(func() error {
+	testkit.Eventually(s.t, func() error {
 		if text, stat := s.get(path); stat != nil {
 			return fmt.Errorf("%s still holds %s", path, text)
 		}
@@ -189,9 +176,9 @@ func (s *site) gone(path string) {
 }
 
 // controller waits for one whose epoch is above the given one.
-func (s *site) controller(above int) (n *rig.Node, epoch int) {
+func (s *cluster) controller(above int) (n *testkit.Node, epoch int) {
 	s.t.Helper()
-	s.await(func() error {
+	testkit.Eventually(s.t, func() error {
 		text, _ := s.get("/controller_epoch")
 		seat, _ := s.get("/controller")
 		var id int32
@@ -205,12 +192,12 @@ func (s *site) controller(above int) (n *rig.Node, epoch int) {
 }
 
 // reelect deletes /controller, and waits until a later one has committed.
-func (s *site) reelect() {
+func (s *cluster) reelect() {
 	s.t.Helper()
 	_, epoch := s.controller(0)
 	before, _ := s.get("/cluster/tidemark/commits")
-	s.check(s.zk.Delete(s.chroot+"/controller", -1))
-	s.await(func() error {
+	testkit.Check(s.t, s.zk.Delete(s.chroot+"/controller", -1))
+	testkit.Eventually(s.t, func() error {
 		var writer int
 		receipt, _ := s.get("/cluster/tidemark/commits")
 		if _, _ = fmt.Sscanf(receipt, "%d/", &writer); writer <= epoch {
@@ -220,7 +207,7 @@ func (s *site) reelect() {
 	})
 }
 
-func (s *site) others(n *rig.Node) (ids []int32) {
+func (s *cluster) others(n *testkit.Node) (ids []int32) {
 	for _, other := range s.Nodes {
 		if other != n {
 			ids = append(ids, other.ID)
@@ -237,7 +224,7 @@ func creation(topic string, timeout time.Duration, replicas ...int32) *kmsg.Crea
 }
 
 // ask sends a request to one broker, once, and returns its refusal.
-func (s *site) ask(broker int32, request *kmsg.CreateTopicsRequest) error {
+func (s *cluster) ask(broker int32, request *kmsg.CreateTopicsRequest) error {
 	response, err := request.RequestWith(s.ctx, s.client.SeedBrokers()[broker-1])
 	if err != nil {
 		return err
@@ -250,9 +237,9 @@ func (s *site) ask(broker int32, request *kmsg.CreateTopicsRequest) error {
 
 // create makes a topic of one partition. A change of controller may have the
 // request carried out twice.
-func (s *site) create(topic string, replicas ...int32) {
+func (s *cluster) create(topic string, replicas ...int32) {
 	s.t.Helper()
-	s.await(func() error {
+	testkit.Eventually(s.t, func() error {
 		if err := s.ask(replicas[0], creation(topic, time.Minute, replicas...)); !errors.Is(err, kerr.TopicAlreadyExists) {
 			return err
 		}
@@ -260,32 +247,20 @@ func (s *site) create(topic string, replicas ...int32) {
 	})
 }
 
-func (s *site) write(topic string, values ...string) {
-	s.t.Helper()
-	for _, value := range values {
-		s.check(s.client.ProduceSync(s.ctx, &kgo.Record{Topic: topic, Value: []byte(value)}).FirstErr())
-	}
-}
-
 // expect fails unless partition 0 starts with these values.
-func (s *site) expect(topic string, want ...string) {
+func (s *cluster) expect(topic string, want ...string) {
 	s.t.Helper()
-	client, err := s.Client(kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {0: kgo.NewOffset().AtStart()}}),
-		kgo.MetadataMinAge(50*time.Millisecond))
-	s.check(err)
+	client := s.Connect(s.t, testkit.Quick(testkit.FromStart(topic, 0))...)
 	defer client.Close()
-	var got []string
-	for len(got) < len(want) && s.ctx.Err() == nil {
-		client.PollFetches(s.ctx).EachRecord(func(r *kgo.Record) { got = append(got, string(r.Value)) })
-	}
+	got := testkit.Poll(s.ctx, client, len(want))
 	if !slices.Equal(got, want) {
 		s.t.Fatalf("%s holds %q, not %q", topic, got, want)
 	}
 }
 
-func (s *site) logged(n *rig.Node, text string) {
+func (s *cluster) logged(n *testkit.Node, text string) {
 	s.t.Helper()
-	s.await(func() error {
+	testkit.Eventually(s.t, func() error {
 		if !strings.Contains(n.LogTail(10_000), text) {
 			return fmt.Errorf("node %d has not logged %q", n.ID, text)
 		}
@@ -294,10 +269,10 @@ func (s *site) logged(n *rig.Node, text string) {
 }
 
 // refused starts a node, and expects it to end with the text.
-func (s *site) refused(n *rig.Node, text string) {
+func (s *cluster) refused(n *testkit.Node, text string) {
 	s.t.Helper()
-	s.check(n.Start())
-	s.await(func() error {
+	testkit.Check(s.t, n.Start())
+	testkit.Eventually(s.t, func() error {
 		if n.Running() {
 			return fmt.Errorf("node %d is still running", n.ID)
 		}
@@ -311,7 +286,7 @@ func (s *site) refused(n *rig.Node, text string) {
 // command runs a command line, and complains unless it prints the text and
 // succeeds or fails as expected. Its default cluster is nowhere, since the usual
 // address may be that of a developer's own.
-func (s *site) command(succeeds bool, line, text string) error {
+func (s *cluster) command(succeeds bool, line, text string) error {
 	var out strings.Builder
 	code := cli.Run(s.ctx, cli.Env{
 		Args: strings.Fields("tidemark " + line), Environ: []string{"TIDEMARK_BOOTSTRAP_SERVER=" + s.nowhere},
@@ -324,19 +299,19 @@ func (s *site) command(succeeds bool, line, text string) error {
 }
 
 // prints repeats a command line until it succeeds with the text.
-func (s *site) prints(line, text string) {
+func (s *cluster) prints(line, text string) {
 	s.t.Helper()
-	s.await(func() error { return s.command(true, line, text) })
+	testkit.Eventually(s.t, func() error { return s.command(true, line, text) })
 }
 
-func (s *site) fails(line, text string) {
+func (s *cluster) fails(line, text string) {
 	s.t.Helper()
-	s.check(s.command(false, line, text))
+	testkit.Check(s.t, s.command(false, line, text))
 }
 
-func (s *site) file(name, text string) string {
+func (s *cluster) file(name, text string) string {
 	s.t.Helper()
 	path := filepath.Join(s.Dir, name)
-	s.check(os.WriteFile(path, []byte(text), 0o600))
+	testkit.Check(s.t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }

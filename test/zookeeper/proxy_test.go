@@ -7,7 +7,7 @@ import (
 	"net"
 	"sync/atomic"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // proxy stands between one broker and the shared ZooKeeper.
@@ -28,9 +28,9 @@ type link struct {
 }
 
 // interpose takes effect when the node next starts.
-func (s *site) interpose(n *rig.Node) *proxy {
+func (s *cluster) interpose(n *testkit.Node) *proxy {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	s.check(err)
+	testkit.Check(s.t, err)
 	s.t.Cleanup(func() { _ = listener.Close() })
 	n.Properties["zookeeper.connect"] = listener.Addr().String() + s.chroot
 	p := new(proxy)
@@ -66,7 +66,7 @@ func (p *proxy) catch(text string) <-chan *link {
 	return t.caught
 }
 
-func (s *site) awaitCatch(caught <-chan *link) *link {
+func (s *cluster) awaitCatch(caught <-chan *link) *link {
 	s.t.Helper()
 	select {
 	case l := <-caught:

@@ -12,11 +12,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 func TestSCRAMKeysAreClosedToStrangers(t *testing.T) {
-	s := start(t, rig.Options{Nodes: 1})
+	s := start(t, testkit.Options{Nodes: 1})
 	setPassword := func(user string) error {
 		altered, err := s.admin.AlterUserSCRAMs(s.ctx, nil, []kadm.UpsertSCRAM{{User: user, Mechanism: kadm.ScramSha256, Iterations: 4096, Password: "secret"}})
 		return errors.Join(err, altered.Error())
@@ -28,19 +28,19 @@ func TestSCRAMKeysAreClosedToStrangers(t *testing.T) {
 	n := s.Node(1)
 	n.Properties["tidemark.zookeeper.digest"] = "tidemark:secret"
 	for _, user := range []string{"ann", "bob"} { // The second is for a controller that finds the znodes closed.
-		s.check(n.Stop(s.ctx))
-		s.check(s.Start(s.ctx))
-		s.await(func() error { return setPassword(user) })
+		testkit.Check(s.t, n.Stop(s.ctx))
+		testkit.Check(s.t, s.Start(s.ctx))
+		testkit.Eventually(s.t, func() error { return setPassword(user) })
 	}
 	const records = "/cluster/tidemark/records"
 	if _, _, err := s.zk.Children(s.chroot + records); !errors.Is(err, zk.ErrNoAuth) {
 		t.Errorf("a stranger's listing: %v", err)
 	}
-	s.check(n.Stop(s.ctx))
+	testkit.Check(s.t, n.Stop(s.ctx))
 	delete(n.Properties, "tidemark.zookeeper.digest")
 	s.refused(n, "tidemark.zookeeper.digest")
 
-	s.check(s.zk.AddAuth("digest", []byte("tidemark:secret")))
+	testkit.Check(s.t, s.zk.AddAuth("digest", []byte("tidemark:secret")))
 	names := slices.DeleteFunc(s.ls(records), func(name string) bool { return !strings.HasPrefix(name, "credential-") })
 	if len(names) != 2 {
 		t.Fatalf("the credentials are %v", names)

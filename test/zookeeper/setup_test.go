@@ -13,25 +13,25 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 func TestANodeInTheWrongPlaceIsRefused(t *testing.T) {
-	s := start(t, rig.Options{Nodes: 1})
+	s := start(t, testkit.Options{Nodes: 1})
 	first := s.Node(1)
 	second, err := s.Add(s.ctx)
-	s.check(err)
+	testkit.Check(s.t, err)
 
 	second.Properties["node.id"] = "1"
 	s.refused(second, "broker 1 is already running at "+first.Addr)
 	s.create("unharmed", 1)
 
-	s.check(second.Wipe(s.ctx))
+	testkit.Check(s.t, second.Wipe(s.ctx))
 	second.Properties["zookeeper.connect"] = s.connect + "-neighbour/nested"
-	s.check(second.Start())
+	testkit.Check(s.t, second.Start())
 	s.prints("topics --create --topic unharmed --zookeeper "+s.connect+"-neighbour/nested", "Created")
 
-	s.check(first.Stop(s.ctx))
+	testkit.Check(s.t, first.Stop(s.ctx))
 	first.Properties["zookeeper.connect"] = s.connect + "-neighbour/nested"
 	s.refused(first, "holds cluster")
 	first.Properties["zookeeper.connect"] = s.connect + "/mistyped"
@@ -44,9 +44,9 @@ func TestANodeInTheWrongPlaceIsRefused(t *testing.T) {
 
 func TestKafkasChrootIsLeftUntouched(t *testing.T) {
 	t.Parallel()
-	s := prepare(t, shared, rig.Options{Nodes: 1})
+	s := prepare(t, shared, testkit.Options{Nodes: 1})
 	for _, path := range []string{"", "/brokers", "/brokers/ids", "/brokers/topics", "/cluster"} {
-		s.await(func() error {
+		testkit.Eventually(s.t, func() error {
 			_, err := s.zk.Create(s.chroot+path, nil, 0, zk.WorldACL(zk.PermAll))
 			return err
 		})
@@ -69,7 +69,7 @@ func TestKafkasChrootIsLeftUntouched(t *testing.T) {
 }
 
 func TestCommandsFindTheBrokers(t *testing.T) {
-	s := start(t, rig.Options{Nodes: 2})
+	s := start(t, testkit.Options{Nodes: 2})
 	at := " --zookeeper " + s.connect
 	s.prints("topics --create --if-not-exists --topic orders --replica-assignment 1:2"+at, "")
 	s.prints("configs --alter --topic orders --add-config retention.ms=777777"+at, "")
@@ -81,7 +81,7 @@ func TestCommandsFindTheBrokers(t *testing.T) {
 	s.holds("/brokers/topics/orders/partitions/0/state", `{"version":1,"leader":2,*`)
 	s.prints("status --bootstrap-server "+s.Bootstrap(), "ZooKeeper")
 
-	s.await(func() error { return s.command(false, "topics --list"+at+"/empty", "no broker is registered") })
+	testkit.Eventually(s.t, func() error { return s.command(false, "topics --list"+at+"/empty", "no broker is registered") })
 	s.fails("topics --list --bootstrap-server "+s.Bootstrap()+at, "not both")
 	s.fails("topics --list"+at+","+s.connect, "chroot once")
 	s.fails("topics --list --zookeeper=", "empty")
@@ -89,37 +89,37 @@ func TestCommandsFindTheBrokers(t *testing.T) {
 
 // The log ends come over connections of their own, which must start from ZooKeeper too.
 func TestAnUncleanElectionThroughZooKeeperShowsWhereLogsEnd(t *testing.T) {
-	s := start(t, rig.Options{Nodes: 2, Properties: map[string]string{"min.insync.replicas": "1"}})
+	s := start(t, testkit.Options{Nodes: 2, Properties: map[string]string{"min.insync.replicas": "1"}})
 	s.create("orders", 1, 2)
-	s.write("orders", "A", "B")
-	s.check(s.Node(2).Stop(s.ctx))
-	s.write("orders", "only on 1")
-	s.check(s.Node(1).Stop(s.ctx))
-	s.check(s.Node(2).Start())
+	testkit.Write(s.t, s.client, "orders", "A", "B")
+	testkit.Check(s.t, s.Node(2).Stop(s.ctx))
+	testkit.Write(s.t, s.client, "orders", "only on 1")
+	testkit.Check(s.t, s.Node(1).Stop(s.ctx))
+	testkit.Check(s.t, s.Node(2).Start())
 
 	elect := "leader-election --election-type unclean --topic orders --zookeeper " + s.connect
 	s.prints(elect+" --dry-run", "The log of broker 2 ends at offset 2.")
-	s.check(s.command(true, elect+" --yes", "Successfully completed"))
-	s.write("orders", "C")
+	testkit.Check(s.t, s.command(true, elect+" --yes", "Successfully completed"))
+	testkit.Write(s.t, s.client, "orders", "C")
 	s.expect("orders", "A", "B", "C")
 }
 
 func TestTLSAndRestrictedZnodes(t *testing.T) {
-	s := start(t, rig.Options{Nodes: 1})
+	s := start(t, testkit.Options{Nodes: 1})
 	s.create("older", 1)
 	n := s.Node(1)
-	s.check(n.Stop(s.ctx))
+	testkit.Check(s.t, n.Stop(s.ctx))
 	tls := map[string]string{"zookeeper.ssl.client.enable": "true", "zookeeper.connect": secureAddr + s.chroot}
 	for _, store := range []string{"keystore", "truststore"} {
 		tls["zookeeper.ssl."+store+".location"], tls["zookeeper.ssl."+store+".type"] = keystore, "PEM"
 	}
 	maps.Copy(n.Properties, tls)
 	n.Properties["zookeeper.set.acl"], n.Properties["tidemark.zookeeper.digest"] = "true", "tidemark:secret"
-	s.check(s.Start(s.ctx))
+	testkit.Check(s.t, s.Start(s.ctx))
 	// A controller that a rolling change has yet to reach must not undo it.
-	s.check(n.Stop(s.ctx))
+	testkit.Check(s.t, n.Stop(s.ctx))
 	delete(n.Properties, "zookeeper.set.acl")
-	s.check(s.Start(s.ctx))
+	testkit.Check(s.t, s.Start(s.ctx))
 	s.create("newer", 1)
 
 	for _, path := range []string{"", "/controller_epoch", "/brokers/ids", "/admin", "/brokers/topics/older/partitions/0/state", "/brokers/topics/newer"} {
@@ -135,12 +135,12 @@ func TestTLSAndRestrictedZnodes(t *testing.T) {
 	}
 	s.prints("topics --list --zookeeper "+secureAddr+s.chroot+" --zk-tls-config-file "+s.file("tls.properties", properties(tls)), "newer")
 
-	s.check(n.Stop(s.ctx))
+	testkit.Check(s.t, n.Stop(s.ctx))
 	n.Properties["tidemark.zookeeper.digest"] = "tidemark:wrong"
 	s.refused(n, "ZooKeeper denies this node access")
 
-	stranger, err := rig.SelfSigned()
-	s.check(err)
+	stranger, err := testkit.SelfSigned()
+	testkit.Check(s.t, err)
 	n.Properties["zookeeper.ssl.truststore.location"], n.Properties["zookeeper.connection.timeout.ms"] = s.file("stranger.pem", string(stranger)), "5000"
 	s.refused(n, "certificate")
 }
@@ -154,20 +154,20 @@ func properties(values map[string]string) string {
 }
 
 func TestMigrationToRaft(t *testing.T) {
-	s := start(t, rig.Options{})
+	s := start(t, testkit.Options{})
 	s.create("orders", 2, 3, 1)
-	s.write("orders", "A", "B")
+	testkit.Write(s.t, s.client, "orders", "A", "B")
 	s.prints("configs --alter --topic orders --add-config retention.ms=777777 --zookeeper "+s.connect, "")
 	before, err := s.admin.Metadata(s.ctx, "orders")
-	s.check(err)
+	testkit.Check(s.t, err)
 
 	var voters []string
 	for _, n := range s.Nodes {
 		n.ControllerAddr, err = n.Reserve()
-		s.check(err)
+		testkit.Check(s.t, err)
 		voters = append(voters, fmt.Sprint(n.ID, "@", n.ControllerAddr))
 	}
-	onRaft := func(n *rig.Node) map[string]string {
+	onRaft := func(n *testkit.Node) map[string]string {
 		p := maps.Clone(n.Properties)
 		delete(p, "zookeeper.connect")
 		p["process.roles"], p["controller.listener.names"], p["controller.quorum.voters"] = "broker,controller", "CONTROLLER", strings.Join(voters, ",")
@@ -178,7 +178,7 @@ func TestMigrationToRaft(t *testing.T) {
 	migrate := "migrate-to-raft " + old + " " + s.file("new.properties", properties(onRaft(s.Node(2))))
 	s.fails(migrate, "is still registered")
 	for _, n := range s.Nodes {
-		s.check(n.Stop(s.ctx))
+		testkit.Check(s.t, n.Stop(s.ctx))
 	}
 	s.fails("migrate-to-raft "+old+" "+s.file("bad.properties", "log.dirs="+old), "not a directory")
 	s.holds("/cluster/tidemark", `{"version":2}`)
@@ -189,13 +189,13 @@ func TestMigrationToRaft(t *testing.T) {
 	for _, n := range s.Nodes {
 		n.Properties = onRaft(n)
 	}
-	s.check(s.Start(s.ctx))
-	s.check(s.AwaitInSync(s.ctx))
-	s.write("orders", "C")
+	testkit.Check(s.t, s.Start(s.ctx))
+	testkit.Check(s.t, s.AwaitInSync(s.ctx))
+	testkit.Write(s.t, s.client, "orders", "C")
 	s.expect("orders", "A", "B", "C")
 	s.prints("topics --describe --topic orders --bootstrap-server "+s.Bootstrap(), "retention.ms=777777")
 	after, err := s.admin.Metadata(s.ctx, "orders")
-	s.check(err)
+	testkit.Check(s.t, err)
 	if after.Cluster != before.Cluster || after.Topics["orders"].ID != before.Topics["orders"].ID {
 		t.Errorf("the ids have changed from %+v to %+v", before, after)
 	}

@@ -8,18 +8,18 @@ import (
 	"testing"
 
 	"github.com/tidemark-log/tidemark/internal/metadata"
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 func TestTheZnodesAreKafkas(t *testing.T) {
-	s := start(t, rig.Options{Properties: map[string]string{"broker.rack": "a"}})
+	s := start(t, testkit.Options{Properties: map[string]string{"broker.rack": "a"}})
 	s.create("orders", 2, 3, 1)
-	s.write("orders", "A")
+	testkit.Write(s.t, s.client, "orders", "A")
 	s.prints("configs --alter --topic orders --add-config retention.ms=12345 --zookeeper "+s.connect, "")
 	topics, err := s.admin.ListTopics(s.ctx, "orders")
-	s.check(err)
+	testkit.Check(s.t, err)
 	brokers, err := s.admin.BrokerMetadata(s.ctx)
-	s.check(err)
+	testkit.Check(s.t, err)
 
 	s.holds("/cluster/id", `{"version":"1","id":"`+brokers.Cluster+`"}`)
 	s.holds("/controller", `{"version":2,"brokerid":*,"timestamp":"*","kraftControllerEpoch":-1}`)
@@ -33,33 +33,33 @@ func TestTheZnodesAreKafkas(t *testing.T) {
 	s.holds("/config/brokers/<default>", `{"version":1,"config":{"min.insync.replicas":"2"}}`)
 	s.holds("/latest_producer_id_block", `{"version":1,"broker":*,"block_start":"0","block_end":"999"}`)
 
-	listing := rig.Run(t, rig.Command(s.ctx, "/usr/share/zookeeper/bin/zkCli.sh", "-server", s.connect, "ls", "/")).OK(t)
+	listing := testkit.Run(t, testkit.Command(s.ctx, "/usr/share/zookeeper/bin/zkCli.sh", "-server", s.connect, "ls", "/")).OK(t)
 	if want := "[admin, brokers, cluster, config, consumers, controller, controller_epoch, isr_change_notification, " +
 		"latest_producer_id_block, log_dir_event_notification]"; !strings.Contains(listing, want) {
 		t.Errorf("zkCli.sh lists:\n%s", listing)
 	}
-	s.check(s.Node(1).Stop(s.ctx))
+	testkit.Check(s.t, s.Node(1).Stop(s.ctx))
 	s.gone("/brokers/ids/1")
 }
 
 func TestAdminZnodesMoveElectAndDelete(t *testing.T) {
-	s := start(t, rig.Options{})
+	s := start(t, testkit.Options{})
 	s.create("orders", 1, 2)
 	s.create("slow", 1, 2)
-	s.write("orders", "A")
+	testkit.Write(s.t, s.client, "orders", "A")
 
-	s.check(s.Node(3).Stop(s.ctx))
+	testkit.Check(s.t, s.Node(3).Stop(s.ctx))
 	const slow = `{"topic":"slow","partition":0,"replicas":[2,3]}`
 	s.put("/admin/reassign_partitions", `{"version":1,"partitions":[{"topic":"orders","partition":0,"replicas":[2,1]},`+slow+
 		`,{"topic":"unknown","partition":0,"replicas":[1]}]}`)
 	s.holds("/admin/reassign_partitions", `{"version":1,"partitions":[`+slow+`]}`)
 	s.holds("/brokers/topics/slow", `*"partitions":{"0":[2,3,1]},"adding_replicas":{"0":[3]},"removing_replicas":{"0":[1]}}`)
 	s.reelect()
-	s.check(s.Start(s.ctx))
+	testkit.Check(s.t, s.Start(s.ctx))
 	s.gone("/admin/reassign_partitions")
 	s.holds("/brokers/topics/slow", `*"partitions":{"0":[2,3]},"adding_replicas":{},"removing_replicas":{}}`)
 
-	s.check(s.AwaitInSync(s.ctx))
+	testkit.Check(s.t, s.AwaitInSync(s.ctx))
 	s.put("/admin/preferred_replica_election", `{"version":1,"partitions":[{"topic":"orders","partition":0}]}`)
 	s.gone("/admin/preferred_replica_election")
 	s.holds("/brokers/topics/orders/partitions/0/state", `{"version":1,"leader":2,*`)
@@ -71,11 +71,11 @@ func TestAdminZnodesMoveElectAndDelete(t *testing.T) {
 		s.gone(path)
 	}
 	s.create("slow", 3)
-	s.write("slow", "again")
+	testkit.Write(s.t, s.client, "slow", "again")
 }
 
 func TestTheZnodesAreTheSourceOfTruth(t *testing.T) {
-	s := start(t, rig.Options{Nodes: 1})
+	s := start(t, testkit.Options{Nodes: 1})
 	s.create("orders", 1)
 	describe := "configs --describe --topic orders --zookeeper " + s.connect
 	s.put("/config/topics/orders", `{"version":1,"config":{"retention.ms":"111111"}}`)
@@ -97,9 +97,9 @@ func TestTheZnodesAreTheSourceOfTruth(t *testing.T) {
 }
 
 func TestNonsenseInZnodesHarmsNothing(t *testing.T) {
-	s := start(t, rig.Options{Nodes: 1})
+	s := start(t, testkit.Options{Nodes: 1})
 	s.create("orders", 1)
-	s.write("orders", "A")
+	testkit.Write(s.t, s.client, "orders", "A")
 	for _, path := range []string{"/admin/reassign_partitions", "/admin/preferred_replica_election", "/config/changes/x"} {
 		for _, text := range []string{"", "{not json", "null", `{"partitions":[{"topic":"orders"}]}`,
 			`{"partitions":[{"topic":"orders","partition":0}]}`, `{"partitions":[{"topic":"orders","partition":-7,"replicas":[9,9]}]}`} {
@@ -122,20 +122,20 @@ func TestNonsenseInZnodesHarmsNothing(t *testing.T) {
 		s.holds(path, `{"version":*`)
 	}
 	s.create("stray", 1)
-	s.write("orders", "B")
+	testkit.Write(s.t, s.client, "orders", "B")
 	s.expect("orders", "A", "B")
 }
 
 // With no copy to restore from, a broker must not take an unreadable topic for a
 // deleted one.
 func TestAnUnreadableTopicKeepsItsData(t *testing.T) {
-	s := start(t, rig.Options{Nodes: 1})
+	s := start(t, testkit.Options{Nodes: 1})
 	s.create("orders", 1)
-	s.write("orders", "A")
-	s.check(s.Node(1).Stop(s.ctx))
+	testkit.Write(s.t, s.client, "orders", "A")
+	testkit.Check(s.t, s.Node(1).Stop(s.ctx))
 	good, _ := s.get("/brokers/topics/orders")
 	s.put("/brokers/topics/orders", "")
-	s.check(s.Launch())
+	testkit.Check(s.t, s.Launch())
 	s.logged(s.Node(1), "znode "+s.chroot+"/brokers/topics/orders: unexpected end of JSON")
 	s.put("/brokers/topics/orders", good)
 	s.expect("orders", "A")
@@ -143,9 +143,9 @@ func TestAnUnreadableTopicKeepsItsData(t *testing.T) {
 
 func TestATopicLargerThanOneMulti(t *testing.T) {
 	const partitions = 10_000
-	s := start(t, rig.Options{Nodes: 1})
+	s := start(t, testkit.Options{Nodes: 1})
 	_, err := s.admin.CreateTopic(s.ctx, partitions, 1, nil, "wide")
-	s.check(err)
+	testkit.Check(s.t, err)
 	if n := len(s.ls("/brokers/topics/wide/partitions")); n != partitions {
 		t.Fatalf("%d partitions have a znode", n)
 	}
@@ -159,7 +159,7 @@ func TestATopicLargerThanOneMulti(t *testing.T) {
 }
 
 func TestWhatNoZnodeCouldHoldIsRefused(t *testing.T) {
-	s := start(t, rig.Options{Nodes: 1})
+	s := start(t, testkit.Options{Nodes: 1})
 	s.fails("topics --create --topic vast --partitions 60000 --bootstrap-server "+s.Bootstrap(), "would not fit in a znode")
 	s.prints("topics --create --topic small --zookeeper "+s.connect, "Created")
 	if _, epoch := s.controller(0); epoch != 1 {
