@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // job is a command that runs on in a terminal of its own.
@@ -17,7 +17,7 @@ type job struct {
 	t       *testing.T
 	line    string
 	process *os.Process
-	output  rig.Transcript
+	output  testkit.Transcript
 	ended   chan struct{}
 	exit    error // Set before ended is closed.
 }
@@ -28,7 +28,7 @@ func (r *reader) start(line string) *job {
 	j := &job{t: r.t, line: line, ended: make(chan struct{})}
 	cmd := r.shell(r.t.Context(), "exec "+line)
 	cmd.Stdout, cmd.Stderr = &j.output, &j.output
-	rig.Check(r.t, cmd.Start())
+	testkit.Check(r.t, cmd.Start())
 	j.process, r.jobs = cmd.Process, append(r.jobs, j)
 	go func() {
 		j.exit = cmd.Wait()
@@ -39,14 +39,14 @@ func (r *reader) start(line string) *job {
 
 // await waits until the job has printed text.
 func (j *job) await(text string) *job {
-	rig.Check(j.t, rig.Await(rig.Context(j.t), func() error {
+	testkit.Check(j.t, testkit.Await(testkit.Context(j.t), func() error {
 		ended, printed := j.hasEnded(), j.output.String()
 		err := errors.New(j.line + " has not printed " + text)
 		switch {
 		case strings.Contains(printed, text):
 			return nil
 		case ended:
-			return rig.Fatal(err)
+			return testkit.Fatal(err)
 		}
 		return err
 	}))
@@ -69,7 +69,7 @@ func (j *job) wait() {
 		if j.exit != nil {
 			j.t.Errorf("%s: %v", j.line, j.exit)
 		}
-	case <-rig.Context(j.t).Done():
+	case <-testkit.Context(j.t).Done():
 		j.t.Errorf("%s does not end", j.line)
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // root is the checkout.
@@ -30,7 +30,7 @@ type command struct {
 func pages(t *testing.T) (all []page) {
 	for _, pattern := range []string{"README.md", "CONTRIBUTING.md", "CHANGELOG.md", "docs/*.md", "docs/*/*.md"} {
 		paths, err := fs.Glob(os.DirFS(root), pattern)
-		rig.Check(t, err)
+		testkit.Check(t, err)
 		for _, path := range paths {
 			all = append(all, open(t, path))
 		}
@@ -41,7 +41,7 @@ func pages(t *testing.T) (all []page) {
 func open(t *testing.T, path string) page {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join(root, path))
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	return page{path, strings.ReplaceAll(string(text), "\r\n", "\n")}
 }
 

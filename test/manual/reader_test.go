@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // reader types a page's commands, each into a new shell, in an empty directory.
@@ -37,18 +37,18 @@ type reader struct {
 // is new to the manual fails, instead of acting on the machine.
 var programs = []string{"cmp", "ln", "seq"}
 
-var buildOnce = sync.OnceValues(func() (string, error) { return rig.Binary(context.Background()) })
+var buildOnce = sync.OnceValues(func() (string, error) { return testkit.Binary(context.Background()) })
 
 // follow runs a page's commands, with the story's help.
 func follow(t *testing.T, p page, story func(*reader)) {
 	r := &reader{t: t, page: p, left: p.commands(t), dir: t.TempDir(), bin: t.TempDir()}
 	binary, err := buildOnce()
-	rig.Check(t, err)
-	rig.Check(t, os.Symlink(binary, filepath.Join(r.bin, "tidemark")))
+	testkit.Check(t, err)
+	testkit.Check(t, os.Symlink(binary, filepath.Join(r.bin, "tidemark")))
 	for _, name := range programs {
 		program, err := exec.LookPath(name)
-		rig.Check(t, err)
-		rig.Check(t, os.Symlink(program, filepath.Join(r.bin, name)))
+		testkit.Check(t, err)
+		testkit.Check(t, os.Symlink(program, filepath.Join(r.bin, name)))
 	}
 	defer r.stopAll()
 	story(r)
@@ -125,11 +125,11 @@ func (r *reader) local(text string) string {
 }
 
 func (r *reader) write(name, text string) {
-	rig.Check(r.t, os.WriteFile(filepath.Join(r.dir, name), []byte(r.local(text)), 0o644))
+	testkit.Check(r.t, os.WriteFile(filepath.Join(r.dir, name), []byte(r.local(text)), 0o644))
 }
 
 func (r *reader) shell(ctx context.Context, line string) *exec.Cmd {
-	cmd := rig.Command(ctx, "bash", "--norc", "-euo", "pipefail", "-c", r.local(line))
+	cmd := testkit.Command(ctx, "bash", "--norc", "-euo", "pipefail", "-c", r.local(line))
 	cmd.WaitDelay = time.Minute // A pipeline can outlive a shell that is killed.
 	cmd.Dir, cmd.Env = r.dir, []string{"PATH=" + r.bin, "TIDEMARK_BOOTSTRAP_SERVER=" + r.bootstrap, "TIDEMARK_COMMAND_CONFIG=" + r.login}
 	for key, value := range unhurried {
@@ -149,12 +149,12 @@ const exitNo = 4
 // until the cluster has settled.
 func (r *reader) run(line string) {
 	r.t.Logf("$ %s", line)
-	r.await(line, func(result rig.Result) error {
+	r.await(line, func(result testkit.Result) error {
 		switch {
 		case result.Exit == 0:
 			return nil
 		case result.Exit != exitNo:
-			return rig.Fatal(errors.New("it failed"))
+			return testkit.Fatal(errors.New("it failed"))
 		case strings.HasPrefix(line, "tidemark doctor"):
 			return nil // It is right to mind how full this machine's disk is.
 		}
@@ -170,9 +170,9 @@ var incidental = regexp.MustCompile(`Cluster \S+|\S*\d\S*( \w?i?B\b)?|\B-\B|\b(d
 func (r *reader) expect(line, shown string) {
 	r.t.Logf("$ %s", line)
 	essence := func(text string) []string { return strings.Fields(incidental.ReplaceAllString(text, " ")) }
-	r.await(line, func(result rig.Result) error {
+	r.await(line, func(result testkit.Result) error {
 		if result.Exit != 0 && result.Exit != exitNo {
-			return rig.Fatal(errors.New("it failed"))
+			return testkit.Fatal(errors.New("it failed"))
 		} else if !slices.Equal(essence(result.Stdout), essence(shown)) {
 			return fmt.Errorf("the page shows\n%s\nbut it printed this", shown)
 		}
@@ -182,7 +182,7 @@ func (r *reader) expect(line, shown string) {
 
 // until repeats a command until its output contains text.
 func (r *reader) until(line, text string) {
-	r.await(line, func(result rig.Result) error {
+	r.await(line, func(result testkit.Result) error {
 		if !strings.Contains(result.Stdout, text) {
 			return fmt.Errorf("it has not printed %q", text)
 		}
@@ -190,10 +190,10 @@ func (r *reader) until(line, text string) {
 	})
 }
 
-func (r *reader) await(line string, judge func(rig.Result) error) {
-	var result rig.Result
-	err := rig.Await(rig.Context(r.t), func() error {
-		result = rig.Run(r.t, r.shell(rig.Context(r.t), line))
+func (r *reader) await(line string, judge func(testkit.Result) error) {
+	var result testkit.Result
+	err := testkit.Await(testkit.Context(r.t), func() error {
+		result = testkit.Run(r.t, r.shell(testkit.Context(r.t), line))
 		return judge(result)
 	})
 	if err != nil {
@@ -209,7 +209,7 @@ func (r *reader) askForHelp(line string) {
 	}
 	filled := regexp.MustCompile(`\b(ID|N)\b`).ReplaceAllString(strings.Replace(line, " COMMAND", "", 1), "1")
 	argv := slices.Concat([]string{filepath.Join(r.bin, "tidemark")}, strings.Fields(filled)[1:], []string{"--help"})
-	help := rig.Run(r.t, rig.Command(rig.Context(r.t), argv...))
+	help := testkit.Run(r.t, testkit.Command(testkit.Context(r.t), argv...))
 	if subcommand := regexp.MustCompile(`^tidemark( [a-z][a-z-]*)*`).FindString(filled); help.Exit != 0 || !strings.Contains(help.Stdout, subcommand) {
 		r.t.Errorf("there is no command %s\n%s", line, help.Stderr)
 	}

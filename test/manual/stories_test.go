@@ -14,8 +14,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/freeport"
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
+	"github.com/tidemark-log/tidemark/internal/testkit/testutil"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
@@ -64,8 +64,8 @@ func (r *reader) withOrders() (addrs []string) {
 
 // reserve returns a loopback address for a node.
 func (r *reader) reserve() string {
-	port, err := freeport.Reserve()
-	rig.Check(r.t, err)
+	port, err := testutil.ReservePort()
+	testkit.Check(r.t, err)
 	r.t.Cleanup(port.Release)
 	return port.Addr
 }
@@ -73,7 +73,7 @@ func (r *reader) reserve() string {
 func loopback(port int) string { return fmt.Sprint("127.0.0.1:", port) }
 
 func tour(r *reader) {
-	port := freeport.Range(r.t)
+	port := testutil.PortRange(r.t)
 	dev := fmt.Sprint("tidemark dev --port ", port)
 	r.bootstrap = loopback(port)
 	r.rename("go run ./cmd/tidemark dev", dev, "tidemark dev", dev)
@@ -93,11 +93,11 @@ func migration(r *reader) {
 
 func openTransaction(r *reader) {
 	client, err := kgo.NewClient(kgo.SeedBrokers(r.withOrders()...), kgo.DefaultProduceTopic("orders"),
-		kgo.TransactionalID("billing-1"), kgo.TransactionTimeout(10*time.Minute), kgo.RetryBackoffFn(rig.Backoff))
-	rig.Check(r.t, err)
+		kgo.TransactionalID("billing-1"), kgo.TransactionTimeout(10*time.Minute), kgo.RetryBackoffFn(testkit.Backoff))
+	testkit.Check(r.t, err)
 	defer client.Close()
-	rig.Check(r.t, client.BeginTransaction())
-	rig.Check(r.t, client.ProduceSync(rig.Context(r.t), kgo.StringRecord("unpaid")).FirstErr())
+	testkit.Check(r.t, client.BeginTransaction())
+	testkit.Check(r.t, client.ProduceSync(testkit.Context(r.t), kgo.StringRecord("unpaid")).FirstErr())
 	r.through("tidemark transactions blocking")
 	r.runQuoted("tidemark transactions list")
 	r.runQuoted("tidemark transactions abort --transactional-id")
@@ -108,7 +108,7 @@ const ready = "is ready"
 
 // runbook takes one cluster of real processes through its whole life.
 func runbook(r *reader) {
-	port := freeport.Range(r.t)
+	port := testutil.PortRange(r.t)
 	k1, k2, k3, k4, c5 := loopback(port), loopback(port+2), loopback(port+4), r.reserve(), r.reserve()
 	r.bootstrap = strings.Join([]string{k1, k2, k3}, ",")
 	r.rename("k1.example.com:9092", k1, "k1.example.com", k1, "k2.example.com", k2, "k3.example.com", k3,
@@ -117,7 +117,7 @@ func runbook(r *reader) {
 	r.login = "admin.properties"
 	// All nodes share a host here, so node 1's certificate serves the later ones too.
 	first, err := os.ReadFile(filepath.Join(r.dir, "server-1.properties"))
-	rig.Check(r.t, err)
+	testkit.Check(r.t, err)
 	shared := regexp.MustCompile(`(?m)^tidemark.quorum.initial.voters=.*|^(node.id|process.roles|broker.rack|log.dirs|listeners)=.*`).ReplaceAllString(string(first), "")
 	r.write("server-4.properties", shared+"node.id=4\nprocess.roles=broker\nbroker.rack=c\nlog.dirs=data/node-4,/disk2\nlisteners=SASL_SSL://"+k4)
 	r.write("server-5.properties", shared+"node.id=5\nprocess.roles=controller\nlog.dirs=data/node-5\nlisteners=CONTROLLER://"+c5)
@@ -189,7 +189,7 @@ func runbook(r *reader) {
 		nodes[id].stop()
 	}
 	for _, id := range []int{3, 5} {
-		rig.Check(r.t, os.Remove(filepath.Join(r.dir, "data", fmt.Sprint("node-", id), "__cluster_metadata", "metadata.log")))
+		testkit.Check(r.t, os.Remove(filepath.Join(r.dir, "data", fmt.Sprint("node-", id), "__cluster_metadata", "metadata.log")))
 		nodes[id] = r.start(fmt.Sprintf("tidemark server server-%d.properties", id))
 	}
 	r.until("tidemark controllers recover server-2.properties --dry-run", "broker 3")

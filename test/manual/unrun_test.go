@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // unrun lists the commands that this package does not run, and why. It checks
@@ -102,7 +102,7 @@ func checkArguments(t *testing.T, args string, dirs []string) {
 func goSource(t *testing.T, dirs []string) string {
 	var source strings.Builder
 	for _, dir := range dirs {
-		rig.Check(t, fs.WalkDir(os.DirFS(root), path.Clean(dir), func(name string, _ fs.DirEntry, err error) error {
+		testkit.Check(t, fs.WalkDir(os.DirFS(root), path.Clean(dir), func(name string, _ fs.DirEntry, err error) error {
 			if path.Ext(name) == ".go" {
 				source.WriteString(open(t, name).text)
 			}

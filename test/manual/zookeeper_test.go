@@ -7,14 +7,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 func TestTheCommandsOfTheZooKeeperPageWork(t *testing.T) {
 	t.Parallel()
-	ensemble, err := rig.StartZooKeeper(rig.Context(t), rig.Options{})
-	rig.Check(t, err)
-	defer func() { rig.Check(t, ensemble.Close()) }()
+	ensemble, err := testkit.StartZooKeeper(testkit.Context(t), testkit.Options{})
+	testkit.Check(t, err)
+	defer func() { testkit.Check(t, ensemble.Close()) }()
 
 	follow(t, open(t, zooKeeperPage), func(r *reader) {
 		connect, settings := ensemble.Connect(), r.page.block("properties")

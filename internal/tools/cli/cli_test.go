@@ -11,13 +11,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/freeport"
+	"github.com/tidemark-log/tidemark/internal/testkit/testutil"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
 // closedPort returns an address of this test's on which nothing listens.
 func closedPort(t *testing.T) string {
-	port, err := freeport.Reserve()
+	port, err := testutil.ReservePort()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -131,7 +131,7 @@ func TestWrongCommandLinesExitWith2BeforeConnecting(t *testing.T) {
 		sh.run(line).exits(exitUsage, want, "--help")
 	}
 	// This one ignores the shell's address, and its default port may be a developer's cluster.
-	sh.run(fmt.Sprint("dev stop 4 --port ", freeport.Range(t))).exits(exitUsage, "give 1, 2 or 3", "--help")
+	sh.run(fmt.Sprint("dev stop 4 --port ", testutil.PortRange(t))).exits(exitUsage, "give 1, 2 or 3", "--help")
 }
 
 func TestAnUnreachableClusterIsNamed(t *testing.T) {

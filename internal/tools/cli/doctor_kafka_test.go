@@ -5,14 +5,14 @@ package cli
 import (
 	"testing"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 func TestTheDoctorExaminesKafka(t *testing.T) {
 	t.Parallel()
-	kafka, err := rig.Kafka(t.Context())
-	rig.Check(t, err)
-	sh := shellAt(t, rig.StartProgram(t, kafka, rig.Options{Nodes: 1}).Addrs()...)
+	kafka, err := testkit.Kafka(t.Context())
+	testkit.Check(t, err)
+	sh := shellAt(t, testkit.Start(t, testkit.Options{Program: kafka, Nodes: 1}).Addrs()...)
 	sh.run("topics --create --topic lax --config unclean.leader.election.enable=true").ok()
 	sh.run("configs --alter --broker 1 --add-config leader.replication.throttled.rate=1000000").ok()
 	sh.until("doctor", "[unclean-election]", "[single-copy]", "There is a single controller", "[forgotten-throttle]", "- broker 1",

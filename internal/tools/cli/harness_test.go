@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
@@ -104,7 +104,7 @@ type job struct {
 	t              *testing.T
 	line           string
 	interrupt      func() // as Ctrl-C would
-	stdout, stderr rig.Transcript
+	stdout, stderr testkit.Transcript
 	code           int
 	done           chan struct{}
 }

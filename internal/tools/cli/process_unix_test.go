@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/freeport"
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
+	"github.com/tidemark-log/tidemark/internal/testkit/testutil"
 )
 
 // asMain, in the environment, makes the test binary act as tidemark.
@@ -34,13 +34,13 @@ type process struct {
 func spawn(t *testing.T, environ []string, line string, more ...string) process {
 	t.Helper()
 	self, err := os.Executable()
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), 3*testTimeout)
-	cmd := rig.Command(ctx, append(append([]string{self}, strings.Fields(line)...), more...)...)
+	cmd := testkit.Command(ctx, append(append([]string{self}, strings.Fields(line)...), more...)...)
 	j := &job{t: t, line: "tidemark " + line, done: make(chan struct{})}
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(environ, asMain+"=1"), &j.stdout, &j.stderr
-	rig.Check(t, cmd.Start())
-	j.interrupt = func() { rig.Check(t, cmd.Process.Signal(os.Interrupt)) }
+	testkit.Check(t, cmd.Start())
+	j.interrupt = func() { testkit.Check(t, cmd.Process.Signal(os.Interrupt)) }
 	go func() {
 		defer close(j.done)
 		defer cancel()
@@ -53,7 +53,7 @@ func spawn(t *testing.T, environ []string, line string, more ...string) process 
 
 func TestDev(t *testing.T) {
 	t.Parallel()
-	port, data := freeport.Range(t), t.TempDir()
+	port, data := testutil.PortRange(t), t.TempDir()
 	at := fmt.Sprint(" --port ", port)
 	sh := shellAt(t, fmt.Sprint("127.0.0.1:", port))
 	sh.run("dev stop 1"+at).exits(exitFailed, "no `tidemark dev` runs")
@@ -87,7 +87,7 @@ func TestDev(t *testing.T) {
 func TestServerAsAClusterOfOne(t *testing.T) {
 	t.Parallel()
 	address, data := closedPort(t), t.TempDir()
-	rig.Check(t, os.MkdirAll(filepath.Join(data, "lost+found", "#1234"), 0o700))
+	testkit.Check(t, os.MkdirAll(filepath.Join(data, "lost+found", "#1234"), 0o700))
 	sh := shellAt(t, address)
 	file := sh.file("server.properties", "listeners=PLAINTEXT://"+address+"\nlog.dirs="+data+"\nnum.partitions=1\nnum.partitions=2\nlog.roll.hour=1\n")
 
@@ -98,7 +98,7 @@ func TestServerAsAClusterOfOne(t *testing.T) {
 	sh.run("consume --topic orders --group g --from-beginning --max-messages 1").prints("kept\n")
 	spawn(t, nil, "server", file, "--override", "listeners=PLAINTEXT://"+closedPort(t)).wait().exits(exitFailed, data, "another process")
 	spawn(t, nil, "server", file, "--override", "log.dirs="+t.TempDir()).wait().exits(exitFailed, address, "listeners")
-	rig.Check(t, server.os.Signal(syscall.SIGTERM))
+	testkit.Check(t, server.os.Signal(syscall.SIGTERM))
 	server.wait().ok("Tidemark has stopped")
 
 	spawn(t, nil, "server", file, "--override", "node.id=7").wait().exits(exitFailed, data, "node")
@@ -127,7 +127,7 @@ func TestServerRefusesAWrongSetting(t *testing.T) {
 
 func TestTheFilesOfInitMakeASafeCluster(t *testing.T) {
 	t.Parallel()
-	port, out := freeport.Range(t), t.TempDir()
+	port, out := testutil.PortRange(t), t.TempDir()
 	hosts := fmt.Sprintf("127.0.0.1:%d,127.0.0.1:%d,127.0.0.1:%d", port, port+2, port+4)
 	sh := shellAt(t, hosts)
 	sh.run("init --insecure --racks a,b,c --hosts "+hosts+" --out", out, "--data", filepath.Join(t.TempDir(), "données #1")).ok("server-3.properties")

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
@@ -20,15 +20,15 @@ import (
 func (s shell) atTerminal(line, typed string, environ ...string) outcome {
 	s.t.Helper()
 	user, err := os.OpenFile("/dev/ptmx", os.O_RDWR|syscall.O_NOCTTY, 0)
-	rig.Check(s.t, err)
+	testkit.Check(s.t, err)
 	defer user.Close()
-	rig.Check(s.t, unix.IoctlSetPointerInt(int(user.Fd()), unix.TIOCSPTLCK, 0))
+	testkit.Check(s.t, unix.IoctlSetPointerInt(int(user.Fd()), unix.TIOCSPTLCK, 0))
 	number, err := unix.IoctlGetInt(int(user.Fd()), unix.TIOCGPTN)
-	rig.Check(s.t, err)
+	testkit.Check(s.t, err)
 	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|syscall.O_NOCTTY, 0)
-	rig.Check(s.t, err)
+	testkit.Check(s.t, err)
 	_, err = user.WriteString(typed)
-	rig.Check(s.t, err)
+	testkit.Check(s.t, err)
 
 	shown := make(chan []byte)
 	go func() {

@@ -13,7 +13,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/security/auth/authtest"
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
@@ -36,7 +36,7 @@ func transactionCluster(t *testing.T, settings map[string]string) (shell, func(.
 
 func openTransactionOf(t *testing.T, client *kgo.Client) *kgo.Client {
 	t.Helper()
-	if err := errors.Join(client.BeginTransaction(), client.ProduceSync(rig.Context(t), &kgo.Record{Topic: "orders"}).FirstErr()); err != nil {
+	if err := errors.Join(client.BeginTransaction(), client.ProduceSync(testkit.Context(t), &kgo.Record{Topic: "orders"}).FirstErr()); err != nil {
 		t.Fatal(err)
 	}
 	return client
@@ -58,7 +58,7 @@ func TestTransactionsAreListedTracedAndAborted(t *testing.T) {
 	sh.run("transactions abort --topic orders --partition 0 --start-offset 1 --yes").exits(exitFailed, "not hanging", "'older'")
 	sh.run("transactions abort --transactional-id older").exits(exitFailed, "nothing was changed")
 	sh.run("transactions abort --transactional-id older --yes").ok("Aborted")
-	if err := older.EndTransaction(rig.Context(t), kgo.TryCommit); !errors.Is(err, kerr.ProducerFenced) {
+	if err := older.EndTransaction(testkit.Context(t), kgo.TryCommit); !errors.Is(err, kerr.ProducerFenced) {
 		t.Errorf("the commit of an aborted transaction: %v", err)
 	}
 	sh.run("transactions abort --transactional-id older --yes").exits(exitFailed, "nothing to abort")
@@ -69,7 +69,7 @@ func TestTransactionsAreListedTracedAndAborted(t *testing.T) {
 	if len(blocking) != 1 || blocking[0].StartOffset != 2 || blocking[0].Transaction.ID != "newer\x1b[2J" {
 		t.Errorf("blocking: %+v", blocking)
 	}
-	if err := newer.EndTransaction(rig.Context(t), kgo.TryCommit); err != nil {
+	if err := newer.EndTransaction(testkit.Context(t), kgo.TryCommit); err != nil {
 		t.Fatal(err)
 	}
 	sh.until("transactions blocking --json", "[]")
@@ -81,7 +81,7 @@ func TestAHangingTransactionIsFoundAndAborted(t *testing.T) {
 	stray.Add(batch.Record{Value: []byte("stray")})
 	resp, err := (&kmsg.ProduceRequest{TransactionID: new("nobody"), Acks: -1, TimeoutMillis: 60_000, Topics: []kmsg.ProduceRequestTopic{
 		{Topic: "orders", Partitions: []kmsg.ProduceRequestTopicPartition{{Records: stray.Build()}}},
-	}}).RequestWith(rig.Context(t), connect(kgo.MaxVersions(kversion.V3_5_0())).SeedBrokers()[0])
+	}}).RequestWith(testkit.Context(t), connect(kgo.MaxVersions(kversion.V3_5_0())).SeedBrokers()[0])
 	if err != nil || resp.Topics[0].Partitions[0].ErrorCode != 0 {
 		t.Fatalf("%+v, %v", resp, err)
 	}
@@ -107,8 +107,8 @@ func TestATransactionWithAHiddenIDIsNotCalledHanging(t *testing.T) {
 	sh.run("topics --create --topic orders --partitions 1", node).ok()
 	sh.run("acls --add --allow-principal User:ann --topic orders --cluster", node).ok()
 	conn := &connection{app: new(app), bootstrap: c.Addrs()[0], configFile: nodeFile}
-	producer, err := conn.open(rig.Context(t), kgo.TransactionalID("billing-1"), kgo.TransactionTimeout(10*testTimeout))
-	rig.Check(t, err)
+	producer, err := conn.open(testkit.Context(t), kgo.TransactionalID("billing-1"), kgo.TransactionTimeout(10*testTimeout))
+	testkit.Check(t, err)
 	defer producer.Close()
 	openTransactionOf(t, producer.Kafka)
 
@@ -123,7 +123,7 @@ func TestATransactionWithAHiddenIDIsNotCalledHanging(t *testing.T) {
 	sh.run("transactions blocking", ann).ok("billing-1", "Ongoing")
 	sh.run("acls --add --deny-principal User:ann --transactional-id billing --resource-pattern-type prefixed", node).ok()
 	unchecked()
-	rig.Check(t, producer.Kafka.EndTransaction(rig.Context(t), kgo.TryCommit))
+	testkit.Check(t, producer.Kafka.EndTransaction(testkit.Context(t), kgo.TryCommit))
 }
 
 func TestTransactionsRefusesBadArguments(t *testing.T) {

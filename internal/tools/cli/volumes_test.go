@@ -4,7 +4,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
@@ -15,7 +15,7 @@ func TestALostVolumeIsNamedAndGivenUp(t *testing.T) {
 	sh.run("topics --create --topic orders").ok()
 	sh.piping(numbered(5, 10)).run("produce --topic orders").ok()
 	c.Stop(1)
-	rig.Check(t, os.RemoveAll(c.Dir(1)))
+	testkit.Check(t, os.RemoveAll(c.Dir(1)))
 	c.Restart(1)
 	sh.until("status", "1 offline", "Broker 1 lacks a log directory that it had, which keeps 1 partition offline").exits(exitNo)
 	sh.until("doctor", "Brokers run without a log directory that they had")
