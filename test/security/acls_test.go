@@ -63,7 +63,7 @@ func TestATransactionalWriteTakesBothRights(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		c := start(t, "x", withACLs())
 		admin := c.as("node")
-		admin.furnish()
+		admin.createFixtures()
 		admin.setACLs(allow("ann", kmsg.ACLOperationWrite, onTopic, "*"))
 		id := admin.ask(initRequest(theTransaction)).(*kmsg.InitProducerIDResponse)
 		req := produceRequest(theTopic, batchOf(batch.Uncompressed, &batch.Producer{ID: id.ProducerID, Epoch: id.ProducerEpoch, Transactional: true}, 1))
@@ -88,7 +88,7 @@ func TestRepliesListAuthorizedOperations(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		const read, describe, alterConfigs, describeConfigs = kmsg.ACLOperationRead, kmsg.ACLOperationDescribe, kmsg.ACLOperationAlterConfigs, kmsg.ACLOperationDescribeConfigs
 		c := start(t, "x", withACLs())
-		c.as("node").furnish()
+		c.as("node").createFixtures()
 		c.as("node").setACLs(allow("ann", read, onTopic, theTopic), allow("ann", describe, onGroup, theGroup), allow("ann", alterConfigs, onCluster, theCluster))
 		ann := c.as("ann")
 		got := []int32{
@@ -108,7 +108,7 @@ func TestListsLeaveOutHiddenTopics(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		c := start(t, "x", withACLs())
 		admin, ann := c.as("node"), c.as("ann")
-		admin.furnish()
+		admin.createFixtures()
 		id := admin.ask(initRequest(theTransaction)).(*kmsg.InitProducerIDResponse)
 		add := c.sample(kmsg.AddPartitionsToTxn.Int16(), 3, theTopic).(*kmsg.AddPartitionsToTxnRequest)
 		add.ProducerID, add.ProducerEpoch = id.ProducerID, id.ProducerEpoch
@@ -151,7 +151,7 @@ func TestSecretsAreNeverDescribed(t *testing.T) {
 			"listener.name.open.ssl.keystore.key": authtest.Secret, "sasl.oauthbearer.client.credentials.client.secret": authtest.Secret,
 			"ssl.truststore.password": authtest.Secret, "some.plugin.token": authtest.Secret, "vault.keystore.pasword": authtest.Secret,
 		})
-		c.check(c.enter(mutualAt, showing(t, ca, id)))
+		c.check(c.tryConnect(mutualAt, showing(t, ca, id)))
 		for _, req := range []kmsg.Request{
 			&kmsg.DescribeConfigsRequest{Version: 4, IncludeSynonyms: true, IncludeDocumentation: true,
 				Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeBroker, ResourceName: "1"}}},

@@ -44,8 +44,8 @@ func (c *cluster) connect(address string, settings ...props) client {
 	return conn
 }
 
-// enter returns why a client with these settings is not served, if it is not.
-func (c *cluster) enter(address string, settings ...props) error {
+// tryConnect returns why a client with these settings is not served, if it is not.
+func (c *cluster) tryConnect(address string, settings ...props) error {
 	c.t.Helper()
 	conn, err := c.dial(address, settings...)
 	if err != nil {
@@ -87,8 +87,8 @@ func (c client) expect(req kmsg.Request, want error) kmsg.Response {
 	return resp
 }
 
-// hangsUp checks that a request is answered by closing the connection.
-func (c client) hangsUp(req kmsg.Request) {
+// expectClosed checks that a request is answered by closing the connection.
+func (c client) expectClosed(req kmsg.Request) {
 	c.t.Helper()
 	if resp, err := c.Do(c.context(), req); err == nil || errors.Is(err, context.DeadlineExceeded) {
 		c.t.Fatalf("%s v%d: the connection stayed open: %+v, %v", kmsg.NameForKey(req.Key()), req.GetVersion(), resp, err)

@@ -20,8 +20,8 @@ import (
 
 type props = map[string]string
 
-// patience bounds every wait.
-const patience = time.Minute
+// timeout bounds every wait.
+const timeout = time.Minute
 
 // cluster is nodes named node1, node2 and so on, on a memory network.
 type cluster struct {
@@ -138,7 +138,7 @@ func (c *cluster) stop() {
 }
 
 func (c *cluster) context() context.Context {
-	ctx, cancel := context.WithTimeout(c.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(c.t.Context(), timeout)
 	c.t.Cleanup(cancel)
 	return ctx
 }
@@ -152,9 +152,9 @@ func (c *cluster) check(err error) {
 
 func (c *cluster) await(what string, holds func() bool) {
 	c.t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			c.t.Fatalf("waited %v for %s", patience, what)
+			c.t.Fatalf("waited %v for %s", timeout, what)
 		}
 	}
 }

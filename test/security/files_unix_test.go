@@ -43,7 +43,7 @@ func TestDataIsForTheNodesOwnUser(t *testing.T) {
 		}
 	}
 
-	run(func(conn client) { conn.furnish() })
+	run(func(conn client) { conn.createFixtures() })
 	each(closed)
 
 	// These are the modes that the first release leaves.

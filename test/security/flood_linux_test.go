@@ -23,9 +23,9 @@ import (
 
 const memoryCap = 512 << 20
 
-// nuisance is a way to misbehave. Each of its connections sends the same bytes,
+// abusiveClient is a way to misbehave. Each of its connections sends the same bytes,
 // and is replaced if the node closes it.
-type nuisance struct {
+type abusiveClient struct {
 	name        string
 	connections int
 	sends       []byte
@@ -35,7 +35,7 @@ type nuisance struct {
 	enough int64
 }
 
-func nuisances() []nuisance {
+func abusiveClients() []abusiveClient {
 	bomb := func(codec batch.Codec) []byte {
 		return framed(produceRequest("flooded", batchOf(codec, nil, 70<<20)))
 	}
@@ -47,7 +47,7 @@ func nuisances() []nuisance {
 	}
 	unacked := write("flooded", 1_000_000)
 	unacked.Acks = 0
-	return []nuisance{
+	return []abusiveClient{
 		{"producers that outrun the disk", 200, framed(unacked), true, false, 800},
 		{"huge length prefixes", 200, append(claim(90_000_000), make([]byte, 1000)...), false, false, 200},
 		{"halves of huge requests", 12, append(claim(90_000_000), make([]byte, 45_000_000)...), false, false, 3},
@@ -59,8 +59,8 @@ func nuisances() []nuisance {
 	}
 }
 
-// pester misbehaves until ctx ends.
-func (n *nuisance) pester(ctx context.Context, address string, sent *atomic.Int64) {
+// flood misbehaves until ctx ends.
+func (n *abusiveClient) flood(ctx context.Context, address string, sent *atomic.Int64) {
 	for ctx.Err() == nil {
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 		if err != nil {
@@ -101,12 +101,12 @@ func TestANodeKeepsServingWithin512MiB(t *testing.T) {
 		map[string]*string{"flush.messages": new("1"), "segment.bytes": new("16000000"), "retention.bytes": new("32000000")}, "calm", "flooded")
 	rig.Check(t, err)
 
-	for _, n := range nuisances() {
+	for _, n := range abusiveClients() {
 		ctx, stop := context.WithCancel(rig.Context(t))
 		var pests sync.WaitGroup
 		var sent atomic.Int64
 		for range n.connections {
-			pests.Go(func() { n.pester(ctx, node.Addr, &sent) })
+			pests.Go(func() { n.flood(ctx, node.Addr, &sent) })
 		}
 		var slowest time.Duration
 		began := time.Now()

@@ -21,7 +21,7 @@ func FuzzRequests(f *testing.F) {
 	renew := func(t testing.TB) []kmsg.ApiVersionsResponseApiKey {
 		c = prepare(t, "x", props{"tidemark.max.partitions": "100", "authorizer.class.name": authtest.Authorizer, "super.users": "User:ANONYMOUS"})
 		c.startAll()
-		return c.connect(brokerAt(1)).furnish()
+		return c.connect(brokerAt(1)).createFixtures()
 	}
 	f.Cleanup(func() { c.stop() })
 	for _, api := range renew(f) {
@@ -50,6 +50,6 @@ func FuzzRequests(f *testing.F) {
 		if _, after, found := strings.Cut(c.log.String(), "panicked"); found {
 			t.Fatal(after)
 		}
-		c.check(c.enter(brokerAt(1)))
+		c.check(c.tryConnect(brokerAt(1)))
 	})
 }

@@ -64,7 +64,7 @@ const recordsPath = "/api/records?topic=" + theTopic
 func TestThePortForMetricsShowsNoRecords(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		c := start(t, "x", props{"tidemark.http.listen": ":8080"})
-		c.connect(brokerAt(1)).furnish()
+		c.connect(brokerAt(1)).createFixtures()
 		c.browse(clientHost, "", "/metrics").expect(200, theTopic)
 		c.browse(clientHost, "", "/api/topics").expect(200, theTopic)
 		for _, from := range []string{clientHost, loopback} {
@@ -77,7 +77,7 @@ func TestALoginFromAnotherMachineNeedsTLS(t *testing.T) {
 	ca := authtest.NewAuthority(t)
 	simulate(t, func(t *testing.T) {
 		c := start(t, "x", withACLs(), props{"tidemark.http.listen": ":8080"})
-		c.as("node").furnish()
+		c.as("node").createFixtures()
 		c.browse(loopback, "node", recordsPath).expect(200)
 		c.browse(loopback, "node", "/metrics").expect(200, theTopic)
 		for _, user := range []string{"", "node"} {

@@ -121,7 +121,7 @@ func TestLimitsOnWhatClientsCanMakeANodeKeep(t *testing.T) {
 			"tidemark.max.producers.per.partition": "2", "max.incremental.fetch.session.cache.slots": "1",
 		})
 		conn := c.connect(brokerAt(1))
-		conn.furnish() // three partitions, a group and a transactional id
+		conn.createFixtures() // three partitions, a group and a transactional id
 		conn.expect(createRequest("wide", 8), kerr.PolicyViolation)
 		conn.expect(createRequest("wide", 7), nil)
 		conn.expect(commitRequest("another"), kerr.PolicyViolation)
@@ -149,7 +149,7 @@ func TestRepeatsDoNotMultiplyAReply(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		const repeats = 1000
 		conn := start(t, "x").connect(brokerAt(1))
-		conn.furnish()
+		conn.createFixtures()
 		commit := commitRequest(theGroup)
 		commit.Topics[0].Partitions[0].Metadata = new(strings.Repeat("x", 4000))
 		conn.expect(commit, nil)

@@ -142,7 +142,7 @@ func TestANodeServesNothingUntilItHasTheACLs(t *testing.T) {
 		c.stop()
 
 		c.check(c.launch(1))
-		c.connect(brokerAt(1)).hangsUp(read(theTopic))
+		c.connect(brokerAt(1)).expectClosed(read(theTopic))
 		c.logged("node 1 has not joined")
 		c.check(c.launch(2))
 		c.awaitReady(1)

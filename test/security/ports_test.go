@@ -51,8 +51,8 @@ func (c client) takenForANode() bool {
 	return wire.CallJSON(c.context(), c.Client, apikey.FollowMetadata, struct{}{}, nil) == nil || !c.Closed()
 }
 
-// keepsOut checks that no request between nodes is served on connections that dial makes.
-func (c *cluster) keepsOut(dial func() client) {
+// refusesAnonymous checks that no request between nodes is served on connections that dial makes.
+func (c *cluster) refusesAnonymous(dial func() client) {
 	c.t.Helper()
 	for _, r := range apikey.All() {
 		if r.Sender != apikey.Node {
@@ -97,8 +97,8 @@ func TestAControllerListenerWithNoLoginServesOnlyNodes(t *testing.T) {
 				c.connect(brokerAt(2), admin).eventually(createRequest(theTopic, 1))
 				c.connect(brokerAt(c.awaitInSync(2)), admin).eventually(write(theTopic, 1))
 
-				c.keepsOut(func() client { return c.connect(controllerAt(1)) })
-				c.connect(controllerAt(1)).hangsUp(setPassword("stranger", "guess"))
+				c.refusesAnonymous(func() client { return c.connect(controllerAt(1)) })
+				c.connect(controllerAt(1)).expectClosed(setPassword("stranger", "guess"))
 				c.logged("kept for nodes")
 			})
 		})
@@ -114,10 +114,10 @@ func TestAnInterBrokerListenerWithNoLoginServesOnlyNodes(t *testing.T) {
 		ann.eventually(write(theTopic, 1))
 		ann.expect(read(theTopic), nil)
 
-		c.connect(brokerAt(leader)).hangsUp(read(theTopic))
-		c.keepsOut(func() client { return c.connect(brokerAt(leader)) })
-		c.keepsOut(func() client { return c.connect(controllerAt(4)) })
-		if c.enter(brokerAt(leader), login("SCRAM-SHA-512", "tidemark-node")) == nil {
+		c.connect(brokerAt(leader)).expectClosed(read(theTopic))
+		c.refusesAnonymous(func() client { return c.connect(brokerAt(leader)) })
+		c.refusesAnonymous(func() client { return c.connect(controllerAt(4)) })
+		if c.tryConnect(brokerAt(leader), login("SCRAM-SHA-512", "tidemark-node")) == nil {
 			t.Error("a wrong secret was accepted")
 		}
 	})
@@ -164,7 +164,7 @@ func TestARunningClusterIsSecuredNodeByNode(t *testing.T) {
 		roll(props{"tidemark.anonymous.listeners": "PLAINTEXT,CONTROLLER"})
 		c.await("an anonymous write", func() bool { return errorsIn(c.connect(brokerAt(c.awaitInSync(1))).ask(write(theTopic, 1))) == nil })
 		roll(nil)
-		c.connect(brokerAt(c.awaitInSync(1))).hangsUp(read(theTopic))
+		c.connect(brokerAt(c.awaitInSync(1))).expectClosed(read(theTopic))
 	})
 }
 
@@ -178,9 +178,9 @@ func TestAUserIsNoNodeForWantOfARule(t *testing.T) {
 				settings := withACLs()
 				change(settings)
 				c := start(t, "x", settings)
-				c.keepsOut(func() client { return c.as("ann") })
-				c.keepsOut(func() client { return c.connect(controllerAt(1), login("PLAIN", "ann")) })
-				c.keepsOut(func() client { return c.connect(anonymousAt) })
+				c.refusesAnonymous(func() client { return c.as("ann") })
+				c.refusesAnonymous(func() client { return c.connect(controllerAt(1), login("PLAIN", "ann")) })
+				c.refusesAnonymous(func() client { return c.connect(anonymousAt) })
 				if !c.connect(controllerAt(1), login("PLAIN", "node")).takenForANode() {
 					t.Error("the node's own login is not taken for a node")
 				}
@@ -204,15 +204,15 @@ func TestCertificatesForTheNodesHostsNeedNoSuperUsers(t *testing.T) {
 		ann := props{"ssl.keystore.location": authtest.File(t, ca.Issue("ann").PEM())}
 		c.connect(brokerAt(1), settings, ann).eventually(createRequest(theTopic, 1))
 		c.awaitInSync(1)
-		c.keepsOut(func() client { return c.connect(controllerAt(1), settings, ann) })
+		c.refusesAnonymous(func() client { return c.connect(controllerAt(1), settings, ann) })
 	})
 }
 
 func TestRequestsBetweenNodesKeepToTheirListeners(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		c := start(t, "x", withACLs(), props{"super.users": "User:node;User:ANONYMOUS"})
-		c.as("node").furnish()
-		c.keepsOut(func() client { return c.connect(anonymousAt) })
+		c.as("node").createFixtures()
+		c.refusesAnonymous(func() client { return c.connect(anonymousAt) })
 		if c.as("node").takenForANode() {
 			t.Error("the inter-broker listener serves the controller's requests")
 		}
@@ -294,8 +294,8 @@ func TestADeletedUsersConnectionsEnd(t *testing.T) {
 			t.Error("the fetch of a deleted user was answered")
 		}
 		c.await("the deletion", func() bool { return c.nodes[1].Image().Credential("ann", 1) == nil })
-		idle.hangsUp(read(theTopic))
-		atController.hangsUp(&kmsg.ApiVersionsRequest{})
+		idle.expectClosed(read(theTopic))
+		atController.expectClosed(&kmsg.ApiVersionsRequest{})
 		c.browse(loopback, "ann", "/api/topics").expect(401)
 		c.logged("was deleted")
 		c.check(bob.ping())

@@ -8,7 +8,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 )
 
-// What furnish creates, and samples speak of.
+// What createFixtures creates, and the sample requests name.
 const (
 	theTopic       = "orders"
 	theGroup       = "billing"
@@ -16,8 +16,8 @@ const (
 	theCluster     = "kafka-cluster"
 )
 
-// furnish gives the cluster one of everything, and returns what it serves.
-func (c client) furnish() []kmsg.ApiVersionsResponseApiKey {
+// createFixtures gives the cluster one of everything, and returns what it serves.
+func (c client) createFixtures() []kmsg.ApiVersionsResponseApiKey {
 	c.t.Helper()
 	c.create(theTopic)
 	c.eventually(write(theTopic, 1))

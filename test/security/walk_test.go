@@ -143,35 +143,35 @@ func TestEveryAPIHasARule(t *testing.T) {
 			}
 			simulate(t, func(t *testing.T) {
 				c := start(t, "x", withACLs())
-				c.as("node").furnish()
+				c.as("node").createFixtures()
 				var samples []kmsg.Request
 				for version := api.MinVersion; version <= api.MaxVersion; version++ {
-					c.walkStrangers(api.ApiKey, version, slices.ContainsFunc(onController, func(a kmsg.ApiVersionsResponseApiKey) bool { return a.ApiKey == api.ApiKey }))
+					c.checkUnauthorized(api.ApiKey, version, slices.ContainsFunc(onController, func(a kmsg.ApiVersionsResponseApiKey) bool { return a.ApiKey == api.ApiKey }))
 					samples = append(samples, c.sample(api.ApiKey, version, theTopic))
 				}
 				for _, req := range samples {
-					c.walkNearMisses(req)
+					c.checkMissingOneRight(req)
 				}
 				for _, req := range samples { // last, as these take effect
-					c.walkEntitled(req)
+					c.checkAuthorized(req)
 				}
 			})
 		})
 	}
 }
 
-// walkStrangers sends a request without logging in, and as users with no rights.
-func (c *cluster) walkStrangers(key, version int16, onController bool) {
+// checkUnauthorized sends a request without logging in, and as users with no rights.
+func (c *cluster) checkUnauthorized(key, version int16, onController bool) {
 	req, before := c.sample(key, version, theTopic), c.nodes[1].Image()
 	if key := kmsg.Key(key); key != kmsg.ApiVersions && key != kmsg.SASLHandshake && key != kmsg.SASLAuthenticate {
-		c.connect(brokerAt(1)).hangsUp(req)
-		c.connect(controllerAt(1)).hangsUp(req)
+		c.connect(brokerAt(1)).expectClosed(req)
+		c.connect(controllerAt(1)).expectClosed(req)
 	}
 	strangers := map[string]client{"ANONYMOUS": c.connect(anonymousAt), "bob": c.as("bob")}
 	if onController {
 		strangers["bob at the controller"] = c.connect(controllerAt(1), login("PLAIN", "bob"))
 	} else {
-		c.connect(controllerAt(1), login("PLAIN", "bob")).hangsUp(req)
+		c.connect(controllerAt(1), login("PLAIN", "bob")).expectClosed(req)
 	}
 	rights, _ := rightsFor(kmsg.Key(key), version)
 	if rights == nil {
@@ -200,8 +200,8 @@ func grants(rights []right) (acls []acl) {
 	return acls
 }
 
-// walkNearMisses lets a user do anything to a resource but what the request takes.
-func (c *cluster) walkNearMisses(req kmsg.Request) {
+// checkMissingOneRight lets a user do anything to a resource but what the request takes.
+func (c *cluster) checkMissingOneRight(req kmsg.Request) {
 	rights, _ := rightsFor(kmsg.Key(req.Key()), req.GetVersion())
 	for _, r := range rights {
 		acls := append(grants(rights), allow("ann", kmsg.ACLOperationAll, r.kind, r.name()))
@@ -215,8 +215,8 @@ func (c *cluster) walkNearMisses(req kmsg.Request) {
 	}
 }
 
-// walkEntitled shows that the table asks for no less than the node does.
-func (c *cluster) walkEntitled(req kmsg.Request) {
+// checkAuthorized shows that the table asks for no less than the node does.
+func (c *cluster) checkAuthorized(req kmsg.Request) {
 	rights, _ := rightsFor(kmsg.Key(req.Key()), req.GetVersion())
 	c.as("node").setACLs(grants(rights)...)
 	resp := c.as("ann").ask(req)

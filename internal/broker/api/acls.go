@@ -8,12 +8,12 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 )
 
-// requireACLs refuses to store or show ACLs that nothing would enforce.
-func (c *call) requireACLs(op kmsg.ACLOperation) error {
+// authorizeACLRequest refuses to store or show ACLs that nothing would enforce.
+func (c *call) authorizeACLRequest(op kmsg.ACLOperation) error {
 	if !c.config.Security.Authorizer {
 		return errcode.New(kerr.SecurityDisabled, "No Authorizer is configured. Set authorizer.class.name on every node.")
 	}
-	return c.require(op, theCluster())
+	return c.authorize(op, clusterResource())
 }
 
 func (c *call) describeACLs(req *kmsg.DescribeACLsRequest) kmsg.Response {
@@ -22,11 +22,11 @@ func (c *call) describeACLs(req *kmsg.DescribeACLsRequest) kmsg.Response {
 		ResourceType: req.ResourceType, ResourceName: req.ResourceName, Pattern: req.ResourcePatternType,
 		Principal: req.Principal, Host: req.Host, Operation: req.Operation, Permission: req.PermissionType,
 	}
-	err := c.requireACLs(kmsg.ACLOperationDescribe)
+	err := c.authorizeACLRequest(kmsg.ACLOperationDescribe)
 	if err == nil {
 		err = filter.Check()
 	}
-	if resp.ErrorCode, resp.ErrorMessage = outcome(err); err != nil {
+	if resp.ErrorCode, resp.ErrorMessage = codeAndMessage(err); err != nil {
 		return resp
 	}
 	var last *kmsg.DescribeACLsResponseResource
@@ -46,22 +46,22 @@ func (c *call) describeACLs(req *kmsg.DescribeACLsRequest) kmsg.Response {
 }
 
 func (c *call) createACLs(req *kmsg.CreateACLsRequest) kmsg.Response {
-	resp, err := forwardIf[*kmsg.CreateACLsResponse](c, c.requireACLs(kmsg.ACLOperationAlter), req)
+	resp, err := forwardIf[*kmsg.CreateACLsResponse](c, c.authorizeACLRequest(kmsg.ACLOperationAlter), req)
 	if err != nil {
 		resp = &kmsg.CreateACLsResponse{Results: make([]kmsg.CreateACLsResponseResult, len(req.Creations))}
 		for i := range resp.Results {
-			resp.Results[i].ErrorCode, resp.Results[i].ErrorMessage = outcome(err)
+			resp.Results[i].ErrorCode, resp.Results[i].ErrorMessage = codeAndMessage(err)
 		}
 	}
 	return resp
 }
 
 func (c *call) deleteACLs(req *kmsg.DeleteACLsRequest) kmsg.Response {
-	resp, err := forwardIf[*kmsg.DeleteACLsResponse](c, c.requireACLs(kmsg.ACLOperationAlter), req)
+	resp, err := forwardIf[*kmsg.DeleteACLsResponse](c, c.authorizeACLRequest(kmsg.ACLOperationAlter), req)
 	if err != nil {
 		resp = &kmsg.DeleteACLsResponse{Results: make([]kmsg.DeleteACLsResponseResult, len(req.Filters))}
 		for i := range resp.Results {
-			resp.Results[i].ErrorCode, resp.Results[i].ErrorMessage = outcome(err)
+			resp.Results[i].ErrorCode, resp.Results[i].ErrorMessage = codeAndMessage(err)
 		}
 	}
 	return resp

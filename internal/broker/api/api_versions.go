@@ -11,10 +11,9 @@ import (
 )
 
 // apiVersionsRoute answers any version: a client newer than the broker is told,
-// in the oldest layout, which versions to retry with.
+// in the oldest layout, which versions to retry with (KIP-511).
 func apiVersionsRoute() route {
-	r := serve(0, 5, (*call).apiVersions).alsoOnController()
-	r.early = true
+	r := serve(0, 5, (*call).apiVersions).alsoOnController().alsoBeforeJoin()
 	known := r.serve
 	r.serve = func(c *call) {
 		c.noteAPIVersions()
@@ -32,7 +31,7 @@ func apiVersionsRoute() route {
 
 func (c *call) apiVersions(req *kmsg.ApiVersionsRequest) kmsg.Response {
 	resp := kmsg.NewPtrApiVersionsResponse()
-	if refusal := c.vetClient(req); refusal != nil {
+	if refusal := c.checkClient(req); refusal != nil {
 		resp.ErrorCode = refusal.Code
 		return resp
 	}
@@ -56,9 +55,9 @@ func (c *call) apiVersions(req *kmsg.ApiVersionsRequest) kmsg.Response {
 	return resp
 }
 
-// vetClient checks how a client names itself and, from version 5, that it has
+// checkClient checks how a client names itself and, from version 5, that it has
 // reached the cluster and node that it meant to.
-func (c *call) vetClient(req *kmsg.ApiVersionsRequest) *kerr.Error {
+func (c *call) checkClient(req *kmsg.ApiVersionsRequest) *kerr.Error {
 	if req.Version >= 3 && (!softwareName(req.ClientSoftwareName) || !softwareName(req.ClientSoftwareVersion)) {
 		return kerr.InvalidRequest
 	}
@@ -80,10 +79,10 @@ func (c *call) vetClient(req *kmsg.ApiVersionsRequest) *kerr.Error {
 // softwareName reports whether s is letters and digits, with dots and dashes
 // inside.
 func softwareName(s string) bool {
-	stray := func(r rune) bool {
+	illegal := func(r rune) bool {
 		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && r != '.' && r != '-'
 	}
-	return s != "" && strings.Trim(s, ".-") == s && !strings.ContainsFunc(s, stray)
+	return s != "" && strings.Trim(s, ".-") == s && !strings.ContainsFunc(s, illegal)
 }
 
 // advertised is the route's entry in an ApiVersions reply.

@@ -13,8 +13,8 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
-// longestWait bounds every timeout that a client chooses.
-const longestWait = 10 * time.Minute
+// maxTimeout bounds every timeout that a client chooses.
+const maxTimeout = 10 * time.Minute
 
 // call is one request being served. That of a pipelined request is reused when
 // its handler returns; to answer later, detach it.
@@ -54,14 +54,14 @@ func (c *call) reply(resp kmsg.Response) {
 	c.req.Reply(resp)
 }
 
-// patience turns a request's timeout field into a bounded wait. Several clients
+// timeout turns a request's timeout field into a bounded wait. Several clients
 // leave the field at zero and still expect the work to be awaited.
-func (c *call) patience(timeoutMillis int32) time.Duration {
+func (c *call) timeout(timeoutMillis int32) time.Duration {
 	if timeoutMillis <= 0 {
 		return c.config.Network.RequestTimeout
 	}
-	return min(time.Duration(timeoutMillis)*time.Millisecond, longestWait)
+	return min(time.Duration(timeoutMillis)*time.Millisecond, maxTimeout)
 }
 
-// outcome splits an error into the two fields that replies have for it.
-func outcome(err error) (int16, *string) { return errcode.Of(err), errcode.Message(err) }
+// codeAndMessage splits an error into the two fields that replies have for it.
+func codeAndMessage(err error) (int16, *string) { return errcode.Of(err), errcode.Message(err) }

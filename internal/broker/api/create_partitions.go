@@ -3,21 +3,14 @@ package api
 import "github.com/twmb/franz-go/pkg/kmsg"
 
 func (c *call) createPartitions(req *kmsg.CreatePartitionsRequest) kmsg.Response {
-	vet := func(t kmsg.CreatePartitionsRequestTopic) error {
-		return c.require(kmsg.ACLOperationAlter, theTopic(t.Topic))
+	check := func(t kmsg.CreatePartitionsRequestTopic) error {
+		return c.authorize(kmsg.ACLOperationAlter, topicResource(t.Topic))
 	}
-	send := func(topics []kmsg.CreatePartitionsRequestTopic) ([]kmsg.CreatePartitionsResponseTopic, error) {
-		req.Topics = topics
-		resp, err := forward[*kmsg.CreatePartitionsResponse](c, req, req.TimeoutMillis)
-		if err != nil {
-			return nil, err
-		}
-		return resp.Topics, nil
-	}
+	answers := func(r *kmsg.CreatePartitionsResponse) []kmsg.CreatePartitionsResponseTopic { return r.Topics }
 	resp := kmsg.NewPtrCreatePartitionsResponse()
-	resp.Topics = forwardItems(req.Topics, vet, send,
+	resp.Topics = forwardItems(c, req, &req.Topics, req.TimeoutMillis, check, answers,
 		func(t kmsg.CreatePartitionsRequestTopic, err error) kmsg.CreatePartitionsResponseTopic {
-			code, message := outcome(err)
+			code, message := codeAndMessage(err)
 			return kmsg.CreatePartitionsResponseTopic{Topic: t.Topic, ErrorCode: code, ErrorMessage: message}
 		})
 	return resp

@@ -25,7 +25,7 @@ func (c *call) createTopics(req *kmsg.CreateTopicsRequest) kmsg.Response {
 // describeCreated adds the new topic's effective settings to its answer. They
 // come from the request, since with ValidateOnly no image holds the topic.
 func (c *call) describeCreated(t *kmsg.CreateTopicsResponseTopic, settings []kmsg.CreateTopicsRequestTopicConfig) {
-	if !c.may(kmsg.ACLOperationDescribeConfigs, theTopic(t.Topic)) {
+	if !c.authorized(kmsg.ACLOperationDescribeConfigs, topicResource(t.Topic)) {
 		t.ConfigErrorCode, t.NumPartitions, t.ReplicationFactor = kerr.TopicAuthorizationFailed.Code, -1, -1
 		return
 	}
@@ -44,28 +44,21 @@ func (c *call) describeCreated(t *kmsg.CreateTopicsResponseTopic, settings []kms
 
 // createEach serves both the request and automatic creation.
 func (c *call) createEach(req *kmsg.CreateTopicsRequest) []kmsg.CreateTopicsResponseTopic {
-	anyTopic := c.may(kmsg.ACLOperationCreate, theCluster())
-	vet := func(t kmsg.CreateTopicsRequestTopic) error {
+	anyTopic := c.authorized(kmsg.ACLOperationCreate, clusterResource())
+	check := func(t kmsg.CreateTopicsRequestTopic) error {
 		if anyTopic {
 			return nil
 		}
-		return c.require(kmsg.ACLOperationCreate, theTopic(t.Topic))
+		return c.authorize(kmsg.ACLOperationCreate, topicResource(t.Topic))
 	}
-	send := func(topics []kmsg.CreateTopicsRequestTopic) ([]kmsg.CreateTopicsResponseTopic, error) {
-		for i := range topics {
-			c.fillTopicDefaults(&topics[i])
-		}
-		req.Topics = topics
-		resp, err := forward[*kmsg.CreateTopicsResponse](c, req, req.TimeoutMillis)
-		if err != nil {
-			return nil, err
-		}
-		return resp.Topics, nil
+	for i := range req.Topics {
+		c.fillTopicDefaults(&req.Topics[i])
 	}
-	return forwardItems(req.Topics, vet, send, func(t kmsg.CreateTopicsRequestTopic, err error) kmsg.CreateTopicsResponseTopic {
+	answers := func(r *kmsg.CreateTopicsResponse) []kmsg.CreateTopicsResponseTopic { return r.Topics }
+	return forwardItems(c, req, &req.Topics, req.TimeoutMillis, check, answers, func(t kmsg.CreateTopicsRequestTopic, err error) kmsg.CreateTopicsResponseTopic {
 		answer := kmsg.NewCreateTopicsResponseTopic()
 		answer.Topic = t.Topic
-		answer.ErrorCode, answer.ErrorMessage = outcome(err)
+		answer.ErrorCode, answer.ErrorMessage = codeAndMessage(err)
 		return answer
 	})
 }

@@ -8,13 +8,13 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 )
 
-// describeCredentials names users' mechanisms, and never their salts or keys.
+// describeCredentials names users' mechanisms, and never their salts or keys (KIP-554).
 func (c *call) describeCredentials(req *kmsg.DescribeUserSCRAMCredentialsRequest) kmsg.Response {
 	resp := kmsg.NewPtrDescribeUserSCRAMCredentialsResponse()
-	if resp.ErrorCode, resp.ErrorMessage = outcome(c.require(kmsg.ACLOperationDescribe, theCluster())); resp.ErrorCode != 0 {
+	if resp.ErrorCode, resp.ErrorMessage = codeAndMessage(c.authorize(kmsg.ACLOperationDescribe, clusterResource())); resp.ErrorCode != 0 {
 		return resp
 	}
-	var users tally
+	var users nameCounts
 	for _, user := range req.Users {
 		users.add(user.Name)
 	}
@@ -31,7 +31,7 @@ func (c *call) describeCredentials(req *kmsg.DescribeUserSCRAMCredentialsRequest
 		} else if result.CredentialInfos = c.credentialsOf(user); result.CredentialInfos == nil {
 			err = errcode.New(kerr.ResourceNotFound, "Attempt to describe a user credential that does not exist.")
 		}
-		result.ErrorCode, result.ErrorMessage = outcome(err)
+		result.ErrorCode, result.ErrorMessage = codeAndMessage(err)
 		resp.Results = append(resp.Results, result)
 	}
 	return resp
@@ -51,7 +51,7 @@ func (c *call) alterCredentials(req *kmsg.AlterUserSCRAMCredentialsRequest) kmsg
 	if err == nil {
 		return resp
 	}
-	var users tally
+	var users nameCounts
 	for _, deletion := range req.Deletions {
 		users.add(deletion.Name)
 	}
@@ -61,19 +61,19 @@ func (c *call) alterCredentials(req *kmsg.AlterUserSCRAMCredentialsRequest) kmsg
 	resp = kmsg.NewPtrAlterUserSCRAMCredentialsResponse()
 	for _, user := range users.names {
 		result := kmsg.AlterUserSCRAMCredentialsResponseResult{User: user}
-		result.ErrorCode, result.ErrorMessage = outcome(err)
+		result.ErrorCode, result.ErrorMessage = codeAndMessage(err)
 		resp.Results = append(resp.Results, result)
 	}
 	return resp
 }
 
-// tally counts names, and lists each once, in the order first seen.
-type tally struct {
+// nameCounts counts names, and lists each once, in the order first seen.
+type nameCounts struct {
 	names  []string
 	counts map[string]int
 }
 
-func (t *tally) add(name string) {
+func (t *nameCounts) add(name string) {
 	if t.counts == nil {
 		t.counts = map[string]int{}
 	}

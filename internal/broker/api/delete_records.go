@@ -15,7 +15,7 @@ import (
 const parallelDeletions = 64
 
 func (c *call) deleteRecords(req *kmsg.DeleteRecordsRequest) kmsg.Response {
-	ctx, cancel := context.WithTimeout(c.context(), c.patience(req.TimeoutMillis))
+	ctx, cancel := context.WithTimeout(c.context(), c.timeout(req.TimeoutMillis))
 	defer cancel()
 	var deletions errgroup.Group
 	deletions.SetLimit(parallelDeletions)

@@ -11,18 +11,11 @@ func (c *call) deleteTopics(req *kmsg.DeleteTopicsRequest) kmsg.Response {
 		req.Topics = append(req.Topics, kmsg.DeleteTopicsRequestTopic{Topic: &name})
 	}
 	req.Version, req.TopicNames = req.MaxVersion(), nil
-	send := func(topics []kmsg.DeleteTopicsRequestTopic) ([]kmsg.DeleteTopicsResponseTopic, error) {
-		req.Topics = topics
-		resp, err := forward[*kmsg.DeleteTopicsResponse](c, req, req.TimeoutMillis)
-		if err != nil {
-			return nil, err
-		}
-		return resp.Topics, nil
-	}
+	answers := func(r *kmsg.DeleteTopicsResponse) []kmsg.DeleteTopicsResponseTopic { return r.Topics }
 	resp := kmsg.NewPtrDeleteTopicsResponse()
-	resp.Topics = forwardItems(req.Topics, c.vetDeletion, send,
+	resp.Topics = forwardItems(c, req, &req.Topics, req.TimeoutMillis, c.checkDeletion, answers,
 		func(t kmsg.DeleteTopicsRequestTopic, err error) kmsg.DeleteTopicsResponseTopic {
-			code, message := outcome(err)
+			code, message := codeAndMessage(err)
 			return kmsg.DeleteTopicsResponseTopic{Topic: t.Topic, TopicID: t.TopicID, ErrorCode: code, ErrorMessage: message}
 		})
 	for i := range resp.Topics {
@@ -33,11 +26,11 @@ func (c *call) deleteTopics(req *kmsg.DeleteTopicsRequest) kmsg.Response {
 	return resp
 }
 
-func (c *call) vetDeletion(t kmsg.DeleteTopicsRequestTopic) error {
+func (c *call) checkDeletion(t kmsg.DeleteTopicsRequestTopic) error {
 	if !c.config.Topics.DeleteEnable {
 		return kerr.TopicDeletionDisabled
 	}
-	if c.may(kmsg.ACLOperationDelete, theCluster()) {
+	if c.authorized(kmsg.ACLOperationDelete, clusterResource()) {
 		return nil
 	}
 	ref := refOf(t.Topic, t.TopicID)

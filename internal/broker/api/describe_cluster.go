@@ -18,12 +18,12 @@ const (
 
 func (c *call) describeCluster(req *kmsg.DescribeClusterRequest) kmsg.Response {
 	resp := kmsg.NewPtrDescribeClusterResponse()
-	if err := c.vetEndpointType(req); err != nil {
-		resp.ErrorCode, resp.ErrorMessage = outcome(err)
+	if err := c.checkEndpointType(req); err != nil {
+		resp.ErrorCode, resp.ErrorMessage = codeAndMessage(err)
 		return resp
 	}
 	resp.EndpointType, resp.ClusterID = req.EndpointType, c.image.ClusterID
-	resp.ClusterAuthorizedOperations = c.operations(req.IncludeClusterAuthorizedOperations, theCluster())
+	resp.ClusterAuthorizedOperations = c.operations(req.IncludeClusterAuthorizedOperations, clusterResource())
 	if c.session.toController {
 		c.listControllers(resp)
 		return resp
@@ -39,7 +39,7 @@ func (c *call) describeCluster(req *kmsg.DescribeClusterRequest) kmsg.Response {
 	return resp
 }
 
-func (c *call) vetEndpointType(req *kmsg.DescribeClusterRequest) error {
+func (c *call) checkEndpointType(req *kmsg.DescribeClusterRequest) error {
 	toController := req.EndpointType == controllerEndpoints
 	switch {
 	case req.EndpointType != brokerEndpoints && !toController:
@@ -50,7 +50,7 @@ func (c *call) vetEndpointType(req *kmsg.DescribeClusterRequest) error {
 		return errcode.New(kerr.MismatchedEndpointType,
 			"Give a broker's listener as the bootstrap server, and a controller's as the bootstrap controller.")
 	case toController:
-		return c.require(kmsg.ACLOperationAlter, theCluster())
+		return c.authorize(kmsg.ACLOperationAlter, clusterResource())
 	}
 	return nil
 }

@@ -14,14 +14,14 @@ import (
 
 func (c *call) describeConfigs(req *kmsg.DescribeConfigsRequest) kmsg.Response {
 	resp := kmsg.NewPtrDescribeConfigsResponse()
-	answered := repeats[metadata.Resource]{}
+	answered := seenSet[metadata.Resource]{}
 	for _, asked := range req.Resources {
 		if answered.seen(metadata.Resource{Type: asked.ResourceType, Name: asked.ResourceName}) {
 			continue
 		}
 		entries, err := c.configEntries(asked.ResourceType, asked.ResourceName)
 		answer := kmsg.DescribeConfigsResponseResource{ResourceType: asked.ResourceType, ResourceName: asked.ResourceName}
-		answer.ErrorCode, answer.ErrorMessage = outcome(err)
+		answer.ErrorCode, answer.ErrorMessage = codeAndMessage(err)
 		for _, e := range entries {
 			if len(asked.ConfigNames) == 0 || slices.Contains(asked.ConfigNames, e.Name) {
 				answer.Configs = append(answer.Configs, describeEntry(req, e))
@@ -40,7 +40,7 @@ func (c *call) configEntries(kind kmsg.ConfigResourceType, name string) ([]confi
 		}
 		return c.config.DescribeTopic(t.Config, c.image.TopicMinISR(t)), nil
 	}
-	if err := c.require(kmsg.ACLOperationDescribeConfigs, configResource(kind, name)); err != nil {
+	if err := c.authorize(kmsg.ACLOperationDescribeConfigs, configResource(kind, name)); err != nil {
 		return nil, err
 	}
 	switch {
@@ -59,11 +59,11 @@ func (c *call) configEntries(kind kmsg.ConfigResourceType, name string) ([]confi
 func configResource(kind kmsg.ConfigResourceType, name string) resource {
 	switch kind {
 	case kmsg.ConfigResourceTypeTopic:
-		return theTopic(name)
+		return topicResource(name)
 	case kmsg.ConfigResourceTypeGroupConfig:
-		return theGroup(name)
+		return groupResource(name)
 	default:
-		return theCluster()
+		return clusterResource()
 	}
 }
 
@@ -85,7 +85,7 @@ func describeEntry(req *kmsg.DescribeConfigsRequest, e config.Entry) kmsg.Descri
 
 func (c *call) listConfigResources(req *kmsg.ListConfigResourcesRequest) kmsg.Response {
 	resp := kmsg.NewPtrListConfigResourcesResponse()
-	if resp.ErrorCode = errcode.Of(c.require(kmsg.ACLOperationDescribeConfigs, theCluster())); resp.ErrorCode != 0 {
+	if resp.ErrorCode = errcode.Of(c.authorize(kmsg.ACLOperationDescribeConfigs, clusterResource())); resp.ErrorCode != 0 {
 		return resp
 	}
 	add := func(kind kmsg.ConfigResourceType, name string) {

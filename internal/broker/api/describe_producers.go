@@ -8,7 +8,7 @@ import (
 
 func (c *call) describeProducers(req *kmsg.DescribeProducersRequest) kmsg.Response {
 	resp := kmsg.NewPtrDescribeProducersResponse()
-	answered := repeats[partitionRef]{}
+	answered := seenSet[partitionRef]{}
 	for _, t := range req.Topics {
 		topic := kmsg.DescribeProducersResponseTopic{Topic: t.Topic}
 		for _, index := range t.Partitions {
@@ -22,7 +22,7 @@ func (c *call) describeProducers(req *kmsg.DescribeProducersRequest) kmsg.Respon
 				producers, err = p.Producers()
 			}
 			answer := kmsg.DescribeProducersResponseTopicPartition{Partition: index}
-			answer.ErrorCode, answer.ErrorMessage = outcome(explainUnknown(named(t.Topic), err))
+			answer.ErrorCode, answer.ErrorMessage = codeAndMessage(explainUnknown(named(t.Topic), err))
 			for _, producer := range producers {
 				answer.ActiveProducers = append(answer.ActiveProducers, kmsg.DescribeProducersResponseTopicPartitionActiveProducer{
 					ProducerID: producer.ID, ProducerEpoch: int32(producer.Epoch), LastSequence: producer.LastSequence,

@@ -10,7 +10,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 )
 
-// describeTopicPartitions is Metadata in pages, with the eligible leader replicas.
+// describeTopicPartitions is Metadata in pages, with the eligible leader replicas (KIP-966).
 func (c *call) describeTopicPartitions(req *kmsg.DescribeTopicPartitionsRequest) kmsg.Response {
 	resp := kmsg.NewPtrDescribeTopicPartitionsResponse()
 	names := c.topicsToDescribe(req)
@@ -64,7 +64,7 @@ func (c *call) topicsToDescribe(req *kmsg.DescribeTopicPartitionsRequest) []stri
 		return slices.Compact(names)
 	}
 	for t := range c.image.Topics() {
-		if c.may(kmsg.ACLOperationDescribe, theTopic(t.Name)) {
+		if c.authorized(kmsg.ACLOperationDescribe, topicResource(t.Name)) {
 			names = append(names, t.Name)
 		}
 	}
@@ -74,7 +74,7 @@ func (c *call) topicsToDescribe(req *kmsg.DescribeTopicPartitionsRequest) []stri
 func (c *call) topicPage(t *metadata.Topic, from, to int32) kmsg.DescribeTopicPartitionsResponseTopic {
 	page := kmsg.DescribeTopicPartitionsResponseTopic{
 		Topic: &t.Name, TopicID: t.ID, IsInternal: t.Internal(),
-		AuthorizedOperations: c.operations(true, theTopic(t.Name)),
+		AuthorizedOperations: c.operations(true, topicResource(t.Name)),
 	}
 	for index := from; index < to; index++ {
 		p := t.Partition(index)

@@ -7,7 +7,7 @@ func (c *call) electLeaders(req *kmsg.ElectLeadersRequest) kmsg.Response {
 	if err == nil {
 		return resp
 	}
-	code, message := outcome(err)
+	code, message := codeAndMessage(err)
 	resp = &kmsg.ElectLeadersResponse{ErrorCode: code}
 	// Version 0 has room for errors only beside partitions.
 	for _, t := range req.Topics {

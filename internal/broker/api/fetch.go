@@ -33,11 +33,11 @@ func (c *call) fetch(req *kmsg.FetchRequest) {
 		defer s.close()
 	}
 	var timeout <-chan time.Time
-	for patient := req.MaxWaitMillis > 0 && len(s.items) > 0; ; {
+	for mayWait := req.MaxWaitMillis > 0 && len(s.items) > 0; ; {
 		answers, enough := c.readDue(s, req)
-		if enough || !patient {
-			c.confirmAhead(answers)
-			s.settle(answers)
+		if enough || !mayWait {
+			c.checkLeadership(answers)
+			s.recordReply(answers)
 			c.sendFetched(s.id, answers)
 			return
 		}
@@ -46,12 +46,12 @@ func (c *call) fetch(req *kmsg.FetchRequest) {
 		}
 		if timeout == nil {
 			c.releaseEntries()
-			timeout = time.After(c.patience(req.MaxWaitMillis))
+			timeout = time.After(c.timeout(req.MaxWaitMillis))
 		}
 		select {
 		case <-s.watcher.Ready():
 		case <-timeout:
-			patient = false
+			mayWait = false
 		case <-c.context().Done():
 			c.req.NoReply()
 			return
@@ -60,37 +60,38 @@ func (c *call) fetch(req *kmsg.FetchRequest) {
 	}
 }
 
-// fetchAnswer is what one partition has to say.
-type fetchAnswer struct {
+// fetchResult is one partition's part of a Fetch reply.
+type fetchResult struct {
 	item *fetchItem
 	from *replica.Partition
 	replica.Fetched
 	err error
 }
 
-// urgent reports whether the consumer has to act on the answer, however few
+// endsWait reports whether the consumer has to act on the answer, however few
 // bytes it holds.
-func (a *fetchAnswer) urgent() bool {
+func (a *fetchResult) endsWait() bool {
 	return a.err != nil || a.Diverging != nil || a.PreferredReplica >= 0
 }
 
-func failedFetch(item *fetchItem, err error) fetchAnswer {
-	return fetchAnswer{item: item, Fetched: replica.Fetched{HighWatermark: -1, LastStable: -1, LogStart: -1, PreferredReplica: -1}, err: err}
+func failedFetch(item *fetchItem, err error) fetchResult {
+	return fetchResult{item: item, Fetched: replica.Fetched{HighWatermark: -1, LastStable: -1, LogStart: -1, PreferredReplica: -1}, err: err}
 }
 
-// confirmAhead sends a consumer that is ahead of a leader to look for another, unless
-// this one is sure to lead. Told that its offset is wrong, it would reset it.
-func (c *call) confirmAhead(answers []fetchAnswer) {
+// checkLeadership answers NOT_LEADER_OR_FOLLOWER to a consumer whose offset is past the
+// log's end, unless this broker confirms that it still leads. OFFSET_OUT_OF_RANGE from a
+// replaced leader would make the consumer reset a valid offset.
+func (c *call) checkLeadership(answers []fetchResult) {
 	for i := range answers {
 		if answers[i].Ahead {
 			c.stopClock()
-			confirmAll(answers[i:])
+			awaitLeadershipChecks(answers[i:])
 			return
 		}
 	}
 }
 
-func confirmAll(answers []fetchAnswer) {
+func awaitLeadershipChecks(answers []fetchResult) {
 	var pending sync.WaitGroup
 	for i := range answers {
 		if a := &answers[i]; a.Ahead {
@@ -109,23 +110,23 @@ func confirmAll(answers []fetchAnswer) {
 
 // readDue reads the partitions that may have something new. It returns those
 // that do, and whether that is enough to end the wait.
-func (c *call) readDue(s *fetchSession, req *kmsg.FetchRequest) (answers []fetchAnswer, enough bool) {
+func (c *call) readDue(s *fetchSession, req *kmsg.FetchRequest) (answers []fetchResult, enough bool) {
 	room := int64(max(0, min(int(req.MaxBytes), c.config.Network.FetchMaxBytes, c.fetchAllowance())))
 	var total int64
 	for _, item := range s.takeChanges() {
 		a := c.readItem(s, item, req, max(0, room-total), total == 0)
 		total += a.Span.Length
-		enough = enough || a.urgent() || (a.More && a.Span.Length > 0)
-		item.behind = a.More
-		if a.urgent() || a.Span.Length > 0 || item.told != offsetsOf(a.Fetched) {
+		enough = enough || a.endsWait() || (a.More && a.Span.Length > 0)
+		item.hasMore = a.More
+		if a.endsWait() || a.Span.Length > 0 || item.lastSent != offsetsOf(a.Fetched) {
 			answers = append(answers, a)
 		}
 	}
 	return answers, enough || total >= int64(req.MinBytes)
 }
 
-func (c *call) readItem(s *fetchSession, item *fetchItem, req *kmsg.FetchRequest, room int64, first bool) fetchAnswer {
-	failed := func(err error) fetchAnswer { return failedFetch(item, err) }
+func (c *call) readItem(s *fetchSession, item *fetchItem, req *kmsg.FetchRequest, room int64, first bool) fetchResult {
+	failed := func(err error) fetchResult { return failedFetch(item, err) }
 	reader := req.ReplicaID
 	if req.Version >= 15 {
 		reader = req.ReplicaState.ID
@@ -150,7 +151,7 @@ func (c *call) readItem(s *fetchSession, item *fetchItem, req *kmsg.FetchRequest
 	case req.Version < 6 && errors.Is(err, kerr.KafkaStorageError):
 		return failed(kerr.NotLeaderForPartition) // the nearest that these clients retry
 	}
-	return fetchAnswer{item, p, fetched, err}
+	return fetchResult{item, p, fetched, err}
 }
 
 // startsWithZstd reports whether the first batch is one that clients from before

@@ -19,7 +19,7 @@ type fetchWriter struct {
 }
 
 // sendFetched answers a Fetch, and takes over the answers' spans.
-func (c *call) sendFetched(sessionID int32, answers []fetchAnswer) {
+func (c *call) sendFetched(sessionID int32, answers []fetchResult) {
 	w := fetchWriter{Response: wire.NewResponse(), version: c.req.Version, hints: leaderHints{call: c}}
 	throttleAt := len(w.Buf)
 	for i := range answers {
@@ -31,7 +31,7 @@ func (c *call) sendFetched(sessionID int32, answers []fetchAnswer) {
 	c.req.Send(w.Response)
 }
 
-func (w *fetchWriter) reply(sessionID int32, answers []fetchAnswer) {
+func (w *fetchWriter) reply(sessionID int32, answers []fetchResult) {
 	w.int32(0) // throttle time, known once the size is
 	if w.version >= 7 {
 		w.Buf = kbin.AppendInt16(w.Buf, 0)
@@ -51,7 +51,7 @@ func (w *fetchWriter) reply(sessionID int32, answers []fetchAnswer) {
 }
 
 // sameTopic counts the answers at the start that are of one topic.
-func sameTopic(answers []fetchAnswer) int {
+func sameTopic(answers []fetchResult) int {
 	n := 1
 	for n < len(answers) && answers[n].item.at.topic == answers[0].item.at.topic {
 		n++
@@ -59,7 +59,7 @@ func sameTopic(answers []fetchAnswer) int {
 	return n
 }
 
-func (w *fetchWriter) topic(answers []fetchAnswer) {
+func (w *fetchWriter) topic(answers []fetchResult) {
 	switch ref := answers[0].item.at.topic; {
 	case w.version >= 13:
 		w.Buf = kbin.AppendUuid(w.Buf, ref.id)
@@ -75,7 +75,7 @@ func (w *fetchWriter) topic(answers []fetchAnswer) {
 	w.tags(0)
 }
 
-func (w *fetchWriter) partition(a *fetchAnswer) {
+func (w *fetchWriter) partition(a *fetchResult) {
 	code := errcode.Of(a.err)
 	w.int32(a.item.at.index)
 	w.Buf = kbin.AppendInt16(w.Buf, code)
@@ -100,7 +100,7 @@ func (w *fetchWriter) partition(a *fetchAnswer) {
 
 // partitionTags writes the diverging epoch or the current leader. The first
 // comes only without an error and the second only with one.
-func (w *fetchWriter) partitionTags(a *fetchAnswer, code int16) {
+func (w *fetchWriter) partitionTags(a *fetchResult, code int16) {
 	leader, epoch := int32(-1), int32(-1)
 	if w.version >= 16 {
 		leader, epoch = w.hints.leaderOf(a.item.at, code)

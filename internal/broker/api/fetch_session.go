@@ -17,7 +17,7 @@ const (
 	noSession  = -1
 )
 
-// fetchSession is the set of partitions that a consumer reads. Only those that
+// fetchSession is the set of partitions that a consumer reads (KIP-227). Only those that
 // have changed are due to be read, so idle ones cost a fetch nothing.
 //
 // A session belongs to its connection. Clients start a new one when they
@@ -38,9 +38,9 @@ type fetchItem struct {
 	at        partitionRef
 	asked     kmsg.FetchRequestTopicPartition
 	partition *replica.Partition
-	told      partitionOffsets // in the last reply that named it
+	lastSent  partitionOffsets // in the last reply that named it
 	due       bool
-	behind    bool // the last read left records unread
+	hasMore   bool // the last read left records unread
 }
 
 type partitionOffsets struct{ highWatermark, lastStable, logStart int64 }
@@ -68,7 +68,7 @@ func (c *call) openFetchSession(req *kmsg.FetchRequest) (*fetchSession, error) {
 		return nil, kerr.FetchSessionTopicIDError
 	}
 	s.update(req)
-	if s.id != 0 && !c.mayKeep(s, req) {
+	if s.id != 0 && !c.mayCacheSession(s, req) {
 		c.endFetchSession(c.session)
 		if req.SessionEpoch != newSession {
 			return nil, kerr.FetchSessionIDNotFound
@@ -78,9 +78,9 @@ func (c *call) openFetchSession(req *kmsg.FetchRequest) (*fetchSession, error) {
 	return s, nil
 }
 
-// mayKeep reports whether a session may outlive the request that updated it. Its
+// mayCacheSession reports whether a session may outlive the request that updated it. Its
 // memory must follow the partitions that exist, not those that a client makes up.
-func (c *call) mayKeep(s *fetchSession, req *kmsg.FetchRequest) bool {
+func (c *call) mayCacheSession(s *fetchSession, req *kmsg.FetchRequest) bool {
 	const unknown = 1000 // partitions just deleted, or not heard of yet
 	return len(s.items) <= min(c.config.Network.MaxRequestPartitions, c.image.NumPartitions()+unknown) &&
 		!slices.ContainsFunc(req.Topics, func(t kmsg.FetchRequestTopic) bool { return !(topicRef{name: t.Topic, id: t.TopicID}).possible() })
@@ -127,7 +127,7 @@ func (s *fetchSession) update(req *kmsg.FetchRequest) {
 			at := partitionRef{topicRef{name: t.Topic, id: t.TopicID}, asked.Partition}
 			item := s.items[at]
 			if item == nil {
-				item = &fetchItem{at: at, told: partitionOffsets{highWatermark: math.MinInt64}}
+				item = &fetchItem{at: at, lastSent: partitionOffsets{highWatermark: math.MinInt64}}
 				s.items[at] = item
 			}
 			item.asked = asked
@@ -184,26 +184,26 @@ func (s *fetchSession) takeChanges() []*fetchItem {
 	return s.due
 }
 
-// settle records a reply. Partitions that found no room in it stay due, and those
+// recordReply records a reply. Partitions that found no room in it stay due, and those
 // that were served go behind them, so that none starves. A served one is read
 // again even if the client does not name it: it may have dropped the records.
-func (s *fetchSession) settle(answers []fetchAnswer) {
+func (s *fetchSession) recordReply(answers []fetchResult) {
 	read := s.due
 	s.due = s.due[:0]
 	for _, item := range read {
 		item.due = false
 	}
 	for _, a := range answers {
-		a.item.told = offsetsOf(a.Fetched)
-		a.item.behind = a.item.behind && a.Span.Length == 0
+		a.item.lastSent = offsetsOf(a.Fetched)
+		a.item.hasMore = a.item.hasMore && a.Span.Length == 0
 	}
 	for _, item := range read {
-		if item.behind {
+		if item.hasMore {
 			s.markDue(item)
 		}
 	}
 	for _, a := range answers {
-		if a.urgent() || a.Span.Length > 0 {
+		if a.endsWait() || a.Span.Length > 0 {
 			s.markDue(a.item)
 		}
 	}

@@ -20,11 +20,11 @@ func (c *call) findCoordinator(req *kmsg.FindCoordinatorRequest) kmsg.Response {
 	for _, key := range req.CoordinatorKeys {
 		answer := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1}
 		if b, err := coordinatorOf(key); err != nil {
-			answer.ErrorCode, answer.ErrorMessage = outcome(err)
-		} else if at, ok := c.reach(b); ok {
+			answer.ErrorCode, answer.ErrorMessage = codeAndMessage(err)
+		} else if at, ok := c.endpointOf(b); ok {
 			answer.NodeID, answer.Host, answer.Port = b.ID, at.Host, at.Port
 		} else {
-			answer.ErrorCode, answer.ErrorMessage = outcome(kerr.CoordinatorNotAvailable)
+			answer.ErrorCode, answer.ErrorMessage = codeAndMessage(kerr.CoordinatorNotAvailable)
 		}
 		resp.Coordinators = append(resp.Coordinators, answer)
 	}
@@ -44,7 +44,7 @@ func (c *call) coordinatorLookup(keyType int8) func(key string) (*metadata.Broke
 		if !supported {
 			return nil, errcode.New(kerr.InvalidRequest, "Coordinator type %d is not supported.", keyType)
 		}
-		if err := c.require(kmsg.ACLOperationDescribe, resource{kind.Resource, key}); err != nil {
+		if err := c.authorize(kmsg.ACLOperationDescribe, resource{kind.Resource, key}); err != nil {
 			return nil, err
 		}
 		t, err := topic()

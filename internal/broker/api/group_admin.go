@@ -17,10 +17,10 @@ func (c *call) listGroups(req *kmsg.ListGroupsRequest) kmsg.Response {
 	if err != nil {
 		return &kmsg.ListGroupsResponse{ErrorCode: errcode.Of(err)}
 	}
-	seesAll := c.may(kmsg.ACLOperationDescribe, theCluster())
+	seesAll := c.authorized(kmsg.ACLOperationDescribe, clusterResource())
 	inState, ofType := nameFilter(req.StatesFilter), nameFilter(req.TypesFilter)
 	groups = slices.DeleteFunc(groups, func(g kmsg.ListGroupsResponseGroup) bool {
-		return !inState(g.GroupState) || !ofType(g.GroupType) || !seesAll && !c.may(kmsg.ACLOperationDescribe, theGroup(g.Group))
+		return !inState(g.GroupState) || !ofType(g.GroupType) || !seesAll && !c.authorized(kmsg.ACLOperationDescribe, groupResource(g.Group))
 	})
 	slices.SortFunc(groups, func(a, b kmsg.ListGroupsResponseGroup) int { return cmp.Compare(a.Group, b.Group) })
 	return &kmsg.ListGroupsResponse{Groups: groups}
@@ -39,7 +39,7 @@ func (c *call) describeGroups(req *kmsg.DescribeGroupsRequest) kmsg.Response {
 	resp := &kmsg.DescribeGroupsResponse{}
 	for _, id := range distinct(req.Groups) {
 		var answer kmsg.DescribeGroupsResponseGroup
-		err := c.require(kmsg.ACLOperationDescribe, theGroup(id))
+		err := c.authorize(kmsg.ACLOperationDescribe, groupResource(id))
 		if err == nil {
 			answer, err = c.Groups.DescribeClassic(c.context(), id)
 		}
@@ -48,8 +48,8 @@ func (c *call) describeGroups(req *kmsg.DescribeGroupsRequest) kmsg.Response {
 				err = nil
 			}
 		}
-		answer.Group, answer.AuthorizedOperations = id, c.operations(req.IncludeAuthorizedOperations && err == nil, theGroup(id))
-		answer.ErrorCode, answer.ErrorMessage = outcome(err)
+		answer.Group, answer.AuthorizedOperations = id, c.operations(req.IncludeAuthorizedOperations && err == nil, groupResource(id))
+		answer.ErrorCode, answer.ErrorMessage = codeAndMessage(err)
 		resp.Groups = append(resp.Groups, answer)
 	}
 	return resp
@@ -59,7 +59,7 @@ func (c *call) consumerGroupDescribe(req *kmsg.ConsumerGroupDescribeRequest) kms
 	resp := &kmsg.ConsumerGroupDescribeResponse{}
 	for _, id := range distinct(req.Groups) {
 		var answer kmsg.ConsumerGroupDescribeResponseGroup
-		err := c.require(kmsg.ACLOperationDescribe, theGroup(id))
+		err := c.authorize(kmsg.ACLOperationDescribe, groupResource(id))
 		if err == nil {
 			answer, err = c.Groups.DescribeConsumer(c.context(), id)
 		}
@@ -67,8 +67,8 @@ func (c *call) consumerGroupDescribe(req *kmsg.ConsumerGroupDescribeRequest) kms
 			answer = kmsg.ConsumerGroupDescribeResponseGroup{}
 			err = errcode.New(kerr.TopicAuthorizationFailed, "The group has topics that the client is not authorized to describe.")
 		}
-		answer.Group, answer.AuthorizedOperations = id, c.operations(req.IncludeAuthorizedOperations && err == nil, theGroup(id))
-		answer.ErrorCode, answer.ErrorMessage = outcome(err)
+		answer.Group, answer.AuthorizedOperations = id, c.operations(req.IncludeAuthorizedOperations && err == nil, groupResource(id))
+		answer.ErrorCode, answer.ErrorMessage = codeAndMessage(err)
 		resp.Groups = append(resp.Groups, answer)
 	}
 	return resp
@@ -76,7 +76,7 @@ func (c *call) consumerGroupDescribe(req *kmsg.ConsumerGroupDescribeRequest) kms
 
 func (c *call) holdsHiddenTopic(m kmsg.ConsumerGroupDescribeResponseGroupMember) bool {
 	hidden := func(t kmsg.AssignmentTopicPartition) bool {
-		return !c.may(kmsg.ACLOperationDescribe, theTopic(t.Topic))
+		return !c.authorized(kmsg.ACLOperationDescribe, topicResource(t.Topic))
 	}
 	return slices.ContainsFunc(m.Assignment.TopicPartitions, hidden) || slices.ContainsFunc(m.TargetAssignment.TopicPartitions, hidden)
 }
@@ -84,12 +84,12 @@ func (c *call) holdsHiddenTopic(m kmsg.ConsumerGroupDescribeResponseGroupMember)
 func (c *call) deleteGroups(req *kmsg.DeleteGroupsRequest) kmsg.Response {
 	resp := &kmsg.DeleteGroupsResponse{}
 	for _, id := range distinct(req.Groups) {
-		err := c.require(kmsg.ACLOperationDelete, theGroup(id))
+		err := c.authorize(kmsg.ACLOperationDelete, groupResource(id))
 		if err == nil {
 			err = c.Groups.Delete(c.context(), id)
 		}
 		answer := kmsg.DeleteGroupsResponseGroup{Group: id}
-		answer.ErrorCode, answer.ErrorMessage = outcome(err)
+		answer.ErrorCode, answer.ErrorMessage = codeAndMessage(err)
 		resp.Groups = append(resp.Groups, answer)
 	}
 	return resp

@@ -10,7 +10,7 @@ import (
 )
 
 func (c *call) joinGroup(req *kmsg.JoinGroupRequest) kmsg.Response {
-	if err := c.require(kmsg.ACLOperationRead, theGroup(req.Group)); err != nil {
+	if err := c.authorize(kmsg.ACLOperationRead, groupResource(req.Group)); err != nil {
 		return &kmsg.JoinGroupResponse{ErrorCode: errcode.Of(err), Generation: -1}
 	}
 	return c.Groups.Join(c.context(), c.groupClient(), req)
@@ -20,14 +20,14 @@ func (c *call) syncGroup(req *kmsg.SyncGroupRequest) kmsg.Response {
 	if req.Version >= 5 && (req.ProtocolType == nil || req.Protocol == nil) {
 		return &kmsg.SyncGroupResponse{ErrorCode: kerr.InconsistentGroupProtocol.Code}
 	}
-	if err := c.require(kmsg.ACLOperationRead, theGroup(req.Group)); err != nil {
+	if err := c.authorize(kmsg.ACLOperationRead, groupResource(req.Group)); err != nil {
 		return &kmsg.SyncGroupResponse{ErrorCode: errcode.Of(err)}
 	}
 	return c.Groups.Sync(c.context(), req)
 }
 
 func (c *call) heartbeat(req *kmsg.HeartbeatRequest) kmsg.Response {
-	err := c.require(kmsg.ACLOperationRead, theGroup(req.Group))
+	err := c.authorize(kmsg.ACLOperationRead, groupResource(req.Group))
 	if err == nil {
 		err = c.Groups.Heartbeat(c.context(), req)
 	}
@@ -39,7 +39,7 @@ func (c *call) leaveGroup(req *kmsg.LeaveGroupRequest) kmsg.Response {
 		req.Members = []kmsg.LeaveGroupRequestMember{{MemberID: req.MemberID}}
 	}
 	resp := &kmsg.LeaveGroupResponse{}
-	err := c.require(kmsg.ACLOperationRead, theGroup(req.Group))
+	err := c.authorize(kmsg.ACLOperationRead, groupResource(req.Group))
 	if err == nil {
 		resp.Members, err = c.Groups.Leave(c.context(), req.Group, req.Members)
 	}
@@ -51,26 +51,26 @@ func (c *call) leaveGroup(req *kmsg.LeaveGroupRequest) kmsg.Response {
 
 func (c *call) consumerGroupHeartbeat(req *kmsg.ConsumerGroupHeartbeatRequest) kmsg.Response {
 	var resp *kmsg.ConsumerGroupHeartbeatResponse
-	err := c.vetConsumerHeartbeat(req)
+	err := c.checkConsumerHeartbeat(req)
 	if err == nil {
 		resp, err = c.Groups.ConsumerHeartbeat(c.context(), c.groupClient(), req)
 	}
 	if err != nil {
 		resp = &kmsg.ConsumerGroupHeartbeatResponse{}
-		resp.ErrorCode, resp.ErrorMessage = outcome(err)
+		resp.ErrorCode, resp.ErrorMessage = codeAndMessage(err)
 	}
 	return resp
 }
 
-func (c *call) vetConsumerHeartbeat(req *kmsg.ConsumerGroupHeartbeatRequest) error {
+func (c *call) checkConsumerHeartbeat(req *kmsg.ConsumerGroupHeartbeatRequest) error {
 	if c.image.Feature("group.version") < 1 {
 		return errcode.New(kerr.UnsupportedVersion, "The consumer protocol needs feature group.version at level 1.")
 	}
-	if err := c.require(kmsg.ACLOperationRead, theGroup(req.Group)); err != nil {
+	if err := c.authorize(kmsg.ACLOperationRead, groupResource(req.Group)); err != nil {
 		return err
 	}
 	for _, name := range req.SubscribedTopicNames {
-		if err := c.require(kmsg.ACLOperationDescribe, theTopic(name)); err != nil {
+		if err := c.authorize(kmsg.ACLOperationDescribe, topicResource(name)); err != nil {
 			return err
 		}
 	}
@@ -81,6 +81,6 @@ func (c *call) vetConsumerHeartbeat(req *kmsg.ConsumerGroupHeartbeatRequest) err
 func (c *call) groupClient() group.Client {
 	return group.Client{
 		ID: c.req.ClientID, Host: "/" + wire.Host(c.req.Conn.RemoteAddr),
-		MayDescribe: func(topic string) bool { return c.may(kmsg.ACLOperationDescribe, theTopic(topic)) },
+		MayDescribe: func(topic string) bool { return c.authorized(kmsg.ACLOperationDescribe, topicResource(topic)) },
 	}
 }

@@ -30,7 +30,7 @@ func importRoutes() []route {
 }
 
 func (c *call) mayImport() error {
-	if c.may(kmsg.ACLOperationAlter, theCluster()) {
+	if c.authorized(kmsg.ACLOperationAlter, clusterResource()) {
 		return nil
 	}
 	return errcode.New(kerr.ClusterAuthorizationFailed, "Importing records takes the Alter right on the cluster.")
@@ -51,7 +51,7 @@ func (c *call) importBatches() {
 	if err == nil {
 		imports, err = intake.Decode(c.req.Body)
 	}
-	positions, deadline := make([]intake.Position, len(imports)), time.Now().Add(c.patience(0))
+	positions, deadline := make([]intake.Position, len(imports)), time.Now().Add(c.timeout(0))
 	var finished atomic.Int64
 	finish := func() {
 		if finished.Add(1) > int64(len(positions)) {
@@ -62,12 +62,12 @@ func (c *call) importBatches() {
 	for i, in := range imports {
 		at := &positions[i]
 		p, tail, err := c.importTo(in)
-		if at.Code, at.Message = outcome(err); err != nil {
+		if at.Code, at.Message = codeAndMessage(err); err != nil {
 			finish()
 			continue
 		}
 		p.AwaitCommit(tail, deadline, func(err error) {
-			at.Code, at.Message = outcome(err)
+			at.Code, at.Message = codeAndMessage(err)
 			at.Start, at.Stable = p.Stable()
 			at.End = tail.Last + 1
 			finish()
@@ -82,7 +82,7 @@ func (c *call) importTo(in intake.Import) (*replica.Partition, replica.Written, 
 	}
 	_, p, err := c.partition(partitionRef{named(in.Topic), in.Partition}, kmsg.ACLOperationWrite)
 	if err == nil {
-		err = naturalize(in.Batches, intake.Reservation{First: mirror.FirstProducerID})
+		err = checkAndMapProducerIDs(in.Batches, intake.Reservation{First: mirror.FirstProducerID})
 	}
 	if errors.Is(err, kerr.CorruptMessage) {
 		err = errcode.New(kerr.InvalidRecord, "%v", err) // Sending it again would not help.
@@ -94,8 +94,8 @@ func (c *call) importTo(in intake.Import) (*replica.Partition, replica.Written, 
 	return p, tail, err
 }
 
-// naturalize checks imported batches, and gives their producers the ids that they have here.
-func naturalize(data []byte, reserved intake.Reservation) error {
+// checkAndMapProducerIDs checks imported batches, and gives their producers the ids that they have here.
+func checkAndMapProducerIDs(data []byte, reserved intake.Reservation) error {
 	for len(data) > 0 {
 		b, rest, err := batch.Next(data)
 		if err == nil {

@@ -32,7 +32,7 @@ func (c *call) initProducerID(req *kmsg.InitProducerIDRequest) kmsg.Response {
 // whatever its last producer left open.
 func (c *call) initTransactionalID(req *kmsg.InitProducerIDRequest) kmsg.Response {
 	next := txn.Producer{ID: -1, Epoch: -1}
-	err := c.require(kmsg.ACLOperationWrite, theTransaction(*req.TransactionalID))
+	err := c.authorize(kmsg.ACLOperationWrite, transactionResource(*req.TransactionalID))
 	switch {
 	case err != nil:
 	case (req.ProducerID == -1) != (req.ProducerEpoch == -1):

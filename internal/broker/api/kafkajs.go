@@ -41,9 +41,9 @@ func (c *call) mayBeKafkajs(itsVersion int16) bool {
 	return c.req.Version == itsVersion && c.req.Conn.Value(notKafkajs{}) == nil
 }
 
-// renewBrokers changes the brokers of a reply so that kafkajs replaces its objects when a
+// varyBrokers changes the brokers of a reply so that kafkajs replaces its objects when a
 // leader or an ISR of the reply's topics has changed, and only then.
-func (c *call) renewBrokers(resp *kmsg.MetadataResponse) {
+func (c *call) varyBrokers(resp *kmsg.MetadataResponse) {
 	var changes int64
 	for _, t := range resp.Topics {
 		if topic := c.image.TopicByID(t.TopicID); topic != nil {
@@ -54,16 +54,16 @@ func (c *call) renewBrokers(resp *kmsg.MetadataResponse) {
 	}
 	for i := range resp.Brokers {
 		b := &resp.Brokers[i]
-		b.Host = respell(b.Host, c.req.Conn.TLS != nil)
+		b.Host = alternateSpelling(b.Host, c.req.Conn.TLS != nil)
 		if changes > 0 {
 			b.Rack = new(fmt.Sprintf("%s#%d", c.image.Broker(b.NodeID).Rack, changes))
 		}
 	}
 }
 
-// respell returns the same host as nobody would write it, in a form that its certificate
+// alternateSpelling returns the same host as nobody would write it, in a form that its certificate
 // still matches. An IPv4 address has no such form, and stays as it is under TLS.
-func respell(host string, tls bool) string {
+func alternateSpelling(host string, tls bool) string {
 	ip, err := netip.ParseAddr(host)
 	switch {
 	case err != nil:

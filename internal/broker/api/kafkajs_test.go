@@ -2,7 +2,7 @@ package api
 
 import "testing"
 
-func TestRespellKeepsTheHostAndItsCertificate(t *testing.T) {
+func TestAlternateSpellingKeepsTheHostAndItsCertificate(t *testing.T) {
 	const expanded = "fd00:0000:0000:0000:0000:0000:0000:0001"
 	for _, tc := range []struct{ host, plain, tls string }{
 		{"kafka-1.example.com", "kafka-1.example.coM", "kafka-1.example.coM"},
@@ -12,7 +12,7 @@ func TestRespellKeepsTheHostAndItsCertificate(t *testing.T) {
 		{expanded, "fd00::1", "fd00::1"},
 		{"", "", ""},
 	} {
-		if plain, tls := respell(tc.host, false), respell(tc.host, true); plain != tc.plain || tls != tc.tls {
+		if plain, tls := alternateSpelling(tc.host, false), alternateSpelling(tc.host, true); plain != tc.plain || tls != tc.tls {
 			t.Errorf("%q became %q, and %q under TLS; want %q and %q", tc.host, plain, tls, tc.plain, tc.tls)
 		}
 	}

@@ -10,13 +10,13 @@ import (
 )
 
 // leaderHints collects, for a Produce or Fetch reply, where the partitions that
-// this broker does not lead have gone.
+// this broker does not lead have gone (KIP-951).
 type leaderHints struct {
 	call    *call
 	brokers []kmsg.FetchResponseBroker
 }
 
-// leaderOf returns the leader and its epoch if the error is one that they cure,
+// leaderOf returns the leader and its epoch if the error is one that a new leader resolves,
 // and otherwise -1 twice.
 func (h *leaderHints) leaderOf(at partitionRef, code int16) (leader, epoch int32) {
 	if code != kerr.NotLeaderForPartition.Code && code != kerr.FencedLeaderEpoch.Code {
@@ -28,7 +28,7 @@ func (h *leaderHints) leaderOf(at partitionRef, code int16) (leader, epoch int32
 		return metadata.NoBroker, -1
 	}
 	b := image.Broker(p.Leader)
-	address, ok := h.call.reach(b)
+	address, ok := h.call.endpointOf(b)
 	if !ok {
 		return metadata.NoBroker, -1
 	}

@@ -14,7 +14,7 @@ import (
 
 func (c *call) describeLogDirs(req *kmsg.DescribeLogDirsRequest) kmsg.Response {
 	resp := kmsg.NewPtrDescribeLogDirsResponse()
-	if resp.ErrorCode = errcode.Of(c.require(kmsg.ACLOperationDescribe, theCluster())); resp.ErrorCode != 0 {
+	if resp.ErrorCode = errcode.Of(c.authorize(kmsg.ACLOperationDescribe, clusterResource())); resp.ErrorCode != 0 {
 		return resp
 	}
 	asked := map[partitionRef]bool{}
@@ -23,11 +23,11 @@ func (c *call) describeLogDirs(req *kmsg.DescribeLogDirsRequest) kmsg.Response {
 			asked[partitionRef{named(t.Topic), index}] = true
 		}
 	}
-	held := map[string][]heldLog{}
+	held := map[string][]replicaInDir{}
 	for _, r := range c.Replicas.Status() {
 		if req.Topics == nil || asked[partitionRef{named(r.Topic), r.Partition}] {
-			held[r.Dir] = append(held[r.Dir], heldLog{Replica: r})
-			held[r.MovingTo] = append(held[r.MovingTo], heldLog{Replica: r, future: true})
+			held[r.Dir] = append(held[r.Dir], replicaInDir{Replica: r})
+			held[r.MovingTo] = append(held[r.MovingTo], replicaInDir{Replica: r, future: true})
 		}
 	}
 	for _, dir := range c.Store.Dirs() {
@@ -44,14 +44,14 @@ func (c *call) describeLogDirs(req *kmsg.DescribeLogDirsRequest) kmsg.Response {
 	return resp
 }
 
-// heldLog is a replica in a directory, or on its way there.
-type heldLog struct {
+// replicaInDir is a replica in a directory, or on its way there.
+type replicaInDir struct {
 	status.Replica
 	future bool
 }
 
 // describeLogs groups by topic logs that are in order of topic.
-func describeLogs(logs []heldLog) (topics []kmsg.DescribeLogDirsResponseDirTopic) {
+func describeLogs(logs []replicaInDir) (topics []kmsg.DescribeLogDirsResponseDirTopic) {
 	for _, l := range logs {
 		if len(topics) == 0 || topics[len(topics)-1].Topic != l.Topic {
 			topics = append(topics, kmsg.DescribeLogDirsResponseDirTopic{Topic: l.Topic})
@@ -71,10 +71,10 @@ func (c *call) cordoned(dir string) bool {
 	return slices.Contains(c.config.CordonedLogDirs, dir) || slices.Contains(c.config.CordonedLogDirs, "*")
 }
 
-// alterReplicaLogDirs starts moves between this broker's directories.
+// alterReplicaLogDirs starts moves between this broker's directories (KIP-113).
 func (c *call) alterReplicaLogDirs(req *kmsg.AlterReplicaLogDirsRequest) kmsg.Response {
 	resp := kmsg.NewPtrAlterReplicaLogDirsResponse()
-	refusal := c.require(kmsg.ACLOperationAlter, theCluster())
+	refusal := c.authorize(kmsg.ACLOperationAlter, clusterResource())
 	for _, dir := range req.Dirs {
 		for _, t := range dir.Topics {
 			answer := kmsg.AlterReplicaLogDirsResponseTopic{Topic: t.Topic}

@@ -68,7 +68,7 @@ func (c *call) topic(ref topicRef, op kmsg.ACLOperation) (*metadata.Topic, error
 	} else if ref.byID() {
 		return nil, kerr.UnknownTopicID
 	}
-	if err := c.require(op, theTopic(ref.name)); err != nil {
+	if err := c.authorize(op, topicResource(ref.name)); err != nil {
 		return nil, err
 	}
 	if t == nil {

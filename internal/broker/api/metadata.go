@@ -19,7 +19,7 @@ func (c *call) metadata(req *kmsg.MetadataRequest) kmsg.Response {
 	resp := kmsg.NewPtrMetadataResponse()
 	if req.Topics == nil || (req.Version == 0 && len(req.Topics) == 0) {
 		for t := range c.image.Topics() {
-			if c.may(kmsg.ACLOperationDescribe, theTopic(t.Name)) {
+			if c.authorized(kmsg.ACLOperationDescribe, topicResource(t.Name)) {
 				resp.Topics = append(resp.Topics, c.topicMetadata(req, t))
 			}
 		}
@@ -27,23 +27,23 @@ func (c *call) metadata(req *kmsg.MetadataRequest) kmsg.Response {
 		resp.Topics = c.namedMetadata(req)
 	}
 	for b := range c.image.Brokers() {
-		if at, ok := c.reach(b); ok {
+		if at, ok := c.endpointOf(b); ok {
 			resp.Brokers = append(resp.Brokers,
 				kmsg.MetadataResponseBroker{NodeID: b.ID, Host: at.Host, Port: at.Port, Rack: nullable(b.Rack)})
 		}
 	}
 	if c.mayBeKafkajs(kafkajsMetadata) {
-		c.renewBrokers(resp)
+		c.varyBrokers(resp)
 	}
 	resp.ClusterID, resp.ControllerID = &c.image.ClusterID, c.adminBroker()
-	resp.AuthorizedOperations = c.operations(req.IncludeClusterAuthorizedOperations, theCluster())
+	resp.AuthorizedOperations = c.operations(req.IncludeClusterAuthorizedOperations, clusterResource())
 	return resp
 }
 
 // namedMetadata describes each topic that the request names, once.
 func (c *call) namedMetadata(req *kmsg.MetadataRequest) []kmsg.MetadataResponseTopic {
 	var refs []topicRef
-	listed := make(repeats[topicRef], len(req.Topics))
+	listed := make(seenSet[topicRef], len(req.Topics))
 	for _, asked := range req.Topics {
 		if ref := refOf(asked.Topic, asked.TopicID); !listed.seen(ref) {
 			refs = append(refs, ref)
@@ -79,7 +79,7 @@ func (c *call) namedMetadata(req *kmsg.MetadataRequest) []kmsg.MetadataResponseT
 // missingTopicOperations returns what the client could do with a topic of that
 // name, unless it may not even describe one.
 func (c *call) missingTopicOperations(wanted bool, name string) int32 {
-	return c.operations(wanted && c.may(kmsg.ACLOperationDescribe, theTopic(name)), theTopic(name))
+	return c.operations(wanted && c.authorized(kmsg.ACLOperationDescribe, topicResource(name)), topicResource(name))
 }
 
 // autoCreate creates the missing topics among refs, and moves the call on to an
@@ -89,7 +89,7 @@ func (c *call) autoCreate(refs []topicRef) map[string]error {
 	create.Version, create.TimeoutMillis = create.MaxVersion(), autoCreateMillis
 	for _, ref := range refs {
 		missing := !ref.byID() && c.image.Topic(ref.name) == nil && metadata.CheckTopicName(ref.name) == nil
-		if missing && !isInternal(ref.name) && c.may(kmsg.ACLOperationDescribe, theTopic(ref.name)) {
+		if missing && !isInternal(ref.name) && c.authorized(kmsg.ACLOperationDescribe, topicResource(ref.name)) {
 			create.Topics = append(create.Topics,
 				kmsg.CreateTopicsRequestTopic{Topic: ref.name, NumPartitions: -1, ReplicationFactor: -1})
 		}
@@ -97,12 +97,12 @@ func (c *call) autoCreate(refs []topicRef) map[string]error {
 	if len(create.Topics) == 0 {
 		return nil
 	}
-	refusals, failures := map[string]error{}, map[string]error{}
+	rejections, failures := map[string]error{}, map[string]error{}
 	for _, t := range c.createEach(create) {
 		switch err := errcode.FromReply(t.ErrorCode, t.ErrorMessage); t.ErrorCode {
 		case 0, kerr.TopicAlreadyExists.Code:
 		case kerr.TopicAuthorizationFailed.Code:
-			refusals[t.Topic] = err
+			rejections[t.Topic] = err
 		default:
 			failures[t.Topic] = err
 		}
@@ -112,14 +112,14 @@ func (c *call) autoCreate(refs []topicRef) map[string]error {
 		c.Logger.Warn("A topic could not be created automatically", "topic", first, "error", failures[first])
 	}
 	c.image = c.Image()
-	return refusals
+	return rejections
 }
 
 func (c *call) topicMetadata(req *kmsg.MetadataRequest, t *metadata.Topic) kmsg.MetadataResponseTopic {
 	answer := kmsg.MetadataResponseTopic{
 		Topic: &t.Name, TopicID: t.ID, IsInternal: t.Internal(),
 		Partitions:           make([]kmsg.MetadataResponseTopicPartition, 0, t.NumPartitions()),
-		AuthorizedOperations: c.operations(req.IncludeTopicAuthorizedOperations, theTopic(t.Name)),
+		AuthorizedOperations: c.operations(req.IncludeTopicAuthorizedOperations, topicResource(t.Name)),
 	}
 	for index, p := range t.Partitions() {
 		leader, err := c.reachableLeader(p)
@@ -131,8 +131,8 @@ func (c *call) topicMetadata(req *kmsg.MetadataRequest, t *metadata.Topic) kmsg.
 	return answer
 }
 
-// reach returns a live broker's address on the listener that the client uses.
-func (c *call) reach(b *metadata.Broker) (metadata.Endpoint, bool) {
+// endpointOf returns a live broker's address on the listener that the client uses.
+func (c *call) endpointOf(b *metadata.Broker) (metadata.Endpoint, bool) {
 	if b == nil || b.Fenced {
 		return metadata.Endpoint{}, false
 	}
@@ -141,7 +141,7 @@ func (c *call) reach(b *metadata.Broker) (metadata.Endpoint, bool) {
 
 func (c *call) reachableLeader(p *metadata.Partition) (int32, error) {
 	b := c.image.Broker(p.Leader)
-	if _, ok := c.reach(b); ok {
+	if _, ok := c.endpointOf(b); ok {
 		return p.Leader, nil
 	}
 	if b != nil && !b.Fenced && c.req.Key == kmsg.Metadata.Int16() && c.req.Version >= 6 {
@@ -153,7 +153,7 @@ func (c *call) reachableLeader(p *metadata.Partition) (int32, error) {
 func (c *call) offlineReplicas(p *metadata.Partition) []int32 {
 	var offline []int32
 	for _, id := range p.Replicas {
-		if _, ok := c.reach(c.image.Broker(id)); !ok || slices.Contains(p.Offline, id) {
+		if _, ok := c.endpointOf(c.image.Broker(id)); !ok || slices.Contains(p.Offline, id) {
 			offline = append(offline, id)
 		}
 	}
@@ -164,7 +164,7 @@ func (c *call) offlineReplicas(p *metadata.Partition) []int32 {
 // send admin requests to. Any broker forwards those, so when the true one is no
 // live broker, this one stands in.
 func (c *call) adminBroker() int32 {
-	if _, ok := c.reach(c.image.Broker(c.image.ControllerID)); ok {
+	if _, ok := c.endpointOf(c.image.Broker(c.image.ControllerID)); ok {
 		return c.image.ControllerID
 	}
 	return c.config.ID

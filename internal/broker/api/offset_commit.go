@@ -57,7 +57,7 @@ func (c *call) offsetTopic(name string, id [16]byte, byID bool, op kmsg.ACLOpera
 }
 
 func (c *call) offsetCommit(req *kmsg.OffsetCommitRequest) kmsg.Response {
-	oc := commitBuilder{refusal: c.require(kmsg.ACLOperationRead, theGroup(req.Group)), Commit: group.Commit{
+	oc := commitBuilder{refusal: c.authorize(kmsg.ACLOperationRead, groupResource(req.Group)), Commit: group.Commit{
 		Group: req.Group, MemberID: req.MemberID, InstanceID: req.InstanceID, Epoch: req.Generation, KnowsEpochs: req.Version >= 9,
 	}}
 	if century := 100 * 365 * 24 * time.Hour; req.Version <= 4 && req.RetentionTimeMillis > 0 {
@@ -81,8 +81,8 @@ func (c *call) txnOffsetCommit(req *kmsg.TxnOffsetCommitRequest) kmsg.Response {
 	oc := commitBuilder{Commit: group.Commit{
 		Group: req.Group, MemberID: req.MemberID, InstanceID: req.InstanceID, Epoch: req.Generation, KnowsEpochs: req.Version >= 6,
 	}}
-	if oc.refusal = c.require(kmsg.ACLOperationWrite, theTransaction(req.TransactionalID)); oc.refusal == nil {
-		oc.refusal = c.require(kmsg.ACLOperationRead, theGroup(req.Group))
+	if oc.refusal = c.authorize(kmsg.ACLOperationWrite, transactionResource(req.TransactionalID)); oc.refusal == nil {
+		oc.refusal = c.authorize(kmsg.ACLOperationRead, groupResource(req.Group))
 	}
 	resp := &kmsg.TxnOffsetCommitResponse{}
 	for _, asked := range req.Topics {
@@ -109,7 +109,7 @@ func (c *call) commitInTransaction(req *kmsg.TxnOffsetCommitRequest, commit *gro
 	}
 	if err == nil {
 		err = c.Groups.CommitInTransaction(c.context(), commit, producer.ID, producer.Epoch, func(partition int32) error {
-			return c.Transactions.Enlist(c.context(), txn.Enlistment{
+			return c.Transactions.AddOrVerify(c.context(), txn.Verification{
 				TransactionalID: req.TransactionalID, Producer: producer, From: c.connection(),
 				Partitions: []txn.Partition{{Topic: group.Topic, Index: partition}}, VerifyOnly: olderProtocol,
 			})[0]

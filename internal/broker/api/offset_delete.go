@@ -8,7 +8,7 @@ import (
 )
 
 func (c *call) offsetDelete(req *kmsg.OffsetDeleteRequest) kmsg.Response {
-	if err := c.require(kmsg.ACLOperationDelete, theGroup(req.Group)); err != nil {
+	if err := c.authorize(kmsg.ACLOperationDelete, groupResource(req.Group)); err != nil {
 		return &kmsg.OffsetDeleteResponse{ErrorCode: errcode.Of(err)}
 	}
 	resp := &kmsg.OffsetDeleteResponse{}

@@ -16,7 +16,7 @@ func (c *call) offsetFetch(req *kmsg.OffsetFetchRequest) kmsg.Response {
 		return c.offsetFetchOfOne(req)
 	}
 	resp := &kmsg.OffsetFetchResponse{}
-	answered, whole := repeats[groupPartition]{}, repeats[string]{}
+	answered, whole := seenSet[groupPartition]{}, seenSet[string]{}
 	for _, asked := range req.Groups {
 		if asked.Topics == nil && whole.seen(asked.Group) {
 			continue
@@ -36,7 +36,7 @@ func (c *call) offsetFetchOfOne(req *kmsg.OffsetFetchRequest) kmsg.Response {
 	for i, t := range req.Topics {
 		asked.Topics[i] = kmsg.OffsetFetchRequestGroupTopic{Topic: t.Topic, Partitions: t.Partitions}
 	}
-	topics, err := c.fetchGroupOffsets(asked, req.RequireStable, repeats[groupPartition]{})
+	topics, err := c.fetchGroupOffsets(asked, req.RequireStable, seenSet[groupPartition]{})
 	if err != nil && req.Version < 2 { // it has no error field of its own
 		for _, t := range asked.Topics {
 			topics = append(topics, noOffsets(t, err))
@@ -59,14 +59,14 @@ type groupPartition struct {
 }
 
 // fetchGroupOffsets leaves out the partitions that the request has had answered.
-func (c *call) fetchGroupOffsets(asked kmsg.OffsetFetchRequestGroup, stable bool, answered repeats[groupPartition]) ([]kmsg.OffsetFetchResponseGroupTopic, error) {
-	if err := c.require(kmsg.ACLOperationDescribe, theGroup(asked.Group)); err != nil {
+func (c *call) fetchGroupOffsets(asked kmsg.OffsetFetchRequestGroup, stable bool, answered seenSet[groupPartition]) ([]kmsg.OffsetFetchResponseGroupTopic, error) {
+	if err := c.authorize(kmsg.ACLOperationDescribe, groupResource(asked.Group)); err != nil {
 		return nil, err
 	}
 	if asked.Topics == nil {
 		topics, err := c.Groups.Fetch(c.context(), &asked, stable)
 		return slices.DeleteFunc(topics, func(t kmsg.OffsetFetchResponseGroupTopic) bool {
-			return !c.may(kmsg.ACLOperationDescribe, theTopic(t.Topic))
+			return !c.authorized(kmsg.ACLOperationDescribe, topicResource(t.Topic))
 		}), err
 	}
 	var refused []kmsg.OffsetFetchResponseGroupTopic

@@ -8,7 +8,7 @@ import (
 )
 
 // offsetForLeaderEpoch lets a consumer find out whether what it has read
-// survived an election.
+// survived an election (KIP-320).
 func (c *call) offsetForLeaderEpoch(req *kmsg.OffsetForLeaderEpochRequest) kmsg.Response {
 	resp := kmsg.NewPtrOffsetForLeaderEpochResponse()
 	for _, t := range req.Topics {

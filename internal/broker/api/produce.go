@@ -28,14 +28,14 @@ func (c *call) produce() error {
 	if err := req.decode(c.req.Version, c.req.Body, c.image); err != nil {
 		return err
 	}
-	deadline := time.Now().Add(c.patience(req.timeoutMillis))
-	verdicts := c.verifyTransaction(req)
+	deadline := time.Now().Add(c.timeout(req.timeoutMillis))
+	verifications := c.verifyTransaction(req)
 	c.req.Conn.AtLull(c.session.deliver)
 	reply := newProduceReply(c, req)
 	for i, b := range req.batches {
-		p, written, err := c.appendBatch(req, b, verdicts)
+		p, written, err := c.appendBatch(req, b, verifications)
 		if err != nil {
-			if !c.session.refusals.note(b.to, b.records) {
+			if !c.session.rejections.note(b.to, b.records) {
 				c.req.Conn.Close(errors.New("too many of the connection's batches were refused"))
 			}
 			reply.refuse(i, err)
@@ -50,18 +50,18 @@ func (c *call) produce() error {
 
 // appendBatch writes one partition's batch, unless that would let it overtake
 // an earlier one that was refused.
-func (c *call) appendBatch(req *produceRequest, b producedBatch, verdicts *txnVerdicts) (p *replica.Partition, w replica.Written, err error) {
+func (c *call) appendBatch(req *produceRequest, b producedBatch, verifications *txnVerifications) (p *replica.Partition, w replica.Written, err error) {
 	if p, err = c.producePartition(b.to); err != nil {
 		return nil, w, err
 	}
-	if err := c.vetBatch(req, b.records); err != nil {
+	if err := c.checkBatch(req, b.records); err != nil {
 		return nil, w, err
 	}
-	guard, err := verdicts.guard(b.to, b.records)
+	guard, err := verifications.guard(b.to, b.records)
 	if err != nil {
 		return nil, w, err
 	}
-	if err := c.session.refusals.admit(b.to, b.records, p); err != nil {
+	if err := c.session.rejections.admit(b.to, b.records, p); err != nil {
 		return nil, w, err
 	}
 	w, err = p.Append(replica.Write{Records: b.records, Acks: req.acks, Origin: storage.FromClient, Guard: guard, Courier: &c.session.courier})
@@ -76,8 +76,8 @@ func (c *call) producePartition(to partitionRef) (*replica.Partition, error) {
 	return p, err
 }
 
-// vetBatch makes the checks that depend on the request. The leader makes the rest.
-func (c *call) vetBatch(req *produceRequest, records []byte) error {
+// checkBatch makes the checks that depend on the request. The leader makes the rest.
+func (c *call) checkBatch(req *produceRequest, records []byte) error {
 	if b, err := batch.Peek(records); err == nil && b.Codec() == batch.Zstd && c.req.Version < 7 {
 		return errcode.New(kerr.UnsupportedCompressionType, "zstd needs Produce version 7 or later; upgrade the client.")
 	}

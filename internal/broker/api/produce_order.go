@@ -10,49 +10,49 @@ import (
 	"github.com/tidemark-log/tidemark/internal/storage"
 )
 
-// maxRefusals bounds what one connection's refusals may cost.
-const maxRefusals = 50_000
+// maxRejections bounds what one connection's refusals may cost.
+const maxRejections = 50_000
 
-// refusals keeps an idempotent producer's batches in order when one is refused
+// rejections keeps an idempotent producer's batches in order when one is refused
 // while later ones are already on the wire.
 //
 // A log that knows the producer refuses those itself, by their sequence. One
 // that does not must accept any sequence, since it may merely have forgotten the
 // producer; it would take the second batch, and then never the first.
-type refusals map[producerOn]refusedBatch
+type rejections map[producerPartition]rejectedBatch
 
-type producerOn struct {
+type producerPartition struct {
 	partition partitionRef
 	producer  int64
 }
 
-type refusedBatch struct {
+type rejectedBatch struct {
 	epoch    int16
 	sequence int32
 }
 
 // precedes reports whether b comes after the refused batch. Sequences wrap.
-func (r refusedBatch) precedes(b batch.Batch) bool {
+func (r rejectedBatch) precedes(b batch.Batch) bool {
 	ahead := uint32(b.BaseSequence()-r.sequence) << 1
 	return b.ProducerEpoch() == r.epoch && int32(ahead) > 0
 }
 
 // note remembers a refused batch, unless an earlier one is remembered. It
 // returns false if there is no room.
-func (r *refusals) note(at partitionRef, records []byte) bool {
+func (r *rejections) note(at partitionRef, records []byte) bool {
 	b, err := batch.Peek(records)
 	if err != nil || b.ProducerID() < 0 || !at.topic.possible() {
 		return true
 	}
-	key := producerOn{at, b.ProducerID()}
+	key := producerPartition{at, b.ProducerID()}
 	if earlier, ok := (*r)[key]; ok && earlier.precedes(b) {
 		return true
 	}
 	if *r == nil {
-		*r = refusals{}
+		*r = rejections{}
 	}
-	(*r)[key] = refusedBatch{b.ProducerEpoch(), b.BaseSequence()}
-	return len(*r) <= maxRefusals
+	(*r)[key] = rejectedBatch{b.ProducerEpoch(), b.BaseSequence()}
+	return len(*r) <= maxRejections
 }
 
 // producerLister is the leader of a partition.
@@ -61,7 +61,7 @@ type producerLister interface {
 }
 
 // admit refuses a batch that would overtake a refused one.
-func (r refusals) admit(at partitionRef, records []byte, leader producerLister) error {
+func (r rejections) admit(at partitionRef, records []byte, leader producerLister) error {
 	if len(r) == 0 {
 		return nil
 	}
@@ -69,7 +69,7 @@ func (r refusals) admit(at partitionRef, records []byte, leader producerLister) 
 	if err != nil {
 		return nil //nolint:nilerr // The leader's validation has the precise code.
 	}
-	key := producerOn{at, b.ProducerID()}
+	key := producerPartition{at, b.ProducerID()}
 	if earlier, ok := r[key]; ok && earlier.precedes(b) {
 		known, err := leader.Producers()
 		if err != nil {

@@ -51,7 +51,7 @@ func newProduceReply(c *call, req *produceRequest) *produceReply {
 	}
 	for len(r.committed) < len(r.answers) {
 		i := len(r.committed)
-		r.committed = append(r.committed, func(err error) { r.settle(i, err) })
+		r.committed = append(r.committed, func(err error) { r.onCommit(i, err) })
 	}
 	return r
 }
@@ -65,13 +65,13 @@ func (r *produceReply) release() {
 	}
 }
 
-// refuse answers a batch that was not written, and lists the records to blame.
+// refuse answers a batch that was not written, and lists the invalid records.
 func (r *produceReply) refuse(i int, err error) {
-	answer, culprits := &r.answers[i], batch.Culprits(err)
-	answer.ErrorCode, answer.ErrorMessage = outcome(err)
-	for _, culprit := range culprits[:min(len(culprits), maxRecordErrors-r.recordErrors)] {
+	answer, recordErrors := &r.answers[i], batch.RecordErrors(err)
+	answer.ErrorCode, answer.ErrorMessage = codeAndMessage(err)
+	for _, recordError := range recordErrors[:min(len(recordErrors), maxRecordErrors-r.recordErrors)] {
 		answer.ErrorRecords = append(answer.ErrorRecords,
-			kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: culprit.Index, ErrorMessage: &culprit.Message})
+			kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: recordError.Index, ErrorMessage: &recordError.Message})
 	}
 	r.recordErrors += len(answer.ErrorRecords)
 }
@@ -86,9 +86,9 @@ func (r *produceReply) accept(i int, p *replica.Partition, w replica.Written, de
 	}
 }
 
-func (r *produceReply) settle(i int, err error) {
+func (r *produceReply) onCommit(i int, err error) {
 	if err != nil {
-		r.answers[i].ErrorCode, r.answers[i].ErrorMessage = outcome(err)
+		r.answers[i].ErrorCode, r.answers[i].ErrorMessage = codeAndMessage(err)
 	}
 	r.finishOne()
 }

@@ -7,16 +7,16 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
-// weakNotes keeps a connection that writes with acks 0 or 1 from taking the
+// notedWriters keeps a connection that writes with acks 0 or 1 from taking the
 // meter's lock for every batch.
-type weakNotes struct {
+type notedWriters struct {
 	topics map[string]bool // noted since
 	since  time.Time
 }
 
 const (
-	weakNoteInterval = time.Minute
-	weakNoteTopics   = 16 // that one connection notes in an interval
+	writerNoteInterval = time.Minute
+	writerNoteTopics   = 16 // that one connection notes in an interval
 )
 
 // countWrite meters a batch that was appended.
@@ -26,11 +26,11 @@ func (c *call) countWrite(p *replica.Partition, w replica.Written, bytes int, ac
 	if acks == replica.AcksAll {
 		return
 	}
-	notes, now := &c.session.weakNotes, time.Now()
-	if now.Sub(notes.since) > weakNoteInterval {
-		*notes = weakNotes{topics: map[string]bool{}, since: now}
+	notes, now := &c.session.notedWriters, time.Now()
+	if now.Sub(notes.since) > writerNoteInterval {
+		*notes = notedWriters{topics: map[string]bool{}, since: now}
 	}
-	if topic := p.Topic(); !notes.topics[topic] && len(notes.topics) < weakNoteTopics {
+	if topic := p.Topic(); !notes.topics[topic] && len(notes.topics) < writerNoteTopics {
 		notes.topics[topic] = true
 		c.Traffic.NoteWeak(status.WeakWriter{ClientID: c.req.ClientID, Host: c.session.peer.Host, Topic: topic, Acks: acks}, now)
 	}

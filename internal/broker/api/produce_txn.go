@@ -18,14 +18,14 @@ const (
 	produceAddsPartitions = 12
 )
 
-// txnVerdicts says which of a Produce request's transactional batches may be
+// txnVerifications says which of a Produce request's transactional batches may be
 // appended. It is nil if the request has no transactional id that it may use.
-type txnVerdicts struct {
+type txnVerifications struct {
 	producer txn.Producer
-	byTarget map[partitionRef]*txnVerdict
+	byTarget map[partitionRef]*txnVerification
 }
 
-type txnVerdict struct {
+type txnVerification struct {
 	guard storage.Guard
 	err   error
 }
@@ -33,36 +33,36 @@ type txnVerdict struct {
 // verifyTransaction asks the coordinator, in one go, about every partition that
 // the request's transaction has not written to yet. The connection reads nothing
 // more meanwhile, so later batches cannot overtake these.
-func (c *call) verifyTransaction(req *produceRequest) *txnVerdicts {
-	if req.transactionalID == nil || !c.may(kmsg.ACLOperationWrite, theTransaction(*req.transactionalID)) {
+func (c *call) verifyTransaction(req *produceRequest) *txnVerifications {
+	if req.transactionalID == nil || !c.authorized(kmsg.ACLOperationWrite, transactionResource(*req.transactionalID)) {
 		return nil
 	}
-	v := &txnVerdicts{byTarget: map[partitionRef]*txnVerdict{}}
-	question := txn.Enlistment{TransactionalID: *req.transactionalID, VerifyOnly: c.req.Version < produceAddsPartitions}
-	var open []*txnVerdict
+	v := &txnVerifications{byTarget: map[partitionRef]*txnVerification{}}
+	request := txn.Verification{TransactionalID: *req.transactionalID, VerifyOnly: c.req.Version < produceAddsPartitions}
+	var open []*txnVerification
 	for _, produced := range req.batches {
 		to := produced.to
 		b, err := batch.Peek(produced.records)
-		if err != nil || !b.Transactional() || !v.claim(to, b) {
+		if err != nil || !b.Transactional() || !v.add(to, b) {
 			continue
 		}
-		verdict := v.byTarget[to]
+		verification := v.byTarget[to]
 		topic, p, err := c.partition(to, kmsg.ACLOperationWrite)
-		if verdict.err = err; err != nil || topic.Internal() {
+		if verification.err = err; err != nil || topic.Internal() {
 			continue
 		}
-		verdict.guard, verdict.err = p.BeginVerification(b.ProducerID(), b.ProducerEpoch(), b.BaseSequence())
-		if verdict.err == nil && verdict.guard != storage.NoGuard {
-			question.Partitions = append(question.Partitions, txn.Partition{Topic: topic.Name, Index: to.index})
-			open = append(open, verdict)
+		verification.guard, verification.err = p.BeginVerification(b.ProducerID(), b.ProducerEpoch(), b.BaseSequence())
+		if verification.err == nil && verification.guard != storage.NoGuard {
+			request.Partitions = append(request.Partitions, txn.Partition{Topic: topic.Name, Index: to.index})
+			open = append(open, verification)
 		}
 	}
-	if question.Producer = v.producer; len(open) > 0 {
+	if request.Producer = v.producer; len(open) > 0 {
 		if !c.mayBeKafkajs(kafkajsProduce) { // Its retry of a refused write can drop records.
-			question.From = c.connection()
+			request.From = c.connection()
 		}
 		c.session.courier.Deliver() // Earlier requests must not wait for the coordinator.
-		for i, err := range c.Transactions.Enlist(c.context(), question) {
+		for i, err := range c.Transactions.AddOrVerify(c.context(), request) {
 			if open[i].err = c.abortable(err, produceKnowsAbortable); errors.Is(err, kerr.CoordinatorNotAvailable) {
 				open[i].err = errcode.New(kerr.NotEnoughReplicas, "%v", err) // which every producer retries
 			}
@@ -75,21 +75,21 @@ func producerOf(b batch.Batch) txn.Producer {
 	return txn.Producer{ID: b.ProducerID(), Epoch: b.ProducerEpoch()}
 }
 
-// claim makes room for a partition's verdict, unless it has one or the batch
+// add makes room for a partition's result, unless it has one or the batch
 // is of another producer than the request's first.
-func (v *txnVerdicts) claim(to partitionRef, b batch.Batch) bool {
+func (v *txnVerifications) add(to partitionRef, b batch.Batch) bool {
 	if len(v.byTarget) == 0 {
 		v.producer = producerOf(b)
 	}
 	if v.byTarget[to] != nil || producerOf(b) != v.producer {
 		return false
 	}
-	v.byTarget[to] = &txnVerdict{}
+	v.byTarget[to] = &txnVerification{}
 	return true
 }
 
 // guard returns what to append a batch with, or why it must not be.
-func (v *txnVerdicts) guard(to partitionRef, records []byte) (storage.Guard, error) {
+func (v *txnVerifications) guard(to partitionRef, records []byte) (storage.Guard, error) {
 	b, err := batch.Peek(records)
 	switch {
 	case err != nil || !b.Transactional():

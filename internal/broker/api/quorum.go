@@ -16,24 +16,16 @@ import (
 // metadataTopic is the name by which Kafka's tools ask about the quorum.
 const metadataTopic = "__cluster_metadata"
 
-func quorumRoutes() []route {
-	return []route{
-		serve(0, 2, (*call).describeQuorum).alsoOnController(),
-		serve(0, 1, (*call).addRaftVoter).alsoOnController(),
-		serve(0, 0, (*call).removeRaftVoter).alsoOnController(),
-	}
-}
-
-// describeQuorum is answered by any node, and at once even without a quorum.
+// describeQuorum is answered by any node, and at once even without a quorum (KIP-595).
 func (c *call) describeQuorum(req *kmsg.DescribeQuorumRequest) kmsg.Response {
 	resp := kmsg.NewPtrDescribeQuorumResponse()
-	if err := c.require(kmsg.ACLOperationDescribe, theCluster()); err != nil {
-		resp.ErrorCode, resp.ErrorMessage = outcome(err)
+	if err := c.authorize(kmsg.ACLOperationDescribe, clusterResource()); err != nil {
+		resp.ErrorCode, resp.ErrorMessage = codeAndMessage(err)
 		return resp
 	}
 	if len(req.Topics) != 1 || req.Topics[0].Topic != metadataTopic ||
 		len(req.Topics[0].Partitions) != 1 || req.Topics[0].Partitions[0].Partition != 0 {
-		resp.ErrorCode, resp.ErrorMessage = outcome(errcode.New(kerr.UnknownTopicOrPartition, "Only partition 0 of %s has a quorum.", metadataTopic))
+		resp.ErrorCode, resp.ErrorMessage = codeAndMessage(errcode.New(kerr.UnknownTopicOrPartition, "Only partition 0 of %s has a quorum.", metadataTopic))
 		return resp
 	}
 	status := c.Quorum(c.context())
@@ -76,7 +68,7 @@ func quorumPartition(status quorum.Status) kmsg.DescribeQuorumResponseTopicParti
 	// Kafka's tool breaks on a reply without a leader, and would spend a minute
 	// on an error that can be retried.
 	if status.Leader == metadata.NoBroker {
-		p.ErrorCode, p.ErrorMessage = outcome(errcode.New(kerr.BrokerNotAvailable,
+		p.ErrorCode, p.ErrorMessage = codeAndMessage(errcode.New(kerr.BrokerNotAvailable,
 			"There is no active controller. Of %d controllers, these do not answer: %v.", len(status.Controllers), missing))
 	}
 	return p
@@ -92,13 +84,13 @@ func quorumReplica(m quorum.Member) kmsg.DescribeQuorumResponseTopicPartitionRep
 
 func (c *call) addRaftVoter(req *kmsg.AddRaftVoterRequest) kmsg.Response {
 	resp := kmsg.NewPtrAddRaftVoterResponse()
-	resp.ErrorCode, resp.ErrorMessage = outcome(c.changeVoters(req, req.TimeoutMillis))
+	resp.ErrorCode, resp.ErrorMessage = codeAndMessage(c.changeVoters(req, req.TimeoutMillis))
 	return resp
 }
 
 func (c *call) removeRaftVoter(req *kmsg.RemoveRaftVoterRequest) kmsg.Response {
 	resp := kmsg.NewPtrRemoveRaftVoterResponse()
-	resp.ErrorCode, resp.ErrorMessage = outcome(c.changeVoters(req, 0))
+	resp.ErrorCode, resp.ErrorMessage = codeAndMessage(c.changeVoters(req, 0))
 	return resp
 }
 

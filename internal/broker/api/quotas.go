@@ -13,11 +13,11 @@ import (
 
 func (c *call) describeQuotas(req *kmsg.DescribeClientQuotasRequest) kmsg.Response {
 	resp := kmsg.NewPtrDescribeClientQuotasResponse()
-	err := c.require(kmsg.ACLOperationDescribeConfigs, theCluster())
+	err := c.authorize(kmsg.ACLOperationDescribeConfigs, clusterResource())
 	if err == nil {
 		err = checkQuotaFilter(req.Components)
 	}
-	if resp.ErrorCode, resp.ErrorMessage = outcome(err); err != nil {
+	if resp.ErrorCode, resp.ErrorMessage = codeAndMessage(err); err != nil {
 		return resp
 	}
 	resp.Entries = []kmsg.DescribeClientQuotasResponseEntry{}
@@ -80,14 +80,14 @@ func quotaMatches(req *kmsg.DescribeClientQuotasRequest, parts []kmsg.DescribeCl
 }
 
 func (c *call) alterQuotas(req *kmsg.AlterClientQuotasRequest) kmsg.Response {
-	resp, err := forwardIf[*kmsg.AlterClientQuotasResponse](c, c.require(kmsg.ACLOperationAlterConfigs, theCluster()), req)
+	resp, err := forwardIf[*kmsg.AlterClientQuotasResponse](c, c.authorize(kmsg.ACLOperationAlterConfigs, clusterResource()), req)
 	if err == nil {
 		return resp
 	}
 	resp = kmsg.NewPtrAlterClientQuotasResponse()
 	for _, entry := range req.Entries {
 		var result kmsg.AlterClientQuotasResponseEntry
-		result.ErrorCode, result.ErrorMessage = outcome(err)
+		result.ErrorCode, result.ErrorMessage = codeAndMessage(err)
 		for _, part := range entry.Entity {
 			result.Entity = append(result.Entity, kmsg.AlterClientQuotasResponseEntryEntity(part))
 		}

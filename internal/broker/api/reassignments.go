@@ -12,17 +12,17 @@ func (c *call) alterReassignments(req *kmsg.AlterPartitionAssignmentsRequest) km
 	resp, err := alterCluster[*kmsg.AlterPartitionAssignmentsResponse](c, req, req.TimeoutMillis)
 	if err != nil {
 		resp = kmsg.NewPtrAlterPartitionAssignmentsResponse()
-		resp.ErrorCode, resp.ErrorMessage = outcome(err)
+		resp.ErrorCode, resp.ErrorMessage = codeAndMessage(err)
 	}
 	return resp
 }
 
 // listReassignments answers from this node's image, not the controller's, so
-// describing a topic still works when the controllers are down.
+// describing a topic still works when the controllers are down (KIP-455).
 func (c *call) listReassignments(req *kmsg.ListPartitionReassignmentsRequest) kmsg.Response {
 	resp := kmsg.NewPtrListPartitionReassignmentsResponse()
-	if err := c.require(kmsg.ACLOperationDescribe, theCluster()); err != nil {
-		resp.ErrorCode, resp.ErrorMessage = outcome(err)
+	if err := c.authorize(kmsg.ACLOperationDescribe, clusterResource()); err != nil {
+		resp.ErrorCode, resp.ErrorMessage = codeAndMessage(err)
 		return resp
 	}
 	add := func(topic string, partitions iter.Seq2[int32, *metadata.Partition]) {

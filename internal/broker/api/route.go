@@ -1,49 +1,15 @@
 package api
 
 import (
-	"bytes"
 	"cmp"
-	"fmt"
 	"slices"
-
-	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
-	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
-// route is one request type, with the versions that it is served in.
-type route struct {
-	key, min, max int16
-	name          string
-	serve         func(*call)
-
-	pipelined    bool // see wire.Options.Pipelined
-	onController bool // also served on controller listeners
-	early        bool // served before the node has joined its cluster
-
-	own *apikey.Request // the row of one of Tidemark's own requests
-}
-
-// kafkaRoutes lists every Kafka API that is served, by key. ApiVersions and the
-// manual's table both come from it.
-func kafkaRoutes() []route {
-	routes := slices.Concat(
-		recordRoutes(),
-		configRoutes(),
-		clusterRoutes(),
-		topicRoutes(),
-		quorumRoutes(),
-		groupRoutes(),
-		transactionRoutes(),
-		securityRoutes(),
-	)
-	slices.SortFunc(routes, func(a, b route) int { return cmp.Compare(a.key, b.key) })
-	return routes
-}
-
-func recordRoutes() []route {
-	return []route{
+// kafkaRoutes lists every Kafka API that is served, with its oldest and newest version.
+// ApiVersions and the manual's table both come from it.
+func kafkaRoutes() []route { //nolint:funlen // It is a table.
+	routes := []route{
+		// Records
 		produceRoute(),
 		serveInPlace(4, 18, (*call).fetch, borrow),
 		serve(1, 11, (*call).listOffsets),
@@ -53,30 +19,21 @@ func recordRoutes() []route {
 		serve(0, 0, (*call).describeProducers),
 		serve(1, 5, (*call).describeLogDirs),
 		serve(1, 2, (*call).alterReplicaLogDirs),
-	}
-}
 
-func configRoutes() []route {
-	return []route{
+		// Settings
 		serve(1, 4, (*call).describeConfigs).alsoOnController(),
 		serve(0, 2, (*call).alterConfigs).alsoOnController(),
 		serve(0, 1, (*call).incrementalAlterConfigs).alsoOnController(),
 		serve(0, 1, (*call).listConfigResources),
-	}
-}
 
-func clusterRoutes() []route {
-	return []route{
+		// The cluster
 		apiVersionsRoute(),
 		serve(0, 13, (*call).metadata),
 		serve(0, 2, (*call).describeCluster).alsoOnController(),
 		serve(0, 0, (*call).unregisterBroker).alsoOnController(),
 		serve(0, 2, (*call).updateFeatures).alsoOnController(),
-	}
-}
 
-func topicRoutes() []route {
-	return []route{
+		// Topics
 		serve(2, 7, (*call).createTopics),
 		serve(1, 6, (*call).deleteTopics),
 		serve(0, 3, (*call).createPartitions),
@@ -84,80 +41,47 @@ func topicRoutes() []route {
 		serve(0, 2, (*call).electLeaders).alsoOnController(),
 		serve(0, 1, (*call).alterReassignments).alsoOnController(),
 		serve(0, 0, (*call).listReassignments).alsoOnController(),
+
+		// The controllers' quorum
+		serve(0, 2, (*call).describeQuorum).alsoOnController(),
+		serve(0, 1, (*call).addRaftVoter).alsoOnController(),
+		serve(0, 0, (*call).removeRaftVoter).alsoOnController(),
+
+		// Groups
+		serve(0, 6, (*call).findCoordinator),
+		serve(0, 9, (*call).joinGroup),
+		serve(0, 5, (*call).syncGroup),
+		serve(0, 4, (*call).heartbeat),
+		serve(0, 5, (*call).leaveGroup),
+		serve(0, 1, (*call).consumerGroupHeartbeat),
+		serve(2, 10, (*call).offsetCommit),
+		serve(1, 10, (*call).offsetFetch),
+		serve(0, 0, (*call).offsetDelete),
+		serve(0, 5, (*call).listGroups),
+		serve(0, 6, (*call).describeGroups),
+		serve(0, 1, (*call).consumerGroupDescribe),
+		serve(0, 3, (*call).deleteGroups),
+
+		// Transactions
+		serve(0, 5, (*call).addPartitionsToTxn),
+		serve(0, 4, (*call).addOffsetsToTxn),
+		serve(0, 6, (*call).txnOffsetCommit),
+		serve(0, 5, (*call).endTxn),
+		serve(1, 2, (*call).writeTxnMarkers),
+		serve(0, 2, (*call).listTransactions),
+		serve(0, 0, (*call).describeTransactions),
+
+		// Security
+		serve(0, 1, (*call).saslHandshake).alsoOnController().alsoBeforeJoin(),
+		serve(0, 2, (*call).saslAuthenticate).alsoOnController().alsoBeforeJoin(),
+		serve(1, 3, (*call).describeACLs).alsoOnController(),
+		serve(1, 3, (*call).createACLs).alsoOnController(),
+		serve(1, 3, (*call).deleteACLs).alsoOnController(),
+		serve(0, 1, (*call).describeQuotas),
+		serve(0, 1, (*call).alterQuotas).alsoOnController(),
+		serve(0, 0, (*call).describeCredentials),
+		serve(0, 0, (*call).alterCredentials).alsoOnController(),
 	}
-}
-
-// request is a pointer to one of kmsg's request structs.
-type request[T any] interface {
-	*T
-	kmsg.Request
-}
-
-// serve makes a route of a handler that returns its reply, or nil if it has
-// arranged to answer later. The handler may block, and may keep what it reads
-// from the request.
-func serve[T any, R request[T]](oldest, newest int16, handler func(*call, R) kmsg.Response) route {
-	return serveInPlace(oldest, newest, func(c *call, req R) {
-		if resp := handler(c, req); resp != nil {
-			c.reply(resp)
-		}
-	}, bytes.Clone)
-}
-
-// serveInPlace makes a route of a handler that answers by itself. The request's
-// byte fields point into what own returns for the connection's buffer.
-func serveInPlace[T any, R request[T]](oldest, newest int16, handler func(*call, R), own func([]byte) []byte) route {
-	return serveEncoded(R(new(T)).Key(), oldest, newest, func(c *call) error {
-		req := R(new(T))
-		req.SetVersion(c.req.Version)
-		if err := req.ReadFrom(own(c.req.Body)); err != nil {
-			return err
-		}
-		handler(c, req)
-		return nil
-	})
-}
-
-// serveEncoded makes a route of a handler that also decodes by itself. It either
-// answers, or returns why the request is malformed.
-func serveEncoded(key, oldest, newest int16, handler func(*call) error) route {
-	name, layouts := kmsg.NameForKey(key), layouts(key, newest)
-	return route{key: key, min: oldest, max: newest, name: name, serve: func(c *call) {
-		if err := c.reserveEntries(layouts[c.req.Version]); err != nil {
-			c.req.Drop(fmt.Errorf("%s request: %w", name, err))
-			return
-		}
-		defer c.releaseEntries()
-		if err := handler(c); err != nil {
-			c.req.Drop(fmt.Errorf("malformed %s request of version %d: %w", name, c.req.Version, err))
-		}
-	}}
-}
-
-// borrow leaves a request in the connection's buffer, which is reused once the
-// handler returns.
-func borrow(body []byte) []byte { return body }
-
-func (r route) alsoOnController() route {
-	r.onController = true
-	return r
-}
-
-// nodeRoute mounts a request by which nodes form their cluster.
-func nodeRoute(r wire.Route) route {
-	return route{
-		key: r.Key, min: r.MinVersion, max: r.MaxVersion, pipelined: r.Pipelined, early: true,
-		serve: func(c *call) { r.Handler(c.req) },
-	}
-}
-
-// listed gives one of Tidemark's own requests the name, listeners and sender that
-// its row in package apikey states.
-func (r route) listed() (route, error) {
-	row, ok := apikey.Lookup(r.key)
-	if !ok {
-		return r, fmt.Errorf("request key %d has no row in package apikey", r.key)
-	}
-	r.name, r.own, r.onController = row.Name, &row, row.Listeners&apikey.Controller != 0
-	return r, nil
+	slices.SortFunc(routes, func(a, b route) int { return cmp.Compare(a.key, b.key) })
+	return routes
 }

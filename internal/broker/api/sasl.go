@@ -2,39 +2,21 @@ package api
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
-	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 	"github.com/tidemark-log/tidemark/internal/security/auth"
 )
-
-func securityRoutes() []route {
-	handshake := serve(0, 1, (*call).saslHandshake).alsoOnController()
-	authenticate := serve(0, 2, (*call).saslAuthenticate).alsoOnController()
-	handshake.early, authenticate.early = true, true // Nodes need them to join.
-	return []route{
-		handshake, authenticate,
-		serve(1, 3, (*call).describeACLs).alsoOnController(),
-		serve(1, 3, (*call).createACLs).alsoOnController(),
-		serve(1, 3, (*call).deleteACLs).alsoOnController(),
-		serve(0, 1, (*call).describeQuotas),
-		serve(0, 1, (*call).alterQuotas).alsoOnController(),
-		serve(0, 0, (*call).describeCredentials),
-		serve(0, 0, (*call).alterCredentials).alsoOnController(),
-	}
-}
 
 func (c *call) saslHandshake(req *kmsg.SASLHandshakeRequest) kmsg.Response {
 	err := c.session.peer.Handshake(req.Mechanism)
 	c.session.beforeReady = !c.ready() || c.image.ClusterID == ""
 	switch {
 	case err != nil && c.session.peer.Mechanisms() != nil:
-		c.req.Conn.Finish(err)
+		c.req.Conn.CloseAfterReplies(err)
 	case err == nil && req.Version == 0:
 		c.req.Conn.ExpectToken()
 	}
@@ -54,7 +36,7 @@ func (c *call) saslAuthenticate(req *kmsg.SASLAuthenticateRequest) kmsg.Response
 		c.req.Drop(err)
 		return nil
 	case c.session.peer.Mechanisms() != nil:
-		c.req.Conn.Finish(err)
+		c.req.Conn.CloseAfterReplies(err)
 	}
 	resp.ErrorCode, resp.ErrorMessage = errcode.Of(err), new("Authentication failed: invalid credentials")
 	if errors.Is(err, kerr.IllegalSaslState) {
@@ -87,33 +69,4 @@ func (c *call) authenticate(message []byte) (auth.Step, error) {
 		_ = wait.Sleep(c.context(), c.Config().Security.FailedAuthenticationDelay) // or until the client goes
 	}
 	return step, err
-}
-
-// admit closes the door on a connection that may not send this request now.
-func (c *call) admit() (err error) {
-	if conn := c.req.Conn; c.session.peer == nil {
-		if c.session.peer, err = c.Guard.NewSession(conn.Listener, wire.Host(conn.RemoteAddr), conn.TLS); err != nil {
-			return err
-		}
-		conn.OnClose(c.session.peer.Close)
-		if err := c.meterConnection(); err != nil {
-			return err
-		}
-	}
-	if c.session.toController {
-		// Only a broker is told of each change of the metadata, and calls Guard.Revoke.
-		if err := c.session.peer.Revoked(); err != nil {
-			return err
-		}
-	}
-	return c.session.peer.Admit(c.req.Key)
-}
-
-// admitNode closes the door on whoever sends a request between nodes and is none.
-func (c *call) admitNode(r *route) error {
-	if err := c.session.peer.RequireNode(); err != nil {
-		return fmt.Errorf("it sent %s, but %w", r.name, err)
-	}
-	c.req.Conn.Exempt()
-	return nil
 }

@@ -14,7 +14,6 @@ import (
 	"fmt"
 	"log/slog"
 	"sync/atomic"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/semaphore"
@@ -32,10 +31,6 @@ import (
 	"github.com/tidemark-log/tidemark/internal/security/auth"
 	"github.com/tidemark-log/tidemark/internal/storage"
 )
-
-// startupPatience is how long a request waits for the node to join its cluster.
-// After that the connection is closed, which sends the client to another node.
-const startupPatience = 5 * time.Second
 
 // Controller reaches the active controller.
 type Controller interface {
@@ -137,7 +132,7 @@ func (c *call) handle() {
 	if err == nil && r.own != nil && r.own.Sender == apikey.Node {
 		err = c.admitNode(r)
 	}
-	if err == nil && !r.early {
+	if err == nil && !r.beforeJoin {
 		err = c.awaitReady()
 	}
 	if err != nil {
@@ -166,27 +161,4 @@ func (c *call) route() (*route, error) {
 		return nil, fmt.Errorf("version %d of %s is not supported; use %d to %d", version, r.name, r.min, r.max)
 	}
 	return r, nil
-}
-
-func (c *call) ready() bool {
-	select {
-	case <-c.Ready:
-		return true
-	default:
-		return false
-	}
-}
-
-func (c *call) awaitReady() error {
-	if c.ready() {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(c.context(), startupPatience)
-	defer cancel()
-	select {
-	case <-c.Ready:
-		return nil
-	case <-ctx.Done():
-		return fmt.Errorf("node %d has not joined its cluster yet", c.Config().ID)
-	}
 }

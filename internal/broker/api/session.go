@@ -13,21 +13,21 @@ import (
 
 // session is what the handlers remember about one connection.
 type session struct {
-	peer        *auth.Session
-	beforeReady bool          // its SASL exchange began before the node had the metadata
-	unpaid      time.Duration // the work of its last request, for the request quota
+	peer            *auth.Session
+	beforeReady     bool          // its SASL exchange began before the node had the metadata
+	lastRequestTime time.Duration // the work of its last request, for the request quota
 
-	listener     apikey.Listeners // the parts that the connection's listener plays
-	toController bool             // it plays only that of a controller listener
+	listener     apikey.Listeners // the roles of the connection's listener
+	toController bool             // it is only a controller listener
 	call         call             // of the pipelined request whose handler is running
 	fetch        *fetchSession
-	refusals     refusals
+	rejections   rejections
 	courier      replica.Courier
 	deliver      func() // courier.Deliver, bound once
-	weakNotes    weakNotes
+	notedWriters notedWriters
 }
 
-func partsOf(cfg *config.Node, listener string) apikey.Listeners {
+func listenerRoles(cfg *config.Node, listener string) apikey.Listeners {
 	switch {
 	case !cfg.Broker || slices.Contains(cfg.ControllerListeners, listener):
 		return apikey.Controller
@@ -46,7 +46,7 @@ func (s *Server) sessionOf(conn *wire.Conn) *session {
 	if known, ok := conn.Value(sessionKey{}).(*session); ok {
 		return known
 	}
-	fresh := &session{listener: partsOf(s.Config(), conn.Listener)}
+	fresh := &session{listener: listenerRoles(s.Config(), conn.Listener)}
 	fresh.toController = fresh.listener == apikey.Controller
 	fresh.deliver = fresh.courier.Deliver
 	conn.SetValue(sessionKey{}, fresh)

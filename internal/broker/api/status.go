@@ -13,17 +13,17 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
-// statusRoute is early, so that a node that cannot join its cluster can still
-// say who is missing.
+// statusRoute is served before the node has joined, so that one that cannot join can
+// still say who is missing.
 func statusRoute() route {
 	const name = "NodeStatus"
-	return route{key: status.Key, name: name, onController: true, early: true, serve: func(c *call) {
+	return route{key: status.Key, name: name, onController: true, beforeJoin: true, serve: func(c *call) {
 		wire.JSONRoute(status.Key, name, c.status).Handler(c.req)
 	}}
 }
 
 func (c *call) status(ctx context.Context, _ *wire.Conn, req status.Request) (status.Node, error) {
-	if err := c.require(kmsg.ACLOperationDescribe, theCluster()); err != nil {
+	if err := c.authorize(kmsg.ACLOperationDescribe, clusterResource()); err != nil {
 		return status.Node{}, err
 	}
 	view := status.Node{
@@ -39,7 +39,7 @@ func (c *call) status(ctx context.Context, _ *wire.Conn, req status.Request) (st
 		}
 		view.Brokers = append(view.Brokers, broker)
 	}
-	if c.may(kmsg.ACLOperationDescribeConfigs, theCluster()) {
+	if c.authorized(kmsg.ACLOperationDescribeConfigs, clusterResource()) {
 		view.DefaultMinISR, view.Disagreements = c.image.DefaultMinISR(), c.image.Disagreements()
 	}
 	if req.Quorum {
@@ -50,11 +50,11 @@ func (c *call) status(ctx context.Context, _ *wire.Conn, req status.Request) (st
 	}
 	view.Dirs = c.Replicas.Dirs()
 	view.WeakWriters = slices.DeleteFunc(c.Traffic.WeakWriters(time.Now()), func(w status.WeakWriter) bool {
-		return !c.may(kmsg.ACLOperationDescribe, theTopic(w.Topic))
+		return !c.authorized(kmsg.ACLOperationDescribe, topicResource(w.Topic))
 	})
 	if req.Replicas {
 		view.Replicas = slices.DeleteFunc(c.Replicas.Status(), func(r status.Replica) bool {
-			return !c.may(kmsg.ACLOperationDescribe, theTopic(r.Topic))
+			return !c.authorized(kmsg.ACLOperationDescribe, topicResource(r.Topic))
 		})
 	}
 	return view, nil

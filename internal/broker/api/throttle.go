@@ -14,7 +14,7 @@ import (
 )
 
 // A client over a quota is answered at once, and told how long to wait. Its
-// connection is muted for that long, in case it does not listen.
+// connection is muted for that long, in case it does not wait (KIP-219).
 
 // charge counts an amount against one of the client's quotas. Only the
 // connection's goroutine may call it, and only before the reply is under way.
@@ -24,7 +24,7 @@ func (c *call) charge(quota auth.Quota, amount float64) {
 	}
 	delay := c.Guard.Quotas.Charge(quota, &c.session.peer.Identity, c.req.ClientID, amount)
 	if quota == auth.RequestTime {
-		delay = min(delay, c.config.Security.QuotaWindow) // One pause of the node must not cost a client dearly.
+		delay = min(delay, c.config.Security.QuotaWindow) // A pause of the node must not throttle a client for long.
 	}
 	if delay > c.throttle {
 		c.throttle = delay
@@ -33,21 +33,21 @@ func (c *call) charge(quota auth.Quota, amount float64) {
 }
 
 // serveMetered serves a client's request under its quotas. The time that a
-// request takes is known only after its reply, so the next one pays for it.
+// request takes is known only after its reply, so it is charged with the next one.
 func (c *call) serveMetered(r *route) {
-	if c.metered = !r.early && r.key < wire.FirstPrivateKey && c.Guard.Quotas.Active(); !c.metered {
+	if c.metered = !r.beforeJoin && r.key < wire.FirstPrivateKey && c.Guard.Quotas.Active(); !c.metered {
 		r.serve(c)
 		return
 	}
 	const percentsPerSecond = 100
-	c.charge(auth.RequestTime, c.session.unpaid.Seconds()*percentsPerSecond)
+	c.charge(auth.RequestTime, c.session.lastRequestTime.Seconds()*percentsPerSecond)
 	if r.key == kmsg.Produce.Int16() {
 		c.charge(auth.ProducedBytes, float64(c.req.Size()))
 	}
 	began := time.Now()
 	r.serve(c)
 	c.stopClock()
-	c.session.unpaid = c.stopped.Load().Sub(began)
+	c.session.lastRequestTime = c.stopped.Load().Sub(began)
 }
 
 // stopClock ends the time that counts as work. A handler that waits is not
@@ -60,7 +60,7 @@ func (c *call) stopClock() {
 
 func (c *call) throttleMillis() int32 { return int32(c.throttle.Milliseconds()) }
 
-// fetchAllowance keeps one reply from putting a consumer so deep in debt that
+// fetchAllowance keeps one reply from taking a consumer so far over its quota that
 // it would time out.
 func (c *call) fetchAllowance() int {
 	if c.metered {

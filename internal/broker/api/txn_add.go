@@ -13,17 +13,17 @@ import (
 
 func (c *call) addPartitionsToTxn(req *kmsg.AddPartitionsToTxnRequest) kmsg.Response {
 	if req.Version >= 4 {
-		return c.answerLeader(req)
+		return c.addPartitionsForBroker(req)
 	}
 	var partitions []txn.Partition
 	for _, t := range req.Topics {
 		partitions = txn.AppendPartitions(partitions, t.Topic, t.Partitions)
 	}
-	refusal := c.require(kmsg.ACLOperationWrite, theTransaction(req.TransactionalID))
+	refusal := c.authorize(kmsg.ACLOperationWrite, transactionResource(req.TransactionalID))
 	own := make([]error, len(partitions))
 	for i, p := range partitions {
 		if own[i] = refusal; refusal == nil {
-			own[i] = c.vetTxnPartition(p)
+			own[i] = c.checkTxnPartition(p)
 		}
 	}
 	var shared error = kerr.OperationNotAttempted
@@ -43,7 +43,7 @@ func (c *call) addPartitionsToTxn(req *kmsg.AddPartitionsToTxnRequest) kmsg.Resp
 	return resp
 }
 
-func (c *call) vetTxnPartition(p txn.Partition) error {
+func (c *call) checkTxnPartition(p txn.Partition) error {
 	if isInternal(p.Topic) {
 		return kerr.TopicAuthorizationFailed
 	}
@@ -54,22 +54,22 @@ func (c *call) vetTxnPartition(p txn.Partition) error {
 	return err
 }
 
-// answerLeader serves the versions that only brokers send. It answers
+// addPartitionsForBroker serves the versions that only brokers send. It answers
 // partitions in the order that they were asked.
-func (c *call) answerLeader(req *kmsg.AddPartitionsToTxnRequest) kmsg.Response {
+func (c *call) addPartitionsForBroker(req *kmsg.AddPartitionsToTxnRequest) kmsg.Response {
 	if !c.fromBroker() {
 		return &kmsg.AddPartitionsToTxnResponse{ErrorCode: kerr.ClusterAuthorizationFailed.Code}
 	}
 	resp := &kmsg.AddPartitionsToTxnResponse{}
 	for _, asked := range req.Transactions {
-		question := txn.Enlistment{
+		request := txn.Verification{
 			TransactionalID: asked.TransactionalID, VerifyOnly: asked.VerifyOnly,
 			Producer: txn.Producer{ID: asked.ProducerID, Epoch: asked.ProducerEpoch},
 		}
 		for _, t := range asked.Topics {
-			question.Partitions = txn.AppendPartitions(question.Partitions, t.Topic, t.Partitions)
+			request.Partitions = txn.AppendPartitions(request.Partitions, t.Topic, t.Partitions)
 		}
-		results := c.Transactions.Answer(c.context(), question)
+		results := c.Transactions.ServeAddOrVerify(c.context(), request)
 		answer := kmsg.AddPartitionsToTxnResponseTransaction{TransactionalID: asked.TransactionalID}
 		for _, t := range asked.Topics {
 			topic := kmsg.AddPartitionsToTxnResponseTransactionTopic{Topic: t.Topic}
@@ -87,9 +87,9 @@ func (c *call) answerLeader(req *kmsg.AddPartitionsToTxnRequest) kmsg.Response {
 }
 
 func (c *call) addOffsetsToTxn(req *kmsg.AddOffsetsToTxnRequest) kmsg.Response {
-	err := c.require(kmsg.ACLOperationWrite, theTransaction(req.TransactionalID))
+	err := c.authorize(kmsg.ACLOperationWrite, transactionResource(req.TransactionalID))
 	if err == nil {
-		err = c.require(kmsg.ACLOperationRead, theGroup(req.Group))
+		err = c.authorize(kmsg.ACLOperationRead, groupResource(req.Group))
 	}
 	if err == nil {
 		// The producer may speak of a group before anybody has looked for its coordinator.

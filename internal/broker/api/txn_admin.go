@@ -16,7 +16,7 @@ func (c *call) listTransactions(req *kmsg.ListTransactionsRequest) kmsg.Response
 	}
 	type listed = kmsg.ListTransactionsResponseTransactionState
 	resp.TransactionStates = slices.DeleteFunc(resp.TransactionStates, func(t listed) bool {
-		return !c.may(kmsg.ACLOperationDescribe, theTransaction(t.TransactionalID))
+		return !c.authorized(kmsg.ACLOperationDescribe, transactionResource(t.TransactionalID))
 	})
 	slices.SortFunc(resp.TransactionStates, func(a, b listed) int { return cmp.Compare(a.TransactionalID, b.TransactionalID) })
 	return resp
@@ -26,13 +26,13 @@ func (c *call) describeTransactions(req *kmsg.DescribeTransactionsRequest) kmsg.
 	resp := &kmsg.DescribeTransactionsResponse{}
 	for _, id := range distinct(req.TransactionalIDs) {
 		var answer kmsg.DescribeTransactionsResponseTransactionState
-		err := c.require(kmsg.ACLOperationDescribe, theTransaction(id))
+		err := c.authorize(kmsg.ACLOperationDescribe, transactionResource(id))
 		if err == nil {
 			answer, err = c.Transactions.Describe(c.context(), id)
 		}
 		answer.TransactionalID, answer.ErrorCode = id, errcode.Of(err)
 		answer.Topics = slices.DeleteFunc(answer.Topics, func(t kmsg.DescribeTransactionsResponseTransactionStateTopic) bool {
-			return !c.may(kmsg.ACLOperationDescribe, theTopic(t.Topic))
+			return !c.authorized(kmsg.ACLOperationDescribe, topicResource(t.Topic))
 		})
 		resp.TransactionStates = append(resp.TransactionStates, answer)
 	}

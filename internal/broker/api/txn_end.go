@@ -17,11 +17,11 @@ func (c *call) connection() txn.Connection {
 
 func (c *call) endTxn(req *kmsg.EndTxnRequest) kmsg.Response {
 	producer, next := txn.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}, txn.Producer{ID: -1, Epoch: -1}
-	err := c.require(kmsg.ACLOperationWrite, theTransaction(req.TransactionalID))
+	err := c.authorize(kmsg.ACLOperationWrite, transactionResource(req.TransactionalID))
 	switch {
 	case err != nil:
 	case req.Version >= 5:
-		next, err = c.Transactions.EndAndRenew(c.context(), req.TransactionalID, producer, req.Commit)
+		next, err = c.Transactions.EndAndBumpEpoch(c.context(), req.TransactionalID, producer, req.Commit)
 	default:
 		err = c.Transactions.End(c.context(), c.connection(), req.TransactionalID, producer, req.Commit)
 	}
@@ -56,7 +56,7 @@ func (c *call) writeMarker(m kmsg.WriteTxnMarkersRequestMarker) []error {
 	}
 	var refusal error
 	switch {
-	case !c.fromBroker() && (m.Committed || !c.may(kmsg.ACLOperationAlter, theCluster())):
+	case !c.fromBroker() && (m.Committed || !c.authorized(kmsg.ACLOperationAlter, clusterResource())):
 		// An operator may abort a hanging transaction (KIP-664), and no more.
 		refusal = kerr.ClusterAuthorizationFailed
 	case m.ProducerID < 0 || m.ProducerEpoch < 0 || len(partitions) > txn.MaxPartitions:

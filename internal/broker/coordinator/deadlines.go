@@ -21,8 +21,8 @@ type deadline struct {
 	index int
 }
 
-// Wake makes key due no later than at. The zero time is ignored.
-func (d *Deadlines) Wake(key string, at time.Time) {
+// Schedule makes key due no later than at. The zero time is ignored.
+func (d *Deadlines) Schedule(key string, at time.Time) {
 	switch e := d.byKey[key]; {
 	case at.IsZero():
 	case e == nil:

@@ -15,11 +15,11 @@ import (
 
 const (
 	loadChunkBytes = 1 << 20
-	// loadPatience is how long a request waits for a load. That beats telling
+	// loadTimeout is how long a request waits for a load. That beats telling
 	// the client to back off and retry, as most loads take a few milliseconds.
-	loadPatience = 2 * time.Second
-	// brokenPause spaces out attempts to load a log that cannot be read.
-	brokenPause = 30 * time.Second
+	loadTimeout = 2 * time.Second
+	// unreadableRetryInterval spaces out attempts to load a log that cannot be read.
+	unreadableRetryInterval = 30 * time.Second
 )
 
 func (s *Shard[M]) awaitLoad(ctx context.Context) error {
@@ -28,7 +28,7 @@ func (s *Shard[M]) awaitLoad(ctx context.Context) error {
 		return nil
 	default:
 	}
-	ctx, cancel := context.WithTimeout(ctx, loadPatience)
+	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 	defer cancel()
 	select {
 	case <-s.ready:
@@ -50,7 +50,7 @@ func (s *Shard[M]) loadUntilDone(pause time.Duration) {
 			pause = Backoff().Next(pause)
 		default:
 			s.warn("A coordinator cannot load its partition, so its clients must wait.", err)
-			pause = brokenPause
+			pause = unreadableRetryInterval
 		}
 	}
 }

@@ -23,13 +23,13 @@ func TestPartitionForMatchesJava(t *testing.T) {
 func TestDeadlinesOnlyMoveEarlier(t *testing.T) {
 	var d Deadlines
 	at := func(s int64) time.Time { return time.Unix(s, 0) }
-	d.Wake("a", at(5))
-	d.Wake("b", at(4))
-	d.Wake("b", at(9))
-	d.Wake("a", at(3))
-	d.Wake("forgotten", at(1))
-	d.Wake("later", at(7))
-	d.Wake("never", time.Time{})
+	d.Schedule("a", at(5))
+	d.Schedule("b", at(4))
+	d.Schedule("b", at(9))
+	d.Schedule("a", at(3))
+	d.Schedule("forgotten", at(1))
+	d.Schedule("later", at(7))
+	d.Schedule("never", time.Time{})
 	d.Forget("forgotten")
 	if got := slices.Collect(d.Due(at(4))); !slices.Equal(got, []string{"a", "b"}) || d.Next() != at(7) {
 		t.Errorf("due %v, next %v", got, d.Next())

@@ -100,42 +100,42 @@ func (l *fakeLog) refuse(err error) {
 	l.refusal = err
 }
 
-// diary is a machine that keeps a list of words, and adds one when its alarm rings.
-type diary struct {
+// wordLog is a machine that keeps a list of words, and adds one when its alarm rings.
+type wordLog struct {
 	words   []string
 	alarm   time.Time
 	changes []Record
 }
 
-func (d *diary) Resume(time.Time)           {}
-func (d *diary) Deadline() time.Time        { return d.alarm }
-func (d *diary) EndTransaction(int64, bool) { d.words = append(d.words, "marker") }
+func (d *wordLog) Resume(time.Time)           {}
+func (d *wordLog) Deadline() time.Time        { return d.alarm }
+func (d *wordLog) EndTransaction(int64, bool) { d.words = append(d.words, "marker") }
 
-func (d *diary) Apply(producerID int64, r Record) error {
+func (d *wordLog) Apply(producerID int64, r Record) error {
 	if d.words = append(d.words, string(r.Key)); producerID != NoProducer {
 		d.words = append(d.words, "in a transaction")
 	}
 	return nil
 }
 
-func (d *diary) Tick(now time.Time) {
+func (d *wordLog) Tick(now time.Time) {
 	if Passed(d.alarm, now) {
 		d.alarm = time.Time{}
 		d.add("ring")
 	}
 }
 
-func (d *diary) Changes() (changes []Record) {
+func (d *wordLog) Changes() (changes []Record) {
 	changes, d.changes = d.changes, nil
 	return changes
 }
 
-func (d *diary) add(word string) {
+func (d *wordLog) add(word string) {
 	d.words, d.changes = append(d.words, word), append(d.changes, Record{Key: []byte(word)})
 }
 
 type fixture struct {
-	*Runtime[*diary]
+	*Runtime[*wordLog]
 	t   *testing.T
 	log *fakeLog
 }
@@ -147,7 +147,7 @@ func run(t *testing.T, test func(*fixture)) {
 		f.Runtime = NewRuntime(Env{
 			Config: func() *config.Node { return settings }, Logger: slog.New(slog.DiscardHandler),
 			Partition: func([16]byte, int32) (Log, error) { return f.log, nil },
-		}, Kind[*diary]{Topic: "t", New: func() *diary { return &diary{} }})
+		}, Kind[*wordLog]{Topic: "t", New: func() *wordLog { return &wordLog{} }})
 		defer f.Close()
 		id := [16]byte{1}
 		image, _ := metadata.Empty().Apply([]metadata.Record{
@@ -169,9 +169,9 @@ func (f *fixture) want(got, want error) {
 }
 
 // start runs an operation in the background, until it blocks.
-func (f *fixture) start(op func(*diary)) <-chan error {
+func (f *fixture) start(op func(*wordLog)) <-chan error {
 	result := make(chan error, 1)
-	go func() { result <- f.Do(f.t.Context(), "key", func(d *diary) error { op(d); return nil }) }()
+	go func() { result <- f.Do(f.t.Context(), "key", func(d *wordLog) error { op(d); return nil }) }()
 	synctest.Wait()
 	return result
 }
@@ -179,7 +179,7 @@ func (f *fixture) start(op func(*diary)) <-chan error {
 func (f *fixture) wantWords(want ...string) {
 	f.t.Helper()
 	var got []string
-	f.want(<-f.start(func(d *diary) { got = slices.Clone(d.words) }), nil)
+	f.want(<-f.start(func(d *wordLog) { got = slices.Clone(d.words) }), nil)
 	if !slices.Equal(got, want) {
 		f.t.Fatalf("got %q, want %q", got, want)
 	}
@@ -188,7 +188,7 @@ func (f *fixture) wantWords(want ...string) {
 func TestNobodyIsAnsweredFromUnreplicatedState(t *testing.T) {
 	run(t, func(f *fixture) {
 		release := f.log.hold()
-		write, read := f.start(func(d *diary) { d.add("a") }), f.start(func(*diary) {})
+		write, read := f.start(func(d *wordLog) { d.add("a") }), f.start(func(*wordLog) {})
 		if len(write)+len(read) > 0 {
 			t.Fatal("answered before replication")
 		}
@@ -201,34 +201,34 @@ func TestOnlyATurnThatWroteNothingNeedsConfirming(t *testing.T) {
 	run(t, func(f *fixture) {
 		shard, err := f.Shard(f.t.Context(), 0)
 		f.want(err, nil)
-		refuse := func(*diary) error { return kerr.ProducerFenced }
+		refuse := func(*wordLog) error { return kerr.ProducerFenced }
 		f.want(shard.Do(f.t.Context(), refuse), kerr.ProducerFenced)
 
 		f.log.doubt = kerr.RequestTimedOut
-		f.want(<-f.start(func(*diary) {}), kerr.CoordinatorNotAvailable)
+		f.want(<-f.start(func(*wordLog) {}), kerr.CoordinatorNotAvailable)
 		f.want(shard.Do(f.t.Context(), refuse), kerr.CoordinatorNotAvailable)
 		f.want(shard.Decide(refuse).Replicated(f.t.Context()), kerr.ProducerFenced)
-		f.want(<-f.start(func(d *diary) { d.add("a") }), nil)
+		f.want(<-f.start(func(d *wordLog) { d.add("a") }), nil)
 	})
 }
 
 func TestWaitersFailWithTheirTimeoutOrTheLeadership(t *testing.T) {
 	run(t, func(f *fixture) {
 		defer f.log.hold()()
-		f.want(<-f.start(func(d *diary) { d.add("a") }), kerr.CoordinatorNotAvailable)
-		waiting := f.start(func(d *diary) { d.add("b") })
+		f.want(<-f.start(func(d *wordLog) { d.add("a") }), kerr.CoordinatorNotAvailable)
+		waiting := f.start(func(d *wordLog) { d.add("b") })
 		f.Lead(0, 2, false)
 		f.want(<-waiting, kerr.NotCoordinator)
-		f.want(<-f.start(func(*diary) {}), kerr.NotCoordinator)
+		f.want(<-f.start(func(*wordLog) {}), kerr.NotCoordinator)
 	})
 }
 
 func TestLoadWaitsUntilTheWholeLogIsReplicated(t *testing.T) {
 	run(t, func(f *fixture) {
-		f.want(<-f.start(func(d *diary) { d.add("a") }), nil)
+		f.want(<-f.start(func(d *wordLog) { d.add("a") }), nil)
 		release := f.log.hold()
 		f.Lead(0, 2, true)
-		f.want(<-f.start(func(*diary) {}), kerr.CoordinatorLoadInProgress)
+		f.want(<-f.start(func(*wordLog) {}), kerr.CoordinatorLoadInProgress)
 		release()
 		f.wantWords("a")
 	})
@@ -236,9 +236,9 @@ func TestLoadWaitsUntilTheWholeLogIsReplicated(t *testing.T) {
 
 func TestChangeThatTheLogRefusesIsUndone(t *testing.T) {
 	run(t, func(f *fixture) {
-		f.want(<-f.start(func(d *diary) { d.add("kept") }), nil)
+		f.want(<-f.start(func(d *wordLog) { d.add("kept") }), nil)
 		f.log.refuse(kerr.KafkaStorageError)
-		f.want(<-f.start(func(d *diary) { d.add("lost") }), kerr.NotCoordinator)
+		f.want(<-f.start(func(d *wordLog) { d.add("lost") }), kerr.NotCoordinator)
 		f.log.refuse(nil)
 		f.wantWords("kept")
 	})
@@ -249,9 +249,9 @@ func TestProposalsAndMarkersApplyOnlyOnceAppended(t *testing.T) {
 		shard, err := f.Shard(f.t.Context(), 0)
 		f.want(err, nil)
 		propose := func() error {
-			return shard.Propose(f.t.Context(), &Transaction{ProducerID: 7}, func(*diary) ([]Record, error) { return []Record{{Key: []byte("a")}}, nil })
+			return shard.Propose(f.t.Context(), &Transaction{ProducerID: 7}, func(*wordLog) ([]Record, error) { return []Record{{Key: []byte("a")}}, nil })
 		}
-		mark := func() error { return shard.Mark(f.t.Context(), batch.Marker{ProducerID: 7}, 0) }
+		mark := func() error { return shard.WriteMarker(f.t.Context(), batch.Marker{ProducerID: 7}, 0) }
 		f.log.refuse(kerr.NotEnoughReplicas)
 		f.want(propose(), kerr.CoordinatorNotAvailable)
 		f.want(mark(), kerr.CoordinatorNotAvailable)
@@ -265,7 +265,7 @@ func TestProposalsAndMarkersApplyOnlyOnceAppended(t *testing.T) {
 
 func TestTimerRunsOnlyWhileLeading(t *testing.T) {
 	run(t, func(f *fixture) {
-		setAlarm := func(d *diary) { d.alarm = time.Now().Add(time.Minute) }
+		setAlarm := func(d *wordLog) { d.alarm = time.Now().Add(time.Minute) }
 		f.want(<-f.start(setAlarm), nil)
 		time.Sleep(time.Hour)
 		f.Lead(0, 2, true)
@@ -280,7 +280,9 @@ func TestTimerRunsOnlyWhileLeading(t *testing.T) {
 func TestLongChangesAreSplitOnlyAtBoundaries(t *testing.T) {
 	run(t, func(f *fixture) {
 		big := make([]byte, splitBytes)
-		f.want(<-f.start(func(d *diary) { d.changes = []Record{{Value: big}, {Value: big, Boundary: true}, {Boundary: true}, {}} }), nil)
+		f.want(<-f.start(func(d *wordLog) {
+			d.changes = []Record{{Value: big}, {Value: big, Boundary: true}, {Boundary: true}, {}}
+		}), nil)
 		var counts []int32
 		for _, b := range f.log.batches {
 			counts = append(counts, batch.Batch(b).Count())
@@ -293,9 +295,9 @@ func TestLongChangesAreSplitOnlyAtBoundaries(t *testing.T) {
 
 func TestDamagedLogIsNeverServed(t *testing.T) {
 	run(t, func(f *fixture) {
-		f.want(<-f.start(func(d *diary) { d.add("a") }), nil)
+		f.want(<-f.start(func(d *wordLog) { d.add("a") }), nil)
 		f.log.batches[0][batch.HeaderSize+5] ^= 1
 		f.Lead(0, 2, true)
-		f.want(<-f.start(func(*diary) {}), kerr.CoordinatorLoadInProgress)
+		f.want(<-f.start(func(*wordLog) {}), kerr.CoordinatorLoadInProgress)
 	})
 }

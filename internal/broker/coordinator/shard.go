@@ -133,8 +133,8 @@ func (s *Shard[M]) Propose(ctx context.Context, txn *Transaction, decide func(M)
 	})
 }
 
-// Mark ends a transaction in the shard's partition, and waits for replication.
-func (s *Shard[M]) Mark(ctx context.Context, marker batch.Marker, txnVersion int8) error {
+// WriteMarker ends a transaction in the shard's partition, and waits for replication.
+func (s *Shard[M]) WriteMarker(ctx context.Context, marker batch.Marker, txnVersion int8) error {
 	return s.Do(ctx, func(m M) error {
 		err := s.append(marker.Batch(time.Now().UnixMilli()), replica.Write{Acks: replica.AcksAll, TxnVersion: txnVersion})
 		if err == nil {

@@ -48,30 +48,30 @@ func readersOf(topics []topic, subscribers []subscriber) [][]int {
 	return readers
 }
 
-// share is what the uniform assignor has given one subscriber so far.
-type share struct {
+// allocation is what the uniform assignor has given one subscriber so far.
+type allocation struct {
 	topics []int
 	held   map[int][]int32 // by topic
 	load   int
 }
 
-func (s *share) reads(topic int) bool {
+func (s *allocation) reads(topic int) bool {
 	_, ok := slices.BinarySearch(s.topics, topic)
 	return ok
 }
 
-func (s *share) take(topic int, index int32) {
+func (s *allocation) take(topic int, index int32) {
 	s.held[topic] = append(s.held[topic], index)
 	s.load++
 }
 
-func byLoad(a, b *share) int { return cmp.Compare(a.load, b.load) }
+func byLoad(a, b *allocation) int { return cmp.Compare(a.load, b.load) }
 
 // assignUniformly evens out the number of partitions per subscriber while
 // moving as few as it can. It ends when no subscriber could hand a partition to
 // one that has at least two fewer.
 func assignUniformly(topics []topic, subscribers []subscriber) []assignment {
-	shares, taken := keepPrevious(topics, subscribers)
+	allocations, taken := keepPrevious(topics, subscribers)
 	readers := readersOf(topics, subscribers)
 	order := make([]int, len(topics))
 	for t := range order {
@@ -82,16 +82,16 @@ func assignUniformly(topics []topic, subscribers []subscriber) []assignment {
 	for _, t := range order {
 		for index, kept := range taken[t] {
 			if !kept && len(readers[t]) > 0 {
-				lightest := slices.MinFunc(readers[t], func(a, b int) int { return byLoad(shares[a], shares[b]) })
-				shares[lightest].take(t, int32(index))
+				lightest := slices.MinFunc(readers[t], func(a, b int) int { return byLoad(allocations[a], allocations[b]) })
+				allocations[lightest].take(t, int32(index))
 			}
 		}
 	}
 	for moved := true; moved; {
-		moved = level(slices.Clone(shares))
+		moved = balance(slices.Clone(allocations))
 	}
-	result := make([]assignment, len(shares))
-	for i, s := range shares {
+	result := make([]assignment, len(allocations))
+	for i, s := range allocations {
 		result[i] = make(assignment, s.load)
 		for t, indexes := range s.held {
 			result[i].add(topics[t].id, indexes, 0)
@@ -102,14 +102,14 @@ func assignUniformly(topics []topic, subscribers []subscriber) []assignment {
 
 // keepPrevious leaves subscribers those of their partitions that still exist
 // and that they still want.
-func keepPrevious(topics []topic, subscribers []subscriber) (shares []*share, taken [][]bool) {
+func keepPrevious(topics []topic, subscribers []subscriber) (allocations []*allocation, taken [][]bool) {
 	position := make(map[[16]byte]int, len(topics))
 	taken = make([][]bool, len(topics))
 	for t, topic := range topics {
 		position[topic.id], taken[t] = t, make([]bool, topic.partitions)
 	}
 	for _, sub := range subscribers {
-		s := &share{topics: sub.topics, held: map[int][]int32{}}
+		s := &allocation{topics: sub.topics, held: map[int][]int32{}}
 		for p := range sub.previous {
 			if t, ok := position[p.topic]; ok && s.reads(t) && uint(p.index) < uint(len(taken[t])) && !taken[t][p.index] {
 				taken[t][p.index] = true
@@ -119,29 +119,29 @@ func keepPrevious(topics []topic, subscribers []subscriber) (shares []*share, ta
 		for _, indexes := range s.held {
 			slices.Sort(indexes)
 		}
-		shares = append(shares, s)
+		allocations = append(allocations, s)
 	}
-	return shares, taken
+	return allocations, taken
 }
 
-// level moves partitions from the heaviest shares to the lightest that can take
+// balance moves partitions from the heaviest allocations to the lightest that can take
 // them, and reports whether it moved any.
-func level(shares []*share) (moved bool) {
-	slices.SortStableFunc(shares, byLoad)
-	for len(shares) > 1 {
-		if handOver(shares[len(shares)-1], shares) {
+func balance(allocations []*allocation) (moved bool) {
+	slices.SortStableFunc(allocations, byLoad)
+	for len(allocations) > 1 {
+		if moveOne(allocations[len(allocations)-1], allocations) {
 			moved = true
-			slices.SortStableFunc(shares, byLoad)
+			slices.SortStableFunc(allocations, byLoad)
 		} else {
-			shares = shares[:len(shares)-1]
+			allocations = allocations[:len(allocations)-1]
 		}
 	}
 	return moved
 }
 
-// handOver moves one partition to the first of the ascending shares that can
+// moveOne moves one partition to the first of the ascending allocations that can
 // take it. It picks the topic that the two split most unevenly.
-func handOver(from *share, ascending []*share) bool {
+func moveOne(from *allocation, ascending []*allocation) bool {
 	for _, to := range ascending {
 		if from.load-to.load < 2 {
 			break

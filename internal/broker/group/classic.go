@@ -33,19 +33,19 @@ func (s classicState) String() string {
 // classicGroup is a group under the classic protocol, with static members (KIP-345).
 type classicGroup struct {
 	*group
-	state        classicState
-	since        time.Time // of the state
-	generation   int32
-	protocolType string
-	protocol     string
-	leader       string
-	members      roster[*classicMember]
-	invited      map[string]time.Time // ids handed out, and until when they may be used
-	stored       bool                 // the log has a record of the group
+	state          classicState
+	since          time.Time // of the state
+	generation     int32
+	protocolType   string
+	protocol       string
+	leader         string
+	members        memberSet[*classicMember]
+	pendingMembers map[string]time.Time // ids handed out, and until when they may be used
+	stored         bool                 // the log has a record of the group
 
-	joinBy    time.Time // while preparing: when to go on without the missing
-	holdUntil time.Time // while preparing a first generation: more may be starting
-	syncBy    time.Time // when members that have not asked for their assignment go
+	joinDeadline    time.Time // while preparing: when to go on without the missing
+	initialDelayEnd time.Time // while preparing a first generation: more may be starting
+	syncDeadline    time.Time // when members that have not asked for their assignment go
 }
 
 type classicMember struct {
@@ -77,7 +77,7 @@ func (mem *classicMember) refuse(err error) {
 
 func (c *classicGroup) renewSession(mem *classicMember) {
 	mem.expires = c.m.now.Add(mem.session)
-	c.m.deadlines.Wake(c.id, mem.expires)
+	c.m.deadlines.Schedule(c.id, mem.expires)
 }
 
 func (c *classicGroup) enter(state classicState) {
@@ -108,21 +108,21 @@ func (c *classicGroup) rebalance(why string) {
 				c.renewSession(mem)
 			}
 		}
-		c.joinBy, c.syncBy = c.m.now.Add(c.rebalanceTimeout()), time.Time{}
+		c.joinDeadline, c.syncDeadline = c.m.now.Add(c.rebalanceTimeout()), time.Time{}
 		if c.state == stateEmpty {
-			c.holdForOthers()
+			c.extendInitialDelay()
 		}
 		c.enter(statePreparing)
-		c.m.deadlines.Wake(c.id, c.joinBy)
-		c.m.world.note(c.id, "The group is rebalancing because "+why+".")
+		c.m.deadlines.Schedule(c.id, c.joinDeadline)
+		c.m.env.note(c.id, "The group is rebalancing because "+why+".")
 	}
 	c.completeJoinIfReady()
 }
 
-// holdForOthers spares members that start together a rebalance each.
-func (c *classicGroup) holdForOthers() {
-	c.holdUntil = c.m.now.Add(c.m.config.InitialRebalanceDelay)
-	c.m.deadlines.Wake(c.id, c.holdUntil)
+// extendInitialDelay lets members that start together share the first rebalance (KIP-134).
+func (c *classicGroup) extendInitialDelay() {
+	c.initialDelayEnd = c.m.now.Add(c.m.config.InitialRebalanceDelay)
+	c.m.deadlines.Schedule(c.id, c.initialDelayEnd)
 }
 
 func (c *classicGroup) rebalanceTimeout() (longest time.Duration) {
@@ -133,7 +133,7 @@ func (c *classicGroup) rebalanceTimeout() (longest time.Duration) {
 }
 
 func (c *classicGroup) completeJoinIfReady() {
-	if c.state != statePreparing || len(c.members) > 0 && (c.holdUntil.After(c.m.now) || len(c.invited) > 0) {
+	if c.state != statePreparing || len(c.members) > 0 && (c.initialDelayEnd.After(c.m.now) || len(c.pendingMembers) > 0) {
 		return
 	}
 	for _, mem := range c.members {
@@ -150,14 +150,14 @@ func (c *classicGroup) completeJoin() {
 	maps.DeleteFunc(c.members, func(_ string, mem *classicMember) bool {
 		return mem.joining == nil && mem.instance == nil
 	})
-	c.holdUntil = time.Time{}
+	c.initialDelayEnd = time.Time{}
 	if len(c.members) > 0 && !c.electLeader() {
-		c.joinBy = c.m.now.Add(max(c.rebalanceTimeout(), time.Second))
-		c.m.deadlines.Wake(c.id, c.joinBy)
+		c.joinDeadline = c.m.now.Add(max(c.rebalanceTimeout(), time.Second))
+		c.m.deadlines.Schedule(c.id, c.joinDeadline)
 		return
 	}
 	c.generation++
-	c.joinBy = time.Time{}
+	c.joinDeadline = time.Time{}
 	if len(c.members) == 0 {
 		c.protocol, c.leader = "", ""
 		c.enter(stateEmpty)
@@ -165,8 +165,8 @@ func (c *classicGroup) completeJoin() {
 		return
 	}
 	c.protocol = c.chooseProtocol()
-	c.syncBy = c.m.now.Add(max(c.rebalanceTimeout(), time.Second))
-	c.m.deadlines.Wake(c.id, c.syncBy)
+	c.syncDeadline = c.m.now.Add(max(c.rebalanceTimeout(), time.Second))
+	c.m.deadlines.Schedule(c.id, c.syncDeadline)
 	c.enter(stateCompleting)
 	for _, mem := range c.members {
 		if mem.unsynced = mem.joining != nil; mem.unsynced {
@@ -219,8 +219,8 @@ func (c *classicGroup) chooseProtocol() (chosen string) {
 }
 
 func (c *classicGroup) tick() {
-	maps.DeleteFunc(c.invited, func(_ string, until time.Time) bool { return coordinator.Passed(until, c.m.now) })
-	syncOver := coordinator.Passed(c.syncBy, c.m.now)
+	maps.DeleteFunc(c.pendingMembers, func(_ string, until time.Time) bool { return coordinator.Passed(until, c.m.now) })
+	syncOver := coordinator.Passed(c.syncDeadline, c.m.now)
 	var why string
 	for mem := range c.members.sorted() {
 		switch {
@@ -234,24 +234,24 @@ func (c *classicGroup) tick() {
 		delete(c.members, mem.id)
 	}
 	if syncOver {
-		c.syncBy = time.Time{}
+		c.syncDeadline = time.Time{}
 	}
-	if coordinator.Passed(c.holdUntil, c.m.now) {
-		c.holdUntil = time.Time{}
+	if coordinator.Passed(c.initialDelayEnd, c.m.now) {
+		c.initialDelayEnd = time.Time{}
 	}
 	if why != "" {
 		c.rebalance(why)
 	}
-	if coordinator.Passed(c.joinBy, c.m.now) {
+	if coordinator.Passed(c.joinDeadline, c.m.now) {
 		c.completeJoin()
 	}
 	c.completeJoinIfReady()
-	c.m.deadlines.Wake(c.id, c.nextDeadline())
+	c.m.deadlines.Schedule(c.id, c.nextDeadline())
 }
 
 func (c *classicGroup) nextDeadline() time.Time {
-	next := coordinator.Earlier(c.joinBy, coordinator.Earlier(c.holdUntil, c.syncBy))
-	for _, until := range c.invited {
+	next := coordinator.Earlier(c.joinDeadline, coordinator.Earlier(c.initialDelayEnd, c.syncDeadline))
+	for _, until := range c.pendingMembers {
 		next = coordinator.Earlier(next, until)
 	}
 	for _, mem := range c.members {
@@ -266,7 +266,7 @@ func (c *classicGroup) empty() bool       { return c.state == stateEmpty }
 func (c *classicGroup) stateName() string { return c.state.String() }
 
 func (c *classicGroup) info() groupInfo {
-	return groupInfo{typeName: typeClassic, protocolType: c.protocolType, since: c.since, stored: c.stored, joining: len(c.invited) > 0}
+	return groupInfo{typeName: typeClassic, protocolType: c.protocolType, since: c.since, stored: c.stored, joining: len(c.pendingMembers) > 0}
 }
 
 func (c *classicGroup) erase() {

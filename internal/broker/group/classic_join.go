@@ -12,7 +12,7 @@ import (
 
 // Versions of JoinGroup that change the protocol.
 const (
-	joinNeedsID        = 4 // a new member first fetches an id, so its retries do not pile up
+	joinNeedsID        = 4 // a new member first fetches an id, so its retries do not pile up (KIP-394)
 	joinSkipAssignment = 9 // a returning static leader can be told not to assign
 )
 
@@ -33,8 +33,8 @@ func (j *joinRequest) rebalanceTimeout() time.Duration {
 	return millis(max(j.RebalanceTimeoutMillis, 0))
 }
 
-// owner is the name that a new member's id starts with.
-func (j *joinRequest) owner() string {
+// idPrefix is the name that a new member's id starts with.
+func (j *joinRequest) idPrefix() string {
 	if j.InstanceID != nil {
 		return *j.InstanceID
 	}
@@ -61,9 +61,9 @@ func (c *classicGroup) join(j *joinRequest) error {
 	}
 	switch {
 	case j.needsID():
-		c.invite(j)
+		c.requireMemberID(j)
 	case mem == nil:
-		c.admit(j)
+		c.addMember(j)
 	case j.MemberID == "":
 		c.replaceStatic(mem, j)
 	default:
@@ -77,7 +77,7 @@ func (c *classicGroup) joiner(j *joinRequest) (*classicMember, error) {
 	if j.MemberID == "" {
 		return c.members.static(j.InstanceID), nil
 	}
-	if _, invited := c.invited[j.MemberID]; invited && j.InstanceID == nil {
+	if _, pendingMembers := c.pendingMembers[j.MemberID]; pendingMembers && j.InstanceID == nil {
 		return nil, nil
 	}
 	return c.members.find(j.MemberID, j.InstanceID)
@@ -94,39 +94,39 @@ func (c *classicGroup) hasRoom(joiner *classicMember, j *joinRequest) bool {
 		}
 	}
 	switch {
-	case size > maxGroupBytes, joiner == nil && j.MemberID == "" && len(c.members)+len(c.invited) >= maxMembers:
+	case size > maxGroupBytes, joiner == nil && j.MemberID == "" && len(c.members)+len(c.pendingMembers) >= maxMembers:
 		return false
 	case c.state == statePreparing:
-		// Places go to those who come first: the others may be gone for good.
+		// Only members that have rejoined count, since the others may be gone for good.
 		return joined < c.m.config.MaxSize || joiner != nil && joiner.joining != nil
 	default:
 		return joiner != nil || len(c.members) < c.m.config.MaxSize
 	}
 }
 
-func (c *classicGroup) invite(j *joinRequest) {
-	id, until := c.m.memberID(j.owner()), c.m.now.Add(millis(j.SessionTimeoutMillis))
-	if c.invited == nil {
-		c.invited = map[string]time.Time{}
+func (c *classicGroup) requireMemberID(j *joinRequest) {
+	id, until := c.m.memberID(j.idPrefix()), c.m.now.Add(millis(j.SessionTimeoutMillis))
+	if c.pendingMembers == nil {
+		c.pendingMembers = map[string]time.Time{}
 	}
-	c.invited[id] = until
-	c.m.deadlines.Wake(c.id, until)
+	c.pendingMembers[id] = until
+	c.m.deadlines.Schedule(c.id, until)
 	j.reply(joinFailure(id, kerr.MemberIDRequired))
 }
 
-func (c *classicGroup) admit(j *joinRequest) {
+func (c *classicGroup) addMember(j *joinRequest) {
 	mem := &classicMember{identity: identity{id: j.MemberID, instance: j.InstanceID}}
 	if mem.id == "" {
-		mem.id = c.m.memberID(j.owner())
+		mem.id = c.m.memberID(j.idPrefix())
 	}
 	mem.update(j)
-	delete(c.invited, mem.id)
+	delete(c.pendingMembers, mem.id)
 	if len(c.members) == 0 {
-		c.members, c.protocolType, c.leader = roster[*classicMember]{}, j.ProtocolType, mem.id
+		c.members, c.protocolType, c.leader = memberSet[*classicMember]{}, j.ProtocolType, mem.id
 	}
 	c.members[mem.id] = mem
-	if !c.holdUntil.IsZero() {
-		c.holdForOthers()
+	if !c.initialDelayEnd.IsZero() {
+		c.extendInitialDelay()
 	}
 	mem.joining = j.reply
 	c.rebalance(fmt.Sprintf("member %q joined", mem.id))
@@ -153,13 +153,13 @@ func (c *classicGroup) rejoin(mem *classicMember, j *joinRequest) {
 }
 
 // replaceStatic gives a restarted static member its old place, under a new id
-// that fences its former self.
+// that fences its earlier instance.
 func (c *classicGroup) replaceStatic(mem *classicMember, j *joinRequest) {
 	mem.refuse(kerr.FencedInstanceID)
 	oldLeader := c.leader
 	delete(c.members, mem.id)
 	leads := mem.id == c.leader
-	mem.id = c.m.memberID(j.owner())
+	mem.id = c.m.memberID(j.idPrefix())
 	if leads {
 		c.leader = mem.id
 	}
@@ -176,7 +176,7 @@ func (c *classicGroup) replaceStatic(mem *classicMember, j *joinRequest) {
 	if j.Version >= joinSkipAssignment {
 		resp.SkipAssignment = leads
 	} else {
-		// Not knowing that it leads keeps the client from assigning in vain.
+		// Hide that it leads, or the client would compute an assignment that is not used.
 		resp.LeaderID, resp.Members = oldLeader, nil
 	}
 	j.reply(resp)

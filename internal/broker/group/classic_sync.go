@@ -23,7 +23,7 @@ func (c *classicGroup) sync(req *kmsg.SyncGroupRequest, reply func(*kmsg.SyncGro
 	switch {
 	case err != nil:
 		return err
-	case !agrees(req, c.protocolType, c.protocol):
+	case !sameProtocol(req, c.protocolType, c.protocol):
 		return kerr.InconsistentGroupProtocol
 	case c.state == statePreparing:
 		return kerr.RebalanceInProgress
@@ -41,7 +41,7 @@ func (c *classicGroup) sync(req *kmsg.SyncGroupRequest, reply func(*kmsg.SyncGro
 	return nil
 }
 
-func agrees(req *kmsg.SyncGroupRequest, protocolType, protocol string) bool {
+func sameProtocol(req *kmsg.SyncGroupRequest, protocolType, protocol string) bool {
 	return (req.ProtocolType == nil || *req.ProtocolType == protocolType) && (req.Protocol == nil || *req.Protocol == protocol)
 }
 
@@ -95,8 +95,8 @@ func (c *classicGroup) heartbeat(req *kmsg.HeartbeatRequest) error {
 }
 
 func (c *classicGroup) leave(leaver kmsg.LeaveGroupRequestMember) (string, error) {
-	if _, ok := c.invited[leaver.MemberID]; ok {
-		delete(c.invited, leaver.MemberID)
+	if _, ok := c.pendingMembers[leaver.MemberID]; ok {
+		delete(c.pendingMembers, leaver.MemberID)
 		return "", nil
 	}
 	mem, err := c.members.findLeaver(leaver)

@@ -21,19 +21,19 @@ func TestFirstJoinByVersion(t *testing.T) {
 		}
 		f.want(c.joinErr(), nil)
 		equal(t, "generation", c.generation, 1)
-		equal(t, "leader", c.joined.LeaderID, c.req.MemberID)
+		equal(t, "leader", c.groupOfMember.LeaderID, c.req.MemberID)
 	}
 }
 
 func TestRebalanceWaitsForEveryMemberAndThenForTheLeader(t *testing.T) {
 	f := newFixture(t)
 	leader, second := f.oldClient().join().sync(), f.oldClient().join()
-	equal(t, "answered before the others joined", second.joined, nil)
+	equal(t, "answered before the others joined", second.groupOfMember, nil)
 	f.want(leader.heartbeat(), kerr.RebalanceInProgress)
 	f.want(f.commit(leader.req.MemberID, 1, 5), nil) // its last chance before giving partitions up
 	leader.join()
-	equal(t, "members shown to the leader", len(leader.joined.Members), 2)
-	equal(t, "members shown to another", len(second.joined.Members), 0)
+	equal(t, "members shown to the leader", len(leader.groupOfMember.Members), 2)
+	equal(t, "members shown to another", len(second.groupOfMember.Members), 0)
 	equal(t, "answered before the leader assigned", second.sync().synced, nil)
 	f.want(f.commit(second.req.MemberID, 2, 6), kerr.RebalanceInProgress)
 	leader.sync()
@@ -47,7 +47,7 @@ func TestMembersThatStartTogetherShareTheFirstGeneration(t *testing.T) {
 	f.pass(2 * time.Second)
 	second := f.oldClient().join()
 	f.pass(2 * time.Second)
-	equal(t, "answered during the delay", first.joined, nil)
+	equal(t, "answered during the delay", first.groupOfMember, nil)
 	f.pass(time.Second)
 	equal(t, "generations", [2]int32{first.generation, second.generation}, [2]int32{1, 1})
 }
@@ -127,7 +127,7 @@ func TestMembersThatOnlyHeartbeatCannotStallARebalance(t *testing.T) {
 	f := newFixture(t)
 	neverJoins, waiting := f.oldClient().join().sync(), f.oldClient().join()
 	stall(f, neverJoins)
-	equal(t, "leader", waiting.joined.LeaderID, waiting.req.MemberID)
+	equal(t, "leader", waiting.groupOfMember.LeaderID, waiting.req.MemberID)
 
 	f = newFixture(t)
 	stall(f, f.oldClient().join()) // never syncs
@@ -138,7 +138,7 @@ func TestUnusedMemberIDHoldsARebalanceOnlyForASession(t *testing.T) {
 	f := newFixture(t)
 	f.oldClient().joinOnce()
 	c := f.oldClient().join()
-	equal(t, "answered at once", c.joined, nil)
+	equal(t, "answered at once", c.groupOfMember, nil)
 	f.pass(session)
 	f.want(c.joinErr(), nil)
 }
@@ -166,8 +166,8 @@ func TestProtocolIsChosenByVote(t *testing.T) {
 		clients = append(clients, c)
 	}
 	f.settle(clients...)
-	equal(t, "protocol", *clients[0].joined.Protocol, "y")
-	equal(t, "metadata", string(clients[0].joined.Members[0].ProtocolMetadata), "y")
+	equal(t, "protocol", *clients[0].groupOfMember.Protocol, "y")
+	equal(t, "metadata", string(clients[0].groupOfMember.Members[0].ProtocolMetadata), "y")
 }
 
 func TestStaticMemberRestartsWithoutARebalanceAndFencesItsFormerSelf(t *testing.T) {
@@ -178,8 +178,8 @@ func TestStaticMemberRestartsWithoutARebalanceAndFencesItsFormerSelf(t *testing.
 		reborn := f.oldClient().static("i")
 		reborn.req.Version = version
 		reborn.join()
-		equal(t, "told that it leads", reborn.joined.LeaderID == reborn.req.MemberID, version == 9)
-		equal(t, "told to skip assigning", reborn.joined.SkipAssignment, version == 9)
+		equal(t, "told that it leads", reborn.groupOfMember.LeaderID == reborn.req.MemberID, version == 9)
+		equal(t, "told to skip assigning", reborn.groupOfMember.SkipAssignment, version == 9)
 		f.failOver()
 		equal(t, "partitions", fmt.Sprint(reborn.sync().partitions()), fmt.Sprint(old.partitions()))
 		f.want(other.heartbeat(), nil)

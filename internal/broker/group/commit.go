@@ -92,7 +92,7 @@ func (c *consumerGroup) checkCommit(commit *Commit, transactional bool) error {
 	switch {
 	case err != nil:
 		return err
-	case !commit.KnowsEpochs && !transactional && !mem.speaksClassic():
+	case !commit.KnowsEpochs && !transactional && !mem.usesClassicProtocol():
 		return kerr.UnsupportedVersion
 	case commit.Epoch == mem.epoch || commit.Epoch < mem.epoch && mem.heldAllSince(commit):
 		return nil
@@ -119,7 +119,7 @@ func (mem *consumerMember) heldAllSince(c *Commit) bool {
 }
 
 func (mem *consumerMember) staleEpoch() error {
-	if mem.speaksClassic() {
+	if mem.usesClassicProtocol() {
 		return kerr.IllegalGeneration
 	}
 	return kerr.StaleMemberEpoch

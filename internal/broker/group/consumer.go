@@ -16,38 +16,38 @@ const (
 	epochStaticLeave = -2 // gone for now: the partitions wait for its return
 )
 
-// consumerGroup is a group under the consumer protocol. Every change raises its
-// epoch and sets each member a target. Members then move to their targets one
-// by one, with no barrier.
+// consumerGroup is a group under the consumer protocol (KIP-848). Every change raises
+// its epoch and gives each member a target assignment. Members then reconcile with
+// their targets one by one, with no barrier.
 type consumerGroup struct {
 	*group
 	epoch    int32
 	since    time.Time // of the epoch
 	hash     int64     // of the subscribed topics at that epoch
-	members  roster[*consumerMember]
+	members  memberSet[*consumerMember]
 	patterns map[string]*pattern
 
-	owners    map[partition]*consumerMember // who holds or has yet to give up each partition
-	revision  uint64                        // of the catalog that hash was last checked against
-	disturbed time.Time                     // when a target or an assignment last changed
+	owners     map[partition]*consumerMember // who holds or has yet to give up each partition
+	revision   uint64                        // of the catalog that hash was last checked against
+	lastChange time.Time                     // when a target or an assignment last changed
 }
 
 func newConsumerGroup(g *group) *consumerGroup {
 	return &consumerGroup{
-		group: g, members: roster[*consumerMember]{}, patterns: map[string]*pattern{}, owners: map[partition]*consumerMember{},
+		group: g, members: memberSet[*consumerMember]{}, patterns: map[string]*pattern{}, owners: map[partition]*consumerMember{},
 	}
 }
 
 type consumerMember struct {
 	identity
-	profile
-	progress
-	target assignment
-	actBy  time.Time // when it must have given partitions up or, if classic, rejoined or synced
+	memberMetadata
+	currentAssignment
+	target            assignment
+	rebalanceDeadline time.Time // when it must have given partitions up or, if classic, rejoined or synced
 }
 
-// profile is what a member has said about itself.
-type profile struct {
+// memberMetadata is what a member has said about itself.
+type memberMetadata struct {
 	clientID, host   string
 	rack             *string
 	topics           []string // sorted
@@ -60,19 +60,19 @@ type profile struct {
 	session   time.Duration
 }
 
-func (p *profile) speaksClassic() bool { return len(p.protocols) > 0 }
+func (p *memberMetadata) usesClassicProtocol() bool { return len(p.protocols) > 0 }
 
-// sameWishes reports that an assignor would treat the two alike.
-func (p *profile) sameWishes(q *profile) bool {
+// sameSubscription reports that an assignor would treat the two alike.
+func (p *memberMetadata) sameSubscription(q *memberMetadata) bool {
 	return slices.Equal(p.topics, q.topics) && p.pattern == q.pattern && equalNames(p.assignor, q.assignor)
 }
 
-func (p *profile) equal(q *profile) bool {
-	return p.sameWishes(q) && p.clientID == q.clientID && p.host == q.host && equalNames(p.rack, q.rack) &&
+func (p *memberMetadata) equal(q *memberMetadata) bool {
+	return p.sameSubscription(q) && p.clientID == q.clientID && p.host == q.host && equalNames(p.rack, q.rack) &&
 		p.rebalanceTimeout == q.rebalanceTimeout && p.protocols.equal(q.protocols) && p.session == q.session
 }
 
-func (p *profile) size() int {
+func (p *memberMetadata) size() int {
 	size := p.protocols.size() + len(p.pattern) + len(deref(p.rack))
 	for _, name := range p.topics {
 		size += len(name) + 1
@@ -85,16 +85,16 @@ func (c *consumerGroup) stateName() string {
 		return "Empty"
 	}
 	for _, mem := range c.members {
-		if mem.phase != phaseStable || mem.epoch != c.epoch {
+		if mem.state != memberStable || mem.epoch != c.epoch {
 			return "Reconciling"
 		}
 	}
 	return "Stable"
 }
 
-// fits reports whether the group can hold a member with that profile, in place
+// fits reports whether the group can hold a member with that metadata, in place
 // of old if that is not nil.
-func (c *consumerGroup) fits(old *consumerMember, p *profile) bool {
+func (c *consumerGroup) fits(old *consumerMember, p *memberMetadata) bool {
 	if old == nil && len(c.members) >= min(c.m.config.ConsumerMaxSize, maxMembers) {
 		return false
 	}
@@ -110,26 +110,26 @@ func (c *consumerGroup) fits(old *consumerMember, p *profile) bool {
 	return size <= maxGroupBytes
 }
 
-// seat records a member with its new profile and has the targets follow. Old is
-// the same member, the static member whose place it takes, or nil.
-func (c *consumerGroup) seat(old *consumerMember, who identity, p profile, client Client) *consumerMember {
+// addOrUpdateMember stores a member with its new metadata, and raises the epoch if the
+// targets must change. Old is the same member, the static member that it replaces, or nil.
+func (c *consumerGroup) addOrUpdateMember(old *consumerMember, who identity, p memberMetadata, client Client) *consumerMember {
 	mem, why := old, ""
 	switch {
 	case old == nil:
 		mem, why = &consumerMember{identity: who}, fmt.Sprintf("member %q joined", who.id)
-	case !old.sameWishes(&p):
+	case !old.sameSubscription(&p):
 		why = fmt.Sprintf("member %q changed its subscription", who.id)
 	}
 	fresh := old == nil || old.id != who.id
 	if old != nil && fresh {
 		c.eraseMember(old)
-		mem.id, mem.epoch, mem.previousEpoch, mem.actBy = who.id, epochJoin, epochJoin, time.Time{}
+		mem.id, mem.epoch, mem.previousEpoch, mem.rebalanceDeadline = who.id, epochJoin, epochJoin, time.Time{}
 		c.storeTarget(mem)
-		c.storeProgress(mem)
+		c.storeCurrent(mem)
 	}
 	if fresh || !mem.equal(&p) {
-		mem.profile, c.members[mem.id] = p, mem
-		c.storeProfile(mem)
+		mem.memberMetadata, c.members[mem.id] = p, mem
+		c.storeMetadata(mem)
 	}
 	c.renewSession(mem)
 	if c.resolvePattern(mem.pattern, client) || c.revision != c.m.topics.revision() {
@@ -139,28 +139,28 @@ func (c *consumerGroup) seat(old *consumerMember, who identity, p profile, clien
 		}
 	}
 	if why != "" {
-		c.retarget(why)
+		c.bumpEpoch(why)
 	}
 	return mem
 }
 
 func (c *consumerGroup) renewSession(mem *consumerMember) {
 	mem.expires = c.m.now.Add(c.sessionOf(mem))
-	c.m.deadlines.Wake(c.id, mem.expires)
+	c.m.deadlines.Schedule(c.id, mem.expires)
 }
 
 func (c *consumerGroup) sessionOf(mem *consumerMember) time.Duration {
-	if mem.speaksClassic() {
+	if mem.usesClassicProtocol() {
 		return mem.session
 	}
 	return c.m.config.ConsumerSessionTimeout
 }
 
-// expectAction starts the member's rebalance timeout, unless it is running.
-func (c *consumerGroup) expectAction(mem *consumerMember) {
-	if mem.actBy.IsZero() {
-		mem.actBy = c.m.now.Add(max(mem.rebalanceTimeout, time.Millisecond))
-		c.m.deadlines.Wake(c.id, mem.actBy)
+// startRebalanceTimeout starts the member's rebalance timeout, unless it is running.
+func (c *consumerGroup) startRebalanceTimeout(mem *consumerMember) {
+	if mem.rebalanceDeadline.IsZero() {
+		mem.rebalanceDeadline = c.m.now.Add(max(mem.rebalanceTimeout, time.Millisecond))
+		c.m.deadlines.Schedule(c.id, mem.rebalanceDeadline)
 	}
 }
 
@@ -172,7 +172,7 @@ func (c *consumerGroup) removeMember(mem *consumerMember) {
 
 func (c *consumerGroup) afterLeave(why string) {
 	if why != "" && !c.downgrade() {
-		c.retarget(why)
+		c.bumpEpoch(why)
 	}
 }
 
@@ -184,8 +184,8 @@ func (c *consumerGroup) resume() {
 	for _, mem := range c.members {
 		c.claim(mem)
 		c.renewSession(mem)
-		if mem.phase == phaseRevoking {
-			c.expectAction(mem)
+		if mem.state == memberUnrevoked {
+			c.startRebalanceTimeout(mem)
 		}
 	}
 }
@@ -197,28 +197,28 @@ func (c *consumerGroup) tick() {
 		switch {
 		case coordinator.Passed(mem.expires, c.m.now):
 			why = fmt.Sprintf("member %q sent no heartbeat for %v", mem.id, c.sessionOf(mem))
-		case coordinator.Passed(mem.actBy, c.m.now):
+		case coordinator.Passed(mem.rebalanceDeadline, c.m.now):
 			why = fmt.Sprintf("member %q did not follow a rebalance within %v", mem.id, mem.rebalanceTimeout)
 		default:
-			next = coordinator.Earlier(next, coordinator.Earlier(mem.expires, mem.actBy))
+			next = coordinator.Earlier(next, coordinator.Earlier(mem.expires, mem.rebalanceDeadline))
 			continue
 		}
 		c.removeMember(mem)
 	}
-	c.m.deadlines.Wake(c.id, next)
+	c.m.deadlines.Schedule(c.id, next)
 	c.afterLeave(why)
 }
 
-func (c *consumerGroup) storeProfile(mem *consumerMember) {
-	c.m.write(memberKey(keyMember, c.id, mem.id), encodeProfile(mem))
+func (c *consumerGroup) storeMetadata(mem *consumerMember) {
+	c.m.write(memberKey(keyMember, c.id, mem.id), encodeMetadata(mem))
 }
 
 func (c *consumerGroup) storeTarget(mem *consumerMember) {
 	c.m.write(memberKey(keyTarget, c.id, mem.id), encodeTarget(mem.target))
 }
 
-func (c *consumerGroup) storeProgress(mem *consumerMember) {
-	c.m.write(memberKey(keyProgress, c.id, mem.id), encodeProgress(&mem.progress))
+func (c *consumerGroup) storeCurrent(mem *consumerMember) {
+	c.m.write(memberKey(keyCurrent, c.id, mem.id), encodeCurrent(&mem.currentAssignment))
 }
 
 func (c *consumerGroup) storeEpoch() {
@@ -228,7 +228,7 @@ func (c *consumerGroup) storeEpoch() {
 
 func (c *consumerGroup) eraseMember(mem *consumerMember) {
 	delete(c.members, mem.id)
-	for _, kind := range []int16{keyProgress, keyTarget, keyMember} {
+	for _, kind := range []int16{keyCurrent, keyTarget, keyMember} {
 		c.m.write(memberKey(kind, c.id, mem.id), nil)
 	}
 }

@@ -24,26 +24,26 @@ func (c *consumerGroup) join(j *joinRequest) error {
 	if !ok || j.ProtocolType != consumerProtocolType || len(c.common(j.offered)) == 0 {
 		return kerr.InconsistentGroupProtocol
 	}
-	p := classicProfile(j.client, sub, j.offered, millis(j.SessionTimeoutMillis), j.rebalanceTimeout())
+	p := classicMetadata(j.client, sub, j.offered, millis(j.SessionTimeoutMillis), j.rebalanceTimeout())
 	if !c.fits(old, &p) {
 		return kerr.GroupMaxSizeReached
 	}
 	who := identity{id: j.MemberID, instance: j.InstanceID}
 	if who.id == "" {
-		who.id = c.m.memberID(j.owner())
+		who.id = c.m.memberID(j.idPrefix())
 	}
 	if j.needsID() {
 		j.reply(joinFailure(who.id, kerr.MemberIDRequired))
 		return nil
 	}
-	mem := c.seat(old, who, p, j.client)
+	mem := c.addOrUpdateMember(old, who, p, j.client)
 	owned := assignment{}
 	for _, t := range sub.OwnedPartitions {
 		c.m.addByName(owned, t.Topic, t.Partitions, 0)
 	}
 	c.reconcile(mem, owned)
-	mem.actBy = time.Time{}
-	c.expectAction(mem)
+	mem.rebalanceDeadline = time.Time{}
+	c.startRebalanceTimeout(mem)
 	j.reply(&kmsg.JoinGroupResponse{
 		Generation: mem.epoch, MemberID: mem.id, ProtocolType: new(consumerProtocolType), Protocol: new(j.offered[0].name),
 	})
@@ -67,7 +67,7 @@ func (c *consumerGroup) classicJoiner(j *joinRequest) (*consumerMember, error) {
 // keep one in common for the day that the group is classic again.
 func (c *consumerGroup) common(offered protocols) protocols {
 	for _, mem := range c.members {
-		if mem.speaksClassic() {
+		if mem.usesClassicProtocol() {
 			offered = offered.sharedWith(mem.protocols)
 		}
 	}
@@ -80,7 +80,7 @@ func (c *consumerGroup) currentClassic(id string, instance *string, generation i
 	switch {
 	case err != nil:
 		return nil, err
-	case !mem.speaksClassic():
+	case !mem.usesClassicProtocol():
 		return nil, kerr.UnknownMemberID
 	case generation != mem.epoch:
 		return nil, kerr.IllegalGeneration
@@ -93,12 +93,12 @@ func (c *consumerGroup) sync(req *kmsg.SyncGroupRequest, reply func(*kmsg.SyncGr
 	switch {
 	case err != nil:
 		return err
-	case !agrees(req, consumerProtocolType, mem.protocols[0].name):
+	case !sameProtocol(req, consumerProtocolType, mem.protocols[0].name):
 		return kerr.InconsistentGroupProtocol
-	case mem.epoch < c.epoch && mem.phase != phaseRevoking:
+	case mem.epoch < c.epoch && mem.state != memberUnrevoked:
 		return kerr.RebalanceInProgress
 	}
-	mem.actBy = time.Time{}
+	mem.rebalanceDeadline = time.Time{}
 	c.renewSession(mem)
 	reply(&kmsg.SyncGroupResponse{
 		ProtocolType: new(consumerProtocolType), Protocol: new(mem.protocols[0].name),
@@ -113,8 +113,8 @@ func (c *consumerGroup) heartbeat(req *kmsg.HeartbeatRequest) error {
 		return err
 	}
 	c.renewSession(mem)
-	if mem.epoch < c.epoch || mem.phase == phaseRevoking || mem.phase == phaseAwaiting && c.canAdvance(mem) {
-		c.expectAction(mem)
+	if mem.epoch < c.epoch || mem.state == memberUnrevoked || mem.state == memberUnreleased && c.canAdvance(mem) {
+		c.startRebalanceTimeout(mem)
 		return kerr.RebalanceInProgress
 	}
 	return nil

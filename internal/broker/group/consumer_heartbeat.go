@@ -14,12 +14,12 @@ import (
 )
 
 type (
-	beatRequest  = kmsg.ConsumerGroupHeartbeatRequest
-	beatResponse = kmsg.ConsumerGroupHeartbeatResponse
+	heartbeatRequest  = kmsg.ConsumerGroupHeartbeatRequest
+	heartbeatResponse = kmsg.ConsumerGroupHeartbeatResponse
 )
 
 // consumerHeartbeat handles ConsumerGroupHeartbeat.
-func (m *machine) consumerHeartbeat(client Client, req *beatRequest) (*beatResponse, error) {
+func (m *machine) consumerHeartbeat(client Client, req *heartbeatRequest) (*heartbeatResponse, error) {
 	if err := m.checkHeartbeat(req); err != nil {
 		return nil, err
 	}
@@ -36,15 +36,15 @@ func (m *machine) consumerHeartbeat(client Client, req *beatRequest) (*beatRespo
 	}
 	if req.MemberEpoch < 0 {
 		c.leaveConsumer(mem, req.MemberEpoch)
-		return &beatResponse{MemberID: new(req.MemberID), MemberEpoch: req.MemberEpoch}, nil
+		return &heartbeatResponse{MemberID: new(req.MemberID), MemberEpoch: req.MemberEpoch}, nil
 	}
 	if err := mem.checkEpoch(req); err != nil {
 		return nil, err
 	}
-	return c.beat(mem, mem.identity, client, req)
+	return c.applyHeartbeat(mem, mem.identity, client, req)
 }
 
-func (m *machine) checkHeartbeat(req *beatRequest) error {
+func (m *machine) checkHeartbeat(req *heartbeatRequest) error {
 	blank := func(s *string) bool { return s != nil && strings.TrimSpace(*s) == "" }
 	joining := req.MemberEpoch == epochJoin
 	var problem string
@@ -85,7 +85,7 @@ func (m *machine) checkHeartbeat(req *beatRequest) error {
 
 // checkEpoch accepts the member's epoch, or the one before if the reply that
 // raised it may have been lost.
-func (mem *consumerMember) checkEpoch(req *beatRequest) error {
+func (mem *consumerMember) checkEpoch(req *heartbeatRequest) error {
 	if req.MemberEpoch == mem.epoch {
 		return nil
 	}
@@ -98,7 +98,7 @@ func (mem *consumerMember) checkEpoch(req *beatRequest) error {
 		req.MemberEpoch, mem.epoch)
 }
 
-func ownedIn(req *beatRequest) assignment {
+func ownedIn(req *heartbeatRequest) assignment {
 	if req.Topics == nil {
 		return nil
 	}
@@ -109,7 +109,7 @@ func ownedIn(req *beatRequest) assignment {
 	return owned
 }
 
-func (m *machine) joinConsumer(client Client, req *beatRequest) (*beatResponse, error) {
+func (m *machine) joinConsumer(client Client, req *heartbeatRequest) (*heartbeatResponse, error) {
 	if m.groups[req.Group] == nil {
 		if err := m.mayCreate(req.Group); err != nil {
 			return nil, err
@@ -117,9 +117,9 @@ func (m *machine) joinConsumer(client Client, req *beatRequest) (*beatResponse, 
 	}
 	who := identity{id: req.MemberID, instance: req.InstanceID}
 	if who.id == "" {
-		who.id = m.world.newID()
+		who.id = m.env.newID()
 	}
-	if p := (profile{}).updated(client, req); p.size() > maxGroupBytes {
+	if p := (memberMetadata{}).updated(client, req); p.size() > maxGroupBytes {
 		return nil, groupFull()
 	}
 	g := m.ensure(req.Group)
@@ -137,21 +137,21 @@ func (m *machine) joinConsumer(client Client, req *beatRequest) (*beatResponse, 
 	case old != nil && !equalNames(old.instance, who.instance):
 		return nil, errcode.New(kerr.FencedInstanceID, "Member %s is known under another instance id.", who.id)
 	case old != nil || holder == nil:
-	case holder.epoch != epochStaticLeave && !holder.speaksClassic():
+	case holder.epoch != epochStaticLeave && !holder.usesClassicProtocol():
 		return nil, errcode.New(kerr.UnreleasedInstanceID,
 			"Instance id %s is held by member %s, which has not left the group.", *who.instance, holder.id)
 	default:
 		old = holder
 	}
-	return c.beat(old, who, client, req)
+	return c.applyHeartbeat(old, who, client, req)
 }
 
 func groupFull() error {
 	return errcode.New(kerr.GroupMaxSizeReached, "The group has reached its limit of members or of subscription bytes.")
 }
 
-// updated returns the profile with the request's fields. Null means unchanged.
-func (p profile) updated(client Client, req *beatRequest) profile {
+// updated returns the metadata with the request's fields. Null means unchanged.
+func (p memberMetadata) updated(client Client, req *heartbeatRequest) memberMetadata {
 	p.clientID, p.host, p.protocols, p.session = client.ID, client.Host, nil, 0
 	p.rack, p.assignor = cmp.Or(req.RackID, p.rack), cmp.Or(req.ServerAssignor, p.assignor)
 	if req.RebalanceTimeoutMillis != -1 {
@@ -168,18 +168,18 @@ func (p profile) updated(client Client, req *beatRequest) profile {
 
 func sortedSet(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 
-func (c *consumerGroup) beat(old *consumerMember, who identity, client Client, req *beatRequest) (*beatResponse, error) {
-	var p profile
+func (c *consumerGroup) applyHeartbeat(old *consumerMember, who identity, client Client, req *heartbeatRequest) (*heartbeatResponse, error) {
+	var p memberMetadata
 	if old != nil && req.MemberEpoch != epochJoin {
-		p = old.profile
+		p = old.memberMetadata
 	}
 	p = p.updated(client, req)
 	if !c.fits(old, &p) {
 		return nil, groupFull()
 	}
-	mem := c.seat(old, who, p, client)
+	mem := c.addOrUpdateMember(old, who, p, client)
 	changed := c.reconcile(mem, ownedIn(req))
-	resp := &beatResponse{
+	resp := &heartbeatResponse{
 		MemberID: new(mem.id), MemberEpoch: mem.epoch,
 		HeartbeatIntervalMillis: int32(c.heartbeatInterval().Milliseconds()),
 	}
@@ -201,7 +201,7 @@ func (c *consumerGroup) beat(old *consumerMember, who identity, client Client, r
 // The floor holds a group of any size to a thousand heartbeats a second.
 func (c *consumerGroup) heartbeatInterval() time.Duration {
 	floor := max(100*time.Millisecond, time.Duration(len(c.members))*time.Millisecond)
-	return min(c.m.config.ConsumerHeartbeatInterval, max(floor, c.m.now.Sub(c.disturbed)/2))
+	return min(c.m.config.ConsumerHeartbeatInterval, max(floor, c.m.now.Sub(c.lastChange)/2))
 }
 
 func (c *consumerGroup) leaveConsumer(mem *consumerMember, epoch int32) {
@@ -216,8 +216,8 @@ func (c *consumerGroup) leaveConsumer(mem *consumerMember, epoch int32) {
 		kept[p] = epochJoin
 	}
 	c.release(mem)
-	mem.progress = progress{epoch: epochStaticLeave, previousEpoch: mem.epoch, assigned: kept}
-	mem.actBy = time.Time{}
+	mem.currentAssignment = currentAssignment{epoch: epochStaticLeave, previousEpoch: mem.epoch, assigned: kept}
+	mem.rebalanceDeadline = time.Time{}
 	c.claim(mem)
-	c.storeProgress(mem)
+	c.storeCurrent(mem)
 }

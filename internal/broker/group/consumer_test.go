@@ -71,16 +71,16 @@ func TestMemberEpochs(t *testing.T) {
 
 func TestBadHeartbeatsCreateNothing(t *testing.T) {
 	for name, tc := range map[string]struct {
-		spoil func(*beatRequest)
+		spoil func(*heartbeatRequest)
 		want  *kerr.Error
 	}{
-		"no member id":    {func(r *beatRequest) { r.MemberID = "" }, kerr.InvalidRequest},
-		"no subscription": {func(r *beatRequest) { r.SubscribedTopicNames = nil }, kerr.InvalidRequest},
-		"no timeout":      {func(r *beatRequest) { r.RebalanceTimeoutMillis = -1 }, kerr.InvalidRequest},
-		"bad epoch":       {func(r *beatRequest) { r.MemberEpoch = -3 }, kerr.InvalidRequest},
-		"unknown group":   {func(r *beatRequest) { r.MemberEpoch = 1 }, kerr.GroupIDNotFound},
-		"bad assignor":    {func(r *beatRequest) { r.ServerAssignor = new("x") }, kerr.UnsupportedAssignor},
-		"bad pattern":     {func(r *beatRequest) { r.SubscribedTopicRegex = new("(") }, kerr.InvalidRegularExpression},
+		"no member id":    {func(r *heartbeatRequest) { r.MemberID = "" }, kerr.InvalidRequest},
+		"no subscription": {func(r *heartbeatRequest) { r.SubscribedTopicNames = nil }, kerr.InvalidRequest},
+		"no timeout":      {func(r *heartbeatRequest) { r.RebalanceTimeoutMillis = -1 }, kerr.InvalidRequest},
+		"bad epoch":       {func(r *heartbeatRequest) { r.MemberEpoch = -3 }, kerr.InvalidRequest},
+		"unknown group":   {func(r *heartbeatRequest) { r.MemberEpoch = 1 }, kerr.GroupIDNotFound},
+		"bad assignor":    {func(r *heartbeatRequest) { r.ServerAssignor = new("x") }, kerr.UnsupportedAssignor},
+		"bad pattern":     {func(r *heartbeatRequest) { r.SubscribedTopicRegex = new("(") }, kerr.InvalidRegularExpression},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)

@@ -15,14 +15,14 @@ func (m *machine) eraseOffset(g *group, topic string, index int32) {
 	m.changes = append(m.changes, coordinator.Record{Key: offsetKey(g.id, topic, index), Boundary: true})
 }
 
-// eraseOffsets deletes the committed and pending offsets that doomed picks.
-func (m *machine) eraseOffsets(g *group, doomed func(topic string, index int32, o *offset) bool) {
+// eraseOffsets deletes the committed and pending offsets that are selected.
+func (m *machine) eraseOffsets(g *group, selected func(topic string, index int32, o *offset) bool) {
 	tables := append([]offsetTable{g.offsets}, slices.Collect(maps.Values(g.pending))...)
 	var o offset
 	for _, table := range tables {
 		for topic, partitions := range table {
 			for index := range partitions {
-				if o = partitions[index]; doomed(topic, index, &o) {
+				if o = partitions[index]; selected(topic, index, &o) {
 					m.eraseOffset(g, topic, index)
 				}
 			}
@@ -74,19 +74,19 @@ func (m *machine) eraseGroup(g *group) {
 func (m *machine) forgetTopics(names map[string]bool) {
 	for _, g := range m.groups {
 		m.eraseOffsets(g, func(topic string, index int32, o *offset) bool {
-			return names[topic] && m.orphanedAlone(g, topic, index, o)
+			return names[topic] && m.deletableWithTopic(g, topic, index, o)
 		})
 	}
 }
 
-// orphanedAlone reports that an offset's topic is gone, and that its tombstone
+// deletableWithTopic reports that an offset's topic is gone, and that its tombstone
 // would not also delete an offset in a newer topic of that name.
-func (m *machine) orphanedAlone(g *group, topic string, index int32, o *offset) bool {
-	if !m.orphaned(topic, o) {
+func (m *machine) deletableWithTopic(g *group, topic string, index int32, o *offset) bool {
+	if !m.topicDeleted(topic, o) {
 		return false
 	}
 	for _, table := range append(slices.Collect(maps.Values(g.pending)), g.offsets) {
-		if other, ok := table[topic][index]; ok && !m.orphaned(topic, &other) {
+		if other, ok := table[topic][index]; ok && !m.topicDeleted(topic, &other) {
 			return false
 		}
 	}

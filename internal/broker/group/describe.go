@@ -60,7 +60,7 @@ func (m *machine) describeConsumer(id string) (out kmsg.ConsumerGroupDescribeRes
 			SubscribedTopics: mem.topics, SubscribedTopicRegex: new(mem.pattern),
 			Assignment: m.describeAssignment(held), TargetAssignment: m.describeAssignment(mem.target),
 		}
-		if mem.speaksClassic() {
+		if mem.usesClassicProtocol() {
 			described.MemberType = memberTypeClassic
 		}
 		out.Members = append(out.Members, described)

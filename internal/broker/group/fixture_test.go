@@ -125,7 +125,7 @@ func (f *fixture) pass(d time.Duration) {
 // failOver replaces the machine with one that has read the log.
 func (f *fixture) failOver() {
 	f.flush()
-	f.machine = newMachine(world{
+	f.machine = newMachine(environment{
 		config: func() *config.Groups { return &f.settings },
 		topics: func() catalog { return &f.catalog },
 		newID:  func() string { f.ids++; return fmt.Sprintf("%04d", f.ids) },
@@ -225,11 +225,11 @@ func equal[T comparable](t testing.TB, what string, got, want T) {
 
 // oldClient speaks the classic protocol.
 type oldClient struct {
-	f          *fixture
-	req        kmsg.JoinGroupRequest
-	generation int32
-	joined     *kmsg.JoinGroupResponse // nil while it waits
-	synced     *kmsg.SyncGroupResponse
+	f             *fixture
+	req           kmsg.JoinGroupRequest
+	generation    int32
+	groupOfMember *kmsg.JoinGroupResponse // nil while it waits
+	synced        *kmsg.SyncGroupResponse
 }
 
 func (f *fixture) oldClient() *oldClient {
@@ -256,31 +256,31 @@ func (c *oldClient) static(instance string) *oldClient {
 
 func (c *oldClient) joinOnce() *oldClient {
 	req := c.req
-	c.joined = nil
+	c.groupOfMember = nil
 	c.f.join(anyone, &req, func(resp *kmsg.JoinGroupResponse) {
-		c.joined, c.req.MemberID, c.generation = resp, resp.MemberID, resp.Generation
+		c.groupOfMember, c.req.MemberID, c.generation = resp, resp.MemberID, resp.Generation
 	})
 	return c
 }
 
 func (c *oldClient) join() *oldClient {
-	if c.joinOnce(); c.joined != nil && c.joined.ErrorCode == kerr.MemberIDRequired.Code {
+	if c.joinOnce(); c.groupOfMember != nil && c.groupOfMember.ErrorCode == kerr.MemberIDRequired.Code {
 		c.joinOnce()
 	}
 	return c
 }
 
-func (c *oldClient) joinErr() error { return kerr.ErrorForCode(c.joined.ErrorCode) }
+func (c *oldClient) joinErr() error { return kerr.ErrorForCode(c.groupOfMember.ErrorCode) }
 
 // sync deals the six partitions of topic a out in turn, if the client leads.
 func (c *oldClient) sync() *oldClient {
 	req := &kmsg.SyncGroupRequest{Group: "g", MemberID: c.req.MemberID, InstanceID: c.req.InstanceID, Generation: c.generation}
-	for i, mem := range c.joined.Members {
-		share := kmsg.ConsumerMemberAssignmentTopic{Topic: "a"}
-		for index := i; index < 6; index += len(c.joined.Members) {
-			share.Partitions = append(share.Partitions, int32(index))
+	for i, mem := range c.groupOfMember.Members {
+		allocation := kmsg.ConsumerMemberAssignmentTopic{Topic: "a"}
+		for index := i; index < 6; index += len(c.groupOfMember.Members) {
+			allocation.Partitions = append(allocation.Partitions, int32(index))
 		}
-		given := kmsg.ConsumerMemberAssignment{Topics: []kmsg.ConsumerMemberAssignmentTopic{share}}
+		given := kmsg.ConsumerMemberAssignment{Topics: []kmsg.ConsumerMemberAssignmentTopic{allocation}}
 		req.GroupAssignment = append(req.GroupAssignment,
 			kmsg.SyncGroupRequestGroupAssignment{MemberID: mem.MemberID, MemberAssignment: given.AppendTo(nil)})
 	}
@@ -313,7 +313,7 @@ func (f *fixture) settle(clients ...*oldClient) {
 		c.join()
 	}
 	for _, c := range clients {
-		if c.joined != nil && c.heartbeat() != nil {
+		if c.groupOfMember != nil && c.heartbeat() != nil {
 			c.join()
 		}
 	}
@@ -326,21 +326,21 @@ func (f *fixture) settle(clients ...*oldClient) {
 // newClient speaks the consumer protocol.
 type newClient struct {
 	f        *fixture
-	req      beatRequest
+	req      heartbeatRequest
 	client   Client
 	owned    assignment
 	interval time.Duration
 }
 
 func (f *fixture) newClient(id string) *newClient {
-	return &newClient{f: f, client: anyone, req: beatRequest{
+	return &newClient{f: f, client: anyone, req: heartbeatRequest{
 		Version: 1, Group: "g", MemberID: id, SubscribedTopicNames: []string{"a"},
 		RebalanceTimeoutMillis: int32(rebalanceTimeout.Milliseconds()),
 	}}
 }
 
 // send sends a heartbeat without acting on the reply.
-func (c *newClient) send() (*beatResponse, error) {
+func (c *newClient) send() (*heartbeatResponse, error) {
 	req := c.req
 	req.Topics = []kmsg.ConsumerGroupHeartbeatRequestTopic{}
 	for _, t := range c.owned.byTopic() {

@@ -50,8 +50,8 @@ type catalog interface {
 	revision() uint64
 }
 
-// world is a machine's source of everything but the time.
-type world struct {
+// environment is a machine's source of everything but the time.
+type environment struct {
 	config func() *config.Groups
 	topics func() catalog
 	newID  func() string
@@ -59,23 +59,23 @@ type world struct {
 }
 
 type machine struct {
-	world  world
+	env    environment
 	now    time.Time
 	config *config.Groups
 	topics catalog
 
-	groups    map[string]*group
-	open      map[int64]map[string]struct{} // by producer: the groups where it has pending offsets
-	applied   uint64                        // counts offset records, to order them
-	deadlines coordinator.Deadlines
-	nextSweep time.Time
-	changes   []coordinator.Record
-	// lapsed holds the partitions whose log starts the last sweep needs, until Service takes them.
-	lapsed map[partition]struct{}
+	groups     map[string]*group
+	open       map[int64]map[string]struct{} // by producer: the groups where it has pending offsets
+	applied    uint64                        // counts offset records, to order them
+	deadlines  coordinator.Deadlines
+	nextExpiry time.Time
+	changes    []coordinator.Record
+	// needLogStart holds the partitions whose log starts expireOffsets needs, until Service takes them.
+	needLogStart map[partition]struct{}
 }
 
-func newMachine(w world) *machine {
-	return &machine{world: w, groups: map[string]*group{}, open: map[int64]map[string]struct{}{}}
+func newMachine(w environment) *machine {
+	return &machine{env: w, groups: map[string]*group{}, open: map[int64]map[string]struct{}{}}
 }
 
 // Resume implements coordinator.Machine. Every member gets a whole session to
@@ -96,16 +96,16 @@ func (m *machine) Tick(now time.Time) {
 		g.kind.tick()
 		m.prune(g)
 	}
-	if due := coordinator.Passed(m.nextSweep, now); due || m.nextSweep.IsZero() {
-		m.nextSweep = now.Add(m.config.OffsetsRetentionCheck)
+	if due := coordinator.Passed(m.nextExpiry, now); due || m.nextExpiry.IsZero() {
+		m.nextExpiry = now.Add(m.config.OffsetsRetentionCheck)
 		if due {
-			m.sweep(nil)
+			m.expireOffsets(nil)
 		}
 	}
 }
 
 func (m *machine) observe(now time.Time) {
-	m.now, m.config, m.topics = now, m.world.config(), m.world.topics()
+	m.now, m.config, m.topics = now, m.env.config(), m.env.topics()
 }
 
 // Deadline implements coordinator.Machine.
@@ -113,7 +113,7 @@ func (m *machine) Deadline() time.Time {
 	if len(m.groups) == 0 {
 		return time.Time{}
 	}
-	return coordinator.Earlier(m.deadlines.Next(), m.nextSweep)
+	return coordinator.Earlier(m.deadlines.Next(), m.nextExpiry)
 }
 
 // Changes implements coordinator.Machine.
@@ -163,12 +163,12 @@ func (m *machine) forget(g *group) {
 }
 
 // memberID makes an id that shows whose it is.
-func (m *machine) memberID(owner string) string {
+func (m *machine) memberID(idPrefix string) string {
 	const maxOwnerBytes = 1024
-	if len(owner) > maxOwnerBytes {
-		owner = "member"
+	if len(idPrefix) > maxOwnerBytes {
+		idPrefix = "member"
 	}
-	return owner + "-" + m.world.newID()
+	return idPrefix + "-" + m.env.newID()
 }
 
 func millis(ms int32) time.Duration { return time.Duration(ms) * time.Millisecond }

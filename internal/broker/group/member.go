@@ -18,19 +18,19 @@ type identity struct {
 	expires  time.Time
 }
 
-func (i *identity) who() *identity { return i }
+func (i *identity) ident() *identity { return i }
 
 type member interface {
 	comparable
-	who() *identity
+	ident() *identity
 }
 
-// roster holds a group's members by id.
-type roster[M member] map[string]M
+// memberSet holds a group's members by id.
+type memberSet[M member] map[string]M
 
 // sorted yields the members in the order of their ids, which keeps decisions
 // and records repeatable. Members may be removed meanwhile.
-func (r roster[M]) sorted() iter.Seq[M] {
+func (r memberSet[M]) sorted() iter.Seq[M] {
 	return func(yield func(M) bool) {
 		for _, id := range slices.Sorted(maps.Keys(r)) {
 			if mem, ok := r[id]; ok && !yield(mem) {
@@ -41,12 +41,12 @@ func (r roster[M]) sorted() iter.Seq[M] {
 }
 
 // static returns the member that holds an instance id, or the zero value.
-func (r roster[M]) static(instance *string) (none M) {
+func (r memberSet[M]) static(instance *string) (none M) {
 	if instance == nil {
 		return none
 	}
 	for _, mem := range r {
-		if equalNames(mem.who().instance, instance) {
+		if equalNames(mem.ident().instance, instance) {
 			return mem
 		}
 	}
@@ -54,8 +54,8 @@ func (r roster[M]) static(instance *string) (none M) {
 }
 
 // find returns the sender of a request, unless another has taken its instance id.
-func (r roster[M]) find(id string, instance *string) (none M, err error) {
-	if mem, ok := r[id]; ok && (instance == nil || equalNames(mem.who().instance, instance)) {
+func (r memberSet[M]) find(id string, instance *string) (none M, err error) {
+	if mem, ok := r[id]; ok && (instance == nil || equalNames(mem.ident().instance, instance)) {
 		return mem, nil
 	}
 	if r.static(instance) != none {
@@ -66,7 +66,7 @@ func (r roster[M]) find(id string, instance *string) (none M, err error) {
 
 // findLeaver is find, but lets an operator name a static member by its
 // instance id alone.
-func (r roster[M]) findLeaver(leaver kmsg.LeaveGroupRequestMember) (none M, err error) {
+func (r memberSet[M]) findLeaver(leaver kmsg.LeaveGroupRequestMember) (none M, err error) {
 	if mem := r.static(leaver.InstanceID); mem != none && leaver.MemberID == "" {
 		return mem, nil
 	}

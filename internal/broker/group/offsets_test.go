@@ -92,17 +92,17 @@ func TestByDefaultAnOffsetStaysWhileItsRecordDoes(t *testing.T) {
 	f := newFixture(t)
 	first := partition{f.catalog.topics["a"].id, 0}
 	f.want(f.commit("", -1, 5), nil)
-	f.sweep(map[partition]int64{first: 6})
+	f.expireOffsets(map[partition]int64{first: 6})
 	f.wantOffset("a", 5) // It is not a week old yet.
 
 	f.pass(30 * 24 * time.Hour)
-	_, asked := f.lapsed[first]
+	_, asked := f.needLogStart[first]
 	equal(t, "its log's start is asked for", asked, true)
 	for _, starts := range []map[partition]int64{{}, {first: 0}, {first: 5}} {
-		f.sweep(starts)
+		f.expireOffsets(starts)
 		f.wantOffset("a", 5)
 	}
-	f.sweep(map[partition]int64{first: 6})
+	f.expireOffsets(map[partition]int64{first: 6})
 	f.failOver()
 	f.wantState("absent")
 }
@@ -180,7 +180,7 @@ func FuzzApply(fz *testing.F) {
 		fz.Add(entry.Key, entry.Value)
 	}
 	fz.Fuzz(func(_ *testing.T, key, value []byte) {
-		m := newMachine(f.world)
+		m := newMachine(f.env)
 		if m.Apply(coordinator.NoProducer, coordinator.Record{Key: key, Value: value}) == nil {
 			m.Resume(f.clock)
 		}

@@ -19,10 +19,10 @@ import (
 //	1     group, topic, int32 part  kmsg.OffsetCommitValue
 //	2     group                     kmsg.GroupMetadataValue: a classic group
 //	3     group                     a consumer group's epoch
-//	5     group, member             its member's profile
+//	5     group, member             its member's metadata
 //	6     group                     the epoch of its targets
 //	7     group, member             a member's target
-//	8     group, member             a member's progress
+//	8     group, member             a member's current assignment
 //	16    group, expression         the topics that a pattern matches
 //
 // The values of kinds 3 to 16 are drawn in records_consumer.go.
@@ -33,7 +33,7 @@ const (
 	keyMember        int16 = 5
 	keyTargetEpoch   int16 = 6
 	keyTarget        int16 = 7
-	keyProgress      int16 = 8
+	keyCurrent       int16 = 8
 	keyPattern       int16 = 16
 )
 
@@ -82,7 +82,7 @@ func (m *machine) Apply(producerID int64, r coordinator.Record) error {
 		c := &classicGroup{group: g}
 		g.kind = c
 		return c.decode(r.Value)
-	case keyConsumerGroup, keyMember, keyTargetEpoch, keyTarget, keyProgress, keyPattern:
+	case keyConsumerGroup, keyMember, keyTargetEpoch, keyTarget, keyCurrent, keyPattern:
 		c, ok := g.kind.(*consumerGroup)
 		if !ok {
 			if r.Value == nil {
@@ -168,7 +168,7 @@ func (c *classicGroup) decode(value []byte) error {
 	}
 	*c = classicGroup{
 		group: c.group, since: time.UnixMilli(v.CurrentStateTimestamp), generation: v.Generation, protocolType: v.ProtocolType,
-		protocol: deref(v.Protocol), leader: deref(v.Leader), members: roster[*classicMember]{}, stored: true,
+		protocol: deref(v.Protocol), leader: deref(v.Leader), members: memberSet[*classicMember]{}, stored: true,
 	}
 	for _, mem := range v.Members {
 		c.state = stateStable

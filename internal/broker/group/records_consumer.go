@@ -13,10 +13,10 @@ import (
 //
 //	epoch         int32 epoch {int64 hash of the topics}
 //	target epoch  int32 epoch {int64 time in ms}
-//	profile       instance?, rack?, client id, host, [topic], pattern?, int32 rebalance timeout,
+//	metadata      instance?, rack?, client id, host, [topic], pattern?, int32 rebalance timeout,
 //	              assignor? {1, int32 session timeout, [protocol, bytes metadata]}
 //	target        [uuid topic, [int32 partition]]
-//	progress      int32 epoch, int32 previous epoch, int8 phase, then assigned and revoking,
+//	current       int32 epoch, int32 previous epoch, int8 phase, then assigned and revoking,
 //	              each [uuid topic, [int32 partition] {[int32 epoch of assignment]}]
 //	pattern       [topic], int64 version (unused), int64 time in ms
 
@@ -61,7 +61,7 @@ func encodeEpoch(epoch int32, tagged int64) []byte {
 	return endStruct(kbin.AppendInt32(newValue(), epoch), kbin.AppendInt64(nil, tagged))
 }
 
-func encodeProfile(mem *consumerMember) []byte {
+func encodeMetadata(mem *consumerMember) []byte {
 	b := kbin.AppendCompactNullableString(newValue(), mem.instance)
 	b = kbin.AppendCompactNullableString(b, mem.rack)
 	b = kbin.AppendCompactString(b, mem.clientID)
@@ -70,7 +70,7 @@ func encodeProfile(mem *consumerMember) []byte {
 	b = kbin.AppendCompactString(b, mem.pattern)
 	b = kbin.AppendInt32(b, int32(mem.rebalanceTimeout.Milliseconds()))
 	b = kbin.AppendCompactNullableString(b, mem.assignor)
-	if !mem.speaksClassic() {
+	if !mem.usesClassicProtocol() {
 		return endStruct(b, nil)
 	}
 	classic := kbin.AppendInt32([]byte{1}, int32(mem.session.Milliseconds()))
@@ -80,9 +80,9 @@ func encodeProfile(mem *consumerMember) []byte {
 	return endStruct(b, endStruct(classic, nil))
 }
 
-func (mem *consumerMember) readProfile(r *kbin.Reader) {
+func (mem *consumerMember) readMetadata(r *kbin.Reader) {
 	mem.instance = r.CompactNullableString()
-	mem.profile = profile{
+	mem.memberMetadata = memberMetadata{
 		rack: r.CompactNullableString(), clientID: r.CompactString(), host: r.CompactString(),
 		topics: readArray(r, r.CompactString), pattern: deref(r.CompactNullableString()),
 		rebalanceTimeout: millis(r.Int32()), assignor: r.CompactNullableString(),
@@ -124,9 +124,9 @@ func encodeTarget(a assignment) []byte {
 	return endStruct(appendAssignment(newValue(), a, false), nil)
 }
 
-func encodeProgress(p *progress) []byte {
+func encodeCurrent(p *currentAssignment) []byte {
 	b := kbin.AppendInt32(kbin.AppendInt32(newValue(), p.epoch), p.previousEpoch)
-	b = appendAssignment(kbin.AppendInt8(b, int8(p.phase)), p.assigned, true)
+	b = appendAssignment(kbin.AppendInt8(b, int8(p.state)), p.assigned, true)
 	return endStruct(appendAssignment(b, p.revoking, true), nil)
 }
 
@@ -179,12 +179,12 @@ func (c *consumerGroup) read(kind int16, name string, r *kbin.Reader) {
 	case keyPattern:
 		c.patterns[name] = &pattern{topics: readArray(r, r.CompactString)}
 	case keyMember:
-		member().readProfile(r)
+		member().readMetadata(r)
 	case keyTarget:
 		member().target = readAssignment(r)
-	case keyProgress:
-		member().progress = progress{
-			epoch: r.Int32(), previousEpoch: r.Int32(), phase: phase(r.Int8()),
+	case keyCurrent:
+		member().currentAssignment = currentAssignment{
+			epoch: r.Int32(), previousEpoch: r.Int32(), state: memberState(r.Int8()),
 			assigned: readAssignment(r), revoking: readAssignment(r),
 		}
 	}

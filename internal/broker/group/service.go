@@ -39,14 +39,14 @@ type Service struct {
 func NewService(env coordinator.Env, dialer wire.Dialer) *Service {
 	s := &Service{dialer: dialer, id: env.Config().ID}
 	s.topics.Store(&imageCatalog{metadata.Empty(), 1})
-	w := world{
+	w := environment{
 		config: func() *config.Groups { return &env.Config().Groups },
 		topics: func() catalog { return s.topics.Load() },
 		newID:  randomUUID,
 		note:   func(group, sentence string) { env.Logger.Info(sentence, "group", group) },
 	}
 	s.runtime = coordinator.NewRuntime(env, coordinator.Kind[*machine]{
-		Topic: Topic, New: func() *machine { return newMachine(w) }, AfterTurn: s.finishSweep,
+		Topic: Topic, New: func() *machine { return newMachine(w) }, AfterTurn: s.finishExpiry,
 	})
 	return s
 }
@@ -85,7 +85,7 @@ func (s *Service) Observe(image *metadata.Image, delta *metadata.Delta) {
 	}
 	for _, shard := range s.runtime.Shards() {
 		shard.Go(func(context.Context) {
-			// If the shard is gone, its successor hides the offsets and sweeps them.
+			// If the shard is gone, its successor hides the offsets and expires them.
 			_ = shard.Turn(func(m *machine) error { m.forgetTopics(deleted); return nil })
 		})
 	}
@@ -99,8 +99,8 @@ func (s *Service) Lead(partition, leaderEpoch int32, leading bool) {
 // Close drops all groups, and answers the requests that wait.
 func (s *Service) Close() { s.runtime.Close() }
 
-// park runs a request that the machine may answer only later.
-func park[R any](ctx context.Context, s *Service, id string, start func(*machine, func(R))) (reply R, err error) {
+// runDeferred runs a request that the machine may answer only later.
+func runDeferred[R any](ctx context.Context, s *Service, id string, start func(*machine, func(R))) (reply R, err error) {
 	if id == "" {
 		return reply, kerr.InvalidGroupID
 	}
@@ -114,7 +114,7 @@ func park[R any](ctx context.Context, s *Service, id string, start func(*machine
 	}
 	select {
 	case reply = <-replies:
-		// The turn that answered may not have appended its records yet.
+		// The operation that answered may not have appended its records yet.
 		return reply, shard.Decide(func(*machine) error { return nil }).Replicated(ctx)
 	case <-shard.Done():
 		return reply, kerr.NotCoordinator
@@ -123,8 +123,8 @@ func park[R any](ctx context.Context, s *Service, id string, start func(*machine
 	}
 }
 
-// ask runs a request that the machine answers at once.
-func ask[R any](ctx context.Context, s *Service, id string, op func(*machine) (R, error)) (reply R, err error) {
+// run runs a request that the machine answers at once.
+func run[R any](ctx context.Context, s *Service, id string, op func(*machine) (R, error)) (reply R, err error) {
 	err = s.runtime.Do(ctx, id, func(m *machine) (err error) { reply, err = op(m); return err })
 	if err != nil {
 		var none R
@@ -135,7 +135,7 @@ func ask[R any](ctx context.Context, s *Service, id string, op func(*machine) (R
 
 // Join handles JoinGroup.
 func (s *Service) Join(ctx context.Context, client Client, req *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
-	resp, err := park(ctx, s, req.Group, func(m *machine, reply func(*kmsg.JoinGroupResponse)) { m.join(client, req, reply) })
+	resp, err := runDeferred(ctx, s, req.Group, func(m *machine, reply func(*kmsg.JoinGroupResponse)) { m.join(client, req, reply) })
 	if err != nil {
 		return joinFailure(req.MemberID, err)
 	}
@@ -144,7 +144,7 @@ func (s *Service) Join(ctx context.Context, client Client, req *kmsg.JoinGroupRe
 
 // Sync handles SyncGroup.
 func (s *Service) Sync(ctx context.Context, req *kmsg.SyncGroupRequest) *kmsg.SyncGroupResponse {
-	resp, err := park(ctx, s, req.Group, func(m *machine, reply func(*kmsg.SyncGroupResponse)) { m.sync(req, reply) })
+	resp, err := runDeferred(ctx, s, req.Group, func(m *machine, reply func(*kmsg.SyncGroupResponse)) { m.sync(req, reply) })
 	if err != nil {
 		return syncFailure(err)
 	}
@@ -169,7 +169,7 @@ func (s *Service) Leave(ctx context.Context, id string, leavers []kmsg.LeaveGrou
 	if id == "" {
 		return nil, kerr.InvalidGroupID
 	}
-	return ask(ctx, s, id, func(m *machine) ([]kmsg.LeaveGroupResponseMember, error) { return m.leave(id, leavers), nil })
+	return run(ctx, s, id, func(m *machine) ([]kmsg.LeaveGroupResponseMember, error) { return m.leave(id, leavers), nil })
 }
 
 // ConsumerHeartbeat handles ConsumerGroupHeartbeat.
@@ -181,9 +181,9 @@ func (s *Service) ConsumerHeartbeat(ctx context.Context, client Client, req *kms
 	if err != nil {
 		return nil, err
 	}
-	var resp *beatResponse
-	beat := func(m *machine) (err error) { resp, err = m.consumerHeartbeat(client, req); return err }
-	if err := shard.Decide(beat).Replicated(ctx); err != nil {
+	var resp *heartbeatResponse
+	heartbeat := func(m *machine) (err error) { resp, err = m.consumerHeartbeat(client, req); return err }
+	if err := shard.Decide(heartbeat).Replicated(ctx); err != nil {
 		return nil, err
 	}
 	return resp, nil
@@ -220,20 +220,20 @@ func (s *Service) CommitInTransaction(ctx context.Context, c *Commit, producerID
 	return shard.Propose(ctx, txn, func(m *machine) ([]coordinator.Record, error) { return m.proposeCommit(c, true) })
 }
 
-// Mark ends a transaction in a partition of Topic.
-func (s *Service) Mark(ctx context.Context, partition int32, marker batch.Marker, txnVersion int8) error {
+// WriteMarker ends a transaction in a partition of Topic.
+func (s *Service) WriteMarker(ctx context.Context, partition int32, marker batch.Marker, txnVersion int8) error {
 	shard, err := s.runtime.Shard(ctx, partition)
 	if err != nil {
 		return err
 	}
-	return shard.Mark(ctx, marker, txnVersion)
+	return shard.WriteMarker(ctx, marker, txnVersion)
 }
 
 // Fetch handles one group of an OffsetFetch. Its topics must have names; nil
 // means all. With stable set, a partition that an open transaction may move
 // gets UNSTABLE_OFFSET_COMMIT.
 func (s *Service) Fetch(ctx context.Context, req *kmsg.OffsetFetchRequestGroup, stable bool) ([]kmsg.OffsetFetchResponseGroupTopic, error) {
-	return ask(ctx, s, req.Group, func(m *machine) ([]kmsg.OffsetFetchResponseGroupTopic, error) { return m.fetchOffsets(req, stable) })
+	return run(ctx, s, req.Group, func(m *machine) ([]kmsg.OffsetFetchResponseGroupTopic, error) { return m.fetchOffsets(req, stable) })
 }
 
 // DeleteOffsets handles OffsetDelete. It leaves alone, and returns, the topics
@@ -242,7 +242,7 @@ func (s *Service) DeleteOffsets(ctx context.Context, id string, topics []kmsg.Of
 	if id == "" {
 		return nil, kerr.InvalidGroupID
 	}
-	return ask(ctx, s, id, func(m *machine) (map[string]bool, error) { return m.deleteOffsets(id, topics) })
+	return run(ctx, s, id, func(m *machine) (map[string]bool, error) { return m.deleteOffsets(id, topics) })
 }
 
 // Delete deletes an empty group and its offsets.
@@ -258,7 +258,7 @@ func (s *Service) List(ctx context.Context) (groups []kmsg.ListGroupsResponseGro
 
 // DescribeClassic handles one group of DescribeGroups.
 func (s *Service) DescribeClassic(ctx context.Context, id string) (kmsg.DescribeGroupsResponseGroup, error) {
-	return ask(ctx, s, id, func(m *machine) (kmsg.DescribeGroupsResponseGroup, error) { return m.describeClassic(id) })
+	return run(ctx, s, id, func(m *machine) (kmsg.DescribeGroupsResponseGroup, error) { return m.describeClassic(id) })
 }
 
 // DescribeConsumer handles one group of ConsumerGroupDescribe.
@@ -266,5 +266,5 @@ func (s *Service) DescribeConsumer(ctx context.Context, id string) (kmsg.Consume
 	if id == "" {
 		return kmsg.ConsumerGroupDescribeResponseGroup{}, kerr.InvalidGroupID
 	}
-	return ask(ctx, s, id, func(m *machine) (kmsg.ConsumerGroupDescribeResponseGroup, error) { return m.describeConsumer(id) })
+	return run(ctx, s, id, func(m *machine) (kmsg.ConsumerGroupDescribeResponseGroup, error) { return m.describeConsumer(id) })
 }

@@ -13,10 +13,10 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 )
 
-// Enlistment is a leader's question to a coordinator, asked before a
-// transaction's first write to a partition. A write that the coordinator does
-// not know of would never get a marker, and would hold consumers back for good.
-type Enlistment struct {
+// Verification is a leader's request to the coordinator before a transaction's first
+// write to a partition (KIP-890). A write that the coordinator does not know of would
+// never get a marker, and would hold consumers back for good.
+type Verification struct {
 	TransactionalID string
 	Producer        Producer
 	Partitions      []Partition
@@ -26,9 +26,9 @@ type Enlistment struct {
 	From Connection
 }
 
-// Answer is the coordinator's side of an Enlistment. It returns each
+// ServeAddOrVerify is the coordinator's side of a Verification. It returns each
 // partition's error; TRANSACTION_ABORTABLE means that it was never added.
-func (s *Service) Answer(ctx context.Context, e Enlistment) []error {
+func (s *Service) ServeAddOrVerify(ctx context.Context, e Verification) []error {
 	if !e.VerifyOnly {
 		err := s.add(ctx, e.TransactionalID, e.Partitions, func(m *machine) error {
 			return m.add(e.TransactionalID, e.Producer, e.Partitions, epochPerTransaction)
@@ -51,9 +51,9 @@ func (s *Service) Answer(ctx context.Context, e Enlistment) []error {
 
 func repeat(err error, n int) []error { return slices.Repeat([]error{err}, n) }
 
-// Enlist is the leader's side of an Enlistment. It returns each partition's
+// AddOrVerify is the leader's side of a Verification. It returns each partition's
 // error, which is COORDINATOR_NOT_AVAILABLE whenever trying again may help.
-func (s *Service) Enlist(ctx context.Context, e Enlistment) []error {
+func (s *Service) AddOrVerify(ctx context.Context, e Verification) []error {
 	if e.VerifyOnly && !s.opts.Config().Transactions.VerifyPartitions {
 		return repeat(nil, len(e.Partitions))
 	}
@@ -75,7 +75,7 @@ func (s *Service) Enlist(ctx context.Context, e Enlistment) []error {
 	return results
 }
 
-func (s *Service) askCoordinator(ctx context.Context, e Enlistment) []error {
+func (s *Service) askCoordinator(ctx context.Context, e Verification) []error {
 	image := s.runtime.Image()
 	topic := image.Topic(Topic)
 	if topic == nil {
@@ -83,16 +83,16 @@ func (s *Service) askCoordinator(ctx context.Context, e Enlistment) []error {
 	}
 	leader := topic.Partition(coordinator.PartitionFor(e.TransactionalID, topic.NumPartitions())).Leader
 	if leader == s.opts.Config().ID {
-		return s.Answer(ctx, e)
+		return s.ServeAddOrVerify(ctx, e)
 	}
-	question := kmsg.AddPartitionsToTxnRequestTransaction{
+	request := kmsg.AddPartitionsToTxnRequestTransaction{
 		TransactionalID: e.TransactionalID, ProducerID: e.Producer.ID, ProducerEpoch: e.Producer.Epoch, VerifyOnly: e.VerifyOnly,
 	}
 	for name, indexes := range byTopic(e.Partitions) {
-		question.Topics = append(question.Topics, kmsg.AddPartitionsToTxnRequestTransactionTopic{Topic: name, Partitions: indexes})
+		request.Topics = append(request.Topics, kmsg.AddPartitionsToTxnRequestTransactionTopic{Topic: name, Partitions: indexes})
 	}
-	req := &kmsg.AddPartitionsToTxnRequest{Version: 5, Transactions: []kmsg.AddPartitionsToTxnRequestTransaction{question}}
-	reply, err := s.questions.do(ctx, image.Broker(leader), req, s.peerTimeout())
+	req := &kmsg.AddPartitionsToTxnRequest{Version: 5, Transactions: []kmsg.AddPartitionsToTxnRequestTransaction{request}}
+	reply, err := s.verifications.do(ctx, image.Broker(leader), req, s.peerTimeout())
 	if err != nil {
 		return repeat(err, len(e.Partitions))
 	}
@@ -121,5 +121,5 @@ func inOrder(results []error, asked int) []error {
 
 // peerTimeout leaves a peer the time for its own waits.
 func (s *Service) peerTimeout() time.Duration {
-	return s.opts.Config().Groups.CommitTimeout + 2*markerPatience
+	return s.opts.Config().Groups.CommitTimeout + 2*markerTimeout
 }

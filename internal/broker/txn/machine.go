@@ -1,5 +1,5 @@
 // Package txn is the transaction coordinator, and the part that a partition's
-// leader plays in transactions. It owns each transactional id's producer, epoch
+// leader plays in transactions (KIP-98). It owns each transactional id's producer, epoch
 // and open transaction, kept in the __transaction_state topic in Kafka's format.
 //
 //	Empty ─add→ Ongoing ─end→ PrepareCommit ─markers→ CompleteCommit ─add→ Ongoing…
@@ -32,7 +32,7 @@ const (
 )
 
 // epochPerTransaction is the transaction version under which every end raises
-// the epoch, so that no late request can be taken for part of the next one.
+// the epoch, so that no late request can be taken for part of the next one (KIP-890).
 const epochPerTransaction = 2
 
 // Producer is one incarnation of a producer.
@@ -58,14 +58,14 @@ type entry struct {
 	partitions       []Partition // sorted
 	started, updated int64       // in ms
 
-	connections connections // since the last EndTxn of the older protocol; not stored
-	waiters     []func()    // to call when the prepared transaction completes
+	connections connectionFence // since the last EndTxn of the older protocol; not stored
+	waiters     []func()        // to call when the prepared transaction completes
 }
 
 func (e *entry) prepared() bool { return e.state == statePrepareCommit || e.state == statePrepareAbort }
 
-// outcome is a prepared transaction, whose markers must be written.
-type outcome struct {
+// preparedTxn is a prepared transaction, whose markers must be written.
+type preparedTxn struct {
 	id         string
 	producer   Producer
 	commit     bool
@@ -78,26 +78,26 @@ type machine struct {
 	note     func(id, sentence string) // explains a decision to the operator
 	now      time.Time
 
-	entries   map[string]*entry
-	deadlines coordinator.Deadlines
-	changes   []coordinator.Record
-	outcomes  []outcome // not yet handed over
+	entries    map[string]*entry
+	deadlines  coordinator.Deadlines
+	changes    []coordinator.Record
+	toComplete []preparedTxn // not yet handed over
 }
 
 func newMachine(settings func() *config.Transactions, note func(id, sentence string)) *machine {
 	return &machine{settings: settings, note: note, entries: map[string]*entry{}}
 }
 
-// Resume implements coordinator.Machine. It takes up what was prepared.
+// Resume implements coordinator.Machine. It resumes the prepared transactions.
 func (m *machine) Resume(now time.Time) {
 	m.now = now
 	for _, e := range m.entries {
-		m.deadlines.Wake(e.id, m.deadline(e))
+		m.deadlines.Schedule(e.id, m.deadline(e))
 		if e.state != stateEmpty {
 			e.connections.since = now // Another coordinator may have ended a transaction just now.
 		}
 		if e.prepared() {
-			m.announce(e)
+			m.queueMarkers(e)
 		}
 	}
 }
@@ -108,7 +108,7 @@ func (m *machine) Tick(now time.Time) {
 	for id := range m.deadlines.Due(now) {
 		switch e := m.entries[id]; {
 		case !coordinator.Passed(m.deadline(e), now):
-			m.deadlines.Wake(id, m.deadline(e))
+			m.deadlines.Schedule(id, m.deadline(e))
 		case e.state == stateOngoing:
 			m.note(id, fmt.Sprintf("A transaction is aborted because it was open for longer than its timeout of %v.", e.timeout))
 			m.fence(e, e.producer.Epoch)
@@ -147,17 +147,17 @@ func (m *machine) EndTransaction(int64, bool) {}
 func (m *machine) store(e *entry) {
 	e.updated = m.now.UnixMilli()
 	m.changes = append(m.changes, coordinator.Record{Key: encodeKey(e.id), Value: e.encode(), Boundary: true})
-	m.deadlines.Wake(e.id, m.deadline(e))
+	m.deadlines.Schedule(e.id, m.deadline(e))
 }
 
-func (m *machine) announce(e *entry) {
-	m.outcomes = append(m.outcomes, outcome{e.id, e.producer, e.state == statePrepareCommit, int8(e.version), e.partitions})
+func (m *machine) queueMarkers(e *entry) {
+	m.toComplete = append(m.toComplete, preparedTxn{e.id, e.producer, e.state == statePrepareCommit, int8(e.version), e.partitions})
 }
 
-// takeOutcomes hands over the transactions that have been prepared since the
+// takePrepared hands over the transactions that have been prepared since the
 // last call. Each must be answered with complete.
-func (m *machine) takeOutcomes() []outcome {
-	outcomes := m.outcomes
-	m.outcomes = nil
-	return outcomes
+func (m *machine) takePrepared() []preparedTxn {
+	toComplete := m.toComplete
+	m.toComplete = nil
+	return toComplete
 }

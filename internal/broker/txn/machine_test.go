@@ -15,8 +15,8 @@ import (
 const timeout = time.Minute
 
 var (
-	nobody = Producer{none, none}
-	a0, b0 = []Partition{{"a", 0}}, []Partition{{"b", 0}}
+	noProducer = Producer{none, none}
+	a0, b0     = []Partition{{"a", 0}}, []Partition{{"b", 0}}
 )
 
 // fixture drives the id "t". With failOver set, every step is taken by a new
@@ -66,7 +66,7 @@ func (f *fixture) same(got, want Producer) {
 	}
 }
 
-func (f *fixture) withSpare(want error, op func(spare int64) (Producer, error)) Producer {
+func (f *fixture) withNewID(want error, op func(newID int64) (Producer, error)) Producer {
 	f.t.Helper()
 	p, err := op(none)
 	if errors.Is(err, errNeedProducerID) {
@@ -79,12 +79,12 @@ func (f *fixture) withSpare(want error, op func(spare int64) (Producer, error)) 
 
 func (f *fixture) init(known Producer, want error) Producer {
 	f.t.Helper()
-	return f.withSpare(want, func(spare int64) (Producer, error) { return f.machine().initProducer("t", timeout, known, spare) })
+	return f.withNewID(want, func(newID int64) (Producer, error) { return f.machine().initProducer("t", timeout, known, newID) })
 }
 
 func (f *fixture) renew(p Producer, commit bool, want error) Producer {
 	f.t.Helper()
-	return f.withSpare(want, func(spare int64) (Producer, error) { return f.machine().endAndRenew("t", p, commit, spare) })
+	return f.withNewID(want, func(newID int64) (Producer, error) { return f.machine().endAndBumpEpoch("t", p, commit, newID) })
 }
 
 func (f *fixture) add(p Producer, partitions []Partition) error {
@@ -96,7 +96,7 @@ func (f *fixture) end(p Producer, commit bool) error { return f.machine().end("t
 // markers checks the one outcome that is due, and completes it.
 func (f *fixture) markers(p Producer, commit bool, partitions []Partition) {
 	f.t.Helper()
-	got := f.machine().takeOutcomes()
+	got := f.machine().takePrepared()
 	if len(got) != 1 || got[0].producer != p || got[0].commit != commit || !slices.Equal(got[0].partitions, partitions) {
 		f.t.Fatalf("got outcomes %+v, want %v, %v, %v", got, p, commit, partitions)
 	}
@@ -105,7 +105,7 @@ func (f *fixture) markers(p Producer, commit bool, partitions []Partition) {
 
 // exhaust returns a producer at the last usable epoch.
 func (f *fixture) exhaust() Producer {
-	f.init(nobody, nil)
+	f.init(noProducer, nil)
 	e := f.m.entries["t"]
 	e.producer.Epoch = lastUsableEpoch
 	f.m.store(e)
@@ -114,7 +114,7 @@ func (f *fixture) exhaust() Producer {
 
 func TestOlderProtocol(t *testing.T) {
 	eachWay(t, func(f *fixture) {
-		p := f.init(nobody, nil)
+		p := f.init(noProducer, nil)
 		f.want(f.end(p, false), kerr.InvalidTxnState)
 		f.want(f.add(p, b0), nil)
 		f.want(f.add(p, slices.Concat(a0, b0, a0)), nil)
@@ -135,7 +135,7 @@ func TestOlderProtocol(t *testing.T) {
 
 func TestLateRequestsCannotTouchTheNextTransaction(t *testing.T) {
 	eachWay(t, func(f *fixture) {
-		first := f.init(nobody, nil)
+		first := f.init(noProducer, nil)
 		f.want(f.add(first, a0), nil)
 		second := f.renew(first, true, nil)
 		f.same(second, Producer{first.ID, first.Epoch + 1})
@@ -153,7 +153,7 @@ func TestLateRequestsCannotTouchTheNextTransaction(t *testing.T) {
 
 func TestAbortBeforeTheFirstWriteArrivesShutsItOut(t *testing.T) {
 	eachWay(t, func(f *fixture) {
-		p := f.init(nobody, nil)
+		p := f.init(noProducer, nil)
 		f.markers(f.renew(p, false, nil), false, nil)
 		f.want(f.add(p, a0), kerr.ProducerFenced)
 	})
@@ -161,13 +161,13 @@ func TestAbortBeforeTheFirstWriteArrivesShutsItOut(t *testing.T) {
 
 func TestNewInstanceAbortsAndFencesTheOld(t *testing.T) {
 	eachWay(t, func(f *fixture) {
-		zombie := f.init(nobody, nil)
+		zombie := f.init(noProducer, nil)
 		f.want(f.add(zombie, a0), nil)
-		f.init(nobody, kerr.ConcurrentTransactions)
+		f.init(noProducer, kerr.ConcurrentTransactions)
 		f.markers(Producer{zombie.ID, zombie.Epoch + 1}, false, a0)
 		f.init(zombie, kerr.ProducerFenced)
 		f.renew(zombie, false, kerr.ProducerFenced)
-		p := f.init(nobody, nil)
+		p := f.init(noProducer, nil)
 		f.want(f.add(p, b0), nil)
 		f.init(zombie, kerr.ProducerFenced)
 		f.want(f.add(zombie, a0), kerr.ProducerFenced)
@@ -180,7 +180,7 @@ func TestNewInstanceAbortsAndFencesTheOld(t *testing.T) {
 
 func TestProducerRenewsItsOwnEpochAndMayRetry(t *testing.T) {
 	eachWay(t, func(f *fixture) {
-		old := f.init(nobody, nil)
+		old := f.init(noProducer, nil)
 		f.want(f.add(old, a0), nil)
 		f.init(old, kerr.ConcurrentTransactions)
 		next := Producer{old.ID, old.Epoch + 1}
@@ -192,7 +192,7 @@ func TestProducerRenewsItsOwnEpochAndMayRetry(t *testing.T) {
 
 func TestTimeoutAbortsAndIdleIDExpires(t *testing.T) {
 	eachWay(t, func(f *fixture) {
-		p := f.init(nobody, nil)
+		p := f.init(noProducer, nil)
 		f.want(f.add(p, a0), nil)
 		f.now = f.now.Add(timeout - time.Millisecond)
 		f.want(f.add(p, b0), nil)
@@ -213,11 +213,11 @@ func TestTimeoutAbortsAndIdleIDExpires(t *testing.T) {
 
 func TestPreparedTransactionNeitherTimesOutNorExpires(t *testing.T) {
 	eachWay(t, func(f *fixture) {
-		p := f.init(nobody, nil)
+		p := f.init(noProducer, nil)
 		f.want(f.add(p, a0), nil)
 		f.want(f.end(p, true), nil)
 		f.now = f.now.Add(1000 * time.Hour)
-		f.init(nobody, kerr.ConcurrentTransactions)
+		f.init(noProducer, kerr.ConcurrentTransactions)
 		f.markers(p, true, a0)
 	})
 }
@@ -250,11 +250,11 @@ func TestExhaustedEpochsBringANewProducerID(t *testing.T) {
 func TestLimits(t *testing.T) {
 	eachWay(t, func(f *fixture) {
 		for _, bad := range []time.Duration{0, -1, time.Hour + 1} {
-			_, err := f.machine().initProducer("t", bad, nobody, 1)
+			_, err := f.machine().initProducer("t", bad, noProducer, 1)
 			f.want(err, kerr.InvalidTransactionTimeout)
 		}
-		f.init(nobody, nil)
-		_, err := f.machine().initProducer("another", timeout, nobody, 2)
+		f.init(noProducer, nil)
+		_, err := f.machine().initProducer("another", timeout, noProducer, 2)
 		f.want(err, kerr.PolicyViolation)
 	})
 }

@@ -21,9 +21,9 @@ import (
 // stuckAfter is when the operator is told that markers do not get through.
 const stuckAfter = 30 * time.Second
 
-// finish carries a prepared transaction through. It gives up only when the
+// completeTransaction writes the markers of a prepared transaction. It gives up only when the
 // shard goes, and then the next coordinator starts over.
-func (s *Service) finish(ctx context.Context, shard *coordinator.Shard[*machine], o outcome) {
+func (s *Service) completeTransaction(ctx context.Context, shard *coordinator.Shard[*machine], o preparedTxn) {
 	backoff := coordinator.Backoff()
 	for pause := backoff.Min; shard.Sync(ctx) != nil; pause = backoff.Next(pause) {
 		if wait.Sleep(ctx, pause) != nil {
@@ -31,14 +31,14 @@ func (s *Service) finish(ctx context.Context, shard *coordinator.Shard[*machine]
 		}
 	}
 	marker := batch.Marker{ProducerID: o.producer.ID, ProducerEpoch: o.producer.Epoch, CoordinatorEpoch: shard.Epoch, Commit: o.commit}
-	left, complainAt := o.partitions, time.Now().Add(stuckAfter)
+	left, warnAt := o.partitions, time.Now().Add(stuckAfter)
 	for pause := backoff.Min; ; pause = backoff.Next(pause) {
 		var cause error
 		if left, cause = s.sendMarkers(ctx, marker, o.version, left); len(left) == 0 {
 			break
 		}
-		if coordinator.Passed(complainAt, time.Now()) {
-			complainAt = time.Time{}
+		if coordinator.Passed(warnAt, time.Now()) {
+			warnAt = time.Time{}
 			s.opts.Logger.Warn("A transaction cannot complete until its marker has been written to this partition.",
 				"transactionalId", o.id, "topic", left[0].Topic, "partition", left[0].Index, "error", cause)
 		}
@@ -140,7 +140,7 @@ func (s *Service) WriteMarker(ctx context.Context, marker batch.Marker, version 
 		select {
 		case a := <-answers:
 			results[a.at] = a.err
-		case <-ctx.Done(): // A node that is stopping must not wait for followers that it cannot hear.
+		case <-ctx.Done(): // A node that is stopping must not wait for followers that it is cut off from.
 			return results
 		}
 	}
@@ -149,7 +149,7 @@ func (s *Service) WriteMarker(ctx context.Context, marker batch.Marker, version 
 
 // markOffsets goes through the group coordinator, which must see the marker.
 func (s *Service) markOffsets(ctx context.Context, index int32, marker batch.Marker, version int8) error {
-	switch err := s.opts.Groups.Mark(ctx, index, marker, version); {
+	switch err := s.opts.Groups.WriteMarker(ctx, index, marker, version); {
 	case errors.Is(err, kerr.NotCoordinator), errors.Is(err, kerr.CoordinatorLoadInProgress), errors.Is(err, kerr.CoordinatorNotAvailable):
 		return kerr.NotLeaderForPartition
 	default:

@@ -17,16 +17,16 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 )
 
-// deafLog takes writes, and commits them only if it hears its followers.
-type deafLog struct {
+// stalledLog takes writes, and commits them only if commits is set.
+type stalledLog struct {
 	coordinator.Log
-	hears bool
+	commits bool
 }
 
-func (deafLog) Append(replica.Write) (replica.Written, error) { return replica.Written{}, nil }
+func (stalledLog) Append(replica.Write) (replica.Written, error) { return replica.Written{}, nil }
 
-func (l deafLog) AwaitCommit(_ replica.Written, _ time.Time, done func(error)) {
-	if l.hears {
+func (l stalledLog) AwaitCommit(_ replica.Written, _ time.Time, done func(error)) {
+	if l.commits {
 		done(nil)
 	}
 }
@@ -35,7 +35,7 @@ func TestAMarkerThatIsNotReplicatedDoesNotHoldUpAStop(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := NewService(Options{Env: coordinator.Env{
 			Config: func() *config.Node { return new(config.Node) }, Logger: slog.New(slog.DiscardHandler),
-			Partition: func(_ [16]byte, index int32) (coordinator.Log, error) { return deafLog{hears: index == 1}, nil },
+			Partition: func(_ [16]byte, index int32) (coordinator.Log, error) { return stalledLog{commits: index == 1}, nil },
 		}})
 		defer s.Close()
 		id := [16]byte{1}

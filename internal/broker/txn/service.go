@@ -21,9 +21,9 @@ import (
 // Topic is where transactional ids are kept.
 const Topic = "__transaction_state"
 
-// markerPatience is how long a request waits for the markers of the transaction
+// markerTimeout is how long a request waits for the markers of the transaction
 // before it. Kafka refuses it at once, which costs every client a back-off.
-const markerPatience = time.Second
+const markerTimeout = time.Second
 
 // Options are what a Service needs of its node.
 type Options struct {
@@ -40,8 +40,8 @@ type Service struct {
 	opts    Options
 	runtime *coordinator.Runtime[*machine]
 
-	// Leaders' questions can wait for markers, so the two share no connections.
-	questions, markers *peers
+	// Leaders' verifications can wait for markers, so the two share no connections.
+	verifications, markers *brokerClients
 
 	committers, aborted connectionTable
 	seed                maphash.Seed
@@ -49,7 +49,7 @@ type Service struct {
 
 // NewService returns a coordinator that leads nothing yet.
 func NewService(opts Options) *Service {
-	s := &Service{opts: opts, questions: newPeers(opts.Dialer), markers: newPeers(opts.Dialer)}
+	s := &Service{opts: opts, verifications: newBrokerClients(opts.Dialer), markers: newBrokerClients(opts.Dialer)}
 	s.seed = maphash.MakeSeed()
 	settings := func() *config.Transactions { return &opts.Config().Transactions }
 	note := func(id, sentence string) { opts.Logger.Info(sentence, "transactionalId", id) }
@@ -57,8 +57,8 @@ func NewService(opts Options) *Service {
 		Topic: Topic,
 		New:   func() *machine { return newMachine(settings, note) },
 		AfterTurn: func(shard *coordinator.Shard[*machine], m *machine) {
-			for _, o := range m.takeOutcomes() {
-				shard.Go(func(ctx context.Context) { s.finish(ctx, shard, o) })
+			for _, o := range m.takePrepared() {
+				shard.Go(func(ctx context.Context) { s.completeTransaction(ctx, shard, o) })
 			}
 		},
 	})
@@ -95,7 +95,7 @@ func (s *Service) Lead(partition, leaderEpoch int32, leading bool) {
 // Close drops all transactional ids. Their next coordinator finishes what is prepared.
 func (s *Service) Close() {
 	s.runtime.Close()
-	s.questions.close()
+	s.verifications.close()
 	s.markers.close()
 }
 
@@ -122,24 +122,24 @@ func (s *Service) do(ctx context.Context, id string, op func(*machine) error) er
 	if completed == nil {
 		return decision.Confirmed(ctx)
 	}
-	patience := time.NewTimer(markerPatience)
-	defer patience.Stop()
+	timeout := time.NewTimer(markerTimeout)
+	defer timeout.Stop()
 	select {
 	case <-completed:
 		return shard.Do(ctx, op)
 	case <-shard.Done():
 		return kerr.NotCoordinator
-	case <-patience.C:
+	case <-timeout.C:
 		return refusal
 	}
 }
 
 // withProducerID is do for an op that may turn out to need an unused producer id.
-func (s *Service) withProducerID(ctx context.Context, id string, op func(m *machine, spare int64) (Producer, error)) (p Producer, err error) {
-	spare := int64(none)
-	attempt := func(m *machine) (err error) { p, err = op(m, spare); return err }
+func (s *Service) withProducerID(ctx context.Context, id string, op func(m *machine, newID int64) (Producer, error)) (p Producer, err error) {
+	newID := int64(none)
+	attempt := func(m *machine) (err error) { p, err = op(m, newID); return err }
 	if err = s.do(ctx, id, attempt); errors.Is(err, errNeedProducerID) {
-		if spare, err = s.opts.NewProducerID(ctx); err != nil {
+		if newID, err = s.opts.NewProducerID(ctx); err != nil {
 			err = kerr.CoordinatorLoadInProgress
 		} else {
 			err = s.do(ctx, id, attempt)
@@ -154,8 +154,8 @@ func (s *Service) withProducerID(ctx context.Context, id string, op func(m *mach
 // InitProducer handles InitProducerId for a transactional id. Known is the
 // caller's present producer, with id and epoch -1 if it has none.
 func (s *Service) InitProducer(ctx context.Context, id string, timeout time.Duration, known Producer) (Producer, error) {
-	return s.withProducerID(ctx, id, func(m *machine, spare int64) (Producer, error) {
-		return m.initProducer(id, timeout, known, spare)
+	return s.withProducerID(ctx, id, func(m *machine, newID int64) (Producer, error) {
+		return m.initProducer(id, timeout, known, newID)
 	})
 }
 
@@ -196,10 +196,10 @@ func (s *Service) End(ctx context.Context, from Connection, id string, p Produce
 	return s.do(ctx, id, func(m *machine) error { return m.endFrom(from, id, p, commit) })
 }
 
-// EndAndRenew commits or aborts a transaction under transaction version 2, and
+// EndAndBumpEpoch commits or aborts a transaction under transaction version 2, and
 // returns the producer for the next one.
-func (s *Service) EndAndRenew(ctx context.Context, id string, p Producer, commit bool) (Producer, error) {
-	return s.withProducerID(ctx, id, func(m *machine, spare int64) (Producer, error) {
-		return m.endAndRenew(id, p, commit, spare)
+func (s *Service) EndAndBumpEpoch(ctx context.Context, id string, p Producer, commit bool) (Producer, error) {
+	return s.withProducerID(ctx, id, func(m *machine, newID int64) (Producer, error) {
+		return m.endAndBumpEpoch(id, p, commit, newID)
 	})
 }

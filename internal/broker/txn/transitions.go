@@ -24,15 +24,15 @@ const (
 var errNeedProducerID = errors.New("an unused producer id is needed")
 
 // initProducer handles InitProducerId. A producer that only wants a new epoch
-// names itself as known; a new instance does not, and fences all before it.
-// Spare is an unused producer id, or none.
-func (m *machine) initProducer(id string, timeout time.Duration, known Producer, spare int64) (Producer, error) {
+// names itself as known; a new instance does not, and fences all before it (KIP-360).
+// NewID is an unused producer id, or none.
+func (m *machine) initProducer(id string, timeout time.Duration, known Producer, newID int64) (Producer, error) {
 	if timeout <= 0 || timeout > m.settings().MaxTimeout {
 		return Producer{}, kerr.InvalidTransactionTimeout
 	}
 	e := m.entries[id]
 	if e == nil {
-		return m.create(id, timeout, spare)
+		return m.create(id, timeout, newID)
 	}
 	current := known == e.producer
 	retry := known.Epoch == e.lastEpoch &&
@@ -52,26 +52,26 @@ func (m *machine) initProducer(id string, timeout time.Duration, known Producer,
 	}
 	if epoch <= lastUsableEpoch {
 		e.producer.Epoch = int16(epoch)
-	} else if spare == none {
+	} else if newID == none {
 		return Producer{}, errNeedProducerID
 	} else {
-		e.previousID, e.producer = e.producer.ID, Producer{spare, 0}
+		e.previousID, e.producer = e.producer.ID, Producer{newID, 0}
 	}
 	e.lastEpoch, e.timeout, e.state, e.started = known.Epoch, timeout, stateEmpty, none
-	e.connections = connections{}
+	e.connections = connectionFence{}
 	m.store(e)
 	return e.producer, nil
 }
 
-func (m *machine) create(id string, timeout time.Duration, spare int64) (Producer, error) {
+func (m *machine) create(id string, timeout time.Duration, newID int64) (Producer, error) {
 	if len(m.entries) >= m.settings().MaxIDs {
 		return Producer{}, errcode.New(kerr.PolicyViolation,
 			"This coordinator partition already holds %d transactional ids, which is its limit. Reuse ids.", len(m.entries))
 	}
-	if spare == none {
+	if newID == none {
 		return Producer{}, errNeedProducerID
 	}
-	e := &entry{id: id, producer: Producer{spare, 0}, previousID: none, nextID: none, lastEpoch: none, timeout: timeout, started: none}
+	e := &entry{id: id, producer: Producer{newID, 0}, previousID: none, nextID: none, lastEpoch: none, timeout: timeout, started: none}
 	m.entries[id] = e
 	m.store(e)
 	return e.producer, nil
@@ -90,7 +90,7 @@ func (m *machine) prepare(e *entry, commit bool) {
 		e.state = statePrepareCommit
 	}
 	m.store(e)
-	m.announce(e)
+	m.queueMarkers(e)
 }
 
 // complete notes that a prepared transaction's markers are all replicated.
@@ -123,8 +123,8 @@ func (m *machine) onComplete(id string, wake func()) bool {
 	return true
 }
 
-// owned returns the id's entry if p is its producer and is free to act.
-func (m *machine) owned(id string, p Producer) (*entry, error) {
+// entryOf returns the id's entry if p is its producer and is free to act.
+func (m *machine) entryOf(id string, p Producer) (*entry, error) {
 	switch e := m.entries[id]; {
 	case e == nil:
 		return nil, kerr.InvalidProducerIDMapping
@@ -146,7 +146,7 @@ func (e *entry) includes(p Partition) bool {
 
 // add puts partitions in the producer's transaction, which it begins if need be.
 func (m *machine) add(id string, p Producer, partitions []Partition, version int16) error {
-	e, err := m.owned(id, p)
+	e, err := m.entryOf(id, p)
 	if err != nil {
 		return err
 	}
@@ -169,7 +169,7 @@ func (m *machine) add(id string, p Producer, partitions []Partition, version int
 
 // verify says of each partition whether it is in the producer's open transaction.
 func (m *machine) verify(id string, p Producer, partitions []Partition) ([]bool, error) {
-	e, err := m.owned(id, p)
+	e, err := m.entryOf(id, p)
 	if err != nil {
 		return nil, err
 	}
@@ -182,7 +182,7 @@ func (m *machine) verify(id string, p Producer, partitions []Partition) ([]bool,
 
 // end handles EndTxn under the older protocol, where the epoch stays.
 func (m *machine) end(id string, p Producer, commit bool) error {
-	e, err := m.owned(id, p)
+	e, err := m.entryOf(id, p)
 	switch {
 	case err != nil:
 		return err
@@ -191,31 +191,31 @@ func (m *machine) end(id string, p Producer, commit bool) error {
 		m.prepare(e, commit)
 		return nil
 	default:
-		return e.repeats(commit)
+		return e.checkRetriedEnd(commit)
 	}
 }
 
-// repeats accepts an EndTxn that asks for what has already happened.
-func (e *entry) repeats(commit bool) error {
+// checkRetriedEnd accepts an EndTxn that asks for what has already happened.
+func (e *entry) checkRetriedEnd(commit bool) error {
 	if commit && e.state == stateCompleteCommit || !commit && e.state == stateCompleteAbort {
 		return nil
 	}
 	return kerr.InvalidTxnState
 }
 
-// endAndRenew handles EndTxn under transaction version 2, and returns the
-// producer for the next transaction. Spare is an unused producer id, or none.
-func (m *machine) endAndRenew(id string, p Producer, commit bool, spare int64) (Producer, error) {
+// endAndBumpEpoch handles EndTxn under transaction version 2, and returns the
+// producer for the next transaction. NewID is an unused producer id, or none.
+func (m *machine) endAndBumpEpoch(id string, p Producer, commit bool, newID int64) (Producer, error) {
 	if e := m.entries[id]; e != nil && e.justEnded(p) {
-		return e.producer, e.repeats(commit)
+		return e.producer, e.checkRetriedEnd(commit)
 	}
-	e, err := m.owned(id, p)
+	e, err := m.entryOf(id, p)
 	switch {
 	case err != nil:
 		return Producer{}, err
 	case commit && e.state != stateOngoing:
 		return Producer{}, kerr.InvalidTxnState
-	case p.Epoch == lastUsableEpoch && spare == none:
+	case p.Epoch == lastUsableEpoch && newID == none:
 		return Producer{}, errNeedProducerID
 	}
 	// An abort needs no open transaction: the producer cannot know whether its
@@ -226,7 +226,7 @@ func (m *machine) endAndRenew(id string, p Producer, commit bool, spare int64) (
 	e.version, e.lastEpoch, e.producer.Epoch = epochPerTransaction, p.Epoch, p.Epoch+1
 	next := e.producer
 	if p.Epoch == lastUsableEpoch {
-		e.nextID, next = spare, Producer{spare, 0}
+		e.nextID, next = newID, Producer{newID, 0}
 	}
 	m.prepare(e, commit)
 	return next, nil

@@ -1,4 +1,4 @@
-// Package batch is Kafka's record batch (magic 2), the unit that clients send,
+// Package batch is Kafka's record batch (magic 2, KIP-98), the unit that clients send,
 // logs store and replicas copy. All numbers are big-endian.
 //
 //	 0  base offset       int64  ┐ outside the checksum, so that a leader
@@ -17,7 +17,7 @@
 //	61  records, compressed as a whole
 //
 // Functions here are safe for concurrent use on different batches. The package's
-// only state is pools of scratch memory and the lock that rations it.
+// only state is pools of scratch memory and the slots that bound it.
 package batch
 
 import (

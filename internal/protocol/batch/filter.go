@@ -55,12 +55,12 @@ func Filter(b Batch, opts FilterOptions) (Batch, error) {
 		out.setFlags(out.flags() | flagDeleteHorizon)
 		out.setInt64(atBaseTimestamp, horizon)
 	}
-	records = out.adopt(b.reader(records), kept)
+	records = out.encodeKept(b.reader(records), kept)
 	return Batch(s.compress(b.Codec(), out, records)).seal(), nil
 }
 
-// adopt encodes the kept records for the header b, and sets its timestamps.
-func (b Batch) adopt(rd reader, kept []bool) []byte {
+// encodeKept encodes the kept records for the header b, and sets its timestamps.
+func (b Batch) encodeKept(rd reader, kept []bool) []byte {
 	out := make([]byte, 0, len(rd.rest.data))
 	_, hasHorizon := b.DeleteHorizon()
 	maxTimestamp := int64(NoTimestamp)

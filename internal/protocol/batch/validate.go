@@ -56,11 +56,11 @@ func RulesFor(topic *config.Topic, now time.Time) Rules {
 	return rules
 }
 
-// A few bytes can decompress to many, so batches take turns, or a crowd of small
-// requests could claim all memory. A turn is held only while computing.
+// A few bytes can decompress to many, so each batch takes a slot, or many small
+// requests could claim all memory. A slot is held only while computing.
 var (
-	ordinaryTurns  = make(chan struct{}, 2*runtime.GOMAXPROCS(0))
-	oversizedTurns = make(chan struct{}, 1) // beyond maxPooled
+	ordinarySlots  = make(chan struct{}, 2*runtime.GOMAXPROCS(0))
+	oversizedSlots = make(chan struct{}, 1) // beyond maxPooled
 )
 
 // Validate checks one partition's records from a Produce request, and returns
@@ -75,17 +75,17 @@ func Validate(data []byte, rules Rules) (Batch, error) {
 		return nil, err
 	}
 	limit := min(cmp.Or(rules.MaxDecompressed, max(DefaultMaxDecompressed, rules.MaxBytes)), maxStored)
-	stored, err := validateRecords(b, &rules, min(limit, maxPooled), ordinaryTurns)
+	stored, err := validateRecords(b, &rules, min(limit, maxPooled), ordinarySlots)
 	if errors.Is(err, errTooLarge) && limit > maxPooled {
-		return validateRecords(b, &rules, limit, oversizedTurns)
+		return validateRecords(b, &rules, limit, oversizedSlots)
 	}
 	return stored, err
 }
 
-func validateRecords(b Batch, rules *Rules, limit int, turns chan struct{}) (Batch, error) {
+func validateRecords(b Batch, rules *Rules, limit int, slots chan struct{}) (Batch, error) {
 	if b.Codec() != Uncompressed {
-		turns <- struct{}{}
-		defer func() { <-turns }()
+		slots <- struct{}{}
+		defer func() { <-slots }()
 	}
 	s := getScratch()
 	defer s.release()
@@ -97,7 +97,7 @@ func validateRecords(b Batch, rules *Rules, limit int, turns chan struct{}) (Bat
 	if err != nil {
 		return nil, err
 	}
-	return s.conform(b, records, found, rules)
+	return s.normalize(b, records, found, rules)
 }
 
 // single returns the only batch in data. Like Kafka, it ignores a partial batch
@@ -170,15 +170,15 @@ func checkSize(b Batch, maxBytes int) error {
 	return nil
 }
 
-// findings is what a pass over acceptable records learns.
-type findings struct {
+// recordSummary is what a pass over acceptable records learns.
+type recordSummary struct {
 	maxTimestamp int64
 	misnumbered  bool
 }
 
-func checkRecords(b Batch, records []byte, rules *Rules) (findings, error) {
-	found := findings{maxTimestamp: NoTimestamp}
-	var refused refusal
+func checkRecords(b Batch, records []byte, rules *Rules) (recordSummary, error) {
+	found := recordSummary{maxTimestamp: NoTimestamp}
+	var refused invalidRecords
 	var r Record
 	rd := b.reader(records)
 	for i := int32(0); rd.next(&r); i++ {
@@ -203,9 +203,9 @@ func checkRecords(b Batch, records []byte, rules *Rules) (findings, error) {
 	return found, nil
 }
 
-// conform gives a valid batch the topic's codec and timestamp type, a true
+// normalize gives a valid batch the topic's codec and timestamp type, a true
 // maximum timestamp, and consecutive offsets.
-func (s *scratch) conform(b Batch, records []byte, found findings, rules *Rules) (Batch, error) {
+func (s *scratch) normalize(b Batch, records []byte, found recordSummary, rules *Rules) (Batch, error) {
 	codec, fixed := ParseCodec(rules.Compression)
 	if !fixed {
 		codec = b.Codec()

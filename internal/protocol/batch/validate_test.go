@@ -88,11 +88,11 @@ func TestMalformedRecords(t *testing.T) {
 	}
 }
 
-func TestCulpritsNameEachBadRecord(t *testing.T) {
+func TestRecordErrorsNameEachBadRecord(t *testing.T) {
 	s, rules := send(Gzip, 10, 30, 20), lenient()
 	s.records[0].Key, s.records[2].Key, rules.Compacted = nil, nil, true
 	_, err := Validate(s.bytes(), rules)
-	if got := Culprits(err); len(got) != 2 || got[0].Index != 0 || got[1].Index != 2 {
+	if got := RecordErrors(err); len(got) != 2 || got[0].Index != 0 || got[1].Index != 2 {
 		t.Errorf("got %v", got)
 	}
 }

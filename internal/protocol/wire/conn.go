@@ -10,11 +10,11 @@ import (
 	"time"
 )
 
-// refusal is why this node closed a connection, as opposed to a failure of the
+// closeReason is why this node closed a connection, as opposed to a failure of the
 // socket, which is not worth a line in the log.
-type refusal string
+type closeReason string
 
-func (r refusal) Error() string { return string(r) }
+func (r closeReason) Error() string { return string(r) }
 
 // Conn is one accepted connection. Its methods are safe for concurrent use.
 type Conn struct {
@@ -25,16 +25,16 @@ type Conn struct {
 	// TLS is the result of the handshake, or nil on a plain connection.
 	TLS *tls.ConnectionState
 
-	server *Server
-	sock   *socket
-	ctx    context.Context
-	cancel context.CancelFunc
-	in     reader
-	watch  watch
-	opened time.Time
+	server  *Server
+	sock    *socket
+	ctx     context.Context
+	cancel  context.CancelFunc
+	in      reader
+	watcher closeWatcher
+	opened  time.Time
 	// progress wakes the connection's goroutine when replies have left.
-	progress chan struct{}
-	atLull   func() // belongs to the connection's goroutine
+	progress   chan struct{}
+	afterBurst func() // belongs to the connection's goroutine
 
 	active      atomic.Int64 // when it last made progress, as a duration after opened
 	mutedUntil  atomic.Int64 // likewise; zero when not muted
@@ -45,7 +45,7 @@ type Conn struct {
 
 	mu      sync.Mutex
 	closed  bool
-	out     outbox
+	out     replyQueue
 	expiry  *time.Timer
 	values  []keyValue
 	onClose []func()
@@ -105,7 +105,7 @@ func (c *Conn) OnClose(f func()) {
 // AtLull has f called once, on the connection's goroutine, as soon as that has
 // no more pipelined requests at hand. So a burst of them can share some work.
 // Call it from a pipelined handler; it replaces any f that is still to be called.
-func (c *Conn) AtLull(f func()) { c.atLull = f }
+func (c *Conn) AtLull(f func()) { c.afterBurst = f }
 
 // Authenticated lifts the limits of ListenerOptions.Authenticate.
 func (c *Conn) Authenticated() { c.anonymous.Store(false) }
@@ -130,9 +130,9 @@ func (c *Conn) Mute(d time.Duration) {
 	}
 }
 
-// Finish closes the connection once its replies have left. Call it from a
+// CloseAfterReplies closes the connection once its replies have left. Call it from a
 // handler; no later request is served. The reason is logged.
-func (c *Conn) Finish(reason error) {
+func (c *Conn) CloseAfterReplies(reason error) {
 	c.finishing.Store(true)
 	c.server.logClose(c.Listener, c.RemoteAddr, reason)
 }
@@ -159,7 +159,7 @@ func (c *Conn) Close(reason error) {
 
 // fail closes the connection because of err, which may be the socket's own.
 func (c *Conn) fail(err error) {
-	if _, ours := errors.AsType[refusal](err); !ours {
+	if _, ours := errors.AsType[closeReason](err); !ours {
 		err = nil
 	}
 	c.Close(err)
@@ -178,7 +178,7 @@ func (c *Conn) expire() {
 	}
 	if c.anonymous.Load() {
 		if left = min(left, limits.AuthenticationTime-age); left <= 0 {
-			c.Close(refusal("it did not authenticate within " + limits.AuthenticationTime.String()))
+			c.Close(closeReason("it did not authenticate within " + limits.AuthenticationTime.String()))
 			return
 		}
 	}

@@ -11,12 +11,12 @@
 //
 // On the server a request travels:
 //
-//	server.go     its connection is accepted
-//	reader.go     its frame is read into a pooled buffer, within budget.go
-//	serve.go      it waits for its turn, and its handler runs
-//	response.go   the reply is built of bytes and file ranges
-//	outbox.go     ... waits for the replies before it
-//	socket.go     ... and is written, by sendfile if it can be
+//	server.go       its connection is accepted
+//	reader.go       its frame is read into a pooled buffer, within request_budget.go
+//	serve.go        it waits for its turn, and its handler runs
+//	response.go     the reply is built of bytes and file ranges
+//	reply_queue.go  ... waits for the replies before it
+//	socket.go       ... and is written, by sendfile if it can be
 //
 // A connection has one goroutine, which reads and runs the handler. Replies may
 // come from any goroutine. Conn.mu guards the queue of requests and the right

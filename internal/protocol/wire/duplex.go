@@ -21,7 +21,7 @@ type Duplex struct {
 // Duplex takes the connection over; of the client, only Close may still be used.
 func (c *Client) Duplex() *Duplex {
 	var from io.Reader = c.stream
-	if d := newDirect(c.plain, nil); d != nil && c.stream == c.plain {
+	if d := newRawSocket(c.plain, nil); d != nil && c.stream == c.plain {
 		from = bulkReader{c.plain, d}
 	}
 	return &Duplex{client: c, in: bufio.NewReaderSize(from, readAhead)}
@@ -33,13 +33,13 @@ const readAhead = bulk / 2
 // bulkReader lies below a Duplex's buffer. A read that is longer than that buffer
 // has been cut to what is left of its reply, so all of it is due.
 type bulkReader struct {
-	plain  io.Reader
-	direct *direct
+	plain io.Reader
+	raw   *rawSocket
 }
 
 func (r bulkReader) Read(p []byte) (int, error) {
 	if len(p) > bulk {
-		return r.direct.readBulk(p, len(p))
+		return r.raw.readBulk(p, len(p))
 	}
 	return r.plain.Read(p)
 }

@@ -16,12 +16,12 @@ const (
 
 var errBadHeader = errors.New("the request header is malformed; is the peer a Kafka client?")
 
-// flexibility holds, for each of Kafka's keys, the first version whose header
-// has tags.
-type flexibility [kmsg.MaxKey + 1]int16
+// flexibleVersions holds, for each of Kafka's keys, the first version whose header
+// has tags (KIP-482).
+type flexibleVersions [kmsg.MaxKey + 1]int16
 
-func newFlexibility() *flexibility {
-	var f flexibility
+func newFlexibleVersions() *flexibleVersions {
+	var f flexibleVersions
 	for key := range f {
 		f[key] = math.MaxInt16
 		req := kmsg.RequestForKey(int16(key))
@@ -37,13 +37,13 @@ func newFlexibility() *flexibility {
 	return &f
 }
 
-func (f *flexibility) tagged(key, version int16) bool {
+func (f *flexibleVersions) tagged(key, version int16) bool {
 	return key >= 0 && int(key) < len(f) && version >= f[key]
 }
 
 // parse fills r from a frame. The client id rarely changes on a connection, so
 // r.ClientID is kept if it is already right, which saves an allocation.
-func (f *flexibility) parse(r *Request, frame []byte) error {
+func (f *flexibleVersions) parse(r *Request, frame []byte) error {
 	if len(frame) < fixedHeaderSize {
 		return errBadHeader
 	}

@@ -31,15 +31,15 @@ type field struct {
 func NewLayout(key, version int16) *Layout {
 	req := kmsg.RequestForKey(key)
 	req.SetVersion(version)
-	root, _ := learner{req}.learn(reflect.ValueOf(req).Elem())
+	root, _ := layoutProbe{req}.learn(reflect.ValueOf(req).Elem())
 	return &Layout{req.IsFlexible(), root}
 }
 
-type learner struct{ req kmsg.Request }
+type layoutProbe struct{ req kmsg.Request }
 
 // growth returns how many bytes the request gains when v is set to value, and
 // whether it changes at all. It leaves v as it was.
-func (l learner) growth(v, value reflect.Value) (int, bool) {
+func (l layoutProbe) growth(v, value reflect.Value) (int, bool) {
 	old := reflect.New(v.Type()).Elem()
 	old.Set(v)
 	defer v.Set(old)
@@ -52,7 +52,7 @@ func (l learner) growth(v, value reflect.Value) (int, bool) {
 // learn describes v, a part of the request. It returns false if this version has
 // no such field, or keeps it among the tags. A tag shows itself by needing more
 // room than its value.
-func (l learner) learn(v reflect.Value) (field, bool) {
+func (l layoutProbe) learn(v reflect.Value) (field, bool) {
 	var sample any
 	f, wantGrowth := field{kind: reflect.Int, size: int(v.Type().Size())}, 0
 	switch v.Kind() {
@@ -81,7 +81,7 @@ func (l learner) learn(v reflect.Value) (field, bool) {
 	return f, present && grown == wantGrowth
 }
 
-func (l learner) learnStruct(v reflect.Value) (field, bool) {
+func (l layoutProbe) learnStruct(v reflect.Value) (field, bool) {
 	f := field{kind: reflect.Struct}
 	for i := range v.NumField() {
 		isVersion := i == 0 && v.Addr().Interface() == l.req
@@ -95,14 +95,14 @@ func (l learner) learnStruct(v reflect.Value) (field, bool) {
 	return f, len(f.members) > 0
 }
 
-func (l learner) learnNullable(v reflect.Value) (field, bool) {
+func (l layoutProbe) learnNullable(v reflect.Value) (field, bool) {
 	v.Set(reflect.New(v.Type().Elem()))
 	defer v.SetZero()
 	target, ok := l.learnStruct(v.Elem())
 	return field{kind: reflect.Pointer, members: []field{target}}, ok
 }
 
-func (l learner) learnArray(v reflect.Value) (field, bool) {
+func (l layoutProbe) learnArray(v reflect.Value) (field, bool) {
 	two := reflect.MakeSlice(v.Type(), 2, 2)
 	for i := range 2 {
 		if element, ok := two.Index(i).Addr().Interface().(interface{ Default() }); ok {
@@ -123,18 +123,18 @@ func (l learner) learnArray(v reflect.Value) (field, bool) {
 // counts as one more than its bytes, as it may hold arrays itself. The answer is
 // never too low, even for a malformed body, and never above the body's length.
 func (l *Layout) Entries(body []byte) int {
-	c := census{flexible: l.flexible, rest: body}
+	c := entryCounter{flexible: l.flexible, rest: body}
 	c.walk(&l.root)
 	return min(c.entries, len(body))
 }
 
-type census struct {
+type entryCounter struct {
 	flexible bool
 	rest     []byte
 	entries  int
 }
 
-func (c *census) walk(f *field) {
+func (c *entryCounter) walk(f *field) {
 	switch f.kind {
 	case reflect.String:
 		c.skip(c.length(f.size))
@@ -156,7 +156,7 @@ func (c *census) walk(f *field) {
 	}
 }
 
-func (c *census) array(count int, element *field) {
+func (c *entryCounter) array(count int, element *field) {
 	count = min(count, len(c.rest))
 	c.entries += count
 	for ; count > 0 && len(c.rest) > 0; count-- {
@@ -164,14 +164,14 @@ func (c *census) array(count int, element *field) {
 	}
 }
 
-func (c *census) tags() {
+func (c *entryCounter) tags() {
 	for count := c.uvarint(); count > 0 && len(c.rest) > 0; count-- {
 		c.uvarint()
 		c.entries += 1 + len(c.skip(c.uvarint()))
 	}
 }
 
-func (c *census) skip(n int) []byte {
+func (c *entryCounter) skip(n int) []byte {
 	n = min(n, len(c.rest))
 	skipped := c.rest[:n]
 	c.rest = c.rest[n:]
@@ -179,7 +179,7 @@ func (c *census) skip(n int) []byte {
 }
 
 // length reads the length of a string, bytes or an array. Null counts as zero.
-func (c *census) length(size int) int {
+func (c *entryCounter) length(size int) int {
 	if c.flexible {
 		return max(0, int(int32(c.uvarint())-1))
 	}
@@ -193,7 +193,7 @@ func (c *census) length(size int) int {
 	return max(0, int(n))
 }
 
-func (c *census) uvarint() int {
+func (c *entryCounter) uvarint() int {
 	value, n := binary.Uvarint(c.rest)
 	if n <= 0 || value > 1<<32-1 {
 		c.rest = nil // Decoding stops here too.

@@ -235,7 +235,7 @@ func TestBareTokenThenFinish(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := inMemory(t, wire.Options{Handler: func(r *wire.Request) {
 			if echo(r); r.Key == wire.TokenKey {
-				r.Conn.Finish(errors.New("done"))
+				r.Conn.CloseAfterReplies(errors.New("done"))
 			} else {
 				r.Conn.ExpectToken()
 			}
@@ -248,7 +248,7 @@ func TestBareTokenThenFinish(t *testing.T) {
 	})
 }
 
-func TestALullFollowsEachBurst(t *testing.T) {
+func TestAfterBurstRunsAfterEachBurst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var steps []string
 		p := inMemory(t, wire.Options{Handler: func(r *wire.Request) {

@@ -7,15 +7,15 @@ import (
 )
 
 const (
-	// smallBuffer is what a connection starts with when no roomy one is free.
+	// smallBuffer is what a connection starts with when no burst one is free.
 	smallBuffer = 1 << minBufferBits
 	// A buffer up to freeBuffer is outside the budgets, so that small requests
 	// are served whatever others hold.
 	freeBuffer = 32 << 10
-	// A roomy buffer lets one read take in several pipelined requests. It is
-	// taken before their size is known, so a node lends only maxRoomy of them.
-	roomyBuffer = 128 << 10
-	maxRoomy    = 128
+	// A burst buffer lets one read take in several pipelined requests. It is
+	// taken before their size is known, so a node lends only maxBurstBuffers of them.
+	burstBuffer     = 128 << 10
+	maxBurstBuffers = 128
 	// Frames above largeFrame have their own budget, and so cannot crowd out
 	// the requests that clients send by default.
 	largeFrame = 2 << 20
@@ -28,10 +28,10 @@ const (
 type reader struct {
 	conn       *Conn
 	buf        *buffer
-	start, end int     // the unread bytes of buf
-	roomy      bool    // buf is one of the node's roomy buffers
-	budget     *budget // what buf is charged to, if anything
-	largest    int     // the largest frame received in full
+	start, end int            // the unread bytes of buf
+	burst      bool           // buf is one of the node's burst buffers
+	budget     *requestBudget // what buf is charged to, if anything
+	largest    int            // the largest frame received in full
 }
 
 func (r *reader) unread() []byte {
@@ -67,9 +67,9 @@ func (r *reader) peek(limit int) ([]byte, error) {
 func oversized(size uint32, limit int) error {
 	const tlsHandshake = 0x1603
 	if size>>16 == tlsHandshake {
-		return refusal("it began a TLS handshake, but this listener does not use TLS; check the client's security.protocol")
+		return closeReason("it began a TLS handshake, but this listener does not use TLS; check the client's security.protocol")
 	}
-	return refusal(fmt.Sprintf("it announced a request of %d bytes, above the limit of %d "+
+	return closeReason(fmt.Sprintf("it announced a request of %d bytes, above the limit of %d "+
 		"(socket.request.max.bytes, or sasl.server.max.receive.size before authentication)", size, limit))
 }
 
@@ -81,18 +81,18 @@ func (r *reader) discard(frameSize int) {
 	}
 }
 
-// compact gives back a roomy buffer that holds little, ahead of a long wait.
+// compact gives back a burst buffer that holds little, ahead of a long wait.
 func (r *reader) compact() {
-	if n := r.end - r.start; r.roomy && n <= freeBuffer {
+	if n := r.end - r.start; r.burst && n <= freeBuffer {
 		r.moveTo(getBuffer(n))
-		r.returnRoomy()
+		r.returnBurstBuffer()
 	}
 }
 
 // fill reads until need bytes are unread.
 func (r *reader) fill(need int) error {
 	for r.end-r.start < need {
-		if r.buf == nil && r.conn.sock.lazy() && !r.conn.watch.holdsBytes() {
+		if r.buf == nil && r.conn.sock.lazy() && !r.conn.watcher.holdsBytes() {
 			if err := r.conn.sock.readLazily(); err != nil {
 				return err
 			}
@@ -116,7 +116,7 @@ func (r *reader) fill(need int) error {
 
 // lend returns a buffer to read into, once the socket may have bytes.
 func (r *reader) lend() []byte {
-	if !r.takeRoomy() {
+	if !r.takeBurstBuffer() {
 		r.buf = getBuffer(smallBuffer)
 	}
 	return r.buf.bytes
@@ -142,7 +142,7 @@ func (r *reader) makeRoom(need int) error {
 	case need <= size || next <= size:
 		r.start, r.end = 0, copy(r.buf.bytes, r.unread())
 		return nil
-	case need <= roomyBuffer && r.budget == nil && r.takeRoomy():
+	case need <= burstBuffer && r.budget == nil && r.takeBurstBuffer():
 		return nil
 	case next > freeBuffer && !r.conn.exempt.Load():
 		r.budget = r.conn.server.budgetFor(need)
@@ -151,25 +151,25 @@ func (r *reader) makeRoom(need int) error {
 		}
 	}
 	r.moveTo(getBuffer(next))
-	r.returnRoomy()
+	r.returnBurstBuffer()
 	return nil
 }
 
-func (r *reader) takeRoomy() bool {
-	lent := &r.conn.server.roomyLent
-	if lent.Add(1) > maxRoomy {
+func (r *reader) takeBurstBuffer() bool {
+	lent := &r.conn.server.burstBuffers
+	if lent.Add(1) > maxBurstBuffers {
 		lent.Add(-1)
 		return false
 	}
-	r.moveTo(getBuffer(roomyBuffer))
-	r.roomy = true
+	r.moveTo(getBuffer(burstBuffer))
+	r.burst = true
 	return true
 }
 
-func (r *reader) returnRoomy() {
-	if r.roomy {
-		r.roomy = false
-		r.conn.server.roomyLent.Add(-1)
+func (r *reader) returnBurstBuffer() {
+	if r.burst {
+		r.burst = false
+		r.conn.server.burstBuffers.Add(-1)
 	}
 }
 
@@ -186,7 +186,7 @@ func (r *reader) release() {
 		r.buf.release()
 	}
 	r.buf, r.start, r.end = nil, 0, 0
-	r.returnRoomy()
+	r.returnBurstBuffer()
 	if r.budget != nil {
 		r.budget.release(r.conn)
 		r.budget = nil

@@ -72,8 +72,8 @@ type Request struct {
 
 var requests = sync.Pool{New: func() any { return new(Request) }}
 
-// retire ends a request whose answer has left the outbox.
-func (r *Request) retire() {
+// recycle ends a request whose answer has left the queue.
+func (r *Request) recycle() {
 	r.next, r.response = nil, nil
 	if r.pipelined {
 		*r = Request{}

@@ -39,7 +39,7 @@ func (c *Conn) serve(opts ListenerOptions) {
 // nextRequest reads a request and waits for its turn.
 func (c *Conn) nextRequest(clientID string) (*Request, error) {
 	if !c.in.hasFrame() {
-		c.lull()
+		c.endBurst()
 	}
 	if !c.awaitUnmuted() { // Better to wait now than with a request in memory.
 		return nil, net.ErrClosed
@@ -56,8 +56,8 @@ func (c *Conn) nextRequest(clientID string) (*Request, error) {
 	r := requests.Get().(*Request)
 	*r = Request{Key: TokenKey, ClientID: clientID, Body: frame, Conn: c, size: len(frame)}
 	if !c.expectToken.Swap(false) {
-		if err := c.server.flexibility.parse(r, frame); err != nil {
-			return nil, refusal(err.Error())
+		if err := c.server.flexibleVersions.parse(r, frame); err != nil {
+			return nil, closeReason(err.Error())
 		}
 	}
 	if c.server.answered != nil {
@@ -65,7 +65,7 @@ func (c *Conn) nextRequest(clientID string) (*Request, error) {
 	}
 	r.pipelined = c.server.pipelined(r.Key)
 	if !r.pipelined {
-		c.lull()
+		c.endBurst()
 		c.in.compact()
 	}
 	if !c.await(func() bool { return c.out.admits(r, &c.server.limits) }) || !c.awaitUnmuted() {
@@ -76,10 +76,10 @@ func (c *Conn) nextRequest(clientID string) (*Request, error) {
 	return r, nil
 }
 
-// lull does what was put off while requests kept coming. It comes before every wait.
-func (c *Conn) lull() {
-	if f := c.atLull; f != nil {
-		c.atLull = nil
+// endBurst does what was put off while requests kept coming. It comes before every wait.
+func (c *Conn) endBurst() {
+	if f := c.afterBurst; f != nil {
+		c.afterBurst = nil
 		f()
 	}
 	c.flush()
@@ -97,10 +97,10 @@ func (c *Conn) await(ready func() bool) bool {
 	if done, open := check(); done {
 		return open
 	}
-	c.lull()
+	c.endBurst()
 	c.in.compact()
-	c.watch.begin(c.in.unread())
-	defer c.watch.end()
+	c.watcher.begin(c.in.unread())
+	defer c.watcher.end()
 	for {
 		if done, open := check(); done {
 			return open
@@ -119,7 +119,7 @@ func (c *Conn) awaitUnmuted() bool {
 			return true
 		}
 		if left := time.Duration(until) - time.Since(c.opened); left > 0 {
-			c.lull()
+			c.endBurst()
 			c.in.compact()
 			if wait.Sleep(c.ctx, left) != nil {
 				return false
@@ -135,10 +135,10 @@ func (c *Conn) handle(r *Request) {
 	c.mu.Unlock()
 	barrier := !r.pipelined
 	if barrier {
-		c.watch.begin(c.in.unread()[lengthSize+r.size:])
+		c.watcher.begin(c.in.unread()[lengthSize+r.size:])
 	} else if c.in.budget != nil {
 		// Unlike a long poll, this handler waits for nothing that a peer decides.
-		c.in.budget.excuse(c)
+		c.in.budget.stopStallTimer(c)
 	}
 	c.runHandler(r)
 	c.in.discard(r.size)
@@ -148,7 +148,7 @@ func (c *Conn) handle(r *Request) {
 	c.mu.Unlock()
 	if barrier {
 		c.flush()
-		c.watch.end()
+		c.watcher.end()
 	}
 }
 
@@ -166,12 +166,12 @@ func (c *Conn) runHandler(r *Request) {
 // read fills some of p, of which the peer owes at least due bytes.
 func (c *Conn) read(p []byte, due int) (int, error) {
 	switch {
-	case c.watch.holdsBytes():
-		return c.watch.take(p), nil
+	case c.watcher.holdsBytes():
+		return c.watcher.take(p), nil
 	case c.ctx.Err() != nil:
 		return 0, net.ErrClosed
-	case due > bulk && c.sock.direct != nil:
-		return c.sock.direct.readBulk(p, due)
+	case due > bulk && c.sock.raw != nil:
+		return c.sock.raw.readBulk(p, due)
 	}
 	return c.sock.Read(p)
 }
@@ -179,9 +179,9 @@ func (c *Conn) read(p []byte, due int) (int, error) {
 // end frees all that the connection holds.
 func (c *Conn) end() {
 	c.Close(nil)
-	c.lull()
-	c.server.hangUp(c.sock.plain)
-	c.watch.stop()
+	c.endBurst()
+	c.server.closeConn(c.sock.plain)
+	c.watcher.stop()
 	c.in.release()
 
 	c.mu.Lock()

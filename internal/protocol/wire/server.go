@@ -85,18 +85,18 @@ type ListenerOptions struct {
 
 // Server serves requests from any number of listeners.
 type Server struct {
-	handler         Handler
-	pipelined       func(key int16) bool
-	answered        func(key int16, took time.Duration)
-	limits          Limits
-	connections     func() ConnectionLimits
-	log             *slog.Logger
-	flexibility     *flexibility
-	ordinary, large *budget
-	unread          backlog
-	roomyLent       atomic.Int32
-	stopped         chan struct{}
-	running         sync.WaitGroup
+	handler          Handler
+	pipelined        func(key int16) bool
+	answered         func(key int16, took time.Duration)
+	limits           Limits
+	connections      func() ConnectionLimits
+	log              *slog.Logger
+	flexibleVersions *flexibleVersions
+	ordinary, large  *requestBudget
+	unread           replyBudget
+	burstBuffers     atomic.Int32
+	stopped          chan struct{}
+	running          sync.WaitGroup
 
 	mu        sync.Mutex
 	closed    bool
@@ -110,16 +110,16 @@ type Server struct {
 // NewServer returns a server that has no listener yet.
 func NewServer(opts Options) *Server {
 	s := &Server{
-		handler:     opts.Handler,
-		pipelined:   opts.Pipelined,
-		answered:    opts.Answered,
-		connections: opts.Connections,
-		limits:      opts.Limits.withDefaults(),
-		log:         cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
-		flexibility: newFlexibility(),
-		stopped:     make(chan struct{}),
-		conns:       make(map[*Conn]struct{}),
-		byAddress:   make(map[string]int),
+		handler:          opts.Handler,
+		pipelined:        opts.Pipelined,
+		answered:         opts.Answered,
+		connections:      opts.Connections,
+		limits:           opts.Limits.withDefaults(),
+		log:              cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
+		flexibleVersions: newFlexibleVersions(),
+		stopped:          make(chan struct{}),
+		conns:            make(map[*Conn]struct{}),
+		byAddress:        make(map[string]int),
 	}
 	if s.pipelined == nil {
 		s.pipelined = func(int16) bool { return false }
@@ -128,7 +128,7 @@ func NewServer(opts Options) *Server {
 		s.connections = func() ConnectionLimits { return ConnectionLimits{Total: math.MaxInt, PerAddress: math.MaxInt} }
 	}
 	s.unread.limit = s.limits.BufferedBytes
-	s.ordinary, s.large = newBudget(s.limits.BufferedBytes/2), newBudget(s.limits.BufferedBytes/2)
+	s.ordinary, s.large = newRequestBudget(s.limits.BufferedBytes/2), newRequestBudget(s.limits.BufferedBytes/2)
 	return s
 }
 
@@ -187,7 +187,7 @@ func (s *Server) accept(l net.Listener, opts ListenerOptions) {
 		}
 		resetOnClose(conn, true)
 		if err := s.admit(conn, opts); err != nil {
-			s.hangUp(conn)
+			s.closeConn(conn)
 			s.logClose(opts.Name, conn.RemoteAddr(), err)
 		}
 	}
@@ -205,10 +205,10 @@ func resetOnClose(conn net.Conn, reset bool) {
 	}
 }
 
-// hangUp closes a connection in an orderly way, unless the node is going away. It skips
+// closeConn closes a connection in an orderly way, unless the node is going away. It skips
 // TLS's closing alert, which could wait for a peer that is not reading. Frames carry
 // their length, so a cut cannot pass for an end.
-func (s *Server) hangUp(conn net.Conn) {
+func (s *Server) closeConn(conn net.Conn) {
 	select {
 	case <-s.stopped:
 	default:
@@ -235,7 +235,7 @@ func (s *Server) admit(conn net.Conn, opts ListenerOptions) error {
 	}
 	c := &Conn{Listener: opts.Name, RemoteAddr: conn.RemoteAddr(), server: s, opened: time.Now(), progress: make(chan struct{}, 1)}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
-	c.in.conn, c.watch.conn, c.sock = c, c, newSocket(conn, &c.in)
+	c.in.conn, c.watcher.conn, c.sock = c, c, newSocket(conn, &c.in)
 	s.conns[c] = struct{}{}
 	s.byAddress[address]++
 	s.running.Go(func() { c.serve(opts) })
@@ -261,7 +261,7 @@ func Host(addr net.Addr) string {
 	return host
 }
 
-func (s *Server) budgetFor(frame int) *budget {
+func (s *Server) budgetFor(frame int) *requestBudget {
 	if frame > largeFrame {
 		return s.large
 	}

@@ -26,8 +26,8 @@ type TryWriter interface {
 	TryWrite(p []byte) int
 }
 
-// lender supplies a buffer only once there may be something to read.
-type lender interface {
+// bufferSource supplies a buffer only once there may be something to read.
+type bufferSource interface {
 	lend() []byte
 	filled(n int)
 }
@@ -36,17 +36,17 @@ type lender interface {
 type socket struct {
 	plain  net.Conn
 	stream io.ReadWriter // plain, or TLS over it
-	direct *direct       // system calls on plain, or nil
+	raw    *rawSocket    // system calls on plain, or nil
 	try    TryWriter     // nil if every write may block
 
 	mu          sync.Mutex
 	interrupted bool
 }
 
-func newSocket(conn net.Conn, l lender) *socket {
-	s := &socket{plain: conn, stream: conn, direct: newDirect(conn, l)}
-	if s.direct != nil {
-		s.try = s.direct
+func newSocket(conn net.Conn, l bufferSource) *socket {
+	s := &socket{plain: conn, stream: conn, raw: newRawSocket(conn, l)}
+	if s.raw != nil {
+		s.try = s.raw
 	} else {
 		s.try, _ = conn.(TryWriter)
 	}
@@ -70,20 +70,20 @@ func (s *socket) acceptTLS(config *tls.Config) (*tls.ConnectionState, error) {
 		if errors.Is(err, io.EOF) || errors.Is(err, os.ErrDeadlineExceeded) {
 			return nil, err // A port probe, or a close that has its own reason.
 		}
-		return nil, refusal("the TLS handshake failed: " + err.Error())
+		return nil, closeReason("the TLS handshake failed: " + err.Error())
 	}
-	s.stream, s.direct, s.try = secure, nil, nil
+	s.stream, s.raw, s.try = secure, nil, nil
 	return new(secure.ConnectionState()), nil
 }
 
 func (s *socket) Read(p []byte) (int, error) { return s.stream.Read(p) }
 
 // lazy reports whether readLazily may be used.
-func (s *socket) lazy() bool { return s.direct != nil }
+func (s *socket) lazy() bool { return s.raw != nil }
 
 // readLazily waits for bytes without holding a buffer, and reads them into one
-// from the lender.
-func (s *socket) readLazily() error { return s.direct.read() }
+// from the bufferSource.
+func (s *socket) readLazily() error { return s.raw.read() }
 
 // setReadDeadline cannot undo interrupt.
 func (s *socket) setReadDeadline(t time.Time) {
@@ -99,10 +99,10 @@ func (s *socket) interrupt() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.interrupted = true
-	_ = s.plain.SetDeadline(longAgo())
+	_ = s.plain.SetDeadline(expiredDeadline())
 }
 
-func longAgo() time.Time { return time.Unix(1, 0) }
+func expiredDeadline() time.Time { return time.Unix(1, 0) }
 
 // trySend reports whether all of r could be written without waiting. Otherwise
 // send does the rest, and meets any error.
@@ -144,7 +144,7 @@ func (s *socket) sendSpan(r *Response, span *placedSpan, wait bool) error {
 	if span.Length == 0 {
 		return nil
 	}
-	sent, err := s.direct.sendfile(r.Buf[r.start:span.at], &span.Span, wait)
+	sent, err := s.raw.sendfile(r.Buf[r.start:span.at], &span.Span, wait)
 	r.start += sent
 	return err
 }
@@ -155,20 +155,20 @@ func (s *socket) canSendfile(r *Response) bool {
 			return false
 		}
 	}
-	return s.direct != nil
+	return s.raw != nil
 }
 
 // sendCopy sends r through a buffer, in which bytes and file ranges share writes.
 func (s *socket) sendCopy(r *Response, progress func()) error {
 	buf := getBuffer(copyBuffer)
 	defer buf.release()
-	w := gatherer{to: s.stream, buf: buf.bytes[:0], progress: progress}
+	w := copyWriter{to: s.stream, buf: buf.bytes[:0], progress: progress}
 	for _, span := range r.spans {
 		w.bytes(r.Buf[r.start:span.at])
 		r.start = span.at
 		w.fill(span.Length, func(p []byte, done int64) error {
 			if err := readFull(span.File, p, span.Offset+done); err != nil {
-				return refusal(err.Error())
+				return closeReason(err.Error())
 			}
 			return nil
 		})
@@ -178,22 +178,22 @@ func (s *socket) sendCopy(r *Response, progress func()) error {
 	return w.err
 }
 
-// gatherer is a buffered writer that lets a source read straight into its buffer.
-type gatherer struct {
+// copyWriter is a buffered writer that lets a source read straight into its buffer.
+type copyWriter struct {
 	to       io.Writer
 	buf      []byte
 	progress func()
 	err      error
 }
 
-func (g *gatherer) bytes(b []byte) {
+func (g *copyWriter) bytes(b []byte) {
 	g.fill(int64(len(b)), func(p []byte, done int64) error {
 		copy(p, b[done:])
 		return nil
 	})
 }
 
-func (g *gatherer) fill(total int64, source func(p []byte, done int64) error) {
+func (g *copyWriter) fill(total int64, source func(p []byte, done int64) error) {
 	for done := int64(0); done < total && g.err == nil; {
 		at := len(g.buf)
 		n := min(total-done, int64(cap(g.buf)-at))
@@ -205,7 +205,7 @@ func (g *gatherer) fill(total int64, source func(p []byte, done int64) error) {
 	}
 }
 
-func (g *gatherer) flush() {
+func (g *copyWriter) flush() {
 	if g.err == nil && len(g.buf) > 0 {
 		_, g.err = g.to.Write(g.buf)
 		g.buf = g.buf[:0]

@@ -35,18 +35,18 @@ func addressOf(host string) netip.Addr {
 	return address.WithZone("").Unmap()
 }
 
-// Authorizer decides by ACLs, with Kafka's meaning. Until it has seen the
+// Authorizer decides by ACLs, with Kafka's meaning (KIP-11, KIP-290). Until it has seen the
 // cluster's metadata it allows only super users.
 type Authorizer struct {
 	settings config.Security
-	index    derived[*aclIndex]
-	// unstated says that the settings neither turn ACLs on nor off. They are then
+	index    imageIndex[*aclIndex]
+	// authorizerUnset says that the settings neither turn ACLs on nor off. They are then
 	// enforced as soon as there are any, so that a forgotten line opens nothing.
-	unstated bool
+	authorizerUnset bool
 }
 
 func newAuthorizer(settings config.Security, image func() *metadata.Image) *Authorizer {
-	return &Authorizer{settings: settings, index: derived[*aclIndex]{image: image, build: indexACLs}}
+	return &Authorizer{settings: settings, index: imageIndex[*aclIndex]{image: image, build: indexACLs}}
 }
 
 // aclIndex finds the rules for a resource in a few map look-ups, however many
@@ -124,7 +124,7 @@ func implies(granted, wanted kmsg.ACLOperation) bool {
 }
 
 func (a *Authorizer) unrestricted(id *Identity) bool {
-	enforced := a.settings.Authorizer || a.unstated && a.index.image().NumACLs() > 0
+	enforced := a.settings.Authorizer || a.authorizerUnset && a.index.image().NumACLs() > 0
 	return !enforced || slices.Contains(a.settings.SuperUsers, id.Principal)
 }
 
@@ -139,10 +139,10 @@ func (a *Authorizer) decide(id *Identity, op kmsg.ACLOperation, kind kmsg.ACLRes
 	if a.index.image().ClusterID == "" {
 		return false
 	}
-	allowed, guarded := false, false
+	allowed, hasACL := false, false
 	for rules := range a.index.get().matching(kind, name) {
 		for i := range rules {
-			guarded = true
+			hasACL = true
 			if r := &rules[i]; r.applies(id, op) {
 				if allowed = r.allows(); !allowed {
 					return false
@@ -150,7 +150,7 @@ func (a *Authorizer) decide(id *Identity, op kmsg.ACLOperation, kind kmsg.ACLRes
 			}
 		}
 	}
-	return allowed || !guarded && ifNoACL
+	return allowed || !hasACL && ifNoACL
 }
 
 // AllowsAny reports whether there could be a resource of that kind to which the

@@ -23,8 +23,8 @@ type Client struct {
 	TLS  func(host string) *tls.Config // nil without TLS
 	SASL sasl.Mechanism                // nil without SASL
 
-	optional bool // the listener's protocol has no SASL; see nodeLogin
-	insists  bool // and yet a node that declines the login is not to be used
+	optional      bool // the listener's protocol has no SASL; see nodeLogin
+	loginRequired bool // a node that declines that login is refused
 }
 
 func usesTLS(protocol string) bool { return protocol == config.SSL || protocol == config.SASLSSL }

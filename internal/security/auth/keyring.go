@@ -29,9 +29,9 @@ type keyring struct {
 	log      *slog.Logger
 	keys     atomic.Pointer[keys]
 
-	looking vfs.Mutex // A handshake that finds it held goes on with the keys in force.
-	digest  [sha256.Size]byte
-	checked time.Time
+	reloading vfs.Mutex // A handshake that finds it held goes on with the keys in force.
+	digest    [sha256.Size]byte
+	checked   time.Time
 }
 
 func newKeyring(s Settings, log *slog.Logger) (*keyring, error) {
@@ -60,9 +60,9 @@ func (r *keyring) digestFiles() [sha256.Size]byte {
 }
 
 func (r *keyring) current() *keys {
-	if r.looking.TryLock() {
+	if r.reloading.TryLock() {
 		r.reloadIfChanged()
-		r.looking.Unlock()
+		r.reloading.Unlock()
 	}
 	return r.keys.Load()
 }

@@ -17,7 +17,7 @@ import (
 
 const oauthPrefix = "sasl.oauthbearer."
 
-// oauthServer serves OAUTHBEARER (RFC 7628) with signed JSON web tokens.
+// oauthServer serves OAUTHBEARER (RFC 7628, KIP-768) with signed JSON web tokens.
 type oauthServer struct {
 	keys      *signingKeys
 	expected  jwt.Expected

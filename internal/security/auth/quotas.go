@@ -26,12 +26,12 @@ const (
 // Beyond it, those that fall under one default share a bucket.
 const maxBuckets = 100_000
 
-// Quotas meters clients against the limits in the metadata. Each limit is a
+// Quotas meters clients against the limits in the metadata (KIP-13). Each limit is a
 // token bucket that holds as much as Kafka's windows let through at once, and
-// that may go into debt: the work is done, and the client then waits it off.
+// that may go into debt: the work is done, and the client is then throttled.
 type Quotas struct {
 	burst  time.Duration
-	limits derived[limitTable]
+	limits imageIndex[limitTable]
 
 	mu      sync.Mutex
 	buckets map[bucketKey]bucket
@@ -59,12 +59,12 @@ type bucket struct {
 func newQuotas(settings config.Security, image func() *metadata.Image) *Quotas {
 	return &Quotas{
 		burst:   time.Duration(max(settings.QuotaWindows-1, 1)) * settings.QuotaWindow,
-		limits:  derived[limitTable]{image: image, build: tabulateLimits},
+		limits:  imageIndex[limitTable]{image: image, build: indexLimits},
 		buckets: map[bucketKey]bucket{},
 	}
 }
 
-func tabulateLimits(image *metadata.Image) limitTable {
+func indexLimits(image *metadata.Image) limitTable {
 	table := limitTable{}
 	for entity, limits := range image.Quotas() {
 		entity.IP.Name = canonicalHost(entity.IP.Name)

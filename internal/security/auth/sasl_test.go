@@ -19,8 +19,8 @@ import (
 	"github.com/tidemark-log/tidemark/internal/security/auth/authtest"
 )
 
-// converse runs a client against a new session, and returns whom that let in.
-func converse(t *testing.T, g *Guard, m sasl.Mechanism) (string, error) {
+// runExchange runs a client against a new session, and returns whom that let in.
+func runExchange(t *testing.T, g *Guard, m sasl.Mechanism) (string, error) {
 	t.Helper()
 	s, err := g.NewSession("MAIN", "h", nil)
 	check(t, err)
@@ -66,7 +66,7 @@ func TestPasswords(t *testing.T) {
 		{scram.Auth{User: "node", Pass: node}.AsSha512Mechanism(), "node"},
 		{scram.Auth{User: "ann", Pass: ann}.AsSha512Mechanism(), ""},
 	} {
-		user, err := converse(t, g, c.client)
+		user, err := runExchange(t, g, c.client)
 		if user != c.want || user != "" && err != nil {
 			t.Errorf("case %d let in %q, %v", i, user, err)
 		} else if user == "" {
@@ -148,15 +148,15 @@ func TestTokens(t *testing.T) {
 		"unsigned":         base64.RawURLEncoding.EncodeToString([]byte(`{"alg":"none"}`)) + "." + parts[1] + ".",
 		"under shared key": sharedKey,
 	} {
-		if user, err := converse(t, g, bearer(token)); err == nil || strings.Contains(err.Error(), token) {
+		if user, err := runExchange(t, g, bearer(token)); err == nil || strings.Contains(err.Error(), token) {
 			t.Errorf("%s: %q, %v", name, user, err)
 		}
 	}
-	if user, err := converse(t, g, bearer(good)); user != "ann" {
+	if user, err := runExchange(t, g, bearer(good)); user != "ann" {
 		t.Errorf("a good token: %q, %v", user, err)
 	}
 	g = oauthGuard(t, p, props{oauthPrefix + "sub.claim.name": "email"})
-	if user, err := converse(t, g, bearer(p.Token("1", claims{"email": "a@b", "aud": []string{"x", "tidemark"}}))); user != "a@b" {
+	if user, err := runExchange(t, g, bearer(p.Token("1", claims{"email": "a@b", "aud": []string{"x", "tidemark"}}))); user != "a@b" {
 		t.Errorf("another claim: %q, %v", user, err)
 	}
 }
@@ -167,7 +167,7 @@ func TestSigningKeysFollowTheProvider(t *testing.T) {
 		g, old := oauthGuard(t, p, props{oauthPrefix + "jwks.endpoint.refresh.ms": "60000"}), p.Token("ann", nil)
 		expect := func(when, token string, want bool, fetches int32) {
 			t.Helper()
-			if _, err := converse(t, g, bearer(token)); (err == nil) != want || p.Fetches.Load() != fetches {
+			if _, err := runExchange(t, g, bearer(token)); (err == nil) != want || p.Fetches.Load() != fetches {
 				t.Fatalf("%s: %v, after %d fetches", when, err, p.Fetches.Load())
 			}
 		}

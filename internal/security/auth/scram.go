@@ -21,7 +21,7 @@ import (
 // fileIterations is Kafka's default, and its least.
 const fileIterations = 4096
 
-// scramServer serves SCRAM (RFC 5802) as Kafka does, where general libraries
+// scramServer serves SCRAM (RFC 5802, KIP-84) as Kafka does, where general libraries
 // differ: names are not normalized, and the nonce that librdkafka sent before
 // release 2.6.1 is accepted.
 type scramServer struct {

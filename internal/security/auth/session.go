@@ -25,7 +25,7 @@ type Session struct {
 	listener *listener
 
 	proved      bool              // who it is, by a login or a certificate
-	node        bool              // RequireNode has settled that for good
+	node        bool              // RequireNode has accepted it, for the whole session
 	certificate *x509.Certificate // if that is what named the user
 	stored      storedUser        // if it logged in by a credential in the metadata
 
@@ -44,7 +44,7 @@ func (g *Guard) NewSession(listener, host string, state *tls.ConnectionState) (*
 	}
 	s := &Session{Identity: NewIdentity(Anonymous, host), guard: g, listener: l, authenticated: l.mechanisms == nil}
 	if s.authenticated && state != nil && len(state.VerifiedChains) > 0 {
-		user, err := certifiedUser(state.PeerCertificates[0], l.rules)
+		user, err := certificateUser(state.PeerCertificates[0], l.rules)
 		if err != nil {
 			return nil, err
 		}
@@ -65,7 +65,7 @@ func (s *Session) Admit(key int16) error {
 		return fmt.Errorf("it sent a %s request without authenticating; check the client's security.protocol", kmsg.NameForKey(key))
 	case !s.expires.IsZero() && time.Now().After(s.expires):
 		return errors.New("its session expired, and it did not authenticate again")
-	case s.listener.guarded && !s.proved && key != kmsg.ApiVersions.Int16():
+	case s.listener.refusesAnonymous && !s.proved && key != kmsg.ApiVersions.Int16():
 		return s.guard.admitAnonymous(key)
 	}
 	return nil
@@ -77,7 +77,7 @@ func (s *Session) Authenticated() bool { return s.authenticated }
 // Mechanisms returns the SASL mechanisms that the listener offers.
 func (s *Session) Mechanisms() []string { return s.listener.offered }
 
-// Handshake begins an authentication, or a further one that extends the session.
+// Handshake begins an authentication, or a further one that extends the session (KIP-368).
 func (s *Session) Handshake(mechanism string) error {
 	server := s.listener.mechanisms[mechanism]
 	switch {

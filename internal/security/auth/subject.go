@@ -66,7 +66,7 @@ func escapeAttribute(text string) string {
 	return escaped.String()
 }
 
-// mappingRule is one rule of ssl.principal.mapping.rules. DEFAULT has no pattern.
+// mappingRule is one rule of ssl.principal.mapping.rules (KIP-371). DEFAULT has no pattern.
 type mappingRule struct {
 	pattern     *regexp.Regexp
 	replacement string
@@ -118,8 +118,8 @@ func fromJava(part string, groups int) string {
 	return "$" + part
 }
 
-// certifiedUser returns the user whom a verified certificate stands for.
-func certifiedUser(c *x509.Certificate, rules []mappingRule) (string, error) {
+// certificateUser returns the user whom a verified certificate stands for.
+func certificateUser(c *x509.Certificate, rules []mappingRule) (string, error) {
 	subject, err := subjectOf(c)
 	if err != nil {
 		return "", err

@@ -61,5 +61,21 @@ func (c *Certificates) User(state *tls.ConnectionState) (string, error) {
 	if state == nil || len(state.VerifiedChains) == 0 {
 		return "", errors.New("the client showed no certificate")
 	}
-	return certifiedUser(state.PeerCertificates[0], c.rules)
+	return certificateUser(state.PeerCertificates[0], c.rules)
+}
+
+// CheckPassword reports whether some listener would let the user in with that
+// password, by PLAIN or SCRAM. It is for logins outside Kafka's protocol.
+func (g *Guard) CheckPassword(user, password string) bool {
+	type checker interface {
+		accepts(user, password string) bool
+	}
+	for _, l := range g.listeners {
+		for _, m := range l.mechanisms {
+			if m, ok := m.(checker); ok && !l.optional && password != "" && m.accepts(user, password) {
+				return true
+			}
+		}
+	}
+	return false
 }

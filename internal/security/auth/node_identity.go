@@ -44,14 +44,14 @@ func (g *Guard) addOwnUser(built *listener, l config.Listener) error {
 	certificate, err := x509.ParseCertificate(identity.Certificate[0])
 	if err == nil {
 		// A subject that no rule maps is refused when a peer shows it.
-		built.ownUser, _ = certifiedUser(certificate, built.rules)
+		built.ownUser, _ = certificateUser(certificate, built.rules)
 	}
 	return err
 }
 
 // RequireNode returns why the peer is not taken for a node of the cluster, or
-// nil. Neither a missing authorizer nor allow.everyone.if.no.acl.found makes a
-// node of a user.
+// nil. A user does not count as one for a missing authorizer, nor through
+// allow.everyone.if.no.acl.found.
 func (s *Session) RequireNode() error {
 	g := s.guard
 	switch {
@@ -62,7 +62,7 @@ func (s *Session) RequireNode() error {
 		if !g.settings.Authorizer || g.Allows(&s.Identity, kmsg.ACLOperationClusterAction, kmsg.ACLResourceTypeCluster, clusterName) {
 			return nil
 		}
-	case s.listener.isOwnUser(s.User) || slices.Contains(g.settings.SuperUsers, s.Principal) || g.certifiesANode(s.certificate):
+	case s.listener.isOwnUser(s.User) || slices.Contains(g.settings.SuperUsers, s.Principal) || g.isNodeCertificate(s.certificate):
 		s.node = true
 		return nil
 	case g.decide(&s.Identity, kmsg.ACLOperationClusterAction, kmsg.ACLResourceTypeCluster, clusterName, false):
@@ -72,12 +72,12 @@ func (s *Session) RequireNode() error {
 }
 
 func (l *listener) isOwnUser(user string) bool {
-	return user != "" && (user == l.ownUser || l.takesSecret && user == secretUser)
+	return user != "" && (user == l.ownUser || l.acceptsSecret && user == secretUser)
 }
 
-// certifiesANode reports whether a certificate is valid for the host of a known
+// isNodeCertificate reports whether a certificate is valid for the host of a known
 // node. That stands in for super.users where there are neither those nor ACLs.
-func (g *Guard) certifiesANode(certificate *x509.Certificate) bool {
+func (g *Guard) isNodeCertificate(certificate *x509.Certificate) bool {
 	if certificate == nil || g.settings.Authorizer || len(g.settings.SuperUsers) > 0 {
 		return false
 	}

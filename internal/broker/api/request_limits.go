@@ -8,8 +8,8 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
-// A request of up to fewEntries is too small to be worth counting or queueing.
-const fewEntries = 4096
+// A request of up to maxUncountedEntries is too small to be worth counting or queueing.
+const maxUncountedEntries = 4096
 
 // layouts returns, by version, what counts the entries of an API's requests.
 func layouts(key, newest int16) []func() *wire.Layout {
@@ -25,14 +25,14 @@ func layouts(key, newest int16) []func() *wire.Layout {
 // that are being handled. Call releaseEntries afterwards.
 func (c *call) reserveEntries(layout func() *wire.Layout) error {
 	limit := c.config.Network.MaxRequestPartitions
-	if len(c.req.Body) <= min(fewEntries, limit) {
+	if len(c.req.Body) <= min(maxUncountedEntries, limit) {
 		return nil
 	}
 	entries := layout().Entries(c.req.Body)
 	if entries > limit {
 		return fmt.Errorf("it lists %d topics, partitions or other entries, above the limit of %d (tidemark.max.request.partitions)", entries, limit)
 	}
-	if entries <= fewEntries {
+	if entries <= maxUncountedEntries {
 		return nil
 	}
 	err := c.entries.Acquire(c.req.Conn.Context(), int64(entries))
@@ -51,11 +51,11 @@ func (c *call) releaseEntries() {
 	}
 }
 
-// repeats finds the entries that a request has listed before. Answering those
+// seenSet finds the entries that a request has listed before. Answering those
 // again would let a short request draw a reply of gigabytes.
-type repeats[K comparable] map[K]bool
+type seenSet[K comparable] map[K]bool
 
-func (r repeats[K]) seen(key K) bool {
+func (r seenSet[K]) seen(key K) bool {
 	repeated := r[key]
 	r[key] = true
 	return repeated
@@ -63,5 +63,5 @@ func (r repeats[K]) seen(key K) bool {
 
 // distinct drops repeated names, which would multiply the reply for nothing.
 func distinct(names []string) []string {
-	return slices.DeleteFunc(names, repeats[string]{}.seen)
+	return slices.DeleteFunc(names, seenSet[string]{}.seen)
 }

@@ -19,33 +19,33 @@ const (
 	maxReadAhead = 16 << 10
 )
 
-// watch notices a peer's close while the connection's goroutine is in a handler
-// or behind a barrier. Most such absences are brief, so a timer that is left
+// closeWatcher notices a peer's close while the connection's goroutine is in a handler
+// or behind a barrier. Most such waits are brief, so a timer that is left
 // running between them, not a goroutine for each, decides when to look.
-type watch struct {
+type closeWatcher struct {
 	conn *Conn
 	// ahead belongs to the watching goroutine while there is one, and otherwise
 	// to the connection's.
 	ahead []byte
-	// queued is what the reader held of later requests when the absence began. It
+	// queued is what the reader held of later requests when the wait began. It
 	// comes before ahead, and has the same owner.
 	queued []byte
 
 	mu      sync.Mutex
 	timer   *time.Timer
 	armed   bool
-	since   time.Time     // when the absence began, or zero
+	since   time.Time     // when the wait began, or zero
 	reading chan struct{} // closed when the watching goroutine is done
 }
 
-// begin marks the start of an absence.
-func (w *watch) begin(queued []byte) {
+// begin marks that the connection's goroutine has stopped reading.
+func (w *closeWatcher) begin(queued []byte) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.since, w.queued = time.Now(), queued
 	switch {
 	case w.timer == nil:
-		w.timer = time.AfterFunc(watchAfter, w.look)
+		w.timer = time.AfterFunc(watchAfter, w.watch)
 	case !w.armed:
 		w.timer.Reset(watchAfter)
 	}
@@ -53,20 +53,20 @@ func (w *watch) begin(queued []byte) {
 }
 
 // end takes the socket back.
-func (w *watch) end() {
+func (w *closeWatcher) end() {
 	w.mu.Lock()
 	reading := w.reading
 	w.since, w.reading = time.Time{}, nil
 	w.mu.Unlock()
 	if reading != nil {
-		w.conn.sock.setReadDeadline(longAgo())
+		w.conn.sock.setReadDeadline(expiredDeadline())
 		<-reading
 		w.conn.sock.setReadDeadline(time.Time{})
 	}
 	w.queued = nil
 }
 
-func (w *watch) look() {
+func (w *closeWatcher) watch() {
 	done := w.takeOver()
 	if done == nil {
 		return
@@ -88,7 +88,7 @@ func (w *watch) look() {
 // barrierHoldsWrite reports whether a pipelined request has arrived whole, and
 // waits behind a barrier. It is served although the peer has gone, because a
 // producer with acks=0 hangs up as soon as it has written.
-func (w *watch) barrierHoldsWrite() bool {
+func (w *closeWatcher) barrierHoldsWrite() bool {
 	w.conn.mu.Lock()
 	barrier := w.conn.out.barrier
 	w.conn.mu.Unlock()
@@ -112,7 +112,7 @@ func (w *watch) barrierHoldsWrite() bool {
 	return false
 }
 
-func (w *watch) takeOver() chan struct{} {
+func (w *closeWatcher) takeOver() chan struct{} {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.armed = false
@@ -128,10 +128,10 @@ func (w *watch) takeOver() chan struct{} {
 	return w.reading
 }
 
-func (w *watch) holdsBytes() bool { return len(w.ahead) > 0 }
+func (w *closeWatcher) holdsBytes() bool { return len(w.ahead) > 0 }
 
 // take moves bytes that were read ahead into p.
-func (w *watch) take(p []byte) int {
+func (w *closeWatcher) take(p []byte) int {
 	n := copy(p, w.ahead)
 	if w.ahead = w.ahead[n:]; len(w.ahead) == 0 {
 		w.ahead = nil
@@ -139,7 +139,7 @@ func (w *watch) take(p []byte) int {
 	return n
 }
 
-func (w *watch) stop() {
+func (w *closeWatcher) stop() {
 	w.end()
 	w.mu.Lock()
 	defer w.mu.Unlock()

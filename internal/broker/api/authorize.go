@@ -15,14 +15,16 @@ type resource struct {
 	name string
 }
 
-func theCluster() resource              { return resource{kmsg.ACLResourceTypeCluster, "kafka-cluster"} }
-func theTopic(name string) resource     { return resource{kmsg.ACLResourceTypeTopic, name} }
-func theGroup(id string) resource       { return resource{kmsg.ACLResourceTypeGroup, id} }
-func theTransaction(id string) resource { return resource{kmsg.ACLResourceTypeTransactionalId, id} }
+func clusterResource() resource          { return resource{kmsg.ACLResourceTypeCluster, "kafka-cluster"} }
+func topicResource(name string) resource { return resource{kmsg.ACLResourceTypeTopic, name} }
+func groupResource(id string) resource   { return resource{kmsg.ACLResourceTypeGroup, id} }
+func transactionResource(id string) resource {
+	return resource{kmsg.ACLResourceTypeTransactionalId, id}
+}
 
-// may reports whether the client is allowed the operation. Without an
+// authorized reports whether the client is allowed the operation. Without an
 // authorizer, everybody is allowed everything.
-func (c *call) may(op kmsg.ACLOperation, r resource) bool {
+func (c *call) authorized(op kmsg.ACLOperation, r resource) bool {
 	return c.Guard.Allows(&c.session.peer.Identity, op, r.kind, r.name)
 }
 
@@ -34,13 +36,13 @@ func (c *call) fromBroker() bool {
 
 // mayProduce reports whether the client may have a producer id.
 func (c *call) mayProduce() bool {
-	return c.may(kmsg.ACLOperationIdempotentWrite, theCluster()) ||
+	return c.authorized(kmsg.ACLOperationIdempotentWrite, clusterResource()) ||
 		c.Guard.AllowsAny(&c.session.peer.Identity, kmsg.ACLOperationWrite, kmsg.ACLResourceTypeTopic)
 }
 
-// require is may with Kafka's error for a refusal.
-func (c *call) require(op kmsg.ACLOperation, r resource) error {
-	if c.may(op, r) {
+// authorize is authorized with Kafka's error for a refusal.
+func (c *call) authorize(op kmsg.ACLOperation, r resource) error {
+	if c.authorized(op, r) {
 		return nil
 	}
 	switch r.kind {
@@ -66,7 +68,7 @@ func (c *call) operations(wanted bool, r resource) int32 {
 	}
 	var bits int32
 	for _, op := range operationsOn(r.kind) {
-		if c.may(op, r) {
+		if c.authorized(op, r) {
 			bits |= 1 << op
 		}
 	}

@@ -6,9 +6,9 @@ import (
 	"time"
 )
 
-// outbox is a connection's requests whose replies have not left, oldest first.
+// replyQueue is a connection's requests whose replies have not left, oldest first.
 // Conn.mu guards it.
-type outbox struct {
+type replyQueue struct {
 	head, tail *Request
 	// requests and bytes also count those whose replies are being written.
 	requests, bytes int
@@ -18,19 +18,19 @@ type outbox struct {
 	awaited         bool     // the connection's goroutine waits for progress
 }
 
-// shipment is the replies that share a write.
-type shipment struct {
+// replyBatch holds the replies that share a write.
+type replyBatch struct {
 	response        *Response // nil if none of the requests has a reply
 	requests, bytes int
 }
 
 // admits reports whether r may start.
-func (o *outbox) admits(r *Request, limits *Limits) bool {
+func (o *replyQueue) admits(r *Request, limits *Limits) bool {
 	return o.requests == 0 || r.pipelined && !o.barrier &&
 		o.requests < limits.PipelinedRequests && o.bytes < limits.PipelinedBytes
 }
 
-func (o *outbox) push(r *Request) {
+func (o *replyQueue) push(r *Request) {
 	if o.head == nil {
 		o.head = r
 	} else {
@@ -41,13 +41,13 @@ func (o *outbox) push(r *Request) {
 	o.bytes += r.size
 }
 
-func (o *outbox) ready() bool {
+func (o *replyQueue) ready() bool {
 	return o.head != nil && o.head.answered && o.head != o.handling
 }
 
 // take removes the replies that are ready.
-func (o *outbox) take() shipment {
-	var s shipment
+func (o *replyQueue) take() replyBatch {
+	var s replyBatch
 	for o.ready() {
 		r := o.head
 		switch {
@@ -59,7 +59,7 @@ func (o *outbox) take() shipment {
 		s.requests++
 		s.bytes += r.size
 		o.head = r.next
-		r.retire()
+		r.recycle()
 	}
 	if o.head == nil {
 		o.tail = nil
@@ -67,8 +67,8 @@ func (o *outbox) take() shipment {
 	return s
 }
 
-// abandon empties the outbox, and returns the replies that it held.
-func (o *outbox) abandon() []*Response {
+// abandon empties the queue, and returns the replies that it held.
+func (o *replyQueue) abandon() []*Response {
 	var unsent []*Response
 	for r := o.head; r != nil; r = r.next {
 		if r.response != nil {
@@ -119,8 +119,8 @@ func (c *Conn) flush() {
 
 // write sends s and whatever becomes ready meanwhile. Its caller has the right
 // to write, and gives it up by this call.
-func (c *Conn) write(s shipment) {
-	for more := true; more; s, more = c.shipped(s) {
+func (c *Conn) write(s replyBatch) {
+	for more := true; more; s, more = c.finishWrite(s) {
 		if s.response != nil {
 			c.send(s.response)
 		}
@@ -145,17 +145,17 @@ func peerClosed(err error) bool {
 
 // writeWithoutBlocking is write for a goroutine that must wait for neither the
 // peer nor the disk. It leaves to a new goroutine what the socket does not take.
-func (c *Conn) writeWithoutBlocking(s shipment) {
-	for more := true; more; s, more = c.shipped(s) {
-		if s.response != nil && !c.sock.trySend(s.response) && c.handOver(s) {
+func (c *Conn) writeWithoutBlocking(s replyBatch) {
+	for more := true; more; s, more = c.finishWrite(s) {
+		if s.response != nil && !c.sock.trySend(s.response) && c.writeInBackground(s) {
 			return
 		}
 	}
 }
 
-// handOver starts a goroutine to write s. The connection's own goroutine is
+// writeInBackground starts a goroutine to write s. The connection's own goroutine is
 // counted as running until it is closed, so the server cannot be done waiting.
-func (c *Conn) handOver(s shipment) bool {
+func (c *Conn) writeInBackground(s replyBatch) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.closed {
@@ -164,9 +164,9 @@ func (c *Conn) handOver(s shipment) bool {
 	return !c.closed
 }
 
-// shipped retires s. It returns the next shipment, or gives up the right to
+// finishWrite accounts for s. It returns the next batch, or gives up the right to
 // write.
-func (c *Conn) shipped(s shipment) (next shipment, more bool) {
+func (c *Conn) finishWrite(s replyBatch) (next replyBatch, more bool) {
 	if s.response != nil {
 		s.response.Release()
 		c.touch()
@@ -183,7 +183,7 @@ func (c *Conn) shipped(s shipment) (next shipment, more bool) {
 		}
 	}
 	if o.writing = !c.closed && o.ready(); !o.writing {
-		return shipment{}, false
+		return replyBatch{}, false
 	}
 	return o.take(), true
 }

@@ -7,9 +7,9 @@ import (
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
-// derived is an index over the ACLs or quotas of the newest image. Whoever first
+// imageIndex is an index over the ACLs or quotas of the newest image. Whoever first
 // sees that those have changed rebuilds it, so it is never behind the image.
-type derived[T any] struct {
+type imageIndex[T any] struct {
 	image func() *metadata.Image
 	build func(*metadata.Image) T
 
@@ -22,7 +22,7 @@ type stamped[T any] struct {
 	value T
 }
 
-func (d *derived[T]) get() T {
+func (d *imageIndex[T]) get() T {
 	if b := d.built.Load(); b != nil && b.stamp == d.image().AccessStamp() {
 		return b.value
 	}

@@ -45,8 +45,8 @@ func (m *machine) checkJoin(j *joinRequest) error {
 	return nil
 }
 
-// joined returns the group that a supposed member speaks to.
-func (m *machine) joined(id string) (*group, error) {
+// groupOfMember returns the group of a request that only members may send.
+func (m *machine) groupOfMember(id string) (*group, error) {
 	switch g := m.groups[id]; {
 	case id == "":
 		return nil, kerr.InvalidGroupID
@@ -59,7 +59,7 @@ func (m *machine) joined(id string) (*group, error) {
 
 // sync handles SyncGroup. It calls reply once, now or when the leader has assigned.
 func (m *machine) sync(req *kmsg.SyncGroupRequest, reply func(*kmsg.SyncGroupResponse)) {
-	g, err := m.joined(req.Group)
+	g, err := m.groupOfMember(req.Group)
 	if err == nil {
 		err = g.kind.sync(req, reply)
 	}
@@ -70,7 +70,7 @@ func (m *machine) sync(req *kmsg.SyncGroupRequest, reply func(*kmsg.SyncGroupRes
 
 // heartbeat handles the classic protocol's Heartbeat.
 func (m *machine) heartbeat(req *kmsg.HeartbeatRequest) error {
-	g, err := m.joined(req.Group)
+	g, err := m.groupOfMember(req.Group)
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ func (g *Guard) CheckCluster(image *metadata.Image) error {
 			}
 		}
 	}
-	if authorized && g.config.Broker && g.unstated {
+	if authorized && g.config.Broker && g.authorizerUnset {
 		return s.Errorf(config.AuthorizerKey, "set it, and super.users, as on the other brokers: the cluster uses ACLs, "+
 			"and this broker would serve every record to every user. To turn ACLs off, write the key with no value")
 	}
@@ -44,7 +44,7 @@ func (g *Guard) CheckCluster(image *metadata.Image) error {
 func (g *Guard) openListener() string {
 	for _, configured := range g.config.Listeners {
 		name := configured.Name
-		if l := g.listeners[name]; g.forNodes(name) && !l.identifies && !l.guarded && !g.leftOpen(name) {
+		if l := g.listeners[name]; g.forNodes(name) && !l.authenticates && !l.refusesAnonymous && !g.allowsAnonymous(name) {
 			return name
 		}
 	}

@@ -19,19 +19,19 @@ import (
 // socket's buffer.
 const maxLowWater = 1 << 20
 
-// direct makes the system calls that net.Conn does not offer. The callbacks are
+// rawSocket makes the system calls that net.Conn does not offer. The callbacks are
 // bound once and take their arguments from fields, so a call allocates nothing.
 // One goroutine may read while another writes.
-type direct struct {
+type rawSocket struct {
 	raw syscall.RawConn
 
-	lender   lender
-	into     []byte
-	due      int
-	asleep   bool // the socket's low-water mark is raised
-	readErr  error
-	readFunc func(fd uintptr) bool
-	bulkFunc func(fd uintptr) bool
+	bufferSource bufferSource
+	into         []byte
+	due          int
+	asleep       bool // the socket's low-water mark is raised
+	readErr      error
+	readFunc     func(fd uintptr) bool
+	bulkFunc     func(fd uintptr) bool
 
 	bytes    []byte
 	span     *vfs.Span
@@ -41,7 +41,7 @@ type direct struct {
 	sendFunc func(fd uintptr) bool
 }
 
-func newDirect(conn net.Conn, l lender) *direct {
+func newRawSocket(conn net.Conn, l bufferSource) *rawSocket {
 	tcp, ok := conn.(syscall.Conn)
 	if !ok {
 		return nil
@@ -50,26 +50,26 @@ func newDirect(conn net.Conn, l lender) *direct {
 	if err != nil {
 		return nil
 	}
-	d := &direct{raw: raw, lender: l}
+	d := &rawSocket{raw: raw, bufferSource: l}
 	d.readFunc, d.bulkFunc, d.tryFunc, d.sendFunc = d.onReadable, d.onBulk, d.onTry, d.onWritable
 	return d
 }
 
-func (d *direct) read() error {
+func (d *rawSocket) read() error {
 	if err := d.raw.Read(d.readFunc); err != nil {
 		return err
 	}
 	return d.readErr
 }
 
-func (d *direct) onReadable(fd uintptr) bool {
-	n, err := unix.Read(int(fd), d.lender.lend())
-	d.lender.filled(n)
+func (d *rawSocket) onReadable(fd uintptr) bool {
+	n, err := unix.Read(int(fd), d.bufferSource.lend())
+	d.bufferSource.filled(n)
 	return d.readDone(n, err)
 }
 
 // readDone notes how a read went, and returns false if it has to wait.
-func (d *direct) readDone(n int, err error) bool {
+func (d *rawSocket) readDone(n int, err error) bool {
 	switch {
 	case errors.Is(err, unix.EAGAIN):
 		return false
@@ -85,7 +85,7 @@ func (d *direct) readDone(n int, err error) bool {
 // readBulk is Read for a caller whose peer owes it due bytes. If it has to wait,
 // it sleeps until they are all there, the socket can take no more, or the
 // connection ends. After an error, the socket is of no more use.
-func (d *direct) readBulk(p []byte, due int) (int, error) {
+func (d *rawSocket) readBulk(p []byte, due int) (int, error) {
 	d.into, d.due = p, due
 	err := d.raw.Read(d.bulkFunc)
 	n := len(p) - len(d.into)
@@ -93,7 +93,7 @@ func (d *direct) readBulk(p []byte, due int) (int, error) {
 	return n, cmp.Or(err, d.readErr)
 }
 
-func (d *direct) onBulk(fd uintptr) bool {
+func (d *rawSocket) onBulk(fd uintptr) bool {
 	if d.asleep {
 		// Left raised, the mark would hide the next short message.
 		if d.readErr = wakeAt(fd, 1); d.readErr != nil {
@@ -125,7 +125,7 @@ func wakeAt(fd uintptr, bytes int) error {
 }
 
 // TryWrite implements TryWriter.
-func (d *direct) TryWrite(p []byte) int {
+func (d *rawSocket) TryWrite(p []byte) int {
 	d.bytes = p
 	_ = d.raw.Write(d.tryFunc) // The blocking write of the rest meets the same error.
 	n := len(p) - len(d.bytes)
@@ -133,7 +133,7 @@ func (d *direct) TryWrite(p []byte) int {
 	return n
 }
 
-func (d *direct) onTry(fd uintptr) bool {
+func (d *rawSocket) onTry(fd uintptr) bool {
 	if n, err := unix.Write(int(fd), d.bytes); err == nil {
 		d.bytes = d.bytes[n:]
 	}
@@ -143,7 +143,7 @@ func (d *direct) onTry(fd uintptr) bool {
 // sendfile sends prefix and then span, or without wait as much as fits now. It
 // returns how much of prefix went, and takes what went of span off it. It names
 // the offset in every call, as the file is shared by all who read the segment.
-func (d *direct) sendfile(prefix []byte, span *vfs.Span, wait bool) (int, error) {
+func (d *rawSocket) sendfile(prefix []byte, span *vfs.Span, wait bool) (int, error) {
 	d.bytes, d.span, d.wait, d.writeErr = prefix, span, wait, nil
 	err := d.raw.Write(d.sendFunc)
 	sent := len(prefix) - len(d.bytes)
@@ -151,7 +151,7 @@ func (d *direct) sendfile(prefix []byte, span *vfs.Span, wait bool) (int, error)
 	return sent, errors.Join(err, d.writeErr)
 }
 
-func (d *direct) onWritable(fd uintptr) bool {
+func (d *rawSocket) onWritable(fd uintptr) bool {
 	for d.span.Length > 0 {
 		switch err := d.sendSome(int(fd)); {
 		case errors.Is(err, unix.EAGAIN):
@@ -164,7 +164,7 @@ func (d *direct) onWritable(fd uintptr) bool {
 	return true
 }
 
-func (d *direct) sendSome(socket int) error {
+func (d *rawSocket) sendSome(socket int) error {
 	if len(d.bytes) > 0 {
 		// MSG_MORE lets the prefix share a packet with the file's bytes.
 		n, err := unix.SendmsgN(socket, d.bytes, nil, nil, unix.MSG_MORE|unix.MSG_NOSIGNAL)
@@ -176,7 +176,7 @@ func (d *direct) sendSome(socket int) error {
 	})
 	if err == nil && n == 0 {
 		// The frame's length is sent already, so only closing can tell the peer.
-		return refusal("the log file of a reply was truncated while it was being sent")
+		return closeReason("the log file of a reply was truncated while it was being sent")
 	}
 	d.span.Length -= int64(max(n, 0))
 	return err

@@ -36,11 +36,11 @@ type nodeLogin struct {
 	mechanism      string
 	user, password string            // this node's; empty if it has none
 	accepted       map[string]string // passwords by user
-	borrowed       string            // the user of the login that was taken from another listener
+	reusedUser     string            // the user of the login that was taken from another listener
 	stored         bool              // that listener accepts the metadata's users too
 }
 
-// findNodeLogin prefers the secret, and otherwise borrows the login of a SASL
+// findNodeLogin prefers the secret, and otherwise reuses the login of a SASL
 // listener that nodes use.
 func (g *Guard) findNodeLogin() (nodeLogin, error) {
 	login := nodeLogin{mechanism: ScramSHA512, accepted: map[string]string{}}
@@ -55,7 +55,7 @@ func (g *Guard) findNodeLogin() (nodeLogin, error) {
 		}
 		if own := ownModule(modules, mechanism).options; own["username"] != "" && own["password"] != "" {
 			login.accepted = listedUsers(modules, mechanism)
-			login.user, login.password, login.borrowed = own["username"], own["password"], own["username"]
+			login.user, login.password, login.reusedUser = own["username"], own["password"], own["username"]
 			login.accepted[login.user] = login.password
 			if login.stored = mechanism != Plain; login.stored {
 				login.mechanism = mechanism
@@ -75,7 +75,7 @@ func (g *Guard) findNodeLogin() (nodeLogin, error) {
 // without a login or a certificate.
 func (g *Guard) clientsLogIn() bool {
 	for name, l := range g.listeners {
-		if l.identifies && !g.forControllers(name) {
+		if l.authenticates && !g.forControllers(name) {
 			return true
 		}
 	}
@@ -87,21 +87,21 @@ func (g *Guard) needsLogin(listener string) bool {
 	return g.forNodes(listener) && (g.clientsLogIn() || g.forControllers(listener) && g.login.user == secretUser)
 }
 
-// leftOpen reports whether the operator chose to serve anybody on a listener.
-func (g *Guard) leftOpen(listener string) bool {
+// allowsAnonymous reports whether the operator chose to serve anybody on a listener.
+func (g *Guard) allowsAnonymous(listener string) bool {
 	return slices.Contains(config.SplitList(strings.ToUpper(get(g.file, anonymousKey))), listener)
 }
 
 // addNodeLogin closes one of the nodes' listeners to strangers, if it is open
 // while clients must log in.
 func (g *Guard) addNodeLogin(built *listener, name string) error {
-	if built.identifies || !g.needsLogin(name) {
+	if built.authenticates || !g.needsLogin(name) {
 		return nil
 	}
-	switch built.guarded = !g.leftOpen(name); {
+	switch built.refusesAnonymous = !g.allowsAnonymous(name); {
 	case built.certificates: // Nodes show theirs.
 		return nil
-	case g.login.user == "" && built.guarded && !g.config.Standalone():
+	case g.login.user == "" && built.refusesAnonymous && !g.config.Standalone():
 		return g.noLogin(name)
 	case g.login.user == "":
 		return nil
@@ -110,7 +110,7 @@ func (g *Guard) addNodeLogin(built *listener, name string) error {
 	if g.login.stored {
 		image = g.image
 	}
-	built.optional, built.ownUser, built.takesSecret = true, g.login.borrowed, g.login.user == secretUser
+	built.optional, built.ownUser, built.acceptsSecret = true, g.login.reusedUser, g.login.user == secretUser
 	built.offered, built.mechanisms = []string{ScramSHA256, ScramSHA512}, map[string]mechanism{}
 	for _, offered := range built.offered {
 		built.mechanisms[offered] = newScramServer(offered, g.login.accepted, image)
@@ -137,10 +137,10 @@ func (g *Guard) admitAnonymous(key int16) error {
 func (g *Guard) withNodeLogin(c Client, listener string) (Client, error) {
 	needed := g.needsLogin(listener)
 	byCertificate := usesTLS(g.config.Protocols[listener]) && g.showsCertificate(listener)
-	c.insists = needed && !g.leftOpen(listener) && !byCertificate
+	c.loginRequired = needed && !g.allowsAnonymous(listener) && !byCertificate
 	own := scram.Auth{User: g.login.user, Pass: g.login.password}
 	switch {
-	case own.User == "" && c.insists && !g.config.Standalone():
+	case own.User == "" && c.loginRequired && !g.config.Standalone():
 		return Client{}, g.noLogin(listener)
 	case own.User == "" || !needed && g.config.Broker:
 	case g.login.mechanism == ScramSHA256:
@@ -165,7 +165,7 @@ func (g *Guard) showsCertificate(listener string) bool {
 // withoutLogin decides about a node that has declined an optional login. One of
 // a release that knows only cluster level 1 cannot do otherwise.
 func (c Client) withoutLogin(ctx context.Context, conn *wire.Client) error {
-	if !c.insists {
+	if !c.loginRequired {
 		return nil
 	}
 	resp, err := conn.Do(ctx, &kmsg.ApiVersionsRequest{Version: 3, ClientSoftwareName: "tidemark", ClientSoftwareVersion: "node"})
@@ -178,4 +178,23 @@ func (c Client) withoutLogin(ctx context.Context, conn *wire.Client) error {
 		}
 	}
 	return ErrOpenPeer
+}
+
+// recognizeNodes has the listeners that nodes use tell them from anybody else.
+func (g *Guard) recognizeNodes() (err error) {
+	if g.login, err = g.findNodeLogin(); err != nil {
+		return err
+	}
+	for _, l := range g.config.Listeners {
+		if !g.forNodes(l.Name) {
+			continue
+		}
+		if err := g.addOwnUser(g.listeners[l.Name], l); err != nil {
+			return err
+		}
+		if err := g.addNodeLogin(g.listeners[l.Name], l.Name); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -18,22 +18,22 @@ const (
 	partitionsAtOnce = 10_000
 )
 
-// finishSweep finds the log starts that a sweep has asked for, and sweeps again with
-// them. An offset whose leader does not answer stays until the next sweep.
-func (s *Service) finishSweep(shard *coordinator.Shard[*machine], m *machine) {
-	lapsed, interval := m.lapsed, m.config.OffsetsRetentionCheck
-	if m.lapsed = nil; len(lapsed) == 0 {
+// finishExpiry finds the log starts that expireOffsets needs, and runs it again with
+// them. An offset whose leader does not answer stays until the next check.
+func (s *Service) finishExpiry(shard *coordinator.Shard[*machine], m *machine) {
+	needLogStart, interval := m.needLogStart, m.config.OffsetsRetentionCheck
+	if m.needLogStart = nil; len(needLogStart) == 0 {
 		return
 	}
 	shard.Go(func(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, max(interval, listOffsetsTimeout))
 		defer cancel()
 		image, starts := s.topics.Load().image, map[partition]int64{}
-		for leader, requests := range startRequests(image, s.id, lapsed) {
+		for leader, requests := range startRequests(image, s.id, needLogStart) {
 			s.listStarts(ctx, image, leader, requests, starts)
 		}
-		// If the shard is gone, its successor sweeps.
-		_ = shard.Turn(func(m *machine) error { m.sweep(starts); return nil })
+		// If the shard is gone, its successor expires them.
+		_ = shard.Turn(func(m *machine) error { m.expireOffsets(starts); return nil })
 	})
 }
 

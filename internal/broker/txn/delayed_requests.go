@@ -27,7 +27,7 @@ type Connection struct {
 	Opened time.Time
 }
 
-// connections tells a producer's delayed requests from its present ones, under the
+// connectionFence tells a producer's delayed requests from its present ones, under the
 // older protocol, where the two are the same to the byte.
 //
 // A producer that gives up on a request closes the connection and repeats the request
@@ -35,13 +35,13 @@ type Connection struct {
 // hold a copy of it. The next request on such a connection is refused with an error
 // that clients retry. Nobody repeats a delayed request, so a second one shows that the
 // producer is still there, and merely has several connections.
-type connections struct {
+type connectionFence struct {
 	last    Connection // where a request last succeeded, if that is known
 	since   time.Time
 	refused []Connection
 }
 
-func (c *connections) admit(from Connection) error {
+func (c *connectionFence) admit(from Connection) error {
 	if from == c.last || !from.Opened.Before(c.since) || slices.Contains(c.refused, from) {
 		return nil
 	}
@@ -67,7 +67,7 @@ func (m *machine) endFrom(from Connection, id string, p Producer, commit bool) e
 		err = m.end(id, p, commit)
 	}
 	if err == nil {
-		m.entries[id].connections = connections{last: from, since: m.now}
+		m.entries[id].connections = connectionFence{last: from, since: m.now}
 	}
 	return err
 }
@@ -76,7 +76,7 @@ func (m *machine) endFrom(from Connection, id string, p Producer, commit bool) e
 // coordinator. When recent is full it replaces older.
 type connectionTable struct {
 	mu            sync.Mutex
-	recent, older map[connectionKey]connections
+	recent, older map[connectionKey]connectionFence
 }
 
 // connectionKey is a producer with its transactional id, or with a partition.
@@ -87,7 +87,7 @@ type connectionKey struct {
 }
 
 // update changes a key's connections, and keeps them unless they stay zero.
-func (t *connectionTable) update(key connectionKey, change func(*connections) error) error {
+func (t *connectionTable) update(key connectionKey, change func(*connectionFence) error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	c, isRecent := t.recent[key]
@@ -99,7 +99,7 @@ func (t *connectionTable) update(key connectionKey, change func(*connections) er
 		return err
 	}
 	if !isRecent && (t.recent == nil || len(t.recent) == maxTableSize) {
-		t.recent, t.older = map[connectionKey]connections{}, t.recent
+		t.recent, t.older = map[connectionKey]connectionFence{}, t.recent
 	}
 	t.recent[key] = c
 	return err
@@ -113,10 +113,10 @@ func (s *Service) connectionKey(p Producer, name string, index int32) connection
 // overtaken. It would put an earlier transaction's offsets in the present one.
 func (s *Service) AdmitOffsets(id string, p Producer, from Connection) error {
 	// The key has the transactional id, as only that has been authorized.
-	return s.committers.update(s.connectionKey(p, id, 0), func(c *connections) error {
+	return s.committers.update(s.connectionKey(p, id, 0), func(c *connectionFence) error {
 		err := c.admit(from)
 		if err == nil {
-			*c = connections{last: from, since: time.Now()}
+			*c = connectionFence{last: from, since: time.Now()}
 		}
 		return err
 	})
@@ -125,8 +125,8 @@ func (s *Service) AdmitOffsets(id string, p Producer, from Connection) error {
 // noteAbort is told of an abort that leaves the producer its epoch. The producer may
 // have given up on a write, which any connection that is open now can still deliver.
 func (s *Service) noteAbort(p Producer, in Partition) {
-	_ = s.aborted.update(s.connectionKey(p, in.Topic, in.Index), func(c *connections) error {
-		*c = connections{since: time.Now()}
+	_ = s.aborted.update(s.connectionKey(p, in.Topic, in.Index), func(c *connectionFence) error {
+		*c = connectionFence{since: time.Now()}
 		return nil
 	})
 }
@@ -134,5 +134,5 @@ func (s *Service) noteAbort(p Producer, in Partition) {
 // admitFirstWrite refuses a transaction's first write to a partition if it may be left
 // over from an aborted one.
 func (s *Service) admitFirstWrite(p Producer, to Partition, from Connection) error {
-	return s.aborted.update(s.connectionKey(p, to.Topic, to.Index), func(c *connections) error { return c.admit(from) })
+	return s.aborted.update(s.connectionKey(p, to.Topic, to.Index), func(c *connectionFence) error { return c.admit(from) })
 }

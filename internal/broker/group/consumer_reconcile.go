@@ -2,19 +2,19 @@ package group
 
 import "time"
 
-// phase says what keeps a member from its target. The values are stored.
-type phase int8
+// memberState says what keeps a member from its target. The values are stored.
+type memberState int8
 
 const (
-	phaseStable   phase = 0
-	phaseRevoking phase = 1 // it has yet to give partitions up
-	phaseAwaiting phase = 2 // others have yet to give up partitions meant for it
+	memberStable     memberState = 0
+	memberUnrevoked  memberState = 1 // it has yet to give partitions up
+	memberUnreleased memberState = 2 // others have yet to give up partitions meant for it
 )
 
-// progress is how far a member has come towards its target.
-type progress struct {
+// currentAssignment is what a member holds on the way to its target.
+type currentAssignment struct {
 	epoch, previousEpoch int32
-	phase                phase
+	state                memberState
 	assigned, revoking   assignment
 }
 
@@ -52,12 +52,12 @@ func (c *consumerGroup) canAdvance(mem *consumerMember) bool {
 func (c *consumerGroup) reconcile(mem *consumerMember, owned assignment) bool {
 	mayOwn := func(a assignment) bool { return len(a) > 0 && (owned == nil || a.overlaps(owned)) }
 	switch {
-	case mem.phase == phaseRevoking && mayOwn(mem.revoking),
-		mem.phase == phaseStable && mem.epoch == c.epoch,
-		mem.phase == phaseAwaiting && mem.epoch == c.epoch && !c.canAdvance(mem):
+	case mem.state == memberUnrevoked && mayOwn(mem.revoking),
+		mem.state == memberStable && mem.epoch == c.epoch,
+		mem.state == memberUnreleased && mem.epoch == c.epoch && !c.canAdvance(mem):
 		return false
 	}
-	next := progress{epoch: mem.epoch, previousEpoch: mem.epoch, assigned: assignment{}, revoking: assignment{}}
+	next := currentAssignment{epoch: mem.epoch, previousEpoch: mem.epoch, assigned: assignment{}, revoking: assignment{}}
 	for p, epoch := range mem.assigned {
 		if mem.target.has(p) {
 			next.assigned[p] = epoch
@@ -68,31 +68,31 @@ func (c *consumerGroup) reconcile(mem *consumerMember, owned assignment) bool {
 	c.release(mem)
 	// A member that has only just taken over has no epoch to stay at.
 	if mayOwn(next.revoking) && mem.epoch > epochJoin {
-		next.phase = phaseRevoking
+		next.state = memberUnrevoked
 	} else {
 		c.advance(mem.target, &next)
 	}
 	changed := !next.assigned.same(mem.assigned)
 	if changed || len(mem.revoking) > 0 {
-		c.disturbed = c.m.now
+		c.lastChange = c.m.now
 	}
-	mem.progress, mem.actBy = next, time.Time{}
+	mem.currentAssignment, mem.rebalanceDeadline = next, time.Time{}
 	c.claim(mem)
-	if next.phase == phaseRevoking {
-		c.expectAction(mem)
+	if next.state == memberUnrevoked {
+		c.startRebalanceTimeout(mem)
 	}
-	c.storeProgress(mem)
+	c.storeCurrent(mem)
 	return changed
 }
 
 // advance moves to the group's epoch with as much of the target as is free.
-func (c *consumerGroup) advance(target assignment, next *progress) {
+func (c *consumerGroup) advance(target assignment, next *currentAssignment) {
 	next.epoch, next.revoking = c.epoch, nil
 	for p := range target {
 		switch {
 		case next.assigned.has(p):
 		case c.owners[p] != nil:
-			next.phase = phaseAwaiting
+			next.state = memberUnreleased
 		default:
 			next.assigned[p] = c.epoch
 		}

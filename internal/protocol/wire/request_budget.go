@@ -13,12 +13,12 @@ const stallTime = 2 * time.Second
 
 var errStalled = errors.New("it kept a large request unfinished while other connections waited for memory")
 
-// budget bounds the memory that holds requests being received or handled.
+// requestBudget bounds the memory that holds requests being received or handled.
 //
 // A buffer grows as its bytes arrive, so connections that each hold a part could
 // all wait for more. To keep that from being a deadlock, one of them at a time
 // may overdraw until its request is done.
-type budget struct {
+type requestBudget struct {
 	limit int
 
 	mu        sync.Mutex
@@ -41,13 +41,13 @@ type budgetWaiter struct {
 	granted      chan struct{}
 }
 
-func newBudget(limit int) *budget {
-	return &budget{limit: limit, holders: make(map[*Conn]holding)}
+func newRequestBudget(limit int) *requestBudget {
+	return &requestBudget{limit: limit, holders: make(map[*Conn]holding)}
 }
 
 // hold raises c's share to bytes, for a frame of the given size. It waits for
 // room, and returns false if c closes first.
-func (b *budget) hold(c *Conn, bytes, frame int) bool {
+func (b *requestBudget) hold(c *Conn, bytes, frame int) bool {
 	b.mu.Lock()
 	if b.grant(c, bytes) {
 		b.mu.Unlock()
@@ -76,7 +76,7 @@ func (b *budget) hold(c *Conn, bytes, frame int) bool {
 	}
 }
 
-func (b *budget) grant(c *Conn, bytes int) bool {
+func (b *requestBudget) grant(c *Conn, bytes int) bool {
 	more := bytes - b.holders[c].bytes
 	if b.used+more > b.limit {
 		if b.overdrawn != nil && b.overdrawn != c {
@@ -90,7 +90,7 @@ func (b *budget) grant(c *Conn, bytes int) bool {
 }
 
 // stalled lists the connections to close. Only the first waiter looks.
-func (b *budget) stalled(w *budgetWaiter) []*Conn {
+func (b *requestBudget) stalled(w *budgetWaiter) []*Conn {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if len(b.waiters) == 0 || b.waiters[0] != w {
@@ -105,15 +105,15 @@ func (b *budget) stalled(w *budgetWaiter) []*Conn {
 	return conns
 }
 
-// excuse notes that from now on it is the node that keeps c's share in use.
-func (b *budget) excuse(c *Conn) {
+// stopStallTimer notes that the node, not the peer, now keeps c's share in use.
+func (b *requestBudget) stopStallTimer(c *Conn) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.holders[c] = holding{bytes: b.holders[c].bytes}
 }
 
 // release gives up c's share, and its place among the waiters.
-func (b *budget) release(c *Conn) {
+func (b *requestBudget) release(c *Conn) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.used -= b.holders[c].bytes

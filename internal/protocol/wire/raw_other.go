@@ -8,14 +8,14 @@ import (
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
 )
 
-// direct has no implementation on this platform: sockets use net.Conn alone.
-type direct struct{ directCalls }
+// rawSocket has no implementation on this platform: sockets use net.Conn alone.
+type rawSocket struct{ rawCalls }
 
-type directCalls interface {
+type rawCalls interface {
 	TryWriter
 	read() error
 	readBulk(p []byte, due int) (int, error)
 	sendfile(prefix []byte, span *vfs.Span, wait bool) (int, error)
 }
 
-func newDirect(net.Conn, lender) *direct { return nil }
+func newRawSocket(net.Conn, bufferSource) *rawSocket { return nil }

@@ -54,9 +54,9 @@ func (c *classicGroup) upgrade() error {
 	c.convertTo(next)
 	next.resume()
 	for mem := range next.members.sorted() {
-		next.storeProfile(mem)
+		next.storeMetadata(mem)
 		next.storeTarget(mem)
-		next.storeProgress(mem)
+		next.storeCurrent(mem)
 	}
 	next.storeEpoch()
 	return nil
@@ -73,10 +73,10 @@ func (m *machine) convert(mem *classicMember, generation int32) (*consumerMember
 		m.addByName(assigned, t.Topic, t.Partitions, generation)
 	}
 	converted := &consumerMember{
-		identity: mem.identity,
-		profile:  classicProfile(mem.client, sub, mem.protocols, mem.session, mem.rebalanceTimeout),
-		progress: progress{epoch: generation, previousEpoch: generation, assigned: assigned},
-		target:   maps.Clone(assigned),
+		identity:          mem.identity,
+		memberMetadata:    classicMetadata(mem.client, sub, mem.protocols, mem.session, mem.rebalanceTimeout),
+		currentAssignment: currentAssignment{epoch: generation, previousEpoch: generation, assigned: assigned},
+		target:            maps.Clone(assigned),
 	}
 	return converted, true
 }
@@ -88,13 +88,13 @@ func (c *consumerGroup) downgrade() bool {
 		return false
 	}
 	for _, mem := range c.members {
-		if !mem.speaksClassic() {
+		if !mem.usesClassicProtocol() {
 			return false
 		}
 	}
 	classic := &classicGroup{
 		group: c.group, state: stateStable, since: c.m.now, generation: c.epoch,
-		protocolType: consumerProtocolType, members: roster[*classicMember]{},
+		protocolType: consumerProtocolType, members: memberSet[*classicMember]{},
 	}
 	for mem := range c.members.sorted() {
 		held := maps.Clone(mem.assigned)
@@ -126,8 +126,8 @@ func parseSubscription(metadata []byte) (*kmsg.ConsumerMemberMetadata, bool) {
 	return &sub, sub.ReadFrom(append([]byte{0, 0}, metadata[2:]...)) == nil
 }
 
-func classicProfile(client Client, sub *kmsg.ConsumerMemberMetadata, offered protocols, session, rebalance time.Duration) profile {
-	return profile{
+func classicMetadata(client Client, sub *kmsg.ConsumerMemberMetadata, offered protocols, session, rebalance time.Duration) memberMetadata {
+	return memberMetadata{
 		clientID: client.ID, host: client.Host, rack: nullIfEmpty(deref(sub.Rack)), topics: sortedSet(sub.Topics),
 		rebalanceTimeout: rebalance, protocols: offered, session: session,
 	}

@@ -39,9 +39,9 @@ func showing(t *testing.T, trusted *authtest.Authority, id ...authtest.Identity)
 	return settings
 }
 
-func (c *cluster) refusesEntry(who, address string, settings ...props) {
+func (c *cluster) refusesConnection(who, address string, settings ...props) {
 	c.t.Helper()
-	if c.enter(address, settings...) == nil {
+	if c.tryConnect(address, settings...) == nil {
 		c.t.Errorf("%s got in", who)
 	}
 }
@@ -60,12 +60,12 @@ func TestACertificateNamesItsUser(t *testing.T) {
 				t.Errorf("%s sees %v", name, got)
 			}
 		}
-		c.refusesEntry("a client without a certificate", mutualAt, showing(t, ca))
-		c.refusesEntry("another authority's client", mutualAt, showing(t, ca, authtest.NewAuthority(t).Issue("staff-Ann")))
-		c.refusesEntry("a subject that no rule maps", mutualAt, showing(t, ca, ca.Issue("node")))
+		c.refusesConnection("a client without a certificate", mutualAt, showing(t, ca))
+		c.refusesConnection("another authority's client", mutualAt, showing(t, ca, authtest.NewAuthority(t).Issue("staff-Ann")))
+		c.refusesConnection("a subject that no rule maps", mutualAt, showing(t, ca, ca.Issue("node")))
 		c.logged("no rule of ssl.principal.mapping.rules")
-		c.refusesEntry("a client without TLS", mutualAt)
-		c.refusesEntry("a client with TLS", anonymousAt, showing(t, ca))
+		c.refusesConnection("a client without TLS", mutualAt)
+		c.refusesConnection("a client with TLS", anonymousAt, showing(t, ca))
 		c.logged("this listener does not use TLS")
 	})
 }
@@ -92,16 +92,16 @@ func TestCertificatesReloadWithoutARestart(t *testing.T) {
 		}
 		oldClient, nextClient := showing(t, old, old.Issue("ann")), showing(t, next, next.Issue("ann"))
 		established := c.connect(mutualAt, oldClient)
-		c.refusesEntry("a client of the next authority", mutualAt, nextClient)
+		c.refusesConnection("a client of the next authority", mutualAt, nextClient)
 
 		replace(keystore, []byte("half a file"))
-		c.check(c.enter(mutualAt, oldClient))
+		c.check(c.tryConnect(mutualAt, oldClient))
 		c.logged("the old one stays in force")
 
 		replace(keystore, next.Issue("node", "node1").PEM())
 		replace(truststore, next.CertificatePEM())
-		c.check(c.enter(mutualAt, nextClient))
-		c.refusesEntry("a client of the old authority", mutualAt, showing(t, next, old.Issue("ann")))
+		c.check(c.tryConnect(mutualAt, nextClient))
+		c.refusesConnection("a client of the old authority", mutualAt, showing(t, next, old.Issue("ann")))
 		c.check(established.ping())
 	})
 }
@@ -140,20 +140,20 @@ func TestEachMechanism(t *testing.T) {
 			}
 			wrong, began := ca.Client(mechanism, "ann"), time.Now()
 			wrong["sasl.jaas.config"] = strings.ReplaceAll(wrong["sasl.jaas.config"], authtest.Secret, authtest.Secret+"?")
-			err := c.enter(securedAt, wrong, props{"sasl.oauthbearer.token.endpoint.url": "file:" + authtest.File(t, authtest.Secret)})
+			err := c.tryConnect(securedAt, wrong, props{"sasl.oauthbearer.token.endpoint.url": "file:" + authtest.File(t, authtest.Secret)})
 			if !errors.Is(err, kerr.SaslAuthenticationFailed) || time.Since(began) != 100*time.Millisecond {
 				t.Errorf("a wrong password by %s: %v after %v", mechanism, err, time.Since(began))
 			}
 		}
-		if err := c.enter(brokerAt(1), login("SCRAM-SHA-256", "ann")); !errors.Is(err, kerr.UnsupportedSaslMechanism) {
+		if err := c.tryConnect(brokerAt(1), login("SCRAM-SHA-256", "ann")); !errors.Is(err, kerr.UnsupportedSaslMechanism) {
 			t.Errorf("another listener's mechanism: %v", err)
 		}
 
 		admin.expect(&kmsg.AlterUserSCRAMCredentialsRequest{Deletions: []kmsg.AlterUserSCRAMCredentialsRequestDeletion{{Name: "ann", Mechanism: 1}}}, nil)
 		c.kill(1)
 		c.startAll()
-		c.refusesEntry("a deleted credential", securedAt, ca.Client("SCRAM-SHA-256", "ann"))
-		c.check(c.enter(securedAt, ca.Client("SCRAM-SHA-512", "ann")))
+		c.refusesConnection("a deleted credential", securedAt, ca.Client("SCRAM-SHA-256", "ann"))
+		c.check(c.tryConnect(securedAt, ca.Client("SCRAM-SHA-512", "ann")))
 	})
 }
 
@@ -178,14 +178,14 @@ func TestReauthentication(t *testing.T) {
 			t.Error("a connection changed its user")
 		}
 		halfway.expect(&kmsg.SASLHandshakeRequest{Version: 1, Mechanism: "PLAIN"}, nil)
-		halfway.hangsUp(createRequest("x", 1))
+		halfway.expectClosed(createRequest("x", 1))
 
 		time.Sleep(9 * time.Second)
 		c.check(lazy.ping())
 		renewing.logIn("ann")
 		time.Sleep(2 * time.Second)
 		c.check(renewing.ping())
-		lazy.hangsUp(createRequest("x", 1))
+		lazy.expectClosed(createRequest("x", 1))
 		c.logged("its session expired")
 	})
 }

@@ -12,13 +12,13 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
-// maxConnections bounds the connections of one peers to one broker.
+// maxConnections bounds the connections of one brokerClients to one broker.
 const maxConnections = 32
 
-// peers sends requests to other brokers. Each request waits for replication,
+// brokerClients sends requests to other brokers. Each request waits for replication,
 // and has a connection to itself meanwhile, so that a slow partition delays no
 // other transaction. Connections are opened as they are needed, and reused.
-type peers struct {
+type brokerClients struct {
 	dialer wire.Dialer
 
 	mu     sync.Mutex
@@ -32,10 +32,12 @@ type pool struct {
 	idle  []*wire.Client
 }
 
-func newPeers(dialer wire.Dialer) *peers { return &peers{dialer: dialer, pools: map[int32]*pool{}} }
+func newBrokerClients(dialer wire.Dialer) *brokerClients {
+	return &brokerClients{dialer: dialer, pools: map[int32]*pool{}}
+}
 
 // do sends a request once. The broker may be nil.
-func (ps *peers) do(ctx context.Context, broker *metadata.Broker, req kmsg.Request, timeout time.Duration) (kmsg.Response, error) {
+func (ps *brokerClients) do(ctx context.Context, broker *metadata.Broker, req kmsg.Request, timeout time.Duration) (kmsg.Response, error) {
 	if broker == nil {
 		return nil, kerr.LeaderNotAvailable
 	}
@@ -56,11 +58,11 @@ func (ps *peers) do(ctx context.Context, broker *metadata.Broker, req kmsg.Reque
 		}
 	}
 	resp, err := client.Do(ctx, req)
-	ps.giveBack(p, client, err != nil)
+	ps.put(p, client, err != nil)
 	return resp, err
 }
 
-func (ps *peers) pool(broker *metadata.Broker) *pool {
+func (ps *brokerClients) pool(broker *metadata.Broker) *pool {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	p := ps.pools[broker.ID]
@@ -75,7 +77,7 @@ func (ps *peers) pool(broker *metadata.Broker) *pool {
 	return p
 }
 
-func (ps *peers) take(p *pool) *wire.Client {
+func (ps *brokerClients) take(p *pool) *wire.Client {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	if len(p.idle) == 0 {
@@ -86,8 +88,8 @@ func (ps *peers) take(p *pool) *wire.Client {
 	return client
 }
 
-// giveBack drops the idle connections after a failure, as they are likely dead too.
-func (ps *peers) giveBack(p *pool, client *wire.Client, failed bool) {
+// put drops the idle connections after a failure, as they are likely dead too.
+func (ps *brokerClients) put(p *pool, client *wire.Client, failed bool) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	p.idle = append(p.idle, client)
@@ -96,7 +98,7 @@ func (ps *peers) giveBack(p *pool, client *wire.Client, failed bool) {
 	}
 }
 
-func (ps *peers) close() {
+func (ps *brokerClients) close() {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	ps.closed = true
