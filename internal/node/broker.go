@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/tidemark-log/tidemark/internal/broker/monitor"
 	"github.com/tidemark-log/tidemark/internal/broker/replica"
-	"github.com/tidemark-log/tidemark/internal/broker/traffic"
 	"github.com/tidemark-log/tidemark/internal/broker/txn"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/controller"
@@ -60,7 +60,7 @@ func (n *Node) startBroker() error {
 	})
 	n.onStop(replicas.Close)
 
-	n.api.Traffic = new(traffic.Meter)
+	n.api.Traffic = new(monitor.Traffic)
 	n.api.Controller, n.api.Quorum = n.client, n.client.Describe
 	n.api.Store, n.api.Replicas, n.api.ProducerIDs = n.store, replicas, txn.NewProducerIDs(cfg.ID, n.client)
 	n.api.Routes = append(n.api.Routes, n.client.Routes()...)

@@ -8,7 +8,7 @@ import (
 )
 
 // notedWriters keeps a connection that writes with acks 0 or 1 from taking the
-// meter's lock for every batch.
+// lock of monitor.Traffic for every batch.
 type notedWriters struct {
 	topics map[string]bool // noted since
 	since  time.Time
@@ -32,6 +32,6 @@ func (c *call) countWrite(p *replica.Partition, w replica.Written, bytes int, ac
 	}
 	if topic := p.Topic(); !notes.topics[topic] && len(notes.topics) < writerNoteTopics {
 		notes.topics[topic] = true
-		c.Traffic.NoteWeak(status.WeakWriter{ClientID: c.req.ClientID, Host: c.session.peer.Host, Topic: topic, Acks: acks}, now)
+		c.Traffic.NoteWeakWriter(status.WeakWriter{ClientID: c.req.ClientID, Host: c.session.peer.Host, Topic: topic, Acks: acks}, now)
 	}
 }

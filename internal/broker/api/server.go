@@ -20,8 +20,8 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/broker/coordinator"
 	"github.com/tidemark-log/tidemark/internal/broker/group"
+	"github.com/tidemark-log/tidemark/internal/broker/monitor"
 	"github.com/tidemark-log/tidemark/internal/broker/replica"
-	"github.com/tidemark-log/tidemark/internal/broker/traffic"
 	"github.com/tidemark-log/tidemark/internal/broker/txn"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/controller/quorum"
@@ -58,7 +58,7 @@ type Options struct {
 	Groups       *group.Service
 	Transactions *txn.Service
 	Coordinators []coordinator.Service // those two among them
-	Traffic      *traffic.Meter
+	Traffic      *monitor.Traffic
 
 	// Routes are Tidemark's own requests between nodes.
 	Routes []wire.Route

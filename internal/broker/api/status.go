@@ -7,8 +7,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tidemark-log/tidemark/internal/base/version"
-	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
@@ -26,21 +24,9 @@ func (c *call) status(ctx context.Context, _ *wire.Conn, req status.Request) (st
 	if err := c.authorize(kmsg.ACLOperationDescribe, clusterResource()); err != nil {
 		return status.Node{}, err
 	}
-	view := status.Node{
-		ID: c.config.ID, Broker: c.config.Broker, Controller: c.config.Controller,
-		ZooKeeper: len(c.config.ZooKeeper.Servers) > 0, Version: version.String(), ClusterID: c.image.ClusterID,
-		Level: c.image.Level(), MaxLevel: metadata.MaxLevel,
-	}
-	missing := c.image.MissingLogs()
-	for b := range c.image.Brokers() {
-		broker := status.Broker{ID: b.ID, Rack: b.Rack, Fenced: b.Fenced, ShuttingDown: b.ShuttingDown, MissingLogs: missing[b.ID], MaxLevel: b.MaxLevel}
-		if at, ok := b.Endpoint(c.req.Conn.Listener); ok {
-			broker.Address = at.Address()
-		}
-		view.Brokers = append(view.Brokers, broker)
-	}
-	if c.authorized(kmsg.ACLOperationDescribeConfigs, clusterResource()) {
-		view.DefaultMinISR, view.Disagreements = c.image.DefaultMinISR(), c.image.Disagreements()
+	view := c.image.NodeStatus(c.config, c.req.Conn.Listener)
+	if !c.authorized(kmsg.ACLOperationDescribeConfigs, clusterResource()) {
+		view.DefaultMinISR, view.Disagreements = 0, nil
 	}
 	if req.Quorum {
 		view.Quorum = new(c.QuorumStatus(ctx))

@@ -11,7 +11,6 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/broker/group"
 	"github.com/tidemark-log/tidemark/internal/broker/replica"
-	"github.com/tidemark-log/tidemark/internal/broker/traffic"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
@@ -28,7 +27,7 @@ type Node struct {
 	// These are nil on a node that is only a controller.
 	Replicas    *replica.Manager
 	Coordinator *group.Service
-	Traffic     *traffic.Meter
+	Traffic     *Traffic
 
 	mu      sync.Mutex
 	samples ring[status.Sample]
