@@ -36,6 +36,14 @@ func (r *rig) onCopy(change func(*rig), test func(*rig)) {
 	test(c)
 }
 
+// expectKept runs an operation, which must set those bytes aside.
+func (r *rig) expectKept(operation func() (string, error), want []byte) {
+	r.t.Helper()
+	aside, err := operation()
+	r.ok(err)
+	expect(r.t, "files kept aside", r.content(r.filesIn(aside, "")...), want)
+}
+
 func (r *rig) verify() error { return r.Verify(r.t.Context(), 0, math.MaxInt64, nil) }
 
 func TestTornTailIsCutWhereverItEnds(t *testing.T) {
@@ -306,11 +314,7 @@ func TestOnlyCopyKeepsItsDamageUntilItIsSalvaged(t *testing.T) {
 	r.retain()
 	expect(t, "start", r.Start(), 10)
 
-	r.crashEverywhere(func() {
-		aside, err := r.Salvage()
-		r.ok(err)
-		expect(t, "file kept aside", r.content(r.filesIn(aside, "")...), damaged)
-	}, func(c *rig) {
+	r.crashEverywhere(func() { r.expectKept(r.Salvage, damaged) }, func(c *rig) {
 		_ = c.verify()
 		_, err := c.Salvage()
 		c.ok(errors.Join(err, c.verify()))
@@ -327,11 +331,7 @@ func TestDamagedReplicaSetsFilesAsideAndCopiesThemAgain(t *testing.T) {
 	r.ok(r.mem.FlipBit(r.files(segment.LogSuffix)[1], 8*(3*filled+80)))
 	damaged := r.content(r.files(segment.LogSuffix)[1:]...)
 	_ = r.verify()
-	r.crashEverywhere(func() {
-		aside, err := r.SetAside()
-		r.ok(err)
-		expect(t, "files kept aside", r.content(r.filesIn(aside, "")...), damaged)
-	}, func(c *rig) {
+	r.crashEverywhere(func() { r.expectKept(r.SetAside, damaged) }, func(c *rig) {
 		_ = c.verify()
 		_, err := c.SetAside()
 		c.ok(err)

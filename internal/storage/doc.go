@@ -1,5 +1,5 @@
 // Package storage keeps a node's partitions on disk: a Store of log directories, each holding
-// Logs. docs/storage.md describes the files.
+// Logs. docs/internals/storage.md describes the files.
 //
 // The package rolls, syncs and checkpoints segments by itself, on two goroutines for each
 // directory. Its caller decides when to flush, apply retention, compact and verify, and when a

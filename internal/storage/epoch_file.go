@@ -2,7 +2,6 @@ package storage
 
 import (
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -76,10 +75,8 @@ func (a *appender) updateEpochFile(data []byte) error {
 // syncEpochs makes the file durable, if there is one.
 func (fl *flusher) syncEpochs() error {
 	f, err := fl.dir.fs.OpenFile(fl.epochsPath(), os.O_WRONLY)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return fl.dir.check(err)
+	if err != nil {
+		return fl.dir.check(vfs.IgnoreMissing(err))
 	}
 	defer f.Close()
 	return fl.dir.must(f.Sync())
@@ -163,10 +160,8 @@ func (r *recovery) intactAt(base, position int64) (batch.Batch, error) {
 	if b != nil {
 		err = s.Check()
 	}
-	if segment.IsCorrupt(err) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
+	if err != nil {
+		return nil, unlessDamage(err)
 	}
 	return b, nil
 }

@@ -56,9 +56,6 @@ func (s *Store) identify() error {
 
 func (d *dir) refuseKafka() error {
 	entries, err := d.fs.ReadDir(d.path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
 	ours := slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == identityFile })
 	for _, e := range entries {
 		kafka := slices.Contains([]string{"meta.properties", ".kafka_cleanshutdown", "recovery-point-offset-checkpoint"}, e.Name())
@@ -74,7 +71,7 @@ func (d *dir) refuseKafka() error {
 				"point log.dirs at an empty directory, and copy the topics from the running Kafka cluster with `tidemark mirror`", d.path, e.Name())
 		}
 	}
-	return err
+	return vfs.IgnoreMissing(err)
 }
 
 func (d *dir) lockDir() (err error) {

@@ -2,8 +2,6 @@ package storage
 
 import (
 	"encoding/binary"
-	"errors"
-	"io/fs"
 	"path/filepath"
 	"slices"
 
@@ -253,10 +251,8 @@ func (s *Store) takeCleanStop() int64 {
 func (d *dir) takeFile(name string) ([]byte, error) {
 	path := filepath.Join(d.path, name)
 	data, err := vfs.ReadFile(d.fs, path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
+	if err != nil {
+		return nil, vfs.IgnoreMissing(err)
 	}
 	return data, d.fs.Remove(path)
 }

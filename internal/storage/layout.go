@@ -3,9 +3,7 @@ package storage
 import (
 	"crypto/rand"
 	"encoding/binary"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -145,9 +143,4 @@ const (
 	createFlags = os.O_RDWR | os.O_CREATE | os.O_TRUNC
 )
 
-func removeIfPresent(fsys vfs.FS, path string) error {
-	if err := fsys.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
-}
+func removeIfPresent(fsys vfs.FS, path string) error { return vfs.IgnoreMissing(fsys.Remove(path)) }

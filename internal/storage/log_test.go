@@ -357,3 +357,23 @@ func TestReplicasAgreeWhereAnEpochStartsDespiteImportedGaps(t *testing.T) {
 	follower.expectRecords("10:=x 30:=x")
 	expect(t, "epochs", follower.Epochs(), leader.Epochs())
 }
+
+func TestABrokenInvariantPanics(t *testing.T) {
+	for name, breakIt := range map[string]func(*rig){
+		"high watermark past the end":   func(r *rig) { r.offsets.HighWatermark = r.end() + 1 },
+		"recovery point past the end":   func(r *rig) { r.offsets.Flushed = r.end() + 1 },
+		"start past the high watermark": func(r *rig) { r.offsets.Start = 1 },
+		"leader epoch past the end":     func(r *rig) { r.epochs.Assign(1, r.end()+1) },
+		"tail behind the end":           func(r *rig) { r.tail = r.tail[:1] },
+		"a segment missing":             func(r *rig) { r.replace(1, 2) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			r.fill(25)
+			r.store.Abandon()
+			defer func() { expect(t, "panicked", recover() != nil, true) }()
+			breakIt(r)
+			r.markDirty()
+		})
+	}
+}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"path/filepath"
 	"slices"
@@ -137,17 +136,11 @@ func (r *recovery) run() error {
 // confirmLast rejects the i-th segment's last batch if the next segment's first batch contradicts
 // it.
 func (r *recovery) confirmLast(i int, got replayed) (replayed, error) {
-	f, err := r.dir.fs.OpenFile(segmentPath(r.folder(), r.bases[i+1]), readFlags)
+	header, err := vfs.ReadPrefix(r.dir.fs, segmentPath(r.folder(), r.bases[i+1]), batch.HeaderSize)
 	if err != nil {
 		return got, err
 	}
-	defer f.Close()
-	header := make([]byte, batch.HeaderSize)
-	n, err := f.ReadAt(header, 0)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return got, err
-	}
-	if next, err := batch.Peek(header[:n]); err == nil && got.last.ContradictedBy(next) {
+	if next, err := batch.Peek(header); err == nil && got.last.ContradictedBy(next) {
 		got, err = r.replay(i, got.last.From)
 		return got, cmp.Or(err, segment.ErrOrder)
 	}

@@ -166,15 +166,12 @@ func (d *dir) uncommittedFolders() (cuts []uncommittedFolder, err error) {
 // any time.
 func (d *dir) subfolders(parent string) (paths []string, err error) {
 	entries, err := d.fs.ReadDir(parent)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
 	for _, e := range entries {
 		if e.IsDir() {
 			paths = append(paths, filepath.Join(parent, e.Name()))
 		}
 	}
-	return paths, err
+	return paths, vfs.IgnoreMissing(err)
 }
 
 // bytesIn adds up the files of a folder that can be looked at.

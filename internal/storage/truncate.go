@@ -58,8 +58,8 @@ func (l *logState) endsBy(offset int64) bool {
 }
 
 func (l lockedLog) truncate(offset int64, keep bool, reason string) (aside string, err error) {
-	if err := l.Err(); err != nil || l.endsBy(offset) {
-		return "", err
+	if l.endsBy(offset) {
+		return "", nil
 	}
 	if offset < l.segments[0].Base {
 		if keep {
@@ -152,28 +152,26 @@ func (l lockedLog) truncateFiles(seg *logSegment, at segment.Boundary, keep bool
 }
 
 // removeSegments deletes the segment files from an offset on, last first, or moves them aside.
-func (l lockedLog) removeSegments(bases []int64, from int64, aside string) error {
+func (l lockedLog) removeSegments(bases []int64, from int64, aside string) (err error) {
 	fsys, folder := l.dir.fs, l.folder()
-	if len(bases) == 0 || bases[len(bases)-1] < from {
+	first, _ := slices.BinarySearch(bases, from)
+	if first == len(bases) {
 		return nil
 	}
-	for _, base := range slices.Backward(bases) {
-		var err error
-		if base >= from && aside != "" {
+	for _, base := range slices.Backward(bases[first:]) {
+		if err == nil && aside != "" {
 			err = fsys.Rename(segmentPath(folder, base), segmentPath(aside, base))
-		} else if base >= from {
+		} else if err == nil {
 			err = fsys.Remove(segmentPath(folder, base))
 		}
-		if err != nil {
-			return err
-		}
 	}
-	if aside != "" {
-		if err := fsys.SyncDir(aside); err != nil {
-			return err
-		}
+	if err == nil && aside != "" {
+		err = fsys.SyncDir(aside)
 	}
-	return fsys.SyncDir(folder)
+	if err == nil {
+		err = fsys.SyncDir(folder)
+	}
+	return err
 }
 
 // shorten truncates a segment's file, or makes it anew if it is to be empty.

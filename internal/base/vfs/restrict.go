@@ -21,7 +21,7 @@ func Restrict(fsys FS, dir string) error {
 	}
 	info, err := os.Stat(dir)
 	if err != nil || info.Mode()&fs.ModeSticky != 0 { // One such as /tmp is shared on purpose.
-		return ignoreMissing(err)
+		return IgnoreMissing(err)
 	}
 	return restrict(dir, info)
 }
@@ -37,7 +37,7 @@ func restrict(path string, info fs.FileInfo) (failure error) {
 				err = restrict(filepath.Join(path, entry.Name()), child)
 			}
 			if failure == nil {
-				failure = ignoreMissing(err)
+				failure = IgnoreMissing(err)
 			}
 		}
 	}
@@ -45,11 +45,4 @@ func restrict(path string, info fs.FileInfo) (failure error) {
 		return failure
 	}
 	return errors.Join(failure, os.Chmod(path, info.Mode()&^othersMode))
-}
-
-func ignoreMissing(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
 }

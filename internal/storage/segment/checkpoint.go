@@ -112,17 +112,11 @@ func decodeSummary(data []byte) (s Summary, rest []byte, err error) {
 
 // ReadSummary reads only the start of a checkpoint's file.
 func ReadSummary(fsys vfs.FS, path string) (Summary, error) {
-	f, err := fsys.OpenFile(path, os.O_RDONLY)
+	data, err := vfs.ReadPrefix(fsys, path, summaryLimit)
 	if err != nil {
 		return Summary{}, err
 	}
-	defer f.Close()
-	data := make([]byte, summaryLimit)
-	n, err := f.ReadAt(data, 0)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return Summary{}, err
-	}
-	s, _, err := decodeSummary(data[:n])
+	s, _, err := decodeSummary(data)
 	return s, err
 }
 
