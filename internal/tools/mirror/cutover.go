@@ -12,14 +12,14 @@ import (
 func (r *run) cutOver(ctx context.Context) error {
 	// The keys come first, as comparing them is slow and the source might change meanwhile.
 	for _, check := range []func(context.Context) error{r.compareKeys, r.checkComplete, r.copyGroups} {
-		if err := r.persist(ctx, once(check)); err != nil {
+		if err := r.retry(ctx, once(check)); err != nil {
 			return err
 		}
 	}
 	if err := r.checkDifferences(); err != nil {
 		return fmt.Errorf("nothing was cut over, as %w", err)
 	}
-	return r.persist(ctx, once(r.release))
+	return r.retry(ctx, once(r.release))
 }
 
 func (r *run) checkComplete(ctx context.Context) error {
@@ -35,9 +35,9 @@ func (r *run) checkComplete(ctx context.Context) error {
 	for _, p := range r.partitions() {
 		switch {
 		case p.end != p.goal || p.at.End != p.end:
-			return refuse("nothing was cut over, as the source's %s is still being written: stop its producers, and try again", p)
+			return permanent("nothing was cut over, as the source's %s is still being written: stop its producers, and try again", p)
 		case p.at.Stable < p.at.End:
-			return refuse("nothing was cut over, as %s has a transaction open at offset %d, which nobody could end here: "+
+			return permanent("nothing was cut over, as %s has a transaction open at offset %d, which nobody could end here: "+
 				"let it end on the source, or abort it there, and try again. If it has ended there, its marker "+
 				"was deleted before it was copied: delete the topic on the target, and mirror it again", p, p.at.Stable)
 		}

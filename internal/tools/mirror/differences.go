@@ -46,5 +46,5 @@ func (r *run) checkDifferences() error {
 	if len(all) == 0 || r.AcceptDifferences {
 		return nil
 	}
-	return fmt.Errorf("%w. Mend what follows, or pass --accept-differences.\n  %s", ErrDifferent, strings.Join(all, "\n  "))
+	return fmt.Errorf("%w. Fix what follows, or pass --accept-differences.\n  %s", ErrDifferent, strings.Join(all, "\n  "))
 }

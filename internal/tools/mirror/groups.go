@@ -23,7 +23,7 @@ func (r *run) copyGroups(ctx context.Context) error {
 	}
 	groups, err := r.from.ListGroups(ctx)
 	if err != nil {
-		return about("list the source's groups", err, "")
+		return wrap("list the source's groups", err, "")
 	}
 	if r.Mode == CutOver {
 		ctx = kadm.RequireStable(ctx)
@@ -33,14 +33,14 @@ func (r *run) copyGroups(ctx context.Context) error {
 		source := r.from.FetchManyOffsets(ctx, ids...)
 		for _, id := range ids {
 			if failure := source[id].Err; failure != nil && !errors.Is(failure, kerr.GroupIDNotFound) {
-				err = errors.Join(err, about("read the offsets of the group "+id, failure, ""))
+				err = errors.Join(err, wrap("read the offsets of the group "+id, failure, ""))
 				continue
 			}
 			done, failure := r.copyGroup(ctx, id, source[id].Fetched)
 			if failure == nil && r.Mode == CutOver {
 				failure = r.checkStopped(ctx, groups[id], done)
 			}
-			if err = errors.Join(err, about("copy the offsets of the group "+id, failure, "")); done {
+			if err = errors.Join(err, wrap("copy the offsets of the group "+id, failure, "")); done {
 				copied++
 			}
 		}

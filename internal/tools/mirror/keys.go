@@ -29,7 +29,7 @@ func (r *run) compareKeys(ctx context.Context) error {
 		}
 		count, err := r.countRevived(ctx, p)
 		if err != nil {
-			return about("compare the keys of "+p.String(), err, "")
+			return wrap("compare the keys of "+p.String(), err, "")
 		}
 		if p.compared = true; count > 0 {
 			p.revived = r.differ("The copy of %s holds keys that the source has deleted, %d in all: their tombstones were gone "+

@@ -5,8 +5,8 @@
 // is a copy of, and the end of its log says how far the copy has come, so a run
 // can be killed at any moment, and two can work side by side.
 //
-// The work goes in rounds: topics.go brings topics and settings in line, pump.go
-// moves batches, and groups.go the offsets. Only pump.go uses goroutines, and each
+// The work goes in rounds: topics.go brings topics and settings in line, records.go
+// moves batches, and groups.go the offsets. Only records.go uses goroutines, and each
 // of those has its own partitions. One mutex guards what they report.
 package mirror
 
@@ -35,10 +35,9 @@ import (
 const (
 	// shortestRound is how often settings, group offsets and progress are brought up to date at most.
 	shortestRound = 2 * time.Second
-	// patience is how long a run that is to end by itself puts up with failing rounds that copy nothing.
-	patience      = time.Minute
-	firstBackoff  = 20 * time.Millisecond
-	importTimeout = time.Minute
+	// progressTimeout ends a run, unless it follows, whose rounds fail and copy nothing.
+	progressTimeout = time.Minute
+	importTimeout   = time.Minute
 )
 
 // Mode says when a run ends.
@@ -89,7 +88,7 @@ type run struct {
 	from, to *kadm.Client
 	topics   map[string]*topic
 	brokers  map[int32]string // the target's addresses
-	lanes    map[lane]*wire.Peer
+	links    map[link]*wire.Peer
 	reserved *intake.Reservation
 	groups   int
 	uncopied []string // names the groups whose offsets the target may lack
@@ -103,23 +102,23 @@ type run struct {
 func Run(ctx context.Context, opts Options) (Status, error) {
 	r := &run{
 		Options: opts, from: opts.From.Admin, to: opts.To.Admin,
-		topics: map[string]*topic{}, lanes: map[lane]*wire.Peer{}, warned: map[string]bool{},
+		topics: map[string]*topic{}, links: map[link]*wire.Peer{}, warned: map[string]bool{},
 	}
 	defer func() {
-		for _, peer := range r.lanes {
+		for _, peer := range r.links {
 			peer.Close()
 		}
 	}()
 	err := r.checkTarget(ctx)
 	if err == nil {
-		err = r.persist(ctx, r.round)
+		err = r.retry(ctx, r.round)
 	}
 	switch {
 	case err != nil:
 	case r.Mode == CutOver:
 		err = r.cutOver(ctx)
 	case r.Mode == CatchUp:
-		err = r.persist(ctx, once(r.compareKeys))
+		err = r.retry(ctx, once(r.compareKeys))
 	}
 	if err == nil || r.Mode == Follow && errors.Is(err, context.Canceled) {
 		err = cmp.Or(r.checkDifferences(), err)
@@ -135,9 +134,10 @@ func (r *run) checkTarget(ctx context.Context) error {
 	return err
 }
 
-// persist repeats a step until it is finished or fails for good.
-func (r *run) persist(ctx context.Context, step func(context.Context) (finished bool, err error)) error {
-	lastGood, backoff, copied := time.Now(), firstBackoff, int64(0)
+// retry repeats a step until it is finished or fails for good.
+func (r *run) retry(ctx context.Context, step func(context.Context) (finished bool, err error)) error {
+	backoff := wait.Backoff{Min: 20 * time.Millisecond, Max: shortestRound}
+	lastGood, pause, copied := time.Now(), time.Duration(0), int64(0)
 	for {
 		finished, err := step(ctx)
 		if ctx.Err() != nil || finished && err == nil {
@@ -146,19 +146,19 @@ func (r *run) persist(ctx context.Context, step func(context.Context) (finished 
 			return fatal
 		}
 		if bytes, _ := r.status().Totals(); err == nil || bytes > copied {
-			lastGood, backoff, copied = time.Now(), firstBackoff, bytes
+			lastGood, pause, copied = time.Now(), 0, bytes
 			continue
 		}
 		switch failing := time.Since(lastGood); {
-		case failing > patience && r.Mode != Follow:
-			return fmt.Errorf("gave up after %v; run it again to go on: %w", patience, causes(err)[0])
+		case failing > progressTimeout && r.Mode != Follow:
+			return fmt.Errorf("gave up after %v; run it again to go on: %w", progressTimeout, causes(err)[0])
 		case failing > shortestRound:
 			r.warn("Still trying: %v", causes(err)[0])
 		}
-		if err := wait.Sleep(ctx, backoff); err != nil {
+		pause = backoff.Next(pause)
+		if err := wait.Sleep(ctx, pause); err != nil {
 			return err
 		}
-		backoff = min(2*backoff, shortestRound)
 	}
 }
 
@@ -178,7 +178,7 @@ func (r *run) round(ctx context.Context) (finished bool, err error) {
 		return false, err
 	}
 	// With many topics, most of the time must still go to records.
-	err = errors.Join(err, r.pump(ctx, time.Now().Add(max(shortestRound, 4*time.Since(began)))))
+	err = errors.Join(err, r.copyRecords(ctx, time.Now().Add(max(shortestRound, 4*time.Since(began)))))
 	finished = len(r.copying()) == 0 || r.Mode != Follow && !slices.ContainsFunc(r.partitions(), (*partition).behind)
 	if finished || r.Mode == Follow {
 		err = errors.Join(err, r.copyGroups(ctx))
@@ -221,10 +221,10 @@ func (r *run) warn(format string, args ...any) {
 	}
 }
 
-// refusal is a failure that trying again will not cure.
-type refusal struct{ error }
+// permanentError is a failure that trying again will not cure.
+type permanentError struct{ error }
 
-func refuse(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
+func permanent(format string, args ...any) error { return permanentError{fmt.Errorf(format, args...)} }
 
 // causes takes apart what errors.Join has put together.
 func causes(err error) (all []error) {
@@ -241,7 +241,7 @@ func causes(err error) (all []error) {
 
 func firstFatal(err error) error {
 	for _, cause := range causes(err) {
-		_, refused := errors.AsType[refusal](cause)
+		_, refused := errors.AsType[permanentError](cause)
 		if code, coded := errors.AsType[*kerr.Error](cause); refused || coded && !code.Retriable {
 			return cause
 		}
@@ -249,8 +249,8 @@ func firstFatal(err error) error {
 	return nil
 }
 
-// about says what a failure concerns, and adds the broker's own words, if any.
-func about(subject string, err error, message string) error {
+// wrap adds to a failure what it concerns, and adds the broker's own words, if any.
+func wrap(subject string, err error, message string) error {
 	if err != nil && message != "" {
 		err = errcode.FromReply(errcode.Of(err), &message)
 	}

@@ -20,7 +20,7 @@ import (
 
 func TestMoveFromTidemark(t *testing.T) { move(t, single(t)) }
 
-// move is the whole story, from a source whose cleaner is quick.
+// move is a whole migration, from a source whose cleaner is quick.
 func move(t *testing.T, from *cluster) {
 	to := start(t, tidemarktest.Config{})
 	from.create("orders", 3, "retention.ms=-1", "max.message.bytes=2000000")

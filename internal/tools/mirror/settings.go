@@ -50,12 +50,12 @@ func isStated(c kadm.Config) bool { return c.Source != kmsg.ConfigSourceDefaultC
 func describe(ctx context.Context, admin *kadm.Client, side string, topics []*topic) (map[string][]kadm.Config, error) {
 	described, err := admin.DescribeTopicConfigs(ctx, names(topics)...)
 	if err != nil {
-		return nil, about("read the "+side+"'s settings", err, "")
+		return nil, wrap("read the "+side+"'s settings", err, "")
 	}
 	settings := map[string][]kadm.Config{}
 	for _, d := range described {
 		if d.Err != nil {
-			return nil, about("read the "+side+"'s settings of "+d.Name, d.Err, d.ErrMessage)
+			return nil, wrap("read the "+side+"'s settings of "+d.Name, d.Err, d.ErrMessage)
 		}
 		settings[d.Name] = d.Configs
 	}
@@ -120,7 +120,7 @@ func (r *run) alter(ctx context.Context, t *topic, changes []kadm.AlterConfig) e
 	results, err := r.to.AlterTopicConfigs(ctx, changes, t.name)
 	subject := "change the target's settings of " + t.name
 	if err != nil || len(results) == 0 {
-		return about(subject, err, "")
+		return wrap(subject, err, "")
 	}
-	return about(subject, results[0].Err, results[0].ErrMessage)
+	return wrap(subject, results[0].Err, results[0].ErrMessage)
 }

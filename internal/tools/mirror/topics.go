@@ -75,7 +75,7 @@ func (r *run) alignTopics(ctx context.Context) error {
 			r.warn("%s", text)
 		}
 		if len(t.target.Partitions) < len(t.source.Partitions) {
-			return errors.Join(about("add partitions to "+t.name, r.grow(ctx, t), ""), errChanging)
+			return errors.Join(wrap("add partitions to "+t.name, r.grow(ctx, t), ""), errChanging)
 		}
 	}
 	// Settings come before records, which the target's own retention might delete.
@@ -106,14 +106,14 @@ func (r *run) grow(ctx context.Context, t *topic) error {
 func (r *run) discover(ctx context.Context) error {
 	source, err := r.from.Metadata(ctx)
 	if err != nil {
-		return about("list the source's topics", err, "")
+		return wrap("list the source's topics", err, "")
 	}
 	target, err := r.to.Metadata(ctx)
 	if err != nil {
-		return about("list the target's topics", err, "")
+		return wrap("list the target's topics", err, "")
 	}
 	if source.Cluster == target.Cluster {
-		return refuse("the source and the target are the same cluster, %s", source.Cluster)
+		return permanent("the source and the target are the same cluster, %s", source.Cluster)
 	}
 	r.brokers = map[int32]string{}
 	for _, b := range target.Brokers {
@@ -135,7 +135,7 @@ func (r *run) discover(ctx context.Context) error {
 func (r *run) choose(source kadm.Metadata) error {
 	for _, name := range r.Topics {
 		if t, ok := source.Topics[name]; !ok && len(r.topics) == 0 || t.IsInternal {
-			return refuse("the source has no topic %q that can be mirrored", name)
+			return permanent("the source has no topic %q that can be mirrored", name)
 		}
 	}
 	for name := range r.topics {
@@ -150,7 +150,7 @@ func (r *run) choose(source kadm.Metadata) error {
 			continue
 		}
 		if detail.Err != nil {
-			return about("the source's topic "+name, detail.Err, "")
+			return wrap("the source's topic "+name, detail.Err, "")
 		}
 		if r.topics[name] == nil {
 			r.topics[name] = &topic{name: name}
@@ -161,9 +161,9 @@ func (r *run) choose(source kadm.Metadata) error {
 	case len(r.topics) > 0:
 		return nil
 	case r.Include != nil:
-		return refuse("no topic of the source matches --include, which must match the whole name")
+		return permanent("no topic of the source matches --include, which must match the whole name")
 	}
-	return refuse("the source has no topic to mirror, or none that this user may see")
+	return permanent("the source has no topic to mirror, or none that this user may see")
 }
 
 func (r *run) readStates(ctx context.Context, topics []*topic) error {
@@ -175,20 +175,20 @@ func (r *run) readStates(ctx context.Context, topics []*topic) error {
 		t.settings = settings[t.name]
 		state, _ := setting(t.settings, config.MirrorKey)
 		if t.state, err = config.ParseMirror(state.MaybeValue()); err != nil {
-			return refusal{about("the target's topic "+t.name, err, "")}
+			return permanentError{wrap("the target's topic "+t.name, err, "")}
 		}
 		switch have, want := len(t.target.Partitions), len(t.source.Partitions); {
 		case t.state.Stage != "" && t.state.Source != t.origin:
-			return refuse("the target's topic %s is a copy of another cluster's, or of an earlier topic of that name: delete it there, or leave it out", t.name)
+			return permanent("the target's topic %s is a copy of another cluster's, or of an earlier topic of that name: delete it there, or leave it out", t.name)
 		case have > want && t.state.Stage != config.MirrorDone:
-			return refuse("the topic %s has %d partitions on the target and only %d on the source, so its keys would move: delete it there", t.name, have, want)
+			return permanent("the topic %s has %d partitions on the target and only %d on the source, so its keys would move: delete it there", t.name, have, want)
 		}
 	}
 	return nil
 }
 
 func holdsData(topic string) error {
-	return refuse("the target's topic %s holds other data: delete it there, or leave it out", topic)
+	return permanent("the target's topic %s holds other data: delete it there, or leave it out", topic)
 }
 
 // claim creates topics, or closes empty ones to producers. It changes nothing if any holds data.
@@ -196,7 +196,7 @@ func (r *run) claim(ctx context.Context, topics []*topic) error {
 	if existing := slices.DeleteFunc(slices.Clone(topics), func(t *topic) bool { return t.target.Topic == "" }); len(existing) > 0 {
 		ends, err := r.to.ListEndOffsets(ctx, names(existing)...)
 		if err = errors.Join(err, ends.Error()); err != nil {
-			return about("read the target's offsets", err, "")
+			return wrap("read the target's offsets", err, "")
 		}
 		for _, t := range existing {
 			if slices.ContainsFunc(slices.Collect(maps.Values(ends[t.name])), func(o kadm.ListedOffset) bool { return o.Offset > 0 }) {
@@ -226,13 +226,13 @@ func (r *run) reserve(ctx context.Context) (intake.Reservation, error) {
 	var reserved intake.Reservation
 	err := errChanging
 	for id := range r.brokers { // Any will do, and the next try takes another.
-		err = wire.CallJSON(ctx, r.peer(lane{noBroker, id}), intake.ReserveKey, struct{}{}, &reserved)
+		err = wire.CallJSON(ctx, r.peer(link{noBroker, id}), intake.ReserveKey, struct{}{}, &reserved)
 		break
 	}
 	if err == nil {
 		r.reserved = &reserved
 	}
-	return reserved, about("reserve producer ids on the target", err, "")
+	return reserved, wrap("reserve producer ids on the target", err, "")
 }
 
 // create gives a copy as many replicas as its source has, or as the target gives a new
@@ -241,7 +241,7 @@ func (r *run) create(ctx context.Context, t *topic, state config.Mirror) error {
 	factor := replicationFactor(t.source)
 	usual, err := r.to.ValidateCreateTopics(ctx, 1, -1, nil, t.name)
 	if err != nil {
-		return about("create the topic "+t.name, err, "")
+		return wrap("create the topic "+t.name, err, "")
 	} else if answer := usual[t.name]; answer.Err == nil {
 		factor = max(factor, int(answer.ReplicationFactor))
 	}
@@ -255,7 +255,7 @@ func (r *run) create(ctx context.Context, t *topic, state config.Mirror) error {
 	if errors.Is(err, kerr.TopicAlreadyExists) {
 		return nil
 	}
-	return about("create the topic "+t.name, err, created.ErrMessage)
+	return wrap("create the topic "+t.name, err, created.ErrMessage)
 }
 
 // replicationFactor goes by the partition with the fewest replicas, as one that is being moved has extra ones.

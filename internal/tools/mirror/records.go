@@ -60,19 +60,19 @@ func partitionsOf(topics []*topic) (partitions []*partition) {
 
 func (r *run) partitions() []*partition { return partitionsOf(r.copying()) }
 
-// lane is a connection that carries one source broker's batches to one target broker.
-type lane struct{ from, to int32 }
+// link is a connection that carries one source broker's batches to one target broker.
+type link struct{ from, to int32 }
 
-func (r *run) peer(l lane) *wire.Peer {
+func (r *run) peer(l link) *wire.Peer {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if old := r.lanes[l]; old == nil || old.Addr() != r.brokers[l.to] {
+	if old := r.links[l]; old == nil || old.Addr() != r.brokers[l.to] {
 		if old != nil {
 			old.Close()
 		}
-		r.lanes[l] = wire.NewPeer(r.Dialer, r.brokers[l.to])
+		r.links[l] = wire.NewPeer(r.Dialer, r.brokers[l.to])
 	}
-	return r.lanes[l]
+	return r.links[l]
 }
 
 // perBroker runs a job for each broker at once, with the partitions that it leads.
@@ -127,13 +127,13 @@ func (r *run) send(ctx context.Context, from int32, partitions []*partition, con
 			imports[i] = content(p)
 			imports[i].Topic, imports[i].Partition, imports[i].Mirror = p.topic.name, p.index, p.topic.state.String()
 		}
-		positions, err := intake.Send(ctx, r.peer(lane{from, to}), imports)
+		positions, err := intake.Send(ctx, r.peer(link{from, to}), imports)
 		if err != nil {
-			return about(fmt.Sprint("the target's broker ", to), err, "")
+			return wrap(fmt.Sprint("the target's broker ", to), err, "")
 		}
 		for i, p := range some {
 			if failure := positions[i].Err(); failure != nil {
-				err = errors.Join(err, about("import to "+p.String(), failure, ""))
+				err = errors.Join(err, wrap("import to "+p.String(), failure, ""))
 				continue
 			}
 			p.at, p.located, p.bytes = positions[i], true, p.bytes+int64(len(imports[i].Batches))
@@ -160,7 +160,7 @@ func (r *run) listSource(ctx context.Context) error {
 			p.located, err = false, errors.Join(err, failure, fmt.Errorf("the source did not list the offsets of %s", p))
 			continue
 		case p.located && p.at.End > end.Offset:
-			return refuse("the source's %s ends at offset %d, before its copy's %d, so it has lost records: delete the topic on the target, and mirror it again",
+			return permanent("the source's %s ends at offset %d, before its copy's %d, so it has lost records: delete the topic on the target, and mirror it again",
 				p, end.Offset, p.at.End)
 		case p.located && p.at.End > 0 && p.at.End < start.Offset:
 			p.skipped = r.differ("The source deleted offsets %d to %d of %s before they were copied.", p.at.End, start.Offset-1, p)
@@ -172,9 +172,9 @@ func (r *run) listSource(ctx context.Context) error {
 	return err
 }
 
-// pump copies batches until a time, or until there are no more to wait for. After a
+// copyRecords copies batches until a time, or until there are no more to wait for. After a
 // failure it returns, so that the next round finds the new leaders.
-func (r *run) pump(ctx context.Context, until time.Time) error {
+func (r *run) copyRecords(ctx context.Context, until time.Time) error {
 	ready := slices.DeleteFunc(r.partitions(), func(p *partition) bool { return !p.known() })
 	return perBroker(ready, sourceLeader, func(from int32, some []*partition) (err error) {
 		for moved := false; err == nil; {
@@ -234,7 +234,7 @@ func (r *run) fetch(ctx context.Context, from int32, partitions []*partition) er
 		err = kerr.ErrorForCode(resp.ErrorCode)
 	}
 	if err != nil {
-		return about(fmt.Sprint("the source's broker ", from), err, "")
+		return wrap(fmt.Sprint("the source's broker ", from), err, "")
 	}
 	for _, t := range resp.Topics {
 		if t.Topic == "" {
@@ -254,7 +254,7 @@ func (p *partition) receive(part *kmsg.FetchResponseTopicPartition) error {
 	if err := kerr.ErrorForCode(part.ErrorCode); errors.Is(err, kerr.OffsetOutOfRange) {
 		return fmt.Errorf("the source's %s no longer holds offset %d", p, p.next()) // The next round sees why.
 	} else if err != nil {
-		return about("read "+p.String()+" on the source", err, "")
+		return wrap("read "+p.String()+" on the source", err, "")
 	}
 	const magicAt = 16
 	rest, err := part.RecordBatches, error(nil)
@@ -263,7 +263,7 @@ func (p *partition) receive(part *kmsg.FetchResponseTopicPartition) error {
 	}
 	p.batches, p.end = part.RecordBatches[:len(part.RecordBatches)-len(rest)], max(p.end, part.HighWatermark)
 	if len(p.batches) == 0 && len(rest) > magicAt && rest[magicAt] < 2 {
-		return refuse("%s has records at offset %d in the format of Kafka 0.10 or older, which Tidemark does not store: "+
+		return permanent("%s has records at offset %d in the format of Kafka 0.10 or older, which Tidemark does not store: "+
 			"delete them on the source, or leave the topic out", p, p.next())
 	}
 	return nil
