@@ -16,8 +16,8 @@ const (
 	bareTopic = "bare"
 )
 
-// connectBare is connect to as many processes that do nothing but answer. What
-// more connections cost them, they cost the kernel and the client.
+// connectBare is connect, against processes that do nothing but answer. It shows
+// what more connections cost the kernel and the client alone.
 func (s *side) connectBare(ctx context.Context, name string, connections int) error {
 	self, err := os.Executable()
 	if err != nil {

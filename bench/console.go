@@ -20,14 +20,14 @@ func serveHTTP(n *testkit.Node) {
 	n.Properties[httpKey], _ = n.Reserve()
 }
 
-// console measures what watching costs in two ways. The loss of throughput is
-// what counts, but rounds vary by more than it. CPU time is exact.
+// console measures what watching costs in two ways. Lost throughput matters
+// most, but is smaller than the noise between rounds. CPU time is exact.
 func (s *side) console(ctx context.Context) error {
 	var plain, watched []time.Duration
 	for range 2 * s.rounds {
 		for _, times := range []*[]time.Duration{&plain, &watched} {
 			err := s.withTopic(ctx, topic{}, func(t topic) error {
-				return s.watching(ctx, times == &watched, func() error {
+				return s.whileWatching(ctx, times == &watched, func() error {
 					c, err := s.write(ctx, t, workload{}, s.size*mib)
 					*times = append(*times, c.wall)
 					return err
@@ -55,8 +55,8 @@ func (s *side) console(ctx context.Context) error {
 	})
 }
 
-// watching runs work, and if watch is set looks once a second meanwhile.
-func (s *side) watching(ctx context.Context, watch bool, work func() error) error {
+// whileWatching runs work, and if watch is set looks once a second meanwhile.
+func (s *side) whileWatching(ctx context.Context, watch bool, work func() error) error {
 	done := make(chan error, 1)
 	go func() { done <- work() }()
 	for watch {

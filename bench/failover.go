@@ -16,7 +16,7 @@ import (
 // a second after every partition has taken a write, to catch a second stall.
 func (s *side) pause(ctx context.Context, opts []kgo.Opt, fault, mend func() error) (longest time.Duration, err error) {
 	err = s.withTopic(ctx, topic{}, func(t topic) error {
-		w, err := s.steadily(ctx, t, scattered, opts, func(client *kgo.Client) error {
+		w, err := s.writeSteadily(ctx, t, scattered, opts, func(client *kgo.Client) error {
 			return errors.Join(fault(), writeToAll(ctx, client, t), wait.Sleep(ctx, time.Second))
 		})
 		if err == nil {
@@ -84,7 +84,7 @@ func (s *side) activeController(ctx context.Context) (int32, error) {
 
 func (s *side) rolling(ctx context.Context) error {
 	return s.withTopic(ctx, topic{}, func(t topic) error {
-		w, err := s.steadily(ctx, t, scattered, quickRetries(), func(*kgo.Client) error {
+		w, err := s.writeSteadily(ctx, t, scattered, quickRetries(), func(*kgo.Client) error {
 			for _, n := range s.cluster.Nodes {
 				if err := errors.Join(n.Stop(ctx), n.Start(), s.cluster.AwaitInSync(ctx), wait.Sleep(ctx, time.Second)); err != nil {
 					return err

@@ -51,9 +51,9 @@ func (s *side) peak(context.Context) error {
 	return err
 }
 
-// crowd creates partitions and writes to each. Kafka takes at most 10,000 in one
+// createAndFill creates partitions and writes to each. Kafka takes at most 10,000 in one
 // request.
-func (s *side) crowd(ctx context.Context, partitions int) error {
+func (s *side) createAndFill(ctx context.Context, partitions int) error {
 	const most = 3000
 	for left := partitions; left > 0; left -= most {
 		t, err := s.create(ctx, topic{partitions: min(left, most)})
@@ -77,14 +77,14 @@ func (s *side) manyPartitions(ctx context.Context) error {
 // holdPartitions records what it costs to create --partitions several times over,
 // and then to keep them.
 func (s *side) holdPartitions(ctx context.Context, name string, times int) error {
-	// Or else the larger size would pay for more than its share of untouched memory.
+	// Otherwise the larger size would pay for more than its share of untouched memory.
 	each := s.partitions * partitionMemory
 	ready := newBallast(times * each)
 	defer ready.free()
 	start := time.Now()
 	for i := range times {
 		ready.keep((times - 1 - i) * each)
-		if err := s.crowd(ctx, s.partitions); err != nil {
+		if err := s.createAndFill(ctx, s.partitions); err != nil {
 			return err
 		}
 		if i == 0 && times > 1 {

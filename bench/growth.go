@@ -46,7 +46,7 @@ func (s *side) busyPartition(ctx context.Context, key string) error {
 }
 
 // moreConnections alternates between the two counts, so that both meet the same
-// moods of the machine.
+// noise of the machine.
 func (s *side) moreConnections(ctx context.Context) error {
 	for range s.rounds {
 		err := errors.Join(
@@ -66,7 +66,7 @@ func (s *side) moreData(ctx context.Context) error {
 		var writing time.Duration
 		for step := 1; step <= growth; step++ {
 			c, err := s.write(ctx, t, workload{batchBytes: megabyteBatch}, 4*s.size*mib)
-			// Or else only the smaller size would be spared the disk.
+			// Otherwise only the smaller size would be spared the disk.
 			written := time.Now()
 			err = errors.Join(err, s.syncSegments(t, func(*os.File) error { return nil }))
 			writing += c.wall + time.Since(written)

@@ -33,9 +33,9 @@ type waits []time.Duration
 
 func (w waits) percentile(p int) time.Duration { return w[(len(w)-1)*p/100] }
 
-// steadily writes steadyRate records a second for as long as during runs. It
+// writeSteadily writes steadyRate records a second for as long as during runs. It
 // does not wait for one ack before the next record, so a stall hides no wait.
-func (s *side) steadily(ctx context.Context, t topic, run int, opts []kgo.Opt, during func(*kgo.Client) error) (waits, error) {
+func (s *side) writeSteadily(ctx context.Context, t topic, run int, opts []kgo.Opt, during func(*kgo.Client) error) (waits, error) {
 	client, err := s.producer(t, append(opts, kgo.ProducerLinger(0), kgo.MaxBufferedBytes(gib))...)
 	if err != nil {
 		return nil, err
@@ -70,7 +70,7 @@ func (s *side) steadily(ctx context.Context, t topic, run int, opts []kgo.Opt, d
 
 func (s *side) latency(ctx context.Context) error {
 	return s.withTopic(ctx, topic{}, func(t topic) error {
-		w, err := s.steadily(ctx, t, sticky, nil, func(*kgo.Client) error { return wait.Sleep(ctx, s.duration) })
+		w, err := s.writeSteadily(ctx, t, sticky, nil, func(*kgo.Client) error { return wait.Sleep(ctx, s.duration) })
 		if err != nil {
 			return err
 		}
@@ -108,7 +108,7 @@ func (s *side) coldBacklog(ctx context.Context) error {
 			return err
 		}
 		return s.withTopic(ctx, topic{}, func(t topic) error {
-			w, err := s.steadily(ctx, t, sticky, nil, func(*kgo.Client) (err error) {
+			w, err := s.writeSteadily(ctx, t, sticky, nil, func(*kgo.Client) (err error) {
 				for end := time.Now().Add(s.duration); err == nil && time.Now().Before(end); {
 					err = errors.Join(s.read(ctx, backlog), s.evict(backlog))
 				}

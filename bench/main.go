@@ -104,10 +104,10 @@ func run(ctx context.Context, s *settings) error {
 	var failures []error
 	for _, t := range turns {
 		if ctx.Err() == nil {
-			failures = append(failures, t.take(ctx, s, sheet, leftovers(dir)))
+			failures = append(failures, t.take(ctx, s, sheet, oldFiles(dir)))
 		}
 	}
 	failures = append(failures, ctx.Err(), sheet.write(), sheet.print(os.Stdout))
 	log.Printf("Measuring is over; deleting %s", dir)
-	return errors.Join(append(failures, leftovers(dir).remove())...)
+	return errors.Join(append(failures, oldFiles(dir).remove())...)
 }

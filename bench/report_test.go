@@ -57,8 +57,8 @@ func TestChartDrawsEachRatio(t *testing.T) {
 
 func TestASideThatStillGainsGetsMoreRounds(t *testing.T) {
 	for _, tc := range []struct {
-		rounds  []float64
-		gaining bool
+		rounds    []float64
+		improving bool
 	}{
 		{[]float64{48, 32, 31}, false},
 		{[]float64{48, 32, 28, 27}, false},
@@ -70,8 +70,8 @@ func TestASideThatStillGainsGetsMoreRounds(t *testing.T) {
 			taken++
 			return nil
 		}})
-		if err != nil || taken != len(tc.rounds) || s.gaining != tc.gaining || s.figures["time"] != slices.Min(tc.rounds) {
-			t.Errorf("%v: %d rounds gave %v, gaining %v, %v", tc.rounds, taken, s.figures, s.gaining, err)
+		if err != nil || taken != len(tc.rounds) || s.improving != tc.improving || s.figures["time"] != slices.Min(tc.rounds) {
+			t.Errorf("%v: %d rounds gave %v, gaining %v, %v", tc.rounds, taken, s.figures, s.improving, err)
 		}
 	}
 }

@@ -25,10 +25,10 @@ func (s *side) runRow(ctx context.Context, r row) (err error) {
 	if r.warm && !r.once {
 		rounds = s.rounds
 	}
-	for i := 0; err == nil && (i < rounds || s.gaining && i < rounds+extraRounds); i++ {
-		s.gaining = false
+	for i := 0; err == nil && (i < rounds || s.improving && i < rounds+extraRounds); i++ {
+		s.improving = false
 		err = s.attempt(ctx, r.name, r.run)
-		s.gaining = s.gaining && rounds > 1
+		s.improving = s.improving && rounds > 1
 	}
 	log.Printf("%s: row %s took %v", s.program.Name, r.name, time.Since(start).Round(time.Second/10))
 	return err
@@ -89,6 +89,6 @@ func (s *side) record(key string, value float64) {
 	}
 	log.Printf("%s: %s = %s", s.program.Name, key, number(value))
 	if best, ok := s.figures[key]; !ok || value < best {
-		s.figures[key], s.gaining = value, s.gaining || value*spread < best
+		s.figures[key], s.improving = value, s.improving || value*spread < best
 	}
 }

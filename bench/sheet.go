@@ -98,8 +98,8 @@ func (sh *sheet) of(side string) figures {
 	return sh.run.Sides[side]
 }
 
-// noteGaining says, below the conditions, that more rounds might have done better.
-func (sh *sheet) noteGaining(side, row string) {
+// noteImproving says, below the conditions, that more rounds might have done better.
+func (sh *sheet) noteImproving(side, row string) {
 	sh.run.Conditions = append(sh.run.Conditions, fmt.Sprintf("%s was still getting faster in its last round of %s.", side, row))
 }
 

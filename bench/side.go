@@ -17,10 +17,10 @@ import (
 // side is one broker program under test, and its cluster.
 type side struct {
 	*settings
-	program testkit.Program
-	figures figures // Nil while warming up.
-	gaining bool    // The last round was clearly the best so far.
-	payload payload
+	program   testkit.Program
+	figures   figures // Nil while warming up.
+	improving bool    // The last round was clearly the best so far.
+	payload   payload
 
 	cluster   *testkit.Cluster
 	admin     *kadm.Client
@@ -31,7 +31,7 @@ type side struct {
 }
 
 // take runs the turn's rows on a new cluster. One that fails does not stop the rest.
-func (t turn) take(ctx context.Context, set *settings, into *sheet, files leftovers) (err error) {
+func (t turn) take(ctx context.Context, set *settings, into *sheet, files oldFiles) (err error) {
 	s := &side{settings: set, figures: into.of(t.side), payload: newPayload()}
 	if s.program, err = programs()[t.side](ctx); err != nil {
 		return err
@@ -54,8 +54,8 @@ func (t turn) take(ctx context.Context, set *settings, into *sheet, files leftov
 		}
 		if ctx.Err() == nil {
 			failures = append(failures, s.runRow(ctx, r))
-			if s.gaining {
-				into.noteGaining(s.program.Name, r.name)
+			if s.improving {
+				into.noteImproving(s.program.Name, r.name)
 			}
 			failures = append(failures, into.write())
 		}

@@ -104,42 +104,42 @@ func commonPolicies(a, b string) string {
 	}), ",")
 }
 
-// vote is the value that a broker would use if it were alone.
-type vote struct {
+// brokerValue is the value that a broker would use if it were alone.
+type brokerValue struct {
 	value
 	broker int32
 }
 
-// votes returns each broker's value for a key. One that leaves the key out votes
-// for the default, so that a single file cannot make the cluster less safe.
-func (k sharedKey) votes(brokers []voter) []vote {
-	var votes []vote
+// brokerValues returns each broker's value for a key. One that leaves the key out
+// counts with the default, so that a single file cannot make the cluster less safe.
+func (k sharedKey) brokerValues(brokers []brokerLayers) []brokerValue {
+	var values []brokerValue
 	for _, b := range brokers {
 		if v := b.own(k.from, k.def); v.stated || !b.FileUnknown {
-			votes = append(votes, vote{v, b.Broker})
+			values = append(values, brokerValue{v, b.Broker})
 		}
 	}
-	return votes
+	return values
 }
 
-// safest combines votes, of which there is at least one.
-func (k sharedKey) safest(votes []vote) value {
-	won := votes[0].value
+// safest combines values, of which there is at least one.
+func (k sharedKey) safest(values []brokerValue) value {
+	safest := values[0].value
 	anyStated, allStated := false, true
-	for _, v := range votes {
-		won.text = k.safer(won.text, v.text)
+	for _, v := range values {
+		safest.text = k.safer(safest.text, v.text)
 		anyStated, allStated = anyStated || v.stated, allStated && v.stated
 	}
-	won.source = kmsg.ConfigSourceStaticBrokerConfig
-	if i := slices.IndexFunc(votes, func(v vote) bool { return k.same(v.text, won.text) }); i >= 0 {
-		won.text, won.source = votes[i].text, votes[i].source
+	safest.source = kmsg.ConfigSourceStaticBrokerConfig
+	if i := slices.IndexFunc(values, func(v brokerValue) bool { return k.same(v.text, safest.text) }); i >= 0 {
+		safest.text, safest.source = values[i].text, values[i].source
 	}
 	// Retention is safer left out, as it then goes by arrival. A flush count is
 	// safer stated, as a topic's flush.ms does not then lift it.
-	if won.stated = allStated; k.name() == nodeFlushMessagesKey {
-		won.stated = anyStated
+	if safest.stated = allStated; k.name() == nodeFlushMessagesKey {
+		safest.stated = anyStated
 	}
-	return won
+	return safest
 }
 
 // same reports whether two texts mean one value.
@@ -150,16 +150,16 @@ func (k sharedKey) same(a, b string) bool {
 	return k.safer(a, a) == k.safer(b, b)
 }
 
-// voter is a broker with the layers that its statement gives.
-type voter struct {
+// brokerLayers is a broker with the layers that its statement gives.
+type brokerLayers struct {
 	Statement
 	layers
 }
 
-func votersOf(clusterDefaults map[string]string, statements []Statement) []voter {
+func layersOf(clusterDefaults map[string]string, statements []Statement) []brokerLayers {
 	table := scratchTable()
 	cluster := table.valid(clusterDefaults, false)
-	voters := make([]voter, len(statements))
+	brokers := make([]brokerLayers, len(statements))
 	for i, s := range statements {
 		static := map[string]setting{}
 		for name, text := range s.File {
@@ -167,9 +167,9 @@ func votersOf(clusterDefaults map[string]string, statements []Statement) []voter
 				static[name] = setting{name: name, value: text}
 			}
 		}
-		voters[i] = voter{s, layers{broker: table.valid(s.Dynamic, true), cluster: cluster, static: static}}
+		brokers[i] = brokerLayers{s, layers{broker: table.valid(s.Dynamic, true), cluster: cluster, static: static}}
 	}
-	return voters
+	return brokers
 }
 
 // WithStatements returns n with the safest of the brokers' values for each
@@ -179,12 +179,12 @@ func (n *Node) WithStatements(statements []Statement) *Node {
 	next := *n
 	next.layers.agreed = map[string]value{}
 	table := newTable(&draft{Node: &next})
-	voters := votersOf(n.layers.cluster, statements)
+	brokers := layersOf(n.layers.cluster, statements)
 	for _, k := range sharedKeys() {
-		if votes := k.votes(voters); len(votes) > 0 {
-			next.layers.agreed[k.name()] = k.safest(votes)
+		if values := k.brokerValues(brokers); len(values) > 0 {
+			next.layers.agreed[k.name()] = k.safest(values)
 		}
-		_ = table[k.name()].field.parse(next.layers.resolve(k.from, k.def).text) // Each vote was checked.
+		_ = table[k.name()].field.parse(next.layers.resolve(k.from, k.def).text) // Each value was checked.
 	}
 	next.Groups.OffsetsRetentionStated = next.layers.resolve(from("offsets.retention.minutes"), "").stated
 	next.topic = next.topicDefaults()
@@ -194,19 +194,19 @@ func (n *Node) WithStatements(statements []Statement) *Node {
 // Disagreements returns the cluster-wide settings on which the statements differ.
 func Disagreements(clusterDefaults map[string]string, statements []Statement) []Disagreement {
 	var found []Disagreement
-	voters := votersOf(clusterDefaults, statements)
+	brokers := layersOf(clusterDefaults, statements)
 	for _, k := range sharedKeys() {
-		votes := k.votes(voters)
-		if slices.ContainsFunc(votes, func(v vote) bool { return !k.same(v.text, votes[0].text) }) {
-			found = append(found, Disagreement{Key: k.name(), InForce: cmp.Or(k.safest(votes).text, "no policy"), Statements: describeVotes(votes)})
+		values := k.brokerValues(brokers)
+		if slices.ContainsFunc(values, func(v brokerValue) bool { return !k.same(v.text, values[0].text) }) {
+			found = append(found, Disagreement{Key: k.name(), InForce: cmp.Or(k.safest(values).text, "no policy"), Statements: describeValues(values)})
 		}
 	}
 	return found
 }
 
-func describeVotes(votes []vote) []string {
+func describeValues(values []brokerValue) []string {
 	brokers := map[string][]string{}
-	for _, v := range votes {
+	for _, v := range values {
 		text := cmp.Or(v.text, "empty")
 		if !v.stated {
 			text += " (the default)"

@@ -87,8 +87,8 @@ func (n *Node) States(name string) bool {
 	return ok
 }
 
-// WithDynamic returns n with the settings held in the cluster's metadata, in
-// place of any that it had. Like Topic, it skips what is not valid.
+// WithDynamic returns n with the settings held in the cluster's metadata (KIP-226),
+// in place of any that it had. Like Topic, it skips what is not valid.
 func (n *Node) WithDynamic(clusterDefaults, brokerOverrides map[string]string) *Node {
 	next := *n
 	next.layers.agreed = nil

@@ -16,8 +16,9 @@ var reference = regexp.MustCompile(`\$\{([^}:]*):([^}]*)\}`)
 
 const providersKey = "config.providers"
 
-// providers resolves references as Kafka's three built-in config providers do.
-// They also answer to the names file, env and directory without being declared.
+// providers resolves references as Kafka's three built-in config providers do
+// (KIP-297, KIP-421). They also answer to the names file, env and directory
+// without being declared.
 type providers struct {
 	classes   map[string]string // by the name that references use
 	variables map[string]string

@@ -39,12 +39,12 @@ func FindLostTopics(ctx context.Context, opts Options, brokers []string) (*LostT
 	if newest.ClusterID == "" {
 		return nil, errors.Join(append([]error{errors.New("no broker of a running cluster answered: name one with --brokers")}, s.Problems...)...)
 	}
-	s.noteUnheard(newest)
+	s.noteUnreached(newest)
 	return &LostTopics{survey: s, Topics: recovery.LostTopics(newest, s.orphans)}, nil
 }
 
 // TakeBack has the controller create one of the topics again, and its brokers take
-// their logs back. Each broker in Unheard must be among those to go without.
+// their logs back. Each broker in Unreached must be among those to go without.
 func (l *LostTopics) TakeBack(ctx context.Context, topic controller.TakeBack, without []int32) error {
 	if id, missing := l.missing(without); missing {
 		return fmt.Errorf("broker %d did not answer, and may have the best logs: start it, or if it is lost, add --without %d", id, id)

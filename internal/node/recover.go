@@ -114,7 +114,7 @@ func (r *Recovery) decide() (err error) {
 	if r.Plan, err = recovery.NewPlan(r.Sources); err != nil {
 		return errors.Join(append([]error{err}, r.Problems...)...)
 	}
-	r.noteUnheard(r.Image)
+	r.noteUnreached(r.Image)
 	for _, id := range slices.Sorted(maps.Keys(r.members)) {
 		// The settings may name a first voter that has long been removed.
 		if len(r.inLogs) == 0 || id == r.node.opts.Config.ID || slices.ContainsFunc(r.inLogs, func(v config.Voter) bool { return v.ID == id }) {
@@ -135,7 +135,7 @@ func (r *Recovery) checkFencing() error {
 }
 
 // Apply stores the new metadata: in ZooKeeper, or as the log of this node, which
-// must be stopped. Each broker in Unheard must be among those to go without.
+// must be stopped. Each broker in Unreached must be among those to go without.
 func (r *Recovery) Apply(ctx context.Context, without []int32) error {
 	if err := r.Check(without); err != nil {
 		return err
@@ -151,7 +151,7 @@ func (r *Recovery) Apply(ctx context.Context, without []int32) error {
 	return ensemble.Recover(ctx, r.Image)
 }
 
-// Check fails if a broker that was not heard, and may have newer metadata, is not among those to go without.
+// Check fails if a broker that did not answer, and may have newer metadata, is not among those to go without.
 func (r *Recovery) Check(without []int32) error {
 	if id, missing := r.missing(without); missing {
 		return fmt.Errorf("broker %d did not answer, and may have newer metadata: start it, or give its %s with --copy, or if it is lost, add --without %d",

@@ -29,8 +29,8 @@ type survey struct {
 	Sources []recovery.Source
 	// Problems say why some could not be had.
 	Problems []error
-	// Unheard lists the brokers whose copy is not among the sources.
-	Unheard []int32
+	// Unreached lists the brokers whose copy is not among the sources.
+	Unreached []int32
 
 	node    *Node // It only holds settings and dialers.
 	members map[int32]string
@@ -59,17 +59,17 @@ func (s *survey) askAll(ctx context.Context, brokers []string) error {
 	return ctx.Err()
 }
 
-func (s *survey) noteUnheard(image *metadata.Image) {
+func (s *survey) noteUnreached(image *metadata.Image) {
 	for b := range image.Brokers() {
 		if s.find(recovery.Broker, b.ID) < 0 {
-			s.Unheard = append(s.Unheard, b.ID)
+			s.Unreached = append(s.Unreached, b.ID)
 		}
 	}
 }
 
-// missing returns a broker that was not heard, and is not among those to go without.
+// missing returns a broker that did not answer, and is not among those to go without.
 func (s *survey) missing(without []int32) (id int32, found bool) {
-	for _, id := range s.Unheard {
+	for _, id := range s.Unreached {
 		if !slices.Contains(without, id) {
 			return id, true
 		}

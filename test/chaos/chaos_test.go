@@ -66,7 +66,7 @@ func (r *run) actors() map[string]actor {
 	return actors
 }
 
-// runFaults is the whole test: load, faults, recovery and judgement.
+// runFaults is the whole test: load, faults, recovery and checks.
 func (r *run) runFaults(more ...fault) {
 	t, client := r.t, r.client()
 	defer client.Close()
@@ -109,7 +109,7 @@ func (r *run) checkHistory(client *kgo.Client) {
 	testkit.Check(t, err)
 	var epochs int32
 	metadata.Topics.EachPartition(func(p kadm.PartitionDetail) { epochs += p.LeaderEpoch })
-	totals, packets := r.history.Totals(), r.network.mistreated.Load()
+	totals, packets := r.history.Totals(), r.network.faultyPackets.Load()
 	r.note("%d faults, %d packets lost or delayed, %d changes of leader; %d records acknowledged, %d read; %d transactions committed",
 		r.faults.Load(), packets, epochs, totals.Acked, totals.Read, totals.Transactions)
 	if packets == 0 || epochs == 0 {

@@ -12,7 +12,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
-// A fault breaks something around a victim, calls hold, and mends it.
+// A fault breaks something around a target node, calls hold, and undoes it.
 type fault struct {
 	name   string
 	inject func(target *testkit.Node, hold func()) error
@@ -57,11 +57,11 @@ func kill(hold func(), victims ...*testkit.Node) (err error) {
 }
 
 func (r *run) networkFaults() []fault {
-	// afflict makes a fault of the links for which hit is true.
-	afflict := func(name string, l link, hit func(target, from, to host) bool) fault {
+	// onLinks makes a fault of the links for which affects is true.
+	onLinks := func(name string, l link, affects func(target, from, to host) bool) fault {
 		return fault{name, func(n *testkit.Node, hold func()) error {
 			r.network.set(func(from, to host) link {
-				if hit(n.ID, from, to) {
+				if affects(n.ID, from, to) {
 					return l
 				}
 				return link{}
@@ -74,16 +74,16 @@ func (r *run) networkFaults() []fault {
 	cut := link{loss: 1}
 	touches := func(target, from, to host) bool { return from == target || to == target }
 	return []fault{
-		afflict("unplugged", cut, touches),
-		afflict("cut off from all but clients", cut, func(v, from, to host) bool { return touches(v, from, to) && !touches(clientHost, from, to) }),
-		afflict("cut off from one node", cut, func(v, from, to host) bool { return touches(v, from, to) && touches(v%nodes+1, from, to) }),
-		afflict("unheard", cut, func(v, from, _ host) bool { return from == v }),
-		afflict("delay", link{delay: 300 * time.Millisecond}, touches),
-		afflict("packet loss", link{loss: 0.2}, touches),
+		onLinks("unplugged", cut, touches),
+		onLinks("cut off from all but clients", cut, func(v, from, to host) bool { return touches(v, from, to) && !touches(clientHost, from, to) }),
+		onLinks("cut off from one node", cut, func(v, from, to host) bool { return touches(v, from, to) && touches(v%nodes+1, from, to) }),
+		onLinks("cannot send", cut, func(v, from, _ host) bool { return from == v }),
+		onLinks("delay", link{delay: 300 * time.Millisecond}, touches),
+		onLinks("packet loss", link{loss: 0.2}, touches),
 	}
 }
 
-// injectFaults deals out faults, one at a time, until the end has come and each has
+// injectFaults injects faults, one at a time, until the time is up and each has
 // had a turn. Some are shorter than a node's session, and some longer.
 func (r *run) injectFaults(ctx context.Context, rng *rand.Rand, faults []fault, end time.Time) error {
 	for i := 0; i < len(faults) || time.Now().Before(end); i++ {

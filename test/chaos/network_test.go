@@ -39,8 +39,8 @@ type network struct {
 	devices [zookeeperHost + 1]*os.File
 	links   atomic.Pointer[linkConditions]
 	delayed atomic.Int32
-	// mistreated counts the packets that were dropped or delayed.
-	mistreated atomic.Int64
+	// faultyPackets counts the packets that were dropped or delayed.
+	faultyPackets atomic.Int64
 }
 
 // linkConditions says what happens to the packets from one host to another.
@@ -131,11 +131,11 @@ func (n *network) route(device *os.File) {
 func (n *network) carry(packet []byte, l link, to *os.File) {
 	switch {
 	case rand.Float64() < l.loss:
-		n.mistreated.Add(1)
+		n.faultyPackets.Add(1)
 	case l.delay == 0:
 		_, _ = to.Write(packet)
 	case n.delayed.Load() < maxDelayed:
-		n.mistreated.Add(1)
+		n.faultyPackets.Add(1)
 		n.delayed.Add(1)
 		packet = bytes.Clone(packet)
 		time.AfterFunc(l.delay, func() {

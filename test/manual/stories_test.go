@@ -64,10 +64,7 @@ func (r *reader) withOrders() (addrs []string) {
 
 // reserve returns a loopback address for a node.
 func (r *reader) reserve() string {
-	port, err := testutil.ReservePort()
-	testkit.Check(r.t, err)
-	r.t.Cleanup(port.Release)
-	return port.Addr
+	return testutil.Address(r.t)
 }
 
 func loopback(port int) string { return fmt.Sprint("127.0.0.1:", port) }

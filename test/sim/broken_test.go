@@ -121,9 +121,9 @@ func findHarm(t *testing.T, name string) {
 		findings := findingsOf(t, p, script)
 		i := slices.IndexFunc(findings, harmful)
 		if i < 0 {
-			t.Fatalf("its story found none of %v, and besides: %v", r.harm, findings)
+			t.Fatalf("its script found none of %v, and besides: %v", r.harm, findings)
 		}
-		fmt.Println("its story:", findings[i])
+		fmt.Println("its script:", findings[i])
 		return
 	}
 	tried, others := uint64(0), map[checker.Kind]int{}

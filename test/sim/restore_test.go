@@ -293,7 +293,7 @@ func TestRecoveryWithoutABrokerMustBeAskedForAndItsTopicCanBeTakenBack(t *testin
 		s.check(errors.Join(err, vfs.WriteAtomic(controller.disk, "/copied", copied)))
 		where.Copies = []string{"/copied"}
 		fuller, err := controller.planRecovery(where)
-		s.want(err == nil && len(fuller.Unheard) == 0 && fuller.Image.Topic("only") != nil, "its copy was not used: %v", err)
+		s.want(err == nil && len(fuller.Unreached) == 0 && fuller.Image.Topic("only") != nil, "its copy was not used: %v", err)
 
 		s.want(s.recover(), "broker 3 did not rejoin")
 		s.within(time.Second, "its log is set aside", func() bool { return len(s.machine(3).segments("/a/set-aside/only-0")) == 1 })

@@ -16,14 +16,7 @@ import (
 )
 
 // closedPort returns an address of this test's on which nothing listens.
-func closedPort(t *testing.T) string {
-	port, err := testutil.ReservePort()
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(port.Release)
-	return port.Addr
-}
+func closedPort(t *testing.T) string { return testutil.Address(t) }
 
 // silentPort returns an address that takes connections and never answers.
 func silentPort(t *testing.T) string {

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net"
 	"os"
 	"path/filepath"
@@ -14,7 +15,7 @@ import (
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
-// testTimeout bounds every command and every wait. It allows for a busy machine.
+// testTimeout bounds every command. It allows for a busy machine.
 const testTimeout = time.Minute
 
 // shell runs command lines as a user would, with no terminal.
@@ -92,11 +93,12 @@ func (s shell) file(name, text string) string {
 // await waits for a condition, and fails with what explain says.
 func await(t *testing.T, holds func() bool, explain func() string) {
 	t.Helper()
-	for deadline := time.Now().Add(testTimeout); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited %s:\n%s", testTimeout, explain())
+	testkit.Eventually(t, func() error {
+		if !holds() {
+			return errors.New(explain())
 		}
-	}
+		return nil
+	})
 }
 
 // job is a command that is running.

@@ -85,7 +85,7 @@ func (r *recoverTool) run(ctx context.Context, path string) error {
 	}
 	r.result(map[string]any{
 		"clusterId": plan.Image.ClusterID, "base": plan.Base.String(), "topics": plan.Image.NumTopics(), "regained": plan.Regained,
-		"unheard": plan.Unheard, "diverged": plan.Diverged, "displaced": plan.Displaced, "applied": !r.dryRun,
+		"unheard": plan.Unreached, "diverged": plan.Diverged, "displaced": plan.Displaced, "applied": !r.dryRun,
 	}, func() {
 		switch {
 		case r.dryRun:
@@ -123,8 +123,8 @@ func (r *recoverTool) show(plan *node.Recovery, self int32) {
 	if len(plan.Regained) > 0 {
 		r.out.Printf("Taken back in: %s.\n", strings.Join(plan.Regained, ", "))
 	}
-	if len(plan.Unheard) > 0 {
-		r.out.Printf("Brokers not heard: %s. What only they have seen is given up, and their logs of it are set aside.\n", cluster.IDs(plan.Unheard))
+	if len(plan.Unreached) > 0 {
+		r.out.Printf("Brokers not heard: %s. What only they have seen is given up, and their logs of it are set aside.\n", cluster.IDs(plan.Unreached))
 	}
 	if len(plan.Diverged) > 0 {
 		r.out.Printf("Brokers on another history: %s. They stop, and once started again, copy their replicas anew and set the old logs aside.\n", cluster.IDs(plan.Diverged))

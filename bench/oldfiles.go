@@ -10,12 +10,12 @@ import (
 	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
-// leftovers is a directory that keeps the files of finished clusters until the
+// oldFiles is a directory that keeps the files of finished clusters until the
 // run ends. Deleting thousands of folders can take minutes, and disturbs the disk.
-type leftovers string
+type oldFiles string
 
 // retire stops a cluster, and takes over its files.
-func (l leftovers) retire(c *testkit.Cluster) error {
+func (l oldFiles) retire(c *testkit.Cluster) error {
 	var errs []error
 	for _, n := range c.Nodes {
 		errs = append(errs, n.Failure())
@@ -25,7 +25,7 @@ func (l leftovers) retire(c *testkit.Cluster) error {
 	return errors.Join(errs...)
 }
 
-func (l leftovers) remove() error {
+func (l oldFiles) remove() error {
 	folders, err := filepath.Glob(filepath.Join(string(l), "*", "*", "data", "*"))
 	var group errgroup.Group
 	group.SetLimit(32)
