@@ -16,26 +16,26 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark"
+	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
-	"github.com/tidemark-log/tidemark/internal/testkit/freeport"
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
-	"github.com/tidemark-log/tidemark/internal/tools/local"
+	"github.com/tidemark-log/tidemark/internal/testkit"
+	"github.com/tidemark-log/tidemark/internal/testkit/testutil"
 )
 
 // The count is the whole process's: a leader, two followers and the client.
 func TestAReplicatedWriteAllocatesNothing(t *testing.T) {
 	leader := startThreeNodes(t)
-	ctx := rig.Context(t)
+	ctx := testkit.Context(t)
 	client, err := wire.Dialer{Network: wire.TCP()}.Dial(ctx, leader)
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	defer client.Close()
-	rig.Check(t, rig.Await(ctx, func() error {
+	testkit.Check(t, testkit.Await(ctx, func() error {
 		resp, err := client.Do(ctx, &kmsg.CreateTopicsRequest{Version: 7, Topics: []kmsg.CreateTopicsRequestTopic{{
 			Topic: "orders", NumPartitions: -1, ReplicationFactor: -1,
 			ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: []int32{1, 2, 3}}},
 		}}})
-		rig.Check(t, err)
+		testkit.Check(t, err)
 		return kerr.ErrorForCode(resp.(*kmsg.CreateTopicsResponse).Topics[0].ErrorCode)
 	}))
 
@@ -57,7 +57,7 @@ func TestAReplicatedWriteAllocatesNothing(t *testing.T) {
 		t.Errorf("a write takes %v allocations", n)
 	}
 	resp, err := client.Do(ctx, produce)
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	if got := resp.(*kmsg.ProduceResponse).Topics[0].Partitions[0]; got.ErrorCode != 0 || got.BaseOffset != rounds*(runs+1)*perBatch {
 		t.Errorf("not every write was taken: the next got %+v", got)
 	}
@@ -66,34 +66,28 @@ func TestAReplicatedWriteAllocatesNothing(t *testing.T) {
 // startThreeNodes returns the first one's address. Those of tidemarktest will not
 // do, since its means of pausing a connection allocate.
 func startThreeNodes(t *testing.T) string {
-	reserve := func() string {
-		port, err := freeport.Reserve()
-		rig.Check(t, err)
-		t.Cleanup(port.Release)
-		return port.Addr
-	}
-	layout := local.Layout{Places: []local.Place{
-		{Dir: t.TempDir(), Broker: reserve(), Controller: reserve()},
-		{Dir: t.TempDir(), Broker: reserve()},
-		{Dir: t.TempDir(), Broker: reserve()},
+	layout := config.Layout{Nodes: []config.Placement{
+		{ID: 1, LogDirs: t.TempDir(), Broker: testutil.Address(t), Controller: testutil.Address(t)},
+		{ID: 2, LogDirs: t.TempDir(), Broker: testutil.Address(t)},
+		{ID: 3, LogDirs: t.TempDir(), Broker: testutil.Address(t)},
 	}}
-	for _, settings := range layout.Settings() {
-		node, err := tidemark.Start(tidemark.Config{Settings: settings, Logger: slog.New(slog.DiscardHandler)})
-		rig.Check(t, err)
-		t.Cleanup(func() { rig.Check(t, node.Stop()) })
-		rig.Check(t, node.AwaitReady(rig.Context(t)))
+	for _, placement := range layout.Nodes {
+		node, err := tidemark.Start(tidemark.Config{Settings: layout.Settings(placement), Logger: slog.New(slog.DiscardHandler)})
+		testkit.Check(t, err)
+		t.Cleanup(func() { testkit.Check(t, node.Stop()) })
+		testkit.Check(t, node.AwaitReady(testkit.Context(t)))
 	}
-	return layout.Places[0].Broker
+	return layout.Nodes[0].Broker
 }
 
 // repeater returns a function that sends req and awaits its reply, and that
 // allocates nothing itself.
 func repeater(t *testing.T, addr string, req kmsg.Request) func() {
 	conn, err := net.Dial("tcp", addr)
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	t.Cleanup(func() { conn.Close() })
-	deadline, _ := rig.Context(t).Deadline()
-	rig.Check(t, conn.SetDeadline(deadline))
+	deadline, _ := testkit.Context(t).Deadline()
+	testkit.Check(t, conn.SetDeadline(deadline))
 	frame, reply := new(kmsg.RequestFormatter).AppendRequest(nil, req, 0), make([]byte, 1024)
 	return func() {
 		_, err := conn.Write(frame)

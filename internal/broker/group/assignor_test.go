@@ -7,10 +7,10 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/seeded"
+	"github.com/tidemark-log/tidemark/internal/testkit/testutil"
 )
 
-func TestMain(m *testing.M) { seeded.Main(m) }
+func TestMain(m *testing.M) { testutil.SeededMain(m) }
 
 func drawTopics(t *rapid.T) (topics []topic, all []int) {
 	for i, n := range rapid.SliceOfN(rapid.Int32Range(1, 12), 1, 5).Draw(t, "sizes") {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
-	"github.com/tidemark-log/tidemark/internal/testkit/freeport"
+	"github.com/tidemark-log/tidemark/internal/testkit/testutil"
 )
 
 // describe answers ApiVersions, and Metadata with the client's id.
@@ -163,7 +163,7 @@ func TestPeerAndJSON(t *testing.T) {
 }
 
 func TestIsRefused(t *testing.T) {
-	port, err := freeport.Reserve()
+	port, err := testutil.ReservePort()
 	if err != nil {
 		t.Fatal(err)
 	}
