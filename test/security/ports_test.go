@@ -279,6 +279,7 @@ func TestADeletedUsersConnectionsEnd(t *testing.T) {
 		idle, atController := c.connect(brokerAt(2), login(mechanism, "ann")), c.connect(controllerAt(1), login(mechanism, "ann"))
 		waiting, bob := c.connect(leader, login(mechanism, "ann")), c.connect(leader, login(mechanism, "bob"))
 		bob.eventually(read(theTopic))
+		dormant := c.connect(controllerAt(1), login(mechanism, "ann"))
 		c.browse(loopback, "ann", "/api/topics").expect(200, theTopic)
 
 		fetched := make(chan error)
@@ -299,5 +300,9 @@ func TestADeletedUsersConnectionsEnd(t *testing.T) {
 		c.browse(loopback, "ann", "/api/topics").expect(401)
 		c.logged("was deleted")
 		c.check(bob.ping())
+
+		admin.expect(setPassword("ann", "another password"), nil)
+		c.await("the new user", func() bool { return c.nodes[1].Image().Credential("ann", 1) != nil })
+		dormant.expectClosed(&kmsg.ApiVersionsRequest{})
 	})
 }

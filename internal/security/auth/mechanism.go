@@ -37,6 +37,7 @@ type login struct {
 	user    string
 	expires time.Time  // of the credential, or zero
 	stored  storedUser // the credential, if it is one in the metadata
+	key     []byte     // that credential's StoredKey
 }
 
 var (

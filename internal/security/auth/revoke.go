@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"bytes"
 	"fmt"
 	"sync"
 
@@ -21,14 +22,24 @@ type openSessions struct {
 }
 
 func (u storedUser) checkIn(image *metadata.Image) error {
-	if u != (storedUser{}) && image.Credential(u.name, u.mechanism) == nil {
+	if image.Credential(u.name, u.mechanism) == nil {
 		return fmt.Errorf("the user %.100q was deleted", u.name)
 	}
 	return nil
 }
 
-// Revoked returns an error if the credential by which the peer logged in is gone.
-func (s *Session) Revoked() error { return s.stored.checkIn(s.guard.image()) }
+// Revoked returns an error if the credential by which the peer logged in is gone. A
+// replaced one counts too: a caller that looks only now and then cannot tell a new
+// password from a user who was deleted and created again.
+func (s *Session) Revoked() error {
+	if s.stored == (storedUser{}) {
+		return nil
+	}
+	if now := s.guard.image().Credential(s.stored.name, s.stored.mechanism); now == nil || !bytes.Equal(now.StoredKey, s.key) {
+		return fmt.Errorf("the user %.100q was deleted, or has a new password", s.stored.name)
+	}
+	return nil
+}
 
 // OnRevoked has end called if the credential by which the peer has just logged in
 // is deleted. It must not block. Call Close when the connection ends.

@@ -158,7 +158,7 @@ func (e *scramExchange) final(message string) ([]byte, *login, error) {
 	signature := base64.StdEncoding.EncodeToString(e.mac(e.stored.ServerKey, transcript))
 	proved := &login{user: e.user}
 	if e.fromFile[e.user] == nil {
-		proved.stored = storedUser{e.user, e.mechanism}
+		proved.stored, proved.key = storedUser{e.user, e.mechanism}, e.stored.StoredKey
 	}
 	return []byte("v=" + signature), proved, nil
 }

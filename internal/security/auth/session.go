@@ -28,6 +28,7 @@ type Session struct {
 	node        bool              // RequireNode has accepted it, for the whole session
 	certificate *x509.Certificate // if that is what named the user
 	stored      storedUser        // if it logged in by a credential in the metadata
+	key         []byte            // that credential's StoredKey, as of the last login
 
 	authenticated bool
 	mechanism     string
@@ -119,7 +120,7 @@ func (s *Session) Authenticate(ctx context.Context, message []byte) (Step, error
 	if !s.authenticated {
 		s.Identity, s.proved, s.stored = NewIdentity(proved.user, s.Host), true, proved.stored
 	}
-	s.authenticated, s.exchange, s.expires = true, nil, time.Time{}
+	s.authenticated, s.exchange, s.expires, s.key = true, nil, time.Time{}, proved.key
 	lifetime := s.listener.reauth
 	if !proved.expires.IsZero() {
 		lifetime = shorter(lifetime, max(time.Until(proved.expires), time.Millisecond))
