@@ -25,7 +25,7 @@ func (d *decision) createACLs(req *kmsg.CreateACLsRequest) kmsg.Response {
 			Principal: c.Principal, Host: c.Host, Operation: c.Operation, Permission: c.PermissionType,
 		}
 		var result kmsg.CreateACLsResponseResult
-		result.ErrorCode, result.ErrorMessage = outcome(d.createACL(acl))
+		result.ErrorCode, result.ErrorMessage = errorFields(d.createACL(acl))
 		resp.Results = append(resp.Results, result)
 	}
 	return resp
@@ -68,7 +68,7 @@ func (d *decision) deleteACLs(req *kmsg.DeleteACLsRequest) kmsg.Response {
 			Principal: f.Principal, Host: f.Host, Operation: f.Operation, Permission: f.PermissionType,
 		}
 		var result kmsg.DeleteACLsResponseResult
-		result.ErrorCode, result.ErrorMessage = outcome(filter.Check())
+		result.ErrorCode, result.ErrorMessage = errorFields(filter.Check())
 		for a := range before.ACLs() {
 			if result.ErrorCode != 0 || !filter.Matches(a) {
 				continue

@@ -1,6 +1,8 @@
 package controller
 
 import (
+	"iter"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -60,8 +62,8 @@ func (d *decision) unlessResent(refusal error) error {
 	return refusal
 }
 
-// outcome returns the two fields by which replies report an error.
-func outcome(err error) (int16, *string) { return errcode.Of(err), errcode.Message(err) }
+// errorFields returns the two fields by which replies report an error.
+func errorFields(err error) (int16, *string) { return errcode.Of(err), errcode.Message(err) }
 
 // occurrences counts how often each key occurs among the items.
 func occurrences[T any, K comparable](items []T, key func(T) K) map[K]int {
@@ -70,4 +72,21 @@ func occurrences[T any, K comparable](items []T, key func(T) K) map[K]int {
 		counts[key(item)]++
 	}
 	return counts
+}
+
+// distinctTopics yields each topic of a request once, with an error if it is named again.
+func distinctTopics[T any](topics []T, name func(T) string) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		counts := occurrences(topics, name)
+		for _, t := range topics {
+			var err error
+			if counts[name(t)] > 1 {
+				err = errcode.New(kerr.InvalidRequest, "Duplicate topic name.")
+			}
+			if counts[name(t)] > 0 && !yield(t, err) {
+				return
+			}
+			delete(counts, name(t))
+		}
+	}
 }

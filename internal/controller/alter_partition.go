@@ -16,8 +16,9 @@ const (
 	recovering int8 = 1
 )
 
-// alterPartition decides on leaders' proposals for their ISRs. It reads the
-// request as version 3, the first with broker epochs.
+// alterPartition decides on leaders' proposals to shrink or expand their ISRs
+// (KIP-497). It reads the request as version 3, the first with broker epochs
+// (KIP-903).
 func (d *decision) alterPartition(req *kmsg.AlterPartitionRequest) kmsg.Response {
 	resp := kmsg.NewPtrAlterPartitionResponse()
 	if _, err := d.registered(req.BrokerID, req.BrokerEpoch); err != nil {
@@ -47,7 +48,7 @@ func (d *decision) alterISR(sender int32, topicID [16]byte, proposal kmsg.AlterP
 	if d.image().TopicByID(topicID) == nil {
 		return nil, kerr.UnknownTopicID
 	}
-	c := d.changeOf(metadata.PartitionID{TopicID: topicID, Index: proposal.Partition}, "its leader proposed a new ISR")
+	c := d.changePartition(metadata.PartitionID{TopicID: topicID, Index: proposal.Partition}, "its leader proposed a new ISR")
 	if c == nil {
 		return nil, kerr.UnknownTopicOrPartition
 	}
@@ -58,11 +59,11 @@ func (d *decision) alterISR(sender int32, topicID [16]byte, proposal kmsg.AlterP
 	if err := c.checkProposal(sender, proposal, isr); err != nil {
 		return nil, err
 	}
-	c.retire(without(c.ISR, isr...)...)
-	c.forget(isr...)
+	c.moveToELR(without(c.ISR, isr...)...)
+	c.disqualify(isr...)
 	c.ISR, c.Recovering = isr, proposal.LeaderRecoveryState == recovering
 	c.proposed = true
-	d.settle(c)
+	d.reconcile(c)
 	if c.Leader != sender {
 		return nil, kerr.NewLeaderElected // the proposal completed a move away from the sender
 	}
@@ -71,7 +72,7 @@ func (d *decision) alterISR(sender int32, topicID [16]byte, proposal kmsg.AlterP
 
 // checkProposal makes Kafka's checks in Kafka's order. The order matters: by
 // the error, the leader judges whether its proposal may yet take effect.
-func (c *change) checkProposal(sender int32, proposal kmsg.AlterPartitionRequestTopicPartition, isr []int32) *kerr.Error {
+func (c *partitionChange) checkProposal(sender int32, proposal kmsg.AlterPartitionRequestTopicPartition, isr []int32) *kerr.Error {
 	_, repeats := repeated(isr)
 	switch state := proposal.LeaderRecoveryState; {
 	case proposal.LeaderEpoch > c.LeaderEpoch || proposal.PartitionEpoch > c.PartitionEpoch:
@@ -91,8 +92,8 @@ func (c *change) checkProposal(sender int32, proposal kmsg.AlterPartitionRequest
 		// A joiner must be the very process that fetched, not one that has
 		// restarted since, perhaps empty. A member that restarts is removed,
 		// which changes the partition epoch, so it needs no such proof.
-		vouched := member.BrokerEpoch == -1 && slices.Contains(c.ISR, member.BrokerID)
-		if !c.usable(member.BrokerID) || !vouched && c.image.Broker(member.BrokerID).Epoch != member.BrokerEpoch {
+		alreadyInISR := member.BrokerEpoch == -1 && slices.Contains(c.ISR, member.BrokerID)
+		if !c.usable(member.BrokerID) || !alreadyInISR && c.image.Broker(member.BrokerID).Epoch != member.BrokerEpoch {
 			return kerr.IneligibleReplica
 		}
 	}

@@ -110,15 +110,15 @@ const (
 	maxFolderName = 255
 )
 
-// allowance is how many more partitions one request may create.
-type allowance struct{ request, cluster int }
+// partitionBudget is how many more partitions one request may create.
+type partitionBudget struct{ request, cluster int }
 
-func (d *decision) allowance() *allowance {
-	return &allowance{d.config.Network.MaxRequestPartitions, d.config.Topics.MaxPartitions - d.image().NumPartitions()}
+func (d *decision) partitionBudget() *partitionBudget {
+	return &partitionBudget{d.config.Network.MaxRequestPartitions, d.config.Topics.MaxPartitions - d.image().NumPartitions()}
 }
 
 // check judges count more partitions, which bring a topic to total.
-func (a *allowance) check(topic string, count, total, factor int) error {
+func (a *partitionBudget) check(topic string, count, total, factor int) error {
 	switch {
 	case count > a.request:
 		return errcode.New(kerr.PolicyViolation, "Excessively large number of partitions per request: it has room for %d more, not %d.", a.request, count)
@@ -134,4 +134,4 @@ func (a *allowance) check(topic string, count, total, factor int) error {
 	return nil
 }
 
-func (a *allowance) spend(count int) { a.request, a.cluster = a.request-count, a.cluster-count }
+func (a *partitionBudget) spend(count int) { a.request, a.cluster = a.request-count, a.cluster-count }

@@ -41,7 +41,7 @@ func (d *decision) balanceLeaders() {
 		func(p *metadata.Partition) bool {
 			return elections < maxAutoElections && p.Leader != p.Replicas[0] && slices.Contains(p.ISR, p.Replicas[0])
 		},
-		func(c *change) {
+		func(c *partitionChange) {
 			c.preferred = true
 			elections++
 		})
@@ -59,15 +59,15 @@ func (d *decision) balanceReplicas() {
 		return
 	}
 	d.balancer.replicasDue = d.now.Add(d.config.Replication.ImbalanceCheckInterval)
-	brokers, steady := d.balancer.survey(d.image())
+	brokers, steady := d.balancer.usableBrokers(d.image())
 	if steady && d.startBalancingMoves(brokers) {
 		d.balancer.replicasDue = d.now.Add(min(replanInterval, d.config.Replication.ImbalanceCheckInterval))
 	}
 }
 
-// survey returns the brokers that may hold replicas, and whether none has gone
-// down since the last survey.
-func (b *balancer) survey(image *metadata.Image) (brokers []placement.Broker, steady bool) {
+// usableBrokers returns the brokers that may hold replicas, and whether none has gone
+// down since the last call.
+func (b *balancer) usableBrokers(image *metadata.Image) (brokers []placement.Broker, steady bool) {
 	down, steady := map[int32]int64{}, true
 	for broker := range image.Brokers() {
 		if !broker.Active() {
@@ -116,9 +116,9 @@ func (d *decision) startBalancingMoves(brokers []placement.Broker) bool {
 		chosen = reorders
 	}
 	for _, i := range chosen {
-		c := d.changeOf(ids[i], "automatic balancing is evening out the brokers")
-		c.startMove(targets[i])
-		d.settle(c)
+		c := d.changePartition(ids[i], "automatic balancing is evening out the brokers")
+		c.startReassignment(targets[i])
+		d.reconcile(c)
 	}
 	return moving+len(copies) > 0
 }

@@ -40,9 +40,9 @@ func (e Register) decide(d *decision) (any, error) {
 		d.noteBroker(slog.LevelInfo, e.ID, "joined the cluster.")
 	} else {
 		b.Epoch = max(b.Epoch, old.Epoch+1)
-		d.readmit(e, old)
+		d.handleRestart(e, old)
 	}
-	d.honourStatedMinISR(e.Registration, old)
+	d.applyStatedMinISR(e.Registration, old)
 	// The registration comes last. If the steps before it are cut short, the
 	// broker tries again and is judged by the same evidence.
 	d.write(&metadata.BrokerRecord{Broker: b})
@@ -66,8 +66,8 @@ func (e Register) check(image *metadata.Image, old *metadata.Broker) error {
 	return nil
 }
 
-// readmit decides what a restarted broker's replicas are still good for.
-func (d *decision) readmit(e Register, old *metadata.Broker) {
+// handleRestart decides which of a restarted broker's replicas stay in the ISR or the ELR.
+func (d *decision) handleRestart(e Register, old *metadata.Broker) {
 	r := newRestart(e, old)
 	level, how := slog.LevelInfo, "restarted after a clean stop"
 	switch absent := r.absentPaths(); {
@@ -79,7 +79,7 @@ func (d *decision) readmit(e Register, old *metadata.Broker) {
 		level, how = slog.LevelWarn, "restarted after a crash, with every record that it had acknowledged"
 	}
 	d.noteBroker(level, e.ID, "%s.", how)
-	d.changeAll(fmt.Sprintf("broker %d %s", e.ID, how), holds(e.ID), r.judge)
+	d.changeAll(fmt.Sprintf("broker %d %s", e.ID, how), hasReplicaOn(e.ID), r.reviewReplica)
 }
 
 func (e Unfence) decide(d *decision) (any, error) {
@@ -90,7 +90,7 @@ func (e Unfence) decide(d *decision) (any, error) {
 	b.Fenced = false
 	d.write(&metadata.BrokerRecord{Broker: b})
 	d.noteBroker(slog.LevelInfo, b.ID, "is alive and has the latest metadata.")
-	d.settleAll(fmt.Sprintf("broker %d is back", b.ID), leaderless)
+	d.reconcileAll(fmt.Sprintf("broker %d is back", b.ID), leaderless)
 	return nil, nil
 }
 
@@ -106,7 +106,7 @@ func (e Fence) decide(d *decision) (any, error) {
 		level = slog.LevelInfo
 	}
 	d.noteBroker(level, b.ID, "was fenced: %s.", e.Reason)
-	d.settleAll(fmt.Sprintf("broker %d was fenced (%s)", b.ID, e.Reason), holds(b.ID))
+	d.reconcileAll(fmt.Sprintf("broker %d was fenced (%s)", b.ID, e.Reason), hasReplicaOn(b.ID))
 	return nil, nil
 }
 
@@ -118,7 +118,7 @@ func (e Shutdown) decide(d *decision) (any, error) {
 	b.ShuttingDown = true
 	d.write(&metadata.BrokerRecord{Broker: b})
 	d.noteBroker(slog.LevelInfo, b.ID, "is shutting down, and hands its partitions over.")
-	d.settleAll(fmt.Sprintf("broker %d is shutting down", b.ID), holds(b.ID))
+	d.reconcileAll(fmt.Sprintf("broker %d is shutting down", b.ID), hasReplicaOn(b.ID))
 	return nil, nil
 }
 

@@ -2,12 +2,16 @@ package controller
 
 import (
 	"cmp"
+	"fmt"
+	"log/slog"
 	"maps"
+	"slices"
 	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-log/tidemark/internal/base/event"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
@@ -34,7 +38,7 @@ func (d *decision) alterConfigs(req *kmsg.AlterConfigsRequest) kmsg.Response {
 	resp := kmsg.NewPtrAlterConfigsResponse()
 	for i, err := range d.editConfigs(edits, req.ValidateOnly) {
 		result := kmsg.AlterConfigsResponseResource{ResourceType: edits[i].resource.Type, ResourceName: edits[i].resource.Name}
-		result.ErrorCode, result.ErrorMessage = outcome(err)
+		result.ErrorCode, result.ErrorMessage = errorFields(err)
 		resp.Resources = append(resp.Resources, result)
 	}
 	return resp
@@ -48,7 +52,7 @@ func (d *decision) incrementalAlterConfigs(req *kmsg.IncrementalAlterConfigsRequ
 	resp := kmsg.NewPtrIncrementalAlterConfigsResponse()
 	for i, err := range d.editConfigs(edits, req.ValidateOnly) {
 		result := kmsg.IncrementalAlterConfigsResponseResource{ResourceType: edits[i].resource.Type, ResourceName: edits[i].resource.Name}
-		result.ErrorCode, result.ErrorMessage = outcome(err)
+		result.ErrorCode, result.ErrorMessage = errorFields(err)
 		resp.Resources = append(resp.Resources, result)
 	}
 	return resp
@@ -56,11 +60,11 @@ func (d *decision) incrementalAlterConfigs(req *kmsg.IncrementalAlterConfigsRequ
 
 // editConfigs returns each edit's error.
 func (d *decision) editConfigs(edits []configEdit, validateOnly bool) []error {
-	mentions := occurrences(edits, func(e configEdit) metadata.Resource { return e.resource })
+	counts := occurrences(edits, func(e configEdit) metadata.Resource { return e.resource })
 	errs := make([]error, len(edits))
 	for i, edit := range edits {
 		var settings map[string]string
-		if mentions[edit.resource] > 1 {
+		if counts[edit.resource] > 1 {
 			errs[i] = errcode.New(kerr.InvalidRequest, "Each resource must appear at most once.")
 		} else if settings, errs[i] = edit.result(d.image()); errs[i] == nil && !validateOnly {
 			before := d.image()
@@ -152,4 +156,58 @@ func CheckSettings(r metadata.Resource, settings map[string]string) error {
 		return errcode.New(kerr.InvalidConfig, "Broker-level %s cannot be altered while ELR is enabled.", metadata.MinISRKey)
 	}
 	return config.ValidateBroker(settings, !cluster)
+}
+
+// brokerSetting returns the value that applies on a broker, or "" if that is
+// only the built-in default. The key must be one of metadata.StatedKeys.
+func brokerSetting(image *metadata.Image, id int32, key string) string {
+	layers := []map[string]string{image.Config(metadata.BrokerResource(id)), image.Config(metadata.ClusterResource())}
+	if b := image.Broker(id); b != nil {
+		layers = append(layers, b.Stated)
+	}
+	for _, layer := range layers {
+		if value, ok := layer[key]; ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// setConfig replaces a resource's settings, and reconciles the partitions that a new
+// min ISR or unclean election setting affects.
+func (d *decision) setConfig(resource metadata.Resource, settings map[string]string) {
+	before := d.image()
+	old := before.Config(resource)
+	if maps.Equal(old, settings) {
+		return
+	}
+	record := &metadata.ConfigRecord{Resource: resource, Config: settings}
+	if old[metadata.MinISRKey] == settings[metadata.MinISRKey] && old[metadata.UncleanElectionKey] == settings[metadata.UncleanElectionKey] {
+		d.write(record)
+		return
+	}
+	// A lower min ISR lets high watermarks move past the eligible replicas. Those leave
+	// the ELR first, so that no prefix of the records shows them as complete.
+	after, _ := before.Apply([]metadata.Record{record})
+	for t := range after.Topics() {
+		for index, p := range t.Partitions() {
+			if len(p.ELR)+len(p.LastKnownELR) > 0 && len(p.ISR) >= after.MinISR(t, p) {
+				c := newPartitionChange(before, before.TopicByID(t.ID), index, "its min ISR was lowered")
+				c.ELR, c.LastKnownELR = nil, nil
+				d.reconcile(c)
+			}
+		}
+	}
+	d.write(record)
+	d.reconcileAll("its settings changed", func(p *metadata.Partition) bool { return leaderless(p) || p.Moving() })
+}
+
+// noteDisagreements names the differences between brokers that a change brings.
+func (d *decision) noteDisagreements(before, after *metadata.Image) {
+	known := before.Disagreements()
+	for _, found := range after.Disagreements() {
+		if !slices.ContainsFunc(known, func(k config.Disagreement) bool { return k.String() == found.String() }) {
+			d.note(event.Broker, slog.LevelWarn, fmt.Sprintf("Brokers differ in a setting that has one value across the cluster: %s.", found))
+		}
+	}
 }

@@ -1,10 +1,13 @@
-// Package controller makes every decision about a cluster: who is a member,
-// where replicas live, who leads, and what is in sync.
+// Package controller makes every decision about a cluster: who is a member, where
+// replicas live, who leads, and what is in sync. It does the work of Kafka's
+// QuorumController (KIP-631), on Raft and on ZooKeeper alike.
 //
-// It is a pure state machine: (image, event, time) gives (records, reply,
-// notes). It has no clock, socket, file or goroutine, and no lock: its caller
-// passes it one event at a time. The little that it remembers between events,
-// such as reports about logs, can be lost at any moment.
+// It is a pure state machine: (image, event, time) gives (records, reply, notes). It
+// has no clock, socket, file, goroutine or lock: its caller passes it one event at a
+// time. What it keeps between events, such as log reports, can be lost at any moment.
+//
+// Leaders are chosen in leader_election.go, and every change to a partition passes
+// through partition_change.go.
 package controller
 
 import (
@@ -28,13 +31,14 @@ type Options struct {
 	Random io.Reader
 }
 
-// Controller decides for one term of office. Drop it when a commit fails.
+// Controller decides for one term as the active controller. Drop it when a commit
+// fails.
 type Controller struct {
-	options    Options
-	recoveries map[metadata.PartitionID]*recovery
-	balancer   balancer
-	newTopics  map[[16]byte]newTopic
-	named      bool // see nameTerm
+	options      Options
+	recoveries   map[metadata.PartitionID]*uncleanRecovery
+	balancer     balancer
+	newTopics    map[[16]byte]newTopic
+	termRecorded bool // see recordTerm
 }
 
 // New returns a controller whose first event must be TakeOver.
@@ -42,7 +46,7 @@ func New(options Options) *Controller {
 	if options.Random == nil {
 		options.Random = rand.Reader
 	}
-	return &Controller{options: options, recoveries: map[metadata.PartitionID]*recovery{}, newTopics: map[[16]byte]newTopic{}}
+	return &Controller{options: options, recoveries: map[metadata.PartitionID]*uncleanRecovery{}, newTopics: map[[16]byte]newTopic{}}
 }
 
 // Handle decides on an event. The image must include all earlier results.
@@ -91,15 +95,15 @@ func (d *decision) note(kind event.Kind, level slog.Level, message string, attrs
 func (e TakeOver) decide(d *decision) (any, error) {
 	// A store may have given the cluster its id, and nothing else.
 	if d.image().Level() == 0 {
-		d.found(cmp.Or(d.image().ClusterID, e.ClusterID), cmp.Or(e.Level, metadata.MaxLevel))
+		d.bootstrap(cmp.Or(d.image().ClusterID, e.ClusterID), cmp.Or(e.Level, metadata.MaxLevel))
 	}
-	d.nameTerm()
+	d.recordTerm()
 	d.balancer.start(d.now, d.config)
-	d.settleAll("its broker was fenced or began to shut down under the last controller", nil)
+	d.reconcileAll("its broker was fenced or began to shut down under the last controller", nil)
 	return nil, nil
 }
 
-func (d *decision) found(clusterID string, level int16) {
+func (d *decision) bootstrap(clusterID string, level int16) {
 	records := []metadata.Record{&metadata.ClusterRecord{ID: clusterID}}
 	for _, f := range metadata.SupportedFeatures() {
 		if f.Name == metadata.LevelFeature {
@@ -107,16 +111,29 @@ func (d *decision) found(clusterID string, level int16) {
 		}
 		records = append(records, &metadata.FeatureRecord{Name: f.Name, Level: f.Max, Epoch: 1})
 	}
-	d.write(append(records, d.foundingSettings(level)...)...)
+	d.write(append(records, d.initialSettings(level)...)...)
 	d.note(event.Controller, slog.LevelInfo, fmt.Sprintf("Cluster %s was founded.", clusterID))
 }
 
 func (Tick) decide(d *decision) (any, error) {
-	d.nameTerm()
-	d.endPatience()
+	d.recordTerm()
+	d.expireReportWaits()
 	d.growInternalTopics()
 	d.growNewTopics()
 	d.balanceLeaders()
 	d.balanceReplicas()
 	return nil, nil
+}
+
+// recordTerm writes the record with this term's random id, as soon as the cluster level
+// allows it. Brokers use the id to detect metadata that was restored from a backup.
+func (d *decision) recordTerm() {
+	if d.termRecorded || d.image().Level() < metadata.Level2 {
+		return
+	}
+	var id [16]byte
+	if _, err := io.ReadFull(d.options.Random, id[:]); err == nil {
+		d.write(d.image().NextTerm(id))
+		d.termRecorded = true
+	}
 }

@@ -11,25 +11,19 @@ import (
 
 func (d *decision) createPartitions(req *kmsg.CreatePartitionsRequest) kmsg.Response {
 	resp := kmsg.NewPtrCreatePartitionsResponse()
-	mentions := occurrences(req.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic })
-	room := d.allowance()
-	for _, t := range req.Topics {
+	budget := d.partitionBudget()
+	for t, err := range distinctTopics(req.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic }) {
 		result := kmsg.CreatePartitionsResponseTopic{Topic: t.Topic}
-		switch mentions[t.Topic] {
-		case 0:
-			continue // a duplicate, already answered
-		case 1:
-			result.ErrorCode, result.ErrorMessage = outcome(d.growTopic(t, req.ValidateOnly, room))
-		default:
-			result.ErrorCode, result.ErrorMessage = outcome(errcode.New(kerr.InvalidRequest, "Duplicate topic name."))
+		if err == nil {
+			err = d.growTopic(t, req.ValidateOnly, budget)
 		}
-		delete(mentions, t.Topic)
+		result.ErrorCode, result.ErrorMessage = errorFields(err)
 		resp.Topics = append(resp.Topics, result)
 	}
 	return resp
 }
 
-func (d *decision) growTopic(req kmsg.CreatePartitionsRequestTopic, validateOnly bool, room *allowance) error {
+func (d *decision) growTopic(req kmsg.CreatePartitionsRequestTopic, validateOnly bool, budget *partitionBudget) error {
 	t := d.image().Topic(req.Topic)
 	switch {
 	case t == nil:
@@ -41,15 +35,15 @@ func (d *decision) growTopic(req kmsg.CreatePartitionsRequestTopic, validateOnly
 	case t.Internal():
 		// Kafka allows this, and then looks for groups and transactions in the wrong partitions.
 		return errcode.New(kerr.InvalidTopicException, "The partitions of %s cannot be increased: coordinators find their state by their number.", t.Name)
-	case d.spoilsMirror(req):
+	case d.conflictsWithMirror(req):
 		return errcode.New(kerr.PolicyViolation,
 			"The topic %s is being mirrored and must keep its source's partitions: add them there, or after the cut-over.", t.Name)
 	}
-	assignments, err := d.addedAssignments(t, req, room)
+	assignments, err := d.addedAssignments(t, req, budget)
 	if err != nil {
 		return err
 	}
-	room.spend(len(assignments))
+	budget.spend(len(assignments))
 	if !validateOnly {
 		d.write(newPartitions(d.image(), t.ID, t.NumPartitions(), assignments)...)
 		d.noteTopic(t.Name, "grew from %d to %d partitions.", t.NumPartitions(), req.Count)
@@ -57,17 +51,17 @@ func (d *decision) growTopic(req kmsg.CreatePartitionsRequestTopic, validateOnly
 	return nil
 }
 
-// spoilsMirror reports whether the topic is being mirrored, and another than the mirror asks.
-func (d *decision) spoilsMirror(req kmsg.CreatePartitionsRequestTopic) bool {
+// conflictsWithMirror reports whether the topic is being mirrored, and another than the mirror asks.
+func (d *decision) conflictsWithMirror(req kmsg.CreatePartitionsRequestTopic) bool {
 	byMirror := false
 	req.UnknownTags.Each(func(tag uint32, _ []byte) { byMirror = byMirror || tag == config.MirrorTag })
 	state, _ := config.ParseMirror(d.image().Config(metadata.TopicResource(req.Topic))[config.MirrorKey]) // Checked when it was set.
 	return state.Guarded() && !byMirror
 }
 
-func (d *decision) addedAssignments(t *metadata.Topic, req kmsg.CreatePartitionsRequestTopic, room *allowance) ([][]int32, error) {
+func (d *decision) addedAssignments(t *metadata.Topic, req kmsg.CreatePartitionsRequestTopic, budget *partitionBudget) ([][]int32, error) {
 	count, factor := int(req.Count-t.NumPartitions()), len(t.Partition(0).Target())
-	if err := room.check(t.Name, count, int(req.Count), factor); err != nil {
+	if err := budget.check(t.Name, count, int(req.Count), factor); err != nil {
 		return nil, err
 	}
 	var assignments [][]int32

@@ -18,27 +18,21 @@ import (
 // request, which knows what the client may see and what the defaults are.
 func (d *decision) createTopics(req *kmsg.CreateTopicsRequest) kmsg.Response {
 	resp := kmsg.NewPtrCreateTopicsResponse()
-	mentions := occurrences(req.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic })
-	room := d.allowance()
-	for _, t := range req.Topics {
+	budget := d.partitionBudget()
+	for t, err := range distinctTopics(req.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic }) {
 		result := kmsg.NewCreateTopicsResponseTopic()
 		result.Topic = t.Topic
-		switch mentions[t.Topic] {
-		case 0:
-			continue // a duplicate, already answered
-		case 1:
-			result.ErrorCode, result.ErrorMessage = outcome(d.createTopic(t, req.ValidateOnly, room, &result))
-		default:
-			result.ErrorCode, result.ErrorMessage = outcome(errcode.New(kerr.InvalidRequest, "Duplicate topic name."))
+		if err == nil {
+			err = d.createTopic(t, req.ValidateOnly, budget, &result)
 		}
-		delete(mentions, t.Topic)
+		result.ErrorCode, result.ErrorMessage = errorFields(err)
 		resp.Topics = append(resp.Topics, result)
 	}
 	return resp
 }
 
-func (d *decision) createTopic(t kmsg.CreateTopicsRequestTopic, validateOnly bool, room *allowance, result *kmsg.CreateTopicsResponseTopic) error {
-	if made := d.image().Topic(t.Topic); made != nil && d.admin.Mark != 0 && markOf(made.ID) == d.admin.Mark {
+func (d *decision) createTopic(t kmsg.CreateTopicsRequestTopic, validateOnly bool, budget *partitionBudget, result *kmsg.CreateTopicsResponseTopic) error {
+	if made := d.image().Topic(t.Topic); made != nil && d.admin.RequestID != 0 && requestIDOf(made.ID) == d.admin.RequestID {
 		result.TopicID, result.NumPartitions, result.ReplicationFactor = made.ID, made.NumPartitions(), int16(len(made.Partition(0).Target()))
 		return nil
 	}
@@ -59,7 +53,7 @@ func (d *decision) createTopic(t kmsg.CreateTopicsRequestTopic, validateOnly boo
 	if len(t.ReplicaAssignment) > 0 {
 		assign = d.manualAssignments
 	}
-	assignments, err := assign(t, room)
+	assignments, err := assign(t, budget)
 	if err != nil {
 		return err
 	}
@@ -67,7 +61,7 @@ func (d *decision) createTopic(t kmsg.CreateTopicsRequestTopic, validateOnly boo
 	if err != nil {
 		return err
 	}
-	room.spend(len(assignments))
+	budget.spend(len(assignments))
 	result.TopicID, result.NumPartitions, result.ReplicationFactor = id, int32(len(assignments)), int16(len(assignments[0]))
 	if validateOnly {
 		return nil
@@ -99,7 +93,7 @@ func checkNewName(image *metadata.Image, name string) error {
 	return nil
 }
 
-func (d *decision) automaticAssignments(t kmsg.CreateTopicsRequestTopic, room *allowance) ([][]int32, error) {
+func (d *decision) automaticAssignments(t kmsg.CreateTopicsRequestTopic, budget *partitionBudget) ([][]int32, error) {
 	count, factor := int(t.NumPartitions), int(t.ReplicationFactor)
 	if count == -1 {
 		count = int(d.config.Topics.Partitions)
@@ -113,13 +107,13 @@ func (d *decision) automaticAssignments(t kmsg.CreateTopicsRequestTopic, room *a
 	if count <= 0 {
 		return nil, errcode.New(kerr.InvalidPartitions, "Number of partitions was set to an invalid non-positive value.")
 	}
-	if err := room.check(t.Topic, count, count, factor); err != nil {
+	if err := budget.check(t.Topic, count, count, factor); err != nil {
 		return nil, err
 	}
 	return d.place(nil, count, factor)
 }
 
-func (d *decision) manualAssignments(t kmsg.CreateTopicsRequestTopic, room *allowance) ([][]int32, error) {
+func (d *decision) manualAssignments(t kmsg.CreateTopicsRequestTopic, budget *partitionBudget) ([][]int32, error) {
 	if t.ReplicationFactor != -1 {
 		return nil, errcode.New(kerr.InvalidRequest, "A manual partition assignment was specified, but replication factor was not set to -1.")
 	}
@@ -137,7 +131,7 @@ func (d *decision) manualAssignments(t kmsg.CreateTopicsRequestTopic, room *allo
 		}
 		assignments[a.Partition], seen[a.Partition] = a.Replicas, true
 	}
-	if err := room.check(t.Topic, len(assignments), len(assignments), len(assignments[0])); err != nil {
+	if err := budget.check(t.Topic, len(assignments), len(assignments), len(assignments[0])); err != nil {
 		return nil, err
 	}
 	return assignments, checkNewAssignments(d.image(), assignments, 0, len(assignments[0]))
@@ -151,14 +145,14 @@ func (d *decision) newTopicID() (id [16]byte, err error) {
 		if _, err := io.ReadFull(d.options.Random, id[:]); err != nil {
 			return id, fmt.Errorf("choosing a topic id: %w", err)
 		}
-		if d.admin.Mark != 0 {
-			binary.BigEndian.PutUint64(id[markOffset:], d.admin.Mark)
+		if d.admin.RequestID != 0 {
+			binary.BigEndian.PutUint64(id[requestIDOffset:], d.admin.RequestID)
 		}
 	}
 	return id, nil
 }
 
-// markOffset is where a topic's id holds the Admin.Mark of the request that made it.
-const markOffset = 4
+// requestIDOffset is where a topic's id holds the Admin.RequestID of the request that made it.
+const requestIDOffset = 4
 
-func markOf(id [16]byte) uint64 { return binary.BigEndian.Uint64(id[markOffset:]) }
+func requestIDOf(id [16]byte) uint64 { return binary.BigEndian.Uint64(id[requestIDOffset:]) }

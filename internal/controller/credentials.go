@@ -19,8 +19,8 @@ const (
 	maxIterations = 16384
 )
 
-// alterCredentials answers once for each user, and changes a user's
-// credentials only if all the changes to them are valid.
+// alterCredentials sets and deletes SCRAM credentials (KIP-554). It answers once for
+// each user, and makes a user's changes only if all are valid.
 func (d *decision) alterCredentials(req *kmsg.AlterUserSCRAMCredentialsRequest) kmsg.Response {
 	var users []string
 	changes := map[string][]metadata.Record{}
@@ -58,7 +58,7 @@ func (d *decision) alterCredentials(req *kmsg.AlterUserSCRAMCredentialsRequest) 
 	resp := kmsg.NewPtrAlterUserSCRAMCredentialsResponse()
 	for _, user := range users {
 		result := kmsg.AlterUserSCRAMCredentialsResponseResult{User: user}
-		if result.ErrorCode, result.ErrorMessage = outcome(errs[user]); errs[user] == nil {
+		if result.ErrorCode, result.ErrorMessage = errorFields(errs[user]); errs[user] == nil {
 			d.write(changes[user]...)
 		}
 		resp.Results = append(resp.Results, result)

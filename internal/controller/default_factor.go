@@ -43,7 +43,7 @@ func (d *decision) defaultFactor() int {
 	return factor
 }
 
-// checkAddReplicas refuses the mark of growInternalTopics where it would do nothing,
+// checkAddReplicas refuses config.AddReplicasKey on a topic where it would do nothing,
 // and at level 1, where a release that does not know the key may read it.
 func checkAddReplicas(image *metadata.Image, topic string, settings map[string]string) error {
 	_, marked := settings[config.AddReplicasKey]
@@ -54,9 +54,9 @@ func checkAddReplicas(image *metadata.Image, topic string, settings map[string]s
 	return nil
 }
 
-// growInternalTopics gives further copies to the coordinators' topics that were
-// created while brokers were few. It goes by their mark alone, so a new controller
-// carries on where the last one stopped.
+// growInternalTopics adds replicas to the coordinators' topics that were created with
+// fewer than three brokers. They are marked with config.AddReplicasKey, so a new
+// controller carries on where the last one stopped.
 func (d *decision) growInternalTopics() {
 	for _, name := range []string{"__consumer_offsets", "__transaction_state"} {
 		t := d.image().Topic(name)
@@ -116,22 +116,22 @@ func (d *decision) growTo(t *metadata.Topic, factor int) bool {
 func (d *decision) addReplicas(id metadata.PartitionID, p *metadata.Partition, factor int) {
 	target := slices.Clone(p.Replicas)
 	for len(target) < factor {
-		b := nextHolder(d.image(), target)
+		b := nextReplicaBroker(d.image(), target)
 		if b == nil {
 			break
 		}
 		target = append(target, b.ID)
 	}
 	if len(target) > len(p.Replicas) {
-		c := d.changeOf(id, "its topic was created with few copies, and brokers have joined")
-		c.startMove(target)
-		d.settle(c)
+		c := d.changePartition(id, "its topic was created with few copies, and brokers have joined")
+		c.startReassignment(target)
+		d.reconcile(c)
 	}
 }
 
-// nextHolder returns the live broker that is best for one more copy, or nil: one
+// nextReplicaBroker returns the live broker that is best for one more copy, or nil: one
 // in another rack than the holders, and then the one with the fewest replicas.
-func nextHolder(image *metadata.Image, holders []int32) *metadata.Broker {
+func nextReplicaBroker(image *metadata.Image, holders []int32) *metadata.Broker {
 	inRack := func(b *metadata.Broker) int {
 		return len(only(holders, func(id int32) bool { h := image.Broker(id); return h != nil && h.Rack == b.Rack }))
 	}

@@ -32,30 +32,30 @@ func (d *decision) deleteTopics(req *kmsg.DeleteTopicsRequest) kmsg.Response {
 	}
 
 	resp := kmsg.NewPtrDeleteTopicsResponse()
-	mentions := occurrences(refs, func(ref topicRef) topicRef { return ref })
+	counts := occurrences(refs, func(ref topicRef) topicRef { return ref })
 	for _, ref := range refs {
-		if mentions[ref] == 0 {
+		if counts[ref] == 0 {
 			continue // a duplicate, already answered
 		}
 		result := kmsg.DeleteTopicsResponseTopic{TopicID: ref.id}
 		if ref.named {
 			result.Topic = &ref.name
 		}
-		t, err := d.deletable(ref, mentions[ref], req.Version)
+		t, err := d.deletable(ref, counts[ref], req.Version)
 		if t != nil {
 			result.Topic, result.TopicID = new(t.Name), t.ID
 			d.write(d.image().RemoveTopic(t.ID)...)
 			d.noteTopic(t.Name, "was deleted.")
 		}
-		result.ErrorCode, result.ErrorMessage = outcome(err)
-		delete(mentions, ref)
+		result.ErrorCode, result.ErrorMessage = errorFields(err)
+		delete(counts, ref)
 		resp.Topics = append(resp.Topics, result)
 	}
 	return resp
 }
 
 // deletable returns the topic to delete, or nil if there is nothing to do or an error.
-func (d *decision) deletable(ref topicRef, mentions int, version int16) (*metadata.Topic, error) {
+func (d *decision) deletable(ref topicRef, counts int, version int16) (*metadata.Topic, error) {
 	hasID := ref.id != [16]byte{}
 	t, unknown, by := d.image().Topic(ref.name), kerr.UnknownTopicOrPartition, "name"
 	if hasID {
@@ -70,7 +70,7 @@ func (d *decision) deletable(ref topicRef, mentions int, version int16) (*metada
 		return nil, errcode.New(kerr.InvalidRequest, "Neither topic name nor id were specified.")
 	case ref.named && hasID:
 		return nil, errcode.New(kerr.InvalidRequest, "You may not specify both topic name and topic id.")
-	case mentions > 1:
+	case counts > 1:
 		return nil, errcode.New(kerr.InvalidRequest, "Duplicate topic %s.", by)
 	case t == nil || !hasID && d.admin.Topics.replaced(t):
 		return nil, d.unlessResent(unknown)

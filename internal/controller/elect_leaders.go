@@ -14,6 +14,8 @@ const (
 	uncleanElection   int8 = 1
 )
 
+// electLeaders runs the preferred or unclean elections that an operator asks for
+// (KIP-460).
 func (d *decision) electLeaders(req *kmsg.ElectLeadersRequest) kmsg.Response {
 	resp := kmsg.NewPtrElectLeadersResponse()
 	if req.ElectionType != preferredElection && req.ElectionType != uncleanElection {
@@ -28,7 +30,7 @@ func (d *decision) electLeaders(req *kmsg.ElectLeadersRequest) kmsg.Response {
 		topic := kmsg.ElectLeadersResponseTopic{Topic: t.Topic}
 		for _, index := range t.Partitions {
 			result := kmsg.ElectLeadersResponseTopicPartition{Partition: index}
-			result.ErrorCode, result.ErrorMessage = outcome(d.electLeader(t.Topic, index, req.ElectionType))
+			result.ErrorCode, result.ErrorMessage = errorFields(d.electLeader(t.Topic, index, req.ElectionType))
 			topic.Partitions = append(topic.Partitions, result)
 		}
 		resp.Topics = append(resp.Topics, topic)
@@ -60,7 +62,7 @@ func needingElection(image *metadata.Image, electionType int8) []kmsg.ElectLeade
 }
 
 func (d *decision) electLeader(topic string, index int32, electionType int8) error {
-	c, err := d.changeNamed(topic, index, "an operator asked for an election")
+	c, err := d.changeByName(topic, index, "an operator asked for an election")
 	if err != nil {
 		return err
 	}
@@ -68,7 +70,7 @@ func (d *decision) electLeader(topic string, index int32, electionType int8) err
 		return kerr.ElectionNotNeeded
 	}
 	c.preferred, c.forceUnclean = electionType == preferredElection, electionType == uncleanElection
-	d.settle(c)
+	d.reconcile(c)
 	switch live := only(c.Replicas, c.usable); {
 	case !needsElection(&c.Partition, electionType):
 		return nil
@@ -80,8 +82,8 @@ func (d *decision) electLeader(topic string, index int32, electionType int8) err
 	return errcode.New(kerr.EligibleLeadersNotAvailable, "None of the replicas (%s) is alive. Start one of those brokers.", list(c.Replicas))
 }
 
-// changeNamed starts a change to a partition that a user named.
-func (d *decision) changeNamed(topic string, index int32, why string) (*change, error) {
+// changeByName starts a change to a partition that a user named.
+func (d *decision) changeByName(topic string, index int32, why string) (*partitionChange, error) {
 	t := d.image().Topic(topic)
 	if t == nil {
 		return nil, errcode.New(kerr.UnknownTopicOrPartition, "Unable to find a topic named %s.", topic)
@@ -89,5 +91,5 @@ func (d *decision) changeNamed(topic string, index int32, why string) (*change, 
 	if t.Partition(index) == nil {
 		return nil, errcode.New(kerr.UnknownTopicOrPartition, "Unable to find partition %s:%d.", topic, index)
 	}
-	return newChange(d.image(), t, index, why), nil
+	return newPartitionChange(d.image(), t, index, why), nil
 }

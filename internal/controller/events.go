@@ -57,10 +57,10 @@ type Tick struct{}
 // kmsg.Response, in the request's version.
 type Admin struct {
 	Request kmsg.Request
-	// Mark, if not zero, is random and the same in every copy of the request. It
-	// becomes part of the ids of new topics, by which any controller can tell
-	// that an earlier copy made them.
-	Mark uint64
+	// RequestID, if not zero, is random and the same in every retry of the request. It becomes
+	// part of the ids of new topics, so that any controller can tell that an earlier
+	// attempt created them.
+	RequestID uint64
 	// Resent says that an earlier copy may have taken effect. It is then no error
 	// that what is to be removed is gone, or that a topic has the size asked for.
 	Resent bool

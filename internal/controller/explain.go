@@ -11,9 +11,9 @@ import (
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
-func (c *change) name() string { return fmt.Sprintf("%s-%d", c.topic.Name, c.id.Index) }
+func (c *partitionChange) name() string { return fmt.Sprintf("%s-%d", c.topic.Name, c.id.Index) }
 
-func (d *decision) notePartition(c *change, kind event.Kind, level slog.Level, broker int32, format string, args ...any) {
+func (d *decision) notePartition(c *partitionChange, kind event.Kind, level slog.Level, broker int32, format string, args ...any) {
 	attrs := append(make([]slog.Attr, 0, 4), slog.String("topic", c.topic.Name), slog.Int("partition", int(c.id.Index)))
 	if broker != metadata.NoBroker {
 		attrs = append(attrs, slog.Int("broker", int(broker)))
@@ -22,13 +22,13 @@ func (d *decision) notePartition(c *change, kind event.Kind, level slog.Level, b
 }
 
 // explain notes what a settled change did, and why.
-func (d *decision) explain(c *change, basis basis, logs map[int32]LogReport) {
-	d.explainMove(c)
+func (d *decision) explain(c *partitionChange, basis basis, logs map[int32]LogReport) {
+	d.explainReassignment(c)
 	d.explainShrink(c)
 	switch {
 	case basis == bestLog || basis == unclean:
 		d.explainRecovery(c, basis, logs)
-	case basis == noWinner && (!leaderless(c.old) || len(c.ELR) == 0 && len(c.old.ELR) > 0 || len(c.Missing) > len(c.old.Missing)):
+	case basis == noLeader && (!leaderless(c.old) || len(c.ELR) == 0 && len(c.old.ELR) > 0 || len(c.Missing) > len(c.old.Missing)):
 		d.explainOffline(c)
 	case c.Leader != c.old.Leader:
 		standing := "in sync"
@@ -40,7 +40,7 @@ func (d *decision) explain(c *change, basis basis, logs map[int32]LogReport) {
 	}
 }
 
-func (d *decision) explainShrink(c *change) {
+func (d *decision) explainShrink(c *partitionChange) {
 	if c.proposed || len(c.ISR) == 0 {
 		return // the leader or explainOffline says it all
 	}
@@ -54,7 +54,7 @@ func (d *decision) explainShrink(c *change) {
 	}
 }
 
-func (d *decision) explainOffline(c *change) {
+func (d *decision) explainOffline(c *partitionChange) {
 	awaited := fmt.Sprintf("one of the eligible replicas (%s) to return", list(c.ELR))
 	if len(c.ELR) == 0 {
 		awaited = fmt.Sprintf("replicas %s to report their logs, so that the best can lead", list(c.Replicas))
@@ -71,7 +71,7 @@ func (d *decision) explainOffline(c *change) {
 	d.notePartition(c, event.Offline, level, c.old.Leader, "Partition %s has no leader: %s. It waits for %s.", c.name(), c.why, awaited)
 }
 
-func (d *decision) explainRecovery(c *change, basis basis, logs map[int32]LogReport) {
+func (d *decision) explainRecovery(c *partitionChange, basis basis, logs map[int32]LogReport) {
 	var heard []string
 	var committed int64
 	for _, id := range slices.Sorted(maps.Keys(logs)) {
@@ -109,7 +109,7 @@ func (d *decision) explainRecovery(c *change, basis basis, logs map[int32]LogRep
 	}
 }
 
-func (d *decision) explainMove(c *change) {
+func (d *decision) explainReassignment(c *partitionChange) {
 	switch {
 	case slices.Equal(c.Replicas, c.old.Replicas) && slices.Equal(c.Adding, c.old.Adding) && slices.Equal(c.Removing, c.old.Removing):
 	case c.Moving():

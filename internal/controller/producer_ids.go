@@ -16,6 +16,7 @@ const (
 	maxReservedProducerID = math.MaxInt64 / 2
 )
 
+// allocateProducerIDs gives a broker its next block of producer ids (KIP-730).
 func (d *decision) allocateProducerIDs(req *kmsg.AllocateProducerIDsRequest) kmsg.Response {
 	if _, err := d.registered(req.BrokerID, req.BrokerEpoch); err != nil {
 		return &kmsg.AllocateProducerIDsResponse{ErrorCode: errcode.Of(err)}

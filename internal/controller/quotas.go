@@ -13,6 +13,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 )
 
+// alterQuotas sets and removes client quotas (KIP-546).
 func (d *decision) alterQuotas(req *kmsg.AlterClientQuotasRequest) kmsg.Response {
 	resp := kmsg.NewPtrAlterClientQuotasResponse()
 	seen := map[metadata.QuotaEntity]bool{}
@@ -25,7 +26,7 @@ func (d *decision) alterQuotas(req *kmsg.AlterClientQuotasRequest) kmsg.Response
 			err = d.alterQuota(entity, entry.Ops, req.ValidateOnly)
 		}
 		var result kmsg.AlterClientQuotasResponseEntry
-		result.ErrorCode, result.ErrorMessage = outcome(err)
+		result.ErrorCode, result.ErrorMessage = errorFields(err)
 		for _, part := range entry.Entity {
 			result.Entity = append(result.Entity, kmsg.AlterClientQuotasResponseEntryEntity{Type: part.Type, Name: part.Name})
 		}
@@ -68,11 +69,11 @@ func (d *decision) alterQuota(entity metadata.QuotaEntity, ops []kmsg.AlterClien
 	}
 	old, limits := d.image().Quota(entity), map[string]float64{}
 	maps.Copy(limits, old)
-	mentions := occurrences(ops, func(op kmsg.AlterClientQuotasRequestEntryOp) string { return op.Key })
+	counts := occurrences(ops, func(op kmsg.AlterClientQuotasRequestEntryOp) string { return op.Key })
 	for _, op := range ops {
 		fractional := op.Key == "request_percentage" || op.Key == "controller_mutation_rate"
 		switch {
-		case mentions[op.Key] > 1:
+		case counts[op.Key] > 1:
 			return errcode.New(kerr.InvalidRequest, "Duplicate quota key %s not updating quota for this entity", op.Key)
 		case !slices.Contains(keys, op.Key):
 			return errcode.New(kerr.InvalidRequest, "Invalid configuration key %s", op.Key)

@@ -68,7 +68,7 @@ func TestACreationKnowsOnlyItsOwnTopic(t *testing.T) {
 	c.start(1)
 	create := func(mark uint64) kmsg.CreateTopicsResponseTopic {
 		req := &kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{{Topic: "t", NumPartitions: 2, ReplicationFactor: 1}}}
-		return c.handle(Admin{Request: req, Mark: mark, Resent: true}).Reply.(*kmsg.CreateTopicsResponse).Topics[0]
+		return c.handle(Admin{Request: req, RequestID: mark, Resent: true}).Reply.(*kmsg.CreateTopicsResponse).Topics[0]
 	}
 	first := create(7)
 	c.takeOver()

@@ -26,7 +26,7 @@ func checkRules(t testing.TB, before, after *metadata.Image) {
 				"someone is trusted, in one way only":       len(trusted) > 0 && !overlap,
 				"the leader is in the ISR, or it is empty":  slices.Contains(p.ISR, p.Leader) || leaderless(p) && len(p.ISR) == 0,
 				"the ISR is usable":                         len(only(p.ISR, usable)) == len(p.ISR),
-				"a usable eligible replica leaves no gap":   !leaderless(p) || !slices.ContainsFunc(eligibleIn(p), usable),
+				"a usable eligible replica leaves no gap":   !leaderless(p) || !slices.ContainsFunc(electableELR(p), usable),
 				"only logs that would count are awaited":    without(missingBrokers(p), slices.Concat(p.ELR, p.LastKnownELR)...) == nil,
 				"nobody is eligible while commits go ahead": len(p.ISR) < after.MinISR(topic, p) || len(trusted) == len(p.ISR),
 			}
@@ -35,8 +35,8 @@ func checkRules(t testing.TB, before, after *metadata.Image) {
 				rules["a new leader or a removal raises the leader epoch"] = p.LeaderEpoch > old.LeaderEpoch ||
 					p.LeaderEpoch == old.LeaderEpoch && p.Leader == old.Leader && without(old.Replicas, p.Replicas...) == nil
 			}
-			for rule, holds := range rules {
-				if !holds {
+			for rule, hasReplicaOn := range rules {
+				if !hasReplicaOn {
 					t.Fatalf("%s-%d breaks the rule that %s: %+v", topic.Name, index, rule, *p)
 				}
 			}
@@ -269,7 +269,7 @@ func (w *world) commit(r metadata.Record) {
 	if p.LossEpoch != old.LossEpoch {
 		w.recoveries++
 		kept := common(w.logs[p.Leader], w.committed)
-		if len(old.Missing) > 0 && !w.accepted && presentOf(w.image, old.Missing[0]) == 0 {
+		if len(old.Missing) > 0 && !w.accepted && presentDirectories(w.image, old.Missing[0]) == 0 {
 			w.Fatalf("broker %d leads, though a better log may be missing: %+v", p.Leader, *old)
 		}
 		for _, id := range old.Replicas {
@@ -282,7 +282,7 @@ func (w *world) commit(r metadata.Record) {
 	for _, id := range without(old.Replicas, p.Replicas...) {
 		delete(w.logs, id)
 	}
-	for _, id := range slices.Concat(p.ISR, eligibleIn(p)) {
+	for _, id := range slices.Concat(p.ISR, electableELR(p)) {
 		if common(w.logs[id], w.committed) < len(w.committed) {
 			w.Fatalf("broker %d is trusted, but misses committed records: %+v became %+v", id, *old, *p)
 		}

@@ -65,9 +65,9 @@ func (s *script) run(t *testing.T, line string, quiet bool) {
 	for _, note := range s.notes {
 		fmt.Fprintf(&s.out, "  %s %s: %s\n", note.Level, note.Kind, note.Message)
 	}
-	for _, change := range metadata.Diff(before, s.image).Partitions {
-		p := change.New
-		fmt.Fprintf(&s.out, "  %s-%d leader=%d epochs=%d/%d replicas=%s isr=%s", change.Topic.Name, change.Index, p.Leader, p.LeaderEpoch, p.PartitionEpoch, list(p.Replicas), list(p.ISR))
+	for _, partitionChange := range metadata.Diff(before, s.image).Partitions {
+		p := partitionChange.New
+		fmt.Fprintf(&s.out, "  %s-%d leader=%d epochs=%d/%d replicas=%s isr=%s", partitionChange.Topic.Name, partitionChange.Index, p.Leader, p.LeaderEpoch, p.PartitionEpoch, list(p.Replicas), list(p.ISR))
 		for i, ids := range [][]int32{p.ELR, p.LastKnownELR, p.Adding, p.Removing, p.Offline} {
 			if len(ids) > 0 {
 				fmt.Fprintf(&s.out, " %s=%s", []string{"elr", "crashed", "adding", "removing", "offline"}[i], list(ids))
@@ -216,7 +216,7 @@ func (s *script) request() kmsg.Request {
 
 func (s *script) send(e Event) bool {
 	err := s.handle(e).Err
-	s.printError(outcome(err))
+	s.printError(errorFields(err))
 	return err == nil
 }
 

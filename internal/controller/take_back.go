@@ -27,9 +27,9 @@ func (e TakeBack) decide(d *decision) (any, error) {
 	if err := e.check(d.image()); err != nil {
 		return nil, err
 	}
-	room := d.allowance()
-	room.request = len(e.Holders) // The topic may have grown by many requests.
-	if err := room.check(e.Topic, len(e.Holders), len(e.Holders), len(e.Holders[len(e.Holders)-1])); err != nil {
+	budget := d.partitionBudget()
+	budget.request = len(e.Holders) // The topic may have grown by many requests.
+	if err := budget.check(e.Topic, len(e.Holders), len(e.Holders), len(e.Holders[len(e.Holders)-1])); err != nil {
 		return nil, err
 	}
 	// Its settings are lost, and the defaults might delete what is being rescued.

@@ -80,7 +80,7 @@ type QuotaEntity struct{ User, ClientID, IP QuotaName }
 func (e QuotaEntity) key() string {
 	var key []byte
 	for _, part := range []QuotaName{e.User, e.ClientID, e.IP} {
-		c := coder{data: key}
+		c := codec{data: key}
 		part.code(&c)
 		key = c.data
 	}

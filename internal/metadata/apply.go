@@ -12,7 +12,7 @@ import (
 // record about a topic or partition that does not exist changes nothing.
 func (m *Image) Apply(records []Record) (*Image, *Delta) {
 	next := *m
-	b := builder{Image: &next, owned: map[[16]byte]*draft{}}
+	b := builder{Image: &next, owned: map[[16]byte]*mutableTopic{}}
 	fork(&next.features)
 	fork(&next.brokers)
 	fork(&next.topics)
@@ -24,9 +24,9 @@ func (m *Image) Apply(records []Record) (*Image, *Delta) {
 	fork(&next.history.deletions)
 	fork(&next.history.deletedIDs)
 	fork(&next.dotted)
-	fork(&next.load.replicas)
-	fork(&next.load.preferred)
-	fork(&next.load.successors)
+	fork(&next.replicaCounts.replicas)
+	fork(&next.replicaCounts.preferred)
+	fork(&next.replicaCounts.successors)
 	for _, r := range records {
 		r.apply(&b)
 	}
@@ -47,18 +47,18 @@ func fork[K cmp.Ordered, V any](tree *btree.Map[K, V]) { *tree = *tree.Copy() }
 type builder struct {
 	*Image
 	delta   Delta
-	owned   map[[16]byte]*draft
+	owned   map[[16]byte]*mutableTopic
 	touched [][16]byte // the keys of owned, in order
 }
 
-// draft is a topic that the builder has copied, and so may write to.
-type draft struct {
+// mutableTopic is a topic that the builder has copied, and so may write to.
+type mutableTopic struct {
 	*Topic
 	ownedChunks []bool
 }
 
 // edit returns a writable copy of the topic, or nil if there is no such topic.
-func (b *builder) edit(id [16]byte) *draft {
+func (b *builder) edit(id [16]byte) *mutableTopic {
 	if d, ok := b.owned[id]; ok {
 		return d
 	}
@@ -71,18 +71,18 @@ func (b *builder) edit(id [16]byte) *draft {
 	return b.own(&t)
 }
 
-func (b *builder) own(t *Topic) *draft {
+func (b *builder) own(t *Topic) *mutableTopic {
 	if _, ok := b.owned[t.ID]; !ok {
 		b.touched = append(b.touched, t.ID)
 	}
-	d := &draft{Topic: t, ownedChunks: make([]bool, len(t.chunks))}
+	d := &mutableTopic{Topic: t, ownedChunks: make([]bool, len(t.chunks))}
 	b.owned[t.ID] = d
 	b.topics.Set(t.Name, t)
 	b.topicsByID.Set(string(t.ID[:]), t)
 	return d
 }
 
-func (d *draft) set(index int32, p *Partition) {
+func (d *mutableTopic) set(index int32, p *Partition) {
 	chunk := int(index / chunkSize)
 	if chunk == len(d.chunks) {
 		d.chunks, d.ownedChunks = append(d.chunks, nil), append(d.ownedChunks, true)
@@ -129,7 +129,7 @@ func (r *RemoveTopicRecord) apply(b *builder) {
 		return
 	}
 	for _, p := range t.Partitions() {
-		b.load.add(p.Replicas, -1)
+		b.replicaCounts.add(p.Replicas, -1)
 	}
 	b.topics.Delete(t.Name)
 	b.dotted.Delete(undotted(t.Name))
@@ -143,10 +143,10 @@ func (r *PartitionRecord) apply(b *builder) {
 		return
 	}
 	if old := t.Partition(r.Index); old == nil {
-		b.load.add(r.Replicas, 1)
+		b.replicaCounts.add(r.Replicas, 1)
 	} else if !slices.Equal(old.Replicas, r.Replicas) {
-		b.load.add(old.Replicas, -1)
-		b.load.add(r.Replicas, 1)
+		b.replicaCounts.add(old.Replicas, -1)
+		b.replicaCounts.add(r.Replicas, 1)
 	}
 	t.set(r.Index, &r.Partition)
 }

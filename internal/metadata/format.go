@@ -23,7 +23,7 @@ func recordVersion(level int16) byte { return byte(min(max(level, Level1), MaxLe
 // the level stops there. The concatenation of two encodings is the encoding of
 // both lists.
 func Encode(records []Record, level int16) []byte {
-	c := coder{version: recordVersion(level)}
+	c := codec{version: recordVersion(level)}
 	for _, r := range records {
 		if f, ok := r.(*FeatureRecord); ok && f.Name == LevelFeature {
 			c.version = max(c.version, recordVersion(f.Level))
@@ -37,7 +37,7 @@ func Encode(records []Record, level int16) []byte {
 // Decode is the inverse of Encode. The records do not alias data.
 func Decode(data []byte) ([]Record, error) {
 	var records []Record
-	c := coder{data: data, reading: true}
+	c := codec{data: data, reading: true}
 	for len(c.data) > 0 {
 		if header := c.take(2); header != nil {
 			r := newRecord(recordKind(header[0]))
@@ -55,22 +55,22 @@ func Decode(data []byte) ([]Record, error) {
 	return records, nil
 }
 
-func (r *ClusterRecord) code(c *coder)      { c.text(&r.ID) }
-func (r *RemoveBrokerRecord) code(c *coder) { integer(c, &r.ID) }
-func (r *RemoveTopicRecord) code(c *coder)  { c.id(&r.ID) }
-func (r *ProducerIDsRecord) code(c *coder)  { integer(c, &r.Next) }
+func (r *ClusterRecord) code(c *codec)      { c.text(&r.ID) }
+func (r *RemoveBrokerRecord) code(c *codec) { integer(c, &r.ID) }
+func (r *RemoveTopicRecord) code(c *codec)  { c.id(&r.ID) }
+func (r *ProducerIDsRecord) code(c *codec)  { integer(c, &r.Next) }
 
-func (r *FeatureRecord) code(c *coder) {
+func (r *FeatureRecord) code(c *codec) {
 	c.text(&r.Name)
 	integer(c, &r.Level)
 	integer(c, &r.Epoch)
 }
 
-func (r *BrokerRecord) code(c *coder) {
+func (r *BrokerRecord) code(c *codec) {
 	integer(c, &r.ID)
 	integer(c, &r.Epoch)
 	c.id(&r.Incarnation)
-	list(c, &r.Endpoints, func(c *coder, e *Endpoint) {
+	list(c, &r.Endpoints, func(c *codec, e *Endpoint) {
 		c.text(&e.Listener)
 		c.text(&e.Protocol)
 		c.text(&e.Host)
@@ -78,19 +78,19 @@ func (r *BrokerRecord) code(c *coder) {
 	})
 	c.text(&r.InterBrokerListener)
 	c.text(&r.Rack)
-	dictionary(c, &r.Directories, (*coder).text)
-	dictionary(c, &r.Stated, (*coder).text)
+	dictionary(c, &r.Directories, (*codec).text)
+	dictionary(c, &r.Stated, (*codec).text)
 	integer(c, &r.MaxLevel)
 	c.flag(&r.Fenced)
 	c.flag(&r.ShuttingDown)
 }
 
-func (r *TopicRecord) code(c *coder) {
+func (r *TopicRecord) code(c *codec) {
 	c.text(&r.Name)
 	c.id(&r.ID)
 }
 
-func (r *PartitionRecord) code(c *coder) {
+func (r *PartitionRecord) code(c *codec) {
 	c.id(&r.TopicID)
 	integer(c, &r.Index)
 	for _, ids := range []*[]int32{&r.Replicas, &r.ISR, &r.ELR, &r.LastKnownELR, &r.Adding, &r.Removing, &r.Offline} {
@@ -102,17 +102,17 @@ func (r *PartitionRecord) code(c *coder) {
 	integer(c, &r.LossEpoch)
 	c.flag(&r.Recovering)
 	if c.since(Level2) {
-		list(c, &r.Missing, func(c *coder, log *MissingLog) { log.code(c) })
+		list(c, &r.Missing, func(c *codec, log *MissingLog) { log.code(c) })
 	}
 }
 
-func (r *ConfigRecord) code(c *coder) {
+func (r *ConfigRecord) code(c *codec) {
 	integer(c, &r.Resource.Type)
 	c.text(&r.Resource.Name)
-	dictionary(c, &r.Config, (*coder).text)
+	dictionary(c, &r.Config, (*codec).text)
 }
 
-func (r *ACLRecord) code(c *coder) {
+func (r *ACLRecord) code(c *codec) {
 	integer(c, &r.ResourceType)
 	c.text(&r.ResourceName)
 	integer(c, &r.Pattern)
@@ -123,7 +123,7 @@ func (r *ACLRecord) code(c *coder) {
 	c.flag(&r.Removed)
 }
 
-func (r *CredentialRecord) code(c *coder) {
+func (r *CredentialRecord) code(c *codec) {
 	c.text(&r.User)
 	integer(c, &r.Mechanism)
 	integer(c, &r.Iterations)
@@ -133,14 +133,14 @@ func (r *CredentialRecord) code(c *coder) {
 	c.flag(&r.Removed)
 }
 
-func (r *QuotaRecord) code(c *coder) {
+func (r *QuotaRecord) code(c *codec) {
 	r.Entity.User.code(c)
 	r.Entity.ClientID.code(c)
 	r.Entity.IP.code(c)
-	dictionary(c, &r.Limits, (*coder).float)
+	dictionary(c, &r.Limits, (*codec).float)
 }
 
-func (n *QuotaName) code(c *coder) {
+func (n *QuotaName) code(c *codec) {
 	c.flag(&n.Set)
 	c.flag(&n.Default)
 	c.text(&n.Name)

@@ -46,7 +46,7 @@ func (r *DeletedTopicRecord) Slot() int64 { return r.Number % keptDeletions }
 func (*TermRecord) kind() recordKind         { return kindTerm }
 func (*DeletedTopicRecord) kind() recordKind { return kindDeletedTopic }
 
-func (r *TermRecord) code(c *coder) {
+func (r *TermRecord) code(c *codec) {
 	integer(c, &r.Number)
 	c.id(&r.ID)
 	integer(c, &r.Previous.ControllerEpoch)
@@ -54,7 +54,7 @@ func (r *TermRecord) code(c *coder) {
 	integer(c, &r.RecoveryEpoch)
 }
 
-func (r *DeletedTopicRecord) code(c *coder) {
+func (r *DeletedTopicRecord) code(c *codec) {
 	integer(c, &r.Number)
 	c.id(&r.ID)
 }

@@ -1,5 +1,5 @@
 // Package metadata owns what a cluster knows about itself: the records that
-// the controller decides, and the Image that they build.
+// the controller decides, and the Image that they build, as in KRaft (KIP-631).
 //
 // An Image and everything reached through it is immutable, so it is shared
 // between goroutines without a lock. Callers must not write to the slices,
@@ -51,7 +51,7 @@ type Image struct {
 	// Derived from the above, so that no question needs a scan.
 	defaultMinISR int // 0 if none is stored
 	accessStamp   Stamp
-	load          load
+	replicaCounts replicaCounts
 	dotted        btree.Map[string, string] // names with a dot, by their undotted form
 }
 

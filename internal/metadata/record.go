@@ -6,7 +6,7 @@ package metadata
 type Record interface {
 	kind() recordKind
 	// code writes or reads the record's fields, in their order on disk.
-	code(c *coder)
+	code(c *codec)
 	apply(b *builder)
 }
 

@@ -100,10 +100,10 @@ func (l MissingLog) equal(other MissingLog) bool {
 	return l.Broker == other.Broker && l.BrokerEpoch == other.BrokerEpoch && slices.Equal(l.Directories, other.Directories)
 }
 
-func (l *MissingLog) code(c *coder) {
+func (l *MissingLog) code(c *codec) {
 	integer(c, &l.Broker)
 	integer(c, &l.BrokerEpoch)
-	list(c, &l.Directories, (*coder).text)
+	list(c, &l.Directories, (*codec).text)
 }
 
 // MissingLog returns the broker's entry in Missing, if it has one.

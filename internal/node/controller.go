@@ -5,6 +5,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/controller/raft"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
 // startController makes the node a candidate for controller, if it has the role.
@@ -27,7 +28,7 @@ func (n *Node) startController() error {
 	n.api.Routes = append(n.api.Routes, n.controller.Routes()...)
 	// A broker role replaces these two with ways that reach any controller.
 	n.api.Controller = n.controller
-	n.api.Quorum = func(context.Context) quorum.Status { return n.controller.Describe() }
+	n.api.Quorum = func(context.Context) status.Quorum { return n.controller.Describe() }
 	return nil
 }
 

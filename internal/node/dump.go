@@ -5,6 +5,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/controller"
+	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/controller/recovery"
 	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
@@ -59,7 +60,7 @@ func (n *Node) dump(context.Context, *wire.Conn, struct{}) (reply dumpReply, err
 	if n.raft != nil {
 		image := n.raft.Image()
 		if reply.Controller = recovery.DumpOf(image); image.ClusterID != "" {
-			reply.Members = n.raft.Describe().Addresses()
+			reply.Members = quorum.Addresses(n.raft.Describe())
 		}
 	}
 	return reply, nil

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
 // readiness says why the node should not be sent clients, and why a rolling restart
@@ -43,11 +43,11 @@ func (n *Node) readiness() error {
 }
 
 // voterReadiness says why the quorum cannot count on a controller yet.
-func voterReadiness(view quorum.Status) error {
+func voterReadiness(view status.Quorum) error {
 	switch {
 	case view.Leader == metadata.NoBroker:
 		return errors.New("the controller is not in touch with its quorum yet")
-	case slices.ContainsFunc(view.Controllers, func(m quorum.Member) bool { return m.ID == view.Node && (m.Learner || m.End < 0) }):
+	case slices.ContainsFunc(view.Controllers, func(m status.Member) bool { return m.ID == view.Node && (m.Learner || m.End < 0) }):
 		// With no end, the member is this node as it was before it lost its disk.
 		return errors.New("the controller is still catching up, and cannot vote yet")
 	}

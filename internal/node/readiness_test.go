@@ -4,8 +4,8 @@ import (
 	"testing"
 
 	"github.com/tidemark-log/tidemark/internal/config"
-	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
 func TestABrokerIsReadyWhileItIsInSync(t *testing.T) {
@@ -63,13 +63,13 @@ func TestSomeBrokerStaysReadyWhenAllFallBehind(t *testing.T) {
 
 func TestAControllerIsReadyOnceItCanVote(t *testing.T) {
 	for name, tc := range map[string]struct {
-		view  quorum.Status
+		view  status.Quorum
 		ready bool
 	}{
-		"cut off": {quorum.Status{Node: 1, Leader: metadata.NoBroker, Controllers: []quorum.Member{{ID: 1}}}, false},
-		"learner": {quorum.Status{Node: 1, Leader: 2, Controllers: []quorum.Member{{ID: 1, Learner: true}, {ID: 2}}}, false},
-		"voter":   {quorum.Status{Node: 1, Leader: 2, Controllers: []quorum.Member{{ID: 1}, {ID: 2}, {ID: 3, Learner: true}}}, true},
-		"wiped":   {quorum.Status{Node: 1, Leader: 2, Controllers: []quorum.Member{{ID: 1, End: -1}, {ID: 2}}}, false},
+		"cut off": {status.Quorum{Node: 1, Leader: metadata.NoBroker, Controllers: []status.Member{{ID: 1}}}, false},
+		"learner": {status.Quorum{Node: 1, Leader: 2, Controllers: []status.Member{{ID: 1, Learner: true}, {ID: 2}}}, false},
+		"voter":   {status.Quorum{Node: 1, Leader: 2, Controllers: []status.Member{{ID: 1}, {ID: 2}, {ID: 3, Learner: true}}}, true},
+		"wiped":   {status.Quorum{Node: 1, Leader: 2, Controllers: []status.Member{{ID: 1, End: -1}, {ID: 2}}}, false},
 	} {
 		if err := voterReadiness(tc.view); (err == nil) != tc.ready {
 			t.Errorf("%s: the probe got %v", name, err)

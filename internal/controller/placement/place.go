@@ -62,7 +62,7 @@ func Place(brokers []Broker, load Load, existing [][]int32, count, factor int) [
 		}
 		p.chooseSuccessor(sets[i])
 	}
-	p.levelFollowers(sets)
+	p.balanceFollowers(sets)
 	return p.ids(sets)
 }
 
@@ -126,14 +126,14 @@ func (p *placer) successionsOf(leader int) []int {
 	return p.successions[leader]
 }
 
-// levelFollowers mends what greed leaves uneven: the broker that holds least
+// balanceFollowers mends what greed leaves uneven: the broker that holds least
 // cannot follow the last partitions if it leads them.
-func (p *placer) levelFollowers(sets [][]int) {
+func (p *placer) balanceFollowers(sets [][]int) {
 	counts := make([]int, len(p.brokers))
 	for b := range counts {
 		counts[b] = p.replicas[b].topic
 	}
-	p.levelReplicas(sets, counts, func(partition, from, to int) bool {
+	p.balanceReplicas(sets, counts, func(partition, from, to int) bool {
 		return sets[partition][0] != from && !p.brokers[to].Down
 	})
 }

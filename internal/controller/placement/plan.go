@@ -54,13 +54,13 @@ func Plan(brokers []Broker, partitions []Partition, goal Goal) ([][]int32, error
 	}
 	// At no cost, a replica that has to be copied anyway can go anywhere, and
 	// a follower can be dropped in place of another that was to be.
-	p.levelReplicas(p.sets, p.counts, func(i, from, to int) bool {
+	p.balanceReplicas(p.sets, p.counts, func(i, from, to int) bool {
 		old := partitions[i].Replicas
 		at := slices.Index(old, p.brokers[from].ID)
 		return at < 0 || at > 0 && slices.Contains(old, p.brokers[to].ID)
 	})
 	if goal == Balance {
-		p.levelReplicas(p.sets, p.counts, func(i, _, _ int) bool { return !partitions[i].Pinned })
+		p.balanceReplicas(p.sets, p.counts, func(i, _, _ int) bool { return !partitions[i].Pinned })
 	}
 	p.evenLeaders()
 
@@ -130,7 +130,7 @@ func (p *planner) evenLeaders() {
 			leaders[set[0]]++
 		}
 	}
-	levelLeaders(p.sets, leaders, func(i int) bool {
+	balanceLeaders(p.sets, leaders, func(i int) bool {
 		old := p.partitions[i]
 		if old.Pinned || p.goal == Balance || len(old.Replicas) == 0 {
 			return !old.Pinned

@@ -7,7 +7,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
-// task is a request's turn with the controller.
+// task is a request that waits for the deciding goroutine.
 type task struct {
 	decide func(*batch) (reply any, err error)
 	done   func(outcome)
@@ -19,11 +19,11 @@ type outcome struct {
 	position metadata.Position
 }
 
-// batch gathers decisions that are committed together. Each sees those before
-// it, and none is answered or logged until all are committed.
+// batch gathers decisions for a group commit. Each sees those before it, and none is
+// answered or logged until all are committed.
 type batch struct {
 	controller *controller.Controller
-	bounds     Bounded // Or nil.
+	limits     SizeLimited // Or nil.
 	image      *metadata.Image
 	groups     [][]metadata.Record
 	records    int
@@ -38,8 +38,8 @@ func (b *batch) handle(e controller.Event) (any, error) {
 	image := b.image
 	for _, group := range result.Groups {
 		image, _ = image.Apply(group)
-		if (requested || takenBack) && b.bounds != nil {
-			if err := b.bounds.Admit(image, group); err != nil {
+		if (requested || takenBack) && b.limits != nil {
+			if err := b.limits.Admit(image, group); err != nil {
 				return nil, err
 			}
 		}
@@ -67,7 +67,7 @@ func handling(e controller.Event) func(*batch) (any, error) {
 	return func(b *batch) (any, error) { return b.handle(e) }
 }
 
-func (e Errand) task() *task {
+func (e StoreEvent) task() *task {
 	if e.Event == nil {
 		return nil
 	}

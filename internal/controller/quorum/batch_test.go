@@ -22,7 +22,7 @@ func TestATopicThatTheStoreCannotHoldIsNotTakenBack(t *testing.T) {
 		t.Fatal(err)
 	}
 	image, _ := metadata.Empty().Apply([]metadata.Record{&metadata.BrokerRecord{}})
-	b := &batch{controller: controller.New(controller.Options{Config: func() *config.Node { return settings }}), bounds: fullStore{}, image: image}
+	b := &batch{controller: controller.New(controller.Options{Config: func() *config.Node { return settings }}), limits: fullStore{}, image: image}
 	if _, err := b.handle(controller.TakeBack{Topic: "t", ID: [16]byte{1}, Holders: [][]int32{{0}}}); !errors.Is(err, kerr.PolicyViolation) || len(b.groups) > 0 {
 		t.Errorf("%d groups are to be committed: %v", len(b.groups), err)
 	}

@@ -12,9 +12,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/controller"
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
@@ -55,20 +57,21 @@ type ClientOptions struct {
 	Logger  *slog.Logger
 }
 
-// Client is a broker's tie to the active controller.
+// Client is a broker's session with the active controller. It registers, sends
+// heartbeats, follows the metadata and forwards requests.
 type Client struct {
 	o     ClientOptions
 	wake  chan struct{} // Asks for a heartbeat now.
 	lease lease
 
 	monitor
-	contact     *contact       // Nil while no controller is known.
-	controllers []config.Voter // As last heard from one of them.
-	epoch       int64
-	applied     *metadata.Image // The last that OnImage has returned from.
-	stopping    bool
-	problem     error // Why the last attempt to reach a controller failed.
-	refusal     error // Why one that answers is not followed.
+	controllerConn *controllerConn // Nil while no controller is known.
+	controllers    []config.Voter  // As last heard from one of them.
+	epoch          int64
+	applied        *metadata.Image // The last that OnImage has returned from.
+	stopping       bool
+	problem        error // Why the last attempt to reach a controller failed.
+	refusal        error // Why one that answers is not followed.
 
 	ctx  context.Context
 	stop context.CancelCauseFunc
@@ -88,9 +91,9 @@ func NewClient(o ClientOptions) *Client {
 // should be served by then.
 func (c *Client) Start() {
 	if c.o.Registry != nil {
-		c.o.Registry.Enlist(c.o.Registration)
+		c.o.Registry.Register(c.o.Registration)
 	}
-	c.wg.Go(c.keepInTouch)
+	c.wg.Go(c.maintainSession)
 	c.wg.Go(c.follow)
 }
 
@@ -100,11 +103,11 @@ func (c *Client) Close() {
 	c.wg.Wait()
 }
 
-// Routes returns the probe by which a controller tells whether this process
-// lives. It belongs on the inter-broker listener, from before the broker has
-// any metadata, and gives away nothing but a random number.
+// Routes returns the probe by which a controller tells whether this process is alive.
+// It belongs on the inter-broker listener, from before the broker has any metadata,
+// and reveals only the incarnation id.
 func (c *Client) Routes() []wire.Route {
-	return []wire.Route{wire.JSONRoute(keyProbe, "ProbeBroker", func(context.Context, *wire.Conn, struct{}) (probeReply, error) {
+	return []wire.Route{wire.JSONRoute(apikey.ProbeBroker, "ProbeBroker", func(context.Context, *wire.Conn, struct{}) (probeReply, error) {
 		return probeReply{Incarnation: c.o.Registration.Incarnation}, nil
 	})}
 }
@@ -153,22 +156,22 @@ func (c *Client) fail(err error) {
 	}
 }
 
-// keepInTouch finds the active controller and keeps a session with it, again
-// and again.
-func (c *Client) keepInTouch() {
+// maintainSession finds the active controller and sends it heartbeats, and starts over
+// whenever that fails.
+func (c *Client) maintainSession() {
 	for lost := time.Now(); ; {
-		found := c.find()
+		found := c.findController()
 		if found == nil {
 			return
 		}
 		start := time.Now()
-		err := c.keepSession(found)
+		err := c.sendHeartbeats(found)
 		c.lease.revoke()
 		found.end()
-		if c.o.Registry != nil && c.contact == found { // Only this goroutine writes it.
+		if c.o.Registry != nil && c.controllerConn == found { // Only this goroutine writes it.
 			c.o.Registry.Lost(found.address)
 		}
-		c.update(func() { c.contact, c.problem = nil, err })
+		c.update(func() { c.controllerConn, c.problem = nil, err })
 		if errors.Is(err, kerr.DuplicateBrokerRegistration) || errors.Is(err, kerr.InconsistentClusterID) || errors.Is(err, kerr.UnsupportedVersion) {
 			c.fail(err)
 			return
@@ -176,15 +179,15 @@ func (c *Client) keepInTouch() {
 		// Only a session that fails at once is a reason to slow down.
 		if time.Since(start) > found.sessionTimeout/sessionTicks {
 			lost = time.Now()
-		} else if !Sleep(c.ctx, Backoff(lost)) {
+		} else if wait.Sleep(c.ctx, Backoff(lost)) != nil {
 			return
 		}
 	}
 }
 
-// keepSession sends heartbeats, on a connection that carries nothing else,
+// sendHeartbeats sends heartbeats, on a connection that carries nothing else,
 // until one fails.
-func (c *Client) keepSession(to *contact) error {
+func (c *Client) sendHeartbeats(to *controllerConn) error {
 	ticker := time.NewTicker(min(c.o.Config.Quorum.HeartbeatInterval, to.sessionTimeout/4))
 	defer ticker.Stop()
 	for {
@@ -197,8 +200,8 @@ func (c *Client) keepSession(to *contact) error {
 		if err != nil {
 			return err
 		}
-		if c.contact != to { // Only this goroutine writes it.
-			c.update(func() { c.contact, c.problem, c.refusal = to, nil, nil })
+		if c.controllerConn != to { // Only this goroutine writes it.
+			c.update(func() { c.controllerConn, c.problem, c.refusal = to, nil, nil })
 		}
 		select {
 		case <-ticker.C:
@@ -209,7 +212,7 @@ func (c *Client) keepSession(to *contact) error {
 	}
 }
 
-func (c *Client) heartbeat(to *contact) error {
+func (c *Client) heartbeat(to *controllerConn) error {
 	c.Lock()
 	self := c.applied.Broker(c.o.Registration.ID)
 	request := heartbeatRequest{brokerRef{c.o.Registration.ID, c.epoch}, self != nil && self.Epoch == c.epoch && !c.stopping}
@@ -221,14 +224,14 @@ func (c *Client) heartbeat(to *contact) error {
 	ctx, cancel := context.WithTimeout(to.ctx, to.sessionTimeout/2)
 	defer cancel()
 	sent := time.Now()
-	reply, err := call(ctx, to.session, keyHeartbeat, (*Server).serveHeartbeat, request)
+	reply, err := call(ctx, to.session, apikey.BrokerHeartbeat, (*Server).serveHeartbeat, request)
 	if err == nil {
 		c.lease.renew(sent.Add(to.sessionTimeout/2), reply.Position)
 	}
 	return err
 }
 
-func (c *Client) register(to *contact) error {
+func (c *Client) register(to *controllerConn) error {
 	ctx, cancel := context.WithTimeout(to.ctx, 2*to.sessionTimeout)
 	defer cancel()
 	c.Lock()
@@ -239,7 +242,7 @@ func (c *Client) register(to *contact) error {
 	}
 	// A process that registers again has lost nothing since it last did.
 	request := controller.Register{Registration: c.o.Registration, ClusterID: c.clusterID(), CleanEpoch: c.CleanEpoch(), Intact: c.o.Intact}
-	reply, err := call(ctx, to.session, keyRegister, (*Server).serveRegister, request)
+	reply, err := call(ctx, to.session, apikey.RegisterBroker, (*Server).serveRegister, request)
 	if err == nil {
 		c.update(func() { c.epoch = reply.Epoch })
 	}

@@ -7,35 +7,36 @@ import (
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 )
 
 // A reply gets little time at first, so that a dead connection is soon given
 // up, and twice as much after each timeout, so that any snapshot gets through.
 const (
-	minFollowPatience = followWait + 3*time.Second
-	maxFollowPatience = 5 * time.Minute
+	minFollowTimeout = followWait + 3*time.Second
+	maxFollowTimeout = 5 * time.Minute
 )
 
 // follow keeps a copy of the metadata, and hands it to OnImage.
 func (c *Client) follow() {
-	patience := minFollowPatience
+	timeout := minFollowTimeout
 	for {
-		to, err := c.awaitContact(c.ctx)
+		to, err := c.awaitController(c.ctx)
 		if err != nil {
 			return
 		}
 		l := c.dial(to.address)
 		image := c.applied // Only that is known to be of this controller's history.
 		for err == nil {
-			ctx, cancel := context.WithTimeout(to.ctx, patience)
+			ctx, cancel := context.WithTimeout(to.ctx, timeout)
 			var reply followReply
-			reply, err = call(ctx, l, keyFollow, (*Server).serveFollow, followRequest{c.o.Registration.ID, image.Position, c.seen()})
+			reply, err = call(ctx, l, apikey.FollowMetadata, (*Server).serveFollow, followRequest{c.o.Registration.ID, image.Position, c.seen()})
 			if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-				patience = min(2*patience, maxFollowPatience)
+				timeout = min(2*timeout, maxFollowTimeout)
 			}
 			cancel()
 			if err == nil {
-				patience, image = minFollowPatience, c.advance(image, reply)
+				timeout, image = minFollowTimeout, c.advance(image, reply)
 				err = to.ctx.Err()
 			}
 		}
@@ -48,7 +49,7 @@ func (c *Client) follow() {
 
 // advance applies a reply to the image that was asked from.
 func (c *Client) advance(old *metadata.Image, reply followReply) *metadata.Image {
-	c.learn(reply.Controllers)
+	c.setControllers(reply.Controllers)
 	if reply.Position == old.Position {
 		return old
 	}
@@ -66,7 +67,7 @@ func (c *Client) advance(old *metadata.Image, reply followReply) *metadata.Image
 
 	self := image.Broker(c.o.Registration.ID)
 	if self == nil || self.Incarnation != c.o.Registration.Incarnation {
-		nudge(c.wake) // The heartbeat will find that it has to register again.
+		notify(c.wake) // The heartbeat will find that it has to register again.
 		return image
 	}
 	c.update(func() { c.epoch = max(c.epoch, self.Epoch) })
@@ -79,10 +80,10 @@ func (c *Client) advance(old *metadata.Image, reply followReply) *metadata.Image
 	}
 	c.o.OnImage(image, delta)
 	c.lease.noteApplied(image.Position)
-	c.keep(image, delta, reply)
+	c.saveCopy(image, delta, reply)
 	c.update(func() { c.applied = image })
 	if self.Fenced {
-		nudge(c.wake)
+		notify(c.wake)
 	}
 	return image
 }

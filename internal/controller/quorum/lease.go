@@ -8,11 +8,6 @@ import (
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
-type heartbeatReply struct {
-	// Position is how far the controller's metadata had come.
-	Position metadata.Position `json:"position"`
-}
-
 // lease is the time until which a broker may assume that it has not been fenced and
 // has missed no election. A heartbeat renews it, once the broker has applied the
 // metadata that the controller had then.

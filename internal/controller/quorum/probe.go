@@ -4,18 +4,20 @@ import (
 	"context"
 	"time"
 
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
-// verdict is what a probe of a broker's address found.
-type verdict int
+// probeResult is what a probe of a broker's address found.
+type probeResult int
 
 const (
-	unsure verdict = iota
-	running
-	refused
-	replaced // Another process answers there.
+	probeUnknown probeResult = iota
+	probeRunning
+	probeRefused
+	probeReplaced // Another process answers there.
 )
 
 // A dying process may close its session before its listener, and then accept
@@ -25,45 +27,45 @@ const (
 	probeTries   = 8
 )
 
-func probe(ctx context.Context, dialer wire.Dialer, b *metadata.Broker) verdict {
+func probe(ctx context.Context, dialer wire.Dialer, b *metadata.Broker) probeResult {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	peer := wire.NewPeer(dialer, b.InternalAddress())
 	defer peer.Close()
 	for try := range probeTries {
 		var reply probeReply
-		switch err := wire.CallJSON(ctx, peer, keyProbe, struct{}{}, &reply); {
+		switch err := wire.CallJSON(ctx, peer, apikey.ProbeBroker, struct{}{}, &reply); {
 		case err == nil && reply.Incarnation == b.Incarnation:
-			return running
+			return probeRunning
 		case err == nil:
-			return replaced
+			return probeReplaced
 		case wire.IsRefused(err):
-			return refused
-		case !Sleep(ctx, 2*time.Millisecond<<try):
-			return unsure
+			return probeRefused
+		case wait.Sleep(ctx, 2*time.Millisecond<<try) != nil:
+			return probeUnknown
 		}
 	}
-	return unsure
+	return probeUnknown
 }
 
-// Lives probes the process that made a registration. Unless sure, it may be
-// either dead or out of reach.
-func Lives(ctx context.Context, dialer wire.Dialer, r metadata.Registration) (lives, sure bool) {
+// ProbeBroker probes the process that made a registration. If sure is false, it may be dead
+// or only unreachable.
+func ProbeBroker(ctx context.Context, dialer wire.Dialer, r metadata.Registration) (alive, sure bool) {
 	found := probe(ctx, dialer, &metadata.Broker{Registration: r})
-	return found == running, found != unsure
+	return found == probeRunning, found != probeUnknown
 }
 
-// suspect has a broker probed soon.
-func (r *runner) suspect(id int32) {
+// queueProbe has a broker probed soon.
+func (r *activeController) queueProbe(id int32) {
 	select {
-	case r.suspects <- id:
+	case r.probeQueue <- id:
 	default: // The session timeout remains.
 	}
 }
 
-// watch keeps the sessions' time and starts probes. It is apart from the
+// watch advances the sessions' clock and starts probes. It does not run on the
 // deciding goroutine, which may be waiting for a commit.
-func (r *runner) watch() {
+func (r *activeController) watch() {
 	for b := range r.feed.current().Brokers() {
 		r.check(b)
 	}
@@ -73,8 +75,8 @@ func (r *runner) watch() {
 		select {
 		case <-ticker.C:
 			r.sessions.tick()
-			nudge(r.wake)
-		case id := <-r.suspects:
+			notify(r.wake)
+		case id := <-r.probeQueue:
 			r.check(r.feed.current().Broker(id))
 		case <-r.ctx.Done():
 			return
@@ -83,14 +85,14 @@ func (r *runner) watch() {
 }
 
 // check probes a broker in the background, unless it is known to be gone.
-func (r *runner) check(b *metadata.Broker) {
+func (r *activeController) check(b *metadata.Broker) {
 	if b == nil {
 		return
 	}
-	if before := r.sessions.peek(b); before.gone == "" {
+	if before := r.sessions.peek(b); before.deadReason == "" {
 		r.wg.Go(func() {
-			r.sessions.bury(b, before.beats, probe(r.ctx, r.server.dialer, b))
-			nudge(r.wake)
+			r.sessions.markDead(b, before.heartbeats, probe(r.ctx, r.server.dialer, b))
+			notify(r.wake)
 		})
 	}
 }

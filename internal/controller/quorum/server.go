@@ -12,13 +12,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/controller"
+	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
-// retakeDelay keeps a controller that fails as it takes over from spinning.
-const retakeDelay = 10 * time.Millisecond
+// takeOverDelay keeps a controller that fails as it takes over from spinning.
+const takeOverDelay = 10 * time.Millisecond
 
 var errDeposed = errors.New("it lost its majority or handed over")
 
@@ -40,7 +43,7 @@ type Server struct {
 	logger *slog.Logger
 
 	monitor
-	active *runner
+	active *activeController
 
 	ctx  context.Context
 	stop context.CancelFunc
@@ -63,7 +66,7 @@ func (s *Server) run() {
 			return
 		}
 		err = s.lead(term)
-		if !Sleep(s.ctx, retakeDelay) {
+		if wait.Sleep(s.ctx, takeOverDelay) != nil {
 			return
 		}
 		id := s.config().ID
@@ -74,14 +77,14 @@ func (s *Server) run() {
 // Routes returns the requests that brokers make of a controller.
 func (s *Server) Routes() []wire.Route {
 	return []wire.Route{
-		route(s, keyLocate, "LocateController", (*Server).serveLocate),
-		route(s, keyRegister, "RegisterBroker", (*Server).serveRegister),
-		route(s, keyHeartbeat, "BrokerHeartbeat", (*Server).serveHeartbeat),
-		route(s, keyFollow, "FollowMetadata", (*Server).serveFollow),
-		route(s, keyForward, "ForwardToController", (*Server).serveForward),
-		route(s, keyReport, "ReportToController", (*Server).serveReport),
-		route(s, keyShutdown, "ShutDownBroker", (*Server).serveShutdown),
-		route(s, keyDescribe, "DescribeControllers", (*Server).serveDescribe),
+		route(s, apikey.LocateController, "LocateController", (*Server).serveLocate),
+		route(s, apikey.RegisterBroker, "RegisterBroker", (*Server).serveRegister),
+		route(s, apikey.BrokerHeartbeat, "BrokerHeartbeat", (*Server).serveHeartbeat),
+		route(s, apikey.FollowMetadata, "FollowMetadata", (*Server).serveFollow),
+		route(s, apikey.ForwardToController, "ForwardToController", (*Server).serveForward),
+		route(s, apikey.ReportToController, "ReportToController", (*Server).serveReport),
+		route(s, apikey.ShutDownBroker, "ShutDownBroker", (*Server).serveShutdown),
+		route(s, apikey.DescribeControllers, "DescribeControllers", (*Server).serveDescribe),
 	}
 }
 
@@ -97,11 +100,11 @@ func (s *Server) Close() {
 
 // Active reports whether this node is the active controller.
 func (s *Server) Active() bool {
-	_, err := s.runner()
+	_, err := s.activeController()
 	return err == nil
 }
 
-func (s *Server) runner() (*runner, error) {
+func (s *Server) activeController() (*activeController, error) {
 	s.Lock()
 	defer s.Unlock()
 	if s.active == nil {
@@ -119,7 +122,7 @@ func (s *Server) Do(ctx context.Context, request kmsg.Request) (kmsg.Response, e
 }
 
 func (s *Server) decide(ctx context.Context, e controller.Admin) outcome {
-	r, err := s.runner()
+	r, err := s.activeController()
 	if err != nil {
 		return outcome{err: err}
 	}
@@ -137,4 +140,13 @@ func (s *Server) decide(ctx context.Context, e controller.Admin) outcome {
 		err = nil
 	}
 	return outcome{reply: e.Request.ResponseKind(), err: err}
+}
+
+// Stored returns the metadata that this node's own copy of the Raft log leads to,
+// which needs no quorum and may be behind. With ZooKeeper it is empty.
+func (s *Server) Stored() *metadata.Image {
+	if local, ok := s.store.(interface{ Image() *metadata.Image }); ok {
+		return local.Image()
+	}
+	return metadata.Empty()
 }

@@ -9,36 +9,36 @@ import (
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
-// sessionTicks make up a session timeout. Silence is counted in ticks that the
-// controller was there for, not read off the clock, so its own pause of any
-// length counts as one tick and fences nobody.
+// sessionTicks make up a session timeout. Time is counted in ticks that the controller
+// has run, not read off the clock, so a pause of the controller itself counts as one
+// tick and fences nobody.
 const sessionTicks = 12
 
-// sessions is the active controller's opinion of which brokers live. The
-// runner brings the metadata into line with it.
+// sessions tracks the brokers' heartbeats, like Kafka's BrokerHeartbeatManager. The
+// active controller fences and unfences brokers to match it.
 type sessions struct {
 	monitor
 	timeout time.Duration
 	byID    map[int32]*session
 
-	lastRefuser int32
-	lastRefusal time.Time
+	lastRefusedID int32
+	lastRefusal   time.Time
 }
 
 type session struct {
-	epoch    int64
-	beats    uint64
-	silence  int    // Ticks since the last heartbeat.
-	gone     string // Why it is taken for dead, or "".
-	ready    bool
-	stopping bool
+	epoch       int64
+	heartbeats  uint64
+	missedTicks int    // Ticks since the last heartbeat.
+	deadReason  string // Why it is taken for dead, or "".
+	ready       bool
+	stopping    bool
 
 	applied         metadata.Position
 	heard, caughtUp time.Time
 }
 
-// of returns a registration's session, under the lock. One that has been
-// superseded gets a session that counts for nothing.
+// of returns a registration's session, under the lock. A superseded registration gets
+// one that is not stored.
 func (s *sessions) of(b *metadata.Broker) *session {
 	current := s.byID[b.ID]
 	if current != nil && current.epoch == b.Epoch {
@@ -46,7 +46,7 @@ func (s *sessions) of(b *metadata.Broker) *session {
 	}
 	fresh := &session{epoch: b.Epoch}
 	if b.Fenced {
-		fresh.gone = "it has not been heard from"
+		fresh.deadReason = "it has not been heard from"
 	}
 	if current == nil || current.epoch < b.Epoch {
 		s.byID[b.ID] = fresh
@@ -61,67 +61,67 @@ func (s *sessions) peek(b *metadata.Broker) session {
 	return *s.of(b)
 }
 
-// beat notes a heartbeat, and reports whether the broker should be unfenced.
-func (s *sessions) beat(b *metadata.Broker, ready bool) bool {
+// recordHeartbeat notes a heartbeat, and reports whether the broker should be unfenced.
+func (s *sessions) recordHeartbeat(b *metadata.Broker, ready bool) bool {
 	s.Lock()
 	defer s.Unlock()
 	session := s.of(b)
-	session.beats++
-	session.silence, session.gone, session.ready, session.heard = 0, "", ready, time.Now()
-	return b.Fenced && session.wantsWork()
+	session.heartbeats++
+	session.missedTicks, session.deadReason, session.ready, session.heard = 0, "", ready, time.Now()
+	return b.Fenced && session.mayUnfence()
 }
 
-func (s *session) wantsWork() bool { return s.gone == "" && s.ready && !s.stopping }
+func (s *session) mayUnfence() bool { return s.deadReason == "" && s.ready && !s.stopping }
 
-// backdate starts a session as already silent. Two thirds of it always remain,
-// as the silence may have been this node's own pause.
+// backdate starts a session with some time already used. Two thirds always remain, as
+// it may have been this node that was paused.
 func (s *sessions) backdate(b *metadata.Broker, silent time.Duration) {
 	s.Lock()
 	defer s.Unlock()
-	s.of(b).silence = min(int(silent*sessionTicks/s.timeout), sessionTicks/3)
+	s.of(b).missedTicks = min(int(silent*sessionTicks/s.timeout), sessionTicks/3)
 }
 
 func (s *sessions) tick() {
 	s.update(func() {
 		for _, session := range s.byID {
-			if session.silence++; session.silence > sessionTicks && session.gone == "" {
-				session.gone = fmt.Sprintf("no heartbeat for %v", s.timeout)
+			if session.missedTicks++; session.missedTicks > sessionTicks && session.deadReason == "" {
+				session.deadReason = fmt.Sprintf("no heartbeat for %v", s.timeout)
 			}
 		}
 	})
 }
 
-// bury acts on a probe that found a broker dead, unless a heartbeat has come
+// markDead acts on a probe that found a broker dead, unless a heartbeat has come
 // since the given count. When several brokers refuse together, the network is
 // the likelier cause, so all but the first are left to time out.
-func (s *sessions) bury(b *metadata.Broker, beats uint64, found verdict) {
+func (s *sessions) markDead(b *metadata.Broker, heartbeats uint64, found probeResult) {
 	s.update(func() {
 		session := s.of(b)
 		switch {
-		case session.beats != beats || session.gone != "":
-		case found == replaced:
-			session.gone = "its process has restarted"
-		case found == refused && (s.lastRefuser == b.ID || time.Since(s.lastRefusal) > s.timeout/3):
-			session.gone = "its port refuses connections, so its process is gone"
-			s.lastRefuser, s.lastRefusal = b.ID, time.Now()
+		case session.heartbeats != heartbeats || session.deadReason != "":
+		case found == probeReplaced:
+			session.deadReason = "its process has restarted"
+		case found == probeRefused && (s.lastRefusedID == b.ID || time.Since(s.lastRefusal) > s.timeout/3):
+			session.deadReason = "its port refuses connections, so its process is gone"
+			s.lastRefusedID, s.lastRefusal = b.ID, time.Now()
 		}
 	})
 }
 
-// due returns the events that make the image agree with the sessions and with
-// the store's own opinion, holds.
-func (s *sessions) due(image *metadata.Image, holds func(*metadata.Broker) bool) (events []controller.Event) {
+// pendingEvents returns the Fence and Unfence events that make the image agree with the sessions
+// and with Term.Holds.
+func (s *sessions) pendingEvents(image *metadata.Image, holds func(*metadata.Broker) bool) (events []controller.Event) {
 	s.Lock()
 	defer s.Unlock()
 	for b := range image.Brokers() {
 		session := s.of(b)
-		if session.gone == "" && !holds(b) {
-			session.gone = "its session with the metadata store has ended"
+		if session.deadReason == "" && !holds(b) {
+			session.deadReason = "its session with the metadata store has ended"
 		}
 		switch {
-		case !b.Fenced && session.gone != "":
-			events = append(events, controller.Fence{Broker: b.ID, Epoch: b.Epoch, Reason: session.gone})
-		case b.Fenced && session.wantsWork():
+		case !b.Fenced && session.deadReason != "":
+			events = append(events, controller.Fence{Broker: b.ID, Epoch: b.Epoch, Reason: session.deadReason})
+		case b.Fenced && session.mayUnfence():
 			events = append(events, controller.Unfence{Broker: b.ID, Epoch: b.Epoch})
 		}
 	}
@@ -143,7 +143,7 @@ func (s *sessions) noteApplied(b *metadata.Broker, applied, head metadata.Positi
 // has applied a position.
 func (s *sessions) allApplied(position metadata.Position) bool {
 	for _, session := range s.byID {
-		if session.gone == "" && !session.stopping && session.applied.Compare(position) < 0 {
+		if session.deadReason == "" && !session.stopping && session.applied.Compare(position) < 0 {
 			return false
 		}
 	}

@@ -1,12 +1,13 @@
-// Package quorum runs the controller and keeps brokers in touch with it.
+// Package quorum runs the active controller and connects the brokers to it. It covers
+// broker registration, heartbeats and fencing (KIP-631), the delivery of metadata, and
+// the forwarding of admin requests (KIP-590).
 //
-// A Server runs on every node that may become controller. While its Store makes
-// it the active one, a single goroutine feeds events to package controller and
-// commits the decisions. A Client runs on every broker: it registers, sends
-// heartbeats, follows the metadata, and forwards requests.
+// A Server runs on every node that may become controller. While its Store makes it the
+// active one, a single goroutine feeds events to package controller and commits the
+// decisions. A Client runs on every broker.
 //
-// The sessions and the feed of metadata each have a mutex of their own that is
-// never held across I/O, so a heartbeat never waits for a commit or a disk.
+// The sessions and the metadata feed each have a mutex that is never held across I/O,
+// so a heartbeat never waits for a commit or a disk.
 package quorum
 
 import (
@@ -14,6 +15,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/controller"
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
 // Store keeps the metadata and chooses the active controller. It is all that
@@ -24,13 +26,13 @@ type Store interface {
 	Lead(ctx context.Context) (Term, error)
 	// Describe says what this node knows of the controllers, without waiting
 	// for any other node.
-	Describe() Status
+	Describe() status.Quorum
 	// HandOver gives the active role to another node, if this one has it and
 	// another can take it soon. The node does not seek the role again.
 	HandOver(ctx context.Context)
 }
 
-// Term is one node's spell as the active controller.
+// Term is one node's time as the active controller.
 type Term interface {
 	// Image returns the metadata that was committed when the term began.
 	Image() *metadata.Image
@@ -45,32 +47,32 @@ type Term interface {
 	// Holds reports, without blocking, whether the store still backs a
 	// registration. If not, the broker is fenced and has to register again.
 	Holds(b *metadata.Broker) bool
-	// Errands delivers work that reaches the store from outside. It may be nil.
-	Errands() <-chan Errand
+	// Events delivers work that reaches the store from outside. It may be nil.
+	Events() <-chan StoreEvent
 	// Done is closed when the term is over.
 	Done() <-chan struct{}
 	// Resign ends the term, if it is not over. It must be called once.
 	Resign()
 }
 
-// Bounded is a Term whose store cannot hold everything.
-type Bounded interface {
+// SizeLimited is a Term whose store limits what it can hold, as ZooKeeper does.
+type SizeLimited interface {
 	// Admit refuses a group of records that Commit could not store. The image
 	// is the one that they lead to.
 	Admit(image *metadata.Image, group []metadata.Record) error
 }
 
-// Errand is an event that arrives through the store, such as a plan written to
-// an admin znode. The zero Errand only says that Term.Holds has changed.
-type Errand struct {
+// StoreEvent is an event that arrives through the store, such as a request written to an
+// admin znode. The zero StoreEvent only says that Term.Holds has changed.
+type StoreEvent struct {
 	Event controller.Event
 	// Done, if set, gets the outcome once it is committed, unless the term ends
 	// first. It must not block.
 	Done func(reply any, err error)
 }
 
-// Electorate is a Store whose set of controllers can be changed.
-type Electorate interface {
+// VoterSet is a Store whose set of controllers can be changed (KIP-853).
+type VoterSet interface {
 	// AddVoter returns once the node at address has caught up and votes.
 	AddVoter(ctx context.Context, id int32, address string) error
 	// RemoveVoter takes a node out of the quorum.
@@ -80,9 +82,9 @@ type Electorate interface {
 // Registry is a broker's side of a store that brokers reach directly, as they
 // do ZooKeeper. With Raft there is none: the configuration names controllers.
 type Registry interface {
-	// Enlist has the store keep the broker known from now on. It is called once,
+	// Register has the store register the broker, and keep it registered. It is called once,
 	// and does not block.
-	Enlist(r metadata.Registration)
+	Register(r metadata.Registration)
 	// Lost says that a session with the controller at address has broken.
 	Lost(address string)
 	// Problem returns why the store cannot be reached, or nil.
@@ -90,4 +92,17 @@ type Registry interface {
 	// Controller returns, without blocking, the address of the node that the
 	// store last named as controller, or "".
 	Controller() string
+}
+
+// RaftStore is a Store whose controllers keep the metadata themselves. They need
+// not be brokers, so the metadata does not say which release they run, and they
+// may lose it with their disks.
+type RaftStore interface {
+	// FoundingLevel returns the highest cluster level that all first voters knew.
+	FoundingLevel() int16
+	// AskLevels asks every voter and learner for the highest level that it knows.
+	AskLevels(ctx context.Context) []controller.MemberLevel
+	// CalledByBroker says that a broker of an existing cluster seeks its
+	// controller here. It returns an error if this node has lost that cluster.
+	CalledByBroker(clusterID string) error
 }

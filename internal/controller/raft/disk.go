@@ -11,6 +11,7 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 )
 
@@ -31,11 +32,11 @@ type disk struct {
 func (d *disk) replay(writes []*pb.Message) error {
 	for _, write := range writes {
 		if write.GetSnapshot() != nil {
-			if err := d.adopt(write.GetSnapshot()); err != nil {
+			if err := d.applySnapshot(write.GetSnapshot()); err != nil {
 				return err
 			}
 		}
-		if err := d.remember(write); err != nil {
+		if err := d.appendToMemory(write); err != nil {
 			return err
 		}
 	}
@@ -43,7 +44,7 @@ func (d *disk) replay(writes []*pb.Message) error {
 	return nil
 }
 
-func (d *disk) adopt(snapshot *pb.Snapshot) error {
+func (d *disk) applySnapshot(snapshot *pb.Snapshot) error {
 	base, err := restore(snapshot)
 	if err != nil {
 		return err
@@ -52,7 +53,7 @@ func (d *disk) adopt(snapshot *pb.Snapshot) error {
 	return d.memory.ApplySnapshot(&pb.Snapshot{Metadata: base.snapshotMetadata()})
 }
 
-func (d *disk) remember(write *pb.Message) error {
+func (d *disk) appendToMemory(write *pb.Message) error {
 	if write.Term != nil {
 		d.hard = &pb.HardState{Term: write.Term, Vote: write.Vote, Commit: write.Commit}
 	}
@@ -63,9 +64,9 @@ func (d *disk) remember(write *pb.Message) error {
 }
 
 // save makes one of Raft's writes durable, however long the disk refuses, and
-// calls onTrouble if it does. An error is fatal, unless ctx has ended. applied
+// calls onFailure if it does. An error is fatal, unless ctx has ended. applied
 // is a recent state that a snapshot may be taken of.
-func (d *disk) save(ctx context.Context, m *pb.Message, applied *state, onTrouble func()) error {
+func (d *disk) save(ctx context.Context, m *pb.Message, applied *state, onFailure func()) error {
 	write := &pb.Message{Term: m.Term, Vote: m.Vote, Commit: m.Commit, Entries: m.Entries}
 	if m.Term == nil && len(m.Entries) == 0 && m.Snapshot == nil {
 		return nil
@@ -73,15 +74,15 @@ func (d *disk) save(ctx context.Context, m *pb.Message, applied *state, onTroubl
 	sync := len(m.Entries) > 0 || m.GetTerm() != d.hard.GetTerm() || m.GetVote() != d.hard.GetVote()
 	// Raft relies on the memory only once save has returned.
 	if m.Snapshot != nil {
-		if err := d.adopt(m.Snapshot); err != nil {
+		if err := d.applySnapshot(m.Snapshot); err != nil {
 			return fmt.Errorf("the controller's snapshot cannot be read: %w", err)
 		}
 		d.file.close()
 	}
-	if err := d.remember(write); err != nil {
+	if err := d.appendToMemory(write); err != nil {
 		return err
 	}
-	if err := d.persist(ctx, write, sync, onTrouble); err != nil {
+	if err := d.persist(ctx, write, sync, onFailure); err != nil {
 		return err
 	}
 	if d.file.end >= d.compactAt && applied.index > d.base.index {
@@ -90,7 +91,7 @@ func (d *disk) save(ctx context.Context, m *pb.Message, applied *state, onTroubl
 	return nil
 }
 
-func (d *disk) persist(ctx context.Context, write *pb.Message, sync bool, onTrouble func()) error {
+func (d *disk) persist(ctx context.Context, write *pb.Message, sync bool, onFailure func()) error {
 	for start, failed := time.Now(), false; ; failed = true {
 		var err error
 		if d.file.file == nil {
@@ -107,9 +108,9 @@ func (d *disk) persist(ctx context.Context, write *pb.Message, sync bool, onTrou
 		case !failed:
 			d.logger.Error("This controller sits out until its metadata log can be written: free some space or repair the disk.",
 				event.Disk.Attr(), "path", d.file.path, "error", err)
-			onTrouble()
+			onFailure()
 		}
-		if !quorum.Sleep(ctx, quorum.Backoff(start)) {
+		if wait.Sleep(ctx, quorum.Backoff(start)) != nil {
 			return ctx.Err()
 		}
 	}

@@ -1,8 +1,6 @@
 package raft
 
 import (
-	"io"
-	"log"
 	"slices"
 	"time"
 
@@ -18,55 +16,55 @@ import (
 // voters campaign early, in turn. A mistake costs nothing: voters that still
 // hear a leader ignore the pre-vote.
 const (
-	hurryFor = 2 * time.Second
-	// turn separates the voters' first campaigns, so that votes rarely split.
-	turn = 25 * time.Millisecond
-	// ballotTime is left to a candidate that has got this node's vote.
-	ballotTime = 250 * time.Millisecond
+	earlyCampaignPeriod = 2 * time.Second
+	// campaignStagger separates the voters' first campaigns, so that votes rarely split.
+	campaignStagger = 25 * time.Millisecond
+	// voteGracePeriod is how long this node refrains from campaigning after it has voted.
+	voteGracePeriod = 250 * time.Millisecond
 )
 
 // election is the loop's state for early campaigns.
 type election struct {
 	campaign   *time.Timer
-	hurrySince time.Time
+	earlySince time.Time
 	delay      time.Duration // This node's turn.
 	quietUntil time.Time
-	retiring   bool
+	resigning  bool
 }
 
-// hurry starts early campaigns. The voter named gone does not get a turn.
-func (l *loop) hurry(gone uint64) {
-	l.hurrySince, l.delay = time.Now(), 0
+// startEarlyCampaigns starts early campaigns. The voter named gone does not get a turn.
+func (l *loop) startEarlyCampaigns(gone uint64) {
+	l.earlySince, l.delay = time.Now(), 0
 	for _, id := range l.state.conf.GetVoters() {
 		if id != gone && id < l.id.raftID() {
-			l.delay += turn
+			l.delay += campaignStagger
 		}
 	}
 	l.campaign.Reset(l.delay)
 }
 
 func (l *loop) campaignEarly() {
-	if l.node.BasicStatus().Lead != raft.None || time.Since(l.hurrySince) > hurryFor {
+	if l.node.BasicStatus().Lead != raft.None || time.Since(l.earlySince) > earlyCampaignPeriod {
 		return
 	}
-	if wait := time.Until(l.quietUntil); wait > 0 {
-		l.campaign.Reset(wait)
+	if pause := time.Until(l.quietUntil); pause > 0 {
+		l.campaign.Reset(pause)
 		return
 	}
 	// While the disk is busy, this node's last campaign may still be on its way.
 	if l.eligible() && len(l.writes) == 0 {
 		_ = l.node.Campaign() // Ignored on a node that may not lead.
 	}
-	l.campaign.Reset(quorum.Backoff(l.hurrySince))
+	l.campaign.Reset(quorum.Backoff(l.earlySince))
 }
 
-// noteBallot keeps early campaigns from disturbing an election under way.
-func (l *loop) noteBallot(sent *pb.Message) {
+// noteVote keeps early campaigns from disturbing an election under way.
+func (l *loop) noteVote(sent *pb.Message) {
 	switch kind := sent.GetType(); {
 	case kind == pb.MsgVote, (kind == pb.MsgVoteResp || kind == pb.MsgPreVoteResp) && !sent.GetReject():
-		l.quietUntil = time.Now().Add(ballotTime + 2*l.delay)
-	case kind == pb.MsgPreVoteResp && time.Since(l.hurrySince) > hurryFor:
-		l.hurry(sent.GetTo()) // This node has the better log.
+		l.quietUntil = time.Now().Add(voteGracePeriod + 2*l.delay)
+	case kind == pb.MsgPreVoteResp && time.Since(l.earlySince) > earlyCampaignPeriod:
+		l.startEarlyCampaigns(sent.GetTo()) // This node has the better log.
 	}
 }
 
@@ -75,7 +73,7 @@ func (l *loop) leaderLost(id uint64) {
 	if l.node.BasicStatus().Lead == id {
 		_ = l.node.ForgetLeader() // Cannot fail.
 		l.quietUntil = time.Time{}
-		l.hurry(id)
+		l.startEarlyCampaigns(id)
 	}
 }
 
@@ -83,10 +81,10 @@ func (l *loop) leading() bool { return l.node.BasicStatus().RaftState == raft.St
 
 func (l *loop) stalled() bool { return l.writeTicks >= stallTicks }
 
-// stall makes the node sit out until its disk has finished the current write.
+// stall keeps the node out of elections until its disk has finished the current write.
 func (l *loop) stall() { l.writeTicks = stallTicks }
 
-func (l *loop) eligible() bool { return !l.retiring && !l.stalled() }
+func (l *loop) eligible() bool { return !l.resigning && !l.stalled() }
 
 func (l *loop) tick() {
 	if len(l.writes) > 0 {
@@ -100,7 +98,7 @@ func (l *loop) tick() {
 	} else {
 		_ = l.node.ForgetLeader() // Without ticks it would wait for that leader for ever.
 	}
-	l.callMembers()
+	l.pingMembers()
 	l.dropIdlePeers()
 }
 
@@ -141,14 +139,3 @@ func (l *loop) reviewQuorum() {
 		l.node.Tick()
 	}
 }
-
-// silentLogger drops Raft's running commentary, which would be formatted at
-// every step. A broken invariant still panics with its message.
-type silentLogger struct{ *raft.DefaultLogger }
-
-func quietLogger() raft.Logger {
-	return silentLogger{&raft.DefaultLogger{Logger: log.New(io.Discard, "", 0)}}
-}
-
-func (silentLogger) Infof(string, ...any)    {}
-func (silentLogger) Warningf(string, ...any) {}

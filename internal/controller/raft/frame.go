@@ -35,8 +35,8 @@ const (
 
 var errDamaged = errors.New("the metadata log is damaged")
 
-// identity names one life of one node's metadata log. A node that loses its log
-// gets a new one, and so becomes a stranger to Raft that has never voted.
+// identity names one metadata log of one node, like a directory id in KRaft. A node
+// that loses its log gets a new one, so Raft sees a new member that has never voted.
 type identity struct {
 	Node      int32    `json:"node"`
 	Directory [16]byte `json:"directory"`

@@ -12,7 +12,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
 )
 
-var errUntrusted = errors.New("the metadata log must be rewritten after an I/O error")
+var errNeedsRewrite = errors.New("the metadata log must be rewritten after an I/O error")
 
 // logFile writes the file that frame.go draws. One goroutine uses it at a time.
 type logFile struct {
@@ -66,7 +66,7 @@ func (l *logFile) load() ([]*pb.Message, error) {
 // succeeds: a failed sync may have dropped pages, and must not be tried again.
 func (l *logFile) append(write *pb.Message, sync bool) error {
 	if l.file == nil {
-		return errUntrusted
+		return errNeedsRewrite
 	}
 	payload, err := proto.Marshal(write)
 	if err != nil {
@@ -81,7 +81,7 @@ func (l *logFile) append(write *pb.Message, sync bool) error {
 	if !sync {
 		return nil
 	}
-	l.topUp()
+	l.renewReserve()
 	if err := l.file.Sync(); err != nil {
 		l.close()
 		return err
@@ -101,8 +101,8 @@ func (l *logFile) writeFrame(payload []byte) error {
 	return nil
 }
 
-// topUp renews the reserve once half is used, as far as there is room.
-func (l *logFile) topUp() {
+// renewReserve renews the reserve once half is used, as far as there is room.
+func (l *logFile) renewReserve() {
 	if left := l.size - l.end; left < l.reserve/2 {
 		n, _ := l.file.WriteAt(make([]byte, l.reserve-left), l.size)
 		l.size += int64(n)

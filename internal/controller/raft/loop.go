@@ -2,6 +2,8 @@ package raft
 
 import (
 	"fmt"
+	"io"
+	"log"
 	"slices"
 	"time"
 
@@ -16,7 +18,7 @@ const (
 	// electionTicks make up the election timeout. The leader sends a heartbeat
 	// at each tick.
 	electionTicks = 4
-	// stallTicks is how long one write may take before the node sits out.
+	// stallTicks is how long one write may take before the node stops taking part.
 	stallTicks = 3 * electionTicks
 
 	maxMessageBytes = 1 << 20
@@ -36,10 +38,10 @@ type loop struct {
 	writeTicks int // Age of the first write.
 
 	election
-	active     *term
-	proposal   chan<- *metadata.Image // Awaits the one entry of records that is on its way.
-	changeTerm uint64                 // Raft term in which a change of members is under way.
-	untold     bool                   // That change has been applied, and announce has yet to follow it.
+	active          *term
+	proposal        chan<- *metadata.Image // Awaits the one entry of records that is on its way.
+	changeTerm      uint64                 // Raft term in which a change of members is under way.
+	needsEmptyEntry bool                   // That change has been applied, and proposeEmptyEntry has yet to follow it.
 }
 
 type diskJob struct {
@@ -81,9 +83,9 @@ func (l *loop) run() {
 	defer ticker.Stop()
 	defer l.campaign.Stop()
 	defer l.endTerm()
-	l.hurry(raft.None)
+	l.startEarlyCampaigns(raft.None)
 	for {
-		if err := l.settle(); err != nil {
+		if err := l.processReady(); err != nil {
 			l.stop(err)
 		}
 		select {
@@ -99,8 +101,8 @@ func (l *loop) run() {
 	}
 }
 
-// settle does all the work that the last step left.
-func (l *loop) settle() error {
+// processReady does all the work that the last step left.
+func (l *loop) processReady() error {
 	for l.ctx.Err() == nil {
 		for l.node.HasReady() {
 			if err := l.dispatch(l.node.Ready().Messages); err != nil {
@@ -187,8 +189,8 @@ func (l *loop) apply(e *pb.Entry) error {
 		l.publish(next)
 		if len(e.GetData()) > 0 {
 			l.committed()
-		} else if !l.untold {
-			l.changeTerm = 0 // See announce.
+		} else if !l.needsEmptyEntry {
+			l.changeTerm = 0 // See proposeEmptyEntry.
 		}
 		return nil
 	}
@@ -201,7 +203,7 @@ func (l *loop) apply(e *pb.Entry) error {
 		return err
 	}
 	l.publish(next)
-	l.untold = l.changing()
+	l.needsEmptyEntry = l.changing()
 	return nil
 }
 
@@ -227,3 +229,15 @@ func (l *loop) install(first *state) error {
 	l.leaderLost(self)
 	return err
 }
+
+// silentLogger drops Raft's running commentary, which would be formatted at
+// every step. A broken invariant still panics with its message.
+type silentLogger struct{ *raft.DefaultLogger }
+
+func quietLogger() raft.Logger {
+	return silentLogger{&raft.DefaultLogger{Logger: log.New(io.Discard, "", 0)}}
+}
+
+func (silentLogger) Infof(string, ...any) {}
+
+func (silentLogger) Warningf(string, ...any) {}

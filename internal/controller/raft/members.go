@@ -12,9 +12,9 @@ import (
 	"go.etcd.io/raft/v3/tracker"
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
-	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
 // AddVoter takes in the controller at address as a learner, and returns once it
@@ -23,7 +23,7 @@ func (s *Store) AddVoter(ctx context.Context, id int32, address string) error {
 	if m, ok := s.applied.Load().members[id]; ok && s.applied.Load().votes(m) {
 		return errcode.New(kerr.DuplicateVoter, "Controller %d is already a voter.", id)
 	}
-	g, err := s.greet(ctx, id, address)
+	g, err := s.askNodeInfo(ctx, id, address)
 	if err != nil {
 		return errcode.New(kerr.InvalidRequest, "Start the new controller first: %v.", err)
 	}
@@ -95,12 +95,13 @@ func (l *loop) mayChange() bool {
 	return l.active != nil && !l.changing() && len(l.state.conf.GetVotersOutgoing()) == 0
 }
 
-// announce follows a change of members with an empty entry, whose commit ends it.
-// A member acts on a change only once it hears that it is committed, which comes
-// with that entry. Until a majority has it, they may be unable to replace this leader.
-func (l *loop) announce() {
-	if l.untold && (!l.changing() || l.node.Propose(nil) == nil) { // Raft takes none during a hand-over.
-		l.untold = false
+// proposeEmptyEntry follows a change of members with an empty entry, whose commit completes the
+// change. A member acts on a change only once it learns that it is committed, which
+// that entry tells it. Until a majority knows, they may be unable to replace this
+// leader.
+func (l *loop) proposeEmptyEntry() {
+	if l.needsEmptyEntry && (!l.changing() || l.node.Propose(nil) == nil) { // Raft takes none during a hand-over.
+		l.needsEmptyEntry = false
 	}
 }
 
@@ -122,14 +123,14 @@ func (l *loop) change(why string, added *member, changes ...*pb.ConfChangeSingle
 // reviewMembers lets the leader replace a member that has lost its log, and
 // promote a learner that has caught up.
 func (l *loop) reviewMembers() {
-	l.announce()
+	l.proposeEmptyEntry()
 	for id, m := range l.state.members {
 		p := l.peers[id]
 		switch {
 		case p == nil || !l.mayChange():
-		case p.answersAs != identity{} && p.answersAs != m.identity:
+		case p.repliedAs != identity{} && p.repliedAs != m.identity:
 			l.change(fmt.Sprintf("Controller %d came back without its metadata log. It will vote again once it has caught up.", id),
-				&member{p.answersAs, m.Address}, single(pb.ConfChangeRemoveNode, m.identity), single(pb.ConfChangeAddLearnerNode, p.answersAs))
+				&member{p.repliedAs, m.Address}, single(pb.ConfChangeRemoveNode, m.identity), single(pb.ConfChangeAddLearnerNode, p.repliedAs))
 		case !l.state.votes(m) && l.alive(m.raftID()) && l.matched(m.raftID()) >= l.state.index:
 			l.change(fmt.Sprintf("Controller %d has caught up, and becomes a voter.", id), nil, single(pb.ConfChangeAddNode, m.identity))
 		}
@@ -146,31 +147,31 @@ func (l *loop) matched(member uint64) (match uint64) {
 	return match
 }
 
-func (l *loop) describe() quorum.Status {
+func (l *loop) describe() status.Quorum {
 	basic := l.node.BasicStatus()
-	status := quorum.Status{
+	current := status.Quorum{
 		ClusterID: l.clusterID(), Node: l.id.Node, Leader: metadata.NoBroker,
 		Epoch: int64(basic.GetTerm()), Committed: int64(basic.GetCommit()) + 1,
 	}
 	if basic.Lead != raft.None {
-		status.Leader = nodeOf(basic.Lead)
+		current.Leader = nodeOf(basic.Lead)
 	}
 	for _, m := range l.state.sortedMembers() {
-		view := quorum.Member{ID: m.Node, Directory: m.Directory, Address: l.addressOf(m.Node), Learner: !l.state.votes(m), End: -1}
+		described := status.Member{ID: m.Node, Directory: m.Directory, Address: l.addressOf(m.Node), Learner: !l.state.votes(m), End: -1}
 		if p := l.peers[m.Node]; p != nil {
-			view.Heard, view.CaughtUp = p.heard, p.caughtUp
+			described.Heard, described.CaughtUp = p.heard, p.caughtUp
 		}
 		if m.identity == l.id {
-			view.End, view.Heard, view.CaughtUp = int64(l.disk.lastIndex())+1, time.Now(), time.Now()
+			described.End, described.Heard, described.CaughtUp = int64(l.disk.lastIndex())+1, time.Now(), time.Now()
 		} else if match := l.matched(m.raftID()); l.leading() && match > 0 {
-			view.End = int64(match) + 1
+			described.End = int64(match) + 1
 		}
-		status.Controllers = append(status.Controllers, view)
+		current.Controllers = append(current.Controllers, described)
 	}
-	if len(status.Controllers) == 0 { // The cluster waits for its founders.
+	if len(current.Controllers) == 0 { // The cluster waits for its founders.
 		for _, v := range l.config.Quorum.Voters {
-			status.Controllers = append(status.Controllers, quorum.Member{ID: v.ID, Address: v.Address, End: -1})
+			current.Controllers = append(current.Controllers, status.Member{ID: v.ID, Address: v.Address, End: -1})
 		}
 	}
-	return status
+	return current
 }

@@ -9,32 +9,33 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
 const (
-	peerQueue    = 2 * maxInFlight
-	maxPerCall   = 16
-	strangerTime = 10 * time.Second
+	peerQueue        = 2 * maxInFlight
+	maxPerCall       = 16
+	nonMemberTimeout = 10 * time.Second
 	// confirmEvery is how long heartbeats may go without a reply to show that
 	// their connection works. Sparing the replies halves an idle quorum's work.
 	confirmEvery = 2 * time.Second
-	// slowestLink, in bytes per second, sets the time that a snapshot may take.
-	slowestLink = 256 << 10
+	// minBytesPerSecond, in bytes per second, sets the time that a snapshot may take.
+	minBytesPerSecond = 256 << 10
 )
 
 // peer is the loop's knowledge of another controller.
 type peer struct {
-	queue chan parcel
+	queue chan outbound
 	stop  context.CancelFunc
 
 	claimed         string   // The address that it gave for itself.
-	answersAs       identity // Who last replied at its address.
+	repliedAs       identity // Who last replied at its address.
 	refused         bool
 	heard, caughtUp time.Time
 }
 
-type parcel struct {
+type outbound struct {
 	message *pb.Message // Nil for a call that says only who is calling.
 	address string
 }
@@ -44,9 +45,9 @@ func (l *loop) peer(id int32) *peer {
 		return p
 	}
 	ctx, stop := context.WithCancel(l.ctx)
-	p := &peer{queue: make(chan parcel, peerQueue), stop: stop}
+	p := &peer{queue: make(chan outbound, peerQueue), stop: stop}
 	l.peers[id] = p
-	c := &courier{store: l.Store, id: id, queue: p.queue}
+	c := &sender{store: l.Store, id: id, queue: p.queue}
 	l.wg.Go(func() { c.run(ctx) })
 	return p
 }
@@ -54,34 +55,34 @@ func (l *loop) peer(id int32) *peer {
 // dropIdlePeers forgets nodes that are not members and have gone quiet.
 func (l *loop) dropIdlePeers() {
 	for id, p := range l.peers {
-		if _, member := l.state.members[id]; !member && time.Since(p.heard) > strangerTime {
+		if _, member := l.state.members[id]; !member && time.Since(p.heard) > nonMemberTimeout {
 			p.stop()
 			delete(l.peers, id)
 		}
 	}
 }
 
-// courier is the goroutine that sends to one peer. It drops what it cannot
+// sender is the goroutine that sends to one peer. It drops what it cannot
 // deliver: Raft sends again.
-type courier struct {
+type sender struct {
 	store *Store
 	id    int32
-	queue <-chan parcel
+	queue <-chan outbound
 
 	link      *wire.Peer
 	confirmed time.Time // Of the last reply; zero after a failure.
 	warned    bool      // The operator knows that the peer is of another quorum.
 }
 
-func (c *courier) run(ctx context.Context) {
-	defer c.hangUp()
+func (c *sender) run(ctx context.Context) {
+	defer c.disconnect()
 	for {
 		first, err := receive(ctx, c.store, c.queue)
 		if err != nil {
 			return
 		}
 		if c.link == nil || c.link.Addr() != first.address {
-			c.hangUp()
+			c.disconnect()
 			c.link = wire.NewPeer(c.store.dialer, first.address)
 		}
 		messages := []*pb.Message{first.message}
@@ -92,14 +93,14 @@ func (c *courier) run(ctx context.Context) {
 	}
 }
 
-func (c *courier) hangUp() {
+func (c *sender) disconnect() {
 	if c.link != nil {
 		c.link.Close()
 	}
 	c.confirmed = time.Time{}
 }
 
-func (c *courier) deliver(ctx context.Context, messages []*pb.Message) {
+func (c *sender) deliver(ctx context.Context, messages []*pb.Message) {
 	wasUp, start := !c.confirmed.IsZero(), time.Now()
 	who, err := c.send(ctx, messages)
 	if err != nil && wasUp && time.Since(start) < c.store.config.Quorum.RequestTimeout {
@@ -113,7 +114,7 @@ func (c *courier) deliver(ctx context.Context, messages []*pb.Message) {
 			l.reportDelivery(m, err == nil && m.GetTo() == who.raftID())
 		}
 		if p := l.peers[c.id]; p != nil {
-			if p.answersAs, p.refused = who, wire.IsRefused(err); p.refused {
+			if p.repliedAs, p.refused = who, wire.IsRefused(err); p.refused {
 				l.reviewQuorum()
 			}
 		}
@@ -121,7 +122,7 @@ func (c *courier) deliver(ctx context.Context, messages []*pb.Message) {
 }
 
 // send returns who replied, if a reply was asked for.
-func (c *courier) send(ctx context.Context, messages []*pb.Message) (who identity, err error) {
+func (c *sender) send(ctx context.Context, messages []*pb.Message) (who identity, err error) {
 	defer func() {
 		if err != nil {
 			c.confirmed = time.Time{}
@@ -135,12 +136,12 @@ func (c *courier) send(ctx context.Context, messages []*pb.Message) (who identit
 	if err != nil {
 		return who, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.store.config.Quorum.RequestTimeout+time.Duration(len(body)/slowestLink)*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, c.store.config.Quorum.RequestTimeout+time.Duration(len(body)/minBytesPerSecond)*time.Second)
 	defer cancel()
 	if !e.wantsReply {
-		return who, c.link.Send(ctx, keyMessages, 0, body)
+		return who, c.link.Send(ctx, apikey.RaftMessages, 0, body)
 	}
-	reply, err := c.link.Call(ctx, keyMessages, 0, body)
+	reply, err := c.link.Call(ctx, apikey.RaftMessages, 0, body)
 	if err != nil {
 		return who, err
 	}

@@ -2,11 +2,9 @@ package raft
 
 import (
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"slices"
 
 	"go.etcd.io/raft/v3"
@@ -65,7 +63,7 @@ func committedState(file []byte) (*state, error) {
 	return s, err
 }
 
-// afterOffline applies an entry without Raft, and so does not track who votes.
+// afterOffline applies an entry without Raft, and so lists every member as a learner.
 func (s *state) afterOffline(e *pb.Entry) (*state, error) {
 	if e.GetType() == pb.EntryNormal {
 		return s.after(e)
@@ -74,21 +72,17 @@ func (s *state) afterOffline(e *pb.Entry) (*state, error) {
 	if err := proto.Unmarshal(e.GetData(), change); err != nil {
 		return nil, err
 	}
-	next := *s
-	next.index, next.members = e.GetIndex(), map[int32]member{}
-	maps.Copy(next.members, s.members)
+	conf := &pb.ConfState{}
+	for _, m := range s.members {
+		conf.Learners = append(conf.Learners, m.raftID())
+	}
 	for _, c := range change.GetChanges() {
-		if c.GetType() == pb.ConfChangeRemoveNode {
-			delete(next.members, nodeOf(c.GetNodeId()))
+		conf.Learners = slices.DeleteFunc(conf.Learners, func(id uint64) bool { return id == c.GetNodeId() })
+		if c.GetType() != pb.ConfChangeRemoveNode {
+			conf.Learners = append(conf.Learners, c.GetNodeId())
 		}
 	}
-	if len(change.GetContext()) == 0 {
-		return &next, nil
-	}
-	var added member
-	err := json.Unmarshal(change.GetContext(), &added)
-	next.members[added.Node] = added
-	return &next, err
+	return s.afterChange(e, change, conf)
 }
 
 // Recover gives a stopped controller a new log that holds image, whose position
@@ -130,9 +124,9 @@ func Recover(fsys vfs.FS, cfg *config.Node, image *metadata.Image, members []con
 	return file.rewrite(&pb.Message{Snapshot: first.snapshot(), Term: new(first.term), Commit: new(first.index)})
 }
 
-// fence drops what a controller from before the last recovery asks of this one.
+// dropPreRecovery drops what a controller from before the last recovery asks of this one.
 // Its answers still count, since that is how it is brought up to date.
-func (s *Store) fence(e envelope) []*pb.Message {
+func (s *Store) dropPreRecovery(e envelope) []*pb.Message {
 	if e.recoveryEpoch >= s.Image().RecoveryEpoch() {
 		return e.messages
 	}

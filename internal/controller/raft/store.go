@@ -1,9 +1,10 @@
-// Package raft keeps the cluster's metadata in a log that the controllers
-// replicate with go.etcd.io/raft.
+// Package raft keeps the cluster's metadata in a log that the controllers replicate
+// with go.etcd.io/raft. It takes the place of KRaft (KIP-595), with its snapshots
+// (KIP-630) and changes of voters (KIP-853).
 //
-// One goroutine, the loop, owns the Raft node and never waits for I/O; all
-// others hand it closures. A second one writes the log, and one for each peer
-// sends messages. The applied state is immutable and read without a lock.
+// One goroutine, the loop, owns the Raft node and never waits for I/O; all others hand
+// it closures. A second one writes the log, and one for each peer sends messages. The
+// applied state is immutable and read without a lock.
 package raft
 
 import (
@@ -22,6 +23,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
@@ -64,7 +66,7 @@ type Store struct {
 	logger      *slog.Logger
 	firstVoters []config.Voter // By id.
 	expected    string         // The only cluster id to accept, if set.
-	veteran     bool
+	hadCluster  bool
 	seed        *state
 	id          identity
 	lock        io.Closer
@@ -91,7 +93,7 @@ func Open(o Options) (*Store, error) {
 	s := &Store{
 		config: o.Config, fs: o.FS, dialer: o.Dialer, address: o.Address, logger: o.Logger,
 		firstVoters: slices.SortedFunc(slices.Values(o.Config.Quorum.Voters), func(a, b config.Voter) int { return cmp.Compare(a.ID, b.ID) }),
-		expected:    cmp.Or(o.ClusterID, o.Config.ClusterID), veteran: o.ClusterID != "",
+		expected:    cmp.Or(o.ClusterID, o.Config.ClusterID), hadCluster: o.ClusterID != "",
 		hasLog: make(chan struct{}), calls: make(chan func(*loop), loopQueue), terms: make(chan *term, 1),
 	}
 	if o.Config.Standalone() {
@@ -118,9 +120,9 @@ func Open(o Options) (*Store, error) {
 	})
 	s.wg.Go(l.runWrites)
 	first := slices.Contains(voterIDs(s.firstVoters), s.id.Node)
-	s.showCard(!first && s.applied.Load().index == 0)
+	s.updateMetaProperties(!first && s.applied.Load().index == 0)
 	if first {
-		s.wg.Go(func() { s.seekCluster(s.ctx) })
+		s.wg.Go(func() { s.bootstrap(s.ctx) })
 	} else if o.Config.Quorum.AutoJoin {
 		s.wg.Go(func() { s.askToJoin(s.ctx) })
 	}
@@ -147,7 +149,7 @@ func (s *Store) load() (l *loop, err error) {
 // inspectEmpty finds out what a node without a log may do towards a new cluster.
 func (s *Store) inspectEmpty() (err error) {
 	if _, err := s.fs.Stat(s.path(damagedName)); err == nil {
-		s.veteran = true
+		s.hadCluster = true
 	}
 	if s.seed, err = s.readSeed(); err != nil {
 		return err
@@ -157,7 +159,7 @@ func (s *Store) inspectEmpty() (err error) {
 		return fmt.Errorf("its seed is of cluster %s, but this node belongs to cluster %s", s.seed.image.ClusterID, s.expected)
 	case s.seed != nil:
 		s.expected = s.seed.image.ClusterID
-	case s.veteran && s.alone() && s.address == "": // Otherwise the quorum may have grown: see seekCluster.
+	case s.hadCluster && s.alone() && s.address == "": // Otherwise the quorum may have grown: see bootstrap.
 		return errLogMissing
 	}
 	return nil
@@ -190,7 +192,7 @@ func (s *Store) HandOver(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, handOverTimeout)
 	defer cancel()
 	_ = s.await(ctx, func(l *loop) (bool, error) {
-		l.retiring = true
+		l.resigning = true
 		return !l.handOver(), nil
 	})
 }
@@ -200,13 +202,13 @@ func (s *Store) HandOver(ctx context.Context) {
 func (s *Store) Image() *metadata.Image { return s.applied.Load().image }
 
 // Describe returns this node's view of the quorum.
-func (s *Store) Describe() quorum.Status {
-	views := make(chan quorum.Status, 1)
+func (s *Store) Describe() status.Quorum {
+	views := make(chan status.Quorum, 1)
 	s.post(func(l *loop) { views <- l.describe() })
 	if view, err := receive(s.ctx, s, views); err == nil {
 		return view
 	}
-	return quorum.Status{Node: s.id.Node, Leader: metadata.NoBroker}
+	return status.Quorum{Node: s.id.Node, Leader: metadata.NoBroker}
 }
 
 func (s *Store) clusterID() string { return cmp.Or(s.Image().ClusterID, s.expected) }

@@ -12,8 +12,8 @@ import (
 
 var errDeposed = errors.New("this node no longer leads the controller quorum")
 
-// term is a spell in which this node leads, and nothing is in the log but what
-// it has applied or proposed.
+// term is a period in which this node leads, and the log holds only what it has
+// applied or proposed.
 type term struct {
 	store    *Store
 	raftTerm uint64
@@ -29,7 +29,7 @@ func (l *loop) reviewTerm() {
 	if l.active != nil && (!leads || l.active.raftTerm != status.GetTerm()) {
 		l.endTerm()
 	}
-	if l.active == nil && leads && l.state.term == status.GetTerm() && !l.retiring {
+	if l.active == nil && leads && l.state.term == status.GetTerm() && !l.resigning {
 		l.active = &term{store: l.Store, raftTerm: status.GetTerm(), image: l.state.image, level: l.state.image.Level(), done: make(chan struct{})}
 		l.terms <- l.active
 	}
@@ -93,13 +93,13 @@ func (t *term) BrokerEpoch(context.Context, *metadata.Registration) (int64, erro
 func (t *term) Resign() {
 	t.store.post(func(l *loop) {
 		if l.active == t {
-			l.retiring = true
+			l.resigning = true
 			l.endTerm()
 		}
 	})
 }
 
-func (t *term) Image() *metadata.Image        { return t.image }
-func (t *term) Holds(*metadata.Broker) bool   { return true }
-func (t *term) Errands() <-chan quorum.Errand { return nil }
-func (t *term) Done() <-chan struct{}         { return t.done }
+func (t *term) Image() *metadata.Image           { return t.image }
+func (t *term) Holds(*metadata.Broker) bool      { return true }
+func (t *term) Events() <-chan quorum.StoreEvent { return nil }
+func (t *term) Done() <-chan struct{}            { return t.done }

@@ -16,12 +16,6 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
-const (
-	keyMessages = apikey.RaftMessages
-	keyGreet    = apikey.GreetController
-	keyJoin     = apikey.JoinQuorum
-)
-
 // envelope carries Raft's messages, in the primitives of Kafka's protocol:
 //
 //	request: flags:int8 cluster:string address:string [recoveryEpoch:int64] message:bytes...
@@ -75,7 +69,7 @@ func decodeEnvelope(body []byte) (envelope, error) {
 		if err := proto.Unmarshal(r.Bytes(), m); err != nil {
 			return e, err
 		}
-		if !travels(m.GetType()) || m.GetTerm() == 0 {
+		if !isNetworkMessage(m.GetType()) || m.GetTerm() == 0 {
 			return e, fmt.Errorf("a controller does not send %v", m.GetType())
 		}
 		e.messages = append(e.messages, m)
@@ -83,7 +77,7 @@ func decodeEnvelope(body []byte) (envelope, error) {
 	return e, r.Complete()
 }
 
-func travels(kind pb.MessageType) bool {
+func isNetworkMessage(kind pb.MessageType) bool {
 	switch kind {
 	case pb.MsgApp, pb.MsgAppResp, pb.MsgHeartbeat, pb.MsgHeartbeatResp, pb.MsgSnap, pb.MsgTimeoutNow,
 		pb.MsgVote, pb.MsgVoteResp, pb.MsgPreVote, pb.MsgPreVoteResp:
@@ -96,12 +90,12 @@ func travels(kind pb.MessageType) bool {
 // Routes returns the requests that controllers make of each other.
 func (s *Store) Routes() []wire.Route {
 	return []wire.Route{
-		{Key: keyMessages, Name: "RaftMessages", Handler: s.serveMessages},
-		wire.JSONRoute(keyGreet, "GreetController", func(ctx context.Context, _ *wire.Conn, _ struct{}) (greeting, error) {
-			return s.greeting(ctx)
+		{Key: apikey.RaftMessages, Name: "RaftMessages", Handler: s.serveMessages},
+		wire.JSONRoute(apikey.GreetController, "GreetController", func(ctx context.Context, _ *wire.Conn, _ struct{}) (nodeInfo, error) {
+			return s.nodeInfo(ctx)
 		}),
-		wire.JSONRoute(keyJoin, "JoinQuorum", func(ctx context.Context, _ *wire.Conn, m member) (joinReply, error) {
-			return s.admit(ctx, m)
+		wire.JSONRoute(apikey.JoinQuorum, "JoinQuorum", func(ctx context.Context, _ *wire.Conn, m member) (joinReply, error) {
+			return s.serveJoin(ctx, m)
 		}),
 	}
 }
@@ -119,7 +113,7 @@ func (s *Store) serveMessages(r *wire.Request) {
 	if s.called("a controller", e.clusterID) {
 		s.calledByMember.Store(true)
 	}
-	if e.messages = s.fence(e); len(e.messages) > 0 {
+	if e.messages = s.dropPreRecovery(e); len(e.messages) > 0 {
 		s.deliver(r.Conn, e, own)
 	}
 	if e.wantsReply {
@@ -158,7 +152,7 @@ func (s *Store) deliver(conn *wire.Conn, e envelope, own string) {
 func (l *loop) receive(m *pb.Message, address string) {
 	switch {
 	case m.GetTo() != l.id.raftID() || nodeOf(m.GetFrom()) == l.id.Node:
-		return // Meant for an earlier life of this node.
+		return // Meant for this node's earlier log.
 	case l.stalled() && !l.leading():
 		return // Each would add to the writes that are waiting.
 	case m.GetType() == pb.MsgTimeoutNow && !l.eligible():
@@ -172,7 +166,7 @@ func (l *loop) receive(m *pb.Message, address string) {
 	p := l.peer(nodeOf(m.GetFrom()))
 	p.heard, p.refused, p.claimed = time.Now(), false, address
 	if m.GetType() != pb.MsgAppResp && m.GetType() != pb.MsgHeartbeatResp {
-		_ = l.node.Step(m) // Fails only for a reply from a stranger.
+		_ = l.node.Step(m) // Fails only for a reply from a node that is no member.
 		return
 	}
 	if l.node.Step(m) == nil && l.matched(m.GetFrom()) >= l.state.index {
@@ -186,10 +180,10 @@ var errRolledBack = errors.New("the metadata log has lost entries that this cont
 	"it has been set aside, so start the node again and it will copy the metadata from the others")
 
 func (l *loop) send(m *pb.Message) {
-	l.noteBallot(m)
+	l.noteVote(m)
 	id := nodeOf(m.GetTo())
 	select {
-	case l.peer(id).queue <- parcel{m, l.addressOf(id)}:
+	case l.peer(id).queue <- outbound{m, l.addressOf(id)}:
 	default:
 		l.reportDelivery(m, false)
 	}
@@ -219,4 +213,16 @@ func (l *loop) addressOf(id int32) string {
 		return m.Address
 	}
 	return l.peer(id).claimed
+}
+
+// call makes one request on a connection of its own.
+func (s *Store) call(ctx context.Context, address string, key int16, request, reply any) error {
+	ctx, cancel := context.WithTimeout(ctx, s.config.Quorum.RequestTimeout)
+	defer cancel()
+	client, err := s.dialer.Dial(ctx, address)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return wire.CallJSON(ctx, client, key, request, reply)
 }

@@ -39,7 +39,7 @@ func LostTopics(image *metadata.Image, orphans []Orphan) (topics []controller.Ta
 		if !slices.Contains(t.Holders[o.Index], o.Broker) {
 			t.Holders[o.Index] = append(t.Holders[o.Index], o.Broker)
 		}
-		t.LeaderEpoch = max(t.LeaderEpoch, o.LastEpoch+leaderEpochLeap)
+		t.LeaderEpoch = max(t.LeaderEpoch, o.LastEpoch+leaderEpochGap)
 	}
 	return topics
 }

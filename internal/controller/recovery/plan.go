@@ -11,12 +11,12 @@ import (
 )
 
 // No source is sure to be the very last state: a copy lags by one fsync, and an old
-// quorum may still be running. So each counter that must never repeat leaps ahead.
+// quorum may still be running. So each counter that must never repeat skips ahead.
 const (
-	controllerEpochLeap = 10_000
-	sequenceLeap        = 1 << 30
-	leaderEpochLeap     = 1_000
-	producerIDLeap      = 1 << 30
+	controllerEpochGap = 10_000
+	sequenceGap        = 1 << 30
+	leaderEpochGap     = 1_000
+	producerIDGap      = 1 << 30
 )
 
 // Kind is who holds a Source.
@@ -73,10 +73,10 @@ func NewPlan(sources []Source) (*Plan, error) {
 		}
 		if s.Kind == Broker && !p.Base.includes(s) {
 			p.Diverged = append(p.Diverged, s.Node)
-			p.takeIn(s.Image)
+			p.merge(s.Image)
 		}
 	}
-	p.leap(sources)
+	p.advanceCounters(sources)
 	for t := range p.Image.Topics() {
 		if !slices.ContainsFunc(sources, func(s Source) bool { return s.Kind != Broker && s.Image.TopicByID(t.ID) != nil }) {
 			p.Regained = append(p.Regained, t.Name)
@@ -118,8 +118,8 @@ func best(sources []Source) Source {
 	})
 }
 
-// takeIn adds the brokers, topics and partitions that only another history has.
-func (p *Plan) takeIn(other *metadata.Image) {
+// merge adds the brokers, topics and partitions that only another history has.
+func (p *Plan) merge(other *metadata.Image) {
 	var records []metadata.Record
 	for b := range other.Brokers() {
 		if p.Image.Broker(b.ID) == nil {
@@ -148,16 +148,16 @@ func (p *Plan) takeIn(other *metadata.Image) {
 	p.Image, _ = p.Image.Apply(records)
 }
 
-// leap takes the position, the producer ids and the epochs beyond those of every source.
-func (p *Plan) leap(sources []Source) {
+// advanceCounters takes the position, the producer ids and the epochs beyond those of every source.
+func (p *Plan) advanceCounters(sources []Source) {
 	var at metadata.Position
 	ids := &metadata.ProducerIDsRecord{}
 	for _, s := range sources {
-		at.ControllerEpoch = max(at.ControllerEpoch, s.Image.Position.ControllerEpoch+controllerEpochLeap)
-		at.Sequence = max(at.Sequence, s.Image.Position.Sequence+sequenceLeap)
-		ids.Next = max(ids.Next, s.Image.NextProducerID+producerIDLeap)
+		at.ControllerEpoch = max(at.ControllerEpoch, s.Image.Position.ControllerEpoch+controllerEpochGap)
+		at.Sequence = max(at.Sequence, s.Image.Position.Sequence+sequenceGap)
+		ids.Next = max(ids.Next, s.Image.NextProducerID+producerIDGap)
 		for b := range s.Image.Brokers() { // With Raft, broker epochs are sequence numbers.
-			at.Sequence = max(at.Sequence, b.Epoch+sequenceLeap)
+			at.Sequence = max(at.Sequence, b.Epoch+sequenceGap)
 		}
 	}
 	records := []metadata.Record{ids}
@@ -182,7 +182,7 @@ func (p *Plan) partition(id metadata.PartitionID, sources []Source) metadata.Rec
 	state := *p.Image.Partition(id)
 	for _, s := range sources {
 		if other := s.Image.Partition(id); other != nil {
-			state.LeaderEpoch = max(state.LeaderEpoch, other.LeaderEpoch+leaderEpochLeap)
+			state.LeaderEpoch = max(state.LeaderEpoch, other.LeaderEpoch+leaderEpochGap)
 			state.PartitionEpoch = max(state.PartitionEpoch, other.PartitionEpoch+1)
 		}
 	}

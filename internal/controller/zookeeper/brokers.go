@@ -9,22 +9,23 @@ import (
 	"strings"
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
-// enlisted is a broker's ephemeral znode.
-type enlisted struct {
+// brokerZnode is a broker's ephemeral znode.
+type brokerZnode struct {
 	znode
 	// Registration is as much of one as the znode tells. It has no endpoint if
-	// the znode is missing or holds nonsense.
+	// the znode is missing or invalid.
 	metadata.Registration
 	directories []string
 }
 
-func (s *session) broker(ctx context.Context, id int32) (enlisted, error) {
+func (s *session) broker(ctx context.Context, id int32) (brokerZnode, error) {
 	z, err := s.get(ctx, idPath(id))
-	e := enlisted{znode: z, Registration: metadata.Registration{ID: id}}
+	e := brokerZnode{znode: z, Registration: metadata.Registration{ID: id}}
 	d, invalid := decode[brokerDocument](z.data)
 	if err != nil || invalid != nil {
 		return e, err
@@ -42,22 +43,22 @@ func (s *session) broker(ctx context.Context, id int32) (enlisted, error) {
 }
 
 // brokers returns the brokers that have a session.
-func (s *session) brokers(ctx context.Context) ([]enlisted, error) {
+func (s *session) brokers(ctx context.Context) ([]brokerZnode, error) {
 	names, err := s.children(ctx, idsPath)
 	if err != nil {
 		return nil, err
 	}
-	all, err := inParallel(ctx, len(names), func(ctx context.Context, i int) (enlisted, error) {
+	all, err := inParallel(ctx, len(names), func(ctx context.Context, i int) (brokerZnode, error) {
 		if id, ok := number(names[i]); ok {
 			return s.broker(ctx, id)
 		}
-		return enlisted{}, nil
+		return brokerZnode{}, nil
 	})
-	return slices.DeleteFunc(all, func(e enlisted) bool { return !e.exists() || e.EphemeralOwner == 0 }), err
+	return slices.DeleteFunc(all, func(e brokerZnode) bool { return !e.exists() || e.EphemeralOwner == 0 }), err
 }
 
-// enlist returns once this session owns the broker's znode.
-func (s *Store) enlist(ctx context.Context, session *session) error {
+// register returns once this session owns the broker's znode.
+func (s *Store) register(ctx context.Context, session *session) error {
 	own, warned := describeBroker(s.self), false
 	for {
 		found, err := session.broker(ctx, s.self.ID)
@@ -87,21 +88,34 @@ func (s *Store) enlist(ctx context.Context, session *session) error {
 			s.Logger.Warn(fmt.Sprintf("Broker %d is registered by a process at %s that does not answer. This node waits for that one's ZooKeeper session to end.",
 				s.self.ID, found.InternalAddress()), event.Broker.Attr(), "broker", s.self.ID)
 		}
-		quorum.Sleep(ctx, retryDelay)
+		_ = wait.Sleep(ctx, retryDelay)
 	}
 }
 
 // abandoned reports whether this process may replace what is in its broker's
 // znode. After kill -9 that outlives its maker by a whole session.
-func (s *Store) abandoned(ctx context.Context, found enlisted, own brokerDocument) (bool, error) {
+func (s *Store) abandoned(ctx context.Context, found brokerZnode, own brokerDocument) (bool, error) {
 	if !found.exists() || found.EphemeralOwner == 0 || found.InternalAddress() == "" || found.Incarnation == s.self.Incarnation {
 		return true, nil
 	}
-	lives, sure := quorum.Lives(ctx, s.Dialer, found.Registration)
-	if lives {
-		return false, refuse("broker %d is already running at %s: give this node another broker.id, or stop that one", s.self.ID, found.InternalAddress())
+	alive, sure := quorum.ProbeBroker(ctx, s.Dialer, found.Registration)
+	if alive {
+		return false, fatalf("broker %d is already running at %s: give this node another broker.id, or stop that one", s.self.ID, found.InternalAddress())
 	}
 	// This process has locked its directories, so their last user is gone.
 	inherited := slices.ContainsFunc(found.directories, func(id string) bool { return slices.Contains(own.Process.Directories, id) })
 	return sure || inherited, nil
+}
+
+// Endpoints returns the listeners of the brokers that are registered, which may
+// be Apache Kafka's.
+func (e Ensemble) Endpoints(ctx context.Context) (endpoints []metadata.Endpoint, err error) {
+	err = e.withSession(ctx, func(s *session) error {
+		brokers, err := s.brokers(s.ctx)
+		for _, b := range brokers {
+			endpoints = append(endpoints, b.Endpoints...)
+		}
+		return err
+	})
+	return endpoints, err
 }

@@ -7,19 +7,18 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/go-zookeeper/zk"
 
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
-// refusal is a reason for a node to stop: trying again will not help.
-type refusal struct{ error }
+// fatalError is a reason for a node to stop: trying again will not help.
+type fatalError struct{ error }
 
-func (r refusal) Unwrap() error { return r.error }
+func (r fatalError) Unwrap() error { return r.error }
 
-func refuse(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
+func fatalf(format string, args ...any) error { return fatalError{fmt.Errorf(format, args...)} }
 
 // cluster is what a chroot holds. Its id is empty if that is nothing.
 type cluster struct {
@@ -44,13 +43,13 @@ func (s *session) inspect(ctx context.Context) (c cluster, err error) {
 	}
 	if !mark.exists() {
 		if i := slices.IndexFunc(names, func(name string) bool { return slices.Contains(skeleton(), "/"+name) || "/"+name == controllerPath }); i >= 0 {
-			return c, refuse("ZooKeeper at %s holds an Apache Kafka cluster, or what is left of one (it has /%s, and no %s), and was left untouched. "+
+			return c, fatalf("ZooKeeper at %s holds an Apache Kafka cluster, or what is left of one (it has /%s, and no %s), and was left untouched. "+
 				"Tidemark cannot take over Kafka's znodes: name a new chroot in zookeeper.connect, and copy the topics with `tidemark mirror`", s.Ensemble, names[i], ownPath)
 		}
 		return c, nil
 	}
 	if c.mark, err = decode[markDocument](mark.data); err != nil {
-		return c, refusal{s.about(ownPath, err)}
+		return c, fatalError{s.annotate(ownPath, err)}
 	}
 	z, err := s.get(ctx, clusterIDPath)
 	if err != nil {
@@ -58,7 +57,7 @@ func (s *session) inspect(ctx context.Context) (c cluster, err error) {
 	}
 	d, err := decode[clusterDocument](z.data)
 	c.id, c.markVersion = d.ID, mark.Version
-	return c, s.about(clusterIDPath, err)
+	return c, s.annotate(clusterIDPath, err)
 }
 
 // join returns the cluster in the chroot, which it founds if there is none.
@@ -68,7 +67,7 @@ func (s *Store) join(ctx context.Context, session *session) (cluster, error) {
 	c, err := session.inspect(ctx)
 	if err == nil && c.id == "" {
 		if had != "" {
-			return c, refuse("this node's data belongs to cluster %s, but ZooKeeper at %s holds no cluster: correct zookeeper.connect, or if the znodes are lost, run `tidemark controllers recover`", had, s.Ensemble)
+			return c, fatalf("this node's data belongs to cluster %s, but ZooKeeper at %s holds no cluster: correct zookeeper.connect, or if the znodes are lost, run `tidemark controllers recover`", had, s.Ensemble)
 		}
 		if err = session.found(ctx, cmp.Or(expected, metadata.NewClusterID()), metadata.MaxLevel); err == nil || isConflict(err) {
 			c, err = session.inspect(ctx)
@@ -80,9 +79,9 @@ func (s *Store) join(ctx context.Context, session *session) (cluster, error) {
 	case c.id == "":
 		return c, errors.New("the chroot was deleted as the cluster was founded")
 	case c.mark.MovedToRaft:
-		return c, refuse("cluster %s has moved from ZooKeeper at %s to Raft: start this node with its Raft settings", c.id, s.Ensemble)
+		return c, fatalf("cluster %s has moved from ZooKeeper at %s to Raft: start this node with its Raft settings", c.id, s.Ensemble)
 	case expected != "" && c.id != expected:
-		return c, refuse("this node belongs to cluster %s, but ZooKeeper at %s holds cluster %s: correct zookeeper.connect, or empty this node's directories", expected, s.Ensemble, c.id)
+		return c, fatalf("this node belongs to cluster %s, but ZooKeeper at %s holds cluster %s: correct zookeeper.connect, or empty this node's directories", expected, s.Ensemble, c.id)
 	}
 	s.update(func(v *view) { v.clusterID = c.id })
 	return c, nil
@@ -119,47 +118,4 @@ func foundingOps(id string, level int16) (ops []op) {
 		ops = append(ops, op{verb: create, path: path, data: contents[path]})
 	}
 	return ops
-}
-
-// restrict applies zookeeper.set.acl to a cluster that was founded without it.
-// The mark comes last, and so says that the work is done.
-func (s *session) restrict(ctx context.Context) error {
-	for path, known := range map[string]*atomic.Bool{ownPath: &s.restricted, recordsPath: &s.recordsClosed} {
-		acl, err := call(ctx, s, func() ([]zk.ACL, error) {
-			acl, _, err := s.conn.GetACL(s.full(path))
-			return acl, err
-		})
-		if err != nil {
-			return s.about(path, err)
-		}
-		known.Store(slices.ContainsFunc(acl, func(a zk.ACL) bool { return a.Scheme == "digest" }))
-	}
-	if !s.SetACL || s.restricted.Load() {
-		return nil
-	}
-	paths := []string{controllerPath}
-	if s.Chroot != "" { // The ensemble's root is not ours.
-		paths = append(paths, "")
-	}
-	for _, top := range skeleton() {
-		if strings.LastIndex(top, "/") == 0 {
-			tree, err := s.tree(ctx, top)
-			if err != nil {
-				return err
-			}
-			paths = append(paths, slices.DeleteFunc(tree, func(path string) bool { return path == ownPath })...)
-		}
-	}
-	if _, err := inParallel(ctx, len(paths), func(ctx context.Context, i int) (any, error) { return nil, s.setACL(ctx, paths[i]) }); err != nil {
-		return err
-	}
-	return s.setACL(ctx, ownPath)
-}
-
-func (s *session) setACL(ctx context.Context, path string) error {
-	_, err := call(ctx, s, func() (*zk.Stat, error) { return s.conn.SetACL(s.full(path), s.acl(path), anyVersion) })
-	if errors.Is(err, zk.ErrNoNode) {
-		return nil
-	}
-	return s.about(path, err)
 }

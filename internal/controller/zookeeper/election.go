@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
@@ -28,41 +28,41 @@ type candidate struct {
 	cluster cluster
 }
 
-// seat is what /controller and /controller_epoch held.
-type seat struct {
+// controllerState is what /controller and /controller_epoch held.
+type controllerState struct {
 	znode
 	holder       metadata.Registration
 	epoch        int32
 	epochVersion int32
 }
 
-// stand watches the seat, and takes it whenever it is free.
-func (c candidate) stand(ctx context.Context) error {
-	return follow(ctx, c.session.watch, controllerPath, func(changed <-chan zk.Event) error {
+// runElection watches /controller, and claims it whenever it is free.
+func (c candidate) runElection(ctx context.Context) error {
+	return watchLoop(ctx, c.session.watch, controllerPath, func(changed <-chan zk.Event) error {
 		for {
-			seat, err := c.readSeat(ctx)
+			current, err := c.readController(ctx)
 			if err != nil {
 				return err
 			}
-			c.update(func(v *view) { v.epoch, v.controller = seat.epoch, seat.holder })
-			if !c.free(seat) && !c.outlive(ctx, seat, changed) {
+			c.update(func(v *view) { v.epoch, v.controller = current.epoch, current.holder })
+			if !c.free(current) && !c.awaitControllerDeath(ctx, current, changed) {
 				return nil
 			}
-			if c.retiring.Err() != nil {
+			if c.handingOver.Err() != nil {
 				return nil
 			}
-			// A conflict is a race lost, or one won whose reply was lost. Then the
-			// next look finds this session seated, and it takes another epoch.
-			err = c.serve(ctx, seat)
+			// A conflict means a lost race, or a won race whose reply was lost. In that case the
+			// next read finds that this session owns /controller, and it claims another epoch.
+			err = c.claimAndLead(ctx, current)
 			if errors.Is(err, errMarkChanged) {
 				if c.cluster, err = c.reinspect(ctx); err == nil {
-					err = c.serve(ctx, seat)
+					err = c.claimAndLead(ctx, current)
 				}
 			}
 			if !isConflict(err) {
 				return err
 			}
-			quorum.Sleep(ctx, retryDelay/20)
+			_ = wait.Sleep(ctx, retryDelay/20)
 		}
 	})
 }
@@ -77,16 +77,16 @@ func (c candidate) reinspect(ctx context.Context) (cluster, error) {
 	return now, err
 }
 
-// readSeat reads the epoch first. A claim that is checked against it can then
-// unseat nobody who came after the holder that was seen.
-func (c candidate) readSeat(ctx context.Context) (s seat, err error) {
+// readController reads the epoch first. A claim that is checked against it then cannot
+// depose a controller that was elected after the one that was read.
+func (c candidate) readController(ctx context.Context) (s controllerState, err error) {
 	if s.epoch, s.epochVersion, err = c.session.epoch(ctx); err != nil {
 		return s, err
 	}
 	s.znode, err = c.session.get(ctx, controllerPath)
-	s.holder = nobody()
+	s.holder = noController()
 	if d, invalid := decode[controllerDocument](s.data); err == nil && invalid == nil {
-		var holder enlisted
+		var holder brokerZnode
 		holder, err = c.session.broker(ctx, d.Broker)
 		s.holder = holder.Registration
 	}
@@ -100,24 +100,24 @@ func (s *session) epoch(ctx context.Context) (epoch, version int32, err error) {
 		return 0, 0, err
 	}
 	if !z.exists() {
-		return 0, 0, s.about(epochPath, errors.New("it is missing: create it, with a number above every earlier controller's epoch"))
+		return 0, 0, s.annotate(epochPath, errors.New("it is missing: create it, with a number above every earlier controller's epoch"))
 	}
-	// Each epoch raises the version, which so stands in for text that is spoilt.
+	// Each epoch raises the version, so that serves if the text is invalid.
 	written, _ := number(strings.TrimSpace(string(z.data)))
 	return max(written, z.Version), z.Version, nil
 }
 
-// free reports whether nobody sits there, or nobody but an earlier term or an
+// free reports whether /controller is absent, or held only by an earlier term or an
 // earlier process of this broker.
-func (c candidate) free(s seat) bool {
+func (c candidate) free(s controllerState) bool {
 	return !s.exists() || s.EphemeralOwner == 0 || s.EphemeralOwner == c.session.conn.SessionID() || s.holder.ID == c.self.ID
 }
 
-// outlive waits for the seat to change, or reports true once its holder is known
-// to have died, which spares the cluster a session timeout. Only a broker that
-// had been in touch with the holder suspects it, so two that cannot reach each
-// other do not unseat each other in turn.
-func (c candidate) outlive(ctx context.Context, s seat, changed <-chan zk.Event) bool {
+// awaitControllerDeath waits for /controller to change, or reports true once its holder is known to
+// have died, which spares the cluster a session timeout. Only a broker that had a
+// session with the holder probes it, so two that cannot reach each other do not depose
+// each other in turn.
+func (c candidate) awaitControllerDeath(ctx context.Context, s controllerState, changed <-chan zk.Event) bool {
 	var probes sync.WaitGroup
 	defer probes.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -154,25 +154,31 @@ func (c candidate) outlive(ctx context.Context, s seat, changed <-chan zk.Event)
 
 // died probes a process until it answers, or is known to be gone.
 func (c candidate) died(ctx context.Context, r metadata.Registration) bool {
-	for ; ctx.Err() == nil; quorum.Sleep(ctx, retryDelay) {
-		if lives, sure := quorum.Lives(ctx, c.Dialer, r); sure {
-			return !lives
+	for ; ctx.Err() == nil; _ = wait.Sleep(ctx, retryDelay) {
+		if alive, sure := quorum.ProbeBroker(ctx, c.Dialer, r); sure {
+			return !alive
 		}
 	}
 	return false
 }
 
-// serve claims the seat and the next epoch in one multi, and runs that term.
-func (c candidate) serve(ctx context.Context, s seat) error {
-	ops := []op{{verb: check, path: ownPath, version: c.cluster.markVersion}, {set, epochPath, strconv.AppendInt(nil, int64(s.epoch)+1, 10), s.epochVersion}}
+// claim takes /controller and sets the epoch in one multi, unless either has changed since s was read.
+func (c candidate) claim(ctx context.Context, s controllerState, epoch int32) error {
+	ops := []op{{verb: check, path: ownPath, version: c.cluster.markVersion}, {set, epochPath, fmt.Append(nil, epoch), s.epochVersion}}
 	if s.exists() {
 		ops = append(ops, op{verb: remove, path: controllerPath, version: s.Version})
 	}
-	claim := encode(controllerDocument{Version: 2, Broker: c.self.ID, Timestamp: timestamp(), KRaftEpoch: -1})
-	if err := c.session.multi(ctx, append(ops, op{verb: createEphemeral, path: controllerPath, data: claim})...); err != nil {
-		if failed, ok := errors.AsType[conflict](err); ok && failed.index == 0 {
-			return errMarkChanged
-		}
+	document := encode(controllerDocument{Version: 2, Broker: c.self.ID, Timestamp: timestamp(), KRaftEpoch: -1})
+	err := c.session.multi(ctx, append(ops, op{verb: createEphemeral, path: controllerPath, data: document})...)
+	if failed, ok := errors.AsType[conflict](err); ok && failed.index == 0 {
+		return errMarkChanged
+	}
+	return err
+}
+
+// claimAndLead becomes the controller of the next epoch, and runs that term.
+func (c candidate) claimAndLead(ctx context.Context, s controllerState) error {
+	if err := c.claim(ctx, s, s.epoch+1); err != nil {
 		return err
 	}
 	c.update(func(v *view) { v.epoch, v.controller = s.epoch+1, c.self })
@@ -184,12 +190,12 @@ func (c candidate) serve(ctx context.Context, s seat) error {
 		c.Logger.Error(fmt.Sprintf("Broker %d cannot be the controller, because it cannot read the metadata. Until one can, nothing in it changes.", c.self.ID),
 			event.Controller.Attr(), "broker", c.self.ID, "error", err)
 	}
-	c.update(func(v *view) { v.controller = nobody() })
+	c.update(func(v *view) { v.controller = noController() })
 	if err := t.write(ctx, drop(controllerPath)); err != nil && !isConflict(err) {
 		return err
 	}
-	if !errors.Is(context.Cause(t.ctx), errUnseated) {
-		quorum.Sleep(ctx, delay)
+	if !errors.Is(context.Cause(t.ctx), errDeposed) {
+		_ = wait.Sleep(ctx, delay)
 	}
 	return nil
 }

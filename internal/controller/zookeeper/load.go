@@ -18,7 +18,7 @@ import (
 type source interface {
 	get(ctx context.Context, path string) (znode, error)
 	children(ctx context.Context, path string) ([]string, error)
-	about(path string, err error) error
+	annotate(path string, err error) error
 }
 
 // loader reads the metadata from znodes that no controller is writing.
@@ -28,16 +28,16 @@ type source interface {
 type loader struct {
 	source
 	logger *slog.Logger
-	// vet judges settings, which an operator may have written.
-	vet func(metadata.Resource, map[string]string) error
-	// spare, if not nil, is known to be the last metadata that was committed.
-	// With it, write repairs a znode that has been overwritten with nonsense.
-	spare *metadata.Image
-	write func(context.Context, ...op) error
+	// validate judges settings, which an operator may have written.
+	validate func(metadata.Resource, map[string]string) error
+	// committed, if not nil, is known to be the last metadata that was committed.
+	// With it, write repairs a znode that has been overwritten with invalid data.
+	committed *metadata.Image
+	write     func(context.Context, ...op) error
 
-	mu      sync.Mutex
-	present map[string]bool // For a planner.
-	litter  []string        // Trees that an unfinished change has left.
+	mu        sync.Mutex
+	present   map[string]bool // For a planner.
+	leftovers []string        // Trees that an unfinished change has left.
 }
 
 func (l *loader) load(ctx context.Context, clusterID string) (*metadata.Image, error) {
@@ -72,34 +72,34 @@ func (l *loader) load(ctx context.Context, clusterID string) (*metadata.Image, e
 	image, _ := metadata.Empty().Apply(records)
 	for _, record := range records {
 		if t, ok := record.(*metadata.TopicRecord); ok && image.Topic(t.Name) == nil {
-			return nil, l.about(topicPath(t.Name), errors.New("another topic has its topic_id"))
+			return nil, l.annotate(topicPath(t.Name), errors.New("another topic has its topic_id"))
 		}
 	}
 	// Only from level 2 on can a controller have left the min ISR out.
 	cluster := metadata.ClusterResource()
 	if path := configPath(cluster); l.present[path] && image.Level() < metadata.Level2 && metadata.MinISRIn(image.Config(cluster)) == 0 {
-		return nil, l.about(path, errors.New("it lacks "+metadata.MinISRKey))
+		return nil, l.annotate(path, errors.New("it lacks "+metadata.MinISRKey))
 	}
 	return image, nil
 }
 
-// read returns the document in a znode, and the znode's version. Spare gives
+// read returns the document in a znode, and the znode's version. Committed gives
 // what the znode should hold by an image, or nil.
-func read[D document](ctx context.Context, l *loader, path string, spare func(*metadata.Image) any) (d D, version int32, err error) {
+func read[D document](ctx context.Context, l *loader, path string, committed func(*metadata.Image) any) (d D, version int32, err error) {
 	z, err := l.get(ctx, path)
 	if err != nil {
 		return d, 0, err
 	}
 	if !z.exists() {
-		return d, 0, l.about(path, errors.New("it is missing"))
+		return d, 0, l.annotate(path, errors.New("it is missing"))
 	}
 	if d, err = decode[D](z.data); err == nil {
 		return d, z.Version, nil
 	}
-	if err = l.about(path, err); l.spare == nil || spare(l.spare) == nil {
+	if err = l.annotate(path, err); l.committed == nil || committed(l.committed) == nil {
 		return d, 0, err
 	}
-	data := encode(spare(l.spare))
+	data := encode(committed(l.committed))
 	d, invalid := decode[D](data)
 	return d, z.Version + 1, cmp.Or(invalid, l.restore(ctx, op{set, path, data, z.Version}, err))
 }
@@ -110,13 +110,13 @@ func (l *loader) restore(ctx context.Context, repair op, why error) error {
 }
 
 func (l *loader) ignore(path, why string) {
-	l.logger.Warn("A znode is ignored.", "error", l.about(path, errors.New(why)))
+	l.logger.Warn("A znode is ignored.", "error", l.annotate(path, errors.New(why)))
 }
 
-func (l *loader) leave(litter string) {
+func (l *loader) addLeftover(leftovers string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.litter = append(l.litter, litter)
+	l.leftovers = append(l.leftovers, leftovers)
 }
 
 func (l *loader) record(ctx context.Context, name string) ([]metadata.Record, error) {
@@ -127,14 +127,14 @@ func (l *loader) record(ctx context.Context, name string) ([]metadata.Record, er
 	}
 	records, err := metadata.Decode(z.data)
 	if err != nil {
-		return nil, l.about(path, err)
+		return nil, l.annotate(path, err)
 	}
 	if len(records) == 1 {
 		if home, _ := recordPath(records[0]); home == path {
 			return records, nil
 		}
 	}
-	return nil, l.about(path, errors.New("it does not hold the record that it is named for"))
+	return nil, l.annotate(path, errors.New("it does not hold the record that it is named for"))
 }
 
 func (l *loader) brokerConfig(ctx context.Context, name string) ([]metadata.Record, error) {
@@ -154,13 +154,13 @@ func (l *loader) config(ctx context.Context, r metadata.Resource) ([]metadata.Re
 	d, version, err := read[configDocument](ctx, l, path, func(m *metadata.Image) any { return describeConfig(m.Config(r)) })
 	// Brokers would use the default in place of a value that they cannot parse.
 	// What was committed stands, though: a newer release may have vetted it.
-	if err == nil && (l.spare == nil || !maps.Equal(d.Config, l.spare.Config(r))) {
-		err = l.vet(r, d.Config)
-		if l.spare != nil {
-			err = cmp.Or(err, controller.CheckKeepsMinISR(l.spare, r, d.Config))
+	if err == nil && (l.committed == nil || !maps.Equal(d.Config, l.committed.Config(r))) {
+		err = l.validate(r, d.Config)
+		if l.committed != nil {
+			err = cmp.Or(err, controller.CheckKeepsMinISR(l.committed, r, d.Config))
 		}
-		if err = l.about(path, err); err != nil && l.spare != nil {
-			d = describeConfig(l.spare.Config(r))
+		if err = l.annotate(path, err); err != nil && l.committed != nil {
+			d = describeConfig(l.committed.Config(r))
 			err = l.restore(ctx, op{set, path, encode(d), version}, err)
 		}
 	}
@@ -186,7 +186,7 @@ func (l *loader) topic(ctx context.Context, name string) ([]metadata.Record, err
 	}
 	for _, text := range indexes {
 		if index, ok := number(text); !ok || int(index) >= len(d.Partitions) {
-			l.leave(partitionsPath(name) + "/" + text)
+			l.addLeftover(partitionsPath(name) + "/" + text)
 		}
 	}
 	partitions, err := inParallel(ctx, len(d.Partitions), func(ctx context.Context, i int) (metadata.Record, error) {
@@ -218,7 +218,7 @@ func (l *loader) assignment(ctx context.Context, name string) (d topicDocument, 
 		})
 	}
 	if err == nil && d.Unfinished {
-		l.leave(path)
+		l.addLeftover(path)
 	}
 	return d, err == nil && !d.Unfinished, err
 }
@@ -235,5 +235,5 @@ func (l *loader) partition(ctx context.Context, topic string, assignment topicDo
 		return nil, err
 	}
 	p, err := d.partition(assignment, id.Index, version)
-	return &metadata.PartitionRecord{PartitionID: id, Partition: p}, l.about(path, err)
+	return &metadata.PartitionRecord{PartitionID: id, Partition: p}, l.annotate(path, err)
 }

@@ -27,8 +27,8 @@ func TestAnInvalidValueIsRestoredOrRefused(t *testing.T) {
 			t.Errorf("%s, with no copy to restore it from: %v", path, err)
 		}
 		// The second reads what the first has restored.
-		for _, spare := range []*metadata.Image{h.image, nil} {
-			if image, err := h.takeOver(spare); err != nil || !same(image, h.image) {
+		for _, committed := range []*metadata.Image{h.image, nil} {
+			if image, err := h.takeOver(committed); err != nil || !same(image, h.image) {
 				t.Errorf("%s was not restored: %v", path, err)
 			}
 		}
@@ -44,9 +44,9 @@ func TestASettingThatANewerReleaseCommittedStands(t *testing.T) {
 }
 
 // takeOver loads the tree as a new controller does.
-func (h *history) takeOver(spare *metadata.Image) (*metadata.Image, error) {
+func (h *history) takeOver(committed *metadata.Image) (*metadata.Image, error) {
 	l := &loader{
-		source: h.tree, logger: slog.New(slog.DiscardHandler), vet: controller.CheckSettings, spare: spare,
+		source: h.tree, logger: slog.New(slog.DiscardHandler), validate: controller.CheckSettings, committed: committed,
 		write: func(_ context.Context, ops ...op) error { return h.tree.do(ops[0]) },
 	}
 	return l.load(context.Background(), "test")

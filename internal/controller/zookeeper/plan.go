@@ -33,8 +33,8 @@ type planner struct {
 
 // writes is how one change reaches the znodes. Only commit changes what a reader
 // makes of them, so the other two may take many multis: prepare makes znodes
-// that no assignment names yet, and sweep removes those that none names now.
-type writes struct{ prepare, commit, sweep []op }
+// that no assignment names yet, and cleanup removes those that none names now.
+type writes struct{ prepare, commit, cleanup []op }
 
 // plan returns the multis that take the znodes from an image to the one that the
 // records lead to, and that image. A group that does not fit one multi is cut
@@ -43,7 +43,7 @@ func (p *planner) plan(image *metadata.Image, records []metadata.Record) ([][]op
 	next, delta := image.Apply(records)
 	reused := slices.ContainsFunc(delta.DeletedTopics, func(t *metadata.Topic) bool { return next.Topic(t.Name) != nil })
 	if w := p.writes(image, next, delta, records); !reused && p.size(w.commit...) <= maxMulti {
-		return p.pack(p.resolve(w.prepare), p.resolve(w.commit), p.resolve(w.sweep)), next, nil
+		return p.pack(p.resolve(w.prepare), p.resolve(w.commit), p.resolve(w.cleanup)), next, nil
 	}
 	cut := middle(records)
 	if cut == 0 {
@@ -139,9 +139,9 @@ func (w *writes) configure(r metadata.Resource, image *metadata.Image) {
 func (w *writes) deleteTopic(t *metadata.Topic) {
 	w.commit = append(w.commit, put(topicPath(t.Name), encode(describeTopic(nil))), drop(configPath(metadata.TopicResource(t.Name))))
 	for index := range t.NumPartitions() {
-		w.sweep = append(w.sweep, drop(statePath(t.Name, index)), drop(partitionPath(t.Name, index)))
+		w.cleanup = append(w.cleanup, drop(statePath(t.Name, index)), drop(partitionPath(t.Name, index)))
 	}
-	w.sweep = append(w.sweep, drop(partitionsPath(t.Name)), drop(topicPath(t.Name)))
+	w.cleanup = append(w.cleanup, drop(partitionsPath(t.Name)), drop(topicPath(t.Name)))
 }
 
 // changeState writes a state once for each partition epoch that it advances by,

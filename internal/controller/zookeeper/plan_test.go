@@ -69,10 +69,10 @@ func (t tree) children(_ context.Context, path string) ([]string, error) {
 	return nil, nil
 }
 
-func (tree) about(path string, err error) error { return new(session).about(path, err) }
+func (tree) annotate(path string, err error) error { return new(session).annotate(path, err) }
 
 func (t tree) load() (*metadata.Image, *loader, error) {
-	l := &loader{source: t, logger: slog.New(slog.DiscardHandler), vet: func(metadata.Resource, map[string]string) error { return nil }}
+	l := &loader{source: t, logger: slog.New(slog.DiscardHandler), validate: func(metadata.Resource, map[string]string) error { return nil }}
 	image, err := l.load(context.Background(), "test")
 	return image, l, err
 }
@@ -121,8 +121,8 @@ func (h *history) commit(decisions ...[]metadata.Record) int {
 			}
 			h.image, _ = h.image.Apply(decisions[0])
 		}
-		if i == len(multis)-1 && (!same(found, next) || len(l.litter) > 0 || !maps.Equal(l.present, h.planner.present)) {
-			h.Fatalf("the commit is incomplete, and leaves %v", l.litter)
+		if i == len(multis)-1 && (!same(found, next) || len(l.leftovers) > 0 || !maps.Equal(l.present, h.planner.present)) {
+			h.Fatalf("the commit is incomplete, and leaves %v", l.leftovers)
 		}
 	}
 	h.image = next

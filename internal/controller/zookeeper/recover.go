@@ -21,7 +21,7 @@ type Survey struct {
 // Survey reads the znodes, and changes nothing.
 func (e Ensemble) Survey(ctx context.Context) (found Survey, err error) {
 	found.Image = metadata.Empty()
-	err = e.visit(ctx, func(s *session) error {
+	err = e.withSession(ctx, func(s *session) error {
 		c, err := s.inspect(s.ctx)
 		if err != nil || c.id == "" {
 			return err
@@ -54,7 +54,7 @@ func (s *session) read(c cluster) (*metadata.Image, error) {
 	if commits.exists() {
 		at.Sequence = int64(commits.Version)
 	}
-	image, err := (&loader{source: s, logger: s.Logger, vet: controller.CheckSettings}).load(s.ctx, c.id)
+	image, err := (&loader{source: s, logger: s.Logger, validate: controller.CheckSettings}).load(s.ctx, c.id)
 	if err != nil {
 		return nil, err
 	}
@@ -62,11 +62,11 @@ func (s *session) read(c cluster) (*metadata.Image, error) {
 }
 
 // Recover replaces the metadata in the znodes with image, whose controller epoch
-// must be above any that was used. It deposes the controller, and holds its seat
+// must be above any that was used. It deposes the controller, and holds /controller
 // meanwhile. If it is cut short, no broker can read the znodes until it is repeated.
 func (e Ensemble) Recover(ctx context.Context, image *metadata.Image) error {
-	return e.visit(ctx, func(s *session) error {
-		t, err := s.seize(image)
+	return e.withSession(ctx, func(s *session) error {
+		t, err := s.claimForRecovery(image)
 		if err != nil {
 			return err
 		}
@@ -93,8 +93,8 @@ func (e Ensemble) Recover(ctx context.Context, image *metadata.Image) error {
 	})
 }
 
-// seize begins a term that is no broker's, in the image's epoch.
-func (s *session) seize(image *metadata.Image) (*term, error) {
+// claimForRecovery deposes the controller, and begins a term of no broker in the image's epoch.
+func (s *session) claimForRecovery(image *metadata.Image) (*term, error) {
 	c, err := s.inspect(s.ctx)
 	if err == nil && c.id == "" {
 		c.id, err = image.ClusterID, s.found(s.ctx, image.ClusterID, image.Level())
@@ -105,22 +105,17 @@ func (s *session) seize(image *metadata.Image) (*term, error) {
 	case c.id != image.ClusterID || c.mark.MovedToRaft:
 		return nil, fmt.Errorf("ZooKeeper at %s holds another cluster than %s, or one that has moved to Raft: correct zookeeper.connect", s.Ensemble, image.ClusterID)
 	}
-	store := &Store{Options: Options{Ensemble: s.Ensemble}, self: nobody()}
-	visitor := candidate{store, s, c}
-	seat, err := visitor.readSeat(s.ctx)
+	store := &Store{Options: Options{Ensemble: s.Ensemble}, self: noController()}
+	tool := candidate{store, s, c}
+	current, err := tool.readController(s.ctx)
 	if err != nil {
 		return nil, err
 	}
-	epoch := max(seat.epoch+1, int32(image.Position.ControllerEpoch))
-	ops := []op{{set, epochPath, fmt.Append(nil, epoch), seat.epochVersion}}
-	if seat.exists() {
-		ops = append(ops, drop(controllerPath))
-	}
-	claim := encode(controllerDocument{Version: 2, Broker: metadata.NoBroker, Timestamp: timestamp(), KRaftEpoch: -1})
-	if err := s.multi(s.ctx, append(ops, op{verb: createEphemeral, path: controllerPath, data: claim})...); err != nil {
+	epoch := max(current.epoch+1, int32(image.Position.ControllerEpoch))
+	if err := tool.claim(s.ctx, current, epoch); err != nil {
 		return nil, fmt.Errorf("the controller could not be deposed; try again: %w", err)
 	}
-	return visitor.newTerm(s.ctx, epoch, seat.epochVersion+1), nil
+	return tool.newTerm(s.ctx, epoch, current.epochVersion+1), nil
 }
 
 // clear removes the metadata, and the requests that were made of it. The producer

@@ -15,6 +15,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
@@ -22,8 +23,8 @@ import (
 const (
 	// minHandshake is the least time that one server gets to grant a session.
 	minHandshake = time.Second
-	// maxSilence allows for servers that grant a shorter session than was asked for.
-	maxSilence = 3 * time.Second
+	// maxDisconnected allows for servers that grant a shorter session than was asked for.
+	maxDisconnected = 3 * time.Second
 )
 
 var errExpired = errors.New("its ZooKeeper session has expired")
@@ -56,18 +57,18 @@ type session struct {
 	end   context.CancelCauseFunc
 	calls sync.WaitGroup
 
-	mu        sync.Mutex
-	socket    net.Conn
-	handshake *time.Timer // Closes the socket.
-	connected bool
-	changed   time.Time // When connected last did.
-	complaint string    // The library's last.
+	mu          sync.Mutex
+	socket      net.Conn
+	handshake   *time.Timer // Closes the socket.
+	connected   bool
+	changed     time.Time // When connected last did.
+	lastLogLine string    // The library's last.
 	// reconnected is closed, and replaced, whenever a server is connected.
 	reconnected chan struct{}
 }
 
 func (e Ensemble) open(ctx context.Context) (s *session, err error) {
-	s = &session{Ensemble: e, changed: time.Now(), complaint: "no reply", reconnected: make(chan struct{})}
+	s = &session{Ensemble: e, changed: time.Now(), lastLogLine: "no reply", reconnected: make(chan struct{})}
 	s.ctx, s.end = context.WithCancelCause(ctx)
 	s.conn, _, err = zk.Connect(e.Servers, e.SessionTimeout, zk.WithDialer(s.dial), zk.WithHostProvider(new(hosts)),
 		zk.WithEventCallback(s.observe), zk.WithLogger(s), zk.WithLogInfo(false))
@@ -92,8 +93,8 @@ func (s *session) close() {
 
 func (s *session) dial(_, address string, _ time.Duration) (net.Conn, error) {
 	// All servers get their turn within one session timeout.
-	patience := max(s.SessionTimeout/time.Duration(max(3, len(s.Servers))), minHandshake)
-	ctx, cancel := context.WithTimeout(s.ctx, patience)
+	timeout := max(s.SessionTimeout/time.Duration(max(3, len(s.Servers))), minHandshake)
+	ctx, cancel := context.WithTimeout(s.ctx, timeout)
 	defer cancel()
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -108,7 +109,7 @@ func (s *session) dial(_, address string, _ time.Duration) (net.Conn, error) {
 		s.handshake.Stop()
 	}
 	// The library would wait for a frozen server for several session timeouts.
-	s.socket, s.handshake = socket, time.AfterFunc(patience, func() { _ = socket.Close() })
+	s.socket, s.handshake = socket, time.AfterFunc(timeout, func() { _ = socket.Close() })
 	if s.Secure != nil {
 		host, _, _ := net.SplitHostPort(address)
 		return tls.Client(socket, s.Secure(host)), nil
@@ -149,7 +150,7 @@ func (s *session) observe(e zk.Event) {
 func (s *session) Printf(format string, args ...any) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.complaint = fmt.Sprintf(format, args...)
+	s.lastLogLine = fmt.Sprintf(format, args...)
 }
 
 // state says whether a server is connected, and for how long that has been so.
@@ -159,12 +160,12 @@ func (s *session) state() (connected bool, lasted time.Duration) {
 	return s.connected, time.Since(s.changed)
 }
 
-// silent reports whether the session must be taken for lost. Only a server can
+// timedOut reports whether the session must be taken for lost. Only a server can
 // say that it has expired, so one that is cut off goes by its own clock. The
 // library has waited up to two thirds of the timeout before this starts.
-func (s *session) silent() bool {
+func (s *session) timedOut() bool {
 	connected, lasted := s.state()
-	return !connected && lasted > min(s.SessionTimeout/4, maxSilence)
+	return !connected && lasted > min(s.SessionTimeout/4, maxDisconnected)
 }
 
 // problem says why no server is connected, or is nil.
@@ -174,11 +175,11 @@ func (s *session) problem() error {
 	if s.connected {
 		return nil
 	}
-	return fmt.Errorf("ZooKeeper at %s does not answer (%s)", s.Ensemble, s.complaint)
+	return fmt.Errorf("ZooKeeper at %s does not answer (%s)", s.Ensemble, s.lastLogLine)
 }
 
-// greet waits for a server, and proves to it who is asking.
-func (s *session) greet(ctx context.Context) error {
+// authenticate waits for a server, and logs in if there is a digest.
+func (s *session) authenticate(ctx context.Context) error {
 	_, err := call(ctx, s, func() (string, error) {
 		if s.Digest != "" {
 			return "", s.conn.AddAuth("digest", []byte(s.Digest))
@@ -188,11 +189,11 @@ func (s *session) greet(ctx context.Context) error {
 	return err
 }
 
-// greetWithin is greet for one who gives up after the connection timeout.
-func (s *session) greetWithin(ctx context.Context) error {
+// authenticateWithin is authenticate, bounded by the connection timeout.
+func (s *session) authenticateWithin(ctx context.Context) error {
 	bounded, cancel := context.WithTimeout(ctx, s.ConnectionTimeout)
 	defer cancel()
-	err := s.greet(bounded)
+	err := s.authenticate(bounded)
 	if problem := s.problem(); err != nil && ctx.Err() == nil && problem != nil {
 		return fmt.Errorf("%w; gave up after %v: check that it is running, its address, and whether it needs TLS", problem, s.ConnectionTimeout)
 	}
@@ -214,4 +215,26 @@ func (h *hosts) Next() (server string, pause bool) {
 	pause = h.tried > 0 && h.tried%len(h.servers) == 0
 	h.next, h.tried = (h.next+1)%len(h.servers), h.tried+1
 	return h.servers[h.next], pause
+}
+
+// withSession runs a tool's work in a session of its own.
+func (e Ensemble) withSession(ctx context.Context, work func(*session) error) error {
+	s, err := e.open(ctx)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	if err := s.authenticateWithin(s.ctx); err != nil {
+		return err
+	}
+	// Requests are sent until they are answered, so a lost ensemble must end them.
+	s.calls.Go(func() {
+		for s.ctx.Err() == nil {
+			if connected, lasted := s.state(); !connected && lasted > s.ConnectionTimeout {
+				s.end(s.problem())
+			}
+			_ = wait.Sleep(s.ctx, connectionPoll)
+		}
+	})
+	return work(s)
 }

@@ -21,7 +21,7 @@ func TestAZnodeIsReadAgainAfterAChangeOrANewConnection(t *testing.T) {
 			return s.setWatch(ctx, path, func() (<-chan zk.Event, error) { return events, nil })
 		}
 		go func() {
-			_ = follow(s.ctx, watch, controllerPath, func(<-chan zk.Event) error { looks <- struct{}{}; return nil })
+			_ = watchLoop(s.ctx, watch, controllerPath, func(<-chan zk.Event) error { looks <- struct{}{}; return nil })
 		}()
 		expect := func(want int, after string) {
 			t.Helper()

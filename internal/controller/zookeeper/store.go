@@ -22,9 +22,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
@@ -52,8 +54,8 @@ type Store struct {
 	terms chan *term
 	lost  chan string // Addresses of controllers that may have died.
 
-	retiring context.Context // Ends with HandOver.
-	retire   context.CancelFunc
+	handingOver context.Context // Ends with HandOver.
+	handOver    context.CancelFunc
 
 	mu   sync.Mutex
 	view view
@@ -71,19 +73,19 @@ type view struct {
 	controller metadata.Registration // Its ID is NoBroker if there is none.
 }
 
-// New returns a store that does nothing until Enlist.
+// New returns a store that does nothing until Register.
 func New(o Options) *Store {
 	s := &Store{Options: o, terms: make(chan *term), lost: make(chan string, 1)}
-	s.view = view{clusterID: o.ClusterID, controller: nobody()}
+	s.view = view{clusterID: o.ClusterID, controller: noController()}
 	s.ctx, s.stop = context.WithCancel(context.Background())
-	s.retiring, s.retire = context.WithCancel(s.ctx)
+	s.handingOver, s.handOver = context.WithCancel(s.ctx)
 	return s
 }
 
-func nobody() metadata.Registration { return metadata.Registration{ID: metadata.NoBroker} }
+func noController() metadata.Registration { return metadata.Registration{ID: metadata.NoBroker} }
 
-// Enlist implements quorum.Registry.
-func (s *Store) Enlist(r metadata.Registration) {
+// Register implements quorum.Registry.
+func (s *Store) Register(r metadata.Registration) {
 	s.self = r
 	s.wg.Go(s.run)
 }
@@ -97,20 +99,20 @@ func (s *Store) Close() {
 func (s *Store) run() {
 	for first := true; ; first = false {
 		err := s.runSession(first)
-		s.update(func(v *view) { v.controller = nobody() })
+		s.update(func(v *view) { v.controller = noController() })
 		if errors.Is(err, zk.ErrNoAuth) || errors.Is(err, zk.ErrAuthFailed) {
-			err = refuse("ZooKeeper denies this node access: set tidemark.zookeeper.digest as on the other brokers: %w", err)
+			err = fatalf("ZooKeeper denies this node access: set tidemark.zookeeper.digest as on the other brokers: %w", err)
 		}
 		if s.ctx.Err() != nil {
 			return
 		}
-		if _, final := errors.AsType[refusal](err); final || errors.Is(err, zk.ErrInvalidPath) {
+		if _, final := errors.AsType[fatalError](err); final || errors.Is(err, zk.ErrInvalidPath) {
 			s.OnFatal(err)
 			return
 		}
 		s.Logger.Warn(fmt.Sprintf("Broker %d registers with ZooKeeper again: %v.", s.self.ID, err), event.Broker.Attr(), "broker", s.self.ID)
 		if !errors.Is(err, errExpired) {
-			quorum.Sleep(s.ctx, 5*retryDelay)
+			_ = wait.Sleep(s.ctx, 5*retryDelay)
 		}
 	}
 }
@@ -119,15 +121,15 @@ func (s *Store) run() {
 func (s *Store) runSession(first bool) error {
 	session, err := s.open(s.ctx)
 	if err != nil {
-		return refusal{err}
+		return fatalError{err}
 	}
 	defer session.close()
 	s.update(func(v *view) { v.session = session })
 	group, ctx := errgroup.WithContext(session.ctx)
 	if !first {
-		err = session.greet(ctx)
-	} else if err = session.greetWithin(ctx); err != nil && session.ctx.Err() == nil {
-		err = refusal{err}
+		err = session.authenticate(ctx)
+	} else if err = session.authenticateWithin(ctx); err != nil && session.ctx.Err() == nil {
+		err = fatalError{err}
 	}
 	if err != nil {
 		return err
@@ -135,15 +137,15 @@ func (s *Store) runSession(first bool) error {
 	cluster, err := s.join(ctx, session)
 	if err == nil {
 		// Only the rightful owner of a broker's id may become controller.
-		err = s.enlist(ctx, session)
+		err = s.register(ctx, session)
 	}
 	if err != nil {
 		return err
 	}
 	group.Go(func() error {
-		return follow(ctx, session.watch, idPath(s.self.ID), func(<-chan zk.Event) error { return s.enlist(ctx, session) })
+		return watchLoop(ctx, session.watch, idPath(s.self.ID), func(<-chan zk.Event) error { return s.register(ctx, session) })
 	})
-	group.Go(func() error { return candidate{s, session, cluster}.stand(ctx) })
+	group.Go(func() error { return candidate{s, session, cluster}.runElection(ctx) })
 	return group.Wait()
 }
 
@@ -172,20 +174,20 @@ func (s *Store) Lead(ctx context.Context) (quorum.Term, error) {
 }
 
 // HandOver implements quorum.Store.
-func (s *Store) HandOver(context.Context) { s.retire() }
+func (s *Store) HandOver(context.Context) { s.handOver() }
 
 // Describe implements quorum.Store. The controller is the only member.
-func (s *Store) Describe() quorum.Status {
+func (s *Store) Describe() status.Quorum {
 	v := s.current()
-	status := quorum.Status{
+	described := status.Quorum{
 		ClusterID: v.clusterID, Node: s.Config.ID, Leader: metadata.NoBroker, Epoch: int64(v.epoch),
 		Committed: s.Image().Position.Sequence + 1,
 	}
-	if v.controller.ID != metadata.NoBroker && !v.session.silent() {
-		status.Leader = v.controller.ID
-		status.Controllers = []quorum.Member{{ID: v.controller.ID, Address: v.controller.InternalAddress(), End: status.Committed}}
+	if v.controller.ID != metadata.NoBroker && !v.session.timedOut() {
+		described.Leader = v.controller.ID
+		described.Controllers = []status.Member{{ID: v.controller.ID, Address: v.controller.InternalAddress(), End: described.Committed}}
 	}
-	return status
+	return described
 }
 
 // Controller implements quorum.Registry.

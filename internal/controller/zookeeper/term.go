@@ -21,27 +21,27 @@ import (
 )
 
 const (
-	// enlistGrace is how long after an outage of ZooKeeper a broker may lack its
-	// znode unpunished. All sessions may have expired together, and the first
-	// broker back must not fence the rest.
-	enlistGrace = 3 * time.Second
-	silencePoll = 50 * time.Millisecond
+	// registerGrace is how long after an outage of ZooKeeper a broker may lack its znode
+	// without being fenced. All sessions may have expired together, and the first broker
+	// back must not fence the rest.
+	registerGrace  = 3 * time.Second
+	connectionPoll = 50 * time.Millisecond
 )
 
 var (
-	errUnseated = errors.New("/controller was deleted or taken")
-	errRetired  = errors.New("it handed over")
-	errResigned = errors.New("it resigned")
+	errDeposed    = errors.New("/controller was deleted or taken")
+	errHandedOver = errors.New("it handed over")
+	errResigned   = errors.New("it resigned")
 )
 
-// term is a spell in which this session holds /controller.
+// term is a period in which this session holds /controller.
 type term struct {
 	candidate
-	fence   op // Fails once there is a later epoch.
-	first   *metadata.Image
-	image   atomic.Pointer[metadata.Image]
-	live    atomic.Pointer[map[int32]enlisted]
-	errands chan quorum.Errand
+	fence  op // Fails once there is a later epoch.
+	first  *metadata.Image
+	image  atomic.Pointer[metadata.Image]
+	live   atomic.Pointer[map[int32]brokerZnode]
+	events chan quorum.StoreEvent
 
 	planning sync.Mutex
 	planner  planner
@@ -56,7 +56,7 @@ func (c candidate) newTerm(ctx context.Context, epoch, epochVersion int32) *term
 	t := &term{
 		candidate: c, fence: op{verb: check, path: epochPath, version: epochVersion},
 		planner: planner{chroot: c.Chroot, controller: c.self.ID, epoch: epoch},
-		errands: make(chan quorum.Errand), resigned: make(chan struct{}),
+		events:  make(chan quorum.StoreEvent), resigned: make(chan struct{}),
 	}
 	t.ctx, t.end = context.WithCancelCause(ctx)
 	return t
@@ -67,7 +67,7 @@ func (c candidate) newTerm(ctx context.Context, epoch, epochVersion int32) *term
 func (t *term) run() error {
 	defer t.wg.Wait()
 	defer t.end(errResigned)
-	t.background(t.watchSeat)
+	t.background(t.watchController)
 	t.background(t.watchSession)
 	if err := t.load(); err != nil {
 		if t.ctx.Err() != nil {
@@ -81,11 +81,11 @@ func (t *term) run() error {
 	case <-t.ctx.Done():
 		return nil
 	}
-	for _, chore := range t.chores() {
-		t.wg.Go(func() { t.persist(chore) })
+	for _, watcher := range t.adminWatchers() {
+		t.wg.Go(func() { t.keepWatching(watcher) })
 	}
 	<-t.resigned
-	if cause := context.Cause(t.ctx); !errors.Is(cause, errResigned) && !errors.Is(cause, errRetired) && t.Store.ctx.Err() == nil {
+	if cause := context.Cause(t.ctx); !errors.Is(cause, errResigned) && !errors.Is(cause, errHandedOver) && t.Store.ctx.Err() == nil {
 		t.Logger.Warn(fmt.Sprintf("Broker %d gave up the controller's role: %v.", t.self.ID, cause), event.Controller.Attr(), "broker", t.self.ID)
 	}
 	return nil
@@ -94,26 +94,26 @@ func (t *term) run() error {
 // background runs work without which the term cannot go on.
 func (t *term) background(work func() error) { t.wg.Go(func() { t.end(work()) }) }
 
-func (t *term) watchSeat() error {
-	return follow(t.ctx, t.session.watch, controllerPath, func(<-chan zk.Event) error {
+func (t *term) watchController() error {
+	return watchLoop(t.ctx, t.session.watch, controllerPath, func(<-chan zk.Event) error {
 		z, err := t.session.get(t.ctx, controllerPath)
 		if err == nil && (!z.exists() || z.EphemeralOwner != t.session.conn.SessionID() || z.Version != 0) {
-			return errUnseated
+			return errDeposed
 		}
 		return err
 	})
 }
 
-// watchSession ends the term before ZooKeeper can give the seat to another, so
+// watchSession ends the term before ZooKeeper can give /controller to another, so
 // that brokers turn to that one in time.
 func (t *term) watchSession() error {
-	ticker := time.NewTicker(silencePoll)
+	ticker := time.NewTicker(connectionPoll)
 	defer ticker.Stop()
-	for !t.session.silent() {
+	for !t.session.timedOut() {
 		select {
 		case <-ticker.C:
-		case <-t.retiring.Done():
-			return errRetired
+		case <-t.handingOver.Done():
+			return errHandedOver
 		case <-t.ctx.Done():
 			return nil
 		}
@@ -122,7 +122,7 @@ func (t *term) watchSession() error {
 }
 
 func (t *term) watchBrokers() error {
-	return follow(t.ctx, t.session.watchChildren, idsPath, func(<-chan zk.Event) error { return t.readBrokers() })
+	return watchLoop(t.ctx, t.session.watchChildren, idsPath, func(<-chan zk.Event) error { return t.readBrokers() })
 }
 
 func (t *term) readBrokers() error {
@@ -130,13 +130,13 @@ func (t *term) readBrokers() error {
 	if err != nil {
 		return err
 	}
-	live := map[int32]enlisted{}
+	live := map[int32]brokerZnode{}
 	for _, b := range brokers {
 		live[b.ID] = b
 	}
 	t.live.Store(&live)
 	select {
-	case t.errands <- quorum.Errand{}:
+	case t.events <- quorum.StoreEvent{}:
 	default: // The controller is busy, and looks before it decides again.
 	}
 	return nil
@@ -150,18 +150,18 @@ func (t *term) load() error {
 		return err
 	}
 	if !commits.exists() {
-		return t.session.about(commitsPath, errors.New("it is missing: create it, empty"))
+		return t.session.annotate(commitsPath, errors.New("it is missing: create it, empty"))
 	}
-	l := &loader{source: t.session, logger: t.Logger, vet: controller.CheckSettings, write: t.write}
+	l := &loader{source: t.session, logger: t.Logger, validate: controller.CheckSettings, write: t.write}
 	if own := t.Store.Image(); own.ClusterID != "" && int32(own.Position.Sequence) == commits.Version {
-		l.spare = own
+		l.committed = own
 	}
 	image, err := l.load(t.ctx, t.cluster.id)
 	if err != nil {
 		return err
 	}
 	t.planner.present = l.present
-	for _, root := range l.litter {
+	for _, root := range l.leftovers {
 		if err := t.removeTree(root); err != nil {
 			return err
 		}
@@ -182,7 +182,7 @@ func (t *term) load() error {
 func (t *term) write(ctx context.Context, ops ...op) error {
 	err := t.session.multi(ctx, slices.Insert(ops, 0, t.fence)...)
 	if failed, ok := errors.AsType[conflict](err); ok && failed.index == 0 {
-		t.end(errUnseated)
+		t.end(errDeposed)
 	}
 	return err
 }
@@ -257,7 +257,7 @@ func (t *term) Holds(b *metadata.Broker) bool {
 		return found.Incarnation == b.Incarnation
 	}
 	_, lasted := t.session.state()
-	return lasted < enlistGrace
+	return lasted < registerGrace
 }
 
 // Resign implements quorum.Term.
@@ -266,6 +266,6 @@ func (t *term) Resign() {
 	close(t.resigned)
 }
 
-func (t *term) Image() *metadata.Image        { return t.first }
-func (t *term) Errands() <-chan quorum.Errand { return t.errands }
-func (t *term) Done() <-chan struct{}         { return t.ctx.Done() }
+func (t *term) Image() *metadata.Image           { return t.first }
+func (t *term) Events() <-chan quorum.StoreEvent { return t.events }
+func (t *term) Done() <-chan struct{}            { return t.ctx.Done() }

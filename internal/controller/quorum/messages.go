@@ -7,21 +7,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/controller"
 	"github.com/tidemark-log/tidemark/internal/metadata"
-	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
-)
-
-// The keys of this package's requests.
-const (
-	keyLocate    = apikey.LocateController
-	keyRegister  = apikey.RegisterBroker
-	keyHeartbeat = apikey.BrokerHeartbeat
-	keyFollow    = apikey.FollowMetadata
-	keyForward   = apikey.ForwardToController
-	keyReport    = apikey.ReportToController
-	keyShutdown  = apikey.ShutDownBroker
-	keyDescribe  = apikey.DescribeControllers
-	keyProbe     = apikey.ProbeBroker
 )
 
 const (
@@ -116,10 +102,10 @@ type forwardRequest struct {
 	Key     int16  `json:"key"`
 	Version int16  `json:"version"`
 	Body    []byte `json:"body"`
-	// Mark, Resent and Topics are those of controller.Admin.
-	Mark   uint64              `json:"mark,omitempty"`
-	Resent bool                `json:"resent,omitempty"`
-	Topics controller.TopicIDs `json:"topics,omitempty"`
+	// RequestID, Resent and Topics are those of controller.Admin.
+	RequestID uint64              `json:"mark,omitempty"`
+	Resent    bool                `json:"resent,omitempty"`
+	Topics    controller.TopicIDs `json:"topics,omitempty"`
 }
 
 // reportRequest carries exactly one event.
@@ -130,8 +116,8 @@ type reportRequest struct {
 	TakeBack    *controller.TakeBack           `json:"takeBack,omitempty"`
 }
 
-// decision answers a request that the controller has decided on.
-type decision struct {
+// decisionReply answers a request that the controller has decided on.
+type decisionReply struct {
 	Body []byte `json:"body,omitempty"`
 	// Position is where the metadata shows the outcome.
 	Position metadata.Position `json:"position"`
@@ -139,4 +125,9 @@ type decision struct {
 
 type probeReply struct {
 	Incarnation [16]byte `json:"incarnation"`
+}
+
+type heartbeatReply struct {
+	// Position is how far the controller's metadata had come.
+	Position metadata.Position `json:"position"`
 }

@@ -3,35 +3,38 @@ package quorum
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
 	"github.com/tidemark-log/tidemark/internal/controller"
+	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 )
 
 const (
-	maxQueuedTasks = 1024
-	maxSuspects    = 256
+	maxQueuedTasks  = 1024
+	maxQueuedProbes = 256
 	// tickInterval is how often the controller is told that time has passed.
 	tickInterval = time.Second
 )
 
-// runner is the active controller for one term.
-type runner struct {
+// activeController runs the controller for one term.
+type activeController struct {
 	server     *Server
 	term       Term
 	controller *controller.Controller
 	feed       *feed
 	sessions   *sessions
 
-	tasks    chan task
-	wake     chan struct{}
-	suspects chan int32
-	lastTick time.Time
+	tasks      chan task
+	wake       chan struct{}
+	probeQueue chan int32
+	lastTick   time.Time
 
 	ctx context.Context // Ends with the term.
 	wg  sync.WaitGroup
@@ -40,12 +43,12 @@ type runner struct {
 // lead runs the controller until the term ends, and returns why it did.
 func (s *Server) lead(term Term) error {
 	ctx, cancel := context.WithCancel(s.ctx)
-	r := &runner{
+	r := &activeController{
 		server: s, term: term, ctx: ctx,
 		controller: controller.New(controller.Options{Config: s.config}),
 		feed:       &feed{image: term.Image()},
 		sessions:   &sessions{timeout: s.config().Quorum.SessionTimeout, byID: map[int32]*session{}},
-		tasks:      make(chan task, maxQueuedTasks), wake: make(chan struct{}, 1), suspects: make(chan int32, maxSuspects),
+		tasks:      make(chan task, maxQueuedTasks), wake: make(chan struct{}, 1), probeQueue: make(chan int32, maxQueuedProbes),
 	}
 	defer r.wg.Wait()
 	defer r.feed.close()
@@ -54,7 +57,7 @@ func (s *Server) lead(term Term) error {
 	if err := r.takeOver(); err != nil {
 		return err
 	}
-	r.recallPredecessor()
+	r.backdatePredecessor()
 	s.update(func() { s.active = r })
 	defer s.update(func() { s.active = nil })
 	r.wg.Go(r.watch)
@@ -67,7 +70,7 @@ func (s *Server) lead(term Term) error {
 
 // takeOver always commits, so that brokers learn of the new controller, and so
 // that nothing is served by one that cannot write.
-func (r *runner) takeOver() error {
+func (r *activeController) takeOver() error {
 	b := r.newBatch()
 	if _, err := b.handle(controller.TakeOver{ClusterID: r.server.config().ClusterID, Level: r.server.foundingLevel()}); err != nil {
 		return err
@@ -83,9 +86,9 @@ func (r *runner) takeOver() error {
 	return nil
 }
 
-// recallPredecessor counts the silence that caused the election against the
-// broker on the last controller's node.
-func (r *runner) recallPredecessor() {
+// backdatePredecessor shortens the session of the broker on the last controller's node,
+// by the time for which Raft had not heard from that node.
+func (r *activeController) backdatePredecessor() {
 	image := r.term.Image()
 	for _, m := range r.server.store.Describe().Controllers {
 		if b := image.Broker(m.ID); b != nil && m.ID == image.ControllerID && !m.Heard.IsZero() {
@@ -94,19 +97,19 @@ func (r *runner) recallPredecessor() {
 	}
 }
 
-func (r *runner) newBatch() *batch {
-	bounds, _ := r.term.(Bounded)
-	return &batch{controller: r.controller, bounds: bounds, image: r.feed.current()}
+func (r *activeController) newBatch() *batch {
+	limits, _ := r.term.(SizeLimited)
+	return &batch{controller: r.controller, limits: limits, image: r.feed.current()}
 }
 
 // step waits for work, decides on all that has gathered, and commits it.
-func (r *runner) step() error {
+func (r *activeController) step() error {
 	var first *task
 	select {
 	case t := <-r.tasks:
 		first = &t
-	case errand := <-r.term.Errands():
-		first = errand.task()
+	case storeEvent := <-r.term.Events():
+		first = storeEvent.task()
 	case <-r.wake:
 	case <-r.term.Done():
 		return errDeposed
@@ -114,9 +117,9 @@ func (r *runner) step() error {
 		return r.ctx.Err()
 	}
 	b := r.newBatch()
-	// Deaths come first, so that no request is decided in favour of the dead.
-	// These events cannot be refused: they come from the image that they meet.
-	for _, e := range r.sessions.due(b.image, r.term.Holds) {
+	// Dead brokers are fenced first, so that no request gives them a role. These events
+	// cannot be refused, since they are derived from the current image.
+	for _, e := range r.sessions.pendingEvents(b.image, r.term.Holds) {
 		_, _ = b.handle(e)
 	}
 	if time.Since(r.lastTick) >= tickInterval {
@@ -132,7 +135,7 @@ func (r *runner) step() error {
 	return r.commit(b)
 }
 
-func (r *runner) commit(b *batch) error {
+func (r *activeController) commit(b *batch) error {
 	for _, group := range b.groups {
 		image, err := r.term.Commit(r.ctx, group)
 		if err != nil {
@@ -152,7 +155,7 @@ func (r *runner) commit(b *batch) error {
 
 // submit has the deciding goroutine run decide, and waits for the commit.
 // NOT_CONTROLLER means that nothing was done.
-func (r *runner) submit(ctx context.Context, decide func(*batch) (any, error)) outcome {
+func (r *activeController) submit(ctx context.Context, decide func(*batch) (any, error)) outcome {
 	result := make(chan outcome, 1)
 	t := task{done: func(o outcome) { result <- o }, decide: func(b *batch) (any, error) {
 		if ctx.Err() != nil {
@@ -175,4 +178,25 @@ func (r *runner) submit(ctx context.Context, decide func(*batch) (any, error)) o
 	case <-ctx.Done():
 		return outcome{err: ctx.Err()}
 	}
+}
+
+func (s *Server) foundingLevel() int16 {
+	if store, ok := s.store.(RaftStore); ok {
+		return store.FoundingLevel()
+	}
+	return metadata.MaxLevel
+}
+
+// updateFeatures asks the other controllers first if the cluster level is to rise.
+// That is done on the request's goroutine, so that no other decision waits for them.
+func (r *activeController) updateFeatures(ctx context.Context, e controller.Admin, request *kmsg.UpdateFeaturesRequest) outcome {
+	raises := slices.ContainsFunc(request.FeatureUpdates, func(u kmsg.UpdateFeaturesRequestFeatureUpdate) bool {
+		return u.Feature == metadata.LevelFeature && u.MaxVersionLevel > r.feed.current().Level()
+	})
+	if store, ok := r.server.store.(RaftStore); ok && raises {
+		if e.Members = store.AskLevels(ctx); len(e.Members) == 0 { // The store is closing.
+			return outcome{err: kerr.NotController}
+		}
+	}
+	return r.submit(ctx, handling(e))
 }

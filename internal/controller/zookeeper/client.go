@@ -7,16 +7,15 @@ import (
 	"fmt"
 	"net"
 	"slices"
-	"strings"
 
 	"github.com/go-zookeeper/zk"
 	"golang.org/x/sync/errgroup"
 )
 
 const (
-	// maxBreaks bounds how often a request is sent again after its connection
+	// maxResends bounds how often a request is sent again after its connection
 	// broke, since a server answers one that is too large in just that way.
-	maxBreaks = 20
+	maxResends = 20
 	// parallelReads is how many reads of one loop are in flight together.
 	parallelReads = 32
 	anyVersion    = -1
@@ -29,7 +28,7 @@ func call[T any](ctx context.Context, s *session, request func() (T, error)) (ze
 		value T
 		err   error
 	}
-	for breaks := 0; ctx.Err() == nil; {
+	for resends := 0; ctx.Err() == nil; {
 		done := make(chan result, 1)
 		s.calls.Go(func() { // The library's calls take no context.
 			value, err := request()
@@ -41,8 +40,8 @@ func call[T any](ctx context.Context, s *session, request func() (T, error)) (ze
 			case s.ctx.Err() != nil:
 				return zero, context.Cause(s.ctx)
 			case errors.Is(r.err, zk.ErrNoServer):
-			case broke(r.err) && breaks < maxBreaks:
-				breaks++
+			case isConnectionLoss(r.err) && resends < maxResends:
+				resends++
 			default:
 				return r.value, r.err
 			}
@@ -52,7 +51,7 @@ func call[T any](ctx context.Context, s *session, request func() (T, error)) (ze
 	return zero, context.Cause(ctx)
 }
 
-func broke(err error) bool {
+func isConnectionLoss(err error) bool {
 	_, network := errors.AsType[net.Error](err)
 	return network || errors.Is(err, zk.ErrConnectionClosed) || errors.Is(err, zk.ErrSessionMoved)
 }
@@ -68,8 +67,8 @@ func (z znode) exists() bool { return z.Stat != nil }
 // full puts a path under the chroot, which the library knows nothing of.
 func (s *session) full(path string) string { return cmp.Or(s.Chroot+path, "/") }
 
-// about names the znode in an error.
-func (s *session) about(path string, err error) error {
+// annotate names the znode in an error.
+func (s *session) annotate(path string, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -84,7 +83,7 @@ func (s *session) get(ctx context.Context, path string) (znode, error) {
 	if errors.Is(err, zk.ErrNoNode) {
 		return znode{}, nil
 	}
-	return z, s.about(path, err)
+	return z, s.annotate(path, err)
 }
 
 // children lists a znode's children in order. A missing znode has none.
@@ -97,7 +96,7 @@ func (s *session) children(ctx context.Context, path string) ([]string, error) {
 		return nil, nil
 	}
 	slices.Sort(names)
-	return names, s.about(path, err)
+	return names, s.annotate(path, err)
 }
 
 // watch returns a channel that fires once the znode is made, changed or deleted.
@@ -125,7 +124,7 @@ func (s *session) setWatch(ctx context.Context, path string, request func() (<-c
 	s.mu.Unlock()
 	changed, err := call(ctx, s, request)
 	if err != nil {
-		return nil, s.about(path, err)
+		return nil, s.annotate(path, err)
 	}
 	fired := make(chan zk.Event)
 	s.calls.Go(func() {
@@ -140,15 +139,15 @@ func (s *session) setWatch(ctx context.Context, path string, request func() (<-c
 	return fired, nil
 }
 
-// follow runs look now, and again after every change that watch reports, until
-// either fails or ctx ends. Look may return early when its channel fires.
-func follow(ctx context.Context, watch func(context.Context, string) (<-chan zk.Event, error), path string, look func(<-chan zk.Event) error) error {
+// watchLoop runs onChange now, and again after every change that watch reports, until
+// either fails or ctx ends. OnChange may return early when its channel fires.
+func watchLoop(ctx context.Context, watch func(context.Context, string) (<-chan zk.Event, error), path string, onChange func(<-chan zk.Event) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel() // Ends the last watch.
 	for {
 		changed, err := watch(ctx, path)
 		if err == nil {
-			err = look(changed)
+			err = onChange(changed)
 		}
 		if err != nil {
 			return err
@@ -193,87 +192,4 @@ func (s *session) tree(ctx context.Context, root string) ([]string, error) {
 	}
 	slices.Reverse(all)
 	return all, nil
-}
-
-type verb int
-
-const (
-	check verb = iota
-	create
-	createEphemeral
-	set
-	remove
-)
-
-// op is one part of a multi.
-type op struct {
-	verb    verb
-	path    string
-	data    []byte
-	version int32 // What the znode must be at, unless it is being created.
-}
-
-// conflict is ZooKeeper's refusal of a multi because the tree is not as one of
-// its ops expects.
-type conflict struct {
-	index int
-	error
-}
-
-func (c conflict) Unwrap() error { return c.error }
-
-func isConflict(err error) bool {
-	_, ok := errors.AsType[conflict](err)
-	return ok
-}
-
-// multi does all of the ops or none. A conflict may be with an earlier copy of
-// the same multi, whose reply was lost.
-func (s *session) multi(ctx context.Context, ops ...op) error {
-	requests := make([]any, len(ops))
-	for i, o := range ops {
-		requests[i] = s.request(o)
-	}
-	results, err := call(ctx, s, func() ([]zk.MultiResponse, error) { return s.conn.Multi(requests...) })
-	failed := slices.IndexFunc(results, func(r zk.MultiResponse) bool { return r.Error != nil })
-	if failed < 0 {
-		return err
-	}
-	err = s.about(ops[failed].path, err)
-	for _, kind := range []error{zk.ErrBadVersion, zk.ErrNoNode, zk.ErrNodeExists, zk.ErrNotEmpty} {
-		if errors.Is(err, kind) {
-			return conflict{failed, err}
-		}
-	}
-	return err
-}
-
-func (s *session) request(o op) any {
-	switch path := s.full(o.path); o.verb {
-	case check:
-		return &zk.CheckVersionRequest{Path: path, Version: o.version}
-	case create:
-		return &zk.CreateRequest{Path: path, Data: o.data, Acl: s.acl(o.path)}
-	case createEphemeral:
-		return &zk.CreateRequest{Path: path, Data: o.data, Acl: s.acl(o.path), Flags: zk.FlagEphemeral}
-	case set:
-		return &zk.SetDataRequest{Path: path, Data: o.data, Version: o.version}
-	default:
-		return &zk.DeleteRequest{Path: path, Version: o.version}
-	}
-}
-
-// acl returns who may do what with a znode. Under zookeeper.set.acl only the
-// brokers write, and all may read what holds no secret.
-func (s *session) acl(path string) []zk.ACL {
-	restricted := s.SetACL || s.restricted.Load() || s.recordsClosed.Load() && isRecord(path)
-	if s.Digest == "" || !restricted {
-		return zk.WorldACL(zk.PermAll)
-	}
-	user, password, _ := strings.Cut(s.Digest, ":")
-	brokers := zk.DigestACL(zk.PermAll, user, password)
-	if strings.HasPrefix(path, ownPath+"/") || strings.HasPrefix(path, brokerConfigsPath+"/") {
-		return brokers
-	}
-	return append(brokers, zk.WorldACL(zk.PermRead)...)
 }

@@ -13,45 +13,46 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/controller"
 	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
 const (
-	// movePoll is how often a plan's znode is brought up to date.
-	movePoll = 200 * time.Millisecond
-	// choreDelay is how long a chore rests after it has failed.
-	choreDelay = 5 * time.Second
+	// reassignmentPoll is how often a plan's znode is brought up to date.
+	reassignmentPoll = 200 * time.Millisecond
+	// watcherRetryDelay is the pause after a watcher has failed.
+	watcherRetryDelay = 5 * time.Second
 )
 
-// chores returns the loops that act on what operators write to znodes. Each turns
+// adminWatchers returns the loops that act on what operators write to znodes. Each turns
 // a znode into an ordinary request, and removes it once that is dealt with.
-func (t *term) chores() []func() error {
+func (t *term) adminWatchers() []func() error {
 	return []func() error{
-		t.watchMoves,
-		func() error { return follow(t.ctx, t.session.watch, electionPath, t.electLeaders) },
+		t.watchReassignments,
+		func() error { return watchLoop(t.ctx, t.session.watch, electionPath, t.electLeaders) },
 		func() error { return t.watchQueue(deletionsPath, t.deleteTopic) },
 		func() error { return t.watchQueue(configChangesPath, t.changeConfig) },
 	}
 }
 
-// persist keeps a chore going. No operator's znode can end the term.
-func (t *term) persist(chore func() error) {
-	for err := chore(); t.ctx.Err() == nil; err = chore() {
+// keepWatching restarts a watcher that fails, so that no operator's znode can end the term.
+func (t *term) keepWatching(watcher func() error) {
+	for err := watcher(); t.ctx.Err() == nil; err = watcher() {
 		t.Logger.Warn("A request in a znode could not be dealt with, and will be tried again.", "error", err)
-		quorum.Sleep(t.ctx, choreDelay)
+		_ = wait.Sleep(t.ctx, watcherRetryDelay)
 	}
 }
 
-// ask has the controller decide on a request, and waits for the commit.
-func ask[Response kmsg.Response](t *term, request kmsg.Request) (response Response, err error) {
+// submit has the controller decide on a request, and waits for the commit.
+func submit[Response kmsg.Response](t *term, request kmsg.Request) (response Response, err error) {
 	request.SetVersion(request.MaxVersion())
 	done := make(chan struct{})
 	var reply any
 	var refused error
 	select {
-	case t.errands <- quorum.Errand{Event: controller.Admin{Request: request}, Done: func(r any, err error) { reply, refused = r, err; close(done) }}:
+	case t.events <- quorum.StoreEvent{Event: controller.Admin{Request: request}, Done: func(r any, err error) { reply, refused = r, err; close(done) }}:
 	case <-t.ctx.Done():
 	}
 	select {
@@ -63,10 +64,10 @@ func ask[Response kmsg.Response](t *term, request kmsg.Request) (response Respon
 	}
 }
 
-// reject logs why a znode, or a part of one, had no effect.
-func (t *term) reject(path string, err error) {
+// logRejected logs why a znode, or a part of one, had no effect.
+func (t *term) logRejected(path string, err error) {
 	if err != nil && t.ctx.Err() == nil {
-		t.Logger.Warn("A request in a znode was not carried out.", event.Controller.Attr(), "error", t.session.about(path, err))
+		t.Logger.Warn("A request in a znode was not carried out.", event.Controller.Attr(), "error", t.session.annotate(path, err))
 	}
 }
 
@@ -81,8 +82,8 @@ func failure(subject string, code int16, message *string) error {
 	return fmt.Errorf("%s: %w", subject, kerr.ErrorForCode(code))
 }
 
-// settle changes a znode that was read, unless an operator has done so since.
-func (t *term) settle(o op) error {
+// writeIfUnchanged changes a znode that was read, unless an operator has done so since.
+func (t *term) writeIfUnchanged(o op) error {
 	if err := t.write(t.ctx, o); !isConflict(err) {
 		return err
 	}
@@ -101,22 +102,22 @@ func (t *term) electLeaders(<-chan zk.Event) error {
 			request.Topics = append(request.Topics, kmsg.ElectLeadersRequestTopic{Topic: e.Topic, Partitions: []int32{*e.Partition}})
 		}
 		var response *kmsg.ElectLeadersResponse
-		if response, err = ask[*kmsg.ElectLeadersResponse](t, request); err == nil {
+		if response, err = submit[*kmsg.ElectLeadersResponse](t, request); err == nil {
 			for _, topic := range response.Topics {
 				p := topic.Partitions[0]
-				t.reject(electionPath, failure(fmt.Sprint(topic.Topic, "-", p.Partition), p.ErrorCode, p.ErrorMessage))
+				t.logRejected(electionPath, failure(fmt.Sprint(topic.Topic, "-", p.Partition), p.ErrorCode, p.ErrorMessage))
 			}
 		}
 	}
-	t.reject(electionPath, err)
-	return t.settle(op{verb: remove, path: electionPath, version: z.Version})
+	t.logRejected(electionPath, err)
+	return t.writeIfUnchanged(op{verb: remove, path: electionPath, version: z.Version})
 }
 
-// watchMoves starts the moves of a plan. As in Kafka, each leaves the znode when
+// watchReassignments starts the moves of a plan. As in Kafka, each leaves the znode when
 // it ends, and the znode goes with the last.
-func (t *term) watchMoves() error {
+func (t *term) watchReassignments() error {
 	var started zk.Stat // Of the znode as this loop last wrote it.
-	return follow(t.ctx, t.session.watch, reassignPath, func(changed <-chan zk.Event) error {
+	return watchLoop(t.ctx, t.session.watch, reassignPath, func(changed <-chan zk.Event) error {
 		z, err := t.session.get(t.ctx, reassignPath)
 		if err != nil || !z.exists() {
 			return err
@@ -125,16 +126,16 @@ func (t *term) watchMoves() error {
 		if err != nil {
 			plan.Partitions = nil
 		} else if z.Czxid != started.Czxid || z.Version != started.Version {
-			err = t.startMoves(plan)
+			err = t.startReassignments(plan)
 		}
-		t.reject(reassignPath, err)
+		t.logRejected(reassignPath, err)
 		for {
 			left := slices.DeleteFunc(slices.Clone(plan.Partitions), func(e planEntry) bool {
 				p := t.image.Load().Topic(e.Topic).Partition(*e.Partition)
 				return p == nil || !p.Moving() || !slices.Equal(p.Target(), e.Replicas)
 			})
 			if len(left) == 0 {
-				return t.settle(op{verb: remove, path: reassignPath, version: z.Version})
+				return t.writeIfUnchanged(op{verb: remove, path: reassignPath, version: z.Version})
 			}
 			if len(left) < len(plan.Partitions) {
 				err := t.write(t.ctx, op{set, reassignPath, encode(planDocument{1, left}), z.Version})
@@ -146,7 +147,7 @@ func (t *term) watchMoves() error {
 				return nil
 			}
 			select {
-			case <-time.After(movePoll):
+			case <-time.After(reassignmentPoll):
 			case <-changed:
 				return nil
 			case <-t.ctx.Done():
@@ -156,7 +157,7 @@ func (t *term) watchMoves() error {
 	})
 }
 
-func (t *term) startMoves(plan planDocument) error {
+func (t *term) startReassignments(plan planDocument) error {
 	request := kmsg.NewPtrAlterPartitionAssignmentsRequest()
 	for _, e := range plan.Partitions {
 		// No replicas at all would ask to cancel a move.
@@ -165,26 +166,26 @@ func (t *term) startMoves(plan planDocument) error {
 			Topic: e.Topic, Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{move},
 		})
 	}
-	response, err := ask[*kmsg.AlterPartitionAssignmentsResponse](t, request)
+	response, err := submit[*kmsg.AlterPartitionAssignmentsResponse](t, request)
 	if err != nil {
 		return err
 	}
 	for _, topic := range response.Topics {
 		p := topic.Partitions[0]
-		t.reject(reassignPath, failure(fmt.Sprint(topic.Topic, "-", p.Partition), p.ErrorCode, p.ErrorMessage))
+		t.logRejected(reassignPath, failure(fmt.Sprint(topic.Topic, "-", p.Partition), p.ErrorCode, p.ErrorMessage))
 	}
 	return nil
 }
 
 // watchQueue has each child of a znode handled, and then removes it.
 func (t *term) watchQueue(parent string, handle func(name string, z znode) error) error {
-	return follow(t.ctx, t.session.watchChildren, parent, func(<-chan zk.Event) error {
+	return watchLoop(t.ctx, t.session.watchChildren, parent, func(<-chan zk.Event) error {
 		names, err := t.session.children(t.ctx, parent)
 		for _, name := range names {
 			path := parent + "/" + name
 			z, failed := t.session.get(t.ctx, path)
 			if failed == nil && z.exists() {
-				t.reject(path, handle(name, z))
+				t.logRejected(path, handle(name, z))
 				failed = t.removeTree(path)
 			}
 			err = errors.Join(err, failed)
@@ -203,7 +204,7 @@ func (t *term) deleteTopic(name string, marker znode) error {
 	if topic == nil || !z.exists() || z.Czxid > marker.Czxid {
 		return errors.New("there was no such topic")
 	}
-	response, err := ask[*kmsg.DeleteTopicsResponse](t, &kmsg.DeleteTopicsRequest{Topics: []kmsg.DeleteTopicsRequestTopic{{TopicID: topic.ID}}})
+	response, err := submit[*kmsg.DeleteTopicsResponse](t, &kmsg.DeleteTopicsRequest{Topics: []kmsg.DeleteTopicsRequestTopic{{TopicID: topic.ID}}})
 	if err != nil {
 		return err
 	}
@@ -233,14 +234,14 @@ func (t *term) changeConfig(_ string, notice znode) error {
 	t.planning.Lock()
 	t.planner.present[path] = true
 	t.planning.Unlock()
-	if err = t.adopt(resource, z.data); err == nil || t.ctx.Err() != nil {
+	if err = t.applyConfig(resource, z.data); err == nil || t.ctx.Err() != nil {
 		return err
 	}
 	return errors.Join(fmt.Errorf("%s is put back as it was: %w", path, err),
-		t.settle(op{set, path, encode(describeConfig(t.image.Load().Config(resource))), z.Version}))
+		t.writeIfUnchanged(op{set, path, encode(describeConfig(t.image.Load().Config(resource))), z.Version}))
 }
 
-func (t *term) adopt(resource metadata.Resource, data []byte) error {
+func (t *term) applyConfig(resource metadata.Resource, data []byte) error {
 	d, err := decode[configDocument](data)
 	if err != nil {
 		return err
@@ -249,7 +250,7 @@ func (t *term) adopt(resource metadata.Resource, data []byte) error {
 	for key, value := range d.Config {
 		settings.Configs = append(settings.Configs, kmsg.AlterConfigsRequestResourceConfig{Name: key, Value: &value})
 	}
-	response, err := ask[*kmsg.AlterConfigsResponse](t, &kmsg.AlterConfigsRequest{Resources: []kmsg.AlterConfigsRequestResource{settings}})
+	response, err := submit[*kmsg.AlterConfigsResponse](t, &kmsg.AlterConfigsRequest{Resources: []kmsg.AlterConfigsRequestResource{settings}})
 	if err != nil {
 		return err
 	}

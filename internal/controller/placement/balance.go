@@ -5,19 +5,19 @@ import (
 	"slices"
 )
 
-// levelReplicas moves the replicas that may move, until the counts differ by at
+// balanceReplicas moves the replicas that may move, until the counts differ by at
 // most one or racks allow no better.
-func (l *layout) levelReplicas(sets [][]int, counts []int, may func(partition, from, to int) bool) {
-	level(counts, holdings(len(counts), sets, len(counts)),
+func (l *layout) balanceReplicas(sets [][]int, counts []int, may func(partition, from, to int) bool) {
+	evenOut(counts, partitionsByBroker(len(counts), sets, len(counts)),
 		func(partition, from, to int) bool {
 			return l.canReplace(sets[partition], from, to) && may(partition, from, to)
 		},
 		func(partition, from, to int) { sets[partition][slices.Index(sets[partition], from)] = to })
 }
 
-// levelLeaders reorders sets until the counts of first places are even.
-func levelLeaders(sets [][]int, counts []int, may func(partition int) bool) {
-	level(counts, holdings(len(counts), sets, 1),
+// balanceLeaders reorders sets until the counts of first places are even.
+func balanceLeaders(sets [][]int, counts []int, may func(partition int) bool) {
+	evenOut(counts, partitionsByBroker(len(counts), sets, 1),
 		func(partition, from, to int) bool {
 			return sets[partition][0] == from && slices.Contains(sets[partition], to) && may(partition)
 		},
@@ -27,10 +27,10 @@ func levelLeaders(sets [][]int, counts []int, may func(partition int) bool) {
 		})
 }
 
-// holdings lists for each broker the partitions that have it in one of their
+// partitionsByBroker lists for each broker the partitions that have it in one of their
 // first places. The lists are shuffled, always alike, so that moves are drawn
 // from all topics and not from the first.
-func holdings(brokers int, sets [][]int, places int) [][]int {
+func partitionsByBroker(brokers int, sets [][]int, places int) [][]int {
 	held := make([][]int, brokers)
 	for _, partition := range rand.New(rand.NewPCG(1, 1)).Perm(len(sets)) {
 		for _, b := range sets[partition][:min(places, len(sets[partition]))] {
@@ -40,10 +40,10 @@ func holdings(brokers int, sets [][]int, places int) [][]int {
 	return held
 }
 
-// leveller evens out counts by passing units from broker to broker. Where the
+// balancer evens out counts by passing units from broker to broker. Where the
 // fullest cannot give to an emptier one directly it looks for a chain, as in a
 // maximum flow: it gives to a second, which gives to a third.
-type leveller struct {
+type balancer struct {
 	counts []int
 	held   [][]int // may list partitions that have moved on
 	can    func(partition, from, to int) bool
@@ -53,15 +53,15 @@ type leveller struct {
 	tried [][]int
 }
 
-func level(counts []int, held [][]int, can func(partition, from, to int) bool, move func(partition, from, to int)) {
-	l := leveller{counts: counts, held: held, can: can, move: move, tried: make([][]int, len(counts))}
+func evenOut(counts []int, held [][]int, can func(partition, from, to int) bool, move func(partition, from, to int)) {
+	l := balancer{counts: counts, held: held, can: can, move: move, tried: make([][]int, len(counts))}
 	// A move can make one possible that was tried before it, so go round again.
 	for progress := len(counts) > 0; progress; {
 		progress = l.pass()
 	}
 }
 
-func (l *leveller) pass() (progress bool) {
+func (l *balancer) pass() (progress bool) {
 	clear(l.tried)
 	stuck := make([]bool, len(l.counts))
 	for {
@@ -84,7 +84,7 @@ func (l *leveller) pass() (progress bool) {
 
 // shed passes one unit from source, along a shortest chain, to a broker that
 // has at least two fewer.
-func (l *leveller) shed(source int) bool {
+func (l *balancer) shed(source int) bool {
 	if to := l.emptiestTaker(source, l.counts[source]-2); to >= 0 {
 		return l.give(source, to)
 	}
@@ -111,7 +111,7 @@ func (l *leveller) shed(source int) bool {
 }
 
 // emptiestTaker returns the emptiest broker, with at most limit, that from can give to, or -1.
-func (l *leveller) emptiestTaker(from, limit int) int {
+func (l *balancer) emptiestTaker(from, limit int) int {
 	taker := -1
 	for to, n := range l.counts {
 		if n <= limit && l.find(from, to) >= 0 {
@@ -122,7 +122,7 @@ func (l *leveller) emptiestTaker(from, limit int) int {
 }
 
 // find returns a partition that can pass between the brokers, or -1.
-func (l *leveller) find(from, to int) int {
+func (l *balancer) find(from, to int) int {
 	if l.tried[from] == nil {
 		l.tried[from] = make([]int, len(l.counts))
 	}
@@ -134,7 +134,7 @@ func (l *leveller) find(from, to int) int {
 	return -1
 }
 
-func (l *leveller) give(from, to int) bool {
+func (l *balancer) give(from, to int) bool {
 	partition := l.find(from, to)
 	if partition < 0 {
 		return false

@@ -1,13 +1,11 @@
 package quorum
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
-	"github.com/tidemark-log/tidemark/internal/controller"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
@@ -35,9 +33,9 @@ func (c *Client) seen() metadata.Version {
 	return c.applied.Version()
 }
 
-// keep hands an image that has been applied to the Copy. Records are those that
-// led to it from the one before, if the delta came from records.
-func (c *Client) keep(image *metadata.Image, delta *metadata.Delta, reply followReply) {
+// saveCopy hands an applied image to the Copy: as records if it came from records, else
+// whole.
+func (c *Client) saveCopy(image *metadata.Image, delta *metadata.Delta, reply followReply) {
 	switch {
 	case c.o.Copy == nil:
 	case delta.Compared || reply.Snapshot:
@@ -68,21 +66,15 @@ func errStale(controller int32, has, seen metadata.Position) error {
 		controller, has.ControllerEpoch, has.Sequence, seen.ControllerEpoch, seen.Sequence)
 }
 
-// TakeBack has the controller create a lost topic again. Like Do, it returns once
-// OnImage has seen the outcome.
-func (c *Client) TakeBack(ctx context.Context, topic controller.TakeBack) error {
-	return c.report(ctx, reportRequest{TakeBack: &topic})
-}
-
-// staleness watches one controller that lacks what this broker has seen. A
-// controller that was deposed does so too, but soon notices and stands down.
+// staleness tracks for how long one controller has lacked what this broker has seen.
+// That is normal for a moment, until a deposed controller notices and resigns.
 type staleness struct {
 	since    time.Time
 	reported bool
 }
 
-// review says why the broker refuses a controller, once that has lasted.
-func (c *Client) review(s *staleness, reply locateReply) {
+// reportStale logs why the broker refuses a controller, once that has lasted searchWarning.
+func (c *Client) reportStale(s *staleness, reply locateReply) {
 	switch {
 	case reply.Stale == nil:
 		*s = staleness{}

@@ -7,10 +7,10 @@ import (
 	"slices"
 )
 
-// coder either appends fields to data or reads them from it. One description of
+// codec either appends fields to data or reads them from it. One description of
 // a record serves both directions, so they cannot drift apart. When writing, it
 // never stores through the pointers that it is given.
-type coder struct {
+type codec struct {
 	data    []byte
 	version byte // of the record at hand
 	reading bool
@@ -18,11 +18,11 @@ type coder struct {
 }
 
 // since reports whether the record has the fields that a cluster level added.
-func (c *coder) since(level int16) bool { return c.version >= recordVersion(level) }
+func (c *codec) since(level int16) bool { return c.version >= recordVersion(level) }
 
-func (c *coder) fail() { c.data, c.failed = nil, true }
+func (c *codec) fail() { c.data, c.failed = nil, true }
 
-func (c *coder) take(n int) []byte {
+func (c *codec) take(n int) []byte {
 	if n > len(c.data) {
 		c.fail()
 		return nil
@@ -32,7 +32,7 @@ func (c *coder) take(n int) []byte {
 	return taken
 }
 
-func integer[T ~int | ~int8 | ~int16 | ~int32 | ~int64](c *coder, v *T) {
+func integer[T ~int | ~int8 | ~int16 | ~int32 | ~int64](c *codec, v *T) {
 	if !c.reading {
 		c.data = binary.AppendVarint(c.data, int64(*v))
 		return
@@ -47,7 +47,7 @@ func integer[T ~int | ~int8 | ~int16 | ~int32 | ~int64](c *coder, v *T) {
 
 // length codes a count. Every element takes a byte at least, so a count that
 // is read is never more than the bytes that are left.
-func (c *coder) length(n int) int {
+func (c *codec) length(n int) int {
 	integer(c, &n)
 	if c.reading && (c.failed || n < 0 || n > len(c.data)) {
 		c.fail()
@@ -56,7 +56,7 @@ func (c *coder) length(n int) int {
 	return n
 }
 
-func (c *coder) flag(v *bool) {
+func (c *codec) flag(v *bool) {
 	var n int8
 	if *v {
 		n = 1
@@ -66,14 +66,14 @@ func (c *coder) flag(v *bool) {
 	}
 }
 
-func (c *coder) float(v *float64) {
+func (c *codec) float(v *float64) {
 	bits := int64(math.Float64bits(*v))
 	if integer(c, &bits); c.reading {
 		*v = math.Float64frombits(uint64(bits))
 	}
 }
 
-func (c *coder) id(v *[16]byte) {
+func (c *codec) id(v *[16]byte) {
 	if c.reading {
 		copy(v[:], c.take(len(v)))
 	} else {
@@ -81,7 +81,7 @@ func (c *coder) id(v *[16]byte) {
 	}
 }
 
-func (c *coder) text(v *string) {
+func (c *codec) text(v *string) {
 	if n := c.length(len(*v)); c.reading {
 		*v = string(c.take(n))
 	} else {
@@ -89,7 +89,7 @@ func (c *coder) text(v *string) {
 	}
 }
 
-func (c *coder) bytes(v *[]byte) {
+func (c *codec) bytes(v *[]byte) {
 	if n := c.length(len(*v)); c.reading {
 		*v = append([]byte(nil), c.take(n)...)
 	} else {
@@ -97,7 +97,7 @@ func (c *coder) bytes(v *[]byte) {
 	}
 }
 
-func list[T any](c *coder, v *[]T, element func(*coder, *T)) {
+func list[T any](c *codec, v *[]T, element func(*codec, *T)) {
 	if n := c.length(len(*v)); c.reading && n > 0 {
 		*v = make([]T, n)
 	}
@@ -106,7 +106,7 @@ func list[T any](c *coder, v *[]T, element func(*coder, *T)) {
 	}
 }
 
-func dictionary[V any](c *coder, v *map[string]V, value func(*coder, *V)) {
+func dictionary[V any](c *codec, v *map[string]V, value func(*codec, *V)) {
 	n := c.length(len(*v))
 	if !c.reading {
 		for _, key := range slices.Sorted(maps.Keys(*v)) {

@@ -11,7 +11,7 @@ import (
 func TestAControllerLeavesKafkasDataUntouched(t *testing.T) {
 	disk, cfg := vfs.NewMem().Mount(), &config.Node{MetadataDir: "/data"}
 	must(t, disk.MkdirAll("/data"))
-	must(t, vfs.WriteAtomic(disk, "/data/"+cardName, []byte("version=1\n")))
+	must(t, vfs.WriteAtomic(disk, "/data/"+metaPropertiesName, []byte("version=1\n")))
 	if _, err := Open(Options{Config: cfg, FS: disk}); err == nil || !strings.Contains(err.Error(), "tidemark mirror") {
 		t.Fatalf("got %v", err)
 	}
@@ -20,6 +20,6 @@ func TestAControllerLeavesKafkasDataUntouched(t *testing.T) {
 	}
 
 	// What a waiting controller left in a crash is not Kafka's.
-	must(t, vfs.WriteAtomic(disk, "/data/"+cardName, []byte(cardHeading+"version=1\n")))
+	must(t, vfs.WriteAtomic(disk, "/data/"+metaPropertiesName, []byte(metaPropertiesHeading+"version=1\n")))
 	must(t, (&Store{config: cfg, fs: disk}).refuseKafka())
 }

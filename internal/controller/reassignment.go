@@ -19,7 +19,7 @@ func (d *decision) alterAssignments(req *kmsg.AlterPartitionAssignmentsRequest) 
 		topic := kmsg.AlterPartitionAssignmentsResponseTopic{Topic: t.Topic}
 		for _, p := range t.Partitions {
 			result := kmsg.AlterPartitionAssignmentsResponseTopicPartition{Partition: p.Partition}
-			result.ErrorCode, result.ErrorMessage = outcome(d.reassign(t.Topic, p.Partition, p.Replicas, resp.AllowReplicationFactorChange))
+			result.ErrorCode, result.ErrorMessage = errorFields(d.reassign(t.Topic, p.Partition, p.Replicas, resp.AllowReplicationFactorChange))
 			topic.Partitions = append(topic.Partitions, result)
 		}
 		resp.Topics = append(resp.Topics, topic)
@@ -27,15 +27,15 @@ func (d *decision) alterAssignments(req *kmsg.AlterPartitionAssignmentsRequest) 
 	return resp
 }
 
-// reassign starts a move, or cancels one if target is nil.
+// reassign starts a reassignment (KIP-455), or cancels one if target is nil.
 func (d *decision) reassign(topic string, index int32, target []int32, anyFactor bool) error {
-	c, err := d.changeNamed(topic, index, "an operator asked for it")
+	c, err := d.changeByName(topic, index, "an operator asked for it")
 	if err != nil {
 		return err
 	}
 	delete(d.newTopics, c.id.TopicID) // The operator has taken over.
 	if target == nil {
-		return d.cancelMove(c)
+		return d.cancelReassignment(c)
 	}
 	if err := checkAssignment(c.image, target, c.Replicas); err != nil {
 		return err
@@ -43,27 +43,27 @@ func (d *decision) reassign(topic string, index int32, target []int32, anyFactor
 	if factor := len(c.Target()); !anyFactor && len(target) != factor {
 		return errcode.New(kerr.InvalidReplicationFactor, "The replication factor is changed from %d to %d", factor, len(target))
 	}
-	c.startMove(target)
-	d.settle(c)
+	c.startReassignment(target)
+	d.reconcile(c)
 	return nil
 }
 
-// startMove assigns the union of the old and the new replicas, so that nothing
-// is deleted until the new ones are in sync.
+// startReassignment assigns the union of the old and the new replicas, so that nothing is
+// deleted until the new ones are in sync.
 //
-// A move that replaces another starts from the same original replicas. One that
-// the first added and the second does not want goes at once, unless it is
-// trusted: then it stays to the end, as both Adding and Removing.
-func (c *change) startMove(target []int32) {
+// A reassignment that replaces another starts from the same original replicas. A
+// replica that only the first one added is removed at once, unless it is trusted: then
+// it stays to the end, in both Adding and Removing.
+func (c *partitionChange) startReassignment(target []int32) {
 	original := without(c.Replicas, c.Adding...)
-	c.drop(without(c.Adding, with(c.trusted(), target...)...)...)
+	c.removeReplicas(without(c.Adding, with(c.trusted(), target...)...)...)
 	c.Removing = without(c.Replicas, target...)
 	c.Replicas = slices.Concat(target, c.Removing)
 	c.Adding = without(c.Replicas, original...)
 }
 
-// finishMove drops the old replicas if the target can do without them.
-func (c *change) finishMove() bool {
+// completeReassignment drops the old replicas if the target can do without them.
+func (c *partitionChange) completeReassignment() bool {
 	if !c.Moving() {
 		return false
 	}
@@ -75,7 +75,7 @@ func (c *change) finishMove() bool {
 	if len(without(awaited, c.ISR...)) > 0 || len(within(c.ISR, target)) < c.image.MinISRAt(c.topic, len(target)) {
 		return false
 	}
-	c.drop(c.Removing...)
+	c.removeReplicas(c.Removing...)
 	c.Adding, c.Removing = nil, nil
 	if c.old.Moving() {
 		c.why = "its move is complete"
@@ -83,7 +83,7 @@ func (c *change) finishMove() bool {
 	return true
 }
 
-func (d *decision) cancelMove(c *change) error {
+func (d *decision) cancelReassignment(c *partitionChange) error {
 	if !c.Moving() {
 		return d.unlessResent(kerr.NoReassignmentInProgress)
 	}
@@ -98,8 +98,8 @@ func (d *decision) cancelMove(c *change) error {
 		d.notePartition(c, event.PossibleLoss, slog.LevelError, metadata.NoBroker,
 			"Partition %s may lose committed records: its move was cancelled while only the new replicas (%s) were known to have them all.", c.name(), list(needed))
 	}
-	c.drop(c.Adding...)
+	c.removeReplicas(c.Adding...)
 	c.Adding, c.Removing, c.why = nil, nil, "an operator cancelled its move"
-	d.settle(c)
+	d.reconcile(c)
 	return nil
 }

@@ -50,9 +50,10 @@ func (r restart) mayHaveLostRecords() bool {
 	}))
 }
 
-// judge decides how far the broker's replica of a partition is still trusted.
-// It gives the same outcome if the registration is cut short and repeated.
-func (r restart) judge(c *change) {
+// reviewReplica demotes the broker's replica of a partition if it may have lost records, or
+// its log directory. It gives the same outcome if the registration is cut short and
+// repeated.
+func (r restart) reviewReplica(c *partitionChange) {
 	c.Offline = without(c.Offline, r.ID)
 	if c.reviewMissing(); !slices.Contains(c.trusted(), r.ID) {
 		return
@@ -62,12 +63,12 @@ func (r restart) judge(c *change) {
 		held = metadata.MissingLog{Broker: r.ID, BrokerEpoch: r.old.Epoch, Directories: r.had}
 	}
 	if !r.intact(held, c.topic.ID) {
-		c.doubt(r.ID)
+		c.moveToLastKnownELR(r.ID)
 	}
 	switch present := countShared(held.Directories, r.has); {
 	case present == len(held.Directories):
 	case c.image.Level() < metadata.Level2 || present > 0 && !leaderless(c.old):
-		c.forget(r.ID)
+		c.disqualify(r.ID)
 	case !missing:
 		c.awaitLog(held)
 	}
@@ -85,68 +86,4 @@ func (r restart) intact(log metadata.MissingLog, topic [16]byte) bool {
 		}
 		return slices.Contains(r.has, directory) && !r.kept(directory, lastUsed, topic)
 	})
-}
-
-// awaitLog keeps a replica's standing for the day that its directory returns.
-func (c *change) awaitLog(log metadata.MissingLog) {
-	c.Missing = append(slices.Clip(c.Missing), log)
-}
-
-// reviewMissing stops waiting for the logs that are back, or no longer count.
-func (c *change) reviewMissing() {
-	c.dropMissing(func(log metadata.MissingLog) bool {
-		if !slices.Contains(c.ELR, log.Broker) && !slices.Contains(c.LastKnownELR, log.Broker) {
-			return true
-		}
-		present := presentOf(c.image, log)
-		if present > 0 && present < len(log.Directories) && !leaderless(&c.Partition) {
-			// It will copy from the leader, perhaps into one of those, and findLog would be misled.
-			c.forget(log.Broker)
-			return true
-		}
-		return present == len(log.Directories)
-	})
-}
-
-// presentOf counts the log's directories that its broker has. Only a committed
-// registration counts, so that one that is cut short brings no log back.
-func presentOf(image *metadata.Image, log metadata.MissingLog) int {
-	b := image.Broker(log.Broker)
-	if b == nil || b.Epoch <= log.BrokerEpoch {
-		return 0
-	}
-	return countShared(log.Directories, slices.Collect(maps.Values(b.Directories)))
-}
-
-func countShared(directories, others []string) (count int) {
-	for _, id := range directories {
-		if slices.Contains(others, id) {
-			count++
-		}
-	}
-	return count
-}
-
-// findLog stops waiting for a log that turns out to be in a directory that the broker still has.
-func (c *change) findLog(broker int32, directory string) {
-	c.dropMissing(func(log metadata.MissingLog) bool {
-		return log.Broker == broker && slices.Contains(log.Directories, directory)
-	})
-}
-
-func (c *change) dropMissing(match func(metadata.MissingLog) bool) {
-	var rest []metadata.MissingLog
-	for _, log := range c.Missing {
-		if !match(log) {
-			rest = append(rest, log)
-		}
-	}
-	c.Missing = rest
-}
-
-func missingBrokers(p *metadata.Partition) (ids []int32) {
-	for _, log := range p.Missing {
-		ids = append(ids, log.Broker)
-	}
-	return ids
 }

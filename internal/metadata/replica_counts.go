@@ -2,16 +2,16 @@ package metadata
 
 import "github.com/tidwall/btree"
 
-// load counts assignments as they change, so that placing one small topic does
+// replicaCounts counts assignments as they change, so that placing one small topic does
 // not mean reading all the others.
-type load struct {
+type replicaCounts struct {
 	partitions int
 	replicas   btree.Map[int64, int]
 	preferred  btree.Map[int64, int]
 	successors btree.Map[int64, int]
 }
 
-func (l *load) add(replicas []int32, n int) {
+func (l *replicaCounts) add(replicas []int32, n int) {
 	l.partitions += n
 	for i, id := range replicas {
 		count(&l.replicas, int64(id), n)
@@ -32,23 +32,23 @@ func count(tree *btree.Map[int64, int], key int64, n int) {
 func pair(first, second int32) int64 { return int64(first)<<32 | int64(uint32(second)) }
 
 // NumPartitions returns how many partitions all topics have together.
-func (m *Image) NumPartitions() int { return m.load.partitions }
+func (m *Image) NumPartitions() int { return m.replicaCounts.partitions }
 
 // NumReplicas returns how many replicas are assigned to a broker.
 func (m *Image) NumReplicas(broker int32) int {
-	n, _ := m.load.replicas.Get(int64(broker))
+	n, _ := m.replicaCounts.replicas.Get(int64(broker))
 	return n
 }
 
 // NumPreferred returns how many partitions prefer a broker as their leader.
 func (m *Image) NumPreferred(broker int32) int {
-	n, _ := m.load.preferred.Get(int64(broker))
+	n, _ := m.replicaCounts.preferred.Get(int64(broker))
 	return n
 }
 
 // NumSuccessions returns how many assignments begin with first, then second:
 // the leaderships that second inherits when first dies.
 func (m *Image) NumSuccessions(first, second int32) int {
-	n, _ := m.load.successors.Get(pair(first, second))
+	n, _ := m.replicaCounts.successors.Get(pair(first, second))
 	return n
 }

@@ -11,16 +11,18 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/controller"
+	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
 const (
-	// shutdownPatience is how long a stopping broker does without a controller.
+	// shutdownLocateTimeout is how long a stopping broker does without a controller.
 	// It covers an election after a hand-over, and little more, because when a
 	// whole cluster stops the last nodes have no quorum to ask.
-	shutdownPatience = 500 * time.Millisecond
+	shutdownLocateTimeout = 500 * time.Millisecond
 	// shutdownTimeout bounds a controlled shutdown that a controller is working on.
 	shutdownTimeout = 10 * time.Second
 )
@@ -34,10 +36,10 @@ func (c *Client) Do(ctx context.Context, request kmsg.Request) (kmsg.Response, e
 	if err != nil {
 		return nil, err
 	}
-	wrapped := forwardRequest{Key: request.Key(), Version: request.GetVersion(), Body: request.AppendTo(nil), Mark: newMark(), Topics: topics}
+	wrapped := forwardRequest{Key: request.Key(), Version: request.GetVersion(), Body: request.AppendTo(nil), RequestID: newRequestID(), Topics: topics}
 	once := request.Key() == kmsg.AlterPartition.Int16()
-	reply, err := c.request(ctx, retry{once: once}, func(ctx context.Context, l link) (decision, error) {
-		reply, err := call(ctx, l, keyForward, (*Server).serveForward, wrapped)
+	reply, err := c.request(ctx, retry{once: once}, func(ctx context.Context, l link) (decisionReply, error) {
+		reply, err := call(ctx, l, apikey.ForwardToController, (*Server).serveForward, wrapped)
 		wrapped.Resent = wrapped.Resent || !errors.Is(err, kerr.NotController) && !wire.IsRefused(err)
 		return reply, err
 	})
@@ -63,7 +65,7 @@ func (c *Client) resolveTopics(ctx context.Context, names []string) (controller.
 	return controller.ResolveTopics(image, names), nil
 }
 
-func newMark() uint64 {
+func newRequestID() uint64 {
 	var random [8]byte
 	_, _ = rand.Read(random[:]) // Never fails.
 	return binary.BigEndian.Uint64(random[:])
@@ -87,8 +89,8 @@ func (c *Client) ReserveProducerIDs(ctx context.Context, first, next int64) erro
 }
 
 func (c *Client) report(ctx context.Context, request reportRequest) error {
-	_, err := c.request(ctx, retry{}, func(ctx context.Context, l link) (decision, error) {
-		return call(ctx, l, keyReport, (*Server).serveReport, request)
+	_, err := c.request(ctx, retry{}, func(ctx context.Context, l link) (decisionReply, error) {
+		return call(ctx, l, apikey.ReportToController, (*Server).serveReport, request)
 	})
 	return err
 }
@@ -107,71 +109,78 @@ func (c *Client) Shutdown(ctx context.Context) error {
 	}
 	bounded, cancel := context.WithTimeout(ctx, shutdownTimeout)
 	defer cancel()
-	_, err := c.request(bounded, retry{patience: shutdownPatience}, func(ctx context.Context, l link) (decision, error) {
-		return call(ctx, l, keyShutdown, (*Server).serveShutdown, ref)
+	_, err := c.request(bounded, retry{timeout: shutdownLocateTimeout}, func(ctx context.Context, l link) (decisionReply, error) {
+		return call(ctx, l, apikey.ShutDownBroker, (*Server).serveShutdown, ref)
 	})
 	return err
 }
 
 // retry says when to give a request up before its context ends.
 type retry struct {
-	once     bool          // After a failure that leaves the outcome unknown.
-	patience time.Duration // After this long without a controller, if set.
+	once    bool          // After a failure that leaves the outcome unknown.
+	timeout time.Duration // After this long without a controller, if set.
 }
 
 // request sends to the active controller, following it if it changes, and then
 // waits for the metadata that shows the outcome.
-func (c *Client) request(ctx context.Context, policy retry, send func(context.Context, link) (decision, error)) (decision, error) {
+func (c *Client) request(ctx context.Context, policy retry, send func(context.Context, link) (decisionReply, error)) (decisionReply, error) {
 	ctx, cancel := joined(ctx, c.ctx)
 	defer cancel()
 	for start := time.Now(); ; {
-		to, err := c.awaitContactFor(ctx, policy.patience)
+		to, err := c.awaitControllerFor(ctx, policy.timeout)
 		if err != nil {
-			return decision{}, cmp.Or(context.Cause(c.ctx), c.unreachable())
+			return decisionReply{}, cmp.Or(context.Cause(c.ctx), c.unreachable())
 		}
 		reply, err := c.attempt(ctx, to, send)
 		_, answered := errors.AsType[*kerr.Error](err)
 		switch {
 		case err == nil:
-			return reply, c.awaitApplied(ctx, reply, policy.patience)
+			return reply, c.awaitApplied(ctx, reply, policy.timeout)
 		case errors.Is(err, kerr.NotController):
-			nudge(c.wake)
+			notify(c.wake)
 		case answered && !errors.Is(err, kerr.RequestTimedOut):
-			return decision{}, err
+			return decisionReply{}, err
 		case policy.once || ctx.Err() != nil:
-			return decision{}, errcode.New(kerr.RequestTimedOut, "The controller did not answer, so the request may or may not have taken effect: %v", err)
+			return decisionReply{}, errcode.New(kerr.RequestTimedOut, "The controller did not answer, so the request may or may not have taken effect: %v", err)
 		}
-		if !Sleep(ctx, Backoff(start)) {
-			return decision{}, c.unreachable()
+		if wait.Sleep(ctx, Backoff(start)) != nil {
+			return decisionReply{}, c.unreachable()
 		}
 	}
 }
 
-// awaitApplied waits for the metadata that shows a decision. With patience set,
-// it does without: the last controller may have stopped right after deciding.
-func (c *Client) awaitApplied(ctx context.Context, d decision, patience time.Duration) error {
+// awaitApplied waits for the metadata that shows a decision. If timeout is set it
+// gives up without an error, since the last controller may have stopped right after
+// deciding.
+func (c *Client) awaitApplied(ctx context.Context, d decisionReply, timeout time.Duration) error {
 	applied := func() bool { return c.applied.Position.Compare(d.Position) >= 0 }
-	if patience > 0 {
-		_ = c.awaitFor(ctx, patience, applied)
+	if timeout > 0 {
+		_ = c.awaitFor(ctx, timeout, applied)
 		return nil
 	}
 	return c.await(ctx, applied)
 }
 
-func (c *Client) awaitContactFor(ctx context.Context, patience time.Duration) (*contact, error) {
-	if patience > 0 {
+func (c *Client) awaitControllerFor(ctx context.Context, timeout time.Duration) (*controllerConn, error) {
+	if timeout > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, patience)
+		ctx, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
-	return c.awaitContact(ctx)
+	return c.awaitController(ctx)
 }
 
-func (c *Client) attempt(ctx context.Context, to *contact, send func(context.Context, link) (decision, error)) (decision, error) {
+func (c *Client) attempt(ctx context.Context, to *controllerConn, send func(context.Context, link) (decisionReply, error)) (decisionReply, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(to.ctx, cancel)()
 	l := c.borrow(to)
 	defer to.giveBack(l)
 	return send(ctx, l)
+}
+
+// TakeBack has the controller create a lost topic again. Like Do, it returns once
+// OnImage has seen the outcome.
+func (c *Client) TakeBack(ctx context.Context, topic controller.TakeBack) error {
+	return c.report(ctx, reportRequest{TakeBack: &topic})
 }

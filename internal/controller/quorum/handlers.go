@@ -10,12 +10,13 @@ import (
 	"github.com/tidemark-log/tidemark/internal/controller"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
-// farewellWait bounds how long a stopping broker waits for the others to learn
+// shutdownPropagationTimeout bounds how long a stopping broker waits for the others to learn
 // that its leaderships have moved.
-const farewellWait = time.Second
+const shutdownPropagationTimeout = time.Second
 
 // serveLocate holds the request on a standby, so that brokers hear from a new
 // controller the moment that it takes over.
@@ -44,12 +45,12 @@ func (s *Server) serveLocate(ctx context.Context, _ *wire.Conn, request locateRe
 	if image != nil && !reply.Active {
 		reply.Stale = &image.Position
 	}
-	reply.Controllers = s.store.Describe().Addresses()
+	reply.Controllers = Addresses(s.store.Describe())
 	return reply, nil
 }
 
 func (s *Server) serveRegister(ctx context.Context, conn *wire.Conn, request controller.Register) (controller.Registered, error) {
-	r, err := s.runner()
+	r, err := s.activeController()
 	if err != nil {
 		return controller.Registered{}, err
 	}
@@ -62,7 +63,7 @@ func (s *Server) serveRegister(ctx context.Context, conn *wire.Conn, request con
 	o := r.submit(ctx, func(b *batch) (_ any, err error) {
 		if now := b.image.Broker(request.ID); now != nil && now.Incarnation != request.Incarnation {
 			if old == nil || now.Epoch != old.Epoch {
-				return nil, errUnsettled(request.ID)
+				return nil, errMayBeRunning(request.ID)
 			}
 			if !now.Fenced {
 				_, _ = b.handle(controller.Fence{Broker: now.ID, Epoch: now.Epoch, Reason: "its process has restarted"})
@@ -75,35 +76,35 @@ func (s *Server) serveRegister(ctx context.Context, conn *wire.Conn, request con
 	})
 	registered, _ := o.reply.(controller.Registered)
 	if b := r.feed.current().Broker(request.ID); o.err == nil && b != nil && b.Epoch == registered.Epoch {
-		r.sessions.beat(b, false)
+		r.sessions.recordHeartbeat(b, false)
 	}
 	return registered, o.err
 }
 
 // confirmGone succeeds if the process that last registered under a broker's id
 // is dead. That is so if this very process now has its address.
-func (r *runner) confirmGone(ctx context.Context, old *metadata.Broker, hasItsAddress bool) error {
-	if hasItsAddress || r.sessions.peek(old).gone != "" {
+func (r *activeController) confirmGone(ctx context.Context, old *metadata.Broker, hasItsAddress bool) error {
+	if hasItsAddress || r.sessions.peek(old).deadReason != "" {
 		return nil
 	}
 	switch probe(ctx, r.server.dialer, old) {
-	case running:
+	case probeRunning:
 		return errcode.New(kerr.DuplicateBrokerRegistration,
 			"broker %d is already running at %s: give this node another node.id, or stop that one", old.ID, old.InternalAddress())
-	case unsure:
-		return errUnsettled(old.ID)
+	case probeUnknown:
+		return errMayBeRunning(old.ID)
 	default:
 		return nil
 	}
 }
 
-func errUnsettled(id int32) error {
+func errMayBeRunning(id int32) error {
 	return errcode.New(kerr.BrokerNotAvailable, "another process may still be running as broker %d", id)
 }
 
 // registration returns the active controller and the broker that ref names.
-func (s *Server) registration(ref brokerRef) (*runner, *metadata.Broker, error) {
-	r, err := s.runner()
+func (s *Server) registration(ref brokerRef) (*activeController, *metadata.Broker, error) {
+	r, err := s.activeController()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -122,15 +123,15 @@ func (s *Server) serveHeartbeat(_ context.Context, conn *wire.Conn, request hear
 	if err != nil {
 		return heartbeatReply{}, err
 	}
-	if r.sessions.beat(b, request.Ready) {
-		nudge(r.wake)
+	if r.sessions.recordHeartbeat(b, request.Ready) {
+		notify(r.wake)
 	}
 	if conn != nil && conn.Value(watched{}) == nil {
 		conn.SetValue(watched{}, true)
 		conn.Exempt()
 		conn.OnClose(func() {
-			if r, err := s.runner(); err == nil {
-				r.suspect(b.ID)
+			if r, err := s.activeController(); err == nil {
+				r.queueProbe(b.ID)
 			}
 		})
 	}
@@ -138,7 +139,7 @@ func (s *Server) serveHeartbeat(_ context.Context, conn *wire.Conn, request hear
 }
 
 func (s *Server) serveFollow(ctx context.Context, _ *wire.Conn, request followRequest) (followReply, error) {
-	r, err := s.runner()
+	r, err := s.activeController()
 	if err != nil {
 		return followReply{}, err
 	}
@@ -150,31 +151,31 @@ func (s *Server) serveFollow(ctx context.Context, _ *wire.Conn, request followRe
 		r.sessions.noteApplied(b, request.Applied, image.Position)
 	}
 	reply, err := r.feed.after(ctx, request.Applied)
-	reply.Controllers = s.store.Describe().Addresses()
+	reply.Controllers = Addresses(s.store.Describe())
 	return reply, err
 }
 
-func (s *Server) serveForward(ctx context.Context, _ *wire.Conn, wrapped forwardRequest) (decision, error) {
+func (s *Server) serveForward(ctx context.Context, _ *wire.Conn, wrapped forwardRequest) (decisionReply, error) {
 	request := kmsg.RequestForKey(wrapped.Key)
 	if request == nil || wrapped.Version < 0 || wrapped.Version > request.MaxVersion() {
-		return decision{}, errcode.New(kerr.UnsupportedVersion, "The controller does not know version %d of request %d.", wrapped.Version, wrapped.Key)
+		return decisionReply{}, errcode.New(kerr.UnsupportedVersion, "The controller does not know version %d of request %d.", wrapped.Version, wrapped.Key)
 	}
 	request.SetVersion(wrapped.Version)
 	if err := request.ReadFrom(wrapped.Body); err != nil {
-		return decision{}, errcode.New(kerr.InvalidRequest, "The forwarded request cannot be read: %v.", err)
+		return decisionReply{}, errcode.New(kerr.InvalidRequest, "The forwarded request cannot be read: %v.", err)
 	}
-	o := s.decide(ctx, controller.Admin{Request: request, Mark: wrapped.Mark, Resent: wrapped.Resent, Topics: wrapped.Topics})
+	o := s.decide(ctx, controller.Admin{Request: request, RequestID: wrapped.RequestID, Resent: wrapped.Resent, Topics: wrapped.Topics})
 	response, ok := o.reply.(kmsg.Response)
 	if o.err != nil || !ok {
-		return decision{}, o.err
+		return decisionReply{}, o.err
 	}
-	return decision{Body: response.AppendTo(nil), Position: o.position}, nil
+	return decisionReply{Body: response.AppendTo(nil), Position: o.position}, nil
 }
 
-func (s *Server) serveReport(ctx context.Context, _ *wire.Conn, request reportRequest) (decision, error) {
-	r, err := s.runner()
+func (s *Server) serveReport(ctx context.Context, _ *wire.Conn, request reportRequest) (decisionReply, error) {
+	r, err := s.activeController()
 	if err != nil {
-		return decision{}, err
+		return decisionReply{}, err
 	}
 	var e controller.Event
 	switch {
@@ -187,29 +188,29 @@ func (s *Server) serveReport(ctx context.Context, _ *wire.Conn, request reportRe
 	case request.TakeBack != nil:
 		e = *request.TakeBack
 	default:
-		return decision{}, errcode.New(kerr.UnsupportedVersion, "The controller does not know this kind of report.")
+		return decisionReply{}, errcode.New(kerr.UnsupportedVersion, "The controller does not know this kind of report.")
 	}
 	o := r.submit(ctx, handling(e))
-	return decision{Position: o.position}, o.err
+	return decisionReply{Position: o.position}, o.err
 }
 
-// serveShutdown moves a broker's work away, lets the other brokers learn of it,
-// and only then drops the broker from what clients are told.
-func (s *Server) serveShutdown(ctx context.Context, _ *wire.Conn, ref brokerRef) (decision, error) {
+// serveShutdown is the controlled shutdown: it moves a broker's leaderships, waits for
+// the other brokers to learn of that, and only then fences the broker.
+func (s *Server) serveShutdown(ctx context.Context, _ *wire.Conn, ref brokerRef) (decisionReply, error) {
 	r, b, err := s.registration(ref)
 	if err != nil {
-		return decision{}, err
+		return decisionReply{}, err
 	}
 	r.sessions.update(func() { r.sessions.of(b).stopping = true })
 	moved := r.submit(ctx, handling(controller.Shutdown{Broker: b.ID, Epoch: b.Epoch}))
 	if moved.err != nil {
-		return decision{}, moved.err
+		return decisionReply{}, moved.err
 	}
-	_ = r.sessions.awaitFor(ctx, farewellWait, func() bool { return r.sessions.allApplied(moved.position) })
+	_ = r.sessions.awaitFor(ctx, shutdownPropagationTimeout, func() bool { return r.sessions.allApplied(moved.position) })
 	fenced := r.submit(ctx, handling(controller.Fence{Broker: b.ID, Epoch: b.Epoch, Reason: "it has shut down"}))
-	return decision{Position: fenced.position}, fenced.err
+	return decisionReply{Position: fenced.position}, fenced.err
 }
 
-func (s *Server) serveDescribe(context.Context, *wire.Conn, struct{}) (Status, error) {
+func (s *Server) serveDescribe(context.Context, *wire.Conn, struct{}) (status.Quorum, error) {
 	return s.Describe(), nil
 }

@@ -17,9 +17,9 @@ const (
 )
 
 // Admit refuses records that would need a larger znode than ZooKeeper takes,
-// or that would lie open there.
+// or that anybody could read there.
 func (t *term) Admit(image *metadata.Image, group []metadata.Record) error {
-	weighed := map[[16]byte]bool{}
+	measured := map[[16]byte]bool{}
 	for _, record := range group {
 		if r, ok := record.(*metadata.CredentialRecord); ok {
 			if err := t.admitCredential(r); err != nil {
@@ -29,10 +29,10 @@ func (t *term) Admit(image *metadata.Image, group []metadata.Record) error {
 		switch r := record.(type) {
 		case *metadata.PartitionRecord:
 			topic := image.TopicByID(r.TopicID)
-			if grows := r.PartitionEpoch == 0 || len(r.Adding) > 0; topic == nil || !grows || weighed[topic.ID] {
+			if grows := r.PartitionEpoch == 0 || len(r.Adding) > 0; topic == nil || !grows || measured[topic.ID] {
 				continue
 			}
-			if weighed[topic.ID] = true; assignmentSize(topic) > maxAssignment {
+			if measured[topic.ID] = true; assignmentSize(topic) > maxAssignment {
 				return errcode.New(kerr.PolicyViolation,
 					"The assignment of topic %s would not fit in a znode: use fewer partitions, move fewer at once, or use the Raft controller.", topic.Name)
 			}

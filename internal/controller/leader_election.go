@@ -11,26 +11,26 @@ import (
 type basis int
 
 const (
-	// noWinner leaves the partition without a leader.
-	noWinner basis = iota
-	// inSync and eligible winners are known to have every committed record.
+	// noLeader leaves the partition without a leader.
+	noLeader basis = iota
+	// inSync and eligible leaders are known to have every committed record.
 	inSync
 	eligible
-	// bestLog has all that survived the crashes of those that had everything.
+	// bestLog is the most complete log after every trusted replica has crashed.
 	bestLog
-	// unclean is the best that answered, and may miss committed records.
+	// unclean is the best log that was reported, and may miss committed records.
 	unclean
 )
 
-// ballot is all that an election depends on.
-type ballot struct {
+// election is all that an election depends on.
+type election struct {
 	*metadata.Partition
 	// usable reports whether a replica is alive, staying, and on a working disk.
 	usable func(id int32) bool
 	// logs holds the current reports about the replicas' logs.
 	logs map[int32]LogReport
-	// patient is set while it is still worth waiting for more reports.
-	patient bool
+	// awaitReports is set until logReportTimeout has passed since the latest report.
+	awaitReports bool
 	// preferred asks for the first replica, if it is in sync.
 	preferred bool
 	// unclean allows the loss of committed records; forced says that an
@@ -38,8 +38,10 @@ type ballot struct {
 	unclean, forced bool
 }
 
-// elect is the one place where leaders are chosen.
-func elect(b ballot) (int32, basis) {
+// chooseLeader is the one place where leaders are chosen. It tries the preferred leader if
+// asked to, the current one, the ISR, the ELR, the best log of all replicas, and last
+// an unclean election.
+func chooseLeader(b election) (int32, basis) {
 	qualifies := func(id int32, among []int32) bool { return slices.Contains(among, id) && b.usable(id) }
 	if b.preferred && qualifies(b.Replicas[0], b.ISR) {
 		return b.Replicas[0], inSync
@@ -52,33 +54,33 @@ func elect(b ballot) (int32, basis) {
 			return id, inSync
 		}
 	}
-	candidates := eligibleIn(b.Partition)
+	candidates := electableELR(b.Partition)
 	for _, id := range b.Replicas {
 		if qualifies(id, candidates) {
 			return id, eligible
 		}
 	}
-	if id := b.recoverable(); id != metadata.NoBroker {
+	if id := b.bestOfAll(); id != metadata.NoBroker {
 		return id, bestLog
 	}
-	if id := b.leastLossy(); id != metadata.NoBroker {
+	if id := b.uncleanLeader(); id != metadata.NoBroker {
 		return id, unclean
 	}
-	return metadata.NoBroker, noWinner
+	return metadata.NoBroker, noLeader
 }
 
-// recoverable returns the best log once no replica is known to be complete, and
-// all have reported. The first to return, or the last to lead, proves nothing.
-// Nor is it enough to hear the last known ELR: a replica is struck off once min
-// ISR others remain, though those may be dead already, or about to lose records
-// that it keeps. A missing log may be better than any that is reported.
-func (b ballot) recoverable() int32 {
+// bestOfAll returns the replica with the best log, once none is known to be complete
+// and all have reported. Neither the first to return nor the last leader need have it.
+// Reports from the last known ELR are not enough: a replica leaves that set once min
+// ISR others remain, and those may then lose records that it still has. A missing log
+// may be better than any that is reported.
+func (b election) bestOfAll() int32 {
 	switch {
 	case len(b.ELR) > 0 || len(b.LastKnownELR) == 0 || len(b.Missing) > 0:
 		return metadata.NoBroker
 	case len(b.Replicas) == 1 && b.usable(b.Replicas[0]):
 		return b.Replicas[0]
-	case slices.ContainsFunc(b.Replicas, b.silent):
+	case slices.ContainsFunc(b.Replicas, b.unreported):
 		return metadata.NoBroker
 	}
 	best := b.best(func(int32) bool { return true })
@@ -88,8 +90,8 @@ func (b ballot) recoverable() int32 {
 	return best
 }
 
-// leastLossy returns the best log that answers, if an unclean election is allowed.
-func (b ballot) leastLossy() int32 {
+// uncleanLeader returns the best log that answers, if an unclean election is allowed.
+func (b election) uncleanLeader() int32 {
 	if !b.unclean {
 		return metadata.NoBroker
 	}
@@ -99,29 +101,29 @@ func (b ballot) leastLossy() int32 {
 	}
 	// After an outage brokers return moments apart. Waiting those moments for
 	// one that has everything is better than losing records to the first.
-	awaitsBetter := !b.forced && (len(b.ELR) > 0 || slices.ContainsFunc(b.Replicas, b.silent))
-	if b.patient && (awaitsBetter || b.awaitsLiveReplica()) {
+	awaitsBetter := !b.forced && (len(b.ELR) > 0 || slices.ContainsFunc(b.Replicas, b.unreported))
+	if b.awaitReports && (awaitsBetter || b.awaitsLiveReplica()) {
 		return metadata.NoBroker
 	}
 	return b.best(b.usable)
 }
 
-func (b ballot) silent(id int32) bool {
+func (b election) unreported(id int32) bool {
 	_, reported := b.logs[id]
 	return !reported
 }
 
-func (b ballot) awaitsLiveReplica() bool {
-	return slices.ContainsFunc(b.Replicas, func(id int32) bool { return b.usable(id) && b.silent(id) })
+func (b election) awaitsLiveReplica() bool {
+	return slices.ContainsFunc(b.Replicas, func(id int32) bool { return b.usable(id) && b.unreported(id) })
 }
 
 // best returns the replica whose log ends in the highest epoch, and among those
 // the longest: a longer log of an older epoch holds records that were replaced.
 // Ties go to a usable replica, then by assignment order.
-func (b ballot) best(among func(id int32) bool) int32 {
+func (b election) best(among func(id int32) bool) int32 {
 	best := metadata.NoBroker
 	for _, id := range b.Replicas {
-		if b.silent(id) || !among(id) {
+		if b.unreported(id) || !among(id) {
 			continue
 		}
 		order := cmp.Or(cmp.Compare(b.logs[id].LastEpoch, b.logs[best].LastEpoch), cmp.Compare(b.logs[id].End, b.logs[best].End))
@@ -130,4 +132,13 @@ func (b ballot) best(among func(id int32) bool) int32 {
 		}
 	}
 	return best
+}
+
+func (d *decision) newElection(c *partitionChange) election {
+	b := election{Partition: &c.Partition, usable: c.usable, preferred: c.preferred}
+	if len(c.ISR) == 0 {
+		b.logs, b.awaitReports = d.reportsFor(c)
+		b.unclean, b.forced = c.forceUnclean || d.allowsUnclean(c), c.forceUnclean
+	}
+	return b
 }

@@ -18,40 +18,41 @@ func (e ReplicaTrouble) decide(d *decision) (any, error) {
 	}
 	why := fmt.Sprintf("broker %d reported %s (%s)", e.Broker, e.Trouble.phrase(), e.Reason)
 	for _, replica := range e.Replicas {
-		c := d.changeOf(replica.PartitionID, why)
+		c := d.changePartition(replica.PartitionID, why)
 		if c == nil || !slices.Contains(c.Replicas, e.Broker) {
 			continue
 		}
 		switch e.Trouble {
 		case HandOver:
 			if c.Leader == e.Broker && c.LeaderEpoch == replica.LeaderEpoch && len(c.ISR) > 1 {
-				c.retire(e.Broker)
+				c.moveToELR(e.Broker)
 			}
 		case Damaged:
-			c.excuse(e.Broker)
+			c.removeDamaged(e.Broker)
 		case Offline:
 			// A log that was never opened has lost nothing.
 			c.reviewMissing()
 			if _, missing := c.MissingLog(e.Broker); !missing {
-				c.doubt(e.Broker)
+				c.moveToLastKnownELR(e.Broker)
 			}
 			c.Offline = with(c.Offline, e.Broker)
 		case Online:
 			c.Offline = without(c.Offline, e.Broker)
 		}
-		d.settle(c)
+		d.reconcile(c)
 	}
 	return nil, nil
 }
 
-// excuse lets a damaged replica go and repair itself, if a sound one can lead.
-// The damaged copy may otherwise be the only one with the records after the damage.
-func (c *change) excuse(id int32) {
-	others := without(slices.Concat(c.ISR, eligibleIn(&c.Partition)), id)
+// removeDamaged takes a damaged replica out of the ISR and the ELR, so that it can fetch its
+// log anew, but only if a complete replica can lead. Otherwise it may hold the only
+// copy of the records after the damage.
+func (c *partitionChange) removeDamaged(id int32) {
+	others := without(slices.Concat(c.ISR, electableELR(&c.Partition)), id)
 	if slices.Contains(c.trusted(), id) && !slices.ContainsFunc(others, c.usable) {
 		return
 	}
-	c.forget(id)
+	c.disqualify(id)
 	c.raiseLeaderEpoch = true
 }
 

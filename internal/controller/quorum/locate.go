@@ -10,17 +10,19 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
 const (
 	// inProcess stands for the address of the node's own Server.
 	inProcess = ""
-	// maxLocateBackoff is well within the time for which a controller that has lost
-	// its disk listens for callers, before it would found another cluster.
+	// maxLocateBackoff is well below the time that a controller with an empty disk waits
+	// to be contacted before it bootstraps a new cluster.
 	maxLocateBackoff = 200 * time.Millisecond
-	// searchWarning is how long a broker looks for a controller in silence.
+	// searchWarning is how long a broker looks for a controller before it logs a warning.
 	searchWarning = 5 * time.Second
 	// registryPoll is how soon a controller that the Registry names is asked.
 	registryPoll = 20 * time.Millisecond
@@ -29,8 +31,8 @@ const (
 	maxIdleTime = 30 * time.Second
 )
 
-// contact is a controller that said it was active, and the connections to it.
-type contact struct {
+// controllerConn is a controller that said it was active, and the connections to it.
+type controllerConn struct {
 	address        string
 	sessionTimeout time.Duration
 	session        link
@@ -55,7 +57,7 @@ func (c *Client) dial(address string) link {
 }
 
 // borrow returns a link for one request, to be given back.
-func (c *Client) borrow(to *contact) link {
+func (c *Client) borrow(to *controllerConn) link {
 	to.mu.Lock()
 	defer to.mu.Unlock()
 	for len(to.idle) > 0 {
@@ -69,7 +71,7 @@ func (c *Client) borrow(to *contact) link {
 	return c.dial(to.address)
 }
 
-func (t *contact) giveBack(l link) {
+func (t *controllerConn) giveBack(l link) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.ctx.Err() != nil || len(t.idle) == maxIdleLinks {
@@ -79,7 +81,7 @@ func (t *contact) giveBack(l link) {
 	t.idle = append(t.idle, idleLink{l, time.Now()})
 }
 
-func (t *contact) end() {
+func (t *controllerConn) end() {
 	t.cancel(kerr.NotController)
 	t.session.close()
 	t.mu.Lock()
@@ -110,7 +112,7 @@ func (c *Client) candidates() []string {
 	return slices.Compact(addresses)
 }
 
-func (c *Client) learn(controllers []config.Voter) {
+func (c *Client) setControllers(controllers []config.Voter) {
 	if len(controllers) > 0 {
 		c.Lock()
 		defer c.Unlock()
@@ -118,24 +120,24 @@ func (c *Client) learn(controllers []config.Voter) {
 	}
 }
 
-// find asks all candidates at once, and returns the first to say that it is
+// findController asks all candidates at once, and returns the first to say that it is
 // active, or nil if the client stops.
-func (c *Client) find() *contact {
+func (c *Client) findController() *controllerConn {
 	ctx, cancel := context.WithCancel(c.ctx)
-	var askers sync.WaitGroup
-	defer askers.Wait()
+	var pollers sync.WaitGroup
+	defer pollers.Wait()
 	defer cancel()
-	found, asked := make(chan *contact), map[string]bool{}
+	found, asked := make(chan *controllerConn), map[string]bool{}
 	for start, warned := time.Now(), false; ; {
 		for _, address := range c.candidates() {
 			if !asked[address] {
 				asked[address] = true
-				askers.Go(func() { c.ask(ctx, address, found) })
+				pollers.Go(func() { c.pollCandidate(ctx, address, found) })
 			}
 		}
-		wait := Backoff(start)
+		pause := Backoff(start)
 		if c.o.Registry != nil {
-			wait = min(wait, registryPoll)
+			pause = min(pause, registryPoll)
 		}
 		select {
 		case t := <-found:
@@ -143,7 +145,7 @@ func (c *Client) find() *contact {
 			return t
 		case <-ctx.Done():
 			return nil
-		case <-time.After(wait):
+		case <-time.After(pause):
 		}
 		if !warned && time.Since(start) > searchWarning {
 			warned = true
@@ -153,25 +155,25 @@ func (c *Client) find() *contact {
 	}
 }
 
-// ask keeps asking one address until the active controller is there.
-func (c *Client) ask(ctx context.Context, address string, found chan<- *contact) {
+// pollCandidate keeps asking one address until the active controller is there.
+func (c *Client) pollCandidate(ctx context.Context, address string, found chan<- *controllerConn) {
 	l := c.dial(address)
 	var stale staleness
 	for start := time.Now(); ctx.Err() == nil; {
 		reply, err := c.locate(ctx, l)
-		c.review(&stale, reply)
+		c.reportStale(&stale, reply)
 		switch {
 		case errors.Is(err, kerr.InconsistentClusterID) && c.Epoch() == NoEpoch:
 			c.fail(err)
 		case err != nil && ctx.Err() == nil:
 			c.update(func() { c.problem = err })
-			Sleep(ctx, min(Backoff(start), maxLocateBackoff))
+			_ = wait.Sleep(ctx, min(Backoff(start), maxLocateBackoff))
 		case err != nil:
 		case address != inProcess && c.o.Local != nil && reply.Node == c.o.Local.config().ID && c.o.Local.Active():
-			Sleep(ctx, locateWait) // Better reached in this process.
+			_ = wait.Sleep(ctx, locateWait) // Better reached in this process.
 		case reply.Active:
 			select {
-			case found <- &contact{address: address, sessionTimeout: reply.SessionTimeout, session: l}:
+			case found <- &controllerConn{address: address, sessionTimeout: reply.SessionTimeout, session: l}:
 				return
 			case <-ctx.Done():
 			}
@@ -184,15 +186,15 @@ func (c *Client) locate(ctx context.Context, l link) (locateReply, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*locateWait)
 	defer cancel()
 	request := locateRequest{ClusterID: c.clusterID(), HasData: c.o.ClusterID != "", Seen: c.seen()}
-	reply, err := call(ctx, l, keyLocate, (*Server).serveLocate, request)
-	c.learn(reply.Controllers)
+	reply, err := call(ctx, l, apikey.LocateController, (*Server).serveLocate, request)
+	c.setControllers(reply.Controllers)
 	return reply, err
 }
 
-// awaitContact returns the active controller, once there is one.
-func (c *Client) awaitContact(ctx context.Context) (to *contact, err error) {
+// awaitController returns the active controller, once there is one.
+func (c *Client) awaitController(ctx context.Context) (to *controllerConn, err error) {
 	err = c.await(ctx, func() bool {
-		to = c.contact
+		to = c.controllerConn
 		return to != nil && to.ctx.Err() == nil
 	})
 	return to, err

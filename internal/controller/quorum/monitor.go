@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 )
 
 // monitor is a mutex under which a goroutine can wait for a condition, and
@@ -52,29 +54,17 @@ func (m *monitor) awaitFor(ctx context.Context, limit time.Duration, done func()
 	return m.await(ctx, done)
 }
 
-// nudge wakes the goroutine that receives from c, which has room for one.
-func nudge(c chan<- struct{}) {
+// notify wakes the goroutine that receives from c, which has room for one.
+func notify(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:
 	}
 }
 
-// Sleep reports whether d passed before ctx ended.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// Backoff returns how long to wait before trying again something that has been
-// failing since start. The wait is a tenth of the time already spent, so it
-// adds little to a short outage and costs little in a long one.
+// Backoff is the pause before a retry between nodes that has been failing since start.
 func Backoff(start time.Time) time.Duration {
-	return min(max(time.Since(start)/10, 5*time.Millisecond), 500*time.Millisecond)
+	return wait.Backoff{Min: 5 * time.Millisecond, Max: 500 * time.Millisecond}.Since(start)
 }
 
 // joined returns a context that ends with either of two.

@@ -5,49 +5,13 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
-
-// visit runs work, which is no broker's, in a session of its own.
-func (e Ensemble) visit(ctx context.Context, work func(*session) error) error {
-	s, err := e.open(ctx)
-	if err != nil {
-		return err
-	}
-	defer s.close()
-	if err := s.greetWithin(s.ctx); err != nil {
-		return err
-	}
-	// Requests are sent until they are answered, so a lost ensemble must end them.
-	s.calls.Go(func() {
-		for s.ctx.Err() == nil {
-			if connected, lasted := s.state(); !connected && lasted > s.ConnectionTimeout {
-				s.end(s.problem())
-			}
-			quorum.Sleep(s.ctx, silencePoll)
-		}
-	})
-	return work(s)
-}
-
-// Endpoints returns the listeners of the brokers that are registered, which may
-// be Apache Kafka's.
-func (e Ensemble) Endpoints(ctx context.Context) (endpoints []metadata.Endpoint, err error) {
-	err = e.visit(ctx, func(s *session) error {
-		brokers, err := s.brokers(s.ctx)
-		for _, b := range brokers {
-			endpoints = append(endpoints, b.Endpoints...)
-		}
-		return err
-	})
-	return endpoints, err
-}
 
 // Export hands the metadata of a stopped cluster to keep. Unless that fails, the
 // znodes are marked as moved, and no broker runs on them again. It may be repeated.
 func (e Ensemble) Export(ctx context.Context, keep func(*metadata.Image) error) error {
-	return e.visit(ctx, func(s *session) error {
+	return e.withSession(ctx, func(s *session) error {
 		c, err := s.inspect(s.ctx)
 		if err != nil {
 			return err
@@ -55,7 +19,7 @@ func (e Ensemble) Export(ctx context.Context, keep func(*metadata.Image) error) 
 		if c.id == "" {
 			return fmt.Errorf("ZooKeeper at %s holds no cluster: check the chroot", e)
 		}
-		if err := s.seal(c); err != nil {
+		if err := s.markMigrated(c); err != nil {
 			return err
 		}
 		image, err := s.read(c)
@@ -69,9 +33,9 @@ func (e Ensemble) Export(ctx context.Context, keep func(*metadata.Image) error) 
 	})
 }
 
-// seal marks a stopped cluster as moved, so that nobody can become its
+// markMigrated marks a stopped cluster as moved, so that nobody can become its
 // controller.
-func (s *session) seal(c cluster) error {
+func (s *session) markMigrated(c cluster) error {
 	epoch, version, err := s.epoch(s.ctx)
 	if err != nil {
 		return err
