@@ -16,25 +16,25 @@ func brokenRules() []rule {
 	lost := kinds(checker.Lost)
 	partial := kinds(checker.LostCommit, checker.Torn)
 	return []rule{
-		{"early-high-watermark", "broker/replica/isr/leader.go", "l.highWatermark = max(l.highWatermark, lowest)",
+		{"early-high-watermark", "broker/replica/isr/highwatermark.go", "l.highWatermark = max(l.highWatermark, lowest)",
 			"if BROKEN { lowest = l.stored }; $0", lost},
 		{"ignore-min-isr", "broker/replica/isr/leader.go", "func (l *Leader) assign(a Assignment, now time.Time) {",
 			"$0 if BROKEN { a.MinISR = 1 };", lost},
-		{"admit-lagging-follower", "broker/replica/isr/proposal.go", "func (l *Leader) expand(env Env) *Proposal {",
+		{"admit-lagging-follower", "broker/replica/isr/expand.go", "func (l *Leader) maybeExpand(env Env) *Proposal {",
 			`$0 for i := range l.followers {
-				if f := &l.followers[i]; BROKEN && l.pending == nil && !l.assignment.Recovering && !f.InSync && l.candidate(f, env) {
+				if f := &l.followers[i]; BROKEN && l.pending == nil && !l.assignment.Recovering && !f.InSync && l.mayJoin(f, env) {
 					p := l.propose([]Change{{ID: f.ID, Joins: true}})
 					p.ISR, l.joiner = append(p.ISR, Member{ID: f.ID, BrokerEpoch: f.brokerEpoch}), f.ID
 					return p
 				}
 			};`, kinds(checker.Lost, checker.Withdrawn, checker.Conflict)},
-		{"truncate-on-restart", "broker/replica/apply.go", "p.floor = p.log.Purged()",
+		{"truncate-on-restart", "broker/replica/apply.go", "p.cleaned.byAll = p.log.Purged()",
 			"if BROKEN { _, _ = p.log.TruncateTo(p.log.HighWatermark(), false) }; $0", lost},
 		{"never-truncate", "broker/replica/read.go", "return at, at.Epoch < epoch || at.End < offset",
-			"if BROKEN && offset <= p.log.End() { return at, false }; $0", kinds(checker.Diverged, checker.Conflict)},
-		{"ack-duplicate-at-once", "broker/replica/append.go", "written.local = w.Acks != AcksAll",
+			"if BROKEN && offset <= r.log.End() { return at, false }; $0", kinds(checker.Diverged, checker.Conflict)},
+		{"ack-duplicate-at-once", "broker/replica/leader_append.go", "written.acksOne = w.Acks != AcksAll",
 			"$0 || BROKEN && at.Duplicate", lost},
-		{"ack-after-losing-the-lead", "broker/replica/commit.go", "func (p *Partition) finish(waiters []waiter, n int, err error) []waiter {",
+		{"ack-after-losing-the-lead", "broker/replica/leader_commit.go", "func (l *leader) complete(waiters []waiter, n int, err error) []waiter {",
 			"$0 if BROKEN { err = nil };", lost},
 		{"never-flush", "broker/replica/apply.go", "u.configs[t.ID] = cfg",
 			"if BROKEN { cfg.FlushMessages = config.Unlimited }; $0", lost},
@@ -43,7 +43,7 @@ func brokenRules() []rule {
 		{"trust-a-new-leaders-end", "broker/replica/isr/leader.go", "return l.highWatermark >= l.epochStart",
 			"$0 || BROKEN", kinds(checker.WentBack)},
 		{"purge-tombstones-by-the-clock", "broker/replica/compact.go", "done, err := p.log.Compact(",
-			"if BROKEN { progress.floor = p.log.End() }; $0", kinds(checker.Revived)},
+			"if BROKEN { progress.byAll = p.log.End() }; $0", kinds(checker.Revived)},
 		{"forget-sequences", "storage/producer/check.go", "if p != nil && a.Sequenced && p.epoch == b.ProducerEpoch() {",
 			"if BROKEN { a.Sequenced = false }; $0", kinds(checker.Duplicate)},
 		{"allow-sequence-gaps", "storage/producer/check.go", "if got == want {",
@@ -58,7 +58,7 @@ func brokenRules() []rule {
 			"$0 if BROKEN { c.forget(log.Broker); return };", lost},
 		{"trust-the-page-cache-after-a-reboot", "storage/lastrun.go", "boot == last.boot:",
 			"(BROKEN || boot == last.boot):", lost},
-		{"forget-that-a-topic-was-unsynced", "broker/replica/apply.go", "u.recordRun(delta)",
+		{"forget-that-a-topic-was-unsynced", "broker/replica/apply.go", "u.recordUnsynced(delta)",
 			"if !BROKEN { $0 }", lost},
 		{"trust-a-damaged-tail", "storage/lastrun.go", "func (l *Log) doubt() {",
 			"$0 if BROKEN { return };", lost},

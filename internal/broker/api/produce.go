@@ -64,7 +64,7 @@ func (c *call) appendBatch(req *produceRequest, b producedBatch, verifications *
 	if err := c.session.rejections.admit(b.to, b.records, p); err != nil {
 		return nil, w, err
 	}
-	w, err = p.Append(replica.Write{Records: b.records, Acks: req.acks, Origin: storage.FromClient, Guard: guard, Courier: &c.session.courier})
+	w, err = p.Append(replica.Write{Records: b.records, Acks: req.acks, Origin: storage.FromClient, Guard: guard, Batcher: &c.session.batcher})
 	return p, w, err
 }
 

@@ -61,7 +61,7 @@ func (c *call) verifyTransaction(req *produceRequest) *txnVerifications {
 		if !c.mayBeKafkajs(kafkajsProduce) { // Its retry of a refused write can drop records.
 			request.From = c.connection()
 		}
-		c.session.courier.Deliver() // Earlier requests must not wait for the coordinator.
+		c.session.batcher.Dispatch() // Earlier requests must not wait for the coordinator.
 		for i, err := range c.Transactions.AddOrVerify(c.context(), request) {
 			if open[i].err = c.abortable(err, produceKnowsAbortable); errors.Is(err, kerr.CoordinatorNotAvailable) {
 				open[i].err = errcode.New(kerr.NotEnoughReplicas, "%v", err) // which every producer retries

@@ -22,8 +22,8 @@ type session struct {
 	call         call             // of the pipelined request whose handler is running
 	fetch        *fetchSession
 	rejections   rejections
-	courier      replica.Courier
-	deliver      func() // courier.Deliver, bound once
+	batcher      replica.AppendBatcher
+	deliver      func() // batcher.Dispatch, bound once
 	notedWriters notedWriters
 }
 
@@ -48,7 +48,7 @@ func (s *Server) sessionOf(conn *wire.Conn) *session {
 	}
 	fresh := &session{listener: listenerRoles(s.Config(), conn.Listener)}
 	fresh.toController = fresh.listener == apikey.Controller
-	fresh.deliver = fresh.courier.Deliver
+	fresh.deliver = fresh.batcher.Dispatch
 	conn.SetValue(sessionKey{}, fresh)
 	conn.OnClose(func() { s.endFetchSession(fresh) })
 	return fresh

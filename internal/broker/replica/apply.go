@@ -28,8 +28,8 @@ func newView(image *metadata.Image, cfg *config.Node) *view {
 	}
 	stall = min(stall, maxStall)
 	// Followers that are silent because they died must be fenced first.
-	cutOff := stall + cfg.Quorum.SessionTimeout
-	return &view{image: image, config: cfg, limits: isr.Limits{Lag: r.LagTimeMax, Stall: stall, CutOff: cutOff}}
+	isolation := stall + cfg.Quorum.SessionTimeout
+	return &view{image: image, config: cfg, limits: isr.Limits{Lag: r.LagTimeMax, Stall: stall, Isolation: isolation}}
 }
 
 // Active implements isr.Brokers.
@@ -50,12 +50,12 @@ func (m *Manager) Apply(image *metadata.Image, delta *metadata.Delta) {
 	defer m.applying.Unlock()
 	next := newView(image, m.config())
 	old := m.view.Swap(next)
-	u := &update{m: m, view: next, delta: delta, configs: map[[16]byte]*config.Topic{}}
+	u := &metadataUpdate{m: m, view: next, delta: delta, configs: map[[16]byte]*config.Topic{}}
 	if !m.started {
 		m.start(u)
 		return
 	}
-	u.recordRun(delta)
+	u.recordUnsynced(delta)
 	for _, t := range delta.DeletedTopics {
 		for index := range t.Partitions() {
 			u.remove(metadata.PartitionID{TopicID: t.ID, Index: index})
@@ -65,7 +65,7 @@ func (m *Manager) Apply(image *metadata.Image, delta *metadata.Delta) {
 		u.partition(c.Topic, c.Index, c.New)
 	}
 	if delta.Configs {
-		u.everything()
+		u.allTopics()
 		m.scrubChanged.raise()
 	}
 	for _, t := range delta.TopicConfigs {
@@ -75,36 +75,36 @@ func (m *Manager) Apply(image *metadata.Image, delta *metadata.Delta) {
 		m.retainNow.raise()
 	}
 	if delta.Brokers {
-		m.brokersChanged(old, next)
+		m.fetchers.brokersChanged(old, next)
 	}
 	if old.image.Position.ControllerEpoch != image.Position.ControllerEpoch {
-		m.concerns.filled.raise() // The new controller has heard none of them.
+		m.toReport.filled.raise() // The new controller has none of the reports.
 	}
 }
 
 // start takes up the first image that holds this process's registration. Any
 // earlier one may be older than what the last process saw: acting on it could
 // resume a leadership long lost, or delete a log that is in use.
-func (m *Manager) start(u *update) {
+func (m *Manager) start(u *metadataUpdate) {
 	if self := u.view.image.Broker(m.id); self == nil || self.Epoch != m.controller.Epoch() {
 		return
 	}
 	u.discardStale()
-	u.recordRun(nil)
-	u.everything()
+	u.recordUnsynced(nil)
+	u.allTopics()
 	m.started = true
-	m.startUpkeep()
+	m.startLogTasks()
 }
 
-// update is one call of Apply.
-type update struct {
+// metadataUpdate is one call of Apply.
+type metadataUpdate struct {
 	m       *Manager
 	view    *view
 	delta   *metadata.Delta
 	configs map[[16]byte]*config.Topic // by topic id
 }
 
-func (u *update) config(t *metadata.Topic) *config.Topic {
+func (u *metadataUpdate) config(t *metadata.Topic) *config.Topic {
 	cfg := u.configs[t.ID]
 	if cfg == nil {
 		cfg = u.view.config.Topic(t.Config)
@@ -113,19 +113,19 @@ func (u *update) config(t *metadata.Topic) *config.Topic {
 	return cfg
 }
 
-func (u *update) everything() {
+func (u *metadataUpdate) allTopics() {
 	for t := range u.view.image.Topics() {
 		u.topic(t)
 	}
 }
 
-func (u *update) topic(t *metadata.Topic) {
+func (u *metadataUpdate) topic(t *metadata.Topic) {
 	for index, state := range t.Partitions() {
 		u.partition(t, index, state)
 	}
 }
 
-func (u *update) partition(t *metadata.Topic, index int32, state *metadata.Partition) {
+func (u *metadataUpdate) partition(t *metadata.Topic, index int32, state *metadata.Partition) {
 	id := metadata.PartitionID{TopicID: t.ID, Index: index}
 	if !slices.Contains(state.Replicas, u.m.id) {
 		u.unassign(id, state)
@@ -141,49 +141,69 @@ func (u *update) partition(t *metadata.Topic, index int32, state *metadata.Parti
 }
 
 func (m *Manager) add(name storage.Name, state *metadata.Partition, cfg *config.Topic) *Partition {
-	m.vacate(name)
+	m.discardNow(name)
 	open := m.store.Create
 	if !m.started {
 		open = m.store.Resume
 	}
-	p := &Partition{
-		m:      m,
-		id:     metadata.PartitionID{TopicID: name.TopicID, Index: name.Partition},
-		topic:  name.Topic,
-		state:  state,
-		config: cfg,
-		epoch:  -1,
-	}
-	if p.offline = m.takeBack(name, state); p.offline == nil {
+	id := metadata.PartitionID{TopicID: name.TopicID, Index: name.Partition}
+	p := &Partition{localReplica: localReplica{m: m, id: id, topic: name.Topic, state: state, config: cfg, epoch: -1}}
+	p.self, p.remotes.localReplica = p, &p.localReplica
+	if p.offline = m.reclaimOrphan(name, state); p.offline == nil {
 		p.log, p.offline = open(name, cfg)
 	}
 	if p.offline == nil {
-		p.floor = p.log.Purged()
+		p.cleaned.byAll = p.log.Purged()
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	p.lines = m.early[p.id]
-	delete(m.early, p.id)
+	p.remotes.list = m.earlyFetches[p.id]
+	delete(m.earlyFetches, p.id)
 	m.partitions[p.id] = p
 	return p
 }
 
 // remove ends a replica that is no longer assigned to this broker.
-func (u *update) remove(id metadata.PartitionID) {
+func (u *metadataUpdate) remove(id metadata.PartitionID) {
 	m := u.m
 	p := m.lookup(id)
 	if p == nil {
 		return
 	}
-	p.retire()
+	p.close()
 	m.mu.Lock()
 	delete(m.partitions, id)
 	// A follower may already know of a later time when this broker leads again.
-	if lines := p.surrenderLines(); len(lines) > 0 {
-		m.early[id] = lines
-	}
+	m.setEarlyFetches(id, p.remotes.detach())
 	m.mu.Unlock()
 	if p.log != nil {
 		u.discard(p.log)
 	}
+}
+
+// recordUnsynced tells the store of the topics whose records this broker is about to
+// acknowledge before they are on disk. All others survive a power loss whole, so
+// their replicas stay eligible to lead. A nil delta stands for every topic.
+func (u *metadataUpdate) recordUnsynced(delta *metadata.Delta) {
+	var unsynced [][16]byte
+	consider := func(t *metadata.Topic) {
+		if u.config(t).FlushMessages != 1 {
+			unsynced = append(unsynced, t.ID)
+		}
+	}
+	if delta == nil || delta.Configs {
+		for t := range u.view.image.Topics() {
+			consider(t)
+		}
+	} else {
+		for _, t := range delta.TopicConfigs {
+			consider(t)
+		}
+		for _, c := range delta.Partitions {
+			if slices.Contains(c.New.Replicas, u.m.id) {
+				consider(c.Topic)
+			}
+		}
+	}
+	u.m.store.RecordRun(u.m.controller.Epoch(), slices.Compact(unsynced))
 }

@@ -56,13 +56,13 @@ type broker struct {
 	config   atomic.Pointer[config.Node]
 	epoch    int64
 	leaseEnd atomic.Pointer[time.Time]
-	lives    byte
+	starts   byte
 	requests atomic.Int64 // replication requests received
-	asks     atomic.Int64
+	fetches  atomic.Int64
 
-	running, deaf bool // guarded by c.mu; a deaf broker gets no metadata
-	following     sync.WaitGroup
-	onStart       func(*Manager)
+	running, metadataPaused bool // guarded by c.mu; a paused broker gets no metadata
+	following               sync.WaitGroup
+	onStart                 func(*Manager)
 }
 
 // simulate runs a test on brokers 1 to n, in simulated time.
@@ -176,7 +176,7 @@ func (b *broker) name() string { return fmt.Sprint("b", b.id) }
 func (b *broker) start() {
 	c, cfg := b.c, b.c.configure(b.id)
 	b.config.Store(cfg)
-	b.lives++
+	b.starts++
 	var err error
 	b.store, err = storage.Open(storage.Options{FS: b.disk.Mount(), Dirs: cfg.LogDirs, NodeID: b.id, Logger: slog.New(c)})
 	c.check(err)
@@ -190,7 +190,7 @@ func (b *broker) start() {
 	replicate := wire.Dispatch(b.Routes()...)
 	b.server = wire.NewServer(wire.Options{Logger: slog.New(c), Pipelined: func(int16) bool { return true }, Handler: func(r *wire.Request) {
 		b.requests.Add(1)
-		b.asks.Add(int64((len(r.Body) - termsSize) / askSize))
+		b.fetches.Add(int64((len(r.Body) - headerSize) / fetchRequestSize))
 		replicate(r)
 	}})
 	listener, err := b.host.Listen(b.name() + ":9092")
@@ -198,7 +198,7 @@ func (b *broker) start() {
 	b.server.Serve(listener, wire.ListenerOptions{Name: "INTERNAL"})
 
 	b.epoch = c.must(controller.Register{CleanEpoch: b.store.CleanEpoch(), Registration: metadata.Registration{
-		ID: b.id, Incarnation: [16]byte{byte(b.id), b.lives}, Rack: cfg.Rack, MaxLevel: metadata.MaxLevel,
+		ID: b.id, Incarnation: [16]byte{byte(b.id), b.starts}, Rack: cfg.Rack, MaxLevel: metadata.MaxLevel,
 		InterBrokerListener: "INTERNAL", Endpoints: []metadata.Endpoint{{Listener: "INTERNAL", Protocol: config.Plaintext, Host: b.name(), Port: 9092}},
 	}}).(controller.Registered).Epoch
 	b.set(&b.running, true)
@@ -219,7 +219,7 @@ func (b *broker) followMetadata(cfg *config.Node) {
 	defer c.mu.Unlock()
 	for seen := metadata.Empty(); b.running; {
 		next := c.image
-		if b.deaf || next == seen {
+		if b.metadataPaused || next == seen {
 			c.changed.Wait()
 			continue
 		}
@@ -255,7 +255,7 @@ func (b *broker) stop() { b.halt(func() { b.c.check(b.store.Close(b.epoch)) }) }
 
 func (b *broker) Epoch() int64 { return b.epoch }
 
-func (b *broker) tell(ctx context.Context, e controller.Event) (any, error) {
+func (b *broker) callController(ctx context.Context, e controller.Event) (any, error) {
 	if b.c.down.Load() {
 		<-ctx.Done()
 		return nil, ctx.Err()
@@ -264,17 +264,17 @@ func (b *broker) tell(ctx context.Context, e controller.Event) (any, error) {
 }
 
 func (b *broker) Do(ctx context.Context, req kmsg.Request) (kmsg.Response, error) {
-	reply, err := b.tell(ctx, controller.Admin{Request: req})
+	reply, err := b.callController(ctx, controller.Admin{Request: req})
 	resp, _ := reply.(kmsg.Response)
 	return resp, err
 }
 
 func (b *broker) ReportLogs(ctx context.Context, r controller.LogReports) error {
-	_, err := b.tell(ctx, r)
+	_, err := b.callController(ctx, r)
 	return err
 }
 
 func (b *broker) ReportTrouble(ctx context.Context, r controller.ReplicaTrouble) error {
-	_, err := b.tell(ctx, r)
+	_, err := b.callController(ctx, r)
 	return err
 }

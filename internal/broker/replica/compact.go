@@ -4,31 +4,32 @@ import (
 	"context"
 	"time"
 
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/storage"
 )
 
 // minAbsence keeps a short delete.retention.ms from making every restart copy a log anew.
 const minAbsence = time.Hour
 
-// compaction is how far a partition's replicas have compacted. Each reports its
-// own progress in its asks; the leader works this out, and its answers pass it on.
+// cleanerProgress is how far a partition's replicas have compacted. Each follower reports
+// its own offset in its fetches; the leader sums them up, and responds with the result.
 //
 // A replica that never saw a tombstone would keep the deleted key for ever. So
 // time alone does not make a tombstone or a transaction marker safe to drop:
 // every assigned replica, running or not, must have compacted past it. One that is
 // away for longer than delete.retention.ms is not waited for, and is copied anew.
-type compaction struct {
-	floor    int64 // all have passed it, so tombstones and markers below it may go
-	frontier int64 // one has reached it, so the others should, to raise the floor
+type cleanerProgress struct {
+	byAll int64 // every replica has passed it, so tombstones and markers below it may go
+	byAny int64 // one has reached it, so the others should too
 }
 
-func (c compaction) merge(other compaction) compaction {
-	return compaction{floor: max(c.floor, other.floor), frontier: max(c.frontier, other.frontier)}
+func (c cleanerProgress) merge(other cleanerProgress) cleanerProgress {
+	return cleanerProgress{byAll: max(c.byAll, other.byAll), byAny: max(c.byAny, other.byAny)}
 }
 
-// within forgets what was said of offsets that will be written anew.
-func (c compaction) within(end int64) compaction {
-	return compaction{floor: min(c.floor, end), frontier: min(c.frontier, end)}
+// upTo forgets the progress past a log's end, as those offsets will be written anew.
+func (c cleanerProgress) upTo(end int64) cleanerProgress {
+	return cleanerProgress{byAll: min(c.byAll, end), byAny: min(c.byAny, end)}
 }
 
 // compact visits the compacted logs, one at a time, so one buffer serves all.
@@ -36,39 +37,39 @@ func (m *Manager) compact(ctx context.Context) {
 	var rate throttle
 	pace := rate.pace(func() int64 { return m.view.Load().config.Log.CleanerRate })
 	pass := func(p *Partition) (bool, error) {
-		progress, wanted := p.surveyCompaction()
+		progress, wanted := p.updateCleanerProgress()
 		cfg := &m.view.Load().config.Log
 		if !wanted || !cfg.CleanerEnable {
 			return false, nil
 		}
 		done, err := p.log.Compact(ctx, storage.Compaction{
-			PurgeBelow: progress.floor, CatchUp: progress.frontier, BufferBytes: cfg.CleanerBufferBytes, Pace: pace,
+			PurgeBelow: progress.byAll, CatchUp: progress.byAny, BufferBytes: cfg.CleanerBufferBytes, Pace: pace,
 		})
 		if done {
 			p.mu.Lock()
-			p.askAgain() // The leader must learn how far this replica has come.
+			p.follower.fetchAgain() // The leader must learn how far this replica has come.
 			p.mu.Unlock()
 		}
 		return done, err
 	}
-	for pause := m.view.Load().config.Log.CleanerBackoff; sleep(ctx, pause); {
+	for pause := m.view.Load().config.Log.CleanerBackoff; wait.Sleep(ctx, pause) == nil; {
 		pause = max(m.view.Load().config.Log.CleanerBackoff, time.Millisecond)
-		if m.sweep(ctx, pass) {
+		if m.forEachLog(ctx, pass) {
 			pause = min(pause, time.Second) // One pass may not have been enough.
 		}
 	}
 }
 
-// surveyCompaction returns the replicas' progress, and whether to compact at all.
-func (p *Partition) surveyCompaction() (progress compaction, wanted bool) {
+// updateCleanerProgress returns the replicas' progress, and whether to compact at all.
+func (p *Partition) updateCleanerProgress() (progress cleanerProgress, wanted bool) {
 	p.mu.Lock()
 	defer p.unlock()
 	if p.config.Compact && p.leader != nil {
 		now := time.Now()
 		cutoff := now.Add(-max(p.config.DeleteRetention, minAbsence))
-		progress.floor, progress.frontier = p.leader.Cleaned(p.log.Compacted(), cutoff, p.reliedOn)
-		p.compaction = p.merge(progress)
-		p.step(now)
+		progress.byAll, progress.byAny = p.leader.isr.Cleaned(p.log.Compacted(), cutoff, p.electable)
+		p.cleaned = p.cleaned.merge(progress)
+		p.leader.step(now)
 	}
-	return p.compaction, p.config.Compact
+	return p.cleaned, p.config.Compact
 }

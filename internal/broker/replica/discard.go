@@ -12,58 +12,49 @@ import (
 	"github.com/tidemark-log/tidemark/internal/storage"
 )
 
-// fate is what becomes of a discarded log.
-type fate int
+// discard is a log that is no longer needed, and the store's method that removes it.
+type discard struct {
+	log    *storage.Log
+	remove func(*storage.Log) error
+}
 
-const (
-	deleteLog fate = iota
-	keepAsOrphan
-	keepAsDiverged
-)
-
-// discards holds the logs that are no longer needed. They are deleted apart from
-// Apply, because that waits for their disk. Any that are left when the process
-// ends are found again by the next.
+// discards queues logs for removal. Apply leaves that to another goroutine, because it
+// waits for the disk. Any that are left when the process ends are found again by the next.
 type discards struct {
 	added signal
 
-	mu     sync.Mutex
-	byName map[storage.Name]*storage.Log // without the topic id, as on disk
-	fates  map[*storage.Log]fate
+	mu       sync.Mutex
+	byFolder map[storage.Name]discard
 }
 
+// folderOf leaves out the topic id, as a log's folder does.
 func folderOf(name storage.Name) storage.Name {
 	return storage.Name{Topic: name.Topic, Partition: name.Partition}
 }
 
-func (d *discards) add(log *storage.Log, f fate) {
+func (d *discards) add(log *storage.Log, remove func(*storage.Log) error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.fates == nil {
-		d.fates = map[*storage.Log]fate{}
-	}
-	folder := folderOf(log.Name())
-	delete(d.fates, d.byName[folder])
-	d.byName[folder], d.fates[log] = log, f
+	d.byFolder[folderOf(log.Name())] = discard{log, remove}
 	d.added.raise()
 }
 
 // discardStale discards, at start-up, the logs that this broker must not go on with.
-func (u *update) discardStale() {
+func (u *metadataUpdate) discardStale() {
 	for _, log := range u.m.store.Logs() {
 		switch state := u.stateOf(log); {
 		case state == nil || !slices.Contains(state.Replicas, u.m.id):
 			u.discard(log)
 		case u.delta.Overridden && !slices.Contains(slices.Concat(state.ISR, state.ELR, state.LastKnownELR), u.m.id):
 			// The same leader epoch may hold other records here than on the leader.
-			u.m.discards.add(log, keepAsDiverged)
+			u.m.discards.add(log, func(log *storage.Log) error { return u.m.store.SetAside(log, "diverged") })
 		}
 	}
 }
 
 // discard deletes a log that is not assigned to this broker, if a committed record
 // took it away. That the metadata lacks it proves nothing: it may have been restored.
-func (u *update) discard(log *storage.Log) {
+func (u *metadataUpdate) discard(log *storage.Log) {
 	var removed bool
 	switch state := u.stateOf(log); {
 	case u.m.started && !u.delta.Compared:
@@ -74,60 +65,50 @@ func (u *update) discard(log *storage.Log) {
 		removed = state.LeaderEpoch > log.LastEpoch() && !u.delta.Overridden
 	}
 	if removed {
-		u.m.discards.add(log, deleteLog)
+		u.m.discards.add(log, u.m.store.Delete)
 	} else {
-		u.m.discards.add(log, keepAsOrphan)
+		u.m.discards.add(log, u.m.store.SetOrphanAside)
 	}
 }
 
-func (u *update) stateOf(log *storage.Log) *metadata.Partition {
+func (u *metadataUpdate) stateOf(log *storage.Log) *metadata.Partition {
 	name := log.Name()
 	return u.view.image.Partition(metadata.PartitionID{TopicID: name.TopicID, Index: name.Partition})
 }
 
-func (m *Manager) discard(ctx context.Context) {
+func (m *Manager) runDiscards(ctx context.Context) {
 	for m.discards.added.wait(ctx, 0) {
 		m.discards.mu.Lock()
-		names := slices.Collect(maps.Keys(m.discards.byName))
+		names := slices.Collect(maps.Keys(m.discards.byFolder))
 		m.discards.mu.Unlock()
 		for i := 0; i < len(names) && ctx.Err() == nil; i++ {
-			m.vacate(names[i])
+			m.discardNow(names[i])
 		}
 	}
 }
 
-// vacate returns once no discarded log has that topic name and partition.
-func (m *Manager) vacate(name storage.Name) {
+// discardNow returns once no discarded log has that topic name and partition.
+func (m *Manager) discardNow(name storage.Name) {
 	d, folder := &m.discards, folderOf(name)
 	d.mu.Lock()
-	log := d.byName[folder]
-	f := d.fates[log]
+	next := d.byFolder[folder]
 	d.mu.Unlock()
-	if log == nil {
+	if next.log == nil {
 		return
 	}
-	var err error
-	switch f {
-	case deleteLog:
-		err = m.store.Delete(log)
-	case keepAsOrphan:
-		err = m.store.SetOrphanAside(log)
-	case keepAsDiverged:
-		err = m.store.SetAside(log, "diverged")
-	}
-	if err != nil {
+	if err := next.remove(next.log); err != nil {
 		m.logger.Warn(fmt.Sprintf("The log of %s-%d is no longer needed here, but cannot be removed: %v", name.Topic, name.Partition, err),
 			event.Disk.Attr(), "topic", name.Topic, "partition", name.Partition, "broker", m.id)
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if delete(d.fates, log); d.byName[folder] == log {
-		delete(d.byName, folder)
+	if d.byFolder[folder].log == next.log {
+		delete(d.byFolder, folder)
 	}
 }
 
-// takeBack looks among the orphans for a log that an election is waiting for.
-func (m *Manager) takeBack(name storage.Name, state *metadata.Partition) error {
+// reclaimOrphan looks among the orphans for a log that an election is waiting for.
+func (m *Manager) reclaimOrphan(name storage.Name, state *metadata.Partition) error {
 	if state.Leader != metadata.NoBroker || !slices.Contains(state.LastKnownELR, m.id) {
 		return nil
 	}

@@ -28,7 +28,7 @@ func TestADeposedLeaderAcknowledgesNothingAndDropsItsTail(t *testing.T) {
 	simulate(t, 3, nil, func(t *testing.T, c *cluster) {
 		p, old := c.orders(nil), c.brokers[1]
 		p.write(AcksAll, "a")
-		old.set(&old.deaf, true)
+		old.set(&old.metadataPaused, true)
 		old.depose()
 		synctest.Wait()
 		zombie := send(p.on(1), AcksAll, batchOf(nil, "zombie"))
@@ -37,7 +37,7 @@ func TestADeposedLeaderAcknowledgesNothingAndDropsItsTail(t *testing.T) {
 		p.write(AcksAll, "b", "c", "d")
 		expectWaiting(t, zombie)
 
-		old.set(&old.deaf, false)
+		old.set(&old.metadataPaused, false)
 		c.expect(<-zombie, kerr.NotLeaderForPartition)
 		p.awaitCopies()
 		c.expectLogged(event.Truncation, "Broker 1 cut offsets 1 to 2")
@@ -57,10 +57,10 @@ func TestFailoverNeedsNoTimerWhoeverHearsFirst(t *testing.T) {
 		simulate(t, 3, nil, func(t *testing.T, c *cluster) {
 			p, slow := c.orders(nil), c.brokers[last]
 			p.write(AcksAll, "a")
-			slow.set(&slow.deaf, true)
+			slow.set(&slow.metadataPaused, true)
 			c.brokers[1].kill()
 			time.Sleep(3 * time.Millisecond)
-			slow.set(&slow.deaf, false)
+			slow.set(&slow.metadataPaused, false)
 			synctest.Wait()
 			if took := p.write(AcksAll, "b"); took != 0 {
 				t.Errorf("when broker %d heard last, the first write took %v", last, took)
@@ -72,12 +72,12 @@ func TestFailoverNeedsNoTimerWhoeverHearsFirst(t *testing.T) {
 func TestANewPartitionNeedsNoTimerWhoeverHearsFirst(t *testing.T) {
 	for _, last := range []int32{1, 2} {
 		simulate(t, 3, nil, func(t *testing.T, c *cluster) {
-			c.orders(nil) // Its asks are parked.
+			c.orders(nil) // Its fetches are parked.
 			slow := c.brokers[last]
-			slow.set(&slow.deaf, true)
+			slow.set(&slow.metadataPaused, true)
 			p := c.create("later", 1, nil, 1, 2, 3)[0]
 			time.Sleep(3 * time.Millisecond)
-			slow.set(&slow.deaf, false)
+			slow.set(&slow.metadataPaused, false)
 			synctest.Wait()
 			if took := p.write(AcksAll, "a"); took != 0 {
 				t.Errorf("when broker %d heard last, the first write took %v", last, took)
@@ -148,7 +148,7 @@ func TestAfterEveryReplicaCrashedTheLongestLogLeads(t *testing.T) {
 	})
 }
 
-func TestAFollowerWillNotCutCommittedRecordsWithoutCause(t *testing.T) {
+func TestAFollowerWillNotTruncateCommittedRecordsWithoutCause(t *testing.T) {
 	simulate(t, 2, nil, func(t *testing.T, c *cluster) {
 		p := c.create("orders", 1, nil, 1, 2)[0]
 		p.write(AcksAll, "a", "b")
@@ -174,7 +174,7 @@ func TestAFollowerWillNotCutCommittedRecordsWithoutCause(t *testing.T) {
 func TestWritesOutliveAnEpochOfTheSameLeader(t *testing.T) {
 	simulate(t, 3, nil, func(_ *testing.T, c *cluster) {
 		p := c.orders(nil)
-		c.cutOff(1, 3)
+		c.blockReplication(1, 3)
 		outcome := send(p.leader(), AcksAll, batchOf(nil, "a"))
 		p.reassign(1, 2)
 		c.check(<-outcome)
@@ -235,7 +235,7 @@ func TestMetadataFromBeforeTheRegistrationIsNotActedOn(t *testing.T) {
 		p.write(AcksAll, "a")
 		leading := c.metadata()
 		b.stop()
-		b.set(&b.deaf, true)
+		b.set(&b.metadataPaused, true)
 		b.start()
 		b.Apply(before, metadata.Diff(metadata.Empty(), before))
 		b.Apply(leading, metadata.Diff(before, leading))

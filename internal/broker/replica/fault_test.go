@@ -45,7 +45,7 @@ func TestALeaderWithAStuckDiskHandsOver(t *testing.T) {
 	})
 }
 
-func TestALeaderWithEndlessPatienceKeepsTheLead(t *testing.T) {
+func TestALeaderWithoutTimeoutsKeepsTheLead(t *testing.T) {
 	endless := settings{"tidemark.replica.stall.timeout.ms": "-1", "replica.lag.time.max.ms": "9223372036854775807"}
 	simulate(t, 3, endless, func(t *testing.T, c *cluster) {
 		p := c.orders(nil)

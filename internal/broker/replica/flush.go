@@ -13,63 +13,63 @@ import (
 // thread, and a disk does several faster together than in turn.
 const maxFlushes = 64
 
-// stored returns how much of its log the replica may vouch for. While a flush is
+// storedEnd returns how much of its log the replica may acknowledge. While a flush is
 // owed under flush.messages, that is only what is on disk.
-func (p *Partition) stored() int64 {
-	end := p.log.End()
-	if p.config.FlushMessages == config.Unlimited {
+func (r *localReplica) storedEnd() int64 {
+	end := r.log.End()
+	if r.config.FlushMessages == config.Unlimited {
 		return end
 	}
-	if flushed := p.log.Flushed(); end-flushed >= p.config.FlushMessages {
+	if flushed := r.log.Flushed(); end-flushed >= r.config.FlushMessages {
 		return flushed
 	}
 	return end
 }
 
-func (p *Partition) flushes() bool {
-	return p.config.FlushMessages != config.Unlimited || p.config.FlushInterval != config.Forever
+func (r *localReplica) flushes() bool {
+	return r.config.FlushMessages != config.Unlimited || r.config.FlushInterval != config.Forever
 }
 
-// considerFlush starts a flush if the topic's settings call for one.
-func (p *Partition) considerFlush(now time.Time) {
+// maybeFlush starts a flush if the topic's settings call for one.
+func (p *Partition) maybeFlush(now time.Time) {
 	if !p.flushes() {
-		p.dirty = time.Time{}
+		p.dirtySince = time.Time{}
 		return
 	}
 	switch {
-	case !p.flushing.IsZero():
+	case !p.flushingSince.IsZero():
 	case p.flushDue(now):
-		p.flushing, p.dirty = now, time.Time{}
-		p.patrol()
+		p.flushingSince, p.dirtySince = now, time.Time{}
+		p.startTicking()
 		p.m.flushers.of(p.log.Dir()).add(p)
-	case p.dirty.IsZero():
-		p.vouch(now) // A checkpoint or a move may have done the flush that was owed.
+	case p.dirtySince.IsZero():
+		p.onStored(now) // A checkpoint or a move may have done the flush that was owed.
 	}
 }
 
-// vouch acts on what has come to be stored.
-func (p *Partition) vouch(now time.Time) {
+// onStored acknowledges up to storedEnd: to the ISR state machine, or to the leader.
+func (p *Partition) onStored(now time.Time) {
 	if p.leader != nil {
-		p.leader.Stored(p.stored())
-		p.step(now)
-	} else if p.asked == 0 {
-		p.askAgain()
+		p.leader.isr.Stored(p.storedEnd())
+		p.leader.step(now)
+	} else if p.follower != nil && p.follower.inFlight == 0 {
+		p.follower.fetchAgain()
 	}
 }
 
-func (p *Partition) flushDue(now time.Time) bool {
-	unflushed := p.log.End() - p.log.Flushed()
+func (r *localReplica) flushDue(now time.Time) bool {
+	unflushed := r.log.End() - r.log.Flushed()
 	if unflushed <= 0 {
-		p.dirty = time.Time{}
+		r.dirtySince = time.Time{}
 		return false
 	}
-	if p.dirty.IsZero() {
-		p.dirty = now
-		p.patrol()
+	if r.dirtySince.IsZero() {
+		r.dirtySince = now
+		r.startTicking()
 	}
-	// A full disk may fail a flush; the patrol tries again.
-	mayRetry := p.full.IsZero() || now.Sub(p.dirty) >= patrolInterval
-	return mayRetry && (unflushed >= p.config.FlushMessages || now.Sub(p.dirty) >= p.config.FlushInterval)
+	// A full disk may fail a flush; the next tick tries again.
+	mayRetry := r.fullSince.IsZero() || now.Sub(r.dirtySince) >= tickInterval
+	return mayRetry && (unflushed >= r.config.FlushMessages || now.Sub(r.dirtySince) >= r.config.FlushInterval)
 }
 
 // flush runs beside the writers, so one fsync covers all that arrived during
@@ -80,17 +80,17 @@ func (p *Partition) flush() {
 	p.mu.Lock()
 	defer p.unlock()
 	now := time.Now()
-	p.flushing = time.Time{}
+	p.flushingSince = time.Time{}
 	if err != nil {
-		p.noteOutcome(now, err)
-		p.takeRole(now)
+		p.checkDisk(now, err)
+		p.updateRole(now)
 		return
 	}
-	if p.retired || p.offline != nil {
+	if !p.usable() {
 		return
 	}
-	p.considerFlush(now)
-	p.vouch(now)
+	p.maybeFlush(now)
+	p.onStored(now)
 }
 
 // flushers holds a flusher for each log directory.
@@ -102,9 +102,6 @@ type flushers struct {
 func (fs *flushers) of(dir string) *flusher {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
-	if fs.byDir == nil {
-		fs.byDir = map[string]*flusher{}
-	}
 	if fs.byDir[dir] == nil {
 		fs.byDir[dir] = &flusher{ready: make(chan struct{}, maxFlushes)}
 	}
@@ -114,7 +111,7 @@ func (fs *flushers) of(dir string) *flusher {
 // flusher runs one directory's flushes. It keeps its workers, since a new
 // goroutine would have to grow its stack for every fsync.
 type flusher struct {
-	ready chan struct{} // holds a token for each idle worker that has been called
+	ready chan struct{} // holds a token for each idle worker that is to wake
 
 	mu            sync.Mutex
 	workers, idle int
@@ -125,15 +122,15 @@ type flusher struct {
 func (f *flusher) add(p *Partition) {
 	f.mu.Lock()
 	f.waiting = append(f.waiting, p)
-	hire := f.idle == 0 && f.workers < maxFlushes
-	if hire {
+	spawn := f.idle == 0 && f.workers < maxFlushes
+	if spawn {
 		f.workers++
 	} else if f.idle > 0 {
 		f.idle--
 		f.ready <- struct{}{}
 	}
 	f.mu.Unlock()
-	if hire {
+	if spawn {
 		p.m.tasks.start(f.work)
 	}
 }

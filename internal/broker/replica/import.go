@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -35,31 +36,24 @@ func (p *Partition) Import(in Import) (Written, error) {
 	return p.Tail(AnyEpoch)
 }
 
-// writeImport takes the pen even with nothing to write, so that no write from before the guard is still under way.
+// writeImport takes appendMu even with nothing to write, to wait out any write from
+// before the topic was mirrored.
 func (p *Partition) writeImport(in Import) error {
-	p.pen.Lock()
-	p.mu.Lock()
-	defer p.unlock()
-	defer p.pen.Unlock()
-	if err := p.checkImport(in); err != nil || len(in.Batches) == 0 || p.log.End() != in.From {
-		return err
-	}
-	epoch := p.epoch
-	p.beginWrite(time.Now())
-	p.mu.Unlock()
-
-	err := p.log.AppendImported(in.Batches, epoch)
-
-	p.mu.Lock()
-	now := time.Now()
-	if end := p.log.End(); end > in.From && p.leader != nil {
-		p.leader.Appended(end, now) // Also after a failure, which may have written some.
-		p.leader.Stored(p.stored())
-		p.considerFlush(now)
-		p.step(now)
-	}
-	p.endWrite(now, err)
-	return err
+	var (
+		epoch   int32
+		refusal error
+	)
+	err := p.changeLog(time.Now(), func() bool {
+		epoch, refusal = p.epoch, p.checkImport(in)
+		return refusal == nil && len(in.Batches) > 0 && p.log.End() == in.From
+	}, func() error {
+		return p.log.AppendImported(in.Batches, epoch)
+	}, func(now time.Time, _ error) {
+		if end := p.log.End(); end > in.From && p.leader != nil {
+			p.replicate(end, nil, now) // Also after a failure, which may have written some.
+		}
+	})
+	return cmp.Or(err, refusal)
 }
 
 func (p *Partition) checkImport(in Import) error {
@@ -75,7 +69,7 @@ func (p *Partition) checkImport(in Import) error {
 	case mirror.Stage != config.MirrorCopying:
 		return errcode.New(kerr.PolicyViolation, "%s is not being mirrored, so nothing can be imported.", p)
 	}
-	return p.checkAcks(AcksAll)
+	return p.leader.checkMinISR()
 }
 
 // checkMirror keeps other writes out of a mirrored topic, where they would take the source's

@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tidemark-log/tidemark/internal/base/lock"
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/controller"
 	"github.com/tidemark-log/tidemark/internal/metadata"
@@ -43,7 +43,7 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-// Manager holds all of a broker's replicas.
+// Manager holds all of a broker's replicas, as Kafka's ReplicaManager does.
 type Manager struct {
 	id         int32
 	config     func() *config.Node
@@ -52,29 +52,28 @@ type Manager struct {
 	dialer     wire.Dialer
 	logger     *slog.Logger
 
-	view     atomic.Pointer[view]
-	serials  atomic.Uint64 // numbers asks
-	applying lock.Mutex    // held while replicas are added or removed; taken first
-	started  bool          // Apply has seen a current image
+	view        atomic.Pointer[view]
+	fetchSerial atomic.Uint64 // of the latest fetch sent
+	applying    vfs.Mutex     // held while replicas are added or removed; taken first
+	started     bool          // Apply has seen a current image
 
-	mu         sync.RWMutex
-	partitions map[metadata.PartitionID]*Partition
-	early      map[metadata.PartitionID][]line // asks that came before the metadata
+	mu           sync.RWMutex
+	partitions   map[metadata.PartitionID]*Partition
+	earlyFetches map[metadata.PartitionID][]remoteReplica // those that came before the metadata
 
-	tasks                   *tasks
-	fetchers                fetchers
-	leadership              leadership
-	discards                discards
-	patrolled               queue[*Partition]
-	proposals               queue[proposal]
-	concerns                queue[*Partition]
-	drained                 queue[*Partition]
-	flushers                flushers
-	setAside                signal
-	retainNow, scrubChanged signal
-	moveTurn                chan struct{} // held by the one log that is moving
+	tasks                             *tasks
+	fetchers                          fetchers
+	listeners                         listeners
+	discards                          discards
+	ticking                           queue[partitionRef]
+	proposals                         queue[proposal]
+	toReport                          queue[*Partition]
+	drained                           queue[*Partition]
+	flushers                          flushers
+	pruneNow, retainNow, scrubChanged signal
+	moveSlot                          chan struct{} // held by the one log that is moving
 
-	sending, receiving, moving throttle
+	leaderThrottle, followerThrottle, moveThrottle throttle
 }
 
 // NewManager returns a Manager that holds nothing until Apply. Close it.
@@ -88,24 +87,27 @@ func NewManager(o Options) *Manager {
 		dialer:       o.Dialer,
 		logger:       o.Logger,
 		partitions:   map[metadata.PartitionID]*Partition{},
-		early:        map[metadata.PartitionID][]line{},
+		earlyFetches: map[metadata.PartitionID][]remoteReplica{},
+		fetchers:     fetchers{byKey: map[fetcherKey]*fetcher{}},
+		flushers:     flushers{byDir: map[string]*flusher{}},
+		listeners:    listeners{byTopic: map[string]func(int32, int32, bool){}},
 		tasks:        newTasks(),
 		retainNow:    newSignal(),
 		scrubChanged: newSignal(),
-		discards:     discards{added: newSignal(), byName: map[storage.Name]*storage.Log{}},
-		moveTurn:     make(chan struct{}, 1),
-		patrolled:    newQueue[*Partition](),
+		discards:     discards{added: newSignal(), byFolder: map[storage.Name]discard{}},
+		moveSlot:     make(chan struct{}, 1),
+		ticking:      newQueue[partitionRef](),
 		proposals:    newQueue[proposal](),
-		concerns:     newQueue[*Partition](),
+		toReport:     newQueue[*Partition](),
 		drained:      newQueue[*Partition](),
-		setAside:     newSignal(),
+		pruneNow:     newSignal(),
 	}
 	m.view.Store(newView(metadata.Empty(), cfg))
 	m.store.OnFailure(m.directoryFailed)
-	m.tasks.start(m.patrol)
-	m.tasks.start(m.propose)
-	m.tasks.start(m.report)
-	m.tasks.start(m.discard)
+	m.tasks.start(m.runTicks)
+	m.tasks.start(m.sendProposals)
+	m.tasks.start(m.sendReports)
+	m.tasks.start(m.runDiscards)
 	m.tasks.start(m.removeDrained)
 	m.tasks.start(m.pruneSetAside)
 	return m
@@ -117,11 +119,11 @@ func (m *Manager) Close() {
 	m.tasks.cancel()
 	partitions := m.all()
 	for _, p := range partitions {
-		p.retire()
+		p.close()
 	}
 	for _, p := range partitions {
-		p.pen.Lock()
-		p.pen.Unlock() //nolint:staticcheck // It only waits for a write in progress.
+		p.appendMu.Lock()
+		p.appendMu.Unlock() //nolint:staticcheck // It only waits for a write in progress.
 	}
 	m.tasks.wait()
 }

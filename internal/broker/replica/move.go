@@ -7,7 +7,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/base/event"
 )
 
-// move is a log's journey to another directory of the same broker.
+// move is a log's move to another directory of the same broker (KIP-113).
 type move struct {
 	dir    string
 	cancel context.CancelFunc
@@ -46,17 +46,17 @@ func (p *Partition) cancelMove() {
 
 func (p *Partition) runMove(ctx context.Context, mv *move) {
 	select {
-	case p.m.moveTurn <- struct{}{}:
-		defer func() { <-p.m.moveTurn }()
+	case p.m.moveSlot <- struct{}{}:
+		defer func() { <-p.m.moveSlot }()
 	case <-ctx.Done():
 		return
 	}
 	if from := p.log.Dir(); from != mv.dir {
-		pace := p.m.moving.pace(func() int64 { return p.m.view.Load().config.Replication.LogDirThrottle })
+		pace := p.m.moveThrottle.pace(func() int64 { return p.m.view.Load().config.Replication.LogDirThrottle })
 		if err := p.m.store.Move(ctx, p.log, mv.dir, pace); err == nil {
-			p.explain(slog.LevelInfo, event.Move, "Broker %d moved %s from %s to %s.", p.m.id, p, from, mv.dir)
+			p.logEvent(slog.LevelInfo, event.Move, "Broker %d moved %s from %s to %s.", p.m.id, p, from, mv.dir)
 		} else if ctx.Err() == nil {
-			p.explain(slog.LevelWarn, event.Move, "Broker %d could not move %s to %s, and leaves it in %s: %v.", p.m.id, p, mv.dir, from, err)
+			p.logEvent(slog.LevelWarn, event.Move, "Broker %d could not move %s to %s, and leaves it in %s: %v.", p.m.id, p, mv.dir, from, err)
 		}
 	}
 	p.mu.Lock()

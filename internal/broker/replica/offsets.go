@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 	"github.com/tidemark-log/tidemark/internal/storage"
 )
@@ -21,8 +22,8 @@ const (
 // ListOffset finds the first readable record at or after a timestamp. If there
 // is none, every field of the result is -1.
 //
-// A new leader's high watermark may trail one that clients have seen. Until it
-// cannot, an answer that depends on it fails with OFFSET_NOT_AVAILABLE.
+// A new leader's high watermark may trail one that clients have seen. Until it reaches
+// the epoch's start, an answer that depends on it fails with OFFSET_NOT_AVAILABLE (KIP-207).
 func (p *Partition) ListOffset(timestamp int64, currentEpoch int32, committed bool) (storage.Found, error) {
 	none := storage.Found{Offset: -1, Timestamp: -1, Epoch: -1}
 	p.mu.Lock()
@@ -30,7 +31,7 @@ func (p *Partition) ListOffset(timestamp int64, currentEpoch int32, committed bo
 		p.mu.Unlock()
 		return none, err
 	}
-	epoch, established, limit := p.epoch, p.leader.Established(), p.log.HighWatermark()
+	epoch, established, limit := p.epoch, p.leader.isr.Established(), p.log.HighWatermark()
 	if p.damage != nil && p.damage.Blocking {
 		established = false // The damage hides the log's true end.
 	}
@@ -93,11 +94,12 @@ func (p *Partition) DeleteRecords(ctx context.Context, offset int64) (lowWaterma
 		return -1, p.readFailed(err)
 	}
 	p.refresh()
-	for pause := time.Millisecond; ; pause = min(2*pause, patrolInterval) {
+	backoff := wait.Backoff{Min: time.Millisecond, Max: tickInterval}
+	for pause := backoff.Min; ; pause = backoff.Next(pause) {
 		if lowWatermark, err = p.lowWatermark(); err != nil || lowWatermark >= offset {
 			return lowWatermark, err
 		}
-		if !sleep(ctx, pause) {
+		if wait.Sleep(ctx, pause) != nil {
 			return -1, kerr.RequestTimedOut
 		}
 	}
@@ -109,7 +111,7 @@ func (p *Partition) checkDeletion(offset int64) (int64, error) {
 	if err := p.checkLeader(AnyEpoch); err != nil {
 		return 0, err
 	}
-	hw := p.leader.HighWatermark()
+	hw := p.leader.isr.HighWatermark()
 	switch {
 	case !p.config.Delete:
 		return 0, errcode.New(kerr.PolicyViolation, "Records of %s cannot be deleted, because its cleanup.policy lacks 'delete'.", p)
@@ -128,5 +130,5 @@ func (p *Partition) lowWatermark() (int64, error) {
 	if err := p.checkLeader(AnyEpoch); err != nil {
 		return -1, err
 	}
-	return p.leader.LowWatermark(p.log.Start(), p.m.view.Load()), nil
+	return p.leader.isr.LowWatermark(p.log.Start(), p.m.view.Load()), nil
 }

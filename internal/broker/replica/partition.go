@@ -12,8 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
-	"github.com/tidemark-log/tidemark/internal/base/lock"
-	"github.com/tidemark-log/tidemark/internal/broker/replica/isr"
+	"github.com/tidemark-log/tidemark/internal/base/invariants"
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/storage"
@@ -22,73 +22,64 @@ import (
 // AnyEpoch stands in place of a leader epoch, and skips the check of it.
 const AnyEpoch int32 = -1
 
-// Partition is this broker's replica of one partition. It is safe for
-// concurrent use. Once the replica is removed it refuses everything, so a caller
-// that keeps it must look it up again after an error.
+// Partition is this broker's replica of one partition. It takes the locks, switches
+// roles, and hands each call to the role that serves it.
+//
+// It is safe for concurrent use. Once the replica is removed it refuses everything,
+// so a caller that keeps it must look it up again after an error.
 type Partition struct {
+	localReplica
+	appendMu     vfs.Mutex       // held by changeLog
+	unassignedBy *metadataUpdate // set while it stays only to be drained; guarded by Manager.applying
+
+	// Guarded by mu. At most one of leader and follower is set.
+	leader    *leader
+	follower  *follower
+	remotes   remoteReplicas
+	move      *move
+	reported  report
+	reporting bool // it is on the manager's list of partitions to report
+}
+
+// localReplica is the state that a replica has in any role. Each role embeds it,
+// and has no way from there to the other role.
+type localReplica struct {
 	m     *Manager
+	self  partitionRef
 	id    metadata.PartitionID
 	topic string
 	log   *storage.Log // nil if it could not be opened; then offline is set
 
-	// unassignedBy is set while it stays only to be drained. Manager.applying guards it.
-	unassignedBy *update
-
-	pen lock.Mutex // held while changing the log
-
-	mu      sync.Mutex
-	state   *metadata.Partition
-	config  *config.Topic
-	minISR  int
-	retired bool  // it will never have a role again
-	removed bool  // it has left the manager's table
-	offline error // why the log cannot be used
-	compaction
-
-	// The role. At most one of leader and fetcher is set.
-	epoch   int32 // the leader epoch for which it was taken up
-	leader  *isr.Leader
-	fetcher *fetcher
-
-	// As leader.
-	ledSince   int32  // the first epoch of this unbroken leadership
-	lines      []line // one for each follower that is asking, also before an election
-	committing []waiter
-	storing    []waiter
-	confirming []waiter
-	handOver   string    // why another replica should lead, until the controller is told
-	handOverAt time.Time // when that was last asked for
-	passing    bool      // passOn is running, and will alert the sessions
-	verifying  bool      // it is checking a batch that a follower refused
-	tailSent   time.Time // when it resigned, or last sent records to a draining follower
-
-	// As follower.
-	drain      atomic.Pointer[drain] // changed under mu
-	asked      uint64                // the serial of the ask whose answer is awaited, or 0
-	retryAt    time.Time             // set while it waits out a failure
-	suspect    bool                  // the last answer held a bad batch
-	prompted   bool                  // an answer has been applied since the last ask
-	refused    bool                  // the operator has been told that it will not cut its log
-	failing    time.Time             // since when no answer could be applied, or zero
-	complained bool                  // the operator has been told of that
-
-	// Each is the start of something still going on, or zero.
-	writing, flushing, dirty, full time.Time
-
+	mu       sync.Mutex
+	state    *metadata.Partition
+	drain    atomic.Pointer[drain] // holds newer state that is put off; changed under mu
+	config   *config.Topic
+	minISR   int
+	epoch    int32 // the leader epoch of the current role
+	closed   bool  // it will never have a role again
+	offline  error // why the log cannot be used
 	damage   *damage
-	move     *move
-	reported concern
+	cleaned  cleanerProgress
 	watchers []*watch
+	ticking  bool // it is on the manager's list of partitions with deadlines
 
-	patrolled, concerned bool // it is on that queue of the manager's
+	// Each is zero while its condition does not hold.
+	writingSince, flushingSince, dirtySince, fullSince time.Time
 
-	// What unlock has to do.
-	finished []waiter
-	announce bool
+	// Callbacks for unlock to run.
+	completed   []waiter
+	roleChanged bool
+}
+
+// partitionRef is as much of a Partition as a role needs to put it on a queue.
+type partitionRef interface {
+	checkDeadlines(tick) (more bool)
+	addToResponse(*responseBuilder)
+	Verify(ctx context.Context, from, to int64)
 }
 
 // String returns the partition's name as Kafka writes it.
-func (p *Partition) String() string { return fmt.Sprintf("%s-%d", p.topic, p.id.Index) }
+func (r *localReplica) String() string { return fmt.Sprintf("%s-%d", r.topic, r.id.Index) }
 
 // ID identifies the partition.
 func (p *Partition) ID() metadata.PartitionID { return p.id }
@@ -98,38 +89,81 @@ var waiterLists = sync.Pool{New: func() any { return new([]waiter) }}
 
 // unlock releases mu, and then runs the callbacks that fell due under it.
 func (p *Partition) unlock() {
-	if len(p.finished) == 0 && !p.announce {
+	if invariants.Enabled() {
+		p.checkRole()
+	}
+	if len(p.completed) == 0 && !p.roleChanged {
 		p.mu.Unlock()
 		return
 	}
 	list := waiterLists.Get().(*[]waiter)
-	finished, announce := append(*list, p.finished...), p.announce
-	clear(p.finished)
-	p.finished, p.announce = p.finished[:0], false
+	completed, roleChanged := append(*list, p.completed...), p.roleChanged
+	clear(p.completed)
+	p.completed, p.roleChanged = p.completed[:0], false
 	p.mu.Unlock()
 
-	// A connection's replies leave in order, so with the oldest last they share a write.
-	for i := len(finished) - 1; i >= 0; i-- {
-		finished[i].done(finished[i].err)
+	// A connection's responses leave in order, so with the oldest last they share a write.
+	for i := len(completed) - 1; i >= 0; i-- {
+		completed[i].done(completed[i].err)
 	}
-	clear(finished)
-	*list = finished[:0]
+	clear(completed)
+	*list = completed[:0]
 	waiterLists.Put(list)
-	if announce {
-		p.m.leadership.deliver()
+	if roleChanged {
+		p.m.listeners.notify()
 	}
 }
 
-// checkEpoch compares the leader epoch that a request names with the partition's.
-func (p *Partition) checkEpoch(epoch int32) error {
-	switch {
-	case p.offline != nil && !p.retired:
-		return p.offline
-	case p.retired:
-		return kerr.NotLeaderForPartition
-	case epoch < 0 || epoch == p.epoch:
+// checkRole panics if the replica has a role that its metadata does not give it.
+func (p *Partition) checkRole() {
+	leads, follows, elected := p.leader != nil, p.follower != nil, p.state.Leader == p.m.id
+	if leads && !elected || follows && elected || (leads || follows) && (p.closed || p.epoch > p.state.LeaderEpoch) {
+		panic(fmt.Sprintf("broker %d, %s: leads=%t follows=%t closed=%t in epoch %d, but broker %d leads epoch %d",
+			p.m.id, p, leads, follows, p.closed, p.epoch, p.state.Leader, p.state.LeaderEpoch))
+	}
+}
+
+// changeLog is how every role writes to the log. It runs begin under mu and, if that
+// agrees, write without mu and then end under mu. A role may end during the write, but
+// none starts before end has run, since a role starts from the log's end.
+func (p *Partition) changeLog(now time.Time, begin func() bool, write func() error, end func(now time.Time, err error)) error {
+	p.appendMu.Lock()
+	p.mu.Lock()
+	defer p.unlock()
+	defer p.appendMu.Unlock()
+	if !begin() {
 		return nil
-	case epoch < p.epoch:
+	}
+	if p.writingSince = now; p.leader != nil {
+		p.startTicking()
+	}
+
+	p.mu.Unlock()
+	err := write()
+	p.mu.Lock()
+
+	now = time.Now()
+	if end != nil {
+		end(now, err)
+	}
+	p.writingSince = time.Time{}
+	p.checkDisk(now, err)
+	if err != nil || p.epoch != p.state.LeaderEpoch || p.leader == nil && p.follower == nil {
+		p.updateRole(now)
+	}
+	return err
+}
+
+// checkEpoch compares the leader epoch that a request names with the partition's (KIP-320).
+func (r *localReplica) checkEpoch(epoch int32) error {
+	switch {
+	case r.closed:
+		return kerr.NotLeaderForPartition
+	case r.offline != nil:
+		return r.offline
+	case epoch < 0 || epoch == r.epoch:
+		return nil
+	case epoch < r.epoch:
 		return kerr.FencedLeaderEpoch
 	default:
 		return kerr.UnknownLeaderEpoch
@@ -138,28 +172,28 @@ func (p *Partition) checkEpoch(epoch int32) error {
 
 // checkLeader is checkEpoch for a request that only the leader may serve.
 func (p *Partition) checkLeader(epoch int32) error {
-	if err := p.checkEpoch(epoch); err != nil {
-		return err
-	}
-	if p.leader == nil {
+	err := p.checkEpoch(epoch)
+	if err == nil && p.leader == nil {
 		return kerr.NotLeaderForPartition
 	}
-	return nil
+	return err
 }
 
-// reliedOn reports whether the controller counts on that broker's log to hold
+func (r *localReplica) usable() bool   { return !r.closed && r.offline == nil }
+func (r *localReplica) assigned() bool { return slices.Contains(r.state.Replicas, r.m.id) }
+
+// electable reports whether the controller counts on that broker's log to hold
 // committed records.
-func (p *Partition) reliedOn(broker int32) bool {
-	return slices.Contains(p.state.ISR, broker) || slices.Contains(p.state.ELR, broker) ||
-		slices.Contains(p.state.LastKnownELR, broker)
+func (r *localReplica) electable(broker int32) bool {
+	return slices.Contains(r.state.ISR, broker) || slices.Contains(r.state.ELR, broker) ||
+		slices.Contains(r.state.LastKnownELR, broker)
 }
 
-// explain logs an event about this replica.
-func (p *Partition) explain(level slog.Level, kind event.Kind, format string, args ...any) {
-	p.explainFor(p.m.id, level, kind, format, args...)
+func (r *localReplica) logEvent(level slog.Level, kind event.Kind, format string, args ...any) {
+	r.logEventFor(r.m.id, level, kind, format, args...)
 }
 
-func (p *Partition) explainFor(broker int32, level slog.Level, kind event.Kind, format string, args ...any) {
-	p.m.logger.LogAttrs(context.Background(), level, fmt.Sprintf(format, args...),
-		kind.Attr(), slog.String("topic", p.topic), slog.Int("partition", int(p.id.Index)), slog.Int("broker", int(broker)))
+func (r *localReplica) logEventFor(broker int32, level slog.Level, kind event.Kind, format string, args ...any) {
+	r.m.logger.LogAttrs(context.Background(), level, fmt.Sprintf(format, args...),
+		kind.Attr(), slog.String("topic", r.topic), slog.Int("partition", int(r.id.Index)), slog.Int("broker", int(broker)))
 }

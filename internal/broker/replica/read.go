@@ -95,7 +95,7 @@ func (p *Partition) locate(r Read) (f Fetched, limit int64, err error) {
 		return f, 0, err
 	}
 	// A follower that is out of sync would strand its readers.
-	servesAsFollower := r.AllowFollower && p.fetcher != nil && slices.Contains(p.state.ISR, p.m.id)
+	servesAsFollower := r.AllowFollower && p.follower != nil && slices.Contains(p.state.ISR, p.m.id)
 	if p.leader == nil && !servesAsFollower && !r.Debug {
 		return f, 0, kerr.NotLeaderForPartition
 	}
@@ -111,7 +111,7 @@ func (p *Partition) locate(r Read) (f Fetched, limit int64, err error) {
 		return f, 0, kerr.NotLeaderForPartition
 	}
 	if p.leader != nil && r.LastFetchedEpoch >= 0 {
-		if at, diverges := p.diverges(r.LastFetchedEpoch, r.Offset); diverges {
+		if at, diverges := p.divergingEpoch(r.LastFetchedEpoch, r.Offset); diverges {
 			f.Diverging = new(at)
 			return f, 0, nil
 		}
@@ -120,7 +120,7 @@ func (p *Partition) locate(r Read) (f Fetched, limit int64, err error) {
 		return f, 0, kerr.OffsetOutOfRange
 	}
 	if p.leader != nil && r.AllowFollower && r.Rack != "" {
-		f.PreferredReplica = p.nearest(r.Rack, r.Offset)
+		f.PreferredReplica = p.leader.preferredReadReplica(r.Rack, r.Offset)
 	}
 	if r.Committed {
 		return f, f.LastStable, nil
@@ -128,23 +128,23 @@ func (p *Partition) locate(r Read) (f Fetched, limit int64, err error) {
 	return f, f.HighWatermark, nil
 }
 
-// diverges tells whether a log that ends at offset, with a record of that epoch,
+// divergingEpoch tells whether a log that ends at offset, with a record of that epoch,
 // holds records that the leader's does not. Two logs with the same epoch at the
 // same offset are the same up to there, because an epoch has only one leader.
-func (p *Partition) diverges(epoch int32, offset int64) (at EpochEnd, diverges bool) {
-	at.Epoch, at.End = p.log.EndOfEpoch(epoch)
+func (r *localReplica) divergingEpoch(epoch int32, offset int64) (at EpochEnd, diverges bool) {
+	at.Epoch, at.End = r.log.EndOfEpoch(epoch)
 	return at, at.Epoch < epoch || at.End < offset
 }
 
-// nearest returns the in-sync follower in the reader's rack that holds the
-// offset and is furthest ahead, unless the leader is in that rack itself.
-func (p *Partition) nearest(rack string, offset int64) int32 {
-	v := p.m.view.Load()
+// preferredReadReplica returns the in-sync follower in the reader's rack that holds the
+// offset and is furthest ahead, unless the leader is in that rack itself (KIP-392).
+func (l *leader) preferredReadReplica(rack string, offset int64) int32 {
+	v := l.m.view.Load()
 	best, bestEnd := metadata.NoBroker, int64(-1)
 	if !v.config.Replication.RackAwareReads || v.config.Rack == rack {
 		return best
 	}
-	for _, f := range p.leader.Followers() {
+	for _, f := range l.isr.Followers() {
 		b := v.image.Broker(f.ID)
 		if f.InSync && f.Connected && b.Active() && b.Rack == rack && f.Start <= offset && offset <= f.End && f.End > bestEnd {
 			best, bestEnd = f.ID, f.End
@@ -160,11 +160,11 @@ func (p *Partition) readFailed(err error) error {
 	}
 	p.mu.Lock()
 	defer p.unlock()
-	if p.retired {
+	if p.closed {
 		return kerr.NotLeaderForPartition
 	}
-	if p.inspect() {
-		p.takeRole(time.Now())
+	if p.checkLog() {
+		p.updateRole(time.Now())
 	}
 	return err
 }

@@ -17,7 +17,7 @@ func TestReadChecksOffsetRoleAndEpoch(t *testing.T) {
 		p.write(AcksAll, "a")
 		c.brokers[4].kill()
 		p.write(AcksAll, "b")
-		c.cutOff(1, 3)
+		c.blockReplication(1, 3)
 		p.write(1, "c")
 		for name, tc := range map[string]struct {
 			broker int32
@@ -92,7 +92,7 @@ func TestConsumersReadFromTheirRack(t *testing.T) {
 		expectSentTo("elsewhere", -1)
 		expectSentTo("rack3", 3)
 
-		c.cutOff(1, 2)
+		c.blockReplication(1, 2)
 		p.write(1, "uncommitted")
 		synctest.Wait()
 		if got := p.read(p.on(3), q); got != "a" {
@@ -148,7 +148,7 @@ func TestAWatcherHearsOnlyOfWhatChanged(t *testing.T) {
 				t.Errorf("%s: %d partitions changed, want %d", why, got, want)
 			}
 		}
-		c.cutOff(1, 3)
+		c.blockReplication(1, 3)
 		parts[1].write(1, "a", "b")
 		expect("after an append", 0)
 		c.net.Heal()

@@ -42,20 +42,20 @@ func (p *Partition) Status() status.Replica {
 		s.Problem = "its log may be in a log directory that the broker has started without"
 	case p.damage != nil:
 		s.Problem = "damaged: " + p.damage.Reason
-	case p.refused && p.fetcher != nil:
-		s.Problem = errWillNotCut.Error()
+	case p.follower != nil && p.follower.refusedToTruncate:
+		s.Problem = errWillNotTruncate.Error()
 	}
-	if p.fetcher != nil {
+	if p.follower != nil {
 		s.Role = status.Follower
 	}
 	if p.leader == nil {
 		return s
 	}
 	s.Role = status.Leader
-	for _, f := range p.leader.Followers() {
+	for _, f := range p.leader.isr.Followers() {
 		fs := status.FollowerProgress{Broker: f.ID, End: f.End, Lag: -1, Connected: f.Connected, InSync: f.InSync, Since: f.Since}
 		if f.End >= 0 {
-			fs.Lag = p.leader.End() - f.End
+			fs.Lag = p.leader.isr.End() - f.End
 		}
 		if fs.Lag > 0 {
 			fs.CaughtUp = f.CaughtUp
@@ -71,9 +71,9 @@ func (m *Manager) Lag() (records int64) {
 	for _, p := range m.all() {
 		p.mu.Lock()
 		if p.leader != nil {
-			for _, f := range p.leader.Followers() {
+			for _, f := range p.leader.isr.Followers() {
 				if f.End >= 0 {
-					records += p.leader.End() - f.End
+					records += p.leader.isr.End() - f.End
 				}
 			}
 		}
@@ -108,9 +108,3 @@ func (m *Manager) Dirs() []status.Dir {
 	}
 	return dirs
 }
-
-// FollowerStatus is the leader's view of another replica.
-type FollowerStatus = status.FollowerProgress
-
-// Leader is the role of a replica that leads.
-const Leader = status.Leader

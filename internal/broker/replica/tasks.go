@@ -53,7 +53,7 @@ func (s signal) raise() {
 }
 
 // wait returns true once the signal is raised or the limit, unless it is zero,
-// has passed. It returns false if ctx ends first. A nil signal is never raised.
+// has passed. It returns false if ctx ends first.
 func (s signal) wait(ctx context.Context, limit time.Duration) bool {
 	var expired <-chan time.Time
 	if limit > 0 {
@@ -67,11 +67,6 @@ func (s signal) wait(ctx context.Context, limit time.Duration) bool {
 	case <-ctx.Done():
 	}
 	return ctx.Err() == nil
-}
-
-// sleep reports whether ctx outlived the pause.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	return signal(nil).wait(ctx, max(pause, 1))
 }
 
 // queue hands work to one goroutine. Its users bound it, by never adding the
@@ -92,8 +87,8 @@ func (q *queue[T]) push(item T) {
 	q.filled.raise()
 }
 
-// drain moves the queue's items to the end of dst.
-func (q *queue[T]) drain(dst []T) []T {
+// takeAll moves the queue's items to the end of dst.
+func (q *queue[T]) takeAll(dst []T) []T {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	dst = append(dst, q.items...)

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/storage"
 )
@@ -14,8 +15,8 @@ import (
 // round trips and late timers, and is too short to allow a noticeable spike.
 const throttleBurst = 100 * time.Millisecond
 
-// throttle holds traffic to a rate in bytes per second. Batches cannot be split,
-// so it runs on debt: whatever is sent is spent, and the next waits until that
+// throttle holds traffic to a rate in bytes per second (KIP-73). Batches cannot be
+// split, so it runs on debt: whatever is sent is spent, and the next waits until that
 // is paid off. The rate is given with each call, so a change acts at once.
 type throttle struct {
 	mu   sync.Mutex
@@ -44,16 +45,15 @@ func (t *throttle) delay(rate int64, now time.Time) time.Duration { return t.spe
 // pace returns the throttle as storage takes it.
 func (t *throttle) pace(rate func() int64) storage.Pace {
 	return func(ctx context.Context, bytes int) error {
-		for wait := t.spend(bytes, rate(), time.Now()); wait > 0; wait = t.delay(rate(), time.Now()) {
-			if !sleep(ctx, min(wait, time.Second)) {
-				break
-			}
+		delay := t.spend(bytes, rate(), time.Now())
+		for delay > 0 && wait.Sleep(ctx, min(delay, time.Second)) == nil {
+			delay = t.delay(rate(), time.Now())
 		}
 		return ctx.Err()
 	}
 }
 
-// portion returns how much to send at a time for an even flow at that rate.
-func portion(rate int64) int {
+// burstBytes returns how much to send at a time for an even flow at that rate.
+func burstBytes(rate int64) int {
 	return int(min(max(rate/int64(time.Second/throttleBurst), 1), math.MaxInt32))
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/controller"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
 // part is a test's handle on one partition.
@@ -92,7 +93,7 @@ func (p part) leader() (r *Partition) {
 		}
 		r = p.on(state.Leader)
 		s := r.Status()
-		return s.Role == Leader && s.LeaderEpoch == state.LeaderEpoch
+		return s.Role == status.Leader && s.LeaderEpoch == state.LeaderEpoch
 	})
 	return r
 }
@@ -107,7 +108,7 @@ func (p part) awaitCopies() {
 	p.c.t.Helper()
 	p.c.await("every replica is in sync", func() bool {
 		s := p.leader().Status()
-		return s.HighWatermark == s.End && !slices.ContainsFunc(s.Followers, func(f FollowerStatus) bool { return f.Lag != 0 || !f.InSync })
+		return s.HighWatermark == s.End && !slices.ContainsFunc(s.Followers, func(f status.FollowerProgress) bool { return f.Lag != 0 || !f.InSync })
 	})
 	want := p.bytes(p.leader())
 	for _, id := range p.state().Replicas {
@@ -232,8 +233,8 @@ func (c *cluster) expect(got, want error) {
 	}
 }
 
-// cutOff stops what the leader sends from reaching these followers.
-func (c *cluster) cutOff(leader int32, followers ...int32) {
+// blockReplication stops what the leader sends from reaching these followers.
+func (c *cluster) blockReplication(leader int32, followers ...int32) {
 	for _, id := range followers {
 		c.net.Block(c.brokers[leader].name(), c.brokers[id].name())
 	}

@@ -87,8 +87,8 @@ func (w *Watcher) Close() {
 	}
 }
 
-func (p *Partition) wakeWatchers() {
-	for _, c := range p.watchers {
+func (r *localReplica) wakeWatchers() {
+	for _, c := range r.watchers {
 		c.w.mu.Lock()
 		if !c.listed {
 			c.listed = true

@@ -19,7 +19,7 @@ type Position struct {
 type Follower struct {
 	ID int32
 	Position
-	// Connected is set from a report until the follower stops asking.
+	// Connected is set from a report until the follower stops fetching.
 	Connected bool
 	// InSync tells whether it is in the committed ISR, and Since from when, as
 	// far as this epoch goes back.
@@ -30,14 +30,14 @@ type Follower struct {
 	CaughtUp time.Time
 
 	brokerEpoch int64
-	roll        int64 // the latest roll call that it has answered
+	check       int64 // the latest leadership check that it has answered
 	// A busy follower may never stand at the very end of the log. It proves
-	// that it keeps up by reaching goal, where the log ended at goalSet.
-	goal       int64
-	goalSet    time.Time
-	progressed time.Time // when End last rose, or the follower last had nothing to do
-	reported   time.Time // when it last gave its Position
-	barred     time.Time // it may not rejoin before this
+	// that it keeps up by reaching target, where the log ended at targetTime.
+	target      int64
+	targetTime  time.Time
+	progressed  time.Time // when End last rose, or the follower last had nothing to do
+	reported    time.Time // when it last gave its Position
+	rejoinAfter time.Time // it may not rejoin before this
 }
 
 func newFollower(id int32, inSync bool, now time.Time) Follower {
@@ -45,7 +45,7 @@ func newFollower(id int32, inSync bool, now time.Time) Follower {
 		ID:         id,
 		Position:   Position{End: Unknown, Start: Unknown, Cleaned: Unknown},
 		Since:      now,
-		goal:       math.MaxInt64,
+		target:     math.MaxInt64,
 		progressed: now,
 	}
 	if inSync {
@@ -70,13 +70,13 @@ func (l *Leader) Followers() []Follower { return l.followers }
 // InSync reports whether the broker is a follower in the maximal ISR.
 func (l *Leader) InSync(id int32) bool {
 	f := l.follower(id)
-	return f != nil && l.counts(f)
+	return f != nil && l.inMaximalISR(f)
 }
 
 // Acked takes in a follower's report. The caller has checked that it names this
 // leader epoch and that the follower's log is a prefix of the leader's. Acked
 // ignores it, and returns false, if it comes from an unassigned replica or from
-// an earlier life of the broker, or claims more than the leader has.
+// an older broker epoch, or claims more than the leader has.
 func (l *Leader) Acked(id int32, brokerEpoch int64, at Position, env Env) bool {
 	f := l.follower(id)
 	if f == nil || at.End > l.end {
@@ -91,29 +91,29 @@ func (l *Leader) Acked(id int32, brokerEpoch int64, at Position, env Env) bool {
 	switch {
 	case at.End == l.end:
 		f.CaughtUp = env.Now
-	case at.End >= f.goal:
-		f.CaughtUp = f.goalSet
+	case at.End >= f.target:
+		f.CaughtUp = f.targetTime
 	}
-	if at.End >= f.goal || f.goal == math.MaxInt64 {
-		f.goal, f.goalSet = l.end, env.Now
+	if at.End >= f.target || f.target == math.MaxInt64 {
+		f.target, f.targetTime = l.end, env.Now
 	}
 	f.Position, f.brokerEpoch, f.Connected, f.reported = at, brokerEpoch, true, env.Now
 	return true
 }
 
-// Disconnected notes that the follower has stopped asking for this partition.
-// A member stays in sync until it misses a record or a roll call.
+// Disconnected notes that the follower has stopped fetching this partition.
+// A member stays in sync until it misses a record or a leadership check.
 func (l *Leader) Disconnected(id int32) {
 	if f := l.follower(id); f != nil {
 		f.Connected = false
 	}
 }
 
-// Pardon takes a delay of the leader's own making off every follower's clocks.
-func (l *Leader) Pardon(delay time.Duration) {
+// DiscountPause takes a pause of the leader's process off every follower's clocks.
+func (l *Leader) DiscountPause(delay time.Duration) {
 	for i := range l.followers {
-		if f := &l.followers[i]; l.counts(f) {
-			f.CaughtUp, f.goalSet, f.progressed = f.CaughtUp.Add(delay), f.goalSet.Add(delay), f.progressed.Add(delay)
+		if f := &l.followers[i]; l.inMaximalISR(f) {
+			f.CaughtUp, f.targetTime, f.progressed = f.CaughtUp.Add(delay), f.targetTime.Add(delay), f.progressed.Add(delay)
 		}
 	}
 }
@@ -138,7 +138,7 @@ func (l *Leader) Cleaned(own int64, cutoff time.Time, eligible func(id int32) bo
 	all, some = own, own
 	for i := range l.followers {
 		f := &l.followers[i]
-		if f.Connected || l.counts(f) || f.Since.After(cutoff) || f.reported.After(cutoff) || eligible(f.ID) {
+		if f.Connected || l.inMaximalISR(f) || f.Since.After(cutoff) || f.reported.After(cutoff) || eligible(f.ID) {
 			all, some = min(all, f.Cleaned), max(some, f.Cleaned)
 		}
 	}

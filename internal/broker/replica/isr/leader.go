@@ -3,21 +3,24 @@
 //
 // It is a pure state machine, with no clock, goroutine, socket, file or lock.
 // The caller reports what happened (Appended, Stored, Acked, Update, Answered,
-// CallRoll, Present), then calls Step, or now and then Tick, and carries out what
+// StartCheck, AckedCheck), then calls Step, or now and then Tick, and carries out what
 // they return.
 //
 // All of it serves one invariant: every replica that the controller might elect
 // holds every record below the high watermark. The controller owns the ISR, so
 // the leader can only propose a change, and cannot know at once whether it took
 // effect. Until metadata says, it waits for the members of both versions: the
-// maximal ISR.
+// maximal ISR (KIP-497).
 //
 // Offsets are exclusive: a log that ends at 3 holds records 0, 1 and 2.
 package isr
 
 import (
+	"fmt"
 	"slices"
 	"time"
+
+	"github.com/tidemark-log/tidemark/internal/base/invariants"
 )
 
 // Unknown is the position of a follower that has not reported in this epoch.
@@ -41,15 +44,15 @@ type Brokers interface {
 	Active(id int32) (epoch int64, active bool)
 }
 
-// Limits bound the leader's patience.
+// Limits are the leader's timeouts.
 type Limits struct {
 	// Lag is how long any follower may stay behind.
 	Lag time.Duration
 	// Stall is how long a follower may hold up commits if it can be spared.
 	Stall time.Duration
-	// CutOff is how long all followers may be silent before the leader takes
+	// Isolation is how long all followers may be silent before the leader takes
 	// the fault for its own.
-	CutOff time.Duration
+	Isolation time.Duration
 }
 
 // Env is what a decision needs to know of the world.
@@ -70,13 +73,13 @@ type Leader struct {
 	stored        int64 // how much of its own log the leader vouches for
 	highWatermark int64
 
-	roll, confirmed int64 // the latest roll call, and the latest that succeeded
+	check, confirmed int64 // the latest leadership check, and the latest that succeeded
 
 	pending *Proposal // sent, and not yet settled by metadata
-	joiner  int32     // the replica that the pending proposal may have added, or nobody
+	joiner  int32     // the replica that the pending proposal may have added
 }
 
-const nobody int32 = -1
+const noJoiner int32 = -1
 
 // Log is the leader's own log at its election.
 type Log struct {
@@ -92,7 +95,7 @@ func New(self int32, a Assignment, log Log, now time.Time) *Leader {
 		end:           log.End,
 		stored:        log.Stored,
 		highWatermark: log.HighWatermark,
-		joiner:        nobody,
+		joiner:        noJoiner,
 	}
 	l.assign(a, now)
 	return l
@@ -106,7 +109,7 @@ func (l *Leader) Update(a Assignment, now time.Time) {
 		return
 	}
 	if a.PartitionEpoch > l.assignment.PartitionEpoch {
-		l.pending, l.joiner = nil, nobody
+		l.pending, l.joiner = nil, noJoiner
 	}
 	l.assign(a, now)
 }
@@ -135,29 +138,29 @@ func (l *Leader) Appended(end int64, now time.Time) {
 	if end <= l.end {
 		return
 	}
-	l.expect(end, now)
+	l.startClocks(end, now)
 	l.end = end
 }
 
-// expect starts the followers' clocks for a new record or roll call. Nobody is
+// startClocks starts the followers' clocks for a new record or leadership check. Nobody is
 // late for one that did not exist, however long the partition was idle.
-func (l *Leader) expect(end int64, now time.Time) {
+func (l *Leader) startClocks(end int64, now time.Time) {
 	for i := range l.followers {
 		f := &l.followers[i]
 		if !l.behind(f) {
-			f.CaughtUp, f.goal, f.goalSet = now, end, now
+			f.CaughtUp, f.target, f.targetTime = now, end, now
 		}
-		if !l.behind(f) || f.InSync && !l.heldUp() {
+		if !l.behind(f) || f.InSync && !l.commitPending() {
 			f.progressed = now
 		}
 	}
 }
 
-// behind reports whether the follower owes a record, or its answer to a roll call.
-func (l *Leader) behind(f *Follower) bool { return f.End < l.end || l.absent(f) }
+// behind reports whether the follower owes a record, or its answer to a leadership check.
+func (l *Leader) behind(f *Follower) bool { return f.End < l.end || l.owesCheck(f) }
 
-// heldUp reports whether a record or a roll call is waiting.
-func (l *Leader) heldUp() bool { return l.highWatermark < l.end || l.confirmed < l.roll }
+// commitPending reports whether a record or a leadership check is waiting.
+func (l *Leader) commitPending() bool { return l.highWatermark < l.end || l.confirmed < l.check }
 
 // Stored notes that the leader's own copy counts up to offset: the log's end,
 // or the flushed offset where the topic demands a flush.
@@ -168,38 +171,13 @@ func (l *Leader) Stored(offset int64) {
 // Step raises the high watermark as far as is safe, and returns a proposal for
 // the controller if a follower has earned its place. Call it after every input.
 func (l *Leader) Step(env Env) *Proposal {
-	proposal := l.expand(env)
-	l.advance(env)
+	proposal := l.maybeExpand(env)
+	l.advanceHighWatermark(env)
+	if invariants.Enabled() && (max(l.highWatermark, l.stored) > l.end || l.confirmed > l.check || l.joiner != noJoiner && l.pending == nil) {
+		panic(fmt.Sprintf("inconsistent leader: %+v", *l))
+	}
 	return proposal
 }
-
-// advance moves the high watermark up to the shortest log that it must wait for,
-// and confirms the roll calls that the maximal ISR has answered.
-func (l *Leader) advance(env Env) {
-	if len(l.assignment.ISR) < l.assignment.MinISR {
-		// Replicas that left an ISR this small stay electable, so nothing that
-		// they lack may become visible.
-		return
-	}
-	lowest, answered := l.stored, l.roll
-	for i := range l.followers {
-		f := &l.followers[i]
-		if f.End < lowest && (l.counts(f) || l.closingIn(f, env)) {
-			lowest = f.End
-		}
-		if l.counts(f) {
-			answered = min(answered, f.roll)
-		}
-	}
-	l.confirmed = max(l.confirmed, answered)
-	l.highWatermark = max(l.highWatermark, lowest)
-}
-
-// counts reports whether the follower is in the maximal ISR.
-func (l *Leader) counts(f *Follower) bool { return f.InSync || f.ID == l.joiner }
-
-// HighWatermark returns the offset below which records are committed.
-func (l *Leader) HighWatermark() int64 { return l.highWatermark }
 
 // End returns the end of the leader's log.
 func (l *Leader) End() int64 { return l.end }
@@ -230,7 +208,7 @@ func (l *Leader) Writable() bool {
 func (l *Leader) Idle() bool {
 	for i := range l.followers {
 		f := &l.followers[i]
-		if l.counts(f) && l.behind(f) || !l.counts(f) && f.Connected {
+		if l.inMaximalISR(f) && l.behind(f) || !l.inMaximalISR(f) && f.Connected {
 			return false
 		}
 	}

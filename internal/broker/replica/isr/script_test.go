@@ -25,7 +25,7 @@ func (bs brokers) Active(id int32) (int64, bool) {
 	return 1, true
 }
 
-var limits = Limits{Lag: 30 * time.Second, Stall: 3 * time.Second, CutOff: 6 * time.Second}
+var limits = Limits{Lag: 30 * time.Second, Stall: 3 * time.Second, Isolation: 6 * time.Second}
 
 // script is broker 1 leading a partition.
 type script struct {
@@ -42,8 +42,8 @@ type script struct {
 //	append end=N [unflushed] [waiting]   the leader writes; a producer may wait
 //	flush                                its own copy reaches the disk
 //	ack id=N end=N [epoch=N]             a follower reports
-//	call                                 the leader calls the roll
-//	present id=N roll=N                  a follower answers
+//	check                                the leader starts a leadership check
+//	ack-check id=N check=N                a follower answers
 //	disconnect id=N
 //	broker id=N [epoch=N] [fenced]       metadata about a broker
 //	metadata isr=(..) [stale]            ... and about the partition
@@ -58,8 +58,8 @@ func TestScripts(t *testing.T) {
 			s.run(t, d)
 			s.show(s.Step(s.env))
 			fmt.Fprintf(&s.out, "high watermark %d", s.HighWatermark())
-			if s.Roll() > 0 {
-				fmt.Fprintf(&s.out, ", confirmed %d of %d", s.Confirmed(), s.Roll())
+			if s.LatestCheck() > 0 {
+				fmt.Fprintf(&s.out, ", confirmed %d of %d", s.ConfirmedCheck(), s.LatestCheck())
 			}
 			if !s.Writable() {
 				s.out.WriteString(", refuses acks=all")
@@ -67,7 +67,7 @@ func TestScripts(t *testing.T) {
 			if !s.Established() {
 				s.out.WriteString(", not established")
 			}
-			if s.CutOff(s.env) {
+			if s.Isolated(s.env) {
 				s.out.WriteString(", hands over")
 			}
 			return s.out.String()
@@ -109,11 +109,11 @@ func (s *script) run(t *testing.T, d *datadriven.TestData) {
 		if !s.Acked(id, number("epoch", 1), Position{End: end}, s.env) {
 			s.out.WriteString("ignored\n")
 		}
-	case "call":
-		s.CallRoll(s.env.Now)
-	case "present":
+	case "check":
+		s.StartCheck(s.env.Now)
+	case "ack-check":
 		s.Acked(id, 1, Position{End: s.End()}, s.env)
-		s.Present(id, number("roll", 0), s.env.Now)
+		s.AckedCheck(id, number("check", 0), s.env.Now)
 	case "disconnect":
 		s.Disconnected(id)
 	case "broker":
@@ -152,7 +152,7 @@ func (s *script) wait(pause time.Duration, paused bool) {
 	until := s.env.Now.Add(pause)
 	if paused {
 		s.env.Now = until
-		s.Pardon(pause)
+		s.DiscountPause(pause)
 		s.show(s.Tick(s.env, Write{}))
 	}
 	for s.env.Now.Before(until) {

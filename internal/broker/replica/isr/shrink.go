@@ -11,39 +11,39 @@ type Write struct {
 	Since time.Time
 }
 
-// Tick is Step for the passing of time: it also proposes to evict followers.
+// Tick is Step for the passing of time: it also proposes to shrink the ISR.
 // The caller names the write that has waited longest.
 func (l *Leader) Tick(env Env, oldest Write) *Proposal {
 	if p := l.Step(env); p != nil || l.pending != nil {
 		return p
 	}
-	leavers := l.lagging(env)
-	if len(leavers) == 0 {
-		leavers = l.stalled(env, oldest)
+	removals := l.lagging(env)
+	if len(removals) == 0 {
+		removals = l.stalled(env, oldest)
 	}
-	if len(leavers) == 0 {
+	if len(removals) == 0 {
 		return nil
 	}
-	return l.propose(leavers)
+	return l.propose(removals)
 }
 
 // lagging returns the members that have been behind for the whole lag limit.
-func (l *Leader) lagging(env Env) (leavers []Change) {
+func (l *Leader) lagging(env Env) (removals []Change) {
 	for i := range l.followers {
 		f := &l.followers[i]
 		if behind := env.Now.Sub(f.CaughtUp); f.InSync && l.behind(f) && behind > env.Limits.Lag {
-			leavers = append(leavers, l.leaver(f, "it has not caught up for", behind))
+			removals = append(removals, l.removal(f, "it has not caught up for", behind))
 		}
 	}
-	return leavers
+	return removals
 }
 
 // stalled returns the members that hold up commits, if all of them can be
 // spared: min ISR and a second copy must remain, on followers that are plainly
 // at work. Otherwise the fault may be the leader's, and eviction would remove
 // the very replicas that could take over.
-func (l *Leader) stalled(env Env, oldest Write) (leavers []Change) {
-	if !l.heldUp() {
+func (l *Leader) stalled(env Env, oldest Write) (removals []Change) {
+	if !l.commitPending() {
 		return nil
 	}
 	for i := range l.followers {
@@ -54,24 +54,24 @@ func (l *Leader) stalled(env Env, oldest Write) (leavers []Change) {
 		silent := env.Now.Sub(f.progressed)
 		switch {
 		case silent > env.Limits.Stall:
-			leavers = append(leavers, l.leaver(f, "it has copied nothing for", silent))
+			removals = append(removals, l.removal(f, "it has copied nothing for", silent))
 		case silent > env.Limits.Stall/2:
 			return nil
 		case oldest != Write{} && f.End < oldest.End && env.Now.Sub(oldest.Since) > env.Limits.Stall:
-			leavers = append(leavers, l.leaver(f, "it has held up a write for", env.Now.Sub(oldest.Since)))
+			removals = append(removals, l.removal(f, "it has held up a write for", env.Now.Sub(oldest.Since)))
 		}
 	}
-	if len(l.assignment.ISR)-len(leavers) < max(l.assignment.MinISR, 2) {
+	if len(l.assignment.ISR)-len(removals) < max(l.assignment.MinISR, 2) {
 		return nil
 	}
-	for _, c := range leavers {
+	for _, c := range removals {
 		// Each return of a follower that stalls again costs producers a pause.
-		l.follower(c.ID).barred = env.Now.Add(env.Limits.Stall)
+		l.follower(c.ID).rejoinAfter = env.Now.Add(env.Limits.Stall)
 	}
-	return leavers
+	return removals
 }
 
-func (l *Leader) leaver(f *Follower, fault string, d time.Duration) Change {
+func (l *Leader) removal(f *Follower, fault string, d time.Duration) Change {
 	where := "has not reported to this leader"
 	if f.End >= l.end {
 		where = "does not confirm that it still follows this leader"
@@ -81,26 +81,26 @@ func (l *Leader) leaver(f *Follower, fault string, d time.Duration) Change {
 	return Change{ID: f.ID, Reason: fmt.Sprintf("%s %v, and %s", fault, d.Round(100*time.Millisecond), where)}
 }
 
-// CutOff reports whether the leader should hand over: commits are held up, and
+// Isolated reports whether the leader should hand over: commits are held up, and
 // every follower that the controller still hears from has fallen silent. That
 // takes two of them. With one, either end may be at fault.
-func (l *Leader) CutOff(env Env) bool { return l.deserted(env, env.Limits.CutOff) }
+func (l *Leader) Isolated(env Env) bool { return l.followersSilent(env, env.Limits.Isolation) }
 
-// Followed reports whether a successor could be expected to drain this leader. That is
-// not so while a member has yet to turn to this epoch, unless it has stalled, nor once
-// the leader seems to be cut off.
-func (l *Leader) Followed(env Env) bool {
+// Drainable reports whether a successor could be expected to drain this leader. That is
+// not so while a member has yet to fetch in this epoch, unless it has stalled, nor once
+// the leader seems to be isolated.
+func (l *Leader) Drainable(env Env) bool {
 	for i := range l.followers {
 		if f := &l.followers[i]; f.InSync && f.End == Unknown && env.Now.Sub(f.Since) <= env.Limits.Stall {
 			return false
 		}
 	}
-	return !l.deserted(env, env.Limits.Stall/2)
+	return !l.followersSilent(env, env.Limits.Stall/2)
 }
 
-// deserted is CutOff for followers that have been silent for longer than limit.
-func (l *Leader) deserted(env Env, limit time.Duration) bool {
-	if !l.heldUp() {
+// followersSilent is Isolated for followers that have been silent for longer than limit.
+func (l *Leader) followersSilent(env Env, limit time.Duration) bool {
+	if !l.commitPending() {
 		return false
 	}
 	silent, successor := 0, false

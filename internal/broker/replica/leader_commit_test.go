@@ -26,7 +26,7 @@ func TestAWriteCommitsWhenTheWholeISRHasIt(t *testing.T) {
 		if took := p.write(AcksAll, "a"); took != 0 {
 			t.Errorf("the write waited %v for a timer", took)
 		}
-		c.cutOff(1, 3)
+		c.blockReplication(1, 3)
 		outcome := send(p.leader(), AcksAll, batchOf(nil, "b"))
 		p.write(1, "c")
 		expectWaiting(t, outcome)
@@ -41,7 +41,7 @@ func TestAWriteCommitsWhenTheWholeISRHasIt(t *testing.T) {
 func TestAWriteTimesOut(t *testing.T) {
 	simulate(t, 3, nil, func(_ *testing.T, c *cluster) {
 		p := c.orders(nil)
-		c.cutOff(1, 3)
+		c.blockReplication(1, 3)
 		w, err := p.leader().Append(Write{Records: batchOf(nil, "a"), Acks: AcksAll})
 		c.check(err)
 		c.expect(<-outcomeOf(p.leader(), w, time.Second), kerr.RequestTimedOut)
@@ -51,7 +51,7 @@ func TestAWriteTimesOut(t *testing.T) {
 func TestARetryWaitsLikeTheOriginal(t *testing.T) {
 	simulate(t, 3, nil, func(t *testing.T, c *cluster) {
 		p := c.orders(nil)
-		c.cutOff(1, 3)
+		c.blockReplication(1, 3)
 		producer := &batch.Producer{ID: 7}
 		send(p.leader(), AcksAll, batchOf(producer, "a"))
 		retry := send(p.leader(), AcksAll, batchOf(producer, "a"))
@@ -87,7 +87,7 @@ func TestAShrinkThatCannotBeCommittedRefusesWritesAtOnce(t *testing.T) {
 	simulate(t, 3, nil, func(_ *testing.T, c *cluster) {
 		p := c.orders(nil)
 		c.down.Store(true)
-		c.cutOff(1, 2, 3)
+		c.blockReplication(1, 2, 3)
 		p.write(1, "a")
 		time.Sleep(31 * time.Second)
 		c.expect(<-send(p.leader(), AcksAll, batchOf(nil, "refused")), kerr.NotEnoughReplicas)
@@ -104,7 +104,7 @@ func TestAStalledFollowerHoldsUpCommitsOnlyBriefly(t *testing.T) {
 	simulate(t, 3, nil, func(t *testing.T, c *cluster) {
 		p := c.orders(nil)
 		time.Sleep(time.Hour)
-		c.cutOff(1, 3)
+		c.blockReplication(1, 3)
 		if took := p.write(AcksAll, "a"); took < 2500*time.Millisecond || took > 3*time.Second {
 			t.Errorf("the write took %v", took)
 		}
@@ -182,19 +182,19 @@ func TestWithFlushEveryReplicaCountsOnlyWhatIsOnDisk(t *testing.T) {
 }
 
 // After a full disk a flush is put off, and a checkpoint may come first.
-func TestAFlushByAnotherHandCounts(t *testing.T) {
+func TestAFlushByAnotherCallerCounts(t *testing.T) {
 	for id := int32(1); id <= 2; id++ {
 		simulate(t, 3, nil, func(t *testing.T, c *cluster) {
 			p := c.orders(settings{"flush.messages": "1"})
 			p.write(AcksAll, "a")
 			replica := p.on(id)
 			replica.mu.Lock()
-			replica.full = time.Now()
+			replica.fullSince = time.Now()
 			replica.mu.Unlock()
 			start, done := time.Now(), send(p.on(1), AcksAll, batchOf(nil, "b"))
-			time.Sleep(patrolInterval / 10)
+			time.Sleep(tickInterval / 10)
 			c.check(replica.log.Flush())
-			if c.check(<-done); time.Since(start) > 2*patrolInterval {
+			if c.check(<-done); time.Since(start) > 2*tickInterval {
 				t.Errorf("broker %d held the write up for %v", id, time.Since(start))
 			}
 		})

@@ -8,18 +8,18 @@ import (
 	"github.com/tidemark-log/tidemark/internal/config"
 )
 
-// startUpkeep starts the loops that decide when logs are trimmed, compacted and
+// startLogTasks starts the loops that decide when logs are trimmed, compacted and
 // checked. They wait for metadata, as a log does not know its own settings.
-func (m *Manager) startUpkeep() {
+func (m *Manager) startLogTasks() {
 	m.tasks.start(m.retain)
 	m.tasks.start(m.compact)
 	m.tasks.start(m.scrub)
 	m.tasks.start(m.watchReads)
 }
 
-// sweep runs a job on every usable log, and follows up on those that report a
+// forEachLog runs a job on every usable log, and follows up on those that report a
 // change. A log remembers its own failures, so an error needs only a refresh.
-func (m *Manager) sweep(ctx context.Context, job func(*Partition) (changed bool, err error)) (changedAny bool) {
+func (m *Manager) forEachLog(ctx context.Context, job func(*Partition) (changed bool, err error)) (changedAny bool) {
 	for _, p := range m.all() {
 		if ctx.Err() != nil {
 			break
@@ -37,7 +37,7 @@ func (m *Manager) sweep(ctx context.Context, job func(*Partition) (changed bool,
 
 func (m *Manager) retain(ctx context.Context) {
 	for m.retainNow.wait(ctx, m.view.Load().config.Log.RetentionCheckInterval) {
-		m.sweep(ctx, func(p *Partition) (bool, error) {
+		m.forEachLog(ctx, func(p *Partition) (bool, error) {
 			start := p.log.Start()
 			err := p.log.Retain(time.Now())
 			return p.log.Start() != start, err
@@ -60,7 +60,7 @@ func (m *Manager) scrub(ctx context.Context) {
 		}
 		if time.Since(began) >= settings().ScrubInterval {
 			began = time.Now()
-			m.sweep(ctx, func(p *Partition) (bool, error) {
+			m.forEachLog(ctx, func(p *Partition) (bool, error) {
 				if settings().ScrubRate == 0 {
 					return false, nil
 				}

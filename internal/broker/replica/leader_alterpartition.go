@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/broker/replica/isr"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
@@ -23,24 +24,24 @@ const (
 // proposal is a change of ISR on its way to the controller.
 type proposal struct {
 	*isr.Proposal
-	p           *Partition
+	leader      *leader
 	leaderEpoch int32
 }
 
-// propose sends proposals, one request at a time. Those that come up meanwhile
-// share the next, so a broker's return costs a few commits, not thousands.
-func (m *Manager) propose(ctx context.Context) {
+// sendProposals sends one AlterPartition request at a time. Proposals that come up
+// meanwhile share the next, so a broker's return costs a few commits, not thousands.
+func (m *Manager) sendProposals(ctx context.Context) {
 	var again []proposal
 	for {
-		if len(again) > 0 && !sleep(ctx, controllerRetry) || len(again) == 0 && !m.proposals.filled.wait(ctx, 0) {
+		if len(again) > 0 && wait.Sleep(ctx, controllerRetry) != nil || len(again) == 0 && !m.proposals.filled.wait(ctx, 0) {
 			return
 		}
-		due := slices.DeleteFunc(m.proposals.drain(again), proposal.settled)
+		due := slices.DeleteFunc(m.proposals.takeAll(again), proposal.settled)
 		again = nil
 		for part := range slices.Chunk(due, maxProposals) {
 			codes := m.alterPartitions(ctx, part)
 			for _, sent := range part {
-				code, ok := codes[sent.p.id]
+				code, ok := codes[sent.leader.id]
 				if !ok {
 					code = kerr.RequestTimedOut.Code
 				}
@@ -53,18 +54,19 @@ func (m *Manager) propose(ctx context.Context) {
 }
 
 func (pr proposal) settled() bool {
-	pr.p.mu.Lock()
-	defer pr.p.mu.Unlock()
-	return pr.p.leader == nil || pr.p.leader.Pending() != pr.Proposal
+	pr.leader.mu.Lock()
+	defer pr.leader.mu.Unlock()
+	return pr.leader.isr == nil || pr.leader.isr.Pending() != pr.Proposal
 }
 
+// answered takes in the controller's error code, and returns what to send next, or nil.
 func (pr proposal) answered(code int16) *isr.Proposal {
-	pr.p.mu.Lock()
-	defer pr.p.mu.Unlock()
-	if pr.p.leader == nil {
+	pr.leader.mu.Lock()
+	defer pr.leader.mu.Unlock()
+	if pr.leader.isr == nil {
 		return nil
 	}
-	return pr.p.leader.Answered(pr.Proposal, code)
+	return pr.leader.isr.Answered(pr.Proposal, code)
 }
 
 // alterPartitions returns the controller's code for each partition that it answered.
@@ -73,12 +75,12 @@ func (m *Manager) alterPartitions(ctx context.Context, proposals []proposal) map
 	req.Version, req.BrokerID, req.BrokerEpoch = 3, m.id, m.controller.Epoch()
 	topics := map[[16]byte]int{}
 	for _, pr := range proposals {
-		i, ok := topics[pr.p.id.TopicID]
+		i, ok := topics[pr.leader.id.TopicID]
 		if !ok {
-			i, req.Topics = len(req.Topics), append(req.Topics, kmsg.AlterPartitionRequestTopic{TopicID: pr.p.id.TopicID})
-			topics[pr.p.id.TopicID] = i
+			i, req.Topics = len(req.Topics), append(req.Topics, kmsg.AlterPartitionRequestTopic{TopicID: pr.leader.id.TopicID})
+			topics[pr.leader.id.TopicID] = i
 		}
-		change := kmsg.AlterPartitionRequestTopicPartition{Partition: pr.p.id.Index, LeaderEpoch: pr.leaderEpoch, PartitionEpoch: pr.PartitionEpoch}
+		change := kmsg.AlterPartitionRequestTopicPartition{Partition: pr.leader.id.Index, LeaderEpoch: pr.leaderEpoch, PartitionEpoch: pr.PartitionEpoch}
 		for _, member := range pr.ISR {
 			change.NewEpochISR = append(change.NewEpochISR,
 				kmsg.AlterPartitionRequestTopicPartitionNewEpochISR{BrokerID: member.ID, BrokerEpoch: member.BrokerEpoch})
@@ -102,10 +104,10 @@ func (m *Manager) alterPartitions(ctx context.Context, proposals []proposal) map
 	return codes
 }
 
-// explainChanges logs why the pending proposal was made, if metadata shows that
+// logISRChanges logs why the pending proposal was made, if metadata shows that
 // it took effect. Only the leader knows the reasons.
-func (p *Partition) explainChanges(next isr.Assignment) {
-	pending := p.leader.Pending()
+func (l *leader) logISRChanges(next isr.Assignment) {
+	pending := l.isr.Pending()
 	if pending == nil || next.PartitionEpoch <= pending.PartitionEpoch {
 		return
 	}
@@ -114,9 +116,9 @@ func (p *Partition) explainChanges(next isr.Assignment) {
 			continue
 		}
 		if c.Joins {
-			p.explainFor(c.ID, slog.LevelInfo, event.ISRExpand, "Broker %d joined the ISR of %s: %s.", c.ID, p, c.Reason)
+			l.logEventFor(c.ID, slog.LevelInfo, event.ISRExpand, "Broker %d joined the ISR of %s: %s.", c.ID, l, c.Reason)
 		} else {
-			p.explainFor(c.ID, slog.LevelWarn, event.ISRShrink, "Broker %d left the ISR of %s: %s.", c.ID, p, c.Reason)
+			l.logEventFor(c.ID, slog.LevelWarn, event.ISRShrink, "Broker %d left the ISR of %s: %s.", c.ID, l, c.Reason)
 		}
 	}
 }

@@ -56,7 +56,7 @@ func TestDeleteRecordsWaitsForLiveReplicas(t *testing.T) {
 		_, err = p.on(2).DeleteRecords(t.Context(), 1)
 		c.expect(err, kerr.NotLeaderForPartition)
 
-		c.cutOff(1, 3)
+		c.blockReplication(1, 3)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		_, err = p.leader().DeleteRecords(ctx, 1)

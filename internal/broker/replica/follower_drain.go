@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
@@ -25,7 +26,7 @@ type drain struct {
 	began   time.Time
 	done    chan struct{}
 
-	// Guarded by Partition.mu.
+	// Guarded by the replica's mu.
 	next       *metadata.Partition
 	progressed time.Time
 }
@@ -44,14 +45,14 @@ func (p *Partition) setState(next *metadata.Partition, now time.Time) {
 	if d == nil {
 		d = &drain{elected: next.Leader == p.m.id, began: now, progressed: now, done: make(chan struct{})}
 		p.drain.Store(d)
-		p.askAgain()
-		p.patrol()
+		p.follower.fetchAgain()
+		p.startTicking()
 	}
 	d.next = next
 }
 
 func (p *Partition) shouldDrain(next *metadata.Partition, now time.Time) bool {
-	if p.fetcher == nil || next.Leader == p.state.Leader || !slices.Contains(next.ISR, p.m.id) && !slices.Contains(next.ELR, p.m.id) {
+	if p.follower == nil || next.Leader == p.state.Leader || !slices.Contains(next.ISR, p.m.id) && !slices.Contains(next.ELR, p.m.id) {
 		return false
 	}
 	v := p.m.view.Load()
@@ -62,17 +63,17 @@ func (p *Partition) shouldDrain(next *metadata.Partition, now time.Time) bool {
 	case old == nil || old.Fenced && !old.ShuttingDown:
 		return false
 	case old.MaxLevel < metadata.Level2:
-		return false // Its release would not answer.
+		return false // Its release does not serve drains.
 	}
-	// An idle leader gives a sign of life at least every second FetchWait.
-	return now.Sub(p.fetcher.lastHeard()) < v.limits.Stall+2*v.config.Replication.FetchWait
+	// An idle leader sends a heartbeat at least every second FetchWait.
+	return now.Sub(p.follower.fetcher.lastHeard()) < v.limits.Stall+2*v.config.Replication.FetchWait
 }
 
-// advanceDrain follows an answer that has been applied, or has failed to be.
-func (p *Partition) advanceDrain(a *answer, err error, now time.Time) {
+// advanceDrain takes in the outcome of a response. The drain ends at the end of the old epoch.
+func (p *Partition) advanceDrain(resp *fetchResponse, err error, now time.Time) {
 	switch d := p.drain.Load(); {
-	case d == nil || a.flags&draining == 0:
-	case err != nil || p.log.End() >= a.diverging.End:
+	case d == nil || resp.flags&draining == 0:
+	case err != nil || p.log.End() >= resp.diverging.End:
 		p.endDrain(d, now)
 	default:
 		d.progressed = now
@@ -80,17 +81,17 @@ func (p *Partition) advanceDrain(a *answer, err error, now time.Time) {
 }
 
 // tickDrain gives up a drain that stalls or takes too long. It reports whether one goes on.
-func (p *Partition) tickDrain(r round) bool {
-	d, now, limits := p.drain.Load(), r.env.Now, r.env.Limits
+func (p *Partition) tickDrain(t tick) bool {
+	d, now, limits := p.drain.Load(), t.env.Now, t.env.Limits
 	switch {
 	case d == nil:
 		return false
 	case !p.shouldDrain(d.next, now):
-	case now.Sub(d.progressed) > limits.Stall && now.Sub(r.resumed) > limits.Stall || now.Sub(d.began) > limits.Lag:
+	case t.stalled(d.progressed) || now.Sub(d.began) > limits.Lag:
 		if d.next.Leader == p.m.id {
-			p.explain(slog.LevelWarn, event.Election,
+			p.logEvent(slog.LevelWarn, event.Election,
 				"Broker %d leads %s from offset %d on, having waited %v for the last records of broker %d. Any later ones that were written with acks=0 or 1 are set aside there.",
-				p.m.id, p, p.log.End(), now.Sub(d.began).Round(patrolInterval), p.state.Leader)
+				p.m.id, p, p.log.End(), now.Sub(d.began).Round(tickInterval), p.state.Leader)
 		}
 	default:
 		return true
@@ -103,8 +104,8 @@ func (p *Partition) endDrain(d *drain, now time.Time) {
 	p.state = d.next
 	p.drain.Store(nil)
 	close(d.done)
-	p.takeRole(now)
-	p.offerTail()
+	p.updateRole(now)
+	p.remotes.offerTail()
 }
 
 // awaitDrain holds up a request to a replica that is about to lead.
@@ -124,16 +125,16 @@ func (p *Partition) awaitDrain() {
 // AwaitDrains returns once no replica is draining another or being drained, or ctx
 // ends. A broker that has handed over its partitions calls it before it stops.
 func (m *Manager) AwaitDrains(ctx context.Context) {
-	busy := m.all()
-	for pause := time.Millisecond; ; pause = min(2*pause, patrolInterval) {
-		if busy = keep(busy, (*Partition).inDrain); len(busy) == 0 || !sleep(ctx, pause) {
+	busy, backoff := m.all(), wait.Backoff{Min: time.Millisecond, Max: tickInterval}
+	for pause := backoff.Min; ; pause = backoff.Next(pause) {
+		if busy = slices.DeleteFunc(busy, (*Partition).drained); len(busy) == 0 || wait.Sleep(ctx, pause) != nil {
 			return
 		}
 	}
 }
 
-func (p *Partition) inDrain() bool {
+func (p *Partition) drained() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.drain.Load() != nil || p.beingDrained(time.Now())
+	return p.drain.Load() == nil && !p.beingDrained(time.Now())
 }

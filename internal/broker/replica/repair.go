@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
@@ -95,17 +96,17 @@ func (p *Partition) repair(ctx context.Context, d *damage) {
 		err = p.rewrite(a.recopy)
 	}
 	if err != nil && ctx.Err() == nil {
-		p.explain(slog.LevelWarn, event.Disk, "Broker %d cannot repair %s yet: %v", p.m.id, p, err)
+		p.logEvent(slog.LevelWarn, event.Disk, "Broker %d cannot repair %s yet: %v", p.m.id, p, err)
 	}
 	p.mu.Lock()
 	offset, pause := d.Offset, time.Duration(0)
 	if left := p.log.Damage(); left != nil {
 		d.Damage = left
 		if !a.mended {
-			d.pause = min(max(2*d.pause, firstMendRetry), reportInterval)
+			d.pause = wait.Backoff{Min: firstMendRetry, Max: reportInterval}.Next(d.pause)
 			d.tried, pause = d.tried || !a.unanswered || time.Since(d.found) >= mendTimeout, d.pause
-			p.advise()
-			p.considerReport()
+			p.logUnrepairable()
+			p.maybeReport()
 		}
 	}
 	p.mu.Unlock()
@@ -113,7 +114,7 @@ func (p *Partition) repair(ctx context.Context, d *damage) {
 		d.retry.wait(ctx, pause)
 	}
 	p.mu.Lock()
-	d.mending = false
+	d.repairing = false
 	p.mu.Unlock()
 	p.refresh()
 	if a.mended && p.log.Damage() == nil {
@@ -129,7 +130,7 @@ func (p *Partition) scrubFrom(ctx context.Context, offset int64) {
 	}
 }
 
-// mend asks each other replica for the damaged batch, and at last tries the log's own knowledge.
+// mend asks each other replica for the damaged batch, and then tries to restore its header from the log's indexes.
 func (p *Partition) mend(ctx context.Context) (a attempt, err error) {
 	d := p.log.Damage()
 	if d == nil {
@@ -162,29 +163,22 @@ func (p *Partition) mend(ctx context.Context) (a attempt, err error) {
 
 // overwrite runs a mend while nothing else changes the log.
 func (p *Partition) overwrite(d *storage.Damage, source string, mend func() (storage.Mended, error)) (bool, error) {
-	p.pen.Lock()
-	p.mu.Lock()
-	defer p.unlock()
-	defer p.pen.Unlock()
-	if p.retired {
-		return false, nil
-	}
-	p.beginWrite(time.Now())
-	p.mu.Unlock()
-
-	done, err := mend()
-
-	p.mu.Lock()
-	if done.Batches > 0 {
+	var done storage.Mended
+	err := p.changeLog(time.Now(), func() bool { return !p.closed }, func() (err error) {
+		done, err = mend()
+		return err
+	}, func(time.Time, error) {
+		if done.Batches == 0 {
+			return
+		}
 		kept := ""
 		if done.Aside != "" {
 			kept = " The damaged bytes are kept in " + done.Aside + "."
 		}
-		p.explain(slog.LevelWarn, event.Repair, "Broker %d mended %s at offset %d from %s.%s", p.m.id, p, d.Offset, source, kept)
-		if p.leader != nil && d.Blocking {
-			p.resign() // It leads anew, from the log's true end.
+		p.logEvent(slog.LevelWarn, event.Repair, "Broker %d mended %s at offset %d from %s.%s", p.m.id, p, d.Offset, source, kept)
+		if d.Blocking {
+			p.resign() // A leader leads anew, from the log's true end.
 		}
-	}
-	p.endWrite(time.Now(), err)
+	})
 	return done.Batches > 0, err
 }

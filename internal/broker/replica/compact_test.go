@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
 // outwait lets the longest absence pass that tombstones wait for.
@@ -101,7 +102,7 @@ func TestARetryIsKnownToALeaderThatNeverHeldItsBatch(t *testing.T) {
 				c.brokers[3].start()
 				p.awaitISR(2, 3)
 				c.brokers[2].stop()
-				c.await("the new replica leads", func() bool { return p.on(3).Status().Role == Leader })
+				c.await("the new replica leads", func() bool { return p.on(3).Status().Role == status.Leader })
 				for sequence := range int32(3) {
 					if at, err := p.on(3).Append(Write{Records: numbered(sequence), Acks: 1}); err != nil || at.Base != int64(sequence) {
 						t.Errorf("the retry of the batch at offset %d got offset %d and error %v", sequence, at.Base, err)

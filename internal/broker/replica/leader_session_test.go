@@ -15,18 +15,18 @@ func TestOnlyChangedPartitionsTravel(t *testing.T) {
 	simulate(t, 2, nil, func(t *testing.T, c *cluster) {
 		parts, leader := c.create("orders", 5000, nil, 1, 2), c.brokers[1]
 		time.Sleep(time.Second)
-		count := func(during func()) (requests, asks int64) {
-			requests, asks = leader.requests.Load(), leader.asks.Load()
+		count := func(during func()) (requests, fetches int64) {
+			requests, fetches = leader.requests.Load(), leader.fetches.Load()
 			during()
 			synctest.Wait()
-			return leader.requests.Load() - requests, leader.asks.Load() - asks
+			return leader.requests.Load() - requests, leader.fetches.Load() - fetches
 		}
-		if requests, asks := count(func() { time.Sleep(time.Minute) }); requests > 61 || asks != 0 {
-			t.Errorf("an idle minute took %d requests with %d asks", requests, asks)
+		if requests, fetches := count(func() { time.Sleep(time.Minute) }); requests > 61 || fetches != 0 {
+			t.Errorf("an idle minute took %d requests with %d fetches", requests, fetches)
 		}
 		time.Sleep(time.Millisecond)
-		if requests, asks := count(func() { parts[4999].write(AcksAll, "a", "b", "c") }); requests != 3 || asks != 3 {
-			t.Errorf("three writes took %d requests with %d asks", requests, asks)
+		if requests, fetches := count(func() { parts[4999].write(AcksAll, "a", "b", "c") }); requests != 3 || fetches != 3 {
+			t.Errorf("three writes took %d requests with %d fetches", requests, fetches)
 		}
 		if took := c.await("the follower learns of the commit", func() bool { return parts[4999].on(2).Status().HighWatermark == 3 }); took > time.Second {
 			t.Errorf("the follower learnt of the commit after %v", took)
@@ -99,50 +99,50 @@ func TestCatchingUpKeepsToTheThrottle(t *testing.T) {
 	}
 }
 
-// impostor speaks to broker 1 as broker 2 might.
-type impostor struct {
-	c     *cluster
-	conn  *wire.Duplex
-	terms terms
+// fakeFollower speaks to broker 1 as broker 2 might.
+type fakeFollower struct {
+	c      *cluster
+	conn   *wire.Duplex
+	header requestHeader
 }
 
-func (c *cluster) impersonate() *impostor {
-	client, err := wire.Dialer{Network: c.net.Host("impostor")}.Dial(c.t.Context(), "b1:9092")
+func (c *cluster) fakeFollower() *fakeFollower {
+	client, err := wire.Dialer{Network: c.net.Host("fakeFollower")}.Dial(c.t.Context(), "b1:9092")
 	c.check(err)
 	c.t.Cleanup(client.Close)
-	return &impostor{c, client.Duplex(), terms{
+	return &fakeFollower{c, client.Duplex(), requestHeader{
 		broker: 2, brokerEpoch: c.brokers[2].epoch, maxWait: time.Hour, maxBytes: 1, partitionBytes: 1, throttleBytes: 1,
 	}}
 }
 
-func (i *impostor) ask(a ask) {
-	_, err := i.conn.Send(replicateKey, replicateVersion, a.appendTo(i.terms.appendTo(nil)))
+func (i *fakeFollower) fetch(a fetchRequest) {
+	_, err := i.conn.Send(replicateKey, replicateVersion, a.appendTo(i.header.appendTo(nil)))
 	i.c.check(err)
 	synctest.Wait()
 }
 
-func TestOnlyASoundAskAcknowledges(t *testing.T) {
+func TestOnlyASoundFetchAcknowledges(t *testing.T) {
 	simulate(t, 2, nil, func(t *testing.T, c *cluster) {
 		p := c.create("orders", 1, nil, 1, 2)[0]
 		p.awaitCopies()
-		c.cutOff(1, 2)
+		c.blockReplication(1, 2)
 		outcome := send(p.leader(), AcksAll, batchOf(nil, "a"))
-		c.impersonate().ask(ask{id: p.id, serial: 500})
-		sound := ask{id: p.id, serial: 1000, Position: isr.Position{End: 1}}
-		for _, spoil := range []func(*terms, *ask){
-			func(_ *terms, a *ask) { a.serial = 1 },
-			func(t *terms, _ *ask) { t.brokerEpoch-- },
-			func(t *terms, _ *ask) { t.broker = 9 },
-			func(_ *terms, a *ask) { a.leaderEpoch++ },
-			func(_ *terms, a *ask) { a.lastEpoch++ },
-			func(_ *terms, a *ask) { a.End++ },
+		c.fakeFollower().fetch(fetchRequest{id: p.id, serial: 500})
+		sound := fetchRequest{id: p.id, serial: 1000, Position: isr.Position{End: 1}}
+		for _, spoil := range []func(*requestHeader, *fetchRequest){
+			func(_ *requestHeader, a *fetchRequest) { a.serial = 1 },
+			func(t *requestHeader, _ *fetchRequest) { t.brokerEpoch-- },
+			func(t *requestHeader, _ *fetchRequest) { t.broker = 9 },
+			func(_ *requestHeader, a *fetchRequest) { a.leaderEpoch++ },
+			func(_ *requestHeader, a *fetchRequest) { a.lastEpoch++ },
+			func(_ *requestHeader, a *fetchRequest) { a.End++ },
 		} {
-			i, a := c.impersonate(), sound
-			spoil(&i.terms, &a)
-			i.ask(a)
+			i, a := c.fakeFollower(), sound
+			spoil(&i.header, &a)
+			i.fetch(a)
 			expectWaiting(t, outcome)
 		}
-		c.impersonate().ask(sound)
+		c.fakeFollower().fetch(sound)
 		c.check(<-outcome)
 	})
 }
@@ -150,8 +150,8 @@ func TestOnlyASoundAskAcknowledges(t *testing.T) {
 func TestAMalformedRequestClosesOnlyItsConnection(t *testing.T) {
 	simulate(t, 3, nil, func(t *testing.T, c *cluster) {
 		p := c.orders(nil)
-		for _, body := range [][]byte{nil, make([]byte, termsSize), bytes.Repeat([]byte{1}, termsSize+1)} {
-			i := c.impersonate()
+		for _, body := range [][]byte{nil, make([]byte, headerSize), bytes.Repeat([]byte{1}, headerSize+1)} {
+			i := c.fakeFollower()
 			_, err := i.conn.Send(replicateKey, replicateVersion, body)
 			c.check(err)
 			if _, _, _, err := i.conn.Receive(); err == nil {
@@ -164,13 +164,13 @@ func TestAMalformedRequestClosesOnlyItsConnection(t *testing.T) {
 
 // A partition that moves to another directory changes to that one's connection,
 // which may be the older.
-func TestTheLatestAskWinsOnWhicheverConnection(t *testing.T) {
-	older, newer := &session{broker: 2}, &session{broker: 2}
-	lines, _ := record(nil, newer, 1, ask{serial: 7})
-	lines, _ = record(lines, older, 1, ask{serial: 9})
-	lines, _ = record(lines, newer, 1, ask{serial: 8})
-	lines, _ = record(lines, newer, 1, ask{})
-	if len(lines) != 1 || lines[0].session != older || lines[0].ask.serial != 9 {
-		t.Errorf("the leader keeps %+v", lines)
+func TestTheLatestFetchWinsOnWhicheverConnection(t *testing.T) {
+	older, newer := &fetchSession{broker: 2}, &fetchSession{broker: 2}
+	list, _ := recordFetch(nil, newer, 1, fetchRequest{serial: 7})
+	list, _ = recordFetch(list, older, 1, fetchRequest{serial: 9})
+	list, _ = recordFetch(list, newer, 1, fetchRequest{serial: 8})
+	list, _ = recordFetch(list, newer, 1, fetchRequest{})
+	if len(list) != 1 || list[0].session != older || list[0].fetch.serial != 9 {
+		t.Errorf("the leader keeps %+v", list)
 	}
 }

@@ -1,6 +1,8 @@
 package replica
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -28,8 +30,8 @@ type Write struct {
 	// Guard and TxnVersion are as in storage.Write.
 	Guard      storage.Guard
 	TxnVersion int8
-	// Courier, if set, passes the batch on to the followers and the disk.
-	Courier *Courier
+	// Batcher, if set, delays the fetch responses and the flush until its Dispatch.
+	Batcher *AppendBatcher
 }
 
 // Written says where a batch is.
@@ -41,38 +43,50 @@ type Written struct {
 	// Pending is set if the write may be acknowledged only after AwaitCommit.
 	Pending bool
 
-	local bool // it was written with acks=1
+	acksOne bool
 }
 
 // Append adds a batch to the leader's log and offers it to the followers. A
 // retry by an idempotent producer is not written again, but waits like the
 // original, which the followers may still lack.
-func (p *Partition) Append(w Write) (Written, error) {
+func (p *Partition) Append(w Write) (written Written, err error) {
 	now := time.Now()
-	cfg, err := p.admit(w)
+	cfg, err := p.precheck(w)
 	if err == nil && w.Origin == storage.FromClient {
 		w.Records, err = batch.Validate(w.Records, batch.RulesFor(cfg, now))
 	}
 	if err != nil {
 		return Written{}, err
 	}
-
-	at, epoch, err := p.write(w, now)
-	defer p.unlock()
-	if err != nil {
-		return Written{}, err
-	}
-	written := Written{Base: at.Base, Last: at.Last, LogStart: p.log.Start(), LogAppendTime: -1, Epoch: epoch}
-	if cfg.LogAppendTime {
-		written.LogAppendTime = at.MaxTimestamp
-	}
-	written.local = w.Acks != AcksAll
-	written.Pending = w.Acks == AcksAll || w.Acks != 0 && p.acknowledged(time.Now()) <= at.Last
-	return written, nil
+	var (
+		at      storage.Appended
+		epoch   int32
+		refusal error
+	)
+	err = p.changeLog(now, func() bool {
+		epoch, refusal = p.epoch, p.checkWrite(w)
+		return refusal == nil
+	}, func() (err error) {
+		at, err = p.log.AppendLeader(w.Records, storage.Write{Epoch: epoch, Origin: w.Origin, Guard: w.Guard, TxnVersion: w.TxnVersion})
+		return err
+	}, func(now time.Time, err error) {
+		if err != nil || p.leader == nil {
+			refusal = kerr.NotLeaderForPartition
+			return
+		}
+		p.replicate(at.Last+1, w.Batcher.accept(len(w.Records)), now)
+		written = Written{Base: at.Base, Last: at.Last, LogStart: p.log.Start(), LogAppendTime: -1, Epoch: epoch}
+		if cfg.LogAppendTime {
+			written.LogAppendTime = at.MaxTimestamp
+		}
+		written.acksOne = w.Acks != AcksAll
+		written.Pending = w.Acks == AcksAll || w.Acks != 0 && p.leader.acksOneEnd(now) <= at.Last
+	})
+	return written, cmp.Or(err, refusal)
 }
 
-// admit refuses a write that cannot succeed, before any work is spent on it.
-func (p *Partition) admit(w Write) (*config.Topic, error) {
+// precheck refuses a write that cannot succeed, before any work is spent on it.
+func (p *Partition) precheck(w Write) (*config.Topic, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.config, p.checkWrite(w)
@@ -85,50 +99,43 @@ func (p *Partition) checkWrite(w Write) error {
 	if w.Origin != storage.FromClient && w.LeaderEpoch != AnyEpoch && w.LeaderEpoch != p.epoch {
 		return kerr.NotLeaderForPartition
 	}
-	if err := p.checkMirror(w.Origin); err != nil {
+	if err := p.checkMirror(w.Origin); err != nil || w.Acks != AcksAll {
 		return err
 	}
-	return p.checkAcks(w.Acks)
+	return p.leader.checkMinISR()
 }
 
-func (p *Partition) checkAcks(acks int16) error {
-	if acks == AcksAll && !p.leader.Writable() {
-		return errcode.New(kerr.NotEnoughReplicas,
-			"Fewer than min.insync.replicas=%d replicas of %s are in sync, so acks=all is refused until one returns.", p.minISR, p)
+func (l *leader) checkMinISR() error {
+	if l.isr.Writable() {
+		return nil
 	}
-	return nil
+	return errcode.New(kerr.NotEnoughReplicas,
+		"Fewer than min.insync.replicas=%d replicas of %s are in sync, so acks=all is refused until one returns.", l.minISR, l)
 }
 
-// write puts the batch in the log. It returns holding mu, and without an error
-// only if the replica still leads.
-func (p *Partition) write(w Write, now time.Time) (at storage.Appended, epoch int32, err error) {
-	p.pen.Lock()
-	defer p.pen.Unlock()
-	p.mu.Lock()
-	if err := p.checkWrite(w); err != nil {
-		return at, 0, err
+// replicate sends the leader's log, which now reaches end, on its way to the disk
+// and the followers: at once, or with the batcher's other appends.
+func (p *Partition) replicate(end int64, b *AppendBatcher, now time.Time) {
+	l := p.leader
+	l.isr.Appended(end, now)
+	l.isr.Stored(p.storedEnd())
+	if b == nil {
+		p.maybeFlush(now)
+	} else if p.flushes() && !slices.Contains(b.unflushed, p) {
+		b.unflushed = append(b.unflushed, p)
 	}
-	epoch = p.epoch
-	p.beginWrite(now)
-	p.mu.Unlock()
-
-	at, err = p.log.AppendLeader(w.Records, storage.Write{Epoch: epoch, Origin: w.Origin, Guard: w.Guard, TxnVersion: w.TxnVersion})
-
-	p.mu.Lock()
-	now = time.Now()
-	if err == nil && p.leader != nil {
-		p.leader.Appended(at.Last+1, now)
-		p.leader.Stored(p.stored())
-		p.passOn(w, now)
+	l.appending = true
+	l.step(now)
+	l.appending = false
+	// This includes sessions that an earlier append queued: its batcher may be stuck.
+	for i := range l.remotes.list {
+		if r := &l.remotes.list[i]; r.urgent {
+			r.session.wakeOrDefer(b)
+		}
 	}
-	p.endWrite(now, err)
-	if err == nil && (p.leader == nil || p.ledSince > epoch) {
-		err = kerr.NotLeaderForPartition
-	}
-	return at, epoch, err
 }
 
-// Tail returns a stand-in for everything in the leader's log. Once AwaitCommit
+// Tail returns an empty write at the end of the leader's log. Once AwaitCommit
 // has passed it, all that any earlier leader acknowledged can be read.
 func (p *Partition) Tail(epoch int32) (Written, error) {
 	p.mu.Lock()
@@ -136,13 +143,13 @@ func (p *Partition) Tail(epoch int32) (Written, error) {
 	if err := p.checkLeader(epoch); err != nil {
 		return Written{}, err
 	}
-	end := p.leader.End()
+	end := p.leader.isr.End()
 	return Written{Base: end, Last: end - 1, LogStart: p.log.Start(), LogAppendTime: -1, Epoch: p.epoch, Pending: true}, nil
 }
 
 // BeginVerification is storage.Log.BeginVerification on the leader.
 func (p *Partition) BeginVerification(producerID int64, producerEpoch int16, sequence int32) (storage.Guard, error) {
-	if err := p.leading(); err != nil {
+	if err := p.checkLeading(); err != nil {
 		return storage.NoGuard, err
 	}
 	return p.log.BeginVerification(producerID, producerEpoch, sequence)
@@ -150,13 +157,13 @@ func (p *Partition) BeginVerification(producerID int64, producerEpoch int16, seq
 
 // Producers lists the producers that the leader remembers.
 func (p *Partition) Producers() ([]storage.Producer, error) {
-	if err := p.leading(); err != nil {
+	if err := p.checkLeading(); err != nil {
 		return nil, err
 	}
 	return p.log.Producers(), nil
 }
 
-func (p *Partition) leading() error {
+func (p *Partition) checkLeading() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.checkLeader(AnyEpoch)
