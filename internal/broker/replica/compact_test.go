@@ -51,6 +51,23 @@ func TestTombstonesWaitForAReplicaThatMayLead(t *testing.T) {
 	})
 }
 
+func TestAnElectableReplicaOnAnOlderVolumeRevivesNoKey(t *testing.T) {
+	simulate(t, 2, quiet(), func(t *testing.T, c *cluster) {
+		p, b := c.create("orders", 1, compacted(), 1, 2)[0], c.brokers[2]
+		p.write(AcksAll, "gone=1", "kept=1")
+		older := b.disk.Clone()
+		p.write(AcksAll, "gone=")
+		p.churn()
+		b.kill()
+		b.disk = older
+		b.start()
+		p.awaitISR(1, 2)
+		if p.mentions(2, "gone") || !p.mentions(2, "kept=1") {
+			t.Errorf("it holds %q", p.values(p.bytes(p.on(2))))
+		}
+	})
+}
+
 func TestACopyRemembersThatTombstonesAreGone(t *testing.T) {
 	simulate(t, 4, quiet(), func(t *testing.T, c *cluster) {
 		p := c.create("orders", 1, compacted(), 1, 2, 3)[0]

@@ -175,7 +175,8 @@ func (l *leader) compareLogs(r *remoteReplica) fetchStatus {
 	}
 	// Holding the tombstones is not enough: if it led with the records that they delete,
 	// it could hand those to a new replica, and drop the tombstones before they follow.
-	if max(req.Cleaned, start, req.cleaned.byAll) < l.cleaned.byAll && !l.electable(follower) {
+	// An electable follower is spared, unless its log ends too early to be complete.
+	if max(req.Cleaned, start, req.cleaned.byAll) < l.cleaned.byAll && (req.End < l.cleaned.byAll || !l.electable(follower)) {
 		return missedPurge
 	}
 	return matched
