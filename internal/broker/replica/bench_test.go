@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 )
 
@@ -12,7 +13,7 @@ import (
 func BenchmarkCommit(b *testing.B) {
 	for name, idle := range map[string]int32{"alone": 1, "among 30000": 30_000} {
 		b.Run(name, func(b *testing.B) {
-			c := newCluster(b, 3, nil)
+			c := newCluster(b, 3, nil, metadata.MaxLevel)
 			for n := int32(0); n < idle; n += 5000 {
 				c.create("idle"+string('a'+n/5000), min(idle, 5000), nil, 1, 2, 3)
 			}

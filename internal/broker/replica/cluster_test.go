@@ -67,15 +67,15 @@ type broker struct {
 
 // simulate runs a test on brokers 1 to n, in simulated time.
 func simulate(t *testing.T, n int32, s settings, test func(*testing.T, *cluster)) {
-	synctest.Test(t, func(t *testing.T) { test(t, newCluster(t, n, s)) })
+	synctest.Test(t, func(t *testing.T) { test(t, newCluster(t, n, s, metadata.MaxLevel)) })
 }
 
-func newCluster(t testing.TB, n int32, s settings) *cluster {
+func newCluster(t testing.TB, n int32, s settings, level int16) *cluster {
 	c := &cluster{t: t, net: memnet.New(), settings: s, brokers: map[int32]*broker{}, image: metadata.Empty()}
 	c.changed.L = &c.mu
 	cfg := c.configure(0)
 	c.controller = controller.New(controller.Options{Config: func() *config.Node { return cfg }})
-	c.must(controller.TakeOver{ClusterID: "AAAAAAAAAAAAAAAAAAAAAQ"})
+	c.must(controller.TakeOver{ClusterID: "AAAAAAAAAAAAAAAAAAAAAQ", Level: level})
 	t.Cleanup(func() {
 		c.net.Heal()
 		for _, b := range c.brokers {

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
@@ -216,7 +217,7 @@ func (s *fetchSession) beginResponse(mayBlock bool) (r *wire.Request, heartbeat 
 		return nil, false
 	}
 	s.builder = responseBuilder{session: s, header: s.header, throttleUntil: s.throttleUntil, response: wire.NewResponse()}
-	s.builder.response.Cached = !s.cold
+	s.builder.response.Cached, s.builder.level2 = !s.cold, s.m.view.Load().image.Level() >= metadata.Level2
 	r, heartbeat = s.parked, s.heartbeatDue
 	s.parked, s.heartbeatDue, s.cold, s.responding = nil, false, false, true
 	s.turn, s.urgent = s.urgent, s.turn[:0]

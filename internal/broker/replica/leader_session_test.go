@@ -2,12 +2,14 @@ package replica
 
 import (
 	"bytes"
+	"io"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/broker/replica/isr"
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
@@ -145,6 +147,35 @@ func TestOnlyASoundFetchAcknowledges(t *testing.T) {
 		c.fakeFollower().fetch(sound)
 		c.check(<-outcome)
 	})
+}
+
+func TestResponsesKeepToTheClusterLevel(t *testing.T) {
+	for _, level := range []int16{1, metadata.Level2} {
+		synctest.Test(t, func(t *testing.T) {
+			c := newCluster(t, 2, nil, level)
+			p := c.create("orders", 1, nil, 1, 2)[0]
+			c.check(<-send(p.leader(), AcksAll, batchOf(&batch.Producer{ID: 7}, "a")))
+			p.write(AcksAll, "b")
+			_, err := p.leader().DeleteRecords(t.Context(), 1)
+			c.check(err)
+			fetchFrom := func(offset int64) fetchResponse {
+				f := c.fakeFollower()
+				f.fetch(fetchRequest{id: p.id, serial: uint64(1000 + offset), lastEpoch: -1, Position: isr.Position{End: offset}})
+				_, rest, body, err := f.conn.Receive()
+				c.check(err)
+				var header [fetchResponseSize]byte
+				_, err = io.ReadFull(body, header[:])
+				c.check(err)
+				resp, err := readFetchResponse(&header, rest-fetchResponseSize)
+				c.check(err)
+				return resp
+			}
+			producers, epoch := fetchFrom(0).length > 0, fetchFrom(1).flags&oneEpoch != 0
+			if want := level == metadata.Level2; producers != want || epoch != want {
+				t.Errorf("at level %d, producer state is sent: %t; the batches' epoch: %t", level, producers, epoch)
+			}
+		})
+	}
 }
 
 func TestAMalformedRequestClosesOnlyItsConnection(t *testing.T) {
