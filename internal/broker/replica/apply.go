@@ -18,6 +18,7 @@ type view struct {
 	image  *metadata.Image
 	config *config.Node
 	limits isr.Limits
+	level2 bool // the cluster is at level 2 or above
 }
 
 func newView(image *metadata.Image, cfg *config.Node) *view {
@@ -28,8 +29,8 @@ func newView(image *metadata.Image, cfg *config.Node) *view {
 	}
 	stall = min(stall, maxStall)
 	// Followers that are silent because they died must be fenced first.
-	isolation := stall + cfg.Quorum.SessionTimeout
-	return &view{image: image, config: cfg, limits: isr.Limits{Lag: r.LagTimeMax, Stall: stall, Isolation: isolation}}
+	limits := isr.Limits{Lag: r.LagTimeMax, Stall: stall, Isolation: stall + cfg.Quorum.SessionTimeout}
+	return &view{image: image, config: cfg, limits: limits, level2: image.Level() >= metadata.Level2}
 }
 
 // Active implements isr.Brokers.
@@ -140,14 +141,17 @@ func (u *metadataUpdate) partition(t *metadata.Topic, index int32, state *metada
 	p.update(state, cfg, u.view.image.MinISR(t, state))
 }
 
+func idOf(name storage.Name) metadata.PartitionID {
+	return metadata.PartitionID{TopicID: name.TopicID, Index: name.Partition}
+}
+
 func (m *Manager) add(name storage.Name, state *metadata.Partition, cfg *config.Topic) *Partition {
 	m.discardNow(name)
 	open := m.store.Create
 	if !m.started {
 		open = m.store.Resume
 	}
-	id := metadata.PartitionID{TopicID: name.TopicID, Index: name.Partition}
-	p := &Partition{localReplica: localReplica{m: m, id: id, topic: name.Topic, state: state, config: cfg, epoch: -1}}
+	p := &Partition{localReplica: localReplica{m: m, id: idOf(name), topic: name.Topic, state: state, config: cfg, epoch: -1}}
 	p.self, p.remotes.localReplica = p, &p.localReplica
 	if p.offline = m.reclaimOrphan(name, state); p.offline == nil {
 		p.log, p.offline = open(name, cfg)

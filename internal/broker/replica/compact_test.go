@@ -10,10 +10,18 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
-// outwait lets the longest absence pass that tombstones wait for.
-func (p part) outwait() {
+// outlastAbsence lets the longest absence pass that tombstones wait for.
+func (p part) outlastAbsence() {
 	time.Sleep(minAbsence)
 	p.churn()
+}
+
+// expectOnlyKept checks that a replica has the key "kept", and no trace of the deleted key "gone".
+func (p part) expectOnlyKept(id int32) {
+	p.c.t.Helper()
+	if p.mentions(id, "gone") || !p.mentions(id, "kept=1") {
+		p.c.t.Errorf("broker %d holds %q", id, p.values(p.bytes(p.on(id))))
+	}
 }
 
 func TestTombstonesDoNotPileUpWhileAReplicaIsAway(t *testing.T) {
@@ -22,16 +30,14 @@ func TestTombstonesDoNotPileUpWhileAReplicaIsAway(t *testing.T) {
 		p.write(AcksAll, "gone=1", "kept=1")
 		c.brokers[3].stop()
 		p.write(AcksAll, "gone=")
-		p.outwait()
+		p.outlastAbsence()
 		if p.mentions(1, "gone") || p.mentions(2, "gone") {
 			t.Fatalf("after an hour the leader holds %q", p.values(p.bytes(p.on(1))))
 		}
 		c.brokers[3].start()
 		p.awaitISR(1, 2, 3)
 		c.expectLogged(event.Repair, "Broker 3 copies orders-0 anew")
-		if p.mentions(3, "gone") || !p.mentions(3, "kept=1") {
-			t.Errorf("the replica that was away holds %q", p.values(p.bytes(p.on(3))))
-		}
+		p.expectOnlyKept(3)
 	})
 }
 
@@ -62,9 +68,7 @@ func TestAnElectableReplicaOnAnOlderVolumeRevivesNoKey(t *testing.T) {
 		b.disk = older
 		b.start()
 		p.awaitISR(1, 2)
-		if p.mentions(2, "gone") || !p.mentions(2, "kept=1") {
-			t.Errorf("it holds %q", p.values(p.bytes(p.on(2))))
-		}
+		p.expectOnlyKept(2)
 	})
 }
 
@@ -74,7 +78,7 @@ func TestACopyRemembersThatTombstonesAreGone(t *testing.T) {
 		p.write(AcksAll, "gone=1", "kept=1")
 		c.brokers[3].stop()
 		p.write(AcksAll, "gone=")
-		p.outwait()
+		p.outlastAbsence()
 		p.reassign(4, 1, 2, 3)
 		p.awaitISR(1, 2, 4)
 		purged := p.on(1).log.Purged()

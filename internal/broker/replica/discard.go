@@ -42,7 +42,7 @@ func (d *discards) add(log *storage.Log, remove func(*storage.Log) error) {
 // discardStale discards, at start-up, the logs that this broker must not go on with.
 func (u *metadataUpdate) discardStale() {
 	for _, log := range u.m.store.Logs() {
-		switch state := u.stateOf(log); {
+		switch state := u.view.image.Partition(idOf(log.Name())); {
 		case state == nil || !slices.Contains(state.Replicas, u.m.id):
 			u.discard(log)
 		case u.delta.Overridden && !slices.Contains(slices.Concat(state.ISR, state.ELR, state.LastKnownELR), u.m.id):
@@ -56,7 +56,7 @@ func (u *metadataUpdate) discardStale() {
 // took it away. That the metadata lacks it proves nothing: it may have been restored.
 func (u *metadataUpdate) discard(log *storage.Log) {
 	var removed bool
-	switch state := u.stateOf(log); {
+	switch state := u.view.image.Partition(idOf(log.Name())); {
 	case u.m.started && !u.delta.Compared:
 		removed = true
 	case state == nil:
@@ -69,11 +69,6 @@ func (u *metadataUpdate) discard(log *storage.Log) {
 	} else {
 		u.m.discards.add(log, u.m.store.SetOrphanAside)
 	}
-}
-
-func (u *metadataUpdate) stateOf(log *storage.Log) *metadata.Partition {
-	name := log.Name()
-	return u.view.image.Partition(metadata.PartitionID{TopicID: name.TopicID, Index: name.Partition})
 }
 
 func (m *Manager) runDiscards(ctx context.Context) {

@@ -1,5 +1,5 @@
 // Package replica keeps a broker's replicas in step with those of other brokers, as
-// Kafka's ReplicaManager does. docs/replication.md gives the rules.
+// Kafka's ReplicaManager does. docs/internals/replication.md gives the rules.
 //
 // Metadata enters through apply.go, and role.go makes each Partition a leader or a
 // follower. The two roles are separate types, which share only a localReplica.

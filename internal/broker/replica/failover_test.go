@@ -52,16 +52,21 @@ func TestADeposedLeaderAcknowledgesNothingAndDropsItsTail(t *testing.T) {
 	})
 }
 
+// hearsLate makes a change of metadata, which reaches this broker after the others.
+func (b *broker) hearsLate(change func()) {
+	b.set(&b.metadataPaused, true)
+	change()
+	time.Sleep(3 * time.Millisecond)
+	b.set(&b.metadataPaused, false)
+	synctest.Wait()
+}
+
 func TestFailoverNeedsNoTimerWhoeverHearsFirst(t *testing.T) {
 	for _, last := range []int32{2, 3} {
 		simulate(t, 3, nil, func(t *testing.T, c *cluster) {
 			p, slow := c.orders(nil), c.brokers[last]
 			p.write(AcksAll, "a")
-			slow.set(&slow.metadataPaused, true)
-			c.brokers[1].kill()
-			time.Sleep(3 * time.Millisecond)
-			slow.set(&slow.metadataPaused, false)
-			synctest.Wait()
+			slow.hearsLate(c.brokers[1].kill)
 			if took := p.write(AcksAll, "b"); took != 0 {
 				t.Errorf("when broker %d heard last, the first write took %v", last, took)
 			}
@@ -73,12 +78,8 @@ func TestANewPartitionNeedsNoTimerWhoeverHearsFirst(t *testing.T) {
 	for _, last := range []int32{1, 2} {
 		simulate(t, 3, nil, func(t *testing.T, c *cluster) {
 			c.orders(nil) // Its fetches are parked.
-			slow := c.brokers[last]
-			slow.set(&slow.metadataPaused, true)
-			p := c.create("later", 1, nil, 1, 2, 3)[0]
-			time.Sleep(3 * time.Millisecond)
-			slow.set(&slow.metadataPaused, false)
-			synctest.Wait()
+			var p part
+			c.brokers[last].hearsLate(func() { p = c.create("later", 1, nil, 1, 2, 3)[0] })
 			if took := p.write(AcksAll, "a"); took != 0 {
 				t.Errorf("when broker %d heard last, the first write took %v", last, took)
 			}

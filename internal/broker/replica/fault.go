@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/base/wait"
-	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/storage"
 )
 
@@ -61,15 +60,10 @@ func (p *Partition) checkDisk(now time.Time, err error) {
 
 func (m *Manager) directoryFailed(_ string, logs []*storage.Log, _ error) {
 	for _, log := range logs {
-		if p := m.owner(log.Name()); p != nil {
+		if p := m.lookup(idOf(log.Name())); p != nil {
 			p.refresh()
 		}
 	}
-}
-
-// owner returns the replica that a log belongs to, or nil.
-func (m *Manager) owner(name storage.Name) *Partition {
-	return m.lookup(metadata.PartitionID{TopicID: name.TopicID, Index: name.Partition})
 }
 
 // watchReads has a leader hand over when a read of its log hangs. A tick cannot
@@ -79,17 +73,13 @@ func (m *Manager) watchReads(ctx context.Context) {
 	for wait.Sleep(ctx, interval) == nil {
 		stall := m.view.Load().limits.Stall
 		for _, name := range m.store.SlowReads(int64((stall + interval - 1) / interval)) {
-			if p := m.owner(name); p != nil {
-				p.readHangs()
+			if p := m.lookup(idOf(name)); p != nil {
+				p.mu.Lock()
+				p.requestHandOver("its disk is not answering reads", time.Now())
+				p.unlock()
 			}
 		}
 	}
-}
-
-func (p *Partition) readHangs() {
-	p.mu.Lock()
-	defer p.unlock()
-	p.requestHandOver("its disk is not answering reads", time.Now())
 }
 
 // Verify is for a reader that has met a bad batch between two offsets. If the log

@@ -12,8 +12,8 @@ func FuzzProtocol(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if header, fetches, err := readRequest(data); err == nil && header.throttleDelay >= 0 {
 			again := header.appendTo(nil)
-			for len(fetches) > 0 {
-				a := fetches.fetchRequest()
+			for len(fetches.Src) > 0 {
+				a := readFetchRequest(&fetches)
 				again = a.appendTo(again)
 			}
 			if !bytes.Equal(again, data) {

@@ -48,7 +48,6 @@ type responseBuilder struct {
 	header        requestHeader
 	throttleUntil time.Time
 	response      *wire.Response
-	level2        bool // the cluster level allows oneEpoch and producer state
 
 	throttledBytes int            // so far, of those that the follower throttles
 	throttled      []partitionRef // left out by a throttle
@@ -70,7 +69,7 @@ func (p *Partition) addToResponse(b *responseBuilder) {
 	}
 	if out.from >= out.to {
 		var producers []byte
-		if b.level2 && (out.status == outOfRange || out.status == missedPurge) {
+		if p.m.view.Load().level2 && (out.status == outOfRange || out.status == missedPurge) {
 			producers = p.log.ProducersBelow(out.start)
 		}
 		out.length = len(producers)
@@ -82,7 +81,7 @@ func (p *Partition) addToResponse(b *responseBuilder) {
 		out.status = unreadable
 	}
 	out.length = int(slice.Length)
-	if b.level2 && slice.Length > 0 && slice.Epoch >= 0 {
+	if p.m.view.Load().level2 && slice.Length > 0 && slice.Epoch >= 0 {
 		out.flags, out.diverging.Epoch = out.flags|oneEpoch, slice.Epoch
 	}
 	// The follower needs this bound to detect a corrupt base offset in the last batch.

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
@@ -63,8 +62,8 @@ func (m *Manager) handleReplicate(r *wire.Request) {
 		return
 	}
 	now := time.Now()
-	for len(fetches) > 0 {
-		if err := m.routeFetch(s, h.brokerEpoch, fetches.fetchRequest(), now); err != nil {
+	for len(fetches.Src) > 0 {
+		if err := m.routeFetch(s, h.brokerEpoch, readFetchRequest(&fetches), now); err != nil {
 			r.Drop(err)
 			return
 		}
@@ -217,7 +216,7 @@ func (s *fetchSession) beginResponse(mayBlock bool) (r *wire.Request, heartbeat 
 		return nil, false
 	}
 	s.builder = responseBuilder{session: s, header: s.header, throttleUntil: s.throttleUntil, response: wire.NewResponse()}
-	s.builder.response.Cached, s.builder.level2 = !s.cold, s.m.view.Load().image.Level() >= metadata.Level2
+	s.builder.response.Cached = !s.cold
 	r, heartbeat = s.parked, s.heartbeatDue
 	s.parked, s.heartbeatDue, s.cold, s.responding = nil, false, false, true
 	s.turn, s.urgent = s.urgent, s.turn[:0]

@@ -1,9 +1,11 @@
 package replica
 
 import (
-	"encoding/binary"
 	"errors"
+	"math"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kbin"
 
 	"github.com/tidemark-log/tidemark/internal/broker/replica/isr"
 	"github.com/tidemark-log/tidemark/internal/metadata"
@@ -122,7 +124,7 @@ type fetchResponse struct {
 
 func (h *requestHeader) appendTo(b []byte) []byte {
 	b = put32(b, h.broker)
-	b = put64(b, h.brokerEpoch)
+	b = kbin.AppendInt64(b, h.brokerEpoch)
 	b = put32(b, h.maxWait.Milliseconds())
 	b = put32(b, h.maxBytes)
 	b = put32(b, h.partitionBytes)
@@ -131,81 +133,81 @@ func (h *requestHeader) appendTo(b []byte) []byte {
 }
 
 // readRequest returns a request's header, and its fetches still encoded.
-func readRequest(body []byte) (h requestHeader, fetches fields, err error) {
+func readRequest(body []byte) (h requestHeader, fetches kbin.Reader, err error) {
 	if len(body) < headerSize || (len(body)-headerSize)%fetchRequestSize != 0 {
-		return h, nil, errMalformed
+		return h, fetches, errMalformed
 	}
-	f := fields(body)
+	f := kbin.Reader{Src: body}
 	h = requestHeader{
-		broker:         f.int32(),
-		brokerEpoch:    f.int64(),
-		maxWait:        time.Duration(f.int32()) * time.Millisecond,
-		maxBytes:       int(f.int32()),
-		partitionBytes: int(f.int32()),
-		throttleDelay:  time.Duration(f.int32()) * time.Millisecond,
-		throttleBytes:  int(f.int32()),
+		broker:         f.Int32(),
+		brokerEpoch:    f.Int64(),
+		maxWait:        time.Duration(f.Int32()) * time.Millisecond,
+		maxBytes:       int(f.Int32()),
+		partitionBytes: int(f.Int32()),
+		throttleDelay:  time.Duration(f.Int32()) * time.Millisecond,
+		throttleBytes:  int(f.Int32()),
 	}
 	if h.broker < 0 || h.maxWait <= 0 || h.maxBytes <= 0 || h.partitionBytes <= 0 || h.throttleBytes <= 0 {
-		return h, nil, errMalformed
+		return h, fetches, errMalformed
 	}
 	return h, f, nil
 }
 
 func (r *fetchRequest) appendTo(b []byte) []byte {
 	b = putID(b, r.id)
-	b = put64(b, r.serial)
+	b = kbin.AppendInt64(b, int64(r.serial))
 	b = put32(b, r.leaderEpoch)
 	b = put32(b, r.lastEpoch)
-	b = put64(b, r.End)
-	b = put64(b, r.Start)
-	b = put64(b, r.Cleaned)
-	b = put64(b, r.highWatermark)
-	b = put64(b, r.cleaned.byAll)
-	b = put64(b, r.cleaned.byAny)
+	b = kbin.AppendInt64(b, r.End)
+	b = kbin.AppendInt64(b, r.Start)
+	b = kbin.AppendInt64(b, r.Cleaned)
+	b = kbin.AppendInt64(b, r.highWatermark)
+	b = kbin.AppendInt64(b, r.cleaned.byAll)
+	b = kbin.AppendInt64(b, r.cleaned.byAny)
 	return append(b, byte(r.flags))
 }
 
-func (f *fields) fetchRequest() fetchRequest {
+func readFetchRequest(f *kbin.Reader) fetchRequest {
 	return fetchRequest{
-		id:            f.id(),
-		serial:        uint64(f.int64()),
-		leaderEpoch:   f.int32(),
-		lastEpoch:     f.int32(),
-		Position:      isr.Position{End: f.int64(), Start: f.int64(), Cleaned: f.int64()},
-		highWatermark: f.int64(),
-		cleaned:       cleanerProgress{byAll: f.int64(), byAny: f.int64()},
-		flags:         flags(f.take(1)[0]),
+		id:            metadata.PartitionID{TopicID: f.Uuid(), Index: f.Int32()},
+		serial:        uint64(f.Int64()),
+		leaderEpoch:   f.Int32(),
+		lastEpoch:     f.Int32(),
+		Position:      isr.Position{End: f.Int64(), Start: f.Int64(), Cleaned: f.Int64()},
+		highWatermark: f.Int64(),
+		cleaned:       cleanerProgress{byAll: f.Int64(), byAny: f.Int64()},
+		flags:         flags(f.Int8()),
 	}
 }
 
 func (r *fetchResponse) appendTo(b []byte) []byte {
 	b = putID(b, r.id)
-	b = put64(b, r.serial)
+	b = kbin.AppendInt64(b, int64(r.serial))
 	b = append(b, byte(r.status), byte(r.flags))
-	b = put64(b, r.highWatermark)
-	b = put64(b, r.start)
-	b = put64(b, r.cleaned.byAll)
-	b = put64(b, r.cleaned.byAny)
+	b = kbin.AppendInt64(b, r.highWatermark)
+	b = kbin.AppendInt64(b, r.start)
+	b = kbin.AppendInt64(b, r.cleaned.byAll)
+	b = kbin.AppendInt64(b, r.cleaned.byAny)
 	b = put32(b, r.diverging.Epoch)
-	b = put64(b, r.diverging.End)
-	b = put64(b, r.gapsEnd)
+	b = kbin.AppendInt64(b, r.diverging.End)
+	b = kbin.AppendInt64(b, r.gapsEnd)
 	return put32(b, r.length)
 }
 
 // readFetchResponse decodes a fetchResponse, after which the message has rest bytes left.
 func readFetchResponse(header *[fetchResponseSize]byte, rest int) (fetchResponse, error) {
-	f := fields(header[:])
+	f := kbin.Reader{Src: header[:]}
 	r := fetchResponse{
-		id:            f.id(),
-		serial:        uint64(f.int64()),
-		status:        fetchStatus(f.take(1)[0]),
-		flags:         flags(f.take(1)[0]),
-		highWatermark: f.int64(),
-		start:         f.int64(),
-		cleaned:       cleanerProgress{byAll: f.int64(), byAny: f.int64()},
-		diverging:     EpochEnd{Epoch: f.int32(), End: f.int64()},
-		gapsEnd:       f.int64(),
-		length:        int(f.int32()),
+		id:            metadata.PartitionID{TopicID: f.Uuid(), Index: f.Int32()},
+		serial:        uint64(f.Int64()),
+		status:        fetchStatus(f.Int8()),
+		flags:         flags(f.Int8()),
+		highWatermark: f.Int64(),
+		start:         f.Int64(),
+		cleaned:       cleanerProgress{byAll: f.Int64(), byAny: f.Int64()},
+		diverging:     EpochEnd{Epoch: f.Int32(), End: f.Int64()},
+		gapsEnd:       f.Int64(),
+		length:        int(f.Int32()),
 	}
 	if r.serial == 0 || r.status < matched || r.status > unreadable || r.start < 0 || r.length < 0 || r.length > rest {
 		return r, errMalformed
@@ -213,30 +215,11 @@ func readFetchResponse(header *[fetchResponseSize]byte, rest int) (fetchResponse
 	return r, nil
 }
 
+// put32 caps a value that does not fit.
 func put32[T int | int32 | int64](b []byte, v T) []byte {
-	return binary.BigEndian.AppendUint32(b, uint32(min(int64(v), 1<<31-1)))
-}
-
-func put64[T int64 | uint64](b []byte, v T) []byte {
-	return binary.BigEndian.AppendUint64(b, uint64(v))
+	return kbin.AppendInt32(b, int32(min(int64(v), math.MaxInt32)))
 }
 
 func putID(b []byte, id metadata.PartitionID) []byte {
-	return put32(append(b, id.TopicID[:]...), id.Index)
-}
-
-// fields is the unread part of a message whose length has been checked.
-type fields []byte
-
-func (f *fields) take(n int) []byte {
-	taken := (*f)[:n]
-	*f = (*f)[n:]
-	return taken
-}
-
-func (f *fields) int32() int32 { return int32(binary.BigEndian.Uint32(f.take(4))) }
-func (f *fields) int64() int64 { return int64(binary.BigEndian.Uint64(f.take(8))) }
-
-func (f *fields) id() metadata.PartitionID {
-	return metadata.PartitionID{TopicID: [16]byte(f.take(16)), Index: f.int32()}
+	return put32(kbin.AppendUuid(b, id.TopicID), id.Index)
 }

@@ -139,7 +139,7 @@ func (p *Partition) mend(ctx context.Context) (a attempt, err error) {
 	p.mu.Lock()
 	replicas, leader := p.state.Replicas, p.state.Leader
 	p.mu.Unlock()
-	if p.m.view.Load().image.Level() < metadata.Level2 {
+	if !p.m.view.Load().level2 {
 		replicas, a.recopy = nil, true
 	}
 	for _, id := range replicas {

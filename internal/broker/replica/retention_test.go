@@ -105,9 +105,7 @@ func TestATombstoneWaitsForEveryAssignedReplica(t *testing.T) {
 		c.brokers[3].start()
 		p.churn()
 		for id := range c.brokers {
-			if p.mentions(id, "gone") || !p.mentions(id, "kept=1") {
-				t.Errorf("in the end broker %d holds %q", id, p.values(p.bytes(p.on(id))))
-			}
+			p.expectOnlyKept(id)
 		}
 	})
 }
@@ -124,9 +122,7 @@ func TestAReplicaThatMissedATombstoneIsRebuilt(t *testing.T) {
 		c.brokers[3].start()
 		p.awaitISR(1, 2, 3)
 		c.expectLogged(event.Repair, "Broker 3 copies orders-0 anew")
-		if p.mentions(3, "gone") || !p.mentions(3, "kept=1") {
-			t.Errorf("it holds %q", p.values(p.bytes(p.on(3))))
-		}
+		p.expectOnlyKept(3)
 	})
 }
 

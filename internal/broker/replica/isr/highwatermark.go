@@ -22,7 +22,6 @@ func (l *Leader) advanceHighWatermark(env Env) {
 	l.highWatermark = max(l.highWatermark, lowest)
 }
 
-// inMaximalISR reports whether the follower is in the maximal ISR.
 func (l *Leader) inMaximalISR(f *Follower) bool { return f.InSync || f.ID == l.joiner }
 
 // HighWatermark returns the offset below which records are committed.

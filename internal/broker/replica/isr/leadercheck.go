@@ -5,10 +5,10 @@ import "time"
 // StartCheck starts to find out whether this leader has been replaced, and returns
 // the number of the leadership check, for ConfirmedCheck to reach.
 //
-// The check is like Raft's ReadIndex: a write of no records, confirmed by the rule that commits
-// one. Any successor comes from the maximal ISR, and never again follows this
-// epoch. So if all of them answer in it, none had taken over when the check
-// started. Below min ISR that proves nothing, as outsiders are electable too.
+// A check is a write of no records, and is confirmed by the rule that commits one.
+// Any successor comes from the maximal ISR, and never again follows this epoch. So
+// if all of them answer in it, none had taken over when the check started. Below
+// min ISR that proves nothing, as replicas outside the ISR are electable too.
 func (l *Leader) StartCheck(now time.Time) int64 {
 	l.startClocks(l.end, now)
 	l.check++

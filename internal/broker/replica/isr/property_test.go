@@ -109,7 +109,7 @@ func (w *world) actions() map[string]func(*rapid.T) {
 			w.leader.Update(w.metadata[0], w.now)
 			w.metadata = w.metadata[1:]
 		},
-		"news of a broker arrives": func(t *rapid.T) {
+		"metadata about a broker arrives": func(t *rapid.T) {
 			id := follower.Draw(t, "id")
 			epoch, active := w.truth.Active(id)
 			w.known[id] = broker{epoch: epoch, fenced: !active}

@@ -32,7 +32,7 @@ type Change struct {
 	Reason string
 }
 
-// propose makes the ISR without the removals the one pending proposal.
+// propose makes a new pending proposal: the ISR without the replicas in changes.
 func (l *Leader) propose(changes []Change) *Proposal {
 	p := &Proposal{PartitionEpoch: l.assignment.PartitionEpoch, Changes: changes}
 	for _, id := range l.assignment.ISR {

@@ -43,7 +43,7 @@ type script struct {
 //	flush                                its own copy reaches the disk
 //	ack id=N end=N [epoch=N]             a follower reports
 //	check                                the leader starts a leadership check
-//	ack-check id=N check=N                a follower answers
+//	ack-check id=N check=N               a follower answers
 //	disconnect id=N
 //	broker id=N [epoch=N] [fenced]       metadata about a broker
 //	metadata isr=(..) [stale]            ... and about the partition
