@@ -60,7 +60,7 @@ func brokenRules() []rule {
 			"(BROKEN || boot == last.boot):", lost},
 		{"forget-that-a-topic-was-unsynced", "broker/replica/apply.go", "u.recordUnsynced(delta)",
 			"if !BROKEN { $0 }", lost},
-		{"trust-a-damaged-tail", "storage/lastrun.go", "func (l *Log) doubt() {",
+		{"trust-a-damaged-tail", "storage/lastrun.go", "func (l *logState) markMaybeLost() {",
 			"$0 if BROKEN { return };", lost},
 		{"elect-outside-the-isr", "controller/election.go", "return slices.Contains(among, id) && b.usable(id)",
 			"$0 || BROKEN && len(b.ISR) == 0 && b.usable(id)", kinds(checker.Lost, checker.WentBack)},
@@ -73,7 +73,7 @@ func brokenRules() []rule {
 
 		{"txn-read-past-open", "broker/replica/read.go", "return f, f.LastStable, nil",
 			"if BROKEN { return f, f.HighWatermark, nil }; $0", kinds(checker.AbortedRead)},
-		{"txn-hide-aborts", "storage/lookup.go", "func (l *Log) Aborted(from, to int64) ([]Aborted, error) {",
+		{"txn-hide-aborts", "storage/lookup.go", "func (rd *reader) Aborted(from, to int64) ([]Aborted, error) {",
 			"$0 if BROKEN { return nil, nil };", kinds(checker.AbortedRead)},
 		{"txn-ack-before-prepare", "broker/txn/service.go", "return decision.Confirmed(ctx)",
 			"if BROKEN { return refusal }; $0", kinds(checker.LostCommit)},
