@@ -203,17 +203,17 @@ func nextCheckpoint(queue map[*logState]struct{}, withActive bool) func() error 
 	return nil
 }
 
-// Pace throttles background work: it is called with the bytes just handled, and may wait. An
-// error ends the work. A nil Pace does not throttle.
-type Pace func(ctx context.Context, bytes int) error
+// Throttle throttles background work: it is called with the bytes just handled, and may wait. An
+// error ends the work. A nil Throttle does not throttle.
+type Throttle func(ctx context.Context, bytes int) error
 
-// throttler calls a Pace for every so many bytes, and ends the work when its context ends or its
+// throttler calls a Throttle for every so many bytes, and ends the work when its context ends or its
 // log closes.
 type throttler struct {
-	ctx   context.Context
-	pace  Pace
-	log   *logState
-	bytes int
+	ctx      context.Context
+	throttle Throttle
+	log      *logState
+	bytes    int
 }
 
 // interrupted wraps an error that stops a scan, so that it is not blamed on the disk being read.
@@ -226,11 +226,11 @@ func (p *throttler) step(bytes int) error {
 	return p.report()
 }
 
-// report passes on the bytes that the Pace has not been told of.
+// report passes on the bytes that the Throttle has not been told of.
 func (p *throttler) report() error {
 	err := p.ctx.Err()
-	if err == nil && p.pace != nil && p.bytes > 0 {
-		err = p.pace(p.ctx, p.bytes)
+	if err == nil && p.throttle != nil && p.bytes > 0 {
+		err = p.throttle(p.ctx, p.bytes)
 	}
 	if p.bytes = 0; err == nil {
 		err = p.log.Err()

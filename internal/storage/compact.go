@@ -23,7 +23,7 @@ type Compaction struct {
 	CatchUp int64
 	// BufferBytes bounds the memory for keys.
 	BufferBytes int64
-	Pace        Pace
+	Throttle    Throttle
 }
 
 // Compacted returns the offset below which this replica has durably compacted: Kafka's first dirty offset.
@@ -54,7 +54,7 @@ func (l *Log) Compact(ctx context.Context, limits Compaction) (bool, error) {
 	}
 	defer l.cleanerLock.Unlock()
 	l.mu.Lock()
-	c := compaction{Log: l, cfg: l.cfg, startDir: l.dir, throttler: &throttler{ctx: ctx, pace: limits.Pace, log: &l.logState}}
+	c := compaction{Log: l, cfg: l.cfg, startDir: l.dir, throttler: &throttler{ctx: ctx, throttle: limits.Throttle, log: &l.logState}}
 	err, unfit := l.err(), l.damage != nil || l.move != nil
 	l.mu.Unlock()
 	if err != nil || unfit || c.cfg == nil || !c.cfg.Compact {

@@ -211,7 +211,7 @@ func TestCompactionYieldsToATruncation(t *testing.T) {
 	r.add("a=1")
 	r.add("a=" + strings.Repeat("x", scanWindow))
 	r.seal()
-	done, err := r.Compact(t.Context(), Compaction{BufferBytes: 1000, Pace: func(context.Context, int) error {
+	done, err := r.Compact(t.Context(), Compaction{BufferBytes: 1000, Throttle: func(context.Context, int) error {
 		_, err := r.TruncateTo(1, false)
 		return err
 	}})

@@ -56,8 +56,8 @@ func (l *logState) attrs(kind event.Kind) []any {
 }
 
 // Verify checks the batches in from..to (exclusive). Damage is returned as a *Damage, and remembered.
-func (rd *reader) Verify(ctx context.Context, from, to int64, pace Pace) error {
-	p := &throttler{ctx: ctx, pace: pace, log: rd.logState}
+func (rd *reader) Verify(ctx context.Context, from, to int64, throttle Throttle) error {
+	p := &throttler{ctx: ctx, throttle: throttle, log: rd.logState}
 	for to = min(to, rd.End()); ; {
 		rd.mu.Lock()
 		from = max(from, rd.offsets.Start)

@@ -457,7 +457,7 @@ func TestDamageToALastBatchThatHoldsZerosIsNotTakenForATornTail(t *testing.T) {
 	whole := r.bytes()
 	r.kill()
 	r.onCopy(func(c *rig) { c.flipIn(0, 1500, 0) }, func(c *rig) {
-		done, err := c.Mend(whole)
-		c.expectMended(done, err, whole, "after a kill")
+		done, err := c.Repair(whole)
+		c.expectRepaired(done, err, whole, "after a kill")
 	})
 }

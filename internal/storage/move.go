@@ -49,13 +49,13 @@ func (l *logState) Moving() (dir string, size, lag int64) {
 
 // Move moves a log to another directory while it stays in use, and returns when it is there. If it
 // fails or ctx ends, the log stays where it was.
-func (s *Store) Move(ctx context.Context, l *Log, dir string, pace Pace) error {
+func (s *Store) Move(ctx context.Context, l *Log, dir string, throttle Throttle) error {
 	to, err := s.findDir(dir)
 	if err != nil || to.path == l.Dir() {
 		return err
 	}
 	m := &mover{
-		log: l, to: to, idFile: idFile{topicID: l.name.TopicID, logID: newLogID()}, throttler: &throttler{ctx: ctx, pace: pace, log: &l.logState},
+		log: l, to: to, idFile: idFile{topicID: l.name.TopicID, logID: newLogID()}, throttler: &throttler{ctx: ctx, throttle: throttle, log: &l.logState},
 		copied: map[*logSegment]int64{}, saved: map[*logSegment]bool{},
 	}
 	m.folder = filepath.Join(to.path, fmt.Sprintf("%016x%s", m.idFile.logID, movingSuffix))
@@ -233,7 +233,7 @@ func (m *mover) switchOver(l lockedLog) error {
 // install completes the copy, and durably gives it the log's name.
 func (m *mover) install() error {
 	l, to := m.log, m.to
-	m.throttler.pace = nil
+	m.throttler.throttle = nil
 	_, err := m.copyRound(true)
 	if err == nil && l.priorCheckpoint >= 0 {
 		err = m.copyCheckpoint(l.folder(), l.priorCheckpoint)

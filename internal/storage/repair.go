@@ -14,20 +14,20 @@ import (
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
 )
 
-// Mended tells what Mend or Restamp did.
-type Mended struct {
+// Repaired tells what Repair or RepairHeader did.
+type Repaired struct {
 	// Batches counts those that were put right. It is 0 if the log is as it was.
 	Batches int
 	// Aside is the directory that holds their damaged bytes, or "" if the disk had no room.
 	Aside string
 }
 
-// Mend overwrites damaged batches with another replica's, which were read from Damage's offset
+// Repair overwrites damaged batches with another replica's, which were read from Damage's offset
 // on. It takes only those that are provably the batches that were written here, so it changes
 // no byte that was right, and a crash at any point leaves the log no worse. Further damage
 // may be found afterwards, and End may have risen.
-func (l *Log) Mend(batches []byte) (Mended, error) {
-	return exclusively(l, func(l lockedLog) (Mended, error) {
+func (l *Log) Repair(batches []byte) (Repaired, error) {
+	return exclusively(l, func(l lockedLog) (Repaired, error) {
 		return l.runRepair(func(*repair) ([]byte, error) { return batches, nil })
 	})
 }
@@ -47,23 +47,23 @@ type patch struct {
 	whole, own batch.Batch
 }
 
-func (l lockedLog) runRepair(source func(*repair) ([]byte, error)) (Mended, error) {
+func (l lockedLog) runRepair(source func(*repair) ([]byte, error)) (Repaired, error) {
 	d := l.Damage()
 	if d == nil {
-		return Mended{}, nil
+		return Repaired{}, nil
 	}
 	m := repair{lockedLog: l, Damage: d, view: locked(&l.mu, func() view { return l.view(l.find(d.base)) })}
 	if m.view.Base != d.base {
-		return Mended{}, nil
+		return Repaired{}, nil
 	}
 	var err error
 	if m.file, err = l.open(&m.view, false, true); err != nil {
-		return Mended{}, unlessDamage(err)
+		return Repaired{}, unlessDamage(err)
 	}
 	defer m.file.Release()
 	patches, err := m.plan(source)
 	if err != nil || len(patches) == 0 {
-		return Mended{}, l.dir.check(unlessDamage(err))
+		return Repaired{}, l.dir.check(unlessDamage(err))
 	}
 	return m.apply(patches)
 }
@@ -142,7 +142,7 @@ func (m *repair) endsBatch(at segment.Boundary) bool {
 	return err == nil && next.BaseOffset() == at.Offset
 }
 
-func (m *repair) apply(patches []patch) (Mended, error) {
+func (m *repair) apply(patches []patch) (Repaired, error) {
 	aside, err := m.setDamagedAside(patches)
 	if vfs.IsFull(err) {
 		aside, err = "", nil // The repair matters more than a copy of the bad bytes.
@@ -166,9 +166,9 @@ func (m *repair) apply(patches []patch) (Mended, error) {
 		m.mu.Unlock()
 	}
 	if err != nil {
-		return Mended{}, m.dir.check(err)
+		return Repaired{}, m.dir.check(err)
 	}
-	return Mended{Batches: len(patches), Aside: aside}, nil
+	return Repaired{Batches: len(patches), Aside: aside}, nil
 }
 
 func (m *repair) setDamagedAside(patches []patch) (aside string, err error) {
@@ -181,10 +181,10 @@ func (m *repair) setDamagedAside(patches []patch) (aside string, err error) {
 	return aside, err
 }
 
-// Restamp is Mend without another replica, for a batch that matches its checksum and has one
+// RepairHeader is Repair without another replica, for a batch that matches its checksum and has one
 // wrong byte in its offset or leader epoch. The log knows what both must be.
-func (l *Log) Restamp() (Mended, error) {
-	return exclusively(l, func(l lockedLog) (Mended, error) { return l.runRepair((*repair).fixHeader) })
+func (l *Log) RepairHeader() (Repaired, error) {
+	return exclusively(l, func(l lockedLog) (Repaired, error) { return l.runRepair((*repair).fixHeader) })
 }
 
 // fixHeader returns the damaged batch with the offset that its neighbours imply, and the recorded

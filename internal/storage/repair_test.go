@@ -17,8 +17,8 @@ import (
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
 )
 
-// stampBytes are those of a header's offset and leader epoch.
-func stampBytes() []int64 { return []int64{0, 1, 2, 3, 4, 5, 6, 7, 12, 13, 14, 15} }
+// unchecksummedBytes are those of a header's offset and leader epoch.
+func unchecksummedBytes() []int64 { return []int64{0, 1, 2, 3, 4, 5, 6, 7, 12, 13, 14, 15} }
 
 // threeEpochs writes 14 batches in two segments. The last is the only one of its epoch.
 func threeEpochs(t *testing.T) *rig {
@@ -47,28 +47,28 @@ func (r *rig) expectRefused(whole []byte, what string) {
 	}
 }
 
-func (r *rig) expectMended(done Mended, err error, whole []byte, what string) {
+func (r *rig) expectRepaired(done Repaired, err error, whole []byte, what string) {
 	r.t.Helper()
 	r.ok(err)
 	if done.Batches == 0 || r.Damage() != nil || !bytes.Equal(r.bytes(), whole) {
-		r.t.Fatalf("%s: %d batches were mended, leaving %v", what, done.Batches, r.Damage())
+		r.t.Fatalf("%s: %d batches were repaired, leaving %v", what, done.Batches, r.Damage())
 	}
 }
 
-func TestAFlippedOffsetOrEpochIsNeverBelievedAndIsRestamped(t *testing.T) {
+func TestAFlippedOffsetOrEpochIsNeverBelievedAndIsRepaired(t *testing.T) {
 	for name, stop := range map[string]func(*rig){"clean stop": func(r *rig) { r.ok(r.store.Close(7)) }, "crash": (*rig).kill} {
 		r := threeEpochs(t)
 		whole, epochs := r.bytes(), r.Epochs()
 		stop(r)
 		for _, offset := range []int64{0, 3, 4, 9, 10, 12, 13} {
-			for _, at := range stampBytes() {
+			for _, at := range unchecksummedBytes() {
 				for bit := range int64(3) {
 					what := fmt.Sprintf("%s, batch %d, byte %d, bit %d", name, offset, at, bit)
 					r.onCopy(func(c *rig) { c.flipIn(offset, at, bit) }, func(c *rig) {
 						expect(t, what+": history", c.Epochs(), epochs[:len(c.Epochs())])
 						c.expectRefused(whole, what)
-						done, err := c.Restamp()
-						c.expectMended(done, err, whole, what)
+						done, err := c.RepairHeader()
+						c.expectRepaired(done, err, whole, what)
 					})
 				}
 			}
@@ -76,7 +76,7 @@ func TestAFlippedOffsetOrEpochIsNeverBelievedAndIsRestamped(t *testing.T) {
 	}
 }
 
-func TestAnyByteThatFlipsUnderARunningLogIsRefusedAndMended(t *testing.T) {
+func TestAnyByteThatFlipsUnderARunningLogIsRefusedAndRepaired(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
 		r.fill(14)
 		whole := r.bytes()
@@ -87,8 +87,8 @@ func TestAnyByteThatFlipsUnderARunningLogIsRefusedAndMended(t *testing.T) {
 				r.flipIn(offset, at, at%8)
 				r.expectRefused(whole, what)
 				expect(t, what+": damaged offset", r.Damage().Offset, offset)
-				done, err := r.Mend(whole[offset*filled:])
-				r.expectMended(done, err, whole, what)
+				done, err := r.Repair(whole[offset*filled:])
+				r.expectRepaired(done, err, whole, what)
 			}
 		}
 	})
@@ -111,7 +111,7 @@ func TestWhatWasJustWrittenIsSentUnread(t *testing.T) {
 	})
 }
 
-func TestAnOffsetThatMovesWithinAGapIsRefusedAndRestamped(t *testing.T) {
+func TestAnOffsetThatMovesWithinAGapIsRefusedAndRepaired(t *testing.T) {
 	for name, stop := range map[string]func(*rig){
 		"crash":      (*rig).kill,
 		"power loss": func(r *rig) { r.mem.PowerLoss(0); r.store.Abandon() },
@@ -120,14 +120,14 @@ func TestAnOffsetThatMovesWithinAGapIsRefusedAndRestamped(t *testing.T) {
 		whole, path := r.bytes(), r.files(segment.LogSuffix)[0]
 		stop(r)
 		for i := range int64(4) { // The last to follow a gap is the fourth.
-			for _, at := range stampBytes() {
+			for _, at := range unchecksummedBytes() {
 				for bit := range int64(8) {
 					what := fmt.Sprintf("%s, batch %d, byte %d, bit %d", name, offsets[i], at, bit)
 					r.onCopy(func(c *rig) { c.ok(c.mem.FlipBit(path, 8*(i*int64(len(batches[0]))+at)+bit)) }, func(c *rig) {
 						kept := whole[:c.Size()]
 						c.expectRefused(kept, what)
-						done, err := c.Restamp()
-						c.expectMended(done, err, kept, what)
+						done, err := c.RepairHeader()
+						c.expectRepaired(done, err, kept, what)
 					})
 				}
 			}
@@ -143,8 +143,8 @@ func TestAGapIsCheckedWithACheckpointOfTheFirstFormat(t *testing.T) {
 	r.onCopy(func(*rig) {}, func(c *rig) { expect(t, "bytes", c.bytes(), whole) })
 	r.onCopy(func(c *rig) { c.ok(c.mem.FlipBit(path, 8*int64(2*len(batches[0])+7))) }, func(c *rig) {
 		c.expectRefused(whole, "9 becomes 8")
-		done, err := c.Mend(whole)
-		c.expectMended(done, err, whole, "9 becomes 8")
+		done, err := c.Repair(whole)
+		c.expectRepaired(done, err, whole, "9 becomes 8")
 	})
 }
 
@@ -162,7 +162,7 @@ func TestATruncationDoesNotAdoptAFlippedOffsetOrEpoch(t *testing.T) {
 	}
 }
 
-func TestMendTakesNoOtherBatchThanWasWritten(t *testing.T) {
+func TestRepairTakesNoOtherBatchThanWasWritten(t *testing.T) {
 	r := newRig(t)
 	r.fill(5)
 	r.restart()
@@ -180,23 +180,23 @@ func TestMendTakesNoOtherBatchThanWasWritten(t *testing.T) {
 		"another epoch": other(2, 1, sameSize), "another offset": whole[3*filled:], "another size": other(2, 0, "short"),
 		"a damaged batch": r.content(r.files(segment.LogSuffix)...)[2*filled:], "no batch": []byte(sameSize + sameSize),
 	} {
-		done, err := r.Mend(b)
-		expect(t, name, []any{done, err, r.Damage() != nil}, []any{Mended{}, nil, true})
+		done, err := r.Repair(b)
+		expect(t, name, []any{done, err, r.Damage() != nil}, []any{Repaired{}, nil, true})
 	}
 }
 
-func TestABatchIsMendedFromACopyThatIsLessCompacted(t *testing.T) {
+func TestABatchIsRepairedFromACopyThatIsLessCompacted(t *testing.T) {
 	r, _, batches := compactedCopy(t)
 	whole, dropped := r.bytes(), records(nil, now(), "k=an older value")
 	dropped.SetBaseOffset(7)
 	dropped.SetLeaderEpoch(0)
 	r.ok(r.mem.FlipBit(r.files(segment.LogSuffix)[0], 8*int64(3*len(batches[0])-2)))
 	r.expectRefused(whole, "batch 9")
-	done, err := r.Mend(slices.Concat(dropped, batches[2]))
-	r.expectMended(done, err, whole, "batch 9")
+	done, err := r.Repair(slices.Concat(dropped, batches[2]))
+	r.expectRepaired(done, err, whole, "batch 9")
 }
 
-func TestABlankSectorIsMendedWhateverInterruptsThat(t *testing.T) {
+func TestABlankSectorIsRepairedWhateverInterruptsThat(t *testing.T) {
 	r := newRig(t)
 	r.fill(10)
 	r.restart()
@@ -206,7 +206,7 @@ func TestABlankSectorIsMendedWhateverInterruptsThat(t *testing.T) {
 	r.open()
 	runRepair := func(c *rig) {
 		if _ = c.verify(); c.Damage() != nil {
-			_, err := c.Mend(whole[c.Damage().Offset*filled:])
+			_, err := c.Repair(whole[c.Damage().Offset*filled:])
 			c.ok(err)
 		}
 		expect(t, "bytes", c.bytes(), whole)
@@ -258,10 +258,10 @@ func FuzzLeaderEpochFile(f *testing.F) {
 	})
 }
 
-func TestWorkThatReadABatchBeforeItWasMendedDoesNotBringTheDamageBack(t *testing.T) {
-	for name, work := range map[string]func(*rig, Pace) error{
-		"a move":  func(r *rig, pace Pace) error { return r.store.Move(t.Context(), r.Log, "/b", pace) },
-		"a scrub": func(r *rig, pace Pace) error { return r.Verify(t.Context(), 0, r.End(), pace) },
+func TestWorkThatReadABatchBeforeItWasRepairedDoesNotBringTheDamageBack(t *testing.T) {
+	for name, work := range map[string]func(*rig, Throttle) error{
+		"a move":  func(r *rig, throttle Throttle) error { return r.store.Move(t.Context(), r.Log, "/b", throttle) },
+		"a scrub": func(r *rig, throttle Throttle) error { return r.Verify(t.Context(), 0, r.End(), throttle) },
 	} {
 		inBubble(t, func(_ *testing.T, r *rig) {
 			r.opts.Dirs = append(r.opts.Dirs, "/b")
@@ -277,8 +277,8 @@ func TestWorkThatReadABatchBeforeItWasMendedDoesNotBringTheDamageBack(t *testing
 					return nil
 				}
 				if _, err := readAll(r.Log, 0, 1<<20); err != nil {
-					done, err := r.Mend(whole[damaged*filled:])
-					r.expectMended(done, err, whole, name)
+					done, err := r.Repair(whole[damaged*filled:])
+					r.expectRepaired(done, err, whole, name)
 				}
 				return nil
 			}))

@@ -43,7 +43,7 @@ func (m *Manager) compact(ctx context.Context) {
 			return false, nil
 		}
 		done, err := p.log.Compact(ctx, storage.Compaction{
-			PurgeBelow: progress.byAll, CatchUp: progress.byAny, BufferBytes: cfg.CleanerBufferBytes, Pace: pace,
+			PurgeBelow: progress.byAll, CatchUp: progress.byAny, BufferBytes: cfg.CleanerBufferBytes, Throttle: pace,
 		})
 		if done {
 			p.mu.Lock()

@@ -152,18 +152,18 @@ func (p *Partition) mend(ctx context.Context) (a attempt, err error) {
 			continue
 		}
 		a.recopy = a.recopy || id == leader && !reply.Damaged
-		a.mended, err = p.overwrite(d, fmt.Sprintf("broker %d's copy", id), func() (storage.Mended, error) { return p.log.Mend(reply.Batches) })
+		a.mended, err = p.overwrite(d, fmt.Sprintf("broker %d's copy", id), func() (storage.Repaired, error) { return p.log.Repair(reply.Batches) })
 		if a.mended || err != nil {
 			return a, err
 		}
 	}
-	a.mended, err = p.overwrite(d, "the offsets and leader epochs that it has on record", p.log.Restamp)
+	a.mended, err = p.overwrite(d, "the offsets and leader epochs that it has on record", p.log.RepairHeader)
 	return a, err
 }
 
 // overwrite runs a mend while nothing else changes the log.
-func (p *Partition) overwrite(d *storage.Damage, source string, mend func() (storage.Mended, error)) (bool, error) {
-	var done storage.Mended
+func (p *Partition) overwrite(d *storage.Damage, source string, mend func() (storage.Repaired, error)) (bool, error) {
+	var done storage.Repaired
 	err := p.changeLog(time.Now(), func() bool { return !p.closed }, func() (err error) {
 		done, err = mend()
 		return err

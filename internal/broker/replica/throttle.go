@@ -43,7 +43,7 @@ func (t *throttle) spend(bytes int, rate int64, now time.Time) time.Duration {
 func (t *throttle) delay(rate int64, now time.Time) time.Duration { return t.spend(0, rate, now) }
 
 // pace returns the throttle as storage takes it.
-func (t *throttle) pace(rate func() int64) storage.Pace {
+func (t *throttle) pace(rate func() int64) storage.Throttle {
 	return func(ctx context.Context, bytes int) error {
 		delay := t.spend(bytes, rate(), time.Now())
 		for delay > 0 && wait.Sleep(ctx, min(delay, time.Second)) == nil {
