@@ -111,6 +111,28 @@ func TestADelayedWriteJoinsNoTransactionAfterAnAbort(t *testing.T) {
 	})
 }
 
+func TestKafkajsIsRefusedAnOffsetCommitWithAnErrorThatItRetries(t *testing.T) {
+	runScenario(t, coordinatorPlan(), func(s scenario) {
+		t, _, open := s.startTxnProducer(false)
+		kafkajs := s.newClient()
+		defer kafkajs.close()
+		s.check(codeOf(ask[*kmsg.ApiVersionsResponse](kafkajs, t.offsets.leader, 2, &kmsg.ApiVersionsRequest{})))
+		time.Sleep(time.Millisecond)
+		s.check(t.commit(open))
+		offset := int64(s.openTransfer(t))
+		for _, want := range []int16{kerr.UnknownTopicOrPartition.Code, 0} {
+			response, err := ask[*kmsg.TxnOffsetCommitResponse](kafkajs, t.offsets.leader, 1, &kmsg.TxnOffsetCommitRequest{
+				TransactionalID: t.name, ProducerID: t.identity.ID, ProducerEpoch: t.identity.Epoch, Group: t.name, Generation: -1,
+				Topics: []kmsg.TxnOffsetCommitRequestTopic{{Topic: logTopic, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{{Offset: offset}}}},
+			})
+			s.check(err)
+			code := response.Topics[0].Partitions[0].ErrorCode
+			s.want(code == want, "got error %d, want %d", code, want)
+		}
+		s.check(t.commit(int32(offset)))
+	})
+}
+
 func TestAProducerMayUseSeveralConnections(t *testing.T) {
 	runScenario(t, coordinatorPlan(), func(s scenario) {
 		t, _, open := s.startTxnProducer(false)

@@ -20,9 +20,10 @@ import (
 // The newest versions that kafkajs sends. It has no other mark, as users choose its client
 // id. It asks for versions on its first connection only.
 const (
-	kafkajsAPIVersions = 2
-	kafkajsMetadata    = 6
-	kafkajsProduce     = 7
+	kafkajsAPIVersions     = 2
+	kafkajsMetadata        = 6
+	kafkajsProduce         = 7
+	kafkajsTxnOffsetCommit = 1
 )
 
 // notKafkajs marks a connection whose client is known to be another.

@@ -115,6 +115,9 @@ func (c *call) commitInTransaction(req *kmsg.TxnOffsetCommitRequest, commit *gro
 			})[0]
 		})
 	}
+	if errors.Is(err, txn.ErrOldConnection) && c.mayBeKafkajs(kafkajsTxnOffsetCommit) {
+		return kerr.UnknownTopicOrPartition // the only error that it retries here, as the others do too
+	}
 	if req.Version < 2 && errors.Is(err, kerr.CoordinatorLoadInProgress) {
 		return kerr.CoordinatorNotAvailable // the nearest that these clients retry
 	}

@@ -63,7 +63,8 @@ func (c *call) verifyTransaction(req *produceRequest) *txnVerifications {
 		}
 		c.session.batcher.Dispatch() // Earlier requests must not wait for the coordinator.
 		for i, err := range c.Transactions.AddOrVerify(c.context(), request) {
-			if open[i].err = c.abortable(err, produceKnowsAbortable); errors.Is(err, kerr.CoordinatorNotAvailable) {
+			open[i].err = c.abortable(err, produceKnowsAbortable)
+			if errors.Is(err, kerr.CoordinatorNotAvailable) || errors.Is(err, txn.ErrOldConnection) {
 				open[i].err = errcode.New(kerr.NotEnoughReplicas, "%v", err) // which every producer retries
 			}
 		}

@@ -18,7 +18,8 @@ const (
 	maxTableSize = 100_000
 )
 
-var errOldConnection = errcode.New(kerr.CoordinatorLoadInProgress,
+// ErrOldConnection refuses a request that may have been delayed. A repeat of it passes.
+var ErrOldConnection = errcode.New(kerr.CoordinatorLoadInProgress,
 	"The producer has used another connection since this one was opened, so the request may be a delayed one. Send it again.")
 
 // Connection identifies the connection that a request came on.
@@ -49,7 +50,7 @@ func (c *connectionFence) admit(from Connection) error {
 		c.refused = slices.Delete(c.refused, 0, 1)
 	}
 	c.refused = append(c.refused, from)
-	return errOldConnection
+	return ErrOldConnection
 }
 
 // admit refuses a request that may be left over from an earlier transaction.

@@ -19,7 +19,7 @@ func TestAfterAnAbortAnOldConnectionMustRepeatItsFirstWrite(t *testing.T) {
 		{producer, b0[0], old, nil},
 		{Producer{ID: 7, Epoch: 1}, a0[0], old, nil},
 		{producer, a0[0], Connection{Peer: "b", Opened: time.Now()}, nil},
-		{producer, a0[0], old, errOldConnection},
+		{producer, a0[0], old, ErrOldConnection},
 		{producer, a0[0], old, nil},
 	} {
 		if err := s.admitFirstWrite(step.producer, step.to, step.from); !errors.Is(err, step.want) {

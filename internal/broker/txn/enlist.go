@@ -52,7 +52,7 @@ func (s *Service) ServeAddOrVerify(ctx context.Context, e Verification) []error 
 func repeat(err error, n int) []error { return slices.Repeat([]error{err}, n) }
 
 // AddOrVerify is the leader's side of a Verification. It returns each partition's
-// error, which is COORDINATOR_NOT_AVAILABLE whenever trying again may help.
+// error, which is COORDINATOR_NOT_AVAILABLE or ErrOldConnection whenever trying again may help.
 func (s *Service) AddOrVerify(ctx context.Context, e Verification) []error {
 	if e.VerifyOnly && !s.opts.Config().Transactions.VerifyPartitions {
 		return repeat(nil, len(e.Partitions))
@@ -60,7 +60,7 @@ func (s *Service) AddOrVerify(ctx context.Context, e Verification) []error {
 	results := s.askCoordinator(ctx, e)
 	for i, err := range results {
 		if err == nil && e.VerifyOnly && e.From != (Connection{}) {
-			err = s.admitFirstWrite(e.Producer, e.Partitions[i], e.From)
+			results[i] = s.admitFirstWrite(e.Producer, e.Partitions[i], e.From)
 		}
 		switch code, _ := errors.AsType[*kerr.Error](err); {
 		case err == nil:
