@@ -19,9 +19,6 @@ const module = "github.com/tidemark-log/tidemark"
 // of its own layer, and of the layers after it.
 var layers = strings.Fields(`cmd tidemarktest . tools node web admin broker security controller storage metadata config protocol base testkit`)
 
-// upward lists the packages that still import a layer above their own.
-var upward = []string{"internal/protocol/batch"}
-
 // serverLayers are closed to admin, except for sharedWithAdmin: the pure algorithm
 // with which both the controller and `tidemark rebalance` place replicas.
 var serverLayers = []string{"broker", "controller", "storage"}
@@ -40,7 +37,7 @@ func TestImportsPointDown(t *testing.T) {
 		dir = filepath.ToSlash(dir)
 		from := layerOf(dir)
 		if err != nil || from == "test" || from == "bench" || from == "testkit" || strings.HasPrefix(dir, ".") && dir != "." ||
-			entry.IsDir() || filepath.Ext(path) != ".go" || strings.HasSuffix(path, "_test.go") || slices.Contains(upward, dir) {
+			entry.IsDir() || filepath.Ext(path) != ".go" || strings.HasSuffix(path, "_test.go") {
 			return err
 		}
 		if !slices.Contains(layers, from) {

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -53,7 +54,7 @@ func (p *Partition) Append(w Write) (written Written, err error) {
 	now := time.Now()
 	cfg, err := p.precheck(w)
 	if err == nil && w.Origin == storage.FromClient {
-		w.Records, err = batch.Validate(w.Records, batch.RulesFor(cfg, now))
+		w.Records, err = batch.Validate(w.Records, batchRules(cfg, now))
 	}
 	if err != nil {
 		return Written{}, err
@@ -167,4 +168,25 @@ func (p *Partition) checkLeading() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.checkLeader(AnyEpoch)
+}
+
+// batchRules returns what a topic asks of a batch that arrives at a given time.
+func batchRules(topic *config.Topic, now time.Time) batch.Rules {
+	rules := batch.Rules{
+		MaxBytes:        topic.MaxMessageBytes,
+		MaxDecompressed: topic.MaxDecompressedBytes,
+		Compacted:       topic.Compact,
+		Compression:     topic.Compression,
+		LogAppendTime:   topic.LogAppendTime,
+		Now:             now.UnixMilli(),
+		Earliest:        math.MinInt64,
+		Latest:          math.MaxInt64,
+	}
+	if topic.TimestampBeforeMax != config.Forever {
+		rules.Earliest = rules.Now - topic.TimestampBeforeMax.Milliseconds()
+	}
+	if topic.TimestampAfterMax != config.Forever {
+		rules.Latest = rules.Now + topic.TimestampAfterMax.Milliseconds()
+	}
+	return rules
 }

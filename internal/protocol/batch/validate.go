@@ -3,20 +3,17 @@ package batch
 import (
 	"cmp"
 	"errors"
-	"math"
 	"runtime"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 )
 
 // DefaultMaxDecompressed is the limit when Rules sets none.
 const DefaultMaxDecompressed = 64 << 20
 
-// Rules is what a topic asks of a producer's batch. Start from RulesFor.
+// Rules is what a topic asks of a producer's batch.
 type Rules struct {
 	// MaxBytes bounds the batch as sent and as stored.
 	MaxBytes int
@@ -33,27 +30,6 @@ type Rules struct {
 	// Now is the broker's time; Earliest and Latest bound the producer's
 	// timestamps. All are in milliseconds.
 	Now, Earliest, Latest int64
-}
-
-// RulesFor returns a topic's rules at a given time.
-func RulesFor(topic *config.Topic, now time.Time) Rules {
-	rules := Rules{
-		MaxBytes:        topic.MaxMessageBytes,
-		MaxDecompressed: topic.MaxDecompressedBytes,
-		Compacted:       topic.Compact,
-		Compression:     topic.Compression,
-		LogAppendTime:   topic.LogAppendTime,
-		Now:             now.UnixMilli(),
-		Earliest:        math.MinInt64,
-		Latest:          math.MaxInt64,
-	}
-	if topic.TimestampBeforeMax != config.Forever {
-		rules.Earliest = rules.Now - topic.TimestampBeforeMax.Milliseconds()
-	}
-	if topic.TimestampAfterMax != config.Forever {
-		rules.Latest = rules.Now + topic.TimestampAfterMax.Milliseconds()
-	}
-	return rules
 }
 
 // A few bytes can decompress to many, so each batch takes a slot, or many small

@@ -4,19 +4,15 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/snappy"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/tidemark-log/tidemark/internal/config"
 )
 
 const three = "[0@10 k0=v0][1@30 k1=v1][2@20 k2=v2]"
@@ -204,11 +200,6 @@ func TestFormatsThatConsumersCannotReadAreRefused(t *testing.T) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
-}
-
-func TestRulesForTimestampBounds(t *testing.T) {
-	rules := RulesFor(&config.Topic{TimestampBeforeMax: config.Forever, TimestampAfterMax: time.Second}, time.UnixMilli(5000))
-	equal(t, rules, Rules{Now: 5000, Earliest: math.MinInt64, Latest: 6000})
 }
 
 func TestUncompressedBatchNeedsNoAllocation(t *testing.T) {
