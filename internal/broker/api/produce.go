@@ -30,7 +30,7 @@ func (c *call) produce() error {
 	}
 	deadline := time.Now().Add(c.timeout(req.timeoutMillis))
 	verifications := c.verifyTransaction(req)
-	c.req.Conn.AtLull(c.session.deliver)
+	c.req.Conn.AfterBurst(c.session.deliver)
 	reply := newProduceReply(c, req)
 	for i, b := range req.batches {
 		p, written, err := c.appendBatch(req, b, verifications)

@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
-// Decision is the outcome of a turn, before anybody may rely on it. That goes
+// Decision is the outcome of an operation, before anybody may rely on it. That goes
 // for a refusal too, which may rest on a change that gets lost.
 type Decision[M Machine] struct {
 	shard *Shard[M] // nil if it has been dropped
@@ -15,7 +15,7 @@ type Decision[M Machine] struct {
 	wrote bool
 }
 
-// Replicated returns the turn's error once all that the turn saw or changed is
+// Replicated returns the operation's error once all that it saw or changed is
 // replicated. A coordinator that has been replaced, and has not heard of it, can
 // still pass this with stale state.
 func (d Decision[M]) Replicated(ctx context.Context) error {
@@ -27,8 +27,9 @@ func (d Decision[M]) Replicated(ctx context.Context) error {
 	return d.err
 }
 
-// Confirmed is Replicated, and also makes sure that no later coordinator had
-// taken over by the turn. If the turn wrote, the commit of that shows it.
+// Confirmed is Replicated, and also makes sure that no later coordinator had taken
+// over when the operation ran. The commit of its write shows that, or else a
+// leadership check.
 func (d Decision[M]) Confirmed(ctx context.Context) error {
 	if s := d.shard; s != nil && !d.wrote {
 		if err := s.await(ctx, func(deadline time.Time, done func(error)) { s.log.Confirm(s.Epoch, deadline, done) }); err != nil {

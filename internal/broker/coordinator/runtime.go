@@ -44,9 +44,9 @@ type Env struct {
 type Kind[M Machine] struct {
 	Topic string
 	New   func() M
-	// AfterTurn, if set, runs under the shard's lock once the machine's changes
+	// AfterRun, if set, runs under the shard's lock once the machine's changes
 	// are appended. It must not block.
-	AfterTurn func(*Shard[M], M)
+	AfterRun func(*Shard[M], M)
 }
 
 // Runtime runs the shards of one internal topic.
@@ -164,7 +164,7 @@ func (r *Runtime[M]) Each(ctx context.Context, op func(M)) error {
 	for _, s := range r.Shards() {
 		err := s.awaitLoad(ctx)
 		if err == nil {
-			err = s.Turn(func(m M) error { op(m); return nil })
+			err = s.Run(func(m M) error { op(m); return nil })
 		}
 		if err != nil && s.ctx.Err() == nil {
 			return err

@@ -197,7 +197,7 @@ func TestNobodyIsAnsweredFromUnreplicatedState(t *testing.T) {
 	})
 }
 
-func TestOnlyATurnThatWroteNothingNeedsConfirming(t *testing.T) {
+func TestOnlyAnOperationThatWroteNothingNeedsConfirming(t *testing.T) {
 	run(t, func(f *fixture) {
 		shard, err := f.Shard(f.t.Context(), 0)
 		f.want(err, nil)

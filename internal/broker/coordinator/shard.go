@@ -54,13 +54,13 @@ func (s *Shard[M]) Go(task func(context.Context)) {
 	})
 }
 
-// Turn runs op on the machine and appends what it changed, but does not wait
+// Run runs op on the machine and appends what it changed, but does not wait
 // for replication. What op saw may yet be lost, so clients must not rely on it.
-func (s *Shard[M]) Turn(op func(M) error) error {
+func (s *Shard[M]) Run(op func(M) error) error {
 	return s.Decide(op).err
 }
 
-// Decide is Turn for an op whose outcome a client is to be told.
+// Decide is Run for an op whose outcome a client is to be told.
 func (s *Shard[M]) Decide(op func(M) error) Decision[M] {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -77,7 +77,7 @@ func (s *Shard[M]) Decide(op func(M) error) Decision[M] {
 		return dropped
 	}
 	s.setTimer()
-	if after := s.runtime.kind.AfterTurn; after != nil {
+	if after := s.runtime.kind.AfterRun; after != nil {
 		after(s, s.machine)
 	}
 	return Decision[M]{shard: s, err: err, wrote: s.appends > before}
@@ -199,10 +199,10 @@ func (s *Shard[M]) setTimer() {
 
 func (s *Shard[M]) wake() {
 	// It fails only when the shard is gone, and then nobody is left to tell.
-	_ = s.Turn(func(M) error { s.wakeAt = time.Time{}; return nil })
+	_ = s.Run(func(M) error { s.wakeAt = time.Time{}; return nil })
 }
 
-// unload waits for a turn in progress, after which none can begin.
+// unload waits for an operation in progress, after which none can begin.
 func (s *Shard[M]) unload() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -33,7 +33,7 @@ func (s *Service) finishExpiry(shard *coordinator.Shard[*machine], m *machine) {
 			s.listStarts(ctx, image, leader, requests, starts)
 		}
 		// If the shard is gone, its successor expires them.
-		_ = shard.Turn(func(m *machine) error { m.expireOffsets(starts); return nil })
+		_ = shard.Run(func(m *machine) error { m.expireOffsets(starts); return nil })
 	})
 }
 

@@ -46,7 +46,7 @@ func NewService(env coordinator.Env, dialer wire.Dialer) *Service {
 		note:   func(group, sentence string) { env.Logger.Info(sentence, "group", group) },
 	}
 	s.runtime = coordinator.NewRuntime(env, coordinator.Kind[*machine]{
-		Topic: Topic, New: func() *machine { return newMachine(w) }, AfterTurn: s.finishExpiry,
+		Topic: Topic, New: func() *machine { return newMachine(w) }, AfterRun: s.finishExpiry,
 	})
 	return s
 }
@@ -86,7 +86,7 @@ func (s *Service) Observe(image *metadata.Image, delta *metadata.Delta) {
 	for _, shard := range s.runtime.Shards() {
 		shard.Go(func(context.Context) {
 			// If the shard is gone, its successor hides the offsets and expires them.
-			_ = shard.Turn(func(m *machine) error { m.forgetTopics(deleted); return nil })
+			_ = shard.Run(func(m *machine) error { m.forgetTopics(deleted); return nil })
 		})
 	}
 }
@@ -109,7 +109,7 @@ func runDeferred[R any](ctx context.Context, s *Service, id string, start func(*
 		return reply, err
 	}
 	replies := make(chan R, 1)
-	if err := shard.Turn(func(m *machine) error { start(m, func(r R) { replies <- r }); return nil }); err != nil {
+	if err := shard.Run(func(m *machine) error { start(m, func(r R) { replies <- r }); return nil }); err != nil {
 		return reply, err
 	}
 	select {
@@ -161,7 +161,7 @@ func (s *Service) Heartbeat(ctx context.Context, req *kmsg.HeartbeatRequest) err
 	if err != nil {
 		return err
 	}
-	return shard.Turn(func(m *machine) error { return m.heartbeat(req) })
+	return shard.Run(func(m *machine) error { return m.heartbeat(req) })
 }
 
 // Leave handles LeaveGroup.

@@ -69,7 +69,7 @@ func (m *Manager) handleReplicate(r *wire.Request) {
 		}
 	}
 	s.park(r, h, now)
-	r.Conn.AtLull(s.onLull)
+	r.Conn.AfterBurst(s.onLull)
 }
 
 func (m *Manager) openSession(conn *wire.Conn, h requestHeader) *fetchSession {

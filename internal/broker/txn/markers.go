@@ -47,7 +47,7 @@ func (s *Service) completeTransaction(ctx context.Context, shard *coordinator.Sh
 		}
 	}
 	// Nothing waits for this record: whatever follows it waits for both.
-	_ = shard.Turn(func(m *machine) error { m.complete(o.id); return nil })
+	_ = shard.Run(func(m *machine) error { m.complete(o.id); return nil })
 }
 
 // sendMarkers makes one attempt on all leaders at once. It returns the

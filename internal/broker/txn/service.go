@@ -56,7 +56,7 @@ func NewService(opts Options) *Service {
 	s.runtime = coordinator.NewRuntime(opts.Env, coordinator.Kind[*machine]{
 		Topic: Topic,
 		New:   func() *machine { return newMachine(settings, note) },
-		AfterTurn: func(shard *coordinator.Shard[*machine], m *machine) {
+		AfterRun: func(shard *coordinator.Shard[*machine], m *machine) {
 			for _, o := range m.takePrepared() {
 				shard.Go(func(ctx context.Context) { s.completeTransaction(ctx, shard, o) })
 			}

@@ -102,10 +102,10 @@ func (c *Conn) OnClose(f func()) {
 	}
 }
 
-// AtLull has f called once, on the connection's goroutine, as soon as that has
+// AfterBurst has f called once, on the connection's goroutine, as soon as that has
 // no more pipelined requests at hand. So a burst of them can share some work.
 // Call it from a pipelined handler; it replaces any f that is still to be called.
-func (c *Conn) AtLull(f func()) { c.afterBurst = f }
+func (c *Conn) AfterBurst(f func()) { c.afterBurst = f }
 
 // Authenticated lifts the limits of ListenerOptions.Authenticate.
 func (c *Conn) Authenticated() { c.anonymous.Store(false) }

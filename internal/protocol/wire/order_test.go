@@ -253,7 +253,7 @@ func TestAfterBurstRunsAfterEachBurst(t *testing.T) {
 		var steps []string
 		p := inMemory(t, wire.Options{Handler: func(r *wire.Request) {
 			if steps = append(steps, string(r.Body)); r.Key == pipelinedKey {
-				r.Conn.AtLull(func() { steps = append(steps, "|") })
+				r.Conn.AfterBurst(func() { steps = append(steps, "|") })
 			}
 			r.NoReply()
 		}}, wire.ListenerOptions{}).connect()
