@@ -34,6 +34,7 @@ func (r *run) checkComplete(ctx context.Context) error {
 	}
 	for _, p := range r.partitions() {
 		switch {
+		case p.held: // It is among the differences.
 		case p.end != p.goal || p.at.End != p.end:
 			return permanent("nothing was cut over, as the source's %s is still being written: stop its producers, and try again", p)
 		case p.at.Stable < p.at.End:

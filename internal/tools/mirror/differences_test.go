@@ -111,7 +111,7 @@ func TestARunningGroupIsCopiedAndHoldsUpTheCutOver(t *testing.T) {
 	}
 }
 
-func TestARunThatRetentionHasOvertakenFails(t *testing.T) {
+func TestEveryRunFailsUntilAGapIsAccepted(t *testing.T) {
 	from, to := single(t), single(t)
 	from.create("orders", 1)
 	from.write("orders", 0, "copied")
@@ -119,7 +119,11 @@ func TestARunThatRetentionHasOvertakenFails(t *testing.T) {
 	from.write("orders", 0, "missed", "missed", "kept")
 	deleted, err := from.DeleteRecords(from.ctx, kadm.OffsetsList{{Topic: "orders", At: 3}}.Offsets())
 	testkit.Check(t, errors.Join(err, deleted.Error()))
-	mirror(from, to, "--cut-over").exits(1, "nothing was cut over", "deleted offsets 1 to 2 of orders-0 before they were copied")
+	const gap = "deleted offsets 1 to 2 of orders-0 before they were copied"
+	mirror(from, to).exits(1, gap)
+	mirror(from, to, "--cut-over").exits(1, "nothing was cut over", gap)
+	expect(t, "the copy", to.values("orders", 0), "[0:copied]")
+	mirror(from, to, "--cut-over", "--accept-differences").exits(0, gap)
 	to.expectCopyOf(from, "orders", 0)
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/protocol/intake"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
@@ -41,7 +42,10 @@ type partition struct {
 
 	// skipped and revived name what the source deleted before it was copied: records, and tombstones.
 	skipped, revived string
-	compared         bool // its keys with the source's
+	// held is set while a gap stops the copy. Nothing stores the gap, so a run that
+	// copied past it would leave later runs no way to report it.
+	held     bool
+	compared bool // its keys with the source's
 }
 
 func (p *partition) known() bool { return p.located && p.goal != unknown }
@@ -49,7 +53,9 @@ func (p *partition) known() bool { return p.located && p.goal != unknown }
 // next returns the offset to fetch.
 func (p *partition) next() int64 { return max(p.at.End, p.start) }
 
-func (p *partition) behind() bool { return !p.known() || p.at.End < p.goal || p.at.Start < p.start }
+func (p *partition) behind() bool {
+	return !p.known() || !p.held && (p.at.End < p.goal || p.at.Start < p.start)
+}
 
 func partitionsOf(topics []*topic) (partitions []*partition) {
 	for _, t := range topics {
@@ -164,6 +170,9 @@ func (r *run) listSource(ctx context.Context) error {
 				p, end.Offset, p.at.End)
 		case p.located && p.at.End > 0 && p.at.End < start.Offset:
 			p.skipped = r.differ("The source deleted offsets %d to %d of %s before they were copied.", p.at.End, start.Offset-1, p)
+			p.held = !r.AcceptDifferences
+		case p.located && p.held: // Another run has accepted the gap, or the copy was made anew.
+			p.skipped, p.held = "", false
 		}
 		if p.start, p.end = start.Offset, end.Offset; p.goal == unknown {
 			p.goal = p.end
@@ -175,7 +184,10 @@ func (r *run) listSource(ctx context.Context) error {
 // copyRecords copies batches until a time, or until there are no more to wait for. After a
 // failure it returns, so that the next round finds the new leaders.
 func (r *run) copyRecords(ctx context.Context, until time.Time) error {
-	ready := slices.DeleteFunc(r.partitions(), func(p *partition) bool { return !p.known() })
+	ready := slices.DeleteFunc(r.partitions(), func(p *partition) bool { return !p.known() || p.held })
+	if len(ready) == 0 && r.Mode == Follow && slices.ContainsFunc(r.partitions(), func(p *partition) bool { return p.held }) {
+		return wait.Sleep(ctx, time.Until(until))
+	}
 	return perBroker(ready, sourceLeader, func(from int32, some []*partition) (err error) {
 		for moved := false; err == nil; {
 			if r.Mode != Follow {
