@@ -148,3 +148,18 @@ func TestACopyThatMissedATombstoneIsNotCutOver(t *testing.T) {
 	testkit.Check(t, err)
 	mirror(from, to, "--cut-over").exits(0)
 }
+
+func TestACopyWithRecordsThatTheSourceLostAndReplacedFails(t *testing.T) {
+	from, to := start(t, tidemarktest.Config{Brokers: 2, Controllers: 1}), single(t)
+	from.run("topics", "--create", "--topic", "orders", "--replica-assignment", "1:2", "--config", "unclean.leader.election.enable=true",
+		"--bootstrap-server", from.addrs[0]).exits(0)
+	from.write("orders", 0, "both")
+	from.nodes.Stop(2)
+	from.write("orders", 0, "lost")
+	mirror(from, to, "--accept-differences").exits(0)
+	from.nodes.Stop(1)
+	from.nodes.Restart(2)
+	from.write("orders", 0, "in its place", "later")
+	mirror(from, to, "--cut-over", "--accept-differences").exits(1, "orders-0 holds another record at offset 1 than its copy")
+	expect(t, "the copy", to.values("orders", 0), "[0:both 1:lost]")
+}

@@ -100,7 +100,7 @@ func (r *run) listStart(ctx context.Context, p *partition) error {
 // no more or visit returns false. It returns where the log then starts.
 func scan(ctx context.Context, cl *ops.Client, t kadm.TopicDetail, index int32, from int64, visit func(*kgo.Record) bool) (start int64, err error) {
 	for decompressor := kgo.DefaultDecompressor(); ; {
-		part, err := fetchCommitted(ctx, cl, t, index, from)
+		part, err := fetchPartition(ctx, cl, t, index, from, readCommitted, partitionBytes)
 		if err != nil {
 			return 0, err
 		}
@@ -121,15 +121,18 @@ func scan(ctx context.Context, cl *ops.Client, t kadm.TopicDetail, index int32, 
 	}
 }
 
-func fetchCommitted(ctx context.Context, cl *ops.Client, t kadm.TopicDetail, index int32, from int64) (*kmsg.FetchResponseTopicPartition, error) {
+// Isolation levels of a fetch.
+const readUncommitted, readCommitted = 0, 1
+
+func fetchPartition(ctx context.Context, cl *ops.Client, t kadm.TopicDetail, index int32, from int64, isolation int8, maxBytes int32) (*kmsg.FetchResponseTopicPartition, error) {
 	leader := t.Partitions[index].Leader
 	if leader == noBroker {
 		return nil, kerr.LeaderNotAvailable
 	}
 	part := kmsg.NewFetchRequestTopicPartition()
-	part.Partition, part.FetchOffset, part.PartitionMaxBytes = index, from, partitionBytes
+	part.Partition, part.FetchOffset, part.PartitionMaxBytes = index, from, maxBytes
 	req := kmsg.NewPtrFetchRequest()
-	req.MaxBytes, req.IsolationLevel = partitionBytes, 1
+	req.MaxBytes, req.IsolationLevel = maxBytes, isolation
 	req.Topics = []kmsg.FetchRequestTopic{{Topic: t.Topic, TopicID: t.ID, Partitions: []kmsg.FetchRequestTopicPartition{part}}}
 	resp, err := req.RequestWith(ctx, cl.Kafka.Broker(int(leader)))
 	switch {

@@ -37,8 +37,10 @@ type partition struct {
 	goal       int64 // the end when it was first listed
 	at         intake.Position
 	located    bool // at is from this round
-	bytes      int64
-	batches    []byte // fetched, and yet to be imported
+	// checkedEpoch is the source's leader epoch in which its log was found to continue the copy.
+	checkedEpoch *int32
+	bytes        int64
+	batches      []byte // fetched, and yet to be imported
 
 	// skipped and revived name what the source deleted before it was copied: records, and tombstones.
 	skipped, revived string
@@ -178,7 +180,7 @@ func (r *run) listSource(ctx context.Context) error {
 			p.goal = p.end
 		}
 	}
-	return err
+	return errors.Join(err, r.checkDivergence(ctx))
 }
 
 // copyRecords copies batches until a time, or until there are no more to wait for. After a
