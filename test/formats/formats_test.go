@@ -20,7 +20,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/storage"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // released is the highest cluster level that has been released. The directories up
@@ -38,7 +38,7 @@ func TestOpensStoredData(t *testing.T) {
 		}
 		synctest.Test(t, func(t *testing.T) {
 			disk := write(t)
-			rig.Check(t, os.RemoveAll(directory(metadata.MaxLevel)))
+			testkit.Check(t, os.RemoveAll(directory(metadata.MaxLevel)))
 			save(t, disk, dataDir, directory(metadata.MaxLevel))
 		})
 	}
@@ -60,7 +60,7 @@ func TestStoredDataOutlastsARiseOfTheLevel(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			disk := load(t, directory(level))
 			b := start(t, disk, slog.New(slog.DiscardHandler))
-			b.ok((&ops.Client{Any: b.client(), Timeout: time.Minute}).RaiseLevel(b.ctx, metadata.MaxLevel, false))
+			testkit.Check(b.t, (&ops.Client{Any: b.client(), Timeout: time.Minute}).RaiseLevel(b.ctx, metadata.MaxLevel, false))
 			b.stop()
 			checkFormat(t, disk, metadata.MaxLevel)
 			checkNode(t, disk, metadata.MaxLevel)
@@ -91,7 +91,7 @@ func checkFiles(t *testing.T, disk *vfs.Mem) {
 		t.Errorf("the stop was not found to be clean: %s", &warnings)
 	}
 	for _, l := range store.Logs() {
-		rig.Check(t, l.Verify(t.Context(), 0, math.MaxInt64, nil))
+		testkit.Check(t, l.Verify(t.Context(), 0, math.MaxInt64, nil))
 		if l.HighWatermark() != l.End() {
 			t.Errorf("%s has the high watermark %d, and ends at %d", l.Name().Topic, l.HighWatermark(), l.End())
 		}
@@ -109,7 +109,7 @@ func (b *broker) read(topic string, last int64) (texts []string) {
 	consumer := b.client(kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	for at := int64(-1); at < last; {
 		fetches := consumer.PollFetches(b.ctx)
-		b.ok(fetches.Err())
+		testkit.Check(b.t, fetches.Err())
 		for r := range fetches.RecordsAll() {
 			at, texts = r.Offset, append(texts, fmt.Sprintf("%d:%s=%s", r.Offset, r.Key, r.Value))
 		}
@@ -147,8 +147,8 @@ func checkNode(t *testing.T, disk *vfs.Mem, level int16) {
 	b.expect("transaction", must(b.DescribeTransactions(b.ctx, "payer"))["payer"].State, "Ongoing")
 	b.expect("last stable offset", must(b.ListCommittedOffsets(b.ctx, "payments"))["payments"][0].Offset, "4")
 	successor := b.client(kgo.TransactionalID("payer"))
-	b.ok(successor.BeginTransaction())
+	testkit.Check(b.t, successor.BeginTransaction())
 	b.send(successor, "payments", "next")
-	b.ok(successor.EndTransaction(b.ctx, kgo.TryCommit))
+	testkit.Check(b.t, successor.EndTransaction(b.ctx, kgo.TryCommit))
 	b.expect("payments", b.read("payments", 6), "[0:=committed 6:=next]")
 }

@@ -18,8 +18,8 @@ import (
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/node"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 	"github.com/tidemark-log/tidemark/internal/testkit/memnet"
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
 )
 
 const dataDir = "/data"
@@ -47,11 +47,11 @@ func start(t *testing.T, disk vfs.FS, logger *slog.Logger) *broker {
 		"offsets.topic.replication.factor": "1", "transaction.state.log.replication.factor": "1", "transaction.state.log.min.isr": "1",
 		"authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer", "super.users": "User:ANONYMOUS",
 	})
-	b.ok(err)
+	testkit.Check(b.t, err)
 	b.node, err = node.Start(node.Options{Config: cfg, FS: disk, Network: b.network.Host("node"), Logger: logger})
-	b.ok(err)
+	testkit.Check(b.t, err)
 	t.Cleanup(b.stop)
-	b.ok(b.node.AwaitReady(b.ctx))
+	testkit.Check(b.t, b.node.AwaitReady(b.ctx))
 	b.Client = kadm.NewClient(b.client())
 	return b
 }
@@ -61,7 +61,7 @@ func (b *broker) stop() {
 		c.Close()
 	}
 	b.clients = nil
-	b.ok(b.node.Stop())
+	testkit.Check(b.t, b.node.Stop())
 	time.Sleep(time.Minute) // The clients' goroutines must end before the bubble does.
 }
 
@@ -70,14 +70,9 @@ func (b *broker) client(opts ...kgo.Opt) *kgo.Client {
 		kgo.Dialer(func(ctx context.Context, _, address string) (net.Conn, error) {
 			return b.network.Host("client").Dial(ctx, address)
 		}))...)
-	b.ok(err)
+	testkit.Check(b.t, err)
 	b.clients = append(b.clients, c)
 	return c
-}
-
-func (b *broker) ok(err error) {
-	b.t.Helper()
-	rig.Check(b.t, err)
 }
 
 // must unpacks the result of a request that may not fail.
@@ -98,7 +93,7 @@ func (b *broker) expect(what string, got any, want string) {
 // load puts a directory on a memory disk.
 func load(t *testing.T, dir string) *vfs.Mem {
 	disk, files := vfs.NewMem(), os.DirFS(dir)
-	rig.Check(t, fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
+	testkit.Check(t, fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
 		} else if entry.IsDir() {
@@ -111,13 +106,13 @@ func load(t *testing.T, dir string) *vfs.Mem {
 
 // save is the inverse of load.
 func save(t *testing.T, disk vfs.FS, from, to string) {
-	rig.Check(t, os.MkdirAll(to, 0o755))
+	testkit.Check(t, os.MkdirAll(to, 0o755))
 	for _, entry := range must(disk.ReadDir(from)) {
 		from, to := path.Join(from, entry.Name()), filepath.Join(to, entry.Name())
 		if entry.IsDir() {
 			save(t, disk, from, to)
 		} else {
-			rig.Check(t, os.WriteFile(to, must(vfs.ReadFile(disk, from)), 0o644))
+			testkit.Check(t, os.WriteFile(to, must(vfs.ReadFile(disk, from)), 0o644))
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // send writes one batch for each text, which is a value, key=value, or key= for a tombstone.
@@ -22,7 +23,7 @@ func (b *broker) send(producer *kgo.Client, topic string, texts ...string) {
 		} else if keyed {
 			r.Key, r.Value = []byte(key), []byte(value)
 		}
-		b.ok(producer.ProduceSync(b.ctx, r).FirstErr())
+		testkit.Check(b.t, producer.ProduceSync(b.ctx, r).FirstErr())
 	}
 }
 
@@ -55,13 +56,13 @@ func write(t *testing.T) *vfs.Mem {
 			opts = append(opts, kgo.ServerSideBalancer())
 		}
 		member := b.client(opts...)
-		b.ok(member.CommitRecords(b.ctx, member.PollRecords(b.ctx, 1).Records()...))
+		testkit.Check(b.t, member.CommitRecords(b.ctx, member.PollRecords(b.ctx, 1).Records()...))
 	}
 	payer := b.client(kgo.TransactionalID("payer"), kgo.TransactionTimeout(15*time.Minute))
 	for _, text := range []string{"committed", "aborted", "open"} {
-		b.ok(payer.BeginTransaction())
+		testkit.Check(b.t, payer.BeginTransaction())
 		if b.send(payer, "payments", text); text != "open" {
-			b.ok(payer.EndTransaction(b.ctx, text == "committed"))
+			testkit.Check(b.t, payer.EndTransaction(b.ctx, text == "committed"))
 		}
 	}
 	b.stop()

@@ -11,10 +11,10 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/seeded"
+	"github.com/tidemark-log/tidemark/internal/testkit/testutil"
 )
 
-func TestMain(m *testing.M) { seeded.Main(m) }
+func TestMain(m *testing.M) { testutil.SeededMain(m) }
 
 func check(t testing.TB, err error) {
 	t.Helper()

@@ -8,10 +8,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"pgregory.net/rapid"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/seeded"
+	"github.com/tidemark-log/tidemark/internal/testkit/testutil"
 )
 
-func TestMain(m *testing.M) { seeded.Main(m) }
+func TestMain(m *testing.M) { testutil.SeededMain(m) }
 
 // world is a leader, its followers' true logs, and a controller, joined by a
 // network that delays, repeats and loses proposals and metadata.
