@@ -189,7 +189,7 @@ func TestTheLastCopyIsNeverDecommissioned(t *testing.T) {
 func TestChangingTheReplicationFactor(t *testing.T) {
 	t.Parallel()
 	sh := through(t, tidemarktest.Start(t, tidemarktest.Config{}), 1)
-	sh.run("topics --create --topic t --replica-assignment 1,2,3").ok()
+	sh.run("topics --create --topic t --replica-assignment 1,2,3 --config min.insync.replicas=2").ok()
 	sh.run("topics --create --topic other --replica-assignment 1,2,3").ok()
 	sh.fill("t", 1)
 	sh.run("topics --alter --topic t --replication-factor 3 --dry-run").ok("3 partitions to change, and 41.")
