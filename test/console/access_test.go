@@ -114,6 +114,11 @@ func TestASecuredConsoleNeedsALoginAndObeysTheACLs(t *testing.T) {
 		watcher.await(path, ok).omits("hidden", "of-open", authtest.Secret)
 	}
 
+	_, err = u.admin.AlterBrokerConfigs(u.ctx, []kadm.AlterConfig{{Name: "min.insync.replicas", Value: new("1")}})
+	testkit.Check(t, err)
+	as("node", authtest.Password("node")).await("/api/doctor", ok, "default-min-isr-1")
+	watcher.await("/api/doctor", ok).omits("default-min-isr-1")
+
 	identity := ca.Issue("carol")
 	certificate, err := tls.X509KeyPair(identity.CertificatePEM(), identity.KeyPEM())
 	testkit.Check(t, err)

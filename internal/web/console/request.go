@@ -70,6 +70,9 @@ func (r *request) serve(w http.ResponseWriter, build func(*request) (any, error)
 func (r *request) visible(view cluster.View) *cluster.View {
 	view.Topics = view.TopicsWhere(func(t *cluster.Topic) bool { return r.SeesTopic(t.Name) })
 	view.WeakWriters = slices.DeleteFunc(slices.Clone(view.WeakWriters), func(w status.WeakWriter) bool { return !r.SeesTopic(w.Topic) })
+	if !r.AllowsOnCluster(kmsg.ACLOperationDescribeConfigs) {
+		view.DefaultMinISR, view.Disagreements = 0, nil
+	}
 	return &view
 }
 
