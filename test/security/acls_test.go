@@ -12,6 +12,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 	"github.com/tidemark-log/tidemark/internal/security/auth/authtest"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 func TestACLsApplyAtOnceToOpenConnections(t *testing.T) {
@@ -127,7 +128,7 @@ func TestListsLeaveOutHiddenTopics(t *testing.T) {
 				t.Errorf("%+v names the topic to ann: %v, to a super user: %v", req, shows(ann), shows(admin))
 			}
 		}
-		if view, err := status.Ask(c.context(), ann.Client, status.Request{Replicas: true}); err != nil || len(view.Replicas) > 0 {
+		if view, err := status.Ask(testkit.Context(c.t), ann.Client, status.Request{Replicas: true}); err != nil || len(view.Replicas) > 0 {
 			t.Errorf("the node's status: %+v, %v", view.Replicas, err)
 		}
 	})
@@ -151,7 +152,7 @@ func TestSecretsAreNeverDescribed(t *testing.T) {
 			"listener.name.open.ssl.keystore.key": authtest.Secret, "sasl.oauthbearer.client.credentials.client.secret": authtest.Secret,
 			"ssl.truststore.password": authtest.Secret, "some.plugin.token": authtest.Secret, "vault.keystore.pasword": authtest.Secret,
 		})
-		c.check(c.tryConnect(mutualAt, showing(t, ca, id)))
+		testkit.Check(c.t, c.tryConnect(mutualAt, showing(t, ca, id)))
 		for _, req := range []kmsg.Request{
 			&kmsg.DescribeConfigsRequest{Version: 4, IncludeSynonyms: true, IncludeDocumentation: true,
 				Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeBroker, ResourceName: "1"}}},

@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/security/auth/authtest"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 const mutualAt = "node1:9095"
@@ -87,7 +88,7 @@ func TestCertificatesReloadWithoutARestart(t *testing.T) {
 		keystore, truststore := authtest.File(t, old.Issue("node", "node1").PEM()), authtest.File(t, old.CertificatePEM())
 		c := start(t, "x", withMutualTLS(old, keystore), props{"ssl.truststore.location": truststore})
 		replace := func(path string, content []byte) {
-			c.check(os.WriteFile(path, content, 0o600))
+			testkit.Check(c.t, os.WriteFile(path, content, 0o600))
 			time.Sleep(time.Second)
 		}
 		oldClient, nextClient := showing(t, old, old.Issue("ann")), showing(t, next, next.Issue("ann"))
@@ -95,14 +96,14 @@ func TestCertificatesReloadWithoutARestart(t *testing.T) {
 		c.refusesConnection("a client of the next authority", mutualAt, nextClient)
 
 		replace(keystore, []byte("half a file"))
-		c.check(c.tryConnect(mutualAt, oldClient))
+		testkit.Check(c.t, c.tryConnect(mutualAt, oldClient))
 		c.logged("the old one stays in force")
 
 		replace(keystore, next.Issue("node", "node1").PEM())
 		replace(truststore, next.CertificatePEM())
-		c.check(c.tryConnect(mutualAt, nextClient))
+		testkit.Check(c.t, c.tryConnect(mutualAt, nextClient))
 		c.refusesConnection("a client of the old authority", mutualAt, showing(t, next, old.Issue("ann")))
-		c.check(established.ping())
+		testkit.Check(c.t, established.ping())
 	})
 }
 
@@ -150,10 +151,10 @@ func TestEachMechanism(t *testing.T) {
 		}
 
 		admin.expect(&kmsg.AlterUserSCRAMCredentialsRequest{Deletions: []kmsg.AlterUserSCRAMCredentialsRequestDeletion{{Name: "ann", Mechanism: 1}}}, nil)
-		c.kill(1)
+		c.nodes[1].Kill()
 		c.startAll()
 		c.refusesConnection("a deleted credential", securedAt, ca.Client("SCRAM-SHA-256", "ann"))
-		c.check(c.tryConnect(securedAt, ca.Client("SCRAM-SHA-512", "ann")))
+		testkit.Check(c.t, c.tryConnect(securedAt, ca.Client("SCRAM-SHA-512", "ann")))
 	})
 }
 
@@ -181,10 +182,10 @@ func TestReauthentication(t *testing.T) {
 		halfway.expectClosed(createRequest("x", 1))
 
 		time.Sleep(9 * time.Second)
-		c.check(lazy.ping())
+		testkit.Check(c.t, lazy.ping())
 		renewing.logIn("ann")
 		time.Sleep(2 * time.Second)
-		c.check(renewing.ping())
+		testkit.Check(c.t, renewing.ping())
 		lazy.expectClosed(createRequest("x", 1))
 		c.logged("its session expired")
 	})
@@ -201,8 +202,8 @@ func TestASessionEndsWithItsToken(t *testing.T) {
 		refreshed := authtest.File(t, short())
 		stale, fresh := connect(authtest.File(t, short())), connect(refreshed)
 		time.Sleep(2 * time.Minute)
-		c.check(os.WriteFile(refreshed, []byte(short()), 0o600))
-		c.check(fresh.ping())
+		testkit.Check(c.t, os.WriteFile(refreshed, []byte(short()), 0o600))
+		testkit.Check(c.t, fresh.ping())
 		if stale.ping() == nil {
 			t.Error("a session outlived its token")
 		}
@@ -228,7 +229,7 @@ func TestTheOldestHandshake(t *testing.T) {
 func TestKerberosStopsTheStartByName(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for _, key := range []string{"sasl.enabled.mechanisms", "sasl.mechanism.inter.broker.protocol", "sasl.mechanism.controller.protocol"} {
-			err := prepare(t, "x", withACLs(), props{key: "GSSAPI"}).launch(1)
+			err := prepare(t, "x", withACLs(), props{key: "GSSAPI"}).nodes[1].Start()
 			if err == nil || !strings.Contains(err.Error(), key) || !strings.Contains(err.Error(), "Kerberos") {
 				t.Errorf("%s: %v", key, err)
 			}

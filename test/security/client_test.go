@@ -14,6 +14,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 	"github.com/tidemark-log/tidemark/internal/security/auth"
 	"github.com/tidemark-log/tidemark/internal/security/auth/authtest"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // client is one connection, which never retries.
@@ -29,8 +30,8 @@ func (c *cluster) dial(address string, settings ...props) (client, error) {
 	c.t.Helper()
 	all := authtest.Merge(props{"host": clientHost}, authtest.Merge(settings...))
 	security, err := auth.NewClient(auth.Properties{Values: all})
-	c.check(err)
-	conn, err := security.Dialer(c.net.Host(all["host"]), all["client.id"]).Dial(c.context(), address)
+	testkit.Check(c.t, err)
+	conn, err := security.Dialer(c.net.Host(all["host"]), all["client.id"]).Dial(testkit.Context(c.t), address)
 	if err == nil {
 		c.t.Cleanup(conn.Close)
 	}
@@ -40,7 +41,7 @@ func (c *cluster) dial(address string, settings ...props) (client, error) {
 func (c *cluster) connect(address string, settings ...props) client {
 	c.t.Helper()
 	conn, err := c.dial(address, settings...)
-	c.check(err)
+	testkit.Check(c.t, err)
 	return conn
 }
 
@@ -66,14 +67,14 @@ func (c *cluster) as(user string, more ...props) client {
 }
 
 func (c client) ping() error {
-	_, err := c.Do(c.context(), &kmsg.MetadataRequest{Version: 12, Topics: []kmsg.MetadataRequestTopic{}})
+	_, err := c.Do(testkit.Context(c.t), &kmsg.MetadataRequest{Version: 12, Topics: []kmsg.MetadataRequestTopic{}})
 	return err
 }
 
 func (c client) ask(req kmsg.Request) kmsg.Response {
 	c.t.Helper()
-	resp, err := c.Do(c.context(), req)
-	c.check(err)
+	resp, err := c.Do(testkit.Context(c.t), req)
+	testkit.Check(c.t, err)
 	return resp
 }
 
@@ -90,7 +91,7 @@ func (c client) expect(req kmsg.Request, want error) kmsg.Response {
 // expectClosed checks that a request is answered by closing the connection.
 func (c client) expectClosed(req kmsg.Request) {
 	c.t.Helper()
-	if resp, err := c.Do(c.context(), req); err == nil || errors.Is(err, context.DeadlineExceeded) {
+	if resp, err := c.Do(testkit.Context(c.t), req); err == nil || errors.Is(err, context.DeadlineExceeded) {
 		c.t.Fatalf("%s v%d: the connection stayed open: %+v, %v", kmsg.NameForKey(req.Key()), req.GetVersion(), resp, err)
 	}
 }

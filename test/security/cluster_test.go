@@ -1,41 +1,26 @@
 package security
 
 import (
-	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
 	"testing"
 	"testing/synctest"
-	"time"
 
-	"github.com/tidemark-log/tidemark/internal/base/vfs"
-	"github.com/tidemark-log/tidemark/internal/config"
-	"github.com/tidemark-log/tidemark/internal/node"
 	"github.com/tidemark-log/tidemark/internal/security/auth/authtest"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 	"github.com/tidemark-log/tidemark/internal/testkit/memnet"
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
-	"github.com/tidemark-log/tidemark/internal/tools/local"
 )
 
 type props = map[string]string
-
-// timeout bounds every wait.
-const timeout = time.Minute
 
 // cluster is nodes named node1, node2 and so on, on a memory network.
 type cluster struct {
 	t     testing.TB
 	net   *memnet.Net
-	log   *rig.Transcript
-	nodes map[int]*member
-}
-
-type member struct {
-	*node.Node // nil while it is down
-	settings   props
-	disk       *vfs.Mem
-	host       *memnet.Host
+	log   *testkit.Transcript
+	nodes map[int]*testkit.Node // those that startAll starts
 }
 
 // simulate runs a test on a simulated clock.
@@ -45,24 +30,19 @@ func simulate(t *testing.T, test func(*testing.T)) {
 	synctest.Test(t, test)
 }
 
-// prepare lays out a cluster with a node for each letter: b for a broker, c for
-// a controller, x for both. It starts nothing.
+// prepare lays out a cluster with testkit.Options.Roles, and starts nothing.
 func prepare(t testing.TB, roles string, settings ...props) *cluster {
-	c := &cluster{t: t, net: memnet.New(), log: new(rig.Transcript), nodes: map[int]*member{}}
-	var layout local.Layout
-	for i, role := range roles {
-		place := local.Place{Dir: "/data"}
-		if role != 'c' {
-			place.Broker = brokerAt(i + 1)
-		}
-		if role != 'b' {
-			place.Controller = controllerAt(i + 1)
-		}
-		layout.Places = append(layout.Places, place)
-	}
+	log := new(testkit.Transcript)
 	small := props{"offsets.topic.num.partitions": "1", "transaction.state.log.num.partitions": "1"}
-	for i, own := range layout.Settings() {
-		c.nodes[i+1] = &member{settings: authtest.Merge(own, small, authtest.Merge(settings...)), disk: vfs.NewMem()}
+	// With New, a node may stop by itself, as some of these tests expect.
+	kit, err := testkit.New(t.Context(), testkit.Options{
+		Program: testkit.InMemory(), Roles: roles, Properties: authtest.Merge(small, authtest.Merge(settings...)),
+		Logger: slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug})),
+	})
+	testkit.Check(t, err)
+	c := &cluster{t: t, net: kit.Net, log: log, nodes: map[int]*testkit.Node{}}
+	for _, n := range kit.Nodes {
+		c.nodes[int(n.ID)] = n
 	}
 	return c
 }
@@ -96,67 +76,27 @@ func (c *cluster) run() *cluster {
 func (c *cluster) startAll() {
 	c.t.Helper()
 	for id := range c.nodes {
-		c.check(c.launch(id))
+		testkit.Check(c.t, c.nodes[id].Start())
 	}
 	for id := range c.nodes {
-		c.awaitReady(id)
-	}
-}
-
-func (c *cluster) launch(id int) error {
-	m := c.nodes[id]
-	cfg, notices, err := config.FromMap(m.settings)
-	if err != nil {
-		return err
-	}
-	logger := slog.New(slog.NewTextHandler(c.log, &slog.HandlerOptions{Level: slog.LevelDebug})).With("node", id)
-	for _, notice := range notices {
-		logger.Info(notice.Message)
-	}
-	m.host = c.net.Host(fmt.Sprint("node", id))
-	m.Node, err = node.Start(node.Options{Config: cfg, FS: m.disk.Mount(), Network: m.host, Logger: logger})
-	return err
-}
-
-func (c *cluster) awaitReady(id int) {
-	c.t.Helper()
-	c.check(c.nodes[id].AwaitReady(c.context()))
-}
-
-func (c *cluster) kill(id int) {
-	if m := c.nodes[id]; m.Node != nil {
-		m.host.Kill()
-		m.Kill()
-		m.Node = nil
+		testkit.Check(c.t, c.nodes[id].AwaitReady(testkit.Context(c.t)))
 	}
 }
 
 func (c *cluster) stop() {
 	for id := range c.nodes {
-		c.kill(id)
-	}
-}
-
-func (c *cluster) context() context.Context {
-	ctx, cancel := context.WithTimeout(c.t.Context(), timeout)
-	c.t.Cleanup(cancel)
-	return ctx
-}
-
-func (c *cluster) check(err error) {
-	c.t.Helper()
-	if err != nil {
-		c.t.Fatal(err)
+		c.nodes[id].Kill()
 	}
 }
 
 func (c *cluster) await(what string, holds func() bool) {
 	c.t.Helper()
-	for deadline := time.Now().Add(timeout); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			c.t.Fatalf("waited %v for %s", timeout, what)
+	testkit.Eventually(c.t, func() error {
+		if !holds() {
+			return errors.New(what)
 		}
-	}
+		return nil
+	})
 }
 
 // logged waits until a node has said the text.

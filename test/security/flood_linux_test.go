@@ -18,7 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 const memoryCap = 512 << 20
@@ -89,20 +89,20 @@ func (n *abusiveClient) flood(ctx context.Context, address string, sent *atomic.
 // a cgroup takes privileges, so the node is told what it would read from one.
 // It takes all of a small machine, and so has a build tag and runs alone.
 func TestANodeKeepsServingWithin512MiB(t *testing.T) {
-	cluster := rig.Start(t, rig.Options{
+	cluster := testkit.Start(t, testkit.Options{
 		Nodes: 1, Properties: props{"log.retention.check.interval.ms": "200", "log.segment.delete.delay.ms": "0", "auto.create.topics.enable": "false"},
-		Configure: func(n *rig.Node) { n.Prefix = []string{"env", "GOMEMLIMIT=" + strconv.Itoa(memoryCap*3/4)} },
+		Configure: func(n *testkit.Node) { n.Prefix = []string{"env", "GOMEMLIMIT=" + strconv.Itoa(memoryCap*3/4)} },
 	})
 	node := cluster.Node(1)
 	good, err := cluster.Client(kgo.DefaultProduceTopic("calm"), kgo.ConsumeTopics("calm"), kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.SnappyCompression()))
-	rig.Check(t, err)
+	testkit.Check(t, err)
 	defer good.Close()
-	_, err = kadm.NewClient(good).CreateTopics(rig.Context(t), 1, 1,
+	_, err = kadm.NewClient(good).CreateTopics(testkit.Context(t), 1, 1,
 		map[string]*string{"flush.messages": new("1"), "segment.bytes": new("16000000"), "retention.bytes": new("32000000")}, "calm", "flooded")
-	rig.Check(t, err)
+	testkit.Check(t, err)
 
 	for _, n := range abusiveClients() {
-		ctx, stop := context.WithCancel(rig.Context(t))
+		ctx, stop := context.WithCancel(testkit.Context(t))
 		var pests sync.WaitGroup
 		var sent atomic.Int64
 		for range n.connections {

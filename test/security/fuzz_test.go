@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 	"github.com/tidemark-log/tidemark/internal/security/auth/authtest"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // FuzzRequests sends any body, as any API, to a whole node. No handler may
@@ -44,12 +45,12 @@ func FuzzRequests(f *testing.F) {
 		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond) // Some requests ask to wait.
 		defer cancel()
 		conn, err := wire.Dialer{Network: c.net.Host(clientHost)}.Dial(t.Context(), brokerAt(1))
-		c.check(err)
+		testkit.Check(c.t, err)
 		defer conn.Close()
 		_, _ = conn.Call(ctx, int16(key), int16(version), body)
 		if _, after, found := strings.Cut(c.log.String(), "panicked"); found {
 			t.Fatal(after)
 		}
-		c.check(c.tryConnect(brokerAt(1)))
+		testkit.Check(c.t, c.tryConnect(brokerAt(1)))
 	})
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/security/auth"
 	"github.com/tidemark-log/tidemark/internal/security/auth/authtest"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 const loopback = "127.0.0.1"
@@ -30,19 +31,19 @@ func (c *cluster) browse(from, user, path string, secure ...props) page {
 	}}
 	for _, settings := range secure {
 		security, err := auth.NewClient(auth.Properties{Values: settings})
-		c.check(err)
+		testkit.Check(c.t, err)
 		scheme, transport.TLSClientConfig = "https", security.TLS("node1")
 	}
-	req, err := http.NewRequestWithContext(c.context(), http.MethodGet, scheme+"://node1:8080"+path, nil)
-	c.check(err)
+	req, err := http.NewRequestWithContext(testkit.Context(c.t), http.MethodGet, scheme+"://node1:8080"+path, nil)
+	testkit.Check(c.t, err)
 	if user != "" {
 		req.SetBasicAuth(user, authtest.Password(user))
 	}
 	resp, err := transport.RoundTrip(req)
-	c.check(err)
+	testkit.Check(c.t, err)
 	defer resp.Body.Close()
 	body, err := io.ReadAll(resp.Body)
-	c.check(err)
+	testkit.Check(c.t, err)
 	return page{c.t, resp.StatusCode, resp.Header, string(body)}
 }
 
@@ -90,8 +91,8 @@ func TestALoginFromAnotherMachineNeedsTLS(t *testing.T) {
 			}
 		}
 
-		c.kill(1)
-		c.nodes[1].settings = authtest.Merge(c.nodes[1].settings, props{
+		c.nodes[1].Kill()
+		c.nodes[1].Properties = authtest.Merge(c.nodes[1].Properties, props{
 			"tidemark.http.tls.enable": "true", "ssl.keystore.location": authtest.File(t, ca.Issue("node", "node1").PEM()),
 		})
 		c.startAll()

@@ -14,13 +14,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // socket is a connection for bytes that no client would send.
 func (c *cluster) socket(address, from string) net.Conn {
 	c.t.Helper()
-	conn, err := c.net.Host(from).Dial(c.context(), address)
-	c.check(err)
+	conn, err := c.net.Host(from).Dial(testkit.Context(c.t), address)
+	testkit.Check(c.t, err)
 	c.t.Cleanup(func() { conn.Close() })
 	return conn
 }
@@ -62,14 +63,14 @@ func TestLimitsThatCloseAConnection(t *testing.T) {
 				cluster := start(t, "x", withACLs())
 				conn, began := cluster.socket(c.address, clientHost), time.Now()
 				_, err := conn.Write(c.sends)
-				cluster.check(err)
-				cluster.check(conn.SetReadDeadline(began.Add(time.Hour)))
+				testkit.Check(cluster.t, err)
+				testkit.Check(cluster.t, conn.SetReadDeadline(began.Add(time.Hour)))
 				_, _ = io.Copy(io.Discard, conn)
 				if took := time.Since(began); took != c.after {
 					t.Errorf("closed after %v, not %v", took, c.after)
 				}
 				cluster.logged(c.logs)
-				cluster.check(cluster.as("ann").ping())
+				testkit.Check(cluster.t, cluster.as("ann").ping())
 			})
 		})
 	}
@@ -97,8 +98,8 @@ func TestLimitsOnConnections(t *testing.T) {
 		c.logged(`the limit of max.connections"`)
 		usual[0].Close()
 		synctest.Wait()
-		c.check(c.connect(anonymousAt).ping())
-		c.check(c.as("node", props{"host": "node2"}).ping()) // Clients cannot lock nodes out.
+		testkit.Check(c.t, c.connect(anonymousAt).ping())
+		testkit.Check(c.t, c.as("node", props{"host": "node2"}).ping()) // Clients cannot lock nodes out.
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/security/auth/authtest"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // credentials returns the ways in which nodes can prove themselves. Each is the
@@ -35,10 +36,10 @@ func credentials(t *testing.T, ca *authtest.Authority, tokens props) map[string]
 }
 
 // awaitInSync waits until three brokers hold theTopic, and returns its leader.
-func (c *cluster) awaitInSync(witness int) (leader int) {
+func (c *cluster) awaitInSync(observer int) (leader int) {
 	c.t.Helper()
 	c.await("three replicas in sync", func() bool {
-		p := c.nodes[witness].Image().Topic(theTopic).Partition(0)
+		p := c.nodes[observer].Image().Topic(theTopic).Partition(0)
 		if p != nil {
 			leader = int(p.Leader)
 		}
@@ -69,11 +70,11 @@ func TestNodesProveThemselvesFromTheirOwnFiles(t *testing.T) {
 						t.Error("authenticating again disturbed the cluster")
 					}
 
-					witness := leader%3 + 1
-					c.kill(leader)
-					c.await("another leader", func() bool { return int(c.nodes[witness].Image().Topic(theTopic).Partition(0).Leader) != leader })
-					c.check(c.launch(leader))
-					c.connect(brokerAt(c.awaitInSync(witness)), settings).eventually(write(theTopic, 10))
+					observer := leader%3 + 1
+					c.nodes[leader].Kill()
+					c.await("another leader", func() bool { return int(c.nodes[observer].Image().Topic(theTopic).Partition(0).Leader) != leader })
+					testkit.Check(c.t, c.nodes[leader].Start())
+					c.connect(brokerAt(c.awaitInSync(observer)), settings).eventually(write(theTopic, 10))
 				})
 			})
 		}
@@ -98,13 +99,13 @@ func TestANodeWithoutTheRightStaysOutside(t *testing.T) {
 			simulate(t, func(t *testing.T) {
 				c := prepare(t, "xb", all[impostor.way])
 				if impostor.way == "PLAIN" {
-					c.nodes[1].settings["sasl.jaas.config"] = authtest.JAAS("PLAIN", "node", "ann")
+					c.nodes[1].Properties["sasl.jaas.config"] = authtest.JAAS("PLAIN", "node", "ann")
 				}
 				second := c.nodes[2]
 				delete(c.nodes, 2)
 				c.run()
-				second.settings, c.nodes[2] = authtest.Merge(second.settings, impostor.differs), second
-				c.check(c.launch(2))
+				second.Properties, c.nodes[2] = authtest.Merge(second.Properties, impostor.differs), second
+				testkit.Check(c.t, c.nodes[2].Start())
 				ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
 				defer cancel()
 				if second.AwaitReady(ctx) == nil || c.nodes[1].Image().Broker(2) != nil || second.Image().ClusterID != "" {
@@ -141,11 +142,11 @@ func TestANodeServesNothingUntilItHasTheACLs(t *testing.T) {
 		conn.setACLs(allow("ann", kmsg.ACLOperationRead, onTopic, theTopic))
 		c.stop()
 
-		c.check(c.launch(1))
+		testkit.Check(c.t, c.nodes[1].Start())
 		c.connect(brokerAt(1)).expectClosed(read(theTopic))
 		c.logged("node 1 has not joined")
-		c.check(c.launch(2))
-		c.awaitReady(1)
+		testkit.Check(c.t, c.nodes[2].Start())
+		testkit.Check(c.t, c.nodes[1].AwaitReady(testkit.Context(c.t)))
 		c.connect(brokerAt(1)).expect(read(theTopic), kerr.TopicAuthorizationFailed)
 		c.connect(brokerAt(1)).eventually(read("open"))
 	})

@@ -14,6 +14,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 	"github.com/tidemark-log/tidemark/internal/security/auth/authtest"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 const nodeSecret = "all-nodes-" + authtest.Secret
@@ -36,8 +37,8 @@ func prepareOpenInside(t *testing.T, roles string, more ...props) *cluster {
 	c := prepare(t, roles, more...)
 	for id, m := range c.nodes {
 		if roles[id-1] != 'c' {
-			m.settings = authtest.Merge(m.settings, props{
-				"listeners":                      m.settings["listeners"] + ",CLIENTS://" + clientsAt(id),
+			m.Properties = authtest.Merge(m.Properties, props{
+				"listeners":                      m.Properties["listeners"] + ",CLIENTS://" + clientsAt(id),
 				"listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,CLIENTS:SASL_PLAINTEXT",
 				"sasl.enabled.mechanisms":        "PLAIN", "sasl.jaas.config": authtest.JAAS("PLAIN", "ann"),
 			})
@@ -48,7 +49,7 @@ func prepareOpenInside(t *testing.T, roles string, more ...props) *cluster {
 
 // takenForANode reports whether the connection is sent the metadata, which holds the SCRAM keys.
 func (c client) takenForANode() bool {
-	return wire.CallJSON(c.context(), c.Client, apikey.FollowMetadata, struct{}{}, nil) == nil || !c.Closed()
+	return wire.CallJSON(testkit.Context(c.t), c.Client, apikey.FollowMetadata, struct{}{}, nil) == nil || !c.Closed()
 }
 
 // refusesAnonymous checks that no request between nodes is served on connections that dial makes.
@@ -59,7 +60,7 @@ func (c *cluster) refusesAnonymous(dial func() client) {
 			continue
 		}
 		conn := dial()
-		if reply, err := conn.Call(c.context(), r.Key, 0, []byte("{}")); err == nil || errors.Is(err, context.DeadlineExceeded) {
+		if reply, err := conn.Call(testkit.Context(c.t), r.Key, 0, []byte("{}")); err == nil || errors.Is(err, context.DeadlineExceeded) {
 			c.t.Errorf("%s was served: %.100q, %v", r.Name, reply, err)
 		}
 	}
@@ -68,16 +69,16 @@ func (c *cluster) refusesAnonymous(dial func() client) {
 // refusesToStart checks that a node stops with all of the words before it serves anybody.
 func (c *cluster) refusesToStart(id int, words ...string) {
 	c.t.Helper()
-	err := c.launch(id)
+	err := c.nodes[id].Start()
 	if err == nil {
-		err = c.nodes[id].AwaitReady(c.context())
+		err = c.nodes[id].AwaitReady(testkit.Context(c.t))
 	}
 	for _, word := range words {
 		if err == nil || !strings.Contains(err.Error(), word) {
 			c.t.Fatalf("node %d: got %v, want a refusal with %q", id, err, word)
 		}
 	}
-	c.kill(id)
+	c.nodes[id].Kill()
 }
 
 func TestAControllerListenerWithNoLoginServesOnlyNodes(t *testing.T) {
@@ -93,7 +94,7 @@ func TestAControllerListenerWithNoLoginServesOnlyNodes(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(t *testing.T) {
 				c := start(t, tc.roles, openController(), tc.more)
-				admin := login(c.nodes[2].settings["sasl.enabled.mechanisms"], "node")
+				admin := login(c.nodes[2].Properties["sasl.enabled.mechanisms"], "node")
 				c.connect(brokerAt(2), admin).eventually(createRequest(theTopic, 1))
 				c.connect(brokerAt(c.awaitInSync(2)), admin).eventually(write(theTopic, 1))
 
@@ -131,8 +132,8 @@ func TestNodesWithNothingToLogInByRefuseToStart(t *testing.T) {
 		// The controller's file says nothing of security, so only the broker can tell.
 		c := prepare(t, "bc")
 		t.Cleanup(c.stop)
-		c.nodes[1].settings = authtest.Merge(c.nodes[1].settings, openController())
-		c.check(c.launch(2))
+		c.nodes[1].Properties = authtest.Merge(c.nodes[1].Properties, openController())
+		testkit.Check(c.t, c.nodes[2].Start())
 		c.refusesToStart(1, "CONTROLLER", "tidemark.node.secret")
 	})
 }
@@ -140,9 +141,9 @@ func TestNodesWithNothingToLogInByRefuseToStart(t *testing.T) {
 func TestAControllerThatLostItsSecretRefusesToStart(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		c := prepareOpenInside(t, "bc", props{"tidemark.node.secret": nodeSecret}).run()
-		c.check(c.nodes[1].Stop())
-		c.check(c.nodes[2].Stop())
-		delete(c.nodes[2].settings, "tidemark.node.secret")
+		testkit.Check(c.t, c.nodes[1].Stop(testkit.Context(c.t)))
+		testkit.Check(c.t, c.nodes[2].Stop(testkit.Context(c.t)))
+		delete(c.nodes[2].Properties, "tidemark.node.secret")
 		c.refusesToStart(2, "tidemark.node.secret", "CONTROLLER asks for no login")
 	})
 }
@@ -155,10 +156,10 @@ func TestARunningClusterIsSecuredNodeByNode(t *testing.T) {
 		roll := func(more props) {
 			for id, next := range prepareOpenInside(t, "xxx", props{"tidemark.node.secret": nodeSecret}, more).nodes {
 				c.awaitInSync(id)
-				c.check(c.nodes[id].Stop())
-				c.nodes[id].settings = next.settings
-				c.check(c.launch(id))
-				c.awaitReady(id)
+				testkit.Check(c.t, c.nodes[id].Stop(testkit.Context(c.t)))
+				c.nodes[id].Properties = next.Properties
+				testkit.Check(c.t, c.nodes[id].Start())
+				testkit.Check(c.t, c.nodes[id].AwaitReady(testkit.Context(c.t)))
 			}
 		}
 		roll(props{"tidemark.anonymous.listeners": "PLAINTEXT,CONTROLLER"})
@@ -198,7 +199,7 @@ func TestCertificatesForTheNodesHostsNeedNoSuperUsers(t *testing.T) {
 		c := prepare(t, "xxx", settings)
 		for id, m := range c.nodes {
 			host := fmt.Sprint("node", id)
-			m.settings["ssl.keystore.location"] = authtest.File(t, ca.Issue(host, host).PEM())
+			m.Properties["ssl.keystore.location"] = authtest.File(t, ca.Issue(host, host).PEM())
 		}
 		c.run()
 		ann := props{"ssl.keystore.location": authtest.File(t, ca.Issue("ann").PEM())}
@@ -216,7 +217,7 @@ func TestRequestsBetweenNodesKeepToTheirListeners(t *testing.T) {
 		if c.as("node").takenForANode() {
 			t.Error("the inter-broker listener serves the controller's requests")
 		}
-		if _, err := c.connect(controllerAt(1), login("PLAIN", "node")).Call(c.context(), apikey.InspectRecords, 0, []byte("{}")); err == nil {
+		if _, err := c.connect(controllerAt(1), login("PLAIN", "node")).Call(testkit.Context(c.t), apikey.InspectRecords, 0, []byte("{}")); err == nil {
 			t.Error("the controller listener serves records")
 		}
 
@@ -234,12 +235,12 @@ func TestABrokerWithoutTheAuthorizerLineOpensNothing(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		c := prepare(t, "xb", openController(), props{"default.replication.factor": "1"})
 		first, second := c.nodes[1], c.nodes[2]
-		delete(first.settings, "authorizer.class.name")
+		delete(first.Properties, "authorizer.class.name")
 		delete(c.nodes, 2)
 		c.run().as("node").create(theTopic)
 		c.nodes[2] = second
-		c.check(c.launch(2))
-		c.awaitReady(2)
+		testkit.Check(c.t, c.nodes[2].Start())
+		testkit.Check(c.t, c.nodes[2].AwaitReady(testkit.Context(c.t)))
 
 		// The line is missed while the broker runs.
 		c.connect(brokerAt(2), login("PLAIN", "node")).setACLs(allow("bob", kmsg.ACLOperationRead, onTopic, theTopic))
@@ -247,18 +248,18 @@ func TestABrokerWithoutTheAuthorizerLineOpensNothing(t *testing.T) {
 		c.as("ann").expect(read(theTopic), kerr.TopicAuthorizationFailed)
 
 		// It is missed at a start, with ACLs or with only another broker's word.
-		c.kill(1)
+		c.nodes[1].Kill()
 		c.refusesToStart(1, "authorizer.class.name", "the cluster uses ACLs")
-		first.settings["authorizer.class.name"] = authtest.Authorizer
-		c.check(c.launch(1))
-		c.awaitReady(1)
+		first.Properties["authorizer.class.name"] = authtest.Authorizer
+		testkit.Check(c.t, c.nodes[1].Start())
+		testkit.Check(c.t, c.nodes[1].AwaitReady(testkit.Context(c.t)))
 		c.as("node").setACLs()
-		c.kill(2)
-		delete(second.settings, "authorizer.class.name")
+		c.nodes[2].Kill()
+		delete(second.Properties, "authorizer.class.name")
 		c.refusesToStart(2, "authorizer.class.name")
-		second.settings["authorizer.class.name"] = ""
-		c.check(c.launch(2))
-		c.awaitReady(2)
+		second.Properties["authorizer.class.name"] = ""
+		testkit.Check(c.t, c.nodes[2].Start())
+		testkit.Check(c.t, c.nodes[2].AwaitReady(testkit.Context(c.t)))
 	})
 }
 
@@ -299,7 +300,7 @@ func TestADeletedUsersConnectionsEnd(t *testing.T) {
 		atController.expectClosed(&kmsg.ApiVersionsRequest{})
 		c.browse(loopback, "ann", "/api/topics").expect(401)
 		c.logged("was deleted")
-		c.check(bob.ping())
+		testkit.Check(c.t, bob.ping())
 
 		admin.expect(setPassword("ann", "another password"), nil)
 		c.await("the new user", func() bool { return c.nodes[1].Image().Credential("ann", 1) != nil })

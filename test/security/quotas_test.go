@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // setQuota limits the entity of that type and name, or the default if it has none.
@@ -88,8 +90,8 @@ func TestConnectingHasAQuota(t *testing.T) {
 		admin.setQuota("ip", "192.0.2.9", "connection_creation_rate", 2)
 		began := time.Now()
 		for range 30 {
-			c.check(c.tryConnect(anonymousAt, props{"host": "192.0.2.9"}))
-			c.check(c.tryConnect(anonymousAt))
+			testkit.Check(c.t, c.tryConnect(anonymousAt, props{"host": "192.0.2.9"}))
+			testkit.Check(c.t, c.tryConnect(anonymousAt))
 		}
 		if took := time.Since(began); took != 5*time.Second {
 			t.Errorf("a burst of 20 and 10 more connections took %v", took)

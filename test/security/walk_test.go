@@ -18,6 +18,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/intake"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // right is any one of some operations on the resource of that kind.
@@ -237,7 +238,7 @@ func TestEveryPrivateRequestHasARule(t *testing.T) {
 		closes := func(conn client, key int16) string {
 			time.Sleep(101 * time.Millisecond) // It logs only ten a second.
 			before := len(c.log.String())
-			if reply, err := conn.Call(c.context(), key, 0, []byte("{}")); err == nil || errors.Is(err, context.DeadlineExceeded) {
+			if reply, err := conn.Call(testkit.Context(c.t), key, 0, []byte("{}")); err == nil || errors.Is(err, context.DeadlineExceeded) {
 				t.Fatalf("key %d has no rule: %q, %v", key, reply, err)
 			}
 			return c.log.String()[before:]
@@ -277,7 +278,7 @@ func TestEveryPrivateRequestHasARule(t *testing.T) {
 		}
 		for key, op := range forOperators {
 			refused := func(conn client) bool {
-				return errors.Is(wire.CallJSON(c.context(), conn.Client, key, struct{}{}, nil), kerr.ClusterAuthorizationFailed)
+				return errors.Is(wire.CallJSON(testkit.Context(c.t), conn.Client, key, struct{}{}, nil), kerr.ClusterAuthorizationFailed)
 			}
 			c.as("node").setACLs(allow("ann", op, onCluster, theCluster),
 				allow("bob", kmsg.ACLOperationAll, onCluster, theCluster), deny("bob", op, onCluster, theCluster))
