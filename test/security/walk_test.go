@@ -15,7 +15,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
-	"github.com/tidemark-log/tidemark/internal/protocol/intake"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 	"github.com/tidemark-log/tidemark/internal/testkit"
@@ -245,7 +244,7 @@ func TestEveryPrivateRequestHasARule(t *testing.T) {
 		}
 		// A key that operators send must be listed here, with what it takes on the cluster.
 		forOperators := map[int16]kmsg.ACLOperation{
-			status.Key: kmsg.ACLOperationDescribe, intake.ReserveKey: kmsg.ACLOperationAlter, intake.ImportKey: kmsg.ACLOperationAlter,
+			status.Key: kmsg.ACLOperationDescribe, apikey.ReserveProducerIDs: kmsg.ACLOperationAlter, apikey.Import: kmsg.ACLOperationAlter,
 		}
 		guarded := 0
 		for key := int16(wire.FirstPrivateKey); key < wire.FirstPrivateKey+1000; key++ {

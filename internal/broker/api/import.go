@@ -11,9 +11,9 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/broker/replica"
 	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
-	"github.com/tidemark-log/tidemark/internal/protocol/intake"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
@@ -22,10 +22,10 @@ import (
 func importRoutes() []route {
 	const reserve = "ReserveProducerIds"
 	return []route{
-		{key: intake.ReserveKey, serve: func(c *call) {
-			wire.JSONRoute(intake.ReserveKey, reserve, c.reserveProducerIDs).Handler(c.req)
+		{key: apikey.ReserveProducerIDs, serve: func(c *call) {
+			wire.JSONRoute(apikey.ReserveProducerIDs, reserve, c.reserveProducerIDs).Handler(c.req)
 		}},
-		{key: intake.ImportKey, serve: (*call).importBatches},
+		{key: apikey.Import, serve: (*call).importBatches},
 	}
 }
 
@@ -36,22 +36,22 @@ func (c *call) mayImport() error {
 	return errcode.New(kerr.ClusterAuthorizationFailed, "Importing records takes the Alter right on the cluster.")
 }
 
-func (c *call) reserveProducerIDs(ctx context.Context, _ *wire.Conn, _ struct{}) (intake.Reservation, error) {
+func (c *call) reserveProducerIDs(ctx context.Context, _ *wire.Conn, _ struct{}) (apikey.ProducerIDRange, error) {
 	if err := c.mayImport(); err != nil {
-		return intake.Reservation{}, err
+		return apikey.ProducerIDRange{}, err
 	}
 	first := c.image.NextProducerID
-	return intake.Reservation{First: first}, c.ProducerIDs.Reserve(ctx, first, first+intake.ReservedIDs)
+	return apikey.ProducerIDRange{First: first}, c.ProducerIDs.Reserve(ctx, first, first+apikey.ReservedProducerIDs)
 }
 
 // importBatches starts every partition's import. Whichever is committed last sends the reply.
 func (c *call) importBatches() {
-	var imports []intake.Import
+	var imports []apikey.ImportPartition
 	err := c.mayImport()
 	if err == nil {
-		imports, err = intake.Decode(c.req.Body)
+		imports, err = apikey.DecodeImport(c.req.Body)
 	}
-	positions, deadline := make([]intake.Position, len(imports)), time.Now().Add(c.timeout(0))
+	positions, deadline := make([]apikey.ImportPosition, len(imports)), time.Now().Add(c.timeout(0))
 	var finished atomic.Int64
 	finish := func() {
 		if finished.Add(1) > int64(len(positions)) {
@@ -75,14 +75,14 @@ func (c *call) importBatches() {
 	}
 }
 
-func (c *call) importTo(in intake.Import) (*replica.Partition, replica.Written, error) {
+func (c *call) importTo(in apikey.ImportPartition) (*replica.Partition, replica.Written, error) {
 	mirror, err := config.ParseMirror(in.Mirror)
 	if err != nil || isInternal(in.Topic) {
 		return nil, replica.Written{}, errcode.New(kerr.InvalidRequest, "The topic is internal, or its mirror's state is malformed.")
 	}
 	_, p, err := c.partition(partitionRef{named(in.Topic), in.Partition}, kmsg.ACLOperationWrite)
 	if err == nil {
-		err = checkAndMapProducerIDs(in.Batches, intake.Reservation{First: mirror.FirstProducerID})
+		err = checkAndMapProducerIDs(in.Batches, apikey.ProducerIDRange{First: mirror.FirstProducerID})
 	}
 	if errors.Is(err, kerr.CorruptMessage) {
 		err = errcode.New(kerr.InvalidRecord, "%v", err) // Sending it again would not help.
@@ -95,7 +95,7 @@ func (c *call) importTo(in intake.Import) (*replica.Partition, replica.Written, 
 }
 
 // checkAndMapProducerIDs checks imported batches, and gives their producers the ids that they have here.
-func checkAndMapProducerIDs(data []byte, reserved intake.Reservation) error {
+func checkAndMapProducerIDs(data []byte, reserved apikey.ProducerIDRange) error {
 	for len(data) > 0 {
 		b, rest, err := batch.Next(data)
 		if err == nil {
@@ -104,7 +104,7 @@ func checkAndMapProducerIDs(data []byte, reserved intake.Reservation) error {
 		if err != nil {
 			return err
 		}
-		if id := reserved.Place(b.ProducerID()); id != b.ProducerID() {
+		if id := reserved.Map(b.ProducerID()); id != b.ProducerID() {
 			b.SetProducerID(id)
 		}
 		data = rest

@@ -1,6 +1,7 @@
 // Package apikey is the table of Tidemark's own requests, which share Kafka's
 // framing and have keys from 10000. A node serves a request only as its row says,
-// and does not start with one that has no row.
+// and does not start with one that has no row. Each group of keys below names where
+// its messages are defined.
 package apikey
 
 import "slices"
@@ -8,7 +9,7 @@ import "slices"
 // The keys. Nodes of different releases talk to each other, so a key never changes
 // and is never used again.
 const (
-	// From a broker to a controller.
+	// From a broker to a controller: controller/quorum.
 	LocateController    = 10000
 	RegisterBroker      = 10001
 	BrokerHeartbeat     = 10002
@@ -18,26 +19,26 @@ const (
 	ShutDownBroker      = 10006
 	DescribeControllers = 10007
 
-	// From a controller to a broker.
+	// From a controller to a broker: controller/quorum.
 	ProbeBroker = 10008
 
-	// Between controllers.
+	// Between controllers: controller/raft.
 	RaftMessages    = 10015
 	GreetController = 10016
 	JoinQuorum      = 10017
 
-	// Between brokers.
+	// Between brokers: broker/replica.
 	Replicate   = 10020
 	ReadBatches = 10025
 
-	// From an operator's commands.
+	// From an operator's commands: protocol/status.
 	NodeStatus = 10040
 
-	// From `tidemark controllers recover` and `take-back`, which log in as the node that they run on.
+	// From `tidemark controllers recover` and `take-back`, which log in as the node that they run on: node.
 	DumpMetadata  = 10050
 	TakeBackTopic = 10051
 
-	// From the console of another node.
+	// From the console of another node: protocol/status.
 	InspectEvents    = 10060
 	InspectSummary   = 10061
 	InspectCopies    = 10062
@@ -45,15 +46,15 @@ const (
 	InspectPositions = 10064
 	InspectRecords   = 10065
 
-	// From `tidemark mirror`.
+	// From `tidemark mirror`: import.go.
 	ReserveProducerIDs = 10080
 	Import             = 10081
 
-	// From `tidemark dev`, to the process that runs its cluster.
+	// From `tidemark dev`, to the process that runs its cluster: tools/dev.
 	DevControl = 10100
 )
 
-// Listeners is a set of the parts that a listener can play. One may play several.
+// Listeners is a set of the roles that a listener can have. One may have several.
 // The empty set is for a request that no node serves.
 type Listeners uint8
 
@@ -63,7 +64,7 @@ const (
 	// InterBroker is the one of those that inter.broker.listener.name picks.
 	InterBroker
 	// Controller is a listener in controller.listener.names. With ZooKeeper there
-	// is none, and the inter-broker listener plays the part.
+	// is none, and the inter-broker listener has the role.
 	Controller
 )
 

@@ -6,9 +6,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
-	"github.com/tidemark-log/tidemark/internal/protocol/intake"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 	"github.com/tidemark-log/tidemark/internal/testkit"
 	"github.com/tidemark-log/tidemark/tidemarktest"
@@ -25,11 +25,11 @@ func batchAt(offset int64, value string) []byte {
 }
 
 // importTo sends an import to the leader, until it gets an answer that is final.
-func (c *cluster) importTo(in intake.Import) (at intake.Position) {
+func (c *cluster) importTo(in apikey.ImportPartition) (at apikey.ImportPosition) {
 	testkit.Eventually(c.t, func() error {
 		leader := wire.NewPeer(wire.Dialer{Network: wire.TCP()}, c.addrs[c.nodes.Leader(in.Topic, 0)-1])
 		defer leader.Close()
-		positions, err := intake.Send(c.ctx, leader, []intake.Import{in})
+		positions, err := apikey.SendImport(c.ctx, leader, []apikey.ImportPartition{in})
 		if err != nil {
 			return err
 		}
@@ -45,27 +45,27 @@ func TestBadImportsStoreNothing(t *testing.T) {
 	c := single(t)
 	c.create("copy", 1, "tidemark.mirror="+copying, "retention.ms=-1")
 	c.create("ordinary", 1)
-	c.importTo(intake.Import{Topic: "copy", Mirror: copying, Batches: batchAt(5, "first")})
+	c.importTo(apikey.ImportPartition{Topic: "copy", Mirror: copying, Batches: batchAt(5, "first")})
 	good, flipped := batchAt(6, "x"), batchAt(7, "x")
 	flipped[len(flipped)-2] ^= 1
 	for name, test := range map[string]struct {
-		intake.Import
+		apikey.ImportPartition
 		want *kerr.Error
 	}{
-		"a bad checksum":  {intake.Import{Topic: "copy", Mirror: copying, From: 6, Batches: slices.Concat(good, flipped)}, kerr.InvalidRecord},
-		"half a batch":    {intake.Import{Topic: "copy", Mirror: copying, From: 6, Batches: slices.Concat(good, good[:20])}, kerr.InvalidRecord},
-		"an offset twice": {intake.Import{Topic: "copy", Mirror: copying, From: 6, Batches: slices.Concat(good, good)}, kerr.InvalidRecord},
-		"an old offset":   {intake.Import{Topic: "copy", Mirror: copying, From: 6, Batches: batchAt(5, "x")}, kerr.InvalidRecord},
-		"another source":  {intake.Import{Topic: "copy", Mirror: "copying:0:other", From: 6, Batches: good}, kerr.InconsistentTopicID},
-		"no mirror":       {intake.Import{Topic: "ordinary", Batches: good}, kerr.PolicyViolation},
-		"a repeat":        {intake.Import{Topic: "copy", Mirror: copying, From: 0, Batches: batchAt(5, "first")}, &kerr.Error{}},
+		"a bad checksum":  {apikey.ImportPartition{Topic: "copy", Mirror: copying, From: 6, Batches: slices.Concat(good, flipped)}, kerr.InvalidRecord},
+		"half a batch":    {apikey.ImportPartition{Topic: "copy", Mirror: copying, From: 6, Batches: slices.Concat(good, good[:20])}, kerr.InvalidRecord},
+		"an offset twice": {apikey.ImportPartition{Topic: "copy", Mirror: copying, From: 6, Batches: slices.Concat(good, good)}, kerr.InvalidRecord},
+		"an old offset":   {apikey.ImportPartition{Topic: "copy", Mirror: copying, From: 6, Batches: batchAt(5, "x")}, kerr.InvalidRecord},
+		"another source":  {apikey.ImportPartition{Topic: "copy", Mirror: "copying:0:other", From: 6, Batches: good}, kerr.InconsistentTopicID},
+		"no mirror":       {apikey.ImportPartition{Topic: "ordinary", Batches: good}, kerr.PolicyViolation},
+		"a repeat":        {apikey.ImportPartition{Topic: "copy", Mirror: copying, From: 0, Batches: batchAt(5, "first")}, &kerr.Error{}},
 	} {
-		expect(t, name, c.importTo(test.Import).Code, test.want.Code)
+		expect(t, name, c.importTo(test.ImportPartition).Code, test.want.Code)
 	}
 	peer := wire.NewPeer(wire.Dialer{Network: wire.TCP()}, c.addrs[0])
 	defer peer.Close()
 	for _, body := range []string{"", "\xff\xff\xff\xff", "\x00\x00\x00\x01{", "\x00\x00\x00\x0c" + `[{"size":9}]`, "\x00\x00\x00\x0d" + `[{"size":-1}]`} {
-		expect(t, "a malformed request", errcode.Of(wire.CallForJSON(c.ctx, peer, intake.ImportKey, []byte(body), nil)), kerr.InvalidRequest.Code)
+		expect(t, "a malformed request", errcode.Of(wire.CallForJSON(c.ctx, peer, apikey.Import, []byte(body), nil)), kerr.InvalidRequest.Code)
 	}
 	expect(t, "records", append(c.values("copy", 0), c.values("ordinary", 0)...), "[5:first]")
 }
@@ -76,7 +76,7 @@ func TestGapsSurviveFailovers(t *testing.T) {
 	end := int64(0)
 	for _, offset := range []int64{10, 5_000_000_000, 5_000_000_020} {
 		testkit.Eventually(c.t, func() error {
-			end = c.importTo(intake.Import{Topic: "copy", Mirror: copying, From: end, Batches: batchAt(offset, "x")}).End
+			end = c.importTo(apikey.ImportPartition{Topic: "copy", Mirror: copying, From: end, Batches: batchAt(offset, "x")}).End
 			return differs("end", end, offset+1)
 		})
 		leader := c.nodes.Leader("copy", 0)

@@ -27,8 +27,8 @@ import (
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
-	"github.com/tidemark-log/tidemark/internal/protocol/intake"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
@@ -89,7 +89,7 @@ type run struct {
 	topics   map[string]*topic
 	brokers  map[int32]string // the target's addresses
 	links    map[link]*wire.Peer
-	reserved *intake.Reservation
+	reserved *apikey.ProducerIDRange
 	groups   int
 	uncopied []string // names the groups whose offsets the target may lack
 

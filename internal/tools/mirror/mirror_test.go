@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/tidemark-log/tidemark/internal/metadata"
-	"github.com/tidemark-log/tidemark/internal/protocol/intake"
+	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/testkit"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
@@ -191,7 +191,7 @@ func TestAbortByHandIsRefusedUntilTheMirrorIsGivenUp(t *testing.T) {
 
 	_, err := to.AlterTopicConfigs(to.ctx, []kadm.AlterConfig{{Op: kadm.DeleteConfig, Name: "tidemark.mirror"}}, "payments")
 	testkit.Check(t, err)
-	testkit.Eventually(t, func() error { return to.importTo(intake.Import{Topic: "payments"}).Err() }) // The leader has heard.
+	testkit.Eventually(t, func() error { return to.importTo(apikey.ImportPartition{Topic: "payments"}).Err() }) // The leader has heard.
 	to.run(abort...).exits(0, "Aborted")
 	to.write("payments", 0, "next")
 	expect(t, "records", to.values("payments", 0), "[2:next]")
@@ -265,7 +265,7 @@ func TestRefusals(t *testing.T) {
 	testkit.Check(t, err)
 	expect(t, "another tool's partitions are refused", errors.Is(grown["fine"].Err, kerr.PolicyViolation), "true")
 	state := to.setting("fine", "tidemark.mirror")
-	to.importTo(intake.Import{Topic: "fine", Mirror: state, From: 1, Batches: batchAt(1, "lost on the source")})
+	to.importTo(apikey.ImportPartition{Topic: "fine", Mirror: state, From: 1, Batches: batchAt(1, "lost on the source")})
 	mirror(from, to, "--topic", "fine").exits(1, "so it has lost records")
 
 	// A write that slips in just before a topic is claimed is found, and the topic is given back.

@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/base/wait"
+	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
-	"github.com/tidemark-log/tidemark/internal/protocol/intake"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
@@ -35,7 +35,7 @@ type partition struct {
 
 	start, end int64 // on the source
 	goal       int64 // the end when it was first listed
-	at         intake.Position
+	at         apikey.ImportPosition
 	located    bool // at is from this round
 	// checkedEpoch is the source's leader epoch in which its log was found to continue the copy.
 	checkedEpoch *int32
@@ -119,23 +119,23 @@ func targetLeader(p *partition) int32 {
 func (r *run) locate(ctx context.Context) error { return r.probe(ctx, r.partitions()) }
 
 func (r *run) probe(ctx context.Context, partitions []*partition) error {
-	return r.send(ctx, noBroker, partitions, func(*partition) intake.Import { return intake.Import{} })
+	return r.send(ctx, noBroker, partitions, func(*partition) apikey.ImportPartition { return apikey.ImportPartition{} })
 }
 
 // send imports to each partition, and takes its position from the answer.
-func (r *run) send(ctx context.Context, from int32, partitions []*partition, content func(*partition) intake.Import) error {
+func (r *run) send(ctx context.Context, from int32, partitions []*partition, content func(*partition) apikey.ImportPartition) error {
 	ctx, cancel := context.WithTimeout(ctx, importTimeout)
 	defer cancel()
 	for _, p := range partitions {
 		p.located = false
 	}
 	return perBroker(partitions, targetLeader, func(to int32, some []*partition) error {
-		imports := make([]intake.Import, len(some))
+		imports := make([]apikey.ImportPartition, len(some))
 		for i, p := range some {
 			imports[i] = content(p)
 			imports[i].Topic, imports[i].Partition, imports[i].Mirror = p.topic.name, p.index, p.topic.state.String()
 		}
-		positions, err := intake.Send(ctx, r.peer(link{from, to}), imports)
+		positions, err := apikey.SendImport(ctx, r.peer(link{from, to}), imports)
 		if err != nil {
 			return wrap(fmt.Sprint("the target's broker ", to), err, "")
 		}
@@ -214,8 +214,8 @@ func (r *run) copyRecords(ctx context.Context, until time.Time) error {
 }
 
 // takeImport returns what the target is to do with the batches that were fetched, if any.
-func (p *partition) takeImport() intake.Import {
-	in := intake.Import{From: p.at.End, Start: p.start, Batches: p.batches}
+func (p *partition) takeImport() apikey.ImportPartition {
+	in := apikey.ImportPartition{From: p.at.End, Start: p.start, Batches: p.batches}
 	if len(in.Batches) == 0 && p.at.End < p.start && p.start == p.end {
 		// The source is empty, and only a batch can take the copy to where it ends.
 		in.Batches = batch.Placeholder(p.start-1, 0, time.Now().UnixMilli())

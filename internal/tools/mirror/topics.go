@@ -15,8 +15,8 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
-	"github.com/tidemark-log/tidemark/internal/protocol/intake"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
@@ -217,16 +217,16 @@ func (r *run) claim(ctx context.Context, topics []*topic) error {
 }
 
 // reserve sets producer ids aside once, however many rounds it takes to claim the topics.
-func (r *run) reserve(ctx context.Context) (intake.Reservation, error) {
+func (r *run) reserve(ctx context.Context) (apikey.ProducerIDRange, error) {
 	if r.reserved != nil {
 		return *r.reserved, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, importTimeout)
 	defer cancel()
-	var reserved intake.Reservation
+	var reserved apikey.ProducerIDRange
 	err := errChanging
 	for id := range r.brokers { // Any will do, and the next try takes another.
-		err = wire.CallJSON(ctx, r.peer(link{noBroker, id}), intake.ReserveKey, struct{}{}, &reserved)
+		err = wire.CallJSON(ctx, r.peer(link{noBroker, id}), apikey.ReserveProducerIDs, struct{}{}, &reserved)
 		break
 	}
 	if err == nil {

@@ -1,6 +1,4 @@
-// Package intake defines the two requests by which a cluster takes in another's
-// records at their own offsets. It holds no state.
-package intake
+package apikey
 
 import (
 	"context"
@@ -10,43 +8,39 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
-const (
-	// ReserveKey is a JSON request that reserves ReservedIDs producer ids, and returns a Reservation.
-	ReserveKey = apikey.ReserveProducerIDs
-	// ImportKey is a list of Imports, answered in JSON by a Position for each:
-	//
-	//	length of the JSON (4) | JSON | the batches of each in turn
-	ImportKey = apikey.Import
-)
+// The two requests by which a cluster takes in another's records at their own offsets.
+// ReserveProducerIDs is JSON, and is answered by a ProducerIDRange. Import is a list of
+// ImportPartition, answered in JSON by an ImportPosition for each:
+//
+//	length of the JSON (4) | JSON | the batches of each in turn
 
 const (
-	// ReservedIDs is far more than Kafka, which counts from 0, ever hands out.
-	ReservedIDs = 1 << 40
-	// foreign marks the upper half of the ids, which a cluster never hands out.
-	foreign = 1 << 62
+	// ReservedProducerIDs is far more than Kafka, which counts from 0, ever hands out.
+	ReservedProducerIDs = 1 << 40
+	// importedBit marks the upper half of the ids, which a cluster never hands out.
+	importedBit = 1 << 62
 )
 
-// Reservation is a range of producer ids that no client of the cluster has had, or will have.
-type Reservation struct {
+// ProducerIDRange is a range of producer ids that no client of the cluster has had, or will have.
+type ProducerIDRange struct {
 	First int64 `json:"first"`
 }
 
-// Place returns the id that an imported producer has here: its own if that is reserved.
+// Map returns the id that an imported producer has here: its own if that is reserved.
 // Any other may be a local producer's, whose writes would then pass for retries.
-func (r Reservation) Place(id int64) int64 {
-	if id < 0 || id >= r.First && id-r.First < ReservedIDs {
+func (r ProducerIDRange) Map(id int64) int64 {
+	if id < 0 || id >= r.First && id-r.First < ReservedProducerIDs {
 		return id
 	}
-	return id | foreign
+	return id | importedBit
 }
 
-// Import adds to one partition. Without batches, it only asks for the position.
-type Import struct {
+// ImportPartition adds to one partition. Without batches, it only asks for the position.
+type ImportPartition struct {
 	Topic     string `json:"topic"`
 	Partition int32  `json:"partition"`
 	// Mirror is what the topic's config.MirrorKey must be.
@@ -56,12 +50,12 @@ type Import struct {
 	From int64 `json:"from"`
 	// Start raises the log's start, as far as it is committed.
 	Start   int64  `json:"start"`
-	Size    int    `json:"size"` // of Batches; Send sets it
+	Size    int    `json:"size"` // of Batches; SendImport sets it
 	Batches []byte `json:"-"`
 }
 
-// Position is where a partition stands, with all that is in it committed.
-type Position struct {
+// ImportPosition is where a partition stands, with all that is in it committed.
+type ImportPosition struct {
 	Start  int64 `json:"start"`
 	Stable int64 `json:"stable"` // below End while a transaction is open
 	End    int64 `json:"end"`
@@ -71,10 +65,10 @@ type Position struct {
 }
 
 // Err returns why the import failed, or nil.
-func (p Position) Err() error { return errcode.FromReply(p.Code, p.Message) }
+func (p ImportPosition) Err() error { return errcode.FromReply(p.Code, p.Message) }
 
-// Send sends imports to the leader of their partitions.
-func Send(ctx context.Context, leader wire.Caller, imports []Import) (positions []Position, err error) {
+// SendImport sends imports to the leader of their partitions.
+func SendImport(ctx context.Context, leader wire.Caller, imports []ImportPartition) (positions []ImportPosition, err error) {
 	size := 0
 	for i := range imports {
 		imports[i].Size = len(imports[i].Batches)
@@ -88,14 +82,14 @@ func Send(ctx context.Context, leader wire.Caller, imports []Import) (positions 
 	for _, in := range imports {
 		body = append(body, in.Batches...)
 	}
-	if err = wire.CallForJSON(ctx, leader, ImportKey, body, &positions); err == nil && len(positions) != len(imports) {
+	if err = wire.CallForJSON(ctx, leader, Import, body, &positions); err == nil && len(positions) != len(imports) {
 		err = io.ErrUnexpectedEOF
 	}
 	return positions, err
 }
 
-// Decode reads the body that Send sends. The batches stay in it.
-func Decode(body []byte) (imports []Import, err error) {
+// DecodeImport reads the body that SendImport sends. The batches stay in it.
+func DecodeImport(body []byte) (imports []ImportPartition, err error) {
 	malformed := errcode.New(kerr.InvalidRequest, "The Import request is malformed.")
 	if len(body) < 4 || int64(binary.BigEndian.Uint32(body)) > int64(len(body)-4) {
 		return nil, malformed
