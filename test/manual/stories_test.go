@@ -190,6 +190,7 @@ func runbook(r *reader) {
 		nodes[id] = r.start(fmt.Sprintf("tidemark server server-%d.properties", id))
 	}
 	r.until("tidemark controllers recover server-2.properties --dry-run", "broker 3")
+	r.until("tidemark controllers recover server-2.properties --dry-run --json 2>&1 >/dev/null", "goes on from the metadata of")
 	r.through("tidemark server").await(ready)
 	nodes[3].await(ready)
 	r.run("echo recovered | tidemark produce --topic invoices")

@@ -75,9 +75,7 @@ func (r *recoverTool) run(ctx context.Context, path string) error {
 	for _, problem := range plan.Problems {
 		r.warn("%v", problem)
 	}
-	if !r.json {
-		r.show(plan, options.Config.ID)
-	}
+	r.show(plan, options.Config.ID)
 	if !r.dryRun {
 		if err := r.apply(ctx, plan); err != nil {
 			return err
@@ -109,7 +107,12 @@ func (r *recoverTool) apply(ctx context.Context, plan *node.Recovery) error {
 	return plan.Apply(ctx, r.without)
 }
 
+// show prints the plan. Under --json it goes to standard error, so that nobody confirms it unseen.
 func (r *recoverTool) show(plan *node.Recovery, self int32) {
+	out := r.out
+	if r.json {
+		out = r.log
+	}
 	var rows [][]any
 	for _, s := range plan.Sources {
 		if at := s.Image.Position; s.Image.Level() == 0 {
@@ -118,19 +121,19 @@ func (r *recoverTool) show(plan *node.Recovery, self int32) {
 			rows = append(rows, []any{s.String(), at.ControllerEpoch, at.Sequence, s.Image.NumTopics()})
 		}
 	}
-	r.out.Table("SOURCE\tEPOCH\tCHANGE\tTOPICS", rows)
-	r.out.Printf("\nCluster %s goes on from the metadata of %s, with %s.\n", plan.Image.ClusterID, plan.Base.String(), english.Plural(plan.Image.NumTopics(), "topic", ""))
+	out.Table("SOURCE\tEPOCH\tCHANGE\tTOPICS", rows)
+	out.Printf("\nCluster %s goes on from the metadata of %s, with %s.\n", plan.Image.ClusterID, plan.Base.String(), english.Plural(plan.Image.NumTopics(), "topic", ""))
 	if len(plan.Regained) > 0 {
-		r.out.Printf("Taken back in: %s.\n", strings.Join(plan.Regained, ", "))
+		out.Printf("Taken back in: %s.\n", strings.Join(plan.Regained, ", "))
 	}
 	if len(plan.Unreached) > 0 {
-		r.out.Printf("Brokers not heard: %s. What only they have seen is given up, and their logs of it are set aside.\n", cluster.IDs(plan.Unreached))
+		out.Printf("Brokers not heard: %s. What only they have seen is given up, and their logs of it are set aside.\n", cluster.IDs(plan.Unreached))
 	}
 	if len(plan.Diverged) > 0 {
-		r.out.Printf("Brokers on another history: %s. They stop, and once started again, copy their replicas anew and set the old logs aside.\n", cluster.IDs(plan.Diverged))
+		out.Printf("Brokers on another history: %s. They stop, and once started again, copy their replicas anew and set the old logs aside.\n", cluster.IDs(plan.Diverged))
 	}
 	if len(plan.Displaced) > 0 {
-		r.out.Printf("Their topics whose name is taken, and whose logs are set aside: %s.\n", strings.Join(plan.Displaced, ", "))
+		out.Printf("Their topics whose name is taken, and whose logs are set aside: %s.\n", strings.Join(plan.Displaced, ", "))
 	}
 	var learners cluster.IDs
 	for _, c := range plan.Controllers {
@@ -139,6 +142,6 @@ func (r *recoverTool) show(plan *node.Recovery, self int32) {
 		}
 	}
 	if len(learners) > 0 {
-		r.out.Printf("Controller %d founds a new quorum. These get its log in place of theirs, and vote once they run: %s.\n", self, learners)
+		out.Printf("Controller %d founds a new quorum. These get its log in place of theirs, and vote once they run: %s.\n", self, learners)
 	}
 }
