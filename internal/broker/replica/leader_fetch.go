@@ -33,8 +33,9 @@ type remoteReplica struct {
 	diverging   EpochEnd
 	check       int64 // the latest leadership check when the last response left
 
-	open         bool // the fetch has had no response
-	urgent, lazy bool // the partition is on that list of the session's
+	open      bool  // the fetch has had no response
+	urgent    bool  // the partition is on the session's urgent list
+	lazyUntil int64 // it is on the lazy list while the session's lazyRound is below this
 }
 
 // recordFetch stores a fetch in a list. It returns the list and the fetch's index, or -1.
@@ -126,7 +127,7 @@ func (rs *remoteReplicas) detach() (list []remoteReplica) {
 	defer rs.mu.Unlock()
 	list, rs.list, rs.detached = rs.list, nil, true
 	for i := range list {
-		list[i].urgent, list[i].lazy = false, false
+		list[i].urgent, list[i].lazyUntil = false, 0
 	}
 	return list
 }

@@ -36,9 +36,8 @@ func (l *leader) maybeQueueResponse(r *remoteReplica) {
 		r.urgent = true
 		// What is not committed yet was just written, and is in the page cache.
 		r.session.addUrgent(l.self, r.status == matched && r.fetch.End < l.isr.HighWatermark(), !l.appending)
-	case some && !r.lazy:
-		r.lazy = true
-		r.session.addLazy(l.self)
+	case some && r.lazyUntil <= r.session.lazyRound.Load():
+		r.lazyUntil = r.session.addLazy(l.self)
 	}
 }
 
@@ -107,7 +106,7 @@ func (p *Partition) prepareResponse(b *responseBuilder, out *partitionData) bool
 		return false
 	}
 	r := &p.remotes.list[i]
-	r.urgent, r.lazy = false, false
+	r.urgent = false
 	if p.remotes.wantsTail(r) {
 		*out = p.remotes.prepareTail(r, b.header.partitionBytes)
 		return true

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
@@ -27,7 +28,8 @@ type fetchSession struct {
 	broker        int32
 	wake          signal
 	throttleTimer *time.Timer
-	onLull        func() // respondInline, bound once
+	onLull        func()       // respondInline, bound once
+	lazyRound     atomic.Int64 // how often the lazy list has been emptied; changed under mu
 
 	mu            sync.Mutex
 	parked        *wire.Request // the request to respond to
@@ -108,10 +110,12 @@ func (s *fetchSession) addUrgent(p partitionRef, cold, wake bool) {
 	}
 }
 
-func (s *fetchSession) addLazy(p partitionRef) {
+// addLazy queues a partition, and returns the lazyRound that will take it off the list.
+func (s *fetchSession) addLazy(p partitionRef) (until int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.lazy = append(s.lazy, p)
+	return s.lazyRound.Load() + 1
 }
 
 // wakeOrDefer leaves a response that is due to the batcher, or without one to the session's goroutine.
@@ -156,6 +160,7 @@ func (s *fetchSession) requeue(maxWaitPassed bool) {
 	s.urgent, s.throttled = append(s.urgent, s.throttled...), nil
 	if maxWaitPassed {
 		s.urgent, s.lazy = append(s.urgent, s.lazy...), nil
+		s.lazyRound.Add(1)
 		s.heartbeatDue, s.silent = s.silent, true
 	}
 }

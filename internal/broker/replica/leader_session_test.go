@@ -36,6 +36,19 @@ func TestOnlyChangedPartitionsTravel(t *testing.T) {
 	})
 }
 
+func TestABusyPartitionIsQueuedOnceForItsHighWatermark(t *testing.T) {
+	simulate(t, 3, nil, func(t *testing.T, c *cluster) {
+		p := c.orders(nil)
+		for range 20 {
+			p.write(AcksAll, "a")
+			synctest.Wait()
+		}
+		if queued := len(p.leader().remotes.list[0].session.lazy); queued != 1 {
+			t.Errorf("it is queued %d times", queued)
+		}
+	})
+}
+
 func TestABacklogStarvesNoOtherPartition(t *testing.T) {
 	small := settings{"replica.fetch.response.max.bytes": "1000", "replica.fetch.max.bytes": "1000"}
 	simulate(t, 2, small, func(t *testing.T, c *cluster) {
