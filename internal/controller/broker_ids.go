@@ -8,12 +8,11 @@ import (
 
 // Lists of broker ids are shared with images, so these never write to one.
 
-// only returns the ids that keep accepts, or nil.
-func only(ids []int32, keep func(id int32) bool) []int32 {
-	var kept []int32
-	for _, id := range ids {
-		if keep(id) {
-			kept = append(kept, id)
+// only returns the items that keep accepts, or nil.
+func only[T any](items []T, keep func(T) bool) (kept []T) {
+	for _, item := range items {
+		if keep(item) {
+			kept = append(kept, item)
 		}
 	}
 	return kept
@@ -26,8 +25,8 @@ func without(ids []int32, unwanted ...int32) []int32 {
 	return only(ids, func(id int32) bool { return !slices.Contains(unwanted, id) })
 }
 
-func within(ids, wanted []int32) []int32 {
-	return only(ids, func(id int32) bool { return slices.Contains(wanted, id) })
+func within[T comparable](ids, wanted []T) []T {
+	return only(ids, func(id T) bool { return slices.Contains(wanted, id) })
 }
 
 // with appends those of more that ids lacks.

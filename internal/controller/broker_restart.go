@@ -65,7 +65,7 @@ func (r restart) reviewReplica(c *partitionChange) {
 	if !r.intact(held, c.topic.ID) {
 		c.moveToLastKnownELR(r.ID)
 	}
-	switch present := countShared(held.Directories, r.has); {
+	switch present := len(within(held.Directories, r.has)); {
 	case present == len(held.Directories):
 	case c.image.Level() < metadata.Level2 || present > 0 && !leaderless(c.old):
 		c.disqualify(r.ID)

@@ -21,7 +21,7 @@ func (d *decision) notePartition(c *partitionChange, kind event.Kind, level slog
 	d.note(kind, level, fmt.Sprintf(format, args...), attrs...)
 }
 
-// explain notes what a settled change did, and why.
+// explain notes what a reconciled change did, and why.
 func (d *decision) explain(c *partitionChange, basis basis, logs map[int32]LogReport) {
 	d.explainReassignment(c)
 	d.explainShrink(c)

@@ -38,16 +38,7 @@ func presentDirectories(image *metadata.Image, log metadata.MissingLog) int {
 	if b == nil || b.Epoch <= log.BrokerEpoch {
 		return 0
 	}
-	return countShared(log.Directories, slices.Collect(maps.Values(b.Directories)))
-}
-
-func countShared(directories, others []string) (count int) {
-	for _, id := range directories {
-		if slices.Contains(others, id) {
-			count++
-		}
-	}
-	return count
+	return len(within(log.Directories, slices.Collect(maps.Values(b.Directories))))
 }
 
 // findLog stops waiting for a log that turns out to be in a directory that the broker still has.
@@ -58,13 +49,7 @@ func (c *partitionChange) findLog(broker int32, directory string) {
 }
 
 func (c *partitionChange) dropMissing(match func(metadata.MissingLog) bool) {
-	var rest []metadata.MissingLog
-	for _, log := range c.Missing {
-		if !match(log) {
-			rest = append(rest, log)
-		}
-	}
-	c.Missing = rest
+	c.Missing = only(c.Missing, func(log metadata.MissingLog) bool { return !match(log) })
 }
 
 func missingBrokers(p *metadata.Partition) (ids []int32) {

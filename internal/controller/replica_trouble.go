@@ -13,10 +13,13 @@ func (e ReplicaTrouble) decide(d *decision) (any, error) {
 	if _, err := d.registered(e.Broker, e.Epoch); err != nil {
 		return nil, err
 	}
-	if !slices.Contains([]Trouble{HandOver, Damaged, Offline, Online}, e.Trouble) {
+	phrase, known := map[Trouble]string{
+		HandOver: "that it cannot lead", Damaged: "a damaged log", Offline: "that its replica is offline", Online: "that its replica is online again",
+	}[e.Trouble]
+	if !known {
 		return nil, errcode.New(kerr.InvalidRequest, "Unknown kind of replica trouble %q.", e.Trouble)
 	}
-	why := fmt.Sprintf("broker %d reported %s (%s)", e.Broker, e.Trouble.phrase(), e.Reason)
+	why := fmt.Sprintf("broker %d reported %s (%s)", e.Broker, phrase, e.Reason)
 	for _, replica := range e.Replicas {
 		c := d.changePartition(replica.PartitionID, why)
 		if c == nil || !slices.Contains(c.Replicas, e.Broker) {
@@ -54,16 +57,4 @@ func (c *partitionChange) removeDamaged(id int32) {
 	}
 	c.disqualify(id)
 	c.raiseLeaderEpoch = true
-}
-
-func (t Trouble) phrase() string {
-	switch t {
-	case HandOver:
-		return "that it cannot lead"
-	case Damaged:
-		return "a damaged log"
-	case Offline:
-		return "that its replica is offline"
-	}
-	return "that its replica is online again"
 }

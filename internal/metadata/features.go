@@ -7,7 +7,7 @@ import "iter"
 // releases can be mixed during a rolling upgrade.
 const LevelFeature = "tidemark.version"
 
-// The cluster levels. docs/storage.md says what each adds.
+// The cluster levels. docs/internals/storage.md says what each adds.
 const (
 	Level1 int16 = 1
 	Level2 int16 = 2

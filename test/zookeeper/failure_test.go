@@ -22,11 +22,11 @@ func session(timeout time.Duration) testkit.Options {
 	}}
 }
 
-// endless outlasts every test, which so passes only by waiting for no session.
-const endless = 20 * time.Minute
+// longSession outlasts every test, which so passes only by waiting for no session.
+const longSession = 20 * time.Minute
 
 func TestKilledBrokersAreReplacedAndReturnWithoutWaitingForTheirSessions(t *testing.T) {
-	s := start(t, session(endless))
+	s := start(t, session(longSession))
 	controller, epoch := s.controller(0)
 	rest := s.others(controller)
 	s.create("orders", rest[0], controller.ID, rest[1])
@@ -70,17 +70,17 @@ func TestAFrozenControllerExpiresAndRegistersAgain(t *testing.T) {
 
 func TestAReplyLostMidCommit(t *testing.T) {
 	t.Parallel()
-	opts := session(endless)
+	opts := session(longSession)
 	opts.Nodes = 1
 	s := prepare(t, shared, opts)
-	p := s.interpose(s.Node(1))
+	p := s.addProxy(s.Node(1))
 	testkit.Check(s.t, s.Start(s.ctx))
 
 	caught := p.catch("/brokers/topics/orders")
 	answer := make(chan error, 1)
 	go func() { answer <- s.ask(1, creation("orders", time.Minute, 1)) }()
 	held := s.awaitCatch(caught)
-	held.deafen()
+	held.dropReplies()
 	held.release()
 	s.holds("/brokers/topics/orders", `*"partitions":{"0":[1]}*`)
 	held.cut()
@@ -97,8 +97,8 @@ func TestAReplyLostMidCommit(t *testing.T) {
 
 func TestADeposedControllersWriteIsRefused(t *testing.T) {
 	t.Parallel()
-	s := prepare(t, shared, session(endless))
-	p := s.interpose(s.Node(1))
+	s := prepare(t, shared, session(longSession))
+	p := s.addProxy(s.Node(1))
 	testkit.Check(s.t, s.Node(1).Start())
 	testkit.Check(s.t, s.AwaitBrokers(s.ctx))
 	testkit.Check(s.t, s.Start(s.ctx))

@@ -27,8 +27,8 @@ type link struct {
 	deaf           atomic.Bool
 }
 
-// interpose takes effect when the node next starts.
-func (s *cluster) interpose(n *testkit.Node) *proxy {
+// addProxy takes effect when the node next starts.
+func (s *cluster) addProxy(n *testkit.Node) *proxy {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testkit.Check(s.t, err)
 	s.t.Cleanup(func() { _ = listener.Close() })
@@ -93,8 +93,8 @@ func (l *link) relay(from, to net.Conn, pass func([]byte) bool) {
 
 func (l *link) release() { close(l.released) }
 
-// deafen drops the server's replies from now on.
-func (l *link) deafen() { l.deaf.Store(true) }
+// dropReplies drops the server's replies from now on.
+func (l *link) dropReplies() { l.deaf.Store(true) }
 
 func (l *link) cut() {
 	_ = l.broker.Close()

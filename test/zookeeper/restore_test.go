@@ -42,7 +42,7 @@ func TestRestoredZnodesAreRefusedAndThenRecovered(t *testing.T) {
 	testkit.Check(t, err)
 	t.Cleanup(func() { testkit.Check(t, z.Close()) })
 	server, backup := z.Nodes[0], t.TempDir()
-	s := prepare(t, z, session(endless))
+	s := prepare(t, z, session(longSession))
 	testkit.Check(s.t, s.Start(s.ctx))
 	s.create("old", 1, 2, 3)
 	testkit.Write(s.t, s.client, "old", "A")

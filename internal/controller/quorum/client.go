@@ -130,7 +130,7 @@ func (c *Client) CleanEpoch() int64 {
 
 // AwaitReady returns once OnImage has seen this broker unfenced.
 func (c *Client) AwaitReady(ctx context.Context) error {
-	ctx, cancel := joined(ctx, c.ctx)
+	ctx, cancel := mergeContexts(ctx, c.ctx)
 	defer cancel()
 	err := c.await(ctx, func() bool { return c.applied.Broker(c.o.Registration.ID).Active() })
 	if err != nil && c.ctx.Err() == nil {

@@ -93,6 +93,7 @@ func (c *Client) lastKnown() status.Quorum {
 	return view
 }
 
+// merge takes the latest view, and fills in which controllers answered and what level they know.
 func merge(views []status.Quorum) status.Quorum {
 	leads := func(s status.Quorum) int {
 		if s.Leader == s.Node {

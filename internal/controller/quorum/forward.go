@@ -124,7 +124,7 @@ type retry struct {
 // request sends to the active controller, following it if it changes, and then
 // waits for the metadata that shows the outcome.
 func (c *Client) request(ctx context.Context, policy retry, send func(context.Context, link) (decisionReply, error)) (decisionReply, error) {
-	ctx, cancel := joined(ctx, c.ctx)
+	ctx, cancel := mergeContexts(ctx, c.ctx)
 	defer cancel()
 	for start := time.Now(); ; {
 		to, err := c.awaitControllerFor(ctx, policy.timeout)
@@ -175,7 +175,7 @@ func (c *Client) attempt(ctx context.Context, to *controllerConn, send func(cont
 	defer cancel()
 	defer context.AfterFunc(to.ctx, cancel)()
 	l := c.borrow(to)
-	defer to.giveBack(l)
+	defer to.release(l)
 	return send(ctx, l)
 }
 

@@ -71,7 +71,7 @@ func (c *Client) borrow(to *controllerConn) link {
 	return c.dial(to.address)
 }
 
-func (t *controllerConn) giveBack(l link) {
+func (t *controllerConn) release(l link) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.ctx.Err() != nil || len(t.idle) == maxIdleLinks {

@@ -67,8 +67,8 @@ func Backoff(start time.Time) time.Duration {
 	return wait.Backoff{Min: 5 * time.Millisecond, Max: 500 * time.Millisecond}.Since(start)
 }
 
-// joined returns a context that ends with either of two.
-func joined(ctx, other context.Context) (context.Context, context.CancelFunc) {
+// mergeContexts returns a context that ends with either of two.
+func mergeContexts(ctx, other context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	stop := context.AfterFunc(other, func() { cancel(context.Cause(other)) })
 	return ctx, func() { stop(); cancel(nil) }

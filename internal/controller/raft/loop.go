@@ -73,7 +73,7 @@ func newLoop(s *Store) (l *loop, err error) {
 		MaxSizePerMsg: maxMessageBytes, MaxInflightMsgs: maxInFlight,
 		AsyncStorageWrites: true, CheckQuorum: true, PreVote: true,
 		DisableProposalForwarding: true, StepDownOnRemoval: true,
-		Logger: quietLogger(),
+		Logger: newSilentLogger(),
 	})
 	return l, err
 }
@@ -234,7 +234,7 @@ func (l *loop) install(first *state) error {
 // every step. A broken invariant still panics with its message.
 type silentLogger struct{ *raft.DefaultLogger }
 
-func quietLogger() raft.Logger {
+func newSilentLogger() raft.Logger {
 	return silentLogger{&raft.DefaultLogger{Logger: log.New(io.Discard, "", 0)}}
 }
 

@@ -43,7 +43,7 @@ func (s *Store) AddVoter(ctx context.Context, id int32, address string) error {
 			return false, kerr.NotController
 		case !known && l.mayChange():
 			l.change(fmt.Sprintf("Controller %d joins the quorum, and will vote once it has caught up.", id),
-				&member{g.identity, address}, single(pb.ConfChangeAddLearnerNode, g.identity))
+				&member{g.identity, address}, confChange(pb.ConfChangeAddLearnerNode, g.identity))
 		}
 		return false, nil
 	})
@@ -71,7 +71,7 @@ func (s *Store) RemoveVoter(ctx context.Context, id int32) error {
 			l.handOver()
 			return false, kerr.NotController
 		}
-		l.change(fmt.Sprintf("Controller %d leaves the quorum, as requested.", id), nil, single(pb.ConfChangeRemoveNode, m.identity))
+		l.change(fmt.Sprintf("Controller %d leaves the quorum, as requested.", id), nil, confChange(pb.ConfChangeRemoveNode, m.identity))
 		return false, nil
 	})
 }
@@ -105,7 +105,7 @@ func (l *loop) proposeEmptyEntry() {
 	}
 }
 
-func single(kind pb.ConfChangeType, id identity) *pb.ConfChangeSingle {
+func confChange(kind pb.ConfChangeType, id identity) *pb.ConfChangeSingle {
 	return &pb.ConfChangeSingle{Type: kind.Enum(), NodeId: new(id.raftID())}
 }
 
@@ -130,9 +130,9 @@ func (l *loop) reviewMembers() {
 		case p == nil || !l.mayChange():
 		case p.repliedAs != identity{} && p.repliedAs != m.identity:
 			l.change(fmt.Sprintf("Controller %d came back without its metadata log. It will vote again once it has caught up.", id),
-				&member{p.repliedAs, m.Address}, single(pb.ConfChangeRemoveNode, m.identity), single(pb.ConfChangeAddLearnerNode, p.repliedAs))
+				&member{p.repliedAs, m.Address}, confChange(pb.ConfChangeRemoveNode, m.identity), confChange(pb.ConfChangeAddLearnerNode, p.repliedAs))
 		case !l.state.votes(m) && l.alive(m.raftID()) && l.matched(m.raftID()) >= l.state.index:
-			l.change(fmt.Sprintf("Controller %d has caught up, and becomes a voter.", id), nil, single(pb.ConfChangeAddNode, m.identity))
+			l.change(fmt.Sprintf("Controller %d has caught up, and becomes a voter.", id), nil, confChange(pb.ConfChangeAddNode, m.identity))
 		}
 	}
 }

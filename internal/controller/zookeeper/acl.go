@@ -59,7 +59,7 @@ func (s *session) restrict(ctx context.Context) error {
 	if s.Chroot != "" { // The ensemble's root is not ours.
 		paths = append(paths, "")
 	}
-	for _, top := range skeleton() {
+	for _, top := range initialZnodes() {
 		if strings.LastIndex(top, "/") == 0 {
 			tree, err := s.tree(ctx, top)
 			if err != nil {

@@ -73,11 +73,11 @@ func (s *Store) register(ctx context.Context, session *session) error {
 		if found.exists() {
 			ops = slices.Insert(ops, 0, op{verb: remove, path: idPath(s.self.ID), version: found.Version})
 		}
-		free, err := s.abandoned(ctx, found, own)
+		claimable, err := s.mayReplace(ctx, found, own)
 		switch {
 		case err != nil:
 			return err
-		case free:
+		case claimable:
 			if err := session.multi(ctx, ops...); err == nil {
 				continue
 			} else if !isConflict(err) {
@@ -92,9 +92,9 @@ func (s *Store) register(ctx context.Context, session *session) error {
 	}
 }
 
-// abandoned reports whether this process may replace what is in its broker's
+// mayReplace reports whether this process may replace what is in its broker's
 // znode. After kill -9 that outlives its maker by a whole session.
-func (s *Store) abandoned(ctx context.Context, found brokerZnode, own brokerDocument) (bool, error) {
+func (s *Store) mayReplace(ctx context.Context, found brokerZnode, own brokerDocument) (bool, error) {
 	if !found.exists() || found.EphemeralOwner == 0 || found.InternalAddress() == "" || found.Incarnation == s.self.Incarnation {
 		return true, nil
 	}

@@ -42,7 +42,9 @@ func (s *session) inspect(ctx context.Context) (c cluster, err error) {
 		return c, err
 	}
 	if !mark.exists() {
-		if i := slices.IndexFunc(names, func(name string) bool { return slices.Contains(skeleton(), "/"+name) || "/"+name == controllerPath }); i >= 0 {
+		if i := slices.IndexFunc(names, func(name string) bool {
+			return slices.Contains(initialZnodes(), "/"+name) || "/"+name == controllerPath
+		}); i >= 0 {
 			return c, fatalf("ZooKeeper at %s holds an Apache Kafka cluster, or what is left of one (it has /%s, and no %s), and was left untouched. "+
 				"Tidemark cannot take over Kafka's znodes: name a new chroot in zookeeper.connect, and copy the topics with `tidemark mirror`", s.Ensemble, names[i], ownPath)
 		}
@@ -114,7 +116,7 @@ func foundingOps(id string, level int16) (ops []op) {
 		epochPath:       []byte("0"),
 		producerIDsPath: encode(describeProducerIDs(0, 0, metadata.NoBroker)),
 	}
-	for _, path := range skeleton() {
+	for _, path := range initialZnodes() {
 		ops = append(ops, op{verb: create, path: path, data: contents[path]})
 	}
 	return ops

@@ -45,7 +45,7 @@ func (c candidate) runElection(ctx context.Context) error {
 				return err
 			}
 			c.update(func(v *view) { v.epoch, v.controller = current.epoch, current.holder })
-			if !c.free(current) && !c.awaitControllerDeath(ctx, current, changed) {
+			if !c.claimable(current) && !c.awaitControllerDeath(ctx, current, changed) {
 				return nil
 			}
 			if c.handingOver.Err() != nil {
@@ -107,9 +107,9 @@ func (s *session) epoch(ctx context.Context) (epoch, version int32, err error) {
 	return max(written, z.Version), z.Version, nil
 }
 
-// free reports whether /controller is absent, or held only by an earlier term or an
+// claimable reports whether /controller is absent, or held only by an earlier term or an
 // earlier process of this broker.
-func (c candidate) free(s controllerState) bool {
+func (c candidate) claimable(s controllerState) bool {
 	return !s.exists() || s.EphemeralOwner == 0 || s.EphemeralOwner == c.session.conn.SessionID() || s.holder.ID == c.self.ID
 }
 

@@ -43,8 +43,8 @@ const (
 	layoutVersion = int(metadata.MaxLevel)
 )
 
-// skeleton lists the znodes that a new cluster has, parents first.
-func skeleton() []string {
+// initialZnodes lists the znodes that a new cluster has, parents first.
+func initialZnodes() []string {
 	return []string{
 		"/cluster", clusterIDPath, ownPath, commitsPath, recordsPath, epochPath, producerIDsPath,
 		"/brokers", idsPath, topicsPath, "/admin", deletionsPath,

@@ -45,7 +45,7 @@ func (p *planner) plan(image *metadata.Image, records []metadata.Record) ([][]op
 	if w := p.writes(image, next, delta, records); !reused && p.size(w.commit...) <= maxMulti {
 		return p.pack(p.resolve(w.prepare), p.resolve(w.commit), p.resolve(w.cleanup)), next, nil
 	}
-	cut := middle(records)
+	cut := splitPoint(records)
 	if cut == 0 {
 		return nil, nil, errTooLarge
 	}
@@ -57,8 +57,8 @@ func (p *planner) plan(image *metadata.Image, records []metadata.Record) ([][]op
 	return append(first, rest...), image, err
 }
 
-// middle returns where to cut the records, or 0 if they are one decision.
-func middle(records []metadata.Record) int {
+// splitPoint returns where to cut the records, or 0 if they are one decision.
+func splitPoint(records []metadata.Record) int {
 	for offset := range len(records) {
 		for _, cut := range []int{len(records)/2 + offset, len(records)/2 - offset} {
 			if cut > 0 && cut < len(records) && !inseparable(records[cut-1], records[cut]) {
