@@ -121,6 +121,12 @@ func TestEveryRunFailsUntilAGapIsAccepted(t *testing.T) {
 	testkit.Check(t, errors.Join(err, deleted.Error()))
 	const gap = "deleted offsets 1 to 2 of orders-0 before they were copied"
 	mirror(from, to).exits(1, gap)
+	following := mirror(from, to, "--follow")
+	testkit.Eventually(t, func() error {
+		return differs("it has ended a round", strings.Contains(following.output.String(), "Lag:"), true)
+	})
+	following.kill()
+	following.exits(1, gap)
 	mirror(from, to, "--cut-over").exits(1, "nothing was cut over", gap)
 	expect(t, "the copy", to.values("orders", 0), "[0:copied]")
 	mirror(from, to, "--cut-over", "--accept-differences").exits(0, gap)
