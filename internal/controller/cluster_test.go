@@ -10,7 +10,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/metadata"
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit/testutil"
 )
 
 // cluster is a controller whose every decision is committed at once.
@@ -141,7 +141,7 @@ func BenchmarkBrokerDeath(b *testing.B) {
 			b.Fatal(*result.ErrorMessage)
 		}
 	}
-	rig.Benchmark(b, func() {
+	testutil.Benchmark(b, func() {
 		image := c.image
 		for _, group := range c.controller.Handle(image, Fence{7, c.epoch(7), "it died"}, c.now).Groups {
 			metadata.Encode(group, metadata.MaxLevel)

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/tidemark-log/tidemark/internal/testkit/rig"
+	"github.com/tidemark-log/tidemark/internal/testkit/testutil"
 )
 
 // cluster is a Load that counts assignments.
@@ -223,7 +223,7 @@ func BenchmarkRacklessPlan(b *testing.B) { benchmarkPlan(b, 1) }
 
 func benchmarkPlan(b *testing.B, racks int) {
 	partitions := partitionsOf(Place(brokersIn(80, racks), count(nil), nil, 66_667, 3), 0)
-	rig.Benchmark(b, func() { plan(b, brokersIn(100, racks), partitions, Balance) })
+	testutil.Benchmark(b, func() { plan(b, brokersIn(100, racks), partitions, Balance) })
 }
 
 func TestDroppingAReplicaIsPartOfEveningOut(t *testing.T) {
