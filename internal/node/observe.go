@@ -11,7 +11,6 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/admin/inspect"
 	"github.com/tidemark-log/tidemark/internal/broker/monitor"
-	"github.com/tidemark-log/tidemark/internal/protocol/status"
 	"github.com/tidemark-log/tidemark/internal/security/auth"
 	"github.com/tidemark-log/tidemark/internal/web"
 	"github.com/tidemark-log/tidemark/internal/web/console"
@@ -32,7 +31,7 @@ func (n *Node) observe() error {
 		n.onStop(func() { cancel(); sampler.Wait() })
 	}
 	client := &inspect.Client{
-		Local: local, Config: n.config.Load, Image: n.Image, Quorum: n.quorumStatus,
+		Local: local, Config: n.config.Load, Image: n.Image, Quorum: n.api.Quorum,
 		ToBrokers: n.listenerDialer, ToControllers: n.toControllers,
 	}
 	n.onStop(client.Close)
@@ -100,13 +99,4 @@ func (n *Node) hostNames() []string {
 		names = append(names, l.advertised.Host)
 	}
 	return names
-}
-
-func (n *Node) quorumStatus(ctx context.Context) status.Quorum {
-	q := n.api.Quorum(ctx)
-	reported := status.Quorum{Leader: q.Leader, Committed: q.Committed}
-	for _, m := range q.Controllers {
-		reported.Controllers = append(reported.Controllers, status.Member(m))
-	}
-	return reported
 }

@@ -8,9 +8,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
 // metadataTopic is the name by which Kafka's tools ask about the quorum.
@@ -28,13 +28,13 @@ func (c *call) describeQuorum(req *kmsg.DescribeQuorumRequest) kmsg.Response {
 		resp.ErrorCode, resp.ErrorMessage = codeAndMessage(errcode.New(kerr.UnknownTopicOrPartition, "Only partition 0 of %s has a quorum.", metadataTopic))
 		return resp
 	}
-	status := c.Quorum(c.context())
-	resp.Topics = []kmsg.DescribeQuorumResponseTopic{{Topic: metadataTopic, Partitions: []kmsg.DescribeQuorumResponseTopicPartition{quorumPartition(status)}}}
+	view := c.Quorum(c.context())
+	resp.Topics = []kmsg.DescribeQuorumResponseTopic{{Topic: metadataTopic, Partitions: []kmsg.DescribeQuorumResponseTopicPartition{quorumPartition(view)}}}
 	listener := c.config.InterBrokerListener
 	if len(c.config.ControllerListeners) > 0 {
 		listener = c.config.ControllerListeners[0]
 	}
-	for _, m := range status.Controllers {
+	for _, m := range view.Controllers {
 		host, port, _ := net.SplitHostPort(m.Address)
 		if number, err := strconv.ParseUint(port, 10, 16); err == nil {
 			resp.Nodes = append(resp.Nodes, kmsg.DescribeQuorumResponseNode{
@@ -45,11 +45,11 @@ func (c *call) describeQuorum(req *kmsg.DescribeQuorumRequest) kmsg.Response {
 	return resp
 }
 
-func quorumPartition(status quorum.Status) kmsg.DescribeQuorumResponseTopicPartition {
-	p := kmsg.DescribeQuorumResponseTopicPartition{LeaderID: status.Leader, LeaderEpoch: int32(status.Epoch), HighWatermark: status.Committed}
+func quorumPartition(view status.Quorum) kmsg.DescribeQuorumResponseTopicPartition {
+	p := kmsg.DescribeQuorumResponseTopicPartition{LeaderID: view.Leader, LeaderEpoch: int32(view.Epoch), HighWatermark: view.Committed}
 	listed := map[int32]bool{}
 	var missing []int32
-	for _, m := range status.Controllers {
+	for _, m := range view.Controllers {
 		listed[m.ID] = true
 		if m.Missing {
 			missing = append(missing, m.ID)
@@ -60,21 +60,21 @@ func quorumPartition(status quorum.Status) kmsg.DescribeQuorumResponseTopicParti
 			p.CurrentVoters = append(p.CurrentVoters, quorumReplica(m))
 		}
 	}
-	for _, m := range status.Brokers {
+	for _, m := range view.Brokers {
 		if !listed[m.ID] {
 			p.Observers = append(p.Observers, quorumReplica(m))
 		}
 	}
 	// Kafka's tool breaks on a reply without a leader, and would spend a minute
 	// on an error that can be retried.
-	if status.Leader == metadata.NoBroker {
+	if view.Leader == metadata.NoBroker {
 		p.ErrorCode, p.ErrorMessage = codeAndMessage(errcode.New(kerr.BrokerNotAvailable,
-			"There is no active controller. Of %d controllers, these do not answer: %v.", len(status.Controllers), missing))
+			"There is no active controller. Of %d controllers, these do not answer: %v.", len(view.Controllers), missing))
 	}
 	return p
 }
 
-func quorumReplica(m quorum.Member) kmsg.DescribeQuorumResponseTopicPartitionReplicaState {
+func quorumReplica(m status.Member) kmsg.DescribeQuorumResponseTopicPartitionReplicaState {
 	millis := func(t time.Time) int64 { return max(t.UnixMilli(), -1) }
 	return kmsg.DescribeQuorumResponseTopicPartitionReplicaState{
 		ReplicaID: m.ID, ReplicaDirectoryID: m.Directory, LogEndOffset: m.End,

@@ -24,9 +24,9 @@ import (
 	"github.com/tidemark-log/tidemark/internal/broker/replica"
 	"github.com/tidemark-log/tidemark/internal/broker/txn"
 	"github.com/tidemark-log/tidemark/internal/config"
-	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 	"github.com/tidemark-log/tidemark/internal/security/auth"
 	"github.com/tidemark-log/tidemark/internal/storage"
@@ -49,7 +49,7 @@ type Options struct {
 	Guard      *auth.Guard
 	Controller Controller
 	// Quorum describes the controllers, with or without a majority of them.
-	Quorum func(context.Context) quorum.Status
+	Quorum func(context.Context) status.Quorum
 
 	// These are nil on a node that is only a controller.
 	Replicas     *replica.Manager

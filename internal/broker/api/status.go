@@ -29,7 +29,7 @@ func (c *call) status(ctx context.Context, _ *wire.Conn, req status.Request) (st
 		view.DefaultMinISR, view.Disagreements = 0, nil
 	}
 	if req.Quorum {
-		view.Quorum = new(c.QuorumStatus(ctx))
+		view.Quorum = new(c.Quorum(ctx))
 	}
 	if !c.config.Broker {
 		return view, nil
@@ -44,17 +44,4 @@ func (c *call) status(ctx context.Context, _ *wire.Conn, req status.Request) (st
 		})
 	}
 	return view, nil
-}
-
-// QuorumStatus returns the controllers as NodeStatus reports them.
-func (s *Server) QuorumStatus(ctx context.Context) status.Quorum {
-	q := s.Quorum(ctx)
-	reported := status.Quorum{ClusterID: q.ClusterID, Node: q.Node, MaxLevel: q.MaxLevel, Leader: q.Leader, Epoch: q.Epoch, Committed: q.Committed}
-	for _, m := range q.Controllers {
-		reported.Controllers = append(reported.Controllers, status.Member(m))
-	}
-	for _, m := range q.Brokers {
-		reported.Brokers = append(reported.Brokers, status.Member(m))
-	}
-	return reported
 }

@@ -15,12 +15,6 @@ import (
 
 const describeTimeout = time.Second
 
-// Status and Member are the former names of package status's types.
-type (
-	Status = status.Quorum
-	Member = status.Member
-)
-
 // Addresses returns where the controllers of a status are.
 func Addresses(s status.Quorum) (addresses []config.Voter) {
 	for _, m := range s.Controllers {
