@@ -135,6 +135,11 @@ func (s *Store) runSession(first bool) error {
 		return err
 	}
 	cluster, err := s.join(ctx, session)
+	if err == nil && first {
+		// The records may be closed though all else is open. A broker that is denied
+		// them could never be controller, and is told so before it has any work.
+		_, err = session.get(ctx, recordsPath)
+	}
 	if err == nil {
 		// Only the rightful owner of a broker's id may become controller.
 		err = s.register(ctx, session)
