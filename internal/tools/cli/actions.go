@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 )
 
@@ -18,6 +19,19 @@ type action struct {
 	needs      string // flags that must be given; "a|b" asks for exactly one of the two
 	takes      string // flags that may be
 	run        func(context.Context, *ops.Client) error
+}
+
+// withView returns an action's body that first loads a view of the cluster.
+func withView(
+	load func(*ops.Client, context.Context) (*cluster.View, error), run func(context.Context, *ops.Client, *cluster.View) error,
+) func(context.Context, *ops.Client) error {
+	return func(ctx context.Context, cl *ops.Client) error {
+		view, err := load(cl, ctx)
+		if err != nil {
+			return err
+		}
+		return run(ctx, cl, view)
+	}
 }
 
 // bindActions makes cmd connect and run the action that its flags choose. A

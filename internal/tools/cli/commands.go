@@ -10,40 +10,15 @@ type commandGroup struct {
 
 func (a *app) commands() []commandGroup {
 	return []commandGroup{
-		{"Run nodes", a.nodeCommands()},
-		{"Work with data", a.dataCommands()},
-		{"Operate a cluster", a.operatorCommands()},
+		{"Run nodes", []*cobra.Command{a.devCommand(), a.initCommand(), a.serverCommand(), a.migrateCommand(), a.versionCommand()}},
+		{"Work with data", []*cobra.Command{
+			a.topicsCommand(), a.produceCommand(), a.consumeCommand(), a.groupsCommand(), a.mirrorCommand(), a.configsCommand(), a.transactionsCommand(),
+		}},
+		{"Operate a cluster", []*cobra.Command{
+			a.statusCommand(), a.doctorCommand(), a.canStopCommand(), a.rebalanceCommand(), a.decommissionCommand(),
+			a.controllersCommand(), a.clusterLevelCommand(), a.leaderElectionCommand(), a.reassignCommand(),
+		}},
 		{"Control access", []*cobra.Command{a.aclsCommand(), a.usersCommand()}},
-	}
-}
-
-func (a *app) nodeCommands() []*cobra.Command {
-	return []*cobra.Command{a.devCommand(), a.initCommand(), a.serverCommand(), a.migrateCommand(), a.versionCommand()}
-}
-
-func (a *app) dataCommands() []*cobra.Command {
-	return []*cobra.Command{
-		a.topicsCommand(),
-		a.produceCommand(),
-		a.consumeCommand(),
-		a.groupsCommand(),
-		a.mirrorCommand(),
-		a.configsCommand(),
-		a.transactionsCommand(),
-	}
-}
-
-func (a *app) operatorCommands() []*cobra.Command {
-	return []*cobra.Command{
-		a.statusCommand(),
-		a.doctorCommand(),
-		a.canStopCommand(),
-		a.rebalanceCommand(),
-		a.decommissionCommand(),
-		a.controllersCommand(),
-		a.clusterLevelCommand(),
-		a.leaderElectionCommand(),
-		a.reassignCommand(),
 	}
 }
 

@@ -11,8 +11,6 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 )
 
 func (a *app) controllersCommand() *cobra.Command {
@@ -90,8 +88,8 @@ func (a *app) removeController(ctx context.Context, conn *connection, arg string
 		return err
 	}
 	defer cl.Close()
-	var left cluster.IDs
-	if left, err = cl.RemoveVoter(ctx, int32(id)); err != nil {
+	left, err := cl.RemoveVoter(ctx, int32(id))
+	if err != nil {
 		return fmt.Errorf("remove controller %d: %w", id, err)
 	}
 	a.result(map[string]any{"removed": id, "voters": left}, func() { a.out.Printf("Controller %d has left the quorum. The voters are %s.\n", id, left) })

@@ -32,7 +32,9 @@ If it is interrupted, the moves go on: run it again to finish.`,
 		if err != nil {
 			return err
 		}
-		err = conn.with(cmd.Context(), func(ctx context.Context, cl *ops.Client) error { return m.decommission(ctx, cl, leaving) })
+		err = conn.with(cmd.Context(), withView((*ops.Client).ViewWithLogDirs, func(ctx context.Context, cl *ops.Client, view *cluster.View) error {
+			return m.decommission(ctx, cl, view, leaving)
+		}))
 		if err == nil {
 			a.warnOfVoters(cmd.Context(), conn, leaving)
 		}
@@ -41,11 +43,7 @@ If it is interrupted, the moves go on: run it again to finish.`,
 	return cmd
 }
 
-func (m *reassigner) decommission(ctx context.Context, cl *ops.Client, leaving cluster.IDs) error {
-	view, err := cl.ViewWithLogDirs(ctx)
-	if err != nil {
-		return err
-	}
+func (m *reassigner) decommission(ctx context.Context, cl *ops.Client, view *cluster.View, leaving cluster.IDs) error {
 	for _, id := range leaving {
 		if _, err := view.RequireBroker(id); err != nil {
 			return err

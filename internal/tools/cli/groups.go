@@ -61,10 +61,11 @@ func (a *app) groupsCommand() *cobra.Command {
 	g.reset.addFlags(f)
 	bindActions(cmd, conn,
 		action{"list", "list groups", "", "state type timeout", g.list},
-		action{"describe", "show a group's offsets and lag", "group|all-groups", "state members offsets verbose timeout", g.describe},
+		action{"describe", "show a group's offsets and lag", "group|all-groups", "state members offsets verbose timeout", withView((*ops.Client).View, g.describe)},
 		action{"delete", "delete groups that have no members", "group|all-groups", "yes timeout", g.delete},
-		action{"delete-offsets", "delete a group's offsets in a topic", "group topic", "timeout", g.deleteOffsets},
-		action{"reset-offsets", "move a stopped group's offsets", "group|all-groups " + resetTargets, "topic all-topics execute dry-run export timeout", g.resetOffsets},
+		action{"delete-offsets", "delete a group's offsets in a topic", "group topic", "timeout", withView((*ops.Client).View, g.deleteOffsets)},
+		action{"reset-offsets", "move a stopped group's offsets", "group|all-groups " + resetTargets,
+			"topic all-topics execute dry-run export timeout", withView((*ops.Client).View, g.resetOffsets)},
 	)
 	cmd.MarkFlagsMutuallyExclusive("state", "members", "offsets")
 	cmd.MarkFlagsMutuallyExclusive("topic", "all-topics", "from-file")
@@ -228,13 +229,9 @@ func (g *groupsTool) namedPartitions(view *cluster.View) ([]cluster.PartitionID,
 	return slices.Compact(ids), nil
 }
 
-func (g *groupsTool) deleteOffsets(ctx context.Context, cl *ops.Client) error {
+func (g *groupsTool) deleteOffsets(ctx context.Context, cl *ops.Client, view *cluster.View) error {
 	if len(g.groups) != 1 {
 		return usagef("--delete-offsets takes one --group")
-	}
-	view, err := cl.View(ctx)
-	if err != nil {
-		return err
 	}
 	ids, err := g.namedPartitions(view)
 	if err != nil {

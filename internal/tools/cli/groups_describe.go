@@ -10,12 +10,8 @@ import (
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 )
 
-func (g *groupsTool) describe(ctx context.Context, cl *ops.Client) error {
+func (g *groupsTool) describe(ctx context.Context, cl *ops.Client, view *cluster.View) error {
 	names, err := g.selected(ctx, cl)
-	if err != nil {
-		return err
-	}
-	view, err := cl.View(ctx)
 	if err != nil {
 		return err
 	}

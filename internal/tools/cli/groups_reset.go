@@ -79,15 +79,11 @@ func parseDuration(text string) (time.Duration, error) {
 	return d, nil
 }
 
-func (g *groupsTool) resetOffsets(ctx context.Context, cl *ops.Client) error {
+func (g *groupsTool) resetOffsets(ctx context.Context, cl *ops.Client, view *cluster.View) error {
 	if len(g.topics) == 0 && !g.allTopics && g.reset.file == "" {
 		return usagef("with --reset-offsets, give --topic or --all-topics")
 	}
 	names, err := g.selected(ctx, cl)
-	if err != nil {
-		return err
-	}
-	view, err := cl.View(ctx)
 	if err != nil {
 		return err
 	}

@@ -67,7 +67,7 @@ records. It first shows what is known of those, and asks.`,
 		if e.kind, known = (map[string]ops.Election{"PREFERRED": ops.Preferred, "UNCLEAN": ops.Unclean})[e.kindName]; !known {
 			return usagef("--election-type is preferred or unclean")
 		}
-		return e.conn.with(cmd.Context(), e.run)
+		return e.conn.with(cmd.Context(), withView((*ops.Client).View, e.run))
 	}
 	return cmd
 }
@@ -106,11 +106,7 @@ type electionReport struct {
 	Risks   []ops.ElectionRisk    `json:"risks,omitempty"`
 }
 
-func (e *electionTool) run(ctx context.Context, cl *ops.Client) error {
-	view, err := cl.View(ctx)
-	if err != nil {
-		return err
-	}
+func (e *electionTool) run(ctx context.Context, cl *ops.Client, view *cluster.View) error {
 	ids, err := e.named(view)
 	if err != nil {
 		return err

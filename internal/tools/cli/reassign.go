@@ -54,12 +54,13 @@ and topics --alter --replication-factor do all the steps in one.`,
 	f.Int("timeout", 0, "")
 	_ = f.MarkHidden("timeout")
 	bindActions(cmd, conn,
-		action{"generate", "propose a plan that moves few replicas", "topics-to-move-json-file broker-list", "disable-rack-aware", r.generate},
+		action{"generate", "propose a plan that moves few replicas", "topics-to-move-json-file broker-list", "disable-rack-aware",
+			withView((*ops.Client).ViewWithLogDirs, r.generate)},
 		action{"execute", "start a plan's moves", "reassignment-json-file",
 			"throttle replica-alter-log-dirs-throttle additional disallow-replication-factor-change timeout", r.execute},
 		action{"verify", "show how a plan stands, and once it is done remove its throttles", "reassignment-json-file", "preserve-throttles", r.verify},
 		action{"cancel", "undo a plan's unfinished moves", "reassignment-json-file", "preserve-throttles timeout", r.cancel},
-		action{"list", "list the moves under way", "", "", r.list},
+		action{"list", "list the moves under way", "", "", withView((*ops.Client).ViewWithMoves, r.list)},
 	)
 	return cmd
 }
@@ -182,12 +183,8 @@ func (r *reassignTool) printPlan(plan planfile.Plan) {
 	r.out.Printf("%s\n", strings.TrimSpace(text))
 }
 
-func (r *reassignTool) generate(ctx context.Context, cl *ops.Client) error {
+func (r *reassignTool) generate(_ context.Context, _ *ops.Client, view *cluster.View) error {
 	names, err := planfile.ReadTopics(r.topicsFile)
-	if err != nil {
-		return err
-	}
-	view, err := cl.ViewWithLogDirs(ctx)
 	if err != nil {
 		return err
 	}

@@ -197,11 +197,7 @@ func (r *reassignTool) cancel(ctx context.Context, cl *ops.Client) error {
 	return r.clearThrottles(ctx, cl, view, plan.moves)
 }
 
-func (r *reassignTool) list(ctx context.Context, cl *ops.Client) error {
-	view, err := cl.ViewWithMoves(ctx)
-	if err != nil {
-		return err
-	}
+func (r *reassignTool) list(_ context.Context, _ *ops.Client, view *cluster.View) error {
 	moving := []*cluster.Partition{}
 	for _, id := range view.Select((*cluster.Partition).Moving) {
 		moving = append(moving, view.Partition(id))

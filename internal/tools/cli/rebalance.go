@@ -32,17 +32,13 @@ If it is interrupted, the moves go on: run it again to finish.`,
 		if err != nil {
 			return err
 		}
-		return conn.with(cmd.Context(), func(ctx context.Context, cl *ops.Client) error {
-			view, err := cl.ViewWithLogDirs(ctx)
-			if err != nil {
-				return err
-			}
+		return conn.with(cmd.Context(), withView((*ops.Client).ViewWithLogDirs, func(ctx context.Context, cl *ops.Client, view *cluster.View) error {
 			topics := view.TopicsWhere(func(t *cluster.Topic) bool { return pattern.MatchString(t.Name) })
 			if len(topics) == 0 && cmd.Flags().Changed("topic") {
 				return cluster.NoSuchTopic(*topic)
 			}
 			return m.run(ctx, cl, view, ops.Goals{Selects: within(topics), Placement: placement.Balance})
-		})
+		}))
 	}
 	return cmd
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"log/slog"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -26,11 +27,7 @@ of one. SIGTERM or Ctrl-C hands its leaderships to other brokers and stops it.`,
   tidemark server server.properties --override node.id=2 --override log.dirs=/var/lib/tidemark`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			path := ""
-			if len(args) == 1 {
-				path = args[0]
-			}
-			return a.runServer(cmd.Context(), path, overrides, a.nodeLogger(verbose))
+			return a.runServer(cmd.Context(), strings.Join(args, ""), overrides, a.nodeLogger(verbose))
 		},
 	}
 	cmd.Flags().StringArrayVar(&overrides, "override", nil, "set `key=value`, in place of the file's value")

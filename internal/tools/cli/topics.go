@@ -63,9 +63,9 @@ Except with --create, --topic is a regular expression.`,
 	t.only.addFlags(f)
 	bindActions(cmd, conn,
 		action{"create", "create a topic", "topic", "partitions replication-factor replica-assignment config if-not-exists", t.create},
-		action{"list", "list topics", "", "topic exclude-internal", t.list},
+		action{"list", "list topics", "", "topic exclude-internal", withView((*ops.Client).View, t.list)},
 		action{"describe", "show topics' settings, leaders and replicas", "",
-			"topic topic-id if-exists exclude-internal partition-size-limit-per-response " + filterFlags, t.describe},
+			"topic topic-id if-exists exclude-internal partition-size-limit-per-response " + filterFlags, withView((*ops.Client).View, t.describe)},
 		action{"alter", "add partitions, or change the replication factor", "topic partitions|replication-factor",
 			"replica-assignment if-exists exclude-internal " + reassignerFlags, t.alter},
 		action{"delete", "delete topics and their records", "topic", "if-exists exclude-internal yes", t.delete},
@@ -98,11 +98,7 @@ func (t *topicsTool) matching(view *cluster.View, mustExist bool) ([]*cluster.To
 	return topics, nil
 }
 
-func (t *topicsTool) list(ctx context.Context, cl *ops.Client) error {
-	view, err := cl.View(ctx)
-	if err != nil {
-		return err
-	}
+func (t *topicsTool) list(_ context.Context, _ *ops.Client, view *cluster.View) error {
 	topics, err := t.matching(view, false)
 	if err != nil {
 		return err

@@ -42,11 +42,7 @@ func (f partitionFilter) admits(view *cluster.View, t *cluster.Topic, p *cluster
 		f.unavailable && view.Down(p.Leader)
 }
 
-func (t *topicsTool) describe(ctx context.Context, cl *ops.Client) error {
-	view, err := cl.View(ctx)
-	if err != nil {
-		return err
-	}
+func (t *topicsTool) describe(ctx context.Context, cl *ops.Client, view *cluster.View) error {
 	topics, err := t.matching(view, true)
 	if err != nil {
 		return err
