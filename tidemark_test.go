@@ -17,6 +17,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/tidemark-log/tidemark"
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -68,9 +69,7 @@ func start(dir string, more ...string) (*tidemark.Node, error) {
 func running(t *testing.T, dir string, more ...string) *tidemark.Node {
 	t.Helper()
 	node, err := start(dir, more...)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	t.Cleanup(func() {
 		if err := node.Stop(); err != nil {
 			t.Error(err)
@@ -78,17 +77,13 @@ func running(t *testing.T, dir string, more ...string) *tidemark.Node {
 	})
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	if err := node.AwaitReady(ctx); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, node.AwaitReady(ctx))
 	return node
 }
 
 func TestLostAndFoundIsIgnored(t *testing.T) {
 	dir := t.TempDir()
-	if err := os.Mkdir(filepath.Join(dir, "lost+found"), 0o700); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, os.Mkdir(filepath.Join(dir, "lost+found"), 0o700))
 	if addr := running(t, dir).Addr(); strings.HasSuffix(addr, ":0") {
 		t.Errorf("the node advertises %s", addr)
 	}
@@ -98,13 +93,9 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 	inUse := t.TempDir()
 	running(t, inUse)
 	ofNode1 := t.TempDir()
-	if err := running(t, ofNode1, "node.id=1").Stop(); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, running(t, ofNode1, "node.id=1").Stop())
 	busy, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	defer busy.Close()
 
 	for _, tc := range []struct{ name, dir, setting, want string }{
@@ -124,9 +115,7 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 
 func TestAStoppedNodeIsNotReady(t *testing.T) {
 	node := running(t, t.TempDir())
-	if err := node.Stop(); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, node.Stop())
 	select {
 	case <-node.Done():
 	case <-time.After(time.Minute):
@@ -142,9 +131,7 @@ func TestAStoppedNodeIsNotReady(t *testing.T) {
 func TestASettingMayReferToTheEnvironment(t *testing.T) {
 	t.Setenv("HOST", "localhost")
 	node, err := start(t.TempDir(), "advertised.listeners=PLAINTEXT://${env:HOST}:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	if addr, err := node.Addr(), node.Stop(); !strings.HasPrefix(addr, "localhost:") || err != nil {
 		t.Errorf("the node advertised %s, and stopped with %v", addr, err)
 	}
@@ -153,18 +140,14 @@ func TestASettingMayReferToTheEnvironment(t *testing.T) {
 func TestProducerExpiryChangesWhileTheNodeRuns(t *testing.T) {
 	node := running(t, t.TempDir(), "log.retention.check.interval.ms=5")
 	client, err := kgo.NewClient(kgo.SeedBrokers(node.Addr()), kgo.AllowAutoTopicCreation())
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	admin := kadm.NewClient(client)
 	producers := func() int {
 		described, err := admin.DescribeProducers(ctx, kadm.TopicsSet{"t": {0: {}}})
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Check(t, err)
 		return len(described.SortedProducers())
 	}
 	if err := client.ProduceSync(ctx, &kgo.Record{Topic: "t"}).FirstErr(); err != nil || producers() != 1 {

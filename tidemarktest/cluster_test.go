@@ -25,15 +25,11 @@ func writeThrough(t *testing.T, fault func(c *tidemarktest.Cluster, leader int32
 	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.Addrs()...), kgo.AllowAutoTopicCreation(), kgo.AlwaysRetryEOF(),
 		kgo.UnknownTopicRetries(-1), kgo.MetadataMinAge(50*time.Millisecond),
 		kgo.ProduceRequestTimeout(time.Second), kgo.RequestTimeoutOverhead(time.Second))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	defer client.Close()
 	write := func() int64 {
 		record, err := client.ProduceSync(testkit.Context(t), &kgo.Record{Topic: "orders"}).First()
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Check(t, err)
 		return record.Offset
 	}
 	before = write()
@@ -126,9 +122,7 @@ func TestANodeThatStopsByItselfFailsTheTest(t *testing.T) {
 	cluster, other := tidemarktest.Start(user, config), tidemarktest.Start(t, config)
 	cluster.Kill(1)
 	other.Kill(1)
-	if err := errors.Join(os.RemoveAll(cluster.Dir(1)), os.Rename(other.Dir(1), cluster.Dir(1))); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, errors.Join(os.RemoveAll(cluster.Dir(1)), os.Rename(other.Dir(1), cluster.Dir(1))))
 	fails := func(want string, call func()) {
 		defer func() {
 			if failure := fmt.Sprint(recover()); !strings.Contains(failure, want) {

@@ -31,8 +31,7 @@ func TestMetricsFollowAFailure(t *testing.T) {
 func TestOddGroupNamesDoNotSpoilAScrape(t *testing.T) {
 	site, cluster := serve(t, tidemarktest.Config{Brokers: 1, Settings: map[string]string{"offsets.topic.num.partitions": "1"}}, 1, nil)
 	u := connect(t, cluster.Addrs())
-	_, err := u.admin.CreateTopic(u.ctx, 1, 1, nil, "orders")
-	testkit.Check(t, err)
+	testkit.CreateTopic(t, u.admin, "orders", 1, 1)
 	for _, end := range []string{"1", "2"} {
 		u.commit(strings.Repeat("\xffa", 100)+end, "orders", 0)
 	}

@@ -30,12 +30,9 @@ func TestSaturationCausesNoFailover(t *testing.T) {
 	}
 	cluster := testkit.Start(t, testkit.Options{})
 	// By default a write that has been sent is retried for ever, whatever its context.
-	client, err := cluster.Client(kgo.DefaultProduceTopic("load"), kgo.ConsumeTopics("load"), kgo.AllowIdempotentProduceCancellation())
-	testkit.Check(t, err)
-	defer client.Close()
+	client := cluster.Connect(t, kgo.DefaultProduceTopic("load"), kgo.ConsumeTopics("load"), kgo.AllowIdempotentProduceCancellation())
 	admin := kadm.NewClient(client)
-	_, err = admin.CreateTopic(t.Context(), 12, 3, nil, "load")
-	testkit.Check(t, err)
+	testkit.CreateTopic(t, admin, "load", 12, 3)
 	testkit.Check(t, client.ProduceSync(testkit.Context(t), kgo.StringRecord("first")).FirstErr())
 
 	eventsBefore := events(cluster)

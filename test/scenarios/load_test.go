@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
 // loadWindow is how many records a load has on their way at once.
@@ -33,9 +35,7 @@ type load struct {
 func startLoad(ctx context.Context, t *testing.T, seeds []string, topic string, partitions int) *load {
 	t.Helper()
 	client, err := kgo.NewClient(clientOptions(ctx, seeds, kgo.ProducerLinger(0))...)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, err)
 	t.Cleanup(client.Close)
 	l := &load{
 		t: t, ctx: ctx, seeds: seeds, topic: topic,

@@ -94,10 +94,8 @@ func TestANodeKeepsServingWithin512MiB(t *testing.T) {
 		Configure: func(n *testkit.Node) { n.Prefix = []string{"env", "GOMEMLIMIT=" + strconv.Itoa(memoryCap*3/4)} },
 	})
 	node := cluster.Node(1)
-	good, err := cluster.Client(kgo.DefaultProduceTopic("calm"), kgo.ConsumeTopics("calm"), kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.SnappyCompression()))
-	testkit.Check(t, err)
-	defer good.Close()
-	_, err = kadm.NewClient(good).CreateTopics(testkit.Context(t), 1, 1,
+	good := cluster.Connect(t, kgo.DefaultProduceTopic("calm"), kgo.ConsumeTopics("calm"), kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.SnappyCompression()))
+	_, err := kadm.NewClient(good).CreateTopics(testkit.Context(t), 1, 1,
 		map[string]*string{"flush.messages": new("1"), "segment.bytes": new("16000000"), "retention.bytes": new("32000000")}, "calm", "flooded")
 	testkit.Check(t, err)
 

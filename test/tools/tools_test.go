@@ -148,9 +148,7 @@ func reassignPartitions(o operator) {
 
 	// The move outlasts the controller, whichever part that has in it.
 	o.kafka("reassign-partitions --execute --additional --throttle 10 --reassignment-json-file %s", plan).ok()
-	client, err := o.Client()
-	testkit.Check(o.t, err)
-	defer client.Close()
+	client := o.Connect(o.t)
 	controller, err := testkit.ActiveController(testkit.Context(o.t), client)
 	testkit.Check(o.t, err)
 	o.Node(controller).Kill()

@@ -144,8 +144,7 @@ func TestAnUnreadableTopicKeepsItsData(t *testing.T) {
 func TestATopicLargerThanOneMulti(t *testing.T) {
 	const partitions = 10_000
 	s := start(t, testkit.Options{Nodes: 1})
-	_, err := s.admin.CreateTopic(s.ctx, partitions, 1, nil, "wide")
-	testkit.Check(s.t, err)
+	testkit.CreateTopic(s.t, s.admin, "wide", partitions, 1)
 	if n := len(s.ls("/brokers/topics/wide/partitions")); n != partitions {
 		t.Fatalf("%d partitions have a znode", n)
 	}

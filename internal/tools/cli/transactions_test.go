@@ -26,9 +26,7 @@ func transactionCluster(t *testing.T, settings map[string]string) (shell, func(.
 	sh.piping("first\n").run("produce --topic orders").ok()
 	return sh, func(opts ...kgo.Opt) *kgo.Client {
 		client, err := kgo.NewClient(append(opts, kgo.SeedBrokers(c.Addrs()...), kgo.TransactionTimeout(10*testTimeout))...)
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Check(t, err)
 		t.Cleanup(client.Close)
 		return client
 	}
@@ -36,9 +34,7 @@ func transactionCluster(t *testing.T, settings map[string]string) (shell, func(.
 
 func openTransactionOf(t *testing.T, client *kgo.Client) *kgo.Client {
 	t.Helper()
-	if err := errors.Join(client.BeginTransaction(), client.ProduceSync(testkit.Context(t), &kgo.Record{Topic: "orders"}).FirstErr()); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, errors.Join(client.BeginTransaction(), client.ProduceSync(testkit.Context(t), &kgo.Record{Topic: "orders"}).FirstErr()))
 	return client
 }
 
@@ -69,9 +65,7 @@ func TestTransactionsAreListedTracedAndAborted(t *testing.T) {
 	if len(blocking) != 1 || blocking[0].StartOffset != 2 || blocking[0].Transaction.ID != "newer\x1b[2J" {
 		t.Errorf("blocking: %+v", blocking)
 	}
-	if err := newer.EndTransaction(testkit.Context(t), kgo.TryCommit); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Check(t, newer.EndTransaction(testkit.Context(t), kgo.TryCommit))
 	sh.until("transactions blocking --json", "[]")
 }
 

@@ -77,8 +77,7 @@ func TestWhatClientsWriteStaysText(t *testing.T) {
 	const hostile = `"><img src=x onerror="document.title='owned'"><script>document.title='owned'</script>`
 	console, client := startDev(t, kgo.ClientID(hostile), kgo.RequiredAcks(kgo.LeaderAck()), kgo.DisableIdempotentWrite())
 	ctx, admin := testkit.Context(t), kadm.NewClient(client)
-	_, err := admin.CreateTopic(ctx, 1, 3, nil, "orders")
-	testkit.Check(t, err)
+	testkit.CreateTopic(t, admin, "orders", 1, 3)
 	testkit.Check(t, client.ProduceSync(ctx,
 		&kgo.Record{Topic: "orders", Key: []byte("k" + hostile), Value: []byte("v" + hostile), Headers: []kgo.RecordHeader{{Key: "h" + hostile}}},
 		&kgo.Record{Topic: "orders", Value: []byte("\x1b[2J\u202egnp.exe\xff")},

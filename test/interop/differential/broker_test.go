@@ -39,8 +39,7 @@ func connect(t *testing.T, c *testkit.Cluster) *broker {
 		b.hangUp()
 	})
 	ctx := testkit.Context(t)
-	_, err = b.admin.CreateTopic(ctx, 1, 1, nil, barrierTopic)
-	testkit.Check(t, err)
+	testkit.CreateTopic(t, b.admin, barrierTopic, 1, 1)
 	// The first use of a group creates and loads the topic of offsets.
 	var offsets kadm.Offsets
 	offsets.AddOffset(barrierTopic, 0, 0, -1)

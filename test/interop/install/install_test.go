@@ -85,9 +85,7 @@ func outliveALeader(t *testing.T, c *testkit.Cluster) {
 }
 
 func leader(t *testing.T, c *testkit.Cluster) (n *testkit.Node) {
-	client, err := c.Client()
-	testkit.Check(t, err)
-	defer client.Close()
+	client := c.Connect(t)
 	ctx := testkit.Context(t)
 	testkit.Check(t, testkit.Await(ctx, func() error {
 		m, err := kadm.NewClient(client).Metadata(ctx, "orders")
