@@ -28,7 +28,7 @@ type fetchSession struct {
 	broker        int32
 	wake          signal
 	throttleTimer *time.Timer
-	onLull        func()       // respondInline, bound once
+	afterBurst    func()       // respondInline, bound once
 	lazyRound     atomic.Int64 // how often the lazy list has been emptied; changed under mu
 
 	mu            sync.Mutex
@@ -71,12 +71,12 @@ func (m *Manager) handleReplicate(r *wire.Request) {
 		}
 	}
 	s.park(r, h, now)
-	r.Conn.AfterBurst(s.onLull)
+	r.Conn.AfterBurst(s.afterBurst)
 }
 
 func (m *Manager) openSession(conn *wire.Conn, h requestHeader) *fetchSession {
 	s := &fetchSession{m: m, broker: h.broker, wake: newSignal(), throttleTimer: time.NewTimer(h.maxWait)}
-	s.onLull = s.respondInline
+	s.afterBurst = s.respondInline
 	conn.SetValue(sessionKey{}, s)
 	conn.Exempt()
 	conn.OnClose(func() { m.closeSession(s) })
