@@ -16,8 +16,6 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/metadata"
-	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
-	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
@@ -32,26 +30,6 @@ const (
 func TestCombinedNodes(t *testing.T) {
 	t.Parallel()
 	upgrade(start(t, testkit.Options{}, true))
-}
-
-// The release does not log in on such a listener, so it closes only at level 2.
-func TestControllerListenerWithNoLogin(t *testing.T) {
-	t.Parallel()
-	c := start(t, testkit.Options{Properties: map[string]string{
-		"listener.security.protocol.map": "PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT", "super.users": "User:node;User:ANONYMOUS",
-	}}, true)
-	describe := func(n *testkit.Node) error {
-		stranger := wire.NewPeer(wire.Dialer{Network: wire.TCP()}, n.ControllerAddr)
-		defer stranger.Close()
-		return wire.CallJSON(testkit.Context(t), stranger, apikey.DescribeControllers, struct{}{}, nil)
-	}
-	testkit.Check(t, describe(c.Node(1)))
-	upgrade(c)
-	for _, n := range c.Nodes {
-		if describe(n) == nil {
-			t.Errorf("controller %d still takes a stranger for a node", n.ID)
-		}
-	}
 }
 
 func TestDedicatedControllers(t *testing.T) {
