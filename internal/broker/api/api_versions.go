@@ -16,7 +16,7 @@ func apiVersionsRoute() route {
 	r := serve(0, 5, (*call).apiVersions).alsoOnController().alsoBeforeJoin()
 	known := r.serve
 	r.serve = func(c *call) {
-		c.noteAPIVersions()
+		c.session.notKafkajs = c.session.notKafkajs || c.req.Version != kafkajsAPIVersions
 		if v := c.req.Version; v >= r.min && v <= r.max {
 			known(c)
 			return

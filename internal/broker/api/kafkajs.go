@@ -26,20 +26,10 @@ const (
 	kafkajsTxnOffsetCommit = 1
 )
 
-// notKafkajs marks a connection whose client is known to be another.
-type notKafkajs struct{}
-
-// noteAPIVersions learns from the version of an ApiVersions request.
-func (c *call) noteAPIVersions() {
-	if c.req.Version != kafkajsAPIVersions {
-		c.req.Conn.SetValue(notKafkajs{}, true)
-	}
-}
-
 // mayBeKafkajs reports whether the request looks like one of kafkajs. So do those
 // of a few clients that speak Kafka 2.0's protocol, for which the changes mean nothing.
 func (c *call) mayBeKafkajs(itsVersion int16) bool {
-	return c.req.Version == itsVersion && c.req.Conn.Value(notKafkajs{}) == nil
+	return c.req.Version == itsVersion && !c.session.notKafkajs
 }
 
 // varyBrokers changes the brokers of a reply so that kafkajs replaces its objects when a

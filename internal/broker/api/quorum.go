@@ -83,19 +83,15 @@ func quorumReplica(m status.Member) kmsg.DescribeQuorumResponseTopicPartitionRep
 }
 
 func (c *call) addRaftVoter(req *kmsg.AddRaftVoterRequest) kmsg.Response {
+	_, err := alterCluster[kmsg.Response](c, req, req.TimeoutMillis)
 	resp := kmsg.NewPtrAddRaftVoterResponse()
-	resp.ErrorCode, resp.ErrorMessage = codeAndMessage(c.changeVoters(req, req.TimeoutMillis))
+	resp.ErrorCode, resp.ErrorMessage = codeAndMessage(err)
 	return resp
 }
 
 func (c *call) removeRaftVoter(req *kmsg.RemoveRaftVoterRequest) kmsg.Response {
+	_, err := alterCluster[kmsg.Response](c, req, 0)
 	resp := kmsg.NewPtrRemoveRaftVoterResponse()
-	resp.ErrorCode, resp.ErrorMessage = codeAndMessage(c.changeVoters(req, 0))
+	resp.ErrorCode, resp.ErrorMessage = codeAndMessage(err)
 	return resp
-}
-
-// changeVoters forwards a request whose only result is its error.
-func (c *call) changeVoters(req kmsg.Request, timeoutMillis int32) error {
-	_, err := alterCluster[kmsg.Response](c, req, timeoutMillis)
-	return err
 }

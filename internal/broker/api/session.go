@@ -16,6 +16,7 @@ type session struct {
 	peer            *auth.Session
 	beforeReady     bool          // its SASL exchange began before the node had the metadata
 	lastRequestTime time.Duration // the work of its last request, for the request quota
+	notKafkajs      bool          // its ApiVersions showed another client
 
 	listener     apikey.Listeners // the roles of the connection's listener
 	toController bool             // it is only a controller listener

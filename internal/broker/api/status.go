@@ -14,9 +14,8 @@ import (
 // statusRoute is served before the node has joined, so that one that cannot join can
 // still say who is missing.
 func statusRoute() route {
-	const name = "NodeStatus"
-	return route{key: status.Key, name: name, onController: true, beforeJoin: true, serve: func(c *call) {
-		wire.JSONRoute(status.Key, name, c.status).Handler(c.req)
+	return route{key: status.Key, beforeJoin: true, serve: func(c *call) {
+		wire.JSONRoute(status.Key, "NodeStatus", c.status).Handler(c.req)
 	}}
 }
 

@@ -122,14 +122,12 @@ func (s *Service) do(ctx context.Context, id string, op func(*machine) error) er
 	if completed == nil {
 		return decision.Confirmed(ctx)
 	}
-	timeout := time.NewTimer(markerTimeout)
-	defer timeout.Stop()
 	select {
 	case <-completed:
 		return shard.Do(ctx, op)
 	case <-shard.Done():
 		return kerr.NotCoordinator
-	case <-timeout.C:
+	case <-time.After(markerTimeout):
 		return refusal
 	}
 }
