@@ -71,7 +71,7 @@ func availability(view *cluster.View) []Finding {
 	}
 	for t, p := range view.Partitions() {
 		if f := byCondition[view.Condition(t, p)]; f != nil {
-			f.add(p.PartitionID.String(), showStatus)
+			f.add(p.String(), showStatus)
 		}
 	}
 	return append(missingNodes(view), *byCondition[cluster.Offline], *byCondition[cluster.UnderMinISR], *byCondition[cluster.UnderReplicated])

@@ -58,7 +58,7 @@ func TestTombstonesWaitForAReplicaThatMayLead(t *testing.T) {
 }
 
 func TestAnElectableReplicaOnAnOlderVolumeRevivesNoKey(t *testing.T) {
-	simulate(t, 2, quiet(), func(t *testing.T, c *cluster) {
+	simulate(t, 2, quiet(), func(_ *testing.T, c *cluster) {
 		p, b := c.create("orders", 1, compacted(), 1, 2)[0], c.brokers[2]
 		p.write(AcksAll, "gone=1", "kept=1")
 		older := b.disk.Clone()

@@ -186,7 +186,7 @@ func TestADamagedReplicaRepairsItself(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, 4, settings{"tidemark.scrub.interval.ms": "120000"}, func(t *testing.T, c *cluster) {
+			simulate(t, 4, settings{"tidemark.scrub.interval.ms": "120000"}, func(_ *testing.T, c *cluster) {
 				p := c.orders(nil)
 				time.Sleep(time.Second)
 				p.fill()

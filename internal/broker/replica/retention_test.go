@@ -111,7 +111,7 @@ func TestATombstoneWaitsForEveryAssignedReplica(t *testing.T) {
 }
 
 func TestAReplicaThatMissedATombstoneIsRebuilt(t *testing.T) {
-	simulate(t, 3, quiet(), func(t *testing.T, c *cluster) {
+	simulate(t, 3, quiet(), func(_ *testing.T, c *cluster) {
 		p := c.orders(compacted())
 		p.write(AcksAll, "gone=1", "kept=1")
 		c.brokers[3].stop()

@@ -140,7 +140,7 @@ func TestDamageGivesAnOlderStateOrAnError(t *testing.T) {
 
 func FuzzParseCopy(f *testing.F) {
 	f.Add(founded().EncodeSnapshot(), []byte{0, 0, 0, 1})
-	f.Fuzz(func(t *testing.T, records, tail []byte) {
+	f.Fuzz(func(_ *testing.T, records, tail []byte) {
 		at := metadata.Position{ControllerEpoch: 1, Sequence: 2}
 		_, _ = parseCopy(append([]byte(copyHeader), tail...))
 		if got, err := parseCopy(append(appendFrame([]byte(copyHeader), 1, at, records), tail...)); err == nil {
