@@ -79,6 +79,19 @@ func (s *injection) restoreMetadata() {
 	}
 	s.hold()
 	s.recoverMetadata(s.machine(pick(s.rng, s.plan.controllers)))
+	s.awaitVoters()
+}
+
+// awaitVoters ends the runbook. Until the others have joined the recovered
+// controller, the quorum cannot spare a disk.
+func (s *injection) awaitVoters() {
+	c := s.newClient()
+	defer c.close()
+	for c.checkVoters() != nil {
+		if !s.wait(250 * time.Millisecond) {
+			return
+		}
+	}
 }
 
 // advanceMetadata restarts a broker, and reports whether all brokers learn of that. One that
