@@ -2,6 +2,8 @@ package group
 
 import (
 	"cmp"
+	"container/heap"
+	"maps"
 	"slices"
 )
 
@@ -52,6 +54,7 @@ func readersOf(topics []topic, subscribers []subscriber) [][]int {
 type allocation struct {
 	topics []int
 	held   map[int][]int32 // by topic
+	queue  []int           // the topics in held, in the order in which they are offered to others
 	load   int
 }
 
@@ -61,11 +64,30 @@ func (s *allocation) reads(topic int) bool {
 }
 
 func (s *allocation) take(topic int, index int32) {
+	if len(s.held[topic]) == 0 {
+		s.queue = append(s.queue, topic)
+	}
 	s.held[topic] = append(s.held[topic], index)
 	s.load++
 }
 
 func byLoad(a, b *allocation) int { return cmp.Compare(a.load, b.load) }
+
+// loadHeap orders a topic's readers, the lightest first. It never changes in size.
+type loadHeap struct {
+	allocations []*allocation
+	readers     []int
+}
+
+func (h *loadHeap) Len() int      { return len(h.readers) }
+func (h *loadHeap) Swap(i, j int) { h.readers[i], h.readers[j] = h.readers[j], h.readers[i] }
+func (h *loadHeap) Push(any)      {}
+func (h *loadHeap) Pop() any      { return nil }
+
+func (h *loadHeap) Less(i, j int) bool {
+	a, b := h.readers[i], h.readers[j]
+	return cmp.Or(byLoad(h.allocations[a], h.allocations[b]), cmp.Compare(a, b)) < 0
+}
 
 // assignUniformly evens out the number of partitions per subscriber while
 // moving as few as it can. It ends when no subscriber could hand a partition to
@@ -80,10 +102,12 @@ func assignUniformly(topics []topic, subscribers []subscriber) []assignment {
 	// Topics with few readers leave the least choice, so they go first.
 	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(len(readers[a]), len(readers[b])) })
 	for _, t := range order {
+		lightest := &loadHeap{allocations, readers[t]}
+		heap.Init(lightest)
 		for index, kept := range taken[t] {
 			if !kept && len(readers[t]) > 0 {
-				lightest := slices.MinFunc(readers[t], func(a, b int) int { return byLoad(allocations[a], allocations[b]) })
-				allocations[lightest].take(t, int32(index))
+				allocations[readers[t][0]].take(t, int32(index))
+				heap.Fix(lightest, 0)
 			}
 		}
 	}
@@ -119,6 +143,7 @@ func keepPrevious(topics []topic, subscribers []subscriber) (allocations []*allo
 		for _, indexes := range s.held {
 			slices.Sort(indexes)
 		}
+		s.queue = slices.Sorted(maps.Keys(s.held))
 		allocations = append(allocations, s)
 	}
 	return allocations, taken
@@ -129,9 +154,8 @@ func keepPrevious(topics []topic, subscribers []subscriber) (allocations []*allo
 func balance(allocations []*allocation) (moved bool) {
 	slices.SortStableFunc(allocations, byLoad)
 	for len(allocations) > 1 {
-		if moveOne(allocations[len(allocations)-1], allocations) {
+		if moveOne(allocations) {
 			moved = true
-			slices.SortStableFunc(allocations, byLoad)
 		} else {
 			allocations = allocations[:len(allocations)-1]
 		}
@@ -139,27 +163,48 @@ func balance(allocations []*allocation) (moved bool) {
 	return moved
 }
 
-// moveOne moves one partition to the first of the ascending allocations that can
-// take it. It picks the topic that the two split most unevenly.
-func moveOne(from *allocation, ascending []*allocation) bool {
-	for _, to := range ascending {
-		if from.load-to.load < 2 {
-			break
-		}
-		best, widest := -1, 0
-		for t, held := range from.held {
-			gap := len(held) - len(to.held[t])
-			if len(held) > 0 && to.reads(t) && (best < 0 || gap > widest || gap == widest && t < best) {
-				best, widest = t, gap
-			}
-		}
-		if best >= 0 {
-			last := len(from.held[best]) - 1
-			to.take(best, from.held[best][last])
-			from.held[best] = from.held[best][:last]
-			from.load--
+// moveOne moves one partition from the last of the ascending allocations to the first
+// that can take it, and keeps them in order.
+func moveOne(ascending []*allocation) bool {
+	firstWith := func(load int) int {
+		i, _ := slices.BinarySearchFunc(ascending, load, func(s *allocation, load int) int { return cmp.Compare(s.load, load) })
+		return i
+	}
+	last := len(ascending) - 1
+	from := ascending[last]
+	for i, to := range ascending[:firstWith(from.load-1)] {
+		// Each moves to the edge of its run of equal loads, where its new load is in order.
+		toEdge, fromEdge := firstWith(to.load+1)-1, firstWith(from.load)
+		if from.give(to) {
+			ascending[i], ascending[toEdge] = ascending[toEdge], to
+			ascending[last], ascending[fromEdge] = ascending[fromEdge], from
 			return true
 		}
 	}
 	return false
+}
+
+// give hands over one partition, if to reads any of them. Of the next few topics in the
+// queue, it picks the one that the two split most unevenly.
+func (s *allocation) give(to *allocation) bool {
+	const maxCandidates = 16
+	best, widest, seen := -1, 0, 0
+	for candidates := 0; seen < len(s.queue) && candidates < maxCandidates; seen++ {
+		if t := s.queue[seen]; to.reads(t) {
+			candidates++
+			if gap := len(s.held[t]) - len(to.held[t]); best < 0 || gap > widest || gap == widest && t < best {
+				best, widest = t, gap
+			}
+		}
+	}
+	if best < 0 {
+		return false
+	}
+	last := len(s.held[best]) - 1
+	to.take(best, s.held[best][last])
+	s.held[best] = s.held[best][:last]
+	s.load--
+	offered := slices.DeleteFunc(s.queue[:seen], func(t int) bool { return t == best && last == 0 })
+	s.queue = append(s.queue[seen:], offered...)
+	return true
 }

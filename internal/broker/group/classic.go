@@ -61,6 +61,9 @@ type classicMember struct {
 	syncing func(*kmsg.SyncGroupResponse) // set while its SyncGroup waits
 }
 
+func (mem *classicMember) size() int          { return mem.protocols.size() }
+func (mem *classicMember) offered() protocols { return mem.protocols }
+
 // waiting members cannot send heartbeats, so their sessions do not run out.
 func (mem *classicMember) waiting() bool { return mem.joining != nil || mem.syncing != nil }
 
@@ -90,10 +93,10 @@ func (c *classicGroup) store() {
 }
 
 func (c *classicGroup) resume() {
-	for _, mem := range c.members {
+	for _, mem := range c.members.byID {
 		c.renewSession(mem)
 	}
-	if len(c.members) > 0 && c.members[c.leader] == nil {
+	if c.members.len() > 0 && c.members.byID[c.leader] == nil {
 		c.rebalance("it has just returned to the classic protocol")
 	}
 }
@@ -101,7 +104,7 @@ func (c *classicGroup) resume() {
 // rebalance asks all members to join again, unless they are already doing so.
 func (c *classicGroup) rebalance(why string) {
 	if c.state != statePreparing {
-		for _, mem := range c.members {
+		for _, mem := range c.members.byID {
 			if mem.syncing != nil {
 				mem.syncing(syncFailure(kerr.RebalanceInProgress))
 				mem.syncing = nil
@@ -126,17 +129,17 @@ func (c *classicGroup) extendInitialDelay() {
 }
 
 func (c *classicGroup) rebalanceTimeout() (longest time.Duration) {
-	for _, mem := range c.members {
+	for _, mem := range c.members.byID {
 		longest = max(longest, mem.rebalanceTimeout)
 	}
 	return longest
 }
 
 func (c *classicGroup) completeJoinIfReady() {
-	if c.state != statePreparing || len(c.members) > 0 && (c.initialDelayEnd.After(c.m.now) || len(c.pendingMembers) > 0) {
+	if c.state != statePreparing || c.members.len() > 0 && (c.initialDelayEnd.After(c.m.now) || len(c.pendingMembers) > 0) {
 		return
 	}
-	for _, mem := range c.members {
+	for _, mem := range c.members.byID {
 		if mem.joining == nil {
 			return
 		}
@@ -147,18 +150,20 @@ func (c *classicGroup) completeJoinIfReady() {
 // completeJoin starts the next generation with the members that have joined.
 // Static members keep their place until their sessions end.
 func (c *classicGroup) completeJoin() {
-	maps.DeleteFunc(c.members, func(_ string, mem *classicMember) bool {
-		return mem.joining == nil && mem.instance == nil
-	})
+	for id, mem := range c.members.byID {
+		if mem.joining == nil && mem.instance == nil {
+			c.members.remove(id)
+		}
+	}
 	c.initialDelayEnd = time.Time{}
-	if len(c.members) > 0 && !c.electLeader() {
+	if c.members.len() > 0 && !c.electLeader() {
 		c.joinDeadline = c.m.now.Add(max(c.rebalanceTimeout(), time.Second))
 		c.m.deadlines.Schedule(c.id, c.joinDeadline)
 		return
 	}
 	c.generation++
 	c.joinDeadline = time.Time{}
-	if len(c.members) == 0 {
+	if c.members.len() == 0 {
 		c.protocol, c.leader = "", ""
 		c.enter(stateEmpty)
 		c.store()
@@ -168,7 +173,7 @@ func (c *classicGroup) completeJoin() {
 	c.syncDeadline = c.m.now.Add(max(c.rebalanceTimeout(), time.Second))
 	c.m.deadlines.Schedule(c.id, c.syncDeadline)
 	c.enter(stateCompleting)
-	for _, mem := range c.members {
+	for _, mem := range c.members.byID {
 		if mem.unsynced = mem.joining != nil; mem.unsynced {
 			mem.joining(c.joinReply(mem))
 			mem.joining = nil
@@ -179,7 +184,7 @@ func (c *classicGroup) completeJoin() {
 
 // electLeader makes sure that the leader is among those that have joined.
 func (c *classicGroup) electLeader() bool {
-	if leader := c.members[c.leader]; leader != nil && leader.joining != nil {
+	if leader := c.members.byID[c.leader]; leader != nil && leader.joining != nil {
 		return true
 	}
 	for mem := range c.members.sorted() {
@@ -191,20 +196,12 @@ func (c *classicGroup) electLeader() bool {
 	return false
 }
 
-// common returns those of offered that every member supports.
-func (c *classicGroup) common(offered protocols) protocols {
-	for _, mem := range c.members {
-		offered = offered.sharedWith(mem.protocols)
-	}
-	return offered
-}
-
 // chooseProtocol lets each member vote for its favourite among the common
 // protocols. The leader's preference breaks a tie.
 func (c *classicGroup) chooseProtocol() (chosen string) {
-	candidates := c.common(c.members[c.leader].protocols)
+	candidates := c.members.common(c.members.byID[c.leader].protocols)
 	votes := map[string]int{}
-	for _, mem := range c.members {
+	for _, mem := range c.members.byID {
 		if shared := mem.protocols.sharedWith(candidates); len(shared) > 0 {
 			votes[shared[0].name]++
 		}
@@ -220,18 +217,18 @@ func (c *classicGroup) chooseProtocol() (chosen string) {
 
 func (c *classicGroup) tick() {
 	maps.DeleteFunc(c.pendingMembers, func(_ string, until time.Time) bool { return coordinator.Passed(until, c.m.now) })
-	syncOver := coordinator.Passed(c.syncDeadline, c.m.now)
+	syncOver, syncTimeout := coordinator.Passed(c.syncDeadline, c.m.now), c.rebalanceTimeout()
 	var why string
 	for mem := range c.members.sorted() {
 		switch {
 		case syncOver && mem.unsynced:
-			why = fmt.Sprintf("member %q did not ask for its assignment within %v", mem.id, c.rebalanceTimeout())
+			why = fmt.Sprintf("member %q did not ask for its assignment within %v", mem.id, syncTimeout)
 		case !mem.waiting() && coordinator.Passed(mem.expires, c.m.now):
 			why = fmt.Sprintf("member %q sent no heartbeat for %v", mem.id, mem.session)
 		default:
 			continue
 		}
-		delete(c.members, mem.id)
+		c.members.remove(mem.id)
 	}
 	if syncOver {
 		c.syncDeadline = time.Time{}
@@ -246,7 +243,7 @@ func (c *classicGroup) tick() {
 		c.completeJoin()
 	}
 	c.completeJoinIfReady()
-	c.m.deadlines.Schedule(c.id, c.nextDeadline())
+	c.m.scheduleNextTick(c.id, c.nextDeadline(), c.members.len()+len(c.pendingMembers))
 }
 
 func (c *classicGroup) nextDeadline() time.Time {
@@ -254,7 +251,7 @@ func (c *classicGroup) nextDeadline() time.Time {
 	for _, until := range c.pendingMembers {
 		next = coordinator.Earlier(next, until)
 	}
-	for _, mem := range c.members {
+	for _, mem := range c.members.byID {
 		if !mem.waiting() {
 			next = coordinator.Earlier(next, mem.expires)
 		}
@@ -277,7 +274,7 @@ func (c *classicGroup) erase() {
 
 func (c *classicGroup) subscribed() (map[string]bool, bool) {
 	names := map[string]bool{}
-	for _, mem := range c.members {
+	for _, mem := range c.members.byID {
 		if c.protocolType != consumerProtocolType {
 			return nil, false
 		}

@@ -46,7 +46,7 @@ func (j *joinRequest) needsID() bool {
 }
 
 func (c *classicGroup) join(j *joinRequest) error {
-	if c.state != stateEmpty && (j.ProtocolType != c.protocolType || len(c.common(j.offered)) == 0) {
+	if c.state != stateEmpty && (j.ProtocolType != c.protocolType || len(c.members.common(j.offered)) == 0) {
 		return kerr.InconsistentGroupProtocol
 	}
 	mem, err := c.joiner(j)
@@ -77,31 +77,38 @@ func (c *classicGroup) joiner(j *joinRequest) (*classicMember, error) {
 	if j.MemberID == "" {
 		return c.members.static(j.InstanceID), nil
 	}
-	if _, pendingMembers := c.pendingMembers[j.MemberID]; pendingMembers && j.InstanceID == nil {
+	if _, pending := c.pendingMembers[j.MemberID]; pending && j.InstanceID == nil {
 		return nil, nil
 	}
 	return c.members.find(j.MemberID, j.InstanceID)
 }
 
 func (c *classicGroup) hasRoom(joiner *classicMember, j *joinRequest) bool {
-	size, joined := j.offered.size(), 0
-	for _, mem := range c.members {
-		if mem != joiner {
-			size += mem.protocols.size()
-		}
-		if mem.joining != nil {
-			joined++
-		}
+	size := c.members.bytes + j.offered.size()
+	if joiner != nil {
+		size -= joiner.size()
 	}
 	switch {
-	case size > maxGroupBytes, joiner == nil && j.MemberID == "" && len(c.members)+len(c.pendingMembers) >= maxMembers:
+	case size > maxGroupBytes, joiner == nil && j.MemberID == "" && c.members.len()+len(c.pendingMembers) >= maxMembers:
 		return false
+	case c.members.len() < c.m.config.MaxSize:
+		return true
 	case c.state == statePreparing:
 		// Only members that have rejoined count, since the others may be gone for good.
-		return joined < c.m.config.MaxSize || joiner != nil && joiner.joining != nil
+		return joiner != nil && joiner.joining != nil || c.joined() < c.m.config.MaxSize
 	default:
-		return joiner != nil || len(c.members) < c.m.config.MaxSize
+		return joiner != nil
 	}
+}
+
+// joined counts the members whose JoinGroup waits.
+func (c *classicGroup) joined() (n int) {
+	for _, mem := range c.members.byID {
+		if mem.joining != nil {
+			n++
+		}
+	}
+	return n
 }
 
 func (c *classicGroup) requireMemberID(j *joinRequest) {
@@ -119,12 +126,11 @@ func (c *classicGroup) addMember(j *joinRequest) {
 	if mem.id == "" {
 		mem.id = c.m.memberID(j.idPrefix())
 	}
-	mem.update(j)
 	delete(c.pendingMembers, mem.id)
-	if len(c.members) == 0 {
-		c.members, c.protocolType, c.leader = memberSet[*classicMember]{}, j.ProtocolType, mem.id
+	if c.members.len() == 0 {
+		c.protocolType, c.leader = j.ProtocolType, mem.id
 	}
-	c.members[mem.id] = mem
+	c.putMember(mem, j)
 	if !c.initialDelayEnd.IsZero() {
 		c.extendInitialDelay()
 	}
@@ -132,9 +138,12 @@ func (c *classicGroup) addMember(j *joinRequest) {
 	c.rebalance(fmt.Sprintf("member %q joined", mem.id))
 }
 
-func (mem *classicMember) update(j *joinRequest) {
+// putMember adds or updates a member, with what its request says.
+func (c *classicGroup) putMember(mem *classicMember, j *joinRequest) {
+	c.members.remove(mem.id)
 	mem.client, mem.protocols = j.client, j.offered
 	mem.session, mem.rebalanceTimeout = millis(j.SessionTimeoutMillis), j.rebalanceTimeout()
+	c.members.put(mem)
 }
 
 func (c *classicGroup) rejoin(mem *classicMember, j *joinRequest) {
@@ -147,7 +156,7 @@ func (c *classicGroup) rejoin(mem *classicMember, j *joinRequest) {
 		return
 	}
 	mem.refuse(kerr.RebalanceInProgress)
-	mem.update(j)
+	c.putMember(mem, j)
 	mem.joining = j.reply
 	c.rebalance(fmt.Sprintf("member %q asked for it", mem.id))
 }
@@ -157,14 +166,13 @@ func (c *classicGroup) rejoin(mem *classicMember, j *joinRequest) {
 func (c *classicGroup) replaceStatic(mem *classicMember, j *joinRequest) {
 	mem.refuse(kerr.FencedInstanceID)
 	oldLeader := c.leader
-	delete(c.members, mem.id)
+	c.members.remove(mem.id)
 	leads := mem.id == c.leader
 	mem.id = c.m.memberID(j.idPrefix())
 	if leads {
 		c.leader = mem.id
 	}
-	c.members[mem.id] = mem
-	mem.update(j)
+	c.putMember(mem, j)
 	if c.state != stateStable || c.chooseProtocol() != c.protocol {
 		mem.joining = j.reply
 		c.rebalance(fmt.Sprintf("static member %q restarted", *mem.instance))

@@ -53,17 +53,17 @@ func assignmentBytes(req *kmsg.SyncGroupRequest) (size int) {
 }
 
 func (c *classicGroup) completeSync(assignments []kmsg.SyncGroupRequestGroupAssignment) {
-	for _, mem := range c.members {
+	for _, mem := range c.members.byID {
 		mem.assignment = nil
 	}
 	for _, a := range assignments {
-		if mem := c.members[a.MemberID]; mem != nil {
+		if mem := c.members.byID[a.MemberID]; mem != nil {
 			mem.assignment = bytes.Clone(a.MemberAssignment)
 		}
 	}
 	c.enter(stateStable)
 	c.store()
-	for _, mem := range c.members {
+	for _, mem := range c.members.byID {
 		if mem.syncing != nil {
 			c.answerSync(mem)
 		}
@@ -104,7 +104,7 @@ func (c *classicGroup) leave(leaver kmsg.LeaveGroupRequestMember) (string, error
 		return "", err
 	}
 	mem.refuse(kerr.UnknownMemberID)
-	delete(c.members, mem.id)
+	c.members.remove(mem.id)
 	return mem.id, nil
 }
 

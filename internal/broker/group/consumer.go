@@ -16,9 +16,10 @@ const (
 	epochStaticLeave = -2 // gone for now: the partitions wait for its return
 )
 
-// consumerGroup is a group under the consumer protocol (KIP-848). Every change raises
+// consumerGroup is a group under the consumer protocol (KIP-848). A change raises
 // its epoch and gives each member a target assignment. Members then reconcile with
-// their targets one by one, with no barrier.
+// their targets one by one, with no barrier. In a large group, changes that come
+// close together share an epoch.
 type consumerGroup struct {
 	*group
 	epoch    int32
@@ -30,12 +31,13 @@ type consumerGroup struct {
 	owners     map[partition]*consumerMember // who holds or has yet to give up each partition
 	revision   uint64                        // of the catalog that hash was last checked against
 	lastChange time.Time                     // when a target or an assignment last changed
+
+	outdatedBy string    // the first change that the targets do not reflect yet, if any
+	nextAssign time.Time // before which no new targets are computed
 }
 
 func newConsumerGroup(g *group) *consumerGroup {
-	return &consumerGroup{
-		group: g, members: memberSet[*consumerMember]{}, patterns: map[string]*pattern{}, owners: map[partition]*consumerMember{},
-	}
+	return &consumerGroup{group: g, patterns: map[string]*pattern{}, owners: map[partition]*consumerMember{}}
 }
 
 type consumerMember struct {
@@ -62,6 +64,8 @@ type memberMetadata struct {
 
 func (p *memberMetadata) usesClassicProtocol() bool { return len(p.protocols) > 0 }
 
+func (p *memberMetadata) offered() protocols { return p.protocols }
+
 // sameSubscription reports that an assignor would treat the two alike.
 func (p *memberMetadata) sameSubscription(q *memberMetadata) bool {
 	return slices.Equal(p.topics, q.topics) && p.pattern == q.pattern && equalNames(p.assignor, q.assignor)
@@ -81,10 +85,13 @@ func (p *memberMetadata) size() int {
 }
 
 func (c *consumerGroup) stateName() string {
-	if len(c.members) == 0 {
+	if c.members.len() == 0 {
 		return "Empty"
 	}
-	for _, mem := range c.members {
+	if c.outdatedBy != "" {
+		return "Assigning"
+	}
+	for _, mem := range c.members.byID {
 		if mem.state != memberStable || mem.epoch != c.epoch {
 			return "Reconciling"
 		}
@@ -95,17 +102,15 @@ func (c *consumerGroup) stateName() string {
 // fits reports whether the group can hold a member with that metadata, in place
 // of old if that is not nil.
 func (c *consumerGroup) fits(old *consumerMember, p *memberMetadata) bool {
-	if old == nil && len(c.members) >= min(c.m.config.ConsumerMaxSize, maxMembers) {
+	if old == nil && c.members.len() >= min(c.m.config.ConsumerMaxSize, maxMembers) {
 		return false
 	}
 	if old != nil && old.equal(p) {
 		return true
 	}
-	size := p.size()
-	for _, mem := range c.members {
-		if mem != old {
-			size += mem.size()
-		}
+	size := c.members.bytes + p.size()
+	if old != nil {
+		size -= old.size()
 	}
 	return size <= maxGroupBytes
 }
@@ -128,7 +133,9 @@ func (c *consumerGroup) addOrUpdateMember(old *consumerMember, who identity, p m
 		c.storeCurrent(mem)
 	}
 	if fresh || !mem.equal(&p) {
-		mem.memberMetadata, c.members[mem.id] = p, mem
+		c.members.remove(mem.id)
+		mem.memberMetadata = p
+		c.members.put(mem)
 		c.storeMetadata(mem)
 	}
 	c.renewSession(mem)
@@ -139,7 +146,8 @@ func (c *consumerGroup) addOrUpdateMember(old *consumerMember, who identity, p m
 		}
 	}
 	if why != "" {
-		c.bumpEpoch(why)
+		c.rebalance(why)
+		c.trimTarget(mem)
 	}
 	return mem
 }
@@ -172,7 +180,7 @@ func (c *consumerGroup) removeMember(mem *consumerMember) {
 
 func (c *consumerGroup) afterLeave(why string) {
 	if why != "" && !c.downgrade() {
-		c.bumpEpoch(why)
+		c.rebalance(why)
 	}
 }
 
@@ -181,12 +189,15 @@ func (c *consumerGroup) resume() {
 		c.kind = &classicGroup{group: c.group}
 		return
 	}
-	for _, mem := range c.members {
+	for _, mem := range c.members.byID {
 		c.claim(mem)
 		c.renewSession(mem)
 		if mem.state == memberUnrevoked {
 			c.startRebalanceTimeout(mem)
 		}
+	}
+	if c.hash == outdatedHash {
+		c.rebalance("it changed under its last coordinator")
 	}
 }
 
@@ -205,8 +216,12 @@ func (c *consumerGroup) tick() {
 		}
 		c.removeMember(mem)
 	}
-	c.m.deadlines.Schedule(c.id, next)
-	c.afterLeave(why)
+	c.m.scheduleNextTick(c.id, next, c.members.len())
+	if why != "" {
+		c.afterLeave(why)
+	} else if c.outdatedBy != "" {
+		c.rebalance(c.outdatedBy)
+	}
 }
 
 func (c *consumerGroup) storeMetadata(mem *consumerMember) {
@@ -227,7 +242,7 @@ func (c *consumerGroup) storeEpoch() {
 }
 
 func (c *consumerGroup) eraseMember(mem *consumerMember) {
-	delete(c.members, mem.id)
+	c.members.remove(mem.id)
 	for _, kind := range []int16{keyCurrent, keyTarget, keyMember} {
 		c.m.write(memberKey(kind, c.id, mem.id), nil)
 	}
@@ -244,7 +259,7 @@ func (c *consumerGroup) erase() {
 	c.m.write(groupKey(keyConsumerGroup, c.id), nil)
 }
 
-func (c *consumerGroup) empty() bool { return len(c.members) == 0 }
+func (c *consumerGroup) empty() bool { return c.members.len() == 0 }
 
 func (c *consumerGroup) info() groupInfo {
 	return groupInfo{typeName: typeConsumer, protocolType: consumerProtocolType, since: c.since, stored: true}

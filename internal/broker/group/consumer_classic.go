@@ -21,7 +21,8 @@ func (c *consumerGroup) join(j *joinRequest) error {
 		return err
 	}
 	sub, ok := parseSubscription(j.offered[0].metadata)
-	if !ok || j.ProtocolType != consumerProtocolType || len(c.common(j.offered)) == 0 {
+	// Classic members must keep a protocol in common for the day that the group is classic again.
+	if !ok || j.ProtocolType != consumerProtocolType || len(c.members.common(j.offered)) == 0 {
 		return kerr.InconsistentGroupProtocol
 	}
 	p := classicMetadata(j.client, sub, j.offered, millis(j.SessionTimeoutMillis), j.rebalanceTimeout())
@@ -55,23 +56,12 @@ func (c *consumerGroup) join(j *joinRequest) error {
 func (c *consumerGroup) classicJoiner(j *joinRequest) (*consumerMember, error) {
 	switch {
 	case j.InstanceID == nil && len(j.MemberID) <= maxNameBytes:
-		return c.members[j.MemberID], nil
+		return c.members.byID[j.MemberID], nil
 	case j.MemberID == "":
 		return c.members.static(j.InstanceID), nil
 	default:
 		return c.members.find(j.MemberID, j.InstanceID)
 	}
-}
-
-// common returns those of offered that every classic member supports. They must
-// keep one in common for the day that the group is classic again.
-func (c *consumerGroup) common(offered protocols) protocols {
-	for _, mem := range c.members {
-		if mem.usesClassicProtocol() {
-			offered = offered.sharedWith(mem.protocols)
-		}
-	}
-	return offered
 }
 
 // currentClassic returns a classic member, if its generation is right.

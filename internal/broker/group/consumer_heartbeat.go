@@ -132,7 +132,7 @@ func (m *machine) joinConsumer(client Client, req *heartbeatRequest) (*heartbeat
 	if err != nil {
 		return nil, err
 	}
-	old, holder := c.members[who.id], c.members.static(who.instance)
+	old, holder := c.members.byID[who.id], c.members.static(who.instance)
 	switch {
 	case old != nil && !equalNames(old.instance, who.instance):
 		return nil, errcode.New(kerr.FencedInstanceID, "Member %s is known under another instance id.", who.id)
@@ -200,7 +200,7 @@ func (c *consumerGroup) applyHeartbeat(old *consumerMember, who identity, client
 // takes a heartbeat of two members to move, and grows back as it calms down.
 // The floor holds a group of any size to a thousand heartbeats a second.
 func (c *consumerGroup) heartbeatInterval() time.Duration {
-	floor := max(100*time.Millisecond, time.Duration(len(c.members))*time.Millisecond)
+	floor := max(100*time.Millisecond, time.Duration(c.members.len())*time.Millisecond)
 	return min(c.m.config.ConsumerHeartbeatInterval, max(floor, c.m.now.Sub(c.lastChange)/2))
 }
 

@@ -33,7 +33,7 @@ func (c *classicGroup) upgrade() error {
 		return refuse("group.consumer.migration.policy forbids it")
 	case c.protocolType != consumerProtocolType:
 		return refuse("the group does not use the consumer embedded protocol")
-	case len(c.members) > c.m.config.ConsumerMaxSize:
+	case c.members.len() > c.m.config.ConsumerMaxSize:
 		return refuse("the group is larger than group.consumer.max.size")
 	}
 	next := newConsumerGroup(c.group)
@@ -41,14 +41,14 @@ func (c *classicGroup) upgrade() error {
 	if !c.empty() {
 		next.epoch = max(c.generation, 1)
 	}
-	for _, mem := range c.members {
+	for _, mem := range c.members.byID {
 		converted, ok := c.m.convert(mem, c.generation)
 		if !ok {
 			return refuse("a custom assignor is in use, whose data the coordinator cannot carry over")
 		}
-		next.members[mem.id] = converted
+		next.members.put(converted)
 	}
-	for _, mem := range c.members {
+	for _, mem := range c.members.byID {
 		mem.refuse(kerr.RebalanceInProgress)
 	}
 	c.convertTo(next)
@@ -84,27 +84,22 @@ func (m *machine) convert(mem *classicMember, generation int32) (*consumerMember
 // downgrade turns a consumer group that has only classic members left into a
 // classic group, and reports whether it did.
 func (c *consumerGroup) downgrade() bool {
-	if len(c.members) == 0 || len(c.members) > c.m.config.MaxSize || !c.m.migrates("downgrade") {
+	if n := c.members.len(); n == 0 || n > c.members.classic || n > c.m.config.MaxSize || !c.m.migrates("downgrade") {
 		return false
-	}
-	for _, mem := range c.members {
-		if !mem.usesClassicProtocol() {
-			return false
-		}
 	}
 	classic := &classicGroup{
 		group: c.group, state: stateStable, since: c.m.now, generation: c.epoch,
-		protocolType: consumerProtocolType, members: memberSet[*classicMember]{},
+		protocolType: consumerProtocolType,
 	}
 	for mem := range c.members.sorted() {
 		held := maps.Clone(mem.assigned)
 		maps.Copy(held, mem.revoking)
 		classic.leader = mem.id
-		classic.members[mem.id] = &classicMember{
+		classic.members.put(&classicMember{
 			identity: mem.identity, client: Client{ID: mem.clientID, Host: mem.host},
 			session: mem.session, rebalanceTimeout: mem.rebalanceTimeout,
 			protocols: mem.protocols, assignment: c.m.classicAssignment(mem, held),
-		}
+		})
 	}
 	// Stored without a leader, the group rebalances under a new coordinator too.
 	classic.protocol, classic.leader = classic.chooseProtocol(), ""

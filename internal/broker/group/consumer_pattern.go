@@ -63,7 +63,7 @@ func (c *consumerGroup) matched(mem *consumerMember) []string {
 
 func (c *consumerGroup) dropUnusedPatterns() {
 	unused := maps.Clone(c.patterns)
-	for _, mem := range c.members {
+	for _, mem := range c.members.byID {
 		delete(unused, mem.pattern)
 	}
 	for _, expr := range slices.Sorted(maps.Keys(unused)) {

@@ -51,10 +51,11 @@ func (c *consumerGroup) canAdvance(mem *consumerMember) bool {
 // say. A partition is never given to one member while another may be using it.
 func (c *consumerGroup) reconcile(mem *consumerMember, owned assignment) bool {
 	mayOwn := func(a assignment) bool { return len(a) > 0 && (owned == nil || a.overlaps(owned)) }
+	sameTarget := mem.epoch == c.epoch && (c.outdatedBy == "" || mem.assigned.within(mem.target))
 	switch {
 	case mem.state == memberUnrevoked && mayOwn(mem.revoking),
-		mem.state == memberStable && mem.epoch == c.epoch,
-		mem.state == memberUnreleased && mem.epoch == c.epoch && !c.canAdvance(mem):
+		mem.state == memberStable && sameTarget,
+		mem.state == memberUnreleased && sameTarget && !c.canAdvance(mem):
 		return false
 	}
 	next := currentAssignment{epoch: mem.epoch, previousEpoch: mem.epoch, assigned: assignment{}, revoking: assignment{}}

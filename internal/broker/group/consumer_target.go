@@ -10,7 +10,7 @@ import (
 
 func (c *consumerGroup) subscribed() (map[string]bool, bool) {
 	names := map[string]bool{}
-	for _, mem := range c.members {
+	for _, mem := range c.members.byID {
 		for _, name := range slices.Concat(mem.topics, c.matched(mem)) {
 			names[name] = true
 		}
@@ -43,25 +43,63 @@ func hashTopics(topics []topic) int64 {
 // assignor returns the one that most members ask for, or else the default.
 func (c *consumerGroup) assignor() string {
 	votes := map[string]int{}
-	for _, mem := range c.members {
+	for _, mem := range c.members.byID {
 		votes[deref(mem.assignor)]++
 	}
 	return slices.MaxFunc(c.m.config.ConsumerAssignors, func(a, b string) int { return cmp.Compare(votes[a], votes[b]) })
 }
 
+// outdatedHash is stored in place of the topics' hash while new targets are due, so that
+// the next coordinator computes them if this one does not.
+const outdatedHash = -1
+
+// rebalance has new targets computed: at once, unless the last ones are too recent.
+func (c *consumerGroup) rebalance(why string) {
+	c.outdatedBy = cmp.Or(c.outdatedBy, why)
+	if !c.m.now.Before(c.nextAssign) || c.empty() {
+		c.bumpEpoch()
+		return
+	}
+	c.lastChange = c.m.now
+	c.m.deadlines.Schedule(c.id, c.nextAssign)
+	if c.hash != outdatedHash {
+		c.hash = outdatedHash
+		c.storeEpoch()
+	}
+}
+
+// trimTarget takes from a member's outdated target the topics that it no longer wants.
+func (c *consumerGroup) trimTarget(mem *consumerMember) {
+	if c.outdatedBy == "" {
+		return
+	}
+	before := len(mem.target)
+	maps.DeleteFunc(mem.target, func(p partition, _ int32) bool {
+		t, _ := c.m.topics.byID(p.topic)
+		_, named := slices.BinarySearch(mem.topics, t.name)
+		_, matched := slices.BinarySearch(c.matched(mem), t.name)
+		return !named && !matched
+	})
+	if len(mem.target) < before {
+		c.storeTarget(mem)
+	}
+}
+
 // bumpEpoch starts a new epoch, with a new target for every member.
-func (c *consumerGroup) bumpEpoch(why string) {
+func (c *consumerGroup) bumpEpoch() {
 	c.dropUnusedPatterns()
 	topics := c.subscribedTopics()
 	// Instance ids come first, so that ranges stay put when static members restart.
-	members := slices.SortedFunc(maps.Values(c.members), func(a, b *consumerMember) int {
+	members := slices.SortedFunc(maps.Values(c.members.byID), func(a, b *consumerMember) int {
 		return cmp.Or(cmp.Compare(deref(a.instance), deref(b.instance)), cmp.Compare(a.id, b.id))
 	})
 	assign := assignUniformly
 	if c.assignor() == rangeAssignor {
 		assign = assignRanges
 	}
-	for i, target := range assign(topics, c.subscribers(topics, members)) {
+	subscribers, size := c.subscribers(topics, members), len(members)
+	for i, target := range assign(topics, subscribers) {
+		size += len(subscribers[i].topics) + len(target)
 		if mem := members[i]; !target.same(mem.target) {
 			mem.target = target
 			c.storeTarget(mem)
@@ -70,7 +108,8 @@ func (c *consumerGroup) bumpEpoch(why string) {
 	c.epoch = max(c.epoch, 1) + 1 // Kafka counts the empty group as epoch 1
 	c.since, c.lastChange, c.hash = c.m.now, c.m.now, hashTopics(topics)
 	c.storeEpoch()
-	c.m.env.note(c.id, "The group is rebalancing because "+why+".")
+	c.m.env.note(c.id, "The group is rebalancing because "+c.outdatedBy+".")
+	c.outdatedBy, c.nextAssign = "", c.m.now.Add(batchInterval(size))
 }
 
 func (c *consumerGroup) subscribers(topics []topic, members []*consumerMember) []subscriber {

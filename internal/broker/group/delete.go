@@ -15,12 +15,19 @@ func (m *machine) eraseOffset(g *group, topic string, index int32) {
 	m.changes = append(m.changes, coordinator.Record{Key: offsetKey(g.id, topic, index), Boundary: true})
 }
 
-// eraseOffsets deletes the committed and pending offsets that are selected.
-func (m *machine) eraseOffsets(g *group, selected func(topic string, index int32, o *offset) bool) {
+// offsetFilter selects offsets.
+type offsetFilter func(topic string, index int32, o *offset) bool
+
+// eraseOffsets deletes the committed and pending offsets that are selected. It looks only
+// at the given topics, or at all if that is nil.
+func (m *machine) eraseOffsets(g *group, topics map[string]bool, selected offsetFilter) {
 	tables := append([]offsetTable{g.offsets}, slices.Collect(maps.Values(g.pending))...)
 	var o offset
 	for _, table := range tables {
 		for topic, partitions := range table {
+			if topics != nil && !topics[topic] {
+				continue
+			}
 			for index := range partitions {
 				if o = partitions[index]; selected(topic, index, &o) {
 					m.eraseOffset(g, topic, index)
@@ -60,7 +67,7 @@ func (m *machine) deleteGroup(id string) error {
 	if !g.kind.empty() {
 		return kerr.NonEmptyGroup
 	}
-	m.eraseOffsets(g, func(string, int32, *offset) bool { return true })
+	m.eraseOffsets(g, nil, func(string, int32, *offset) bool { return true })
 	m.eraseGroup(g)
 	return nil
 }
@@ -73,8 +80,8 @@ func (m *machine) eraseGroup(g *group) {
 // forgetTopics deletes the offsets of topics that have just been deleted.
 func (m *machine) forgetTopics(names map[string]bool) {
 	for _, g := range m.groups {
-		m.eraseOffsets(g, func(topic string, index int32, o *offset) bool {
-			return names[topic] && m.deletableWithTopic(g, topic, index, o)
+		m.eraseOffsets(g, names, func(topic string, index int32, o *offset) bool {
+			return m.deletableWithTopic(g, topic, index, o)
 		})
 	}
 }

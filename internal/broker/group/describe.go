@@ -50,6 +50,9 @@ func (m *machine) describeConsumer(id string) (out kmsg.ConsumerGroupDescribeRes
 		return out, err
 	}
 	out.State, out.Epoch, out.AssignmentEpoch, out.AssignorName = c.stateName(), c.epoch, c.epoch, c.assignor()
+	if c.outdatedBy != "" {
+		out.Epoch++
+	}
 	for mem := range c.members.sorted() {
 		held := assignment{} // A member has a partition until it confirms giving it up.
 		maps.Copy(held, mem.assigned)

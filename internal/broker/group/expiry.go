@@ -22,7 +22,7 @@ func (m *machine) expireOffsets(starts map[partition]int64) {
 	}
 	for _, g := range m.groups {
 		inUse, known := g.kind.subscribed()
-		m.eraseOffsets(g, func(topic string, index int32, o *offset) bool {
+		m.eraseOffsets(g, nil, func(topic string, index int32, o *offset) bool {
 			return m.deletableWithTopic(g, topic, index, o) ||
 				known && !inUse[topic] && m.expired(g, o) && !g.unstable(topic, index) && recordGone(topic, index, o)
 		})

@@ -162,6 +162,25 @@ func (m *machine) forget(g *group) {
 	m.deadlines.Forget(g.id)
 }
 
+// batchInterval is the least time between two passes over a whole group of that size, in
+// members, subscriptions and partitions. Changes that come meanwhile share the next
+// pass, so that a thousand of them do not cost a thousand passes.
+func batchInterval(size int) time.Duration {
+	const smallGroup, perItem = 256, 50 * time.Microsecond
+	if size <= smallGroup {
+		return 0
+	}
+	return min(time.Duration(size)*perItem, time.Second)
+}
+
+// scheduleNextTick ends a group's tick, which is a pass over its members.
+func (m *machine) scheduleNextTick(id string, next time.Time, members int) {
+	if earliest := m.now.Add(batchInterval(members)); !next.IsZero() && next.Before(earliest) {
+		next = earliest
+	}
+	m.deadlines.Schedule(id, next)
+}
+
 // memberID makes an id that shows whose it is.
 func (m *machine) memberID(idPrefix string) string {
 	const maxOwnerBytes = 1024

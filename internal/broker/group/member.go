@@ -23,17 +23,74 @@ func (i *identity) ident() *identity { return i }
 type member interface {
 	comparable
 	ident() *identity
+	size() int          // of its subscription, in bytes
+	offered() protocols // none unless it speaks the classic protocol
 }
 
-// memberSet holds a group's members by id.
-type memberSet[M member] map[string]M
+// memberSet holds a group's members, and the totals that let one join without a look
+// at the others. To change a member's identity or subscription, remove it and put it back.
+type memberSet[M member] struct {
+	byID       map[string]M
+	byInstance map[string]M
+	bytes      int
+	classic    int            // members that offer protocols
+	offers     map[string]int // how many offer each
+}
+
+func (r *memberSet[M]) len() int { return len(r.byID) }
+
+func (r *memberSet[M]) put(mem M) {
+	if r.byID == nil {
+		r.byID, r.byInstance, r.offers = map[string]M{}, map[string]M{}, map[string]int{}
+	}
+	who := mem.ident()
+	r.remove(who.id)
+	r.byID[who.id] = mem
+	if who.instance != nil {
+		r.byInstance[*who.instance] = mem
+	}
+	r.count(mem, 1)
+}
+
+func (r *memberSet[M]) remove(id string) {
+	mem, ok := r.byID[id]
+	if !ok {
+		return
+	}
+	delete(r.byID, id)
+	if instance := mem.ident().instance; r.static(instance) == mem {
+		delete(r.byInstance, *instance)
+	}
+	r.count(mem, -1)
+}
+
+func (r *memberSet[M]) count(mem M, n int) {
+	r.bytes += n * mem.size()
+	offered := mem.offered()
+	if len(offered) > 0 {
+		r.classic += n
+	}
+	for i, p := range offered {
+		if offered.index(p.name) < i {
+			continue // It is listed twice.
+		}
+		if r.offers[p.name] += n; r.offers[p.name] == 0 {
+			delete(r.offers, p.name)
+		}
+	}
+}
+
+// common returns those of offered that every classic member supports.
+func (r *memberSet[M]) common(offered protocols) protocols {
+	return slices.DeleteFunc(slices.Clone(offered), func(p protocol) bool { return r.offers[p.name] < r.classic })
+}
 
 // sorted yields the members in the order of their ids, which keeps decisions
 // and records repeatable. Members may be removed meanwhile.
-func (r memberSet[M]) sorted() iter.Seq[M] {
+func (r *memberSet[M]) sorted() iter.Seq[M] {
 	return func(yield func(M) bool) {
-		for _, id := range slices.Sorted(maps.Keys(r)) {
-			if mem, ok := r[id]; ok && !yield(mem) {
+		for _, id := range slices.Sorted(maps.Keys(r.byID)) {
+			if mem, ok := r.byID[id]; ok && !yield(mem) {
 				return
 			}
 		}
@@ -41,21 +98,16 @@ func (r memberSet[M]) sorted() iter.Seq[M] {
 }
 
 // static returns the member that holds an instance id, or the zero value.
-func (r memberSet[M]) static(instance *string) (none M) {
+func (r *memberSet[M]) static(instance *string) (none M) {
 	if instance == nil {
 		return none
 	}
-	for _, mem := range r {
-		if equalNames(mem.ident().instance, instance) {
-			return mem
-		}
-	}
-	return none
+	return r.byInstance[*instance]
 }
 
 // find returns the sender of a request, unless another has taken its instance id.
-func (r memberSet[M]) find(id string, instance *string) (none M, err error) {
-	if mem, ok := r[id]; ok && (instance == nil || equalNames(mem.ident().instance, instance)) {
+func (r *memberSet[M]) find(id string, instance *string) (none M, err error) {
+	if mem, ok := r.byID[id]; ok && (instance == nil || equalNames(mem.ident().instance, instance)) {
 		return mem, nil
 	}
 	if r.static(instance) != none {
@@ -66,7 +118,7 @@ func (r memberSet[M]) find(id string, instance *string) (none M, err error) {
 
 // findLeaver is find, but lets an operator name a static member by its
 // instance id alone.
-func (r memberSet[M]) findLeaver(leaver kmsg.LeaveGroupRequestMember) (none M, err error) {
+func (r *memberSet[M]) findLeaver(leaver kmsg.LeaveGroupRequestMember) (none M, err error) {
 	if mem := r.static(leaver.InstanceID); mem != none && leaver.MemberID == "" {
 		return mem, nil
 	}

@@ -141,7 +141,7 @@ func encodeClassic(c *classicGroup) []byte {
 		Version: classicVersion, ProtocolType: c.protocolType, Generation: c.generation,
 		Leader: nullIfEmpty(c.leader), CurrentStateTimestamp: c.since.UnixMilli(),
 	}
-	if len(c.members) > 0 {
+	if c.members.len() > 0 {
 		v.Protocol = &c.protocol
 	}
 	for mem := range c.members.sorted() {
@@ -168,16 +168,16 @@ func (c *classicGroup) decode(value []byte) error {
 	}
 	*c = classicGroup{
 		group: c.group, since: time.UnixMilli(v.CurrentStateTimestamp), generation: v.Generation, protocolType: v.ProtocolType,
-		protocol: deref(v.Protocol), leader: deref(v.Leader), members: memberSet[*classicMember]{}, stored: true,
+		protocol: deref(v.Protocol), leader: deref(v.Leader), stored: true,
 	}
 	for _, mem := range v.Members {
 		c.state = stateStable
-		c.members[mem.MemberID] = &classicMember{
+		c.members.put(&classicMember{
 			identity: identity{id: mem.MemberID, instance: mem.InstanceID},
 			client:   Client{ID: mem.ClientID, Host: mem.ClientHost},
 			session:  millis(mem.SessionTimeoutMillis), rebalanceTimeout: millis(mem.RebalanceTimeoutMillis),
 			protocols: protocols{{c.protocol, mem.Subscription}}, assignment: mem.Assignment,
-		}
+		})
 	}
 	return nil
 }

@@ -151,7 +151,7 @@ func (c *consumerGroup) apply(kind int16, key *kbin.Reader, value []byte) error 
 		case keyPattern:
 			delete(c.patterns, name)
 		case keyMember:
-			delete(c.members, name)
+			c.members.remove(name)
 		}
 		return nil
 	}
@@ -165,10 +165,10 @@ func (c *consumerGroup) apply(kind int16, key *kbin.Reader, value []byte) error 
 
 func (c *consumerGroup) read(kind int16, name string, r *kbin.Reader) {
 	member := func() *consumerMember {
-		if c.members[name] == nil {
-			c.members[name] = &consumerMember{identity: identity{id: name}}
+		if c.members.byID[name] == nil {
+			c.members.put(&consumerMember{identity: identity{id: name}})
 		}
-		return c.members[name]
+		return c.members.byID[name]
 	}
 	switch kind {
 	case keyConsumerGroup:
@@ -179,7 +179,10 @@ func (c *consumerGroup) read(kind int16, name string, r *kbin.Reader) {
 	case keyPattern:
 		c.patterns[name] = &pattern{topics: readArray(r, r.CompactString)}
 	case keyMember:
-		member().readMetadata(r)
+		mem := member()
+		c.members.remove(name)
+		mem.readMetadata(r)
+		c.members.put(mem)
 	case keyTarget:
 		member().target = readAssignment(r)
 	case keyCurrent:
