@@ -1,6 +1,8 @@
 package metadata
 
 import (
+	"iter"
+	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -52,4 +54,49 @@ func (f ACLFilter) matchesName(a ACL) bool {
 		return strings.HasPrefix(*f.ResourceName, a.ResourceName)
 	}
 	return a.ResourceName == *f.ResourceName || a.ResourceName == "*"
+}
+
+// CandidateACLs yields every ACL that the filter matches, those of one resource together,
+// and as few others as an index by resource or by principal allows.
+func (m *Image) CandidateACLs(f ACLFilter) iter.Seq[ACL] {
+	switch {
+	case f.ResourceName == nil && f.Principal == nil:
+		return m.ACLs()
+	case f.ResourceName == nil:
+		return m.ACLsOf(*f.Principal)
+	}
+	return func(yield func(ACL) bool) {
+		from, more := "", true
+		if f.Principal != nil {
+			from = *f.Principal
+		}
+		for _, p := range m.patternsNamedBy(f) {
+			m.acls.ascend(p.first(from), func(a ACL) bool {
+				if a.Resource() != p || f.Principal != nil && a.Principal != from {
+					return false
+				}
+				more = yield(a)
+				return more
+			})
+			if !more {
+				return
+			}
+		}
+	}
+}
+
+// patternsNamedBy returns the patterns that a filter with a resource name may match.
+func (m *Image) patternsNamedBy(f ACLFilter) (patterns []ResourcePattern) {
+	for kind := kmsg.ACLResourceTypeTopic; kind <= kmsg.ACLResourceTypeUser; kind++ {
+		switch {
+		case f.ResourceType != kmsg.ACLResourceTypeAny && f.ResourceType != kind:
+		case f.Pattern == kmsg.ACLResourcePatternTypeMatch:
+			patterns = slices.AppendSeq(patterns, m.PatternsCovering(kind, *f.ResourceName))
+		default:
+			patterns = append(patterns,
+				ResourcePattern{kind, kmsg.ACLResourcePatternTypeLiteral, *f.ResourceName},
+				ResourcePattern{kind, kmsg.ACLResourcePatternTypePrefixed, *f.ResourceName})
+		}
+	}
+	return patterns
 }

@@ -18,9 +18,11 @@ func (m *Image) Apply(records []Record) (*Image, *Delta) {
 	fork(&next.topics)
 	fork(&next.topicsByID)
 	fork(&next.configs)
-	fork(&next.acls)
+	next.acls.fork()
+	next.aclsByPrincipal.fork()
+	next.aclPatterns.fork()
 	fork(&next.credentials)
-	fork(&next.quotas)
+	next.quotas.fork()
 	fork(&next.history.deletions)
 	fork(&next.history.deletedIDs)
 	fork(&next.dotted)
@@ -34,9 +36,6 @@ func (m *Image) Apply(records []Record) (*Image, *Delta) {
 		b.delta.compareTopic(m.TopicByID(id), next.TopicByID(id))
 	}
 	b.delta.inherit(m, &next)
-	if b.delta.ACLs || b.delta.Quotas {
-		next.accessStamp = Stamp{new(byte)}
-	}
 	return &next, &b.delta
 }
 
@@ -166,18 +165,13 @@ func (r *ConfigRecord) apply(b *builder) {
 	b.delta.Configs = true
 }
 
-func (r *ACLRecord) apply(b *builder) {
-	store(&b.acls, r.key(), r.ACL, !r.Removed)
-	b.delta.ACLs = true
-}
-
 func (r *CredentialRecord) apply(b *builder) {
 	store(&b.credentials, credentialKey(r.User, r.Mechanism), &r.Credential, !r.Removed)
 	b.delta.Credentials = true
 }
 
 func (r *QuotaRecord) apply(b *builder) {
-	store(&b.quotas, r.Entity.key(), r, len(r.Limits) > 0)
+	b.quotas.store(newQuota(r.Entity, r.Limits), len(r.Limits) > 0)
 	b.delta.Quotas = true
 }
 

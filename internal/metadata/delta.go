@@ -42,9 +42,9 @@ func Diff(old, next *Image) *Delta {
 		Brokers:     differ(&old.brokers, &next.brokers),
 		Configs:     differ(&old.configs, &next.configs),
 		Features:    differ(&old.features, &next.features),
-		ACLs:        differ(&old.acls, &next.acls),
+		ACLs:        !old.acls.equal(next.acls),
 		Credentials: differ(&old.credentials, &next.credentials),
-		Quotas:      differ(&old.quotas, &next.quotas),
+		Quotas:      !old.quotas.equal(next.quotas),
 		Compared:    true,
 	}
 	for t := range old.Topics() {

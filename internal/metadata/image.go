@@ -43,16 +43,17 @@ type Image struct {
 	topics      btree.Map[string, *Topic]
 	topicsByID  btree.Map[string, *Topic]
 	configs     btree.Map[string, *ConfigRecord]
-	acls        btree.Map[string, ACL]
+	acls        sortedSet[ACL]
 	credentials btree.Map[string, *Credential]
-	quotas      btree.Map[string, *QuotaRecord]
+	quotas      sortedSet[quota]
 	history     history
 
 	// Derived from the above, so that no question needs a scan.
-	defaultMinISR int // 0 if none is stored
-	accessStamp   Stamp
-	replicaCounts replicaCounts
-	dotted        btree.Map[string, string] // names with a dot, by their undotted form
+	defaultMinISR   int // 0 if none is stored
+	aclsByPrincipal sortedSet[principalACL]
+	aclPatterns     sortedSet[ResourcePattern]
+	replicaCounts   replicaCounts
+	dotted          btree.Map[string, string] // names with a dot, by their undotted form
 }
 
 // Empty returns the image of a cluster that has not been founded.
@@ -88,6 +89,13 @@ func (m *Image) TopicByID(id [16]byte) *Topic {
 
 // Topics yields all topics in order of name.
 func (m *Image) Topics() iter.Seq[*Topic] { return values(&m.topics) }
+
+// TopicsFrom yields, in order of name, the topics whose names are not before first.
+func (m *Image) TopicsFrom(first string) iter.Seq[*Topic] {
+	return func(yield func(*Topic) bool) {
+		m.topics.Ascend(first, func(_ string, t *Topic) bool { return yield(t) })
+	}
+}
 
 // NumTopics returns how many topics exist.
 func (m *Image) NumTopics() int { return m.topics.Len() }

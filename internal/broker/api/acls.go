@@ -30,7 +30,7 @@ func (c *call) describeACLs(req *kmsg.DescribeACLsRequest) kmsg.Response {
 		return resp
 	}
 	var last *kmsg.DescribeACLsResponseResource
-	for a := range c.image.ACLs() {
+	for a := range c.image.CandidateACLs(filter) {
 		if !filter.Matches(a) {
 			continue
 		}

@@ -88,9 +88,10 @@ func (c *call) listConfigResources(req *kmsg.ListConfigResourcesRequest) kmsg.Re
 	if resp.ErrorCode = errcode.Of(c.authorize(kmsg.ACLOperationDescribeConfigs, clusterResource())); resp.ErrorCode != 0 {
 		return resp
 	}
+	kinds := slices.Compact(slices.Sorted(slices.Values(req.ResourceTypes)))
 	add := func(kind kmsg.ConfigResourceType, name string) {
 		// Version 0 lists only subscriptions to client metrics, and there are none.
-		if req.Version > 0 && (len(req.ResourceTypes) == 0 || slices.Contains(req.ResourceTypes, int8(kind))) {
+		if req.Version > 0 && (len(kinds) == 0 || slices.Contains(kinds, int8(kind))) {
 			resp.ConfigResources = append(resp.ConfigResources,
 				kmsg.ListConfigResourcesResponseConfigResource{Name: name, Type: int8(kind)})
 		}

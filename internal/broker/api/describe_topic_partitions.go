@@ -1,6 +1,7 @@
 package api
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -13,14 +14,18 @@ import (
 // describeTopicPartitions is Metadata in pages, with the eligible leader replicas (KIP-966).
 func (c *call) describeTopicPartitions(req *kmsg.DescribeTopicPartitionsRequest) kmsg.Response {
 	resp := kmsg.NewPtrDescribeTopicPartitionsResponse()
-	names := c.topicsToDescribe(req)
 	var cursor kmsg.DescribeTopicPartitionsRequestCursor
 	if req.Cursor != nil {
 		cursor = *req.Cursor
 	}
-	badCursor := cursor.Partition < 0 || (req.Cursor != nil && len(req.Topics) > 0 && !slices.Contains(names, cursor.Topic))
+	atCursor := func(t kmsg.DescribeTopicPartitionsRequestTopic) bool { return t.Topic == cursor.Topic }
+	badCursor := cursor.Partition < 0 || (req.Cursor != nil && len(req.Topics) > 0 && !slices.ContainsFunc(req.Topics, atCursor))
+	first := cursor.Topic
+	if badCursor {
+		first = "" // Every topic gets the error.
+	}
 	room := int32(max(1, min(int(req.ResponsePartitionLimit), c.config.Network.DescribePartitions)))
-	for _, name := range names {
+	for name := range c.topicsToDescribe(req, first) {
 		t, err := c.topic(named(name), kmsg.ACLOperationDescribe)
 		var from int32
 		switch {
@@ -52,23 +57,24 @@ func (c *call) describeTopicPartitions(req *kmsg.DescribeTopicPartitionsRequest)
 	return resp
 }
 
-// topicsToDescribe returns, in order, the names asked for, or else all that the
-// client may see.
-func (c *call) topicsToDescribe(req *kmsg.DescribeTopicPartitionsRequest) []string {
+// topicsToDescribe yields, in order, the names asked for, or else all from first on that
+// the client may see.
+func (c *call) topicsToDescribe(req *kmsg.DescribeTopicPartitionsRequest, first string) iter.Seq[string] {
 	var names []string
 	for _, t := range req.Topics {
 		names = append(names, t.Topic)
 	}
 	if len(names) > 0 {
 		slices.Sort(names)
-		return slices.Compact(names)
+		return slices.Values(slices.Compact(names))
 	}
-	for t := range c.image.Topics() {
-		if c.authorized(kmsg.ACLOperationDescribe, topicResource(t.Name)) {
-			names = append(names, t.Name)
+	return func(yield func(string) bool) {
+		for t := range c.image.TopicsFrom(first) {
+			if c.authorized(kmsg.ACLOperationDescribe, topicResource(t.Name)) && !yield(t.Name) {
+				return
+			}
 		}
 	}
-	return names
 }
 
 func (c *call) topicPage(t *metadata.Topic, from, to int32) kmsg.DescribeTopicPartitionsResponseTopic {

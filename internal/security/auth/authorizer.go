@@ -1,9 +1,9 @@
 package auth
 
 import (
-	"iter"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -29,6 +29,9 @@ func NewIdentity(user, host string) Identity {
 	return Identity{User: user, Host: host, Principal: "User:" + user, address: addressOf(host)}
 }
 
+// principals returns the names under which ACLs speak of the identity.
+func (id *Identity) principals() [2]string { return [2]string{id.Principal, "User:" + wildcard} }
+
 // addressOf returns an address that is not valid if host is none.
 func addressOf(host string) netip.Addr {
 	address, _ := netip.ParseAddr(host)
@@ -39,78 +42,33 @@ func addressOf(host string) netip.Addr {
 // cluster's metadata it allows only super users.
 type Authorizer struct {
 	settings config.Security
-	index    imageIndex[*aclIndex]
+	image    func() *metadata.Image
 	// authorizerUnset says that the settings neither turn ACLs on nor off. They are then
 	// enforced as soon as there are any, so that a forgotten line opens nothing.
 	authorizerUnset bool
 }
 
 func newAuthorizer(settings config.Security, image func() *metadata.Image) *Authorizer {
-	return &Authorizer{settings: settings, index: imageIndex[*aclIndex]{image: image, build: indexACLs}}
+	return &Authorizer{settings: settings, image: image}
 }
 
-// aclIndex finds the rules for a resource in a few map look-ups, however many
-// ACLs there are. It is immutable.
-type aclIndex struct {
-	rules         map[pattern][]rule
-	prefixLengths []int // ascending
+// applies reports whether an ACL of the identity's principal speaks of it doing op.
+func applies(acl *metadata.ACL, id *Identity, op kmsg.ACLOperation) bool {
+	return (acl.Operation == op || acl.Operation == kmsg.ACLOperationAll || allows(acl) && implies(acl.Operation, op)) &&
+		(acl.Host == wildcard || acl.Host == id.Host || networkOf(acl.Host).Contains(id.address))
 }
 
-type pattern struct {
-	kind     kmsg.ACLResourceType
-	name     string
-	prefixed bool
-}
+func allows(acl *metadata.ACL) bool { return acl.Permission == kmsg.ACLPermissionTypeAllow }
 
-type rule struct {
-	metadata.ACL
-	network netip.Prefix // Host, if that is an address or a range
-}
-
-func indexACLs(image *metadata.Image) *aclIndex {
-	index := &aclIndex{rules: map[pattern][]rule{}}
-	for acl := range image.ACLs() {
-		p := pattern{acl.ResourceType, acl.ResourceName, acl.Pattern == kmsg.ACLResourcePatternTypePrefixed}
-		index.rules[p] = append(index.rules[p], rule{acl, networkOf(acl.Host)})
-		if p.prefixed {
-			index.prefixLengths = append(index.prefixLengths, len(p.name))
-		}
-	}
-	slices.Sort(index.prefixLengths)
-	index.prefixLengths = slices.Compact(index.prefixLengths)
-	return index
-}
-
+// networkOf reads an address or a range. Anything else contains no address.
 func networkOf(host string) netip.Prefix {
-	if address := addressOf(host); address.IsValid() {
-		return netip.PrefixFrom(address, address.BitLen())
+	if strings.Contains(host, "/") {
+		network, _ := netip.ParsePrefix(host)
+		return network
 	}
-	network, _ := netip.ParsePrefix(host)
-	return network
+	address := addressOf(host)
+	return netip.PrefixFrom(address, address.BitLen())
 }
-
-// matching yields the rules of every pattern that covers a resource.
-func (x *aclIndex) matching(kind kmsg.ACLResourceType, name string) iter.Seq[[]rule] {
-	return func(yield func([]rule) bool) {
-		if !yield(x.rules[pattern{kind, name, false}]) || !yield(x.rules[pattern{kind, wildcard, false}]) {
-			return
-		}
-		for _, n := range x.prefixLengths {
-			if n > len(name) || !yield(x.rules[pattern{kind, name[:n], true}]) {
-				return
-			}
-		}
-	}
-}
-
-// applies reports whether the rule speaks of this identity doing op.
-func (r *rule) applies(id *Identity, op kmsg.ACLOperation) bool {
-	return (r.Principal == id.Principal || r.Principal == "User:"+wildcard) &&
-		(r.Host == wildcard || r.Host == id.Host || r.network.Contains(id.address)) &&
-		(r.Operation == op || r.Operation == kmsg.ACLOperationAll || r.allows() && implies(r.Operation, op))
-}
-
-func (r *rule) allows() bool { return r.Permission == kmsg.ACLPermissionTypeAllow }
 
 func implies(granted, wanted kmsg.ACLOperation) bool {
 	switch granted {
@@ -124,7 +82,7 @@ func implies(granted, wanted kmsg.ACLOperation) bool {
 }
 
 func (a *Authorizer) unrestricted(id *Identity) bool {
-	enforced := a.settings.Authorizer || a.authorizerUnset && a.index.image().NumACLs() > 0
+	enforced := a.settings.Authorizer || a.authorizerUnset && a.image().NumACLs() > 0
 	return !enforced || slices.Contains(a.settings.SuperUsers, id.Principal)
 }
 
@@ -136,15 +94,19 @@ func (a *Authorizer) Allows(id *Identity, op kmsg.ACLOperation, kind kmsg.ACLRes
 
 // decide goes by the ACLs alone, and returns ifNoACL for a resource that has none.
 func (a *Authorizer) decide(id *Identity, op kmsg.ACLOperation, kind kmsg.ACLResourceType, name string, ifNoACL bool) bool {
-	if a.index.image().ClusterID == "" {
+	image := a.image()
+	if image.ClusterID == "" {
 		return false
 	}
 	allowed, hasACL := false, false
-	for rules := range a.index.get().matching(kind, name) {
-		for i := range rules {
-			hasACL = true
-			if r := &rules[i]; r.applies(id, op) {
-				if allowed = r.allows(); !allowed {
+	for pattern := range image.PatternsCovering(kind, name) {
+		hasACL = true
+		for _, principal := range id.principals() {
+			for acl := range image.ACLsOn(pattern, principal) {
+				if !applies(&acl, id, op) {
+					continue
+				}
+				if allowed = allows(&acl); !allowed {
 					return false
 				}
 			}
@@ -154,23 +116,25 @@ func (a *Authorizer) decide(id *Identity, op kmsg.ACLOperation, kind kmsg.ACLRes
 }
 
 // AllowsAny reports whether there could be a resource of that kind to which the
-// identity may do op. It takes time in proportion to the number of ACLs.
+// identity may do op. It may look at all of the identity's ACLs.
 func (a *Authorizer) AllowsAny(id *Identity, op kmsg.ACLOperation, kind kmsg.ACLResourceType) bool {
 	// No real resource has this in its name, so only broad patterns cover it.
 	const unnamed = "\x00"
 	if a.Allows(id, op, kind, unnamed) {
 		return true
 	}
-	for p, rules := range a.index.get().rules {
-		if p.kind != kind || !slices.ContainsFunc(rules, func(r rule) bool { return r.allows() && r.applies(id, op) }) {
-			continue
-		}
-		name := p.name
-		if p.prefixed {
-			name += unnamed
-		}
-		if a.Allows(id, op, kind, name) {
-			return true
+	for _, principal := range id.principals() {
+		for acl := range a.image().ACLsOf(principal) {
+			if acl.ResourceType != kind || !allows(&acl) || !applies(&acl, id, op) {
+				continue
+			}
+			name := acl.ResourceName
+			if acl.Pattern == kmsg.ACLResourcePatternTypePrefixed {
+				name += unnamed
+			}
+			if a.Allows(id, op, kind, name) {
+				return true
+			}
 		}
 	}
 	return false

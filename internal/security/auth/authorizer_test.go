@@ -135,7 +135,6 @@ func BenchmarkAllowsAmong100000ACLs(b *testing.B) {
 		fmt.Fprintf(&acls, "allow u%d * read topic-%[1]d; allow u%[1]d * write team-%[1]d~;", i)
 	}
 	a, id := newAuthorizer(config.Security{Authorizer: true}, imageOf(topicACLs(b, acls.String())...)), NewIdentity("u777", "h")
-	a.index.get()
 	for b.Loop() {
 		if !a.Allows(&id, kmsg.ACLOperationWrite, kmsg.ACLResourceTypeTopic, "team-777.orders") {
 			b.Fatal("refused")

@@ -24,10 +24,8 @@ func (g *Guard) Authenticates() bool {
 // Enforces returns why this node's settings would show a user more of a cluster
 // than its brokers do, or nil. A controller's file often lacks their settings.
 func (g *Guard) Enforces(image *metadata.Image) error {
-	if !g.config.Broker && !g.settings.Authorizer {
-		for range image.ACLs() {
-			return errors.New("the cluster has ACLs, and this node has no authorizer.class.name")
-		}
+	if !g.config.Broker && !g.settings.Authorizer && image.NumACLs() > 0 {
+		return errors.New("the cluster has ACLs, and this node has no authorizer.class.name")
 	}
 	if g.Authenticates() {
 		return nil

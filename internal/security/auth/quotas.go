@@ -30,19 +30,21 @@ const maxBuckets = 100_000
 // token bucket that holds as much as Kafka's windows let through at once, and
 // that may go into debt: the work is done, and the client is then throttled.
 type Quotas struct {
-	burst  time.Duration
-	limits imageIndex[limitTable]
+	burst time.Duration
+	image func() *metadata.Image
 
 	mu      sync.Mutex
 	buckets map[bucketKey]bucket
 	swept   time.Time
 }
 
-type limitTable map[limitKey]float64
-
 type limitKey struct {
 	quota  Quota
 	entity metadata.QuotaEntity
+}
+
+func (k limitKey) in(image *metadata.Image) (float64, bool) {
+	return image.QuotaLimit(k.entity, string(k.quota))
 }
 
 // bucketKey is a limit, and the names that fill in its defaults.
@@ -59,45 +61,23 @@ type bucket struct {
 func newQuotas(settings config.Security, image func() *metadata.Image) *Quotas {
 	return &Quotas{
 		burst:   time.Duration(max(settings.QuotaWindows-1, 1)) * settings.QuotaWindow,
-		limits:  imageIndex[limitTable]{image: image, build: indexLimits},
+		image:   image,
 		buckets: map[bucketKey]bucket{},
 	}
 }
 
-func indexLimits(image *metadata.Image) limitTable {
-	table := limitTable{}
-	for entity, limits := range image.Quotas() {
-		entity.IP.Name = canonicalHost(entity.IP.Name)
-		for quota, rate := range limits {
-			// Of two spellings of an address, the lower limit holds.
-			if key := (limitKey{Quota(quota), entity}); table[key] == 0 || rate < table[key] {
-				table[key] = rate
-			}
-		}
-	}
-	return table
-}
-
-// canonicalHost gives an address one spelling. Java writes ::1 as 0:0:0:0:0:0:0:1.
-func canonicalHost(host string) string {
-	if address := addressOf(host); address.IsValid() {
-		return address.String()
-	}
-	return host
-}
-
 // Active reports whether any quota is set.
-func (q *Quotas) Active() bool { return len(q.limits.get()) > 0 }
+func (q *Quotas) Active() bool { return q.image().HasQuotas() }
 
-// find returns the most specific limit on a client, in Kafka's order.
-func (table limitTable) find(quota Quota, id *Identity, clientID string) (key bucketKey, rate float64, ok bool) {
+// findLimit returns the most specific limit on a client, in Kafka's order.
+func findLimit(image *metadata.Image, quota Quota, id *Identity, clientID string) (key bucketKey, rate float64, ok bool) {
 	choices := func(name string) [3]metadata.QuotaName {
 		return [3]metadata.QuotaName{{Set: true, Name: name}, {Set: true, Default: true}, {}}
 	}
 	key.quota = quota
 	if quota == Connections {
-		for _, key.entity.IP = range choices(canonicalHost(id.Host)) {
-			if rate, ok = table[key.limitKey]; ok {
+		for _, key.entity.IP = range choices(id.Host) {
+			if rate, ok = key.in(image); ok {
 				key.host = id.Host
 				return key, rate, true
 			}
@@ -106,7 +86,7 @@ func (table limitTable) find(quota Quota, id *Identity, clientID string) (key bu
 	}
 	for _, key.entity.User = range choices(id.User) {
 		for _, key.entity.ClientID = range choices(clientID) {
-			if rate, ok = table[key.limitKey]; ok {
+			if rate, ok = key.in(image); ok {
 				key.user, key.clientID = ifSet(key.entity.User, id.User), ifSet(key.entity.ClientID, clientID)
 				return key, rate, true
 			}
@@ -129,22 +109,22 @@ func ifSet(part metadata.QuotaName, name string) string {
 
 // Burst returns the most that a client may use at once, if it has that quota.
 func (q *Quotas) Burst(quota Quota, id *Identity, clientID string) (float64, bool) {
-	_, rate, ok := q.limits.get().find(quota, id, clientID)
+	_, rate, ok := findLimit(q.image(), quota, id, clientID)
 	return rate * q.burst.Seconds(), ok
 }
 
 // Charge records that a client used an amount, and returns how long it must
 // now wait.
 func (q *Quotas) Charge(quota Quota, id *Identity, clientID string, amount float64) time.Duration {
-	table := q.limits.get()
-	key, rate, ok := table.find(quota, id, clientID)
+	image := q.image()
+	key, rate, ok := findLimit(image, quota, id, clientID)
 	if !ok {
 		return 0
 	}
 	now := time.Now()
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.sweep(table, now)
+	q.sweep(image, now)
 	b, known := q.buckets[key]
 	if !known && len(q.buckets) >= maxBuckets {
 		key = bucketKey{limitKey: key.limitKey}
@@ -166,13 +146,13 @@ func (b bucket) left(rate float64, now time.Time) float64 {
 }
 
 // sweep now and then forgets the buckets that have drained or lost their limit.
-func (q *Quotas) sweep(table limitTable, now time.Time) {
+func (q *Quotas) sweep(image *metadata.Image, now time.Time) {
 	if now.Sub(q.swept) < time.Minute {
 		return
 	}
 	q.swept = now
 	maps.DeleteFunc(q.buckets, func(key bucketKey, b bucket) bool {
-		rate, ok := table[key.limitKey]
+		rate, ok := key.in(image)
 		return !ok || b.left(rate, now) == 0
 	})
 }
