@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -13,25 +14,55 @@ import (
 // Every broker keeps all ACLs, credentials and quotas in memory.
 const (
 	maxACLs = 1_000_000
+	// maxACLsSearched bounds the work of one DeleteAcls.
+	maxACLsSearched = 20 * maxACLs
 	// maxNameBytes bounds each name in them.
 	maxNameBytes = 4096
 )
 
 func (d *decision) createACLs(req *kmsg.CreateACLsRequest) kmsg.Response {
 	resp := kmsg.NewPtrCreateACLsResponse()
-	for _, c := range req.Creations {
+	var created aclChanges
+	for _, c := range inSteps(d, req.Creations) {
 		acl := metadata.ACL{
 			ResourceType: c.ResourceType, ResourceName: c.ResourceName, Pattern: c.ResourcePatternType,
 			Principal: c.Principal, Host: c.Host, Operation: c.Operation, Permission: c.PermissionType,
 		}
 		var result kmsg.CreateACLsResponseResult
-		result.ErrorCode, result.ErrorMessage = errorFields(d.createACL(acl))
+		result.ErrorCode, result.ErrorMessage = errorFields(d.createACL(acl, &created))
 		resp.Results = append(resp.Results, result)
 	}
+	d.writeACLs(created)
 	return resp
 }
 
-func (d *decision) createACL(a metadata.ACL) error {
+// aclChanges gathers a request's records, one for each ACL.
+type aclChanges struct {
+	records []metadata.Record
+	has     map[metadata.ACL]bool
+}
+
+func (c *aclChanges) add(a metadata.ACL, removed bool) {
+	if c.has == nil {
+		c.has = map[metadata.ACL]bool{}
+	}
+	if !c.has[a] {
+		c.has[a] = true
+		c.records = append(c.records, &metadata.ACLRecord{ACL: a, Removed: removed})
+	}
+}
+
+// writeACLs keeps up to MaxGroup changes atomic, so that a permission does not take effect
+// without the denial that came with it.
+func (d *decision) writeACLs(changes aclChanges) {
+	for group := range slices.Chunk(changes.records, MaxGroup) {
+		if d.nextItem() {
+			d.write(group...)
+		}
+	}
+}
+
+func (d *decision) createACL(a metadata.ACL, created *aclChanges) error {
 	known := metadata.ACLFilter{ResourceType: a.ResourceType, Pattern: a.Pattern, Operation: a.Operation, Permission: a.Permission}
 	if err := known.Check(); err != nil {
 		return err
@@ -49,40 +80,60 @@ func (d *decision) createACL(a metadata.ACL) error {
 		return errcode.New(kerr.InvalidRequest, "The only valid name for the CLUSTER resource is kafka-cluster")
 	case !strings.Contains(a.Principal, ":"):
 		return errcode.New(kerr.InvalidRequest, "Could not parse principal from `%s` (no colon is present separating the principal type from the principal name)", a.Principal)
-	case d.image().HasACL(a):
+	case d.image().HasACL(a) || created.has[a]:
 		return nil
-	case d.image().NumACLs() >= maxACLs:
+	case d.image().NumACLs()+len(created.records) >= maxACLs:
 		return errcode.New(kerr.PolicyViolation, "The cluster has its limit of %d ACLs. Prefixed ones can replace many.", maxACLs)
 	}
-	d.write(&metadata.ACLRecord{ACL: a})
+	created.add(a, false)
 	return nil
 }
 
 // deleteACLs matches every filter against the ACLs as they were before the request.
 func (d *decision) deleteACLs(req *kmsg.DeleteACLsRequest) kmsg.Response {
 	resp := kmsg.NewPtrDeleteACLsResponse()
-	before, deleted := d.image(), map[metadata.ACL]bool{}
-	for _, f := range req.Filters {
-		filter := metadata.ACLFilter{
+	var deleted aclChanges
+	budget := aclSearchBudget{searched: maxACLsSearched, matched: maxACLs}
+	for _, f := range inSteps(d, req.Filters) {
+		matches, err := d.findACLs(metadata.ACLFilter{
 			ResourceType: f.ResourceType, ResourceName: f.ResourceName, Pattern: f.ResourcePatternType,
 			Principal: f.Principal, Host: f.Host, Operation: f.Operation, Permission: f.PermissionType,
-		}
+		}, &budget)
 		var result kmsg.DeleteACLsResponseResult
-		result.ErrorCode, result.ErrorMessage = errorFields(filter.Check())
-		for a := range before.ACLs() {
-			if result.ErrorCode != 0 || !filter.Matches(a) {
-				continue
-			}
-			result.MatchingACLs = append(result.MatchingACLs, kmsg.DeleteACLsResponseResultMatchingACL{
+		result.ErrorCode, result.ErrorMessage = errorFields(err)
+		result.MatchingACLs = make([]kmsg.DeleteACLsResponseResultMatchingACL, len(matches))
+		for i, a := range inSteps(d, matches) {
+			result.MatchingACLs[i] = kmsg.DeleteACLsResponseResultMatchingACL{
 				ResourceType: a.ResourceType, ResourceName: a.ResourceName, ResourcePatternType: a.Pattern,
 				Principal: a.Principal, Host: a.Host, Operation: a.Operation, PermissionType: a.Permission,
-			})
-			if !deleted[a] {
-				deleted[a] = true
-				d.write(&metadata.ACLRecord{ACL: a, Removed: true})
 			}
+			deleted.add(a, true)
 		}
 		resp.Results = append(resp.Results, result)
 	}
+	d.writeACLs(deleted)
 	return resp
+}
+
+// aclSearchBudget is how many more ACLs one request may look at, and list in its reply.
+type aclSearchBudget struct{ searched, matched int }
+
+func (d *decision) findACLs(filter metadata.ACLFilter, budget *aclSearchBudget) (matches []metadata.ACL, err error) {
+	if err := filter.Check(); err != nil {
+		return nil, err
+	}
+	for a := range d.image().CandidateACLs(filter) {
+		if filter.Matches(a) {
+			matches = append(matches, a)
+			budget.matched--
+		}
+		if budget.searched--; budget.searched < 0 || budget.matched < 0 {
+			return nil, errcode.New(kerr.PolicyViolation, "One request can search %d ACLs and match %d, and the filters before this one have used that up. "+
+				"Send it again, or name a resource or a principal in each filter.", maxACLsSearched, maxACLs)
+		}
+		if budget.searched%MaxGroup == 0 && !d.nextItem() {
+			return nil, d.stepErr
+		}
+	}
+	return matches, nil
 }

@@ -75,10 +75,10 @@ func occurrences[T any, K comparable](items []T, key func(T) K) map[K]int {
 }
 
 // distinctTopics yields each topic of a request once, with an error if it is named again.
-func distinctTopics[T any](topics []T, name func(T) string) iter.Seq2[T, error] {
+func distinctTopics[T any](d *decision, topics []T, name func(T) string) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		counts := occurrences(topics, name)
-		for _, t := range topics {
+		for _, t := range inSteps(d, topics) {
 			var err error
 			if counts[name(t)] > 1 {
 				err = errcode.New(kerr.InvalidRequest, "Duplicate topic name.")

@@ -3,6 +3,7 @@ package controller
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"log/slog"
 	"maps"
 	"slices"
@@ -62,7 +63,7 @@ func (d *decision) incrementalAlterConfigs(req *kmsg.IncrementalAlterConfigsRequ
 func (d *decision) editConfigs(edits []configEdit, validateOnly bool) []error {
 	counts := occurrences(edits, func(e configEdit) metadata.Resource { return e.resource })
 	errs := make([]error, len(edits))
-	for i, edit := range edits {
+	for i, edit := range inSteps(d, edits) {
 		var settings map[string]string
 		if counts[edit.resource] > 1 {
 			errs[i] = errcode.New(kerr.InvalidRequest, "Each resource must appear at most once.")
@@ -189,7 +190,7 @@ func (d *decision) setConfig(resource metadata.Resource, settings map[string]str
 	// A lower min ISR lets high watermarks move past the eligible replicas. Those leave
 	// the ELR first, so that no prefix of the records shows them as complete.
 	after, _ := before.Apply([]metadata.Record{record})
-	for t := range after.Topics() {
+	for t := range topicsUnder(after, resource) {
 		for index, p := range t.Partitions() {
 			if len(p.ELR)+len(p.LastKnownELR) > 0 && len(p.ISR) >= after.MinISR(t, p) {
 				c := newPartitionChange(before, before.TopicByID(t.ID), index, "its min ISR was lowered")
@@ -199,7 +200,22 @@ func (d *decision) setConfig(resource metadata.Resource, settings map[string]str
 		}
 	}
 	d.write(record)
-	d.reconcileAll("its settings changed", func(p *metadata.Partition) bool { return leaderless(p) || p.Moving() })
+	image := d.image()
+	for t := range topicsUnder(image, resource) {
+		for index, p := range t.Partitions() {
+			if leaderless(p) || p.Moving() {
+				d.reconcile(newPartitionChange(image, t, index, "its settings changed"))
+			}
+		}
+	}
+}
+
+// topicsUnder yields the topics that a resource's settings can apply to.
+func topicsUnder(image *metadata.Image, resource metadata.Resource) iter.Seq[*metadata.Topic] {
+	if resource.Type == kmsg.ConfigResourceTypeTopic {
+		return slices.Values([]*metadata.Topic{image.Topic(resource.Name)})
+	}
+	return image.Topics()
 }
 
 // noteDisagreements names the differences between brokers that a change brings.

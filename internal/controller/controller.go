@@ -51,8 +51,18 @@ func New(options Options) *Controller {
 
 // Handle decides on an event. The image must include all earlier results.
 func (c *Controller) Handle(image *metadata.Image, e Event, now time.Time) Result {
-	d := decision{Controller: c, config: c.options.Config(), now: now, applied: image}
-	d.result.Reply, d.result.Err = e.decide(&d)
+	return c.HandleInSteps(image, e, now, nil)
+}
+
+// HandleInSteps is Handle, but gives all steps of an admin request except the last to
+// the stepper, if that is not nil.
+func (c *Controller) HandleInSteps(image *metadata.Image, e Event, now time.Time, stepper Stepper) Result {
+	d := decision{Controller: c, config: c.options.Config(), now: now, applied: image, stepper: stepper}
+	reply, err := e.decide(&d)
+	if d.stepErr != nil {
+		return Result{Err: d.stepErr}
+	}
+	d.result.Reply, d.result.Err = reply, err
 	return d.result
 }
 
@@ -63,6 +73,10 @@ type decision struct {
 	now    time.Time
 	result Result
 	admin  Admin // the event, if it is one
+
+	stepper Stepper
+	stepErr error // why the request was cut short
+	records int   // in this step
 
 	applied *metadata.Image
 	pending []metadata.Record // written, but not yet in applied
@@ -85,6 +99,7 @@ func (d *decision) write(records ...metadata.Record) {
 	}
 	groups[len(groups)-1] = append(groups[len(groups)-1], records...)
 	d.result.Groups = groups
+	d.records += len(records)
 	d.pending = append(d.pending, records...)
 }
 

@@ -12,7 +12,7 @@ import (
 func (d *decision) createPartitions(req *kmsg.CreatePartitionsRequest) kmsg.Response {
 	resp := kmsg.NewPtrCreatePartitionsResponse()
 	budget := d.partitionBudget()
-	for t, err := range distinctTopics(req.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic }) {
+	for t, err := range distinctTopics(d, req.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic }) {
 		result := kmsg.CreatePartitionsResponseTopic{Topic: t.Topic}
 		if err == nil {
 			err = d.growTopic(t, req.ValidateOnly, budget)

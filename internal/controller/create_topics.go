@@ -19,7 +19,7 @@ import (
 func (d *decision) createTopics(req *kmsg.CreateTopicsRequest) kmsg.Response {
 	resp := kmsg.NewPtrCreateTopicsResponse()
 	budget := d.partitionBudget()
-	for t, err := range distinctTopics(req.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic }) {
+	for t, err := range distinctTopics(d, req.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic }) {
 		result := kmsg.NewCreateTopicsResponseTopic()
 		result.Topic = t.Topic
 		if err == nil {

@@ -44,19 +44,19 @@ func (d *decision) alterCredentials(req *kmsg.AlterUserSCRAMCredentialsRequest) 
 			errs[r.User] = err
 		}
 	}
-	for _, deletion := range req.Deletions {
+	for _, deletion := range inSteps(d, req.Deletions) {
 		err := checkCredentialName(deletion.Name, deletion.Mechanism)
 		if err == nil && d.image().Credential(deletion.Name, deletion.Mechanism) == nil {
 			err = d.unlessResent(errcode.New(kerr.ResourceNotFound, "Attempt to delete a user credential that does not exist"))
 		}
 		add(&metadata.CredentialRecord{Credential: metadata.Credential{User: deletion.Name, Mechanism: deletion.Mechanism}, Removed: true}, err)
 	}
-	for _, upsertion := range req.Upsertions {
+	for _, upsertion := range inSteps(d, req.Upsertions) {
 		add(&metadata.CredentialRecord{Credential: deriveCredential(upsertion)}, checkUpsertion(upsertion))
 	}
 
 	resp := kmsg.NewPtrAlterUserSCRAMCredentialsResponse()
-	for _, user := range users {
+	for _, user := range inSteps(d, users) {
 		result := kmsg.AlterUserSCRAMCredentialsResponseResult{User: user}
 		if result.ErrorCode, result.ErrorMessage = errorFields(errs[user]); errs[user] == nil {
 			d.write(changes[user]...)

@@ -33,7 +33,7 @@ func (d *decision) deleteTopics(req *kmsg.DeleteTopicsRequest) kmsg.Response {
 
 	resp := kmsg.NewPtrDeleteTopicsResponse()
 	counts := occurrences(refs, func(ref topicRef) topicRef { return ref })
-	for _, ref := range refs {
+	for _, ref := range inSteps(d, refs) {
 		if counts[ref] == 0 {
 			continue // a duplicate, already answered
 		}

@@ -28,7 +28,7 @@ func (d *decision) electLeaders(req *kmsg.ElectLeadersRequest) kmsg.Response {
 	}
 	for _, t := range topics {
 		topic := kmsg.ElectLeadersResponseTopic{Topic: t.Topic}
-		for _, index := range t.Partitions {
+		for _, index := range inSteps(d, t.Partitions) {
 			result := kmsg.ElectLeadersResponseTopicPartition{Partition: index}
 			result.ErrorCode, result.ErrorMessage = errorFields(d.electLeader(t.Topic, index, req.ElectionType))
 			topic.Partitions = append(topic.Partitions, result)

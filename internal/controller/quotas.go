@@ -17,7 +17,7 @@ import (
 func (d *decision) alterQuotas(req *kmsg.AlterClientQuotasRequest) kmsg.Response {
 	resp := kmsg.NewPtrAlterClientQuotasResponse()
 	seen := map[metadata.QuotaEntity]bool{}
-	for _, entry := range req.Entries {
+	for _, entry := range inSteps(d, req.Entries) {
 		entity, err := quotaEntity(entry.Entity)
 		if err == nil && seen[entity] {
 			err = errcode.New(kerr.InvalidRequest, "Ignoring duplicate entity")

@@ -17,7 +17,7 @@ func (d *decision) alterAssignments(req *kmsg.AlterPartitionAssignmentsRequest) 
 	resp.AllowReplicationFactorChange = req.Version < 1 || req.AllowReplicationFactorChange
 	for _, t := range req.Topics {
 		topic := kmsg.AlterPartitionAssignmentsResponseTopic{Topic: t.Topic}
-		for _, p := range t.Partitions {
+		for _, p := range inSteps(d, t.Partitions) {
 			result := kmsg.AlterPartitionAssignmentsResponseTopicPartition{Partition: p.Partition}
 			result.ErrorCode, result.ErrorMessage = errorFields(d.reassign(t.Topic, p.Partition, p.Replicas, resp.AllowReplicationFactorChange))
 			topic.Partitions = append(topic.Partitions, result)

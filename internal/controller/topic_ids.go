@@ -78,7 +78,7 @@ func (d *decision) checkTopicIDs() error {
 	if _, deletes := d.admin.Request.(*kmsg.DeleteTopicsRequest); deletes {
 		return nil
 	}
-	for _, name := range TopicNames(d.admin.Request) {
+	for _, name := range inSteps(d, TopicNames(d.admin.Request)) {
 		if d.admin.Topics.replaced(d.image().Topic(name)) {
 			return errcode.New(kerr.UnknownTopicID, "The topic %s was created while this request was under way, and is left as it is. "+
 				"Other changes in the request may not have been made. Check them, and send it again if it is meant for the new topic.", name)

@@ -31,25 +31,32 @@ type activeController struct {
 	feed       *feed
 	sessions   *sessions
 
-	tasks      chan task
+	tasks      chan task // What brokers wait for.
+	requests   chan task // Operators' requests, which give way to tasks.
 	wake       chan struct{}
 	probeQueue chan int32
 	lastTick   time.Time
+	commitErr  error
 
 	ctx context.Context // Ends with the term.
 	wg  sync.WaitGroup
 }
 
-// lead runs the controller until the term ends, and returns why it did.
-func (s *Server) lead(term Term) error {
-	ctx, cancel := context.WithCancel(s.ctx)
-	r := &activeController{
+func (s *Server) newActiveController(ctx context.Context, term Term) *activeController {
+	return &activeController{
 		server: s, term: term, ctx: ctx,
 		controller: controller.New(controller.Options{Config: s.config}),
 		feed:       &feed{image: term.Image()},
 		sessions:   &sessions{timeout: s.config().Quorum.SessionTimeout, byID: map[int32]*session{}},
-		tasks:      make(chan task, maxQueuedTasks), wake: make(chan struct{}, 1), probeQueue: make(chan int32, maxQueuedProbes),
+		tasks:      make(chan task, maxQueuedTasks), requests: make(chan task, maxQueuedTasks),
+		wake: make(chan struct{}, 1), probeQueue: make(chan int32, maxQueuedProbes),
 	}
+}
+
+// lead runs the controller until the term ends, and returns why it did.
+func (s *Server) lead(term Term) error {
+	ctx, cancel := context.WithCancel(s.ctx)
+	r := s.newActiveController(ctx, term)
 	defer r.wg.Wait()
 	defer r.feed.close()
 	defer cancel()
@@ -99,7 +106,7 @@ func (r *activeController) backdatePredecessor() {
 
 func (r *activeController) newBatch() *batch {
 	limits, _ := r.term.(SizeLimited)
-	return &batch{controller: r.controller, limits: limits, image: r.feed.current()}
+	return &batch{controller: r.controller, limits: limits, image: r.feed.current(), started: time.Now()}
 }
 
 // step waits for work, decides on all that has gathered, and commits it.
@@ -107,6 +114,8 @@ func (r *activeController) step() error {
 	var first *task
 	select {
 	case t := <-r.tasks:
+		first = &t
+	case t := <-r.requests:
 		first = &t
 	case storeEvent := <-r.term.Events():
 		first = storeEvent.task()
@@ -116,6 +125,18 @@ func (r *activeController) step() error {
 	case <-r.ctx.Done():
 		return r.ctx.Err()
 	}
+	b := r.urgentBatch()
+	b.interrupt = r.interrupt
+	if first != nil {
+		b.add(*first)
+	}
+	b.fill(r.tasks)
+	b.fill(r.requests)
+	return r.commit(b)
+}
+
+// urgentBatch starts a batch with the decisions that nobody asks for.
+func (r *activeController) urgentBatch() *batch {
 	b := r.newBatch()
 	// Dead brokers are fenced first, so that no request gives them a role. These events
 	// cannot be refused, since they are derived from the current image.
@@ -126,19 +147,35 @@ func (r *activeController) step() error {
 		r.lastTick = time.Now()
 		_, _ = b.handle(controller.Tick{})
 	}
-	if first != nil {
-		b.add(*first)
-	}
-	for queued := len(r.tasks); queued > 0 && b.records < controller.MaxGroup; queued-- {
-		b.add(<-r.tasks)
-	}
-	return r.commit(b)
+	b.started = time.Now()
+	return b
 }
 
+// interrupt runs between two steps of an operator's request. It commits what is decided
+// so far, and then all that the brokers wait for.
+func (r *activeController) interrupt(b *batch) error {
+	if err := r.commit(b); err != nil {
+		return err
+	}
+	urgent := r.urgentBatch()
+	urgent.fill(r.tasks)
+	if err := r.commit(urgent); err != nil {
+		return err
+	}
+	*b = *r.newBatch()
+	b.interrupt = r.interrupt
+	return nil
+}
+
+// commit fails for good once it has failed: the controller has decided what may not be stored.
 func (r *activeController) commit(b *batch) error {
+	if r.commitErr != nil {
+		return r.commitErr
+	}
 	for _, group := range b.groups {
 		image, err := r.term.Commit(r.ctx, group)
 		if err != nil {
+			r.commitErr = err
 			return err
 		}
 		r.feed.publish(group, image)
@@ -153,9 +190,28 @@ func (r *activeController) commit(b *batch) error {
 	return nil
 }
 
-// submit has the deciding goroutine run decide, and waits for the commit.
+// submit has the controller handle an event, and waits for the commit.
+func (r *activeController) submit(ctx context.Context, e controller.Event) outcome {
+	if fromOperator(e) {
+		return r.enqueue(ctx, r.requests, handling(e))
+	}
+	return r.enqueue(ctx, r.tasks, handling(e))
+}
+
+func fromOperator(e controller.Event) bool {
+	switch e := e.(type) {
+	case controller.Admin:
+		key := kmsg.Key(e.Request.Key())
+		return key != kmsg.AlterPartition && key != kmsg.AllocateProducerIDs
+	case controller.TakeBack:
+		return true
+	}
+	return false
+}
+
+// enqueue has the deciding goroutine run decide, and waits for the commit.
 // NOT_CONTROLLER means that nothing was done.
-func (r *activeController) submit(ctx context.Context, decide func(*batch) (any, error)) outcome {
+func (r *activeController) enqueue(ctx context.Context, queue chan<- task, decide func(*batch) (any, error)) outcome {
 	result := make(chan outcome, 1)
 	t := task{done: func(o outcome) { result <- o }, decide: func(b *batch) (any, error) {
 		if ctx.Err() != nil {
@@ -164,7 +220,7 @@ func (r *activeController) submit(ctx context.Context, decide func(*batch) (any,
 		return decide(b)
 	}}
 	select {
-	case r.tasks <- t:
+	case queue <- t:
 	case <-r.ctx.Done():
 		return outcome{err: kerr.NotController}
 	case <-ctx.Done():
@@ -198,5 +254,5 @@ func (r *activeController) updateFeatures(ctx context.Context, e controller.Admi
 			return outcome{err: kerr.NotController}
 		}
 	}
-	return r.submit(ctx, handling(e))
+	return r.submit(ctx, e)
 }

@@ -1,11 +1,15 @@
 package quorum
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/controller"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
+
+// maxStepTime is how long the controller goes on deciding before it looks for dead brokers.
+const maxStepTime = 15 * time.Millisecond
 
 // task is a request that waits for the deciding goroutine.
 type task struct {
@@ -29,18 +33,30 @@ type batch struct {
 	records    int
 	notes      []controller.Note
 	answers    []func(metadata.Position)
+	started    time.Time
+	// interrupt commits the batch, serves the brokers, and starts the batch afresh. It may be nil.
+	interrupt func(*batch) error
 }
 
 func (b *batch) handle(e controller.Event) (any, error) {
-	result := b.controller.Handle(b.image, e, time.Now())
+	steps := &stepper{batch: b, started: time.Now()}
+	result := b.controller.HandleInSteps(b.image, e, steps.started, steps)
 	_, requested := e.(controller.Admin)
 	_, takenBack := e.(controller.TakeBack)
+	if err := b.include(result, requested || takenBack); err != nil {
+		return nil, steps.explain(err)
+	}
+	return result.Reply, result.Err
+}
+
+// include adds a decision. One that is refusable is left out if the store cannot hold it.
+func (b *batch) include(result controller.Result, refusable bool) error {
 	image := b.image
 	for _, group := range result.Groups {
 		image, _ = image.Apply(group)
-		if (requested || takenBack) && b.limits != nil {
+		if refusable && b.limits != nil {
 			if err := b.limits.Admit(image, group); err != nil {
-				return nil, err
+				return err
 			}
 		}
 	}
@@ -55,7 +71,47 @@ func (b *batch) handle(e controller.Event) (any, error) {
 		}
 	}
 	b.notes = append(b.notes, result.Notes...)
-	return result.Reply, result.Err
+	return nil
+}
+
+// hasRoom reports whether the batch should take another task.
+func (b *batch) hasRoom() bool {
+	return b.records < controller.MaxGroup && time.Since(b.started) < maxStepTime
+}
+
+// fill adds the tasks that are queued, while there is room.
+func (b *batch) fill(queue chan task) {
+	for queued := len(queue); queued > 0 && len(queue) > 0 && b.hasRoom(); queued-- {
+		b.add(<-queue)
+	}
+}
+
+// stepper interrupts a batch between the steps of one long request.
+type stepper struct {
+	batch     *batch
+	started   time.Time // of the step
+	committed bool      // some records of the request
+}
+
+func (s *stepper) Due(records int) bool {
+	return s.batch.interrupt != nil && (records >= controller.MaxGroup || time.Since(s.started) >= maxStepTime)
+}
+
+func (s *stepper) Commit(step controller.Result) (*metadata.Image, error) {
+	if err := s.batch.include(step, true); err != nil {
+		return nil, s.explain(err)
+	}
+	err := s.batch.interrupt(s.batch)
+	s.started, s.committed = time.Now(), s.committed || len(step.Groups) > 0
+	return s.batch.image, err
+}
+
+// explain adds to the store's refusal that it is not of the whole request.
+func (s *stepper) explain(refusal error) error {
+	if !s.committed {
+		return refusal
+	}
+	return fmt.Errorf("the first part of the request has been carried out, and the rest refused: %w", refusal)
 }
 
 func (b *batch) add(t task) {

@@ -60,7 +60,7 @@ func (s *Server) serveRegister(ctx context.Context, conn *wire.Conn, request con
 			return controller.Registered{}, err
 		}
 	}
-	o := r.submit(ctx, func(b *batch) (_ any, err error) {
+	o := r.enqueue(ctx, r.tasks, func(b *batch) (_ any, err error) {
 		if now := b.image.Broker(request.ID); now != nil && now.Incarnation != request.Incarnation {
 			if old == nil || now.Epoch != old.Epoch {
 				return nil, errMayBeRunning(request.ID)
@@ -190,7 +190,7 @@ func (s *Server) serveReport(ctx context.Context, _ *wire.Conn, request reportRe
 	default:
 		return decisionReply{}, errcode.New(kerr.UnsupportedVersion, "The controller does not know this kind of report.")
 	}
-	o := r.submit(ctx, handling(e))
+	o := r.submit(ctx, e)
 	return decisionReply{Position: o.position}, o.err
 }
 
@@ -202,12 +202,12 @@ func (s *Server) serveShutdown(ctx context.Context, _ *wire.Conn, ref brokerRef)
 		return decisionReply{}, err
 	}
 	r.sessions.update(func() { r.sessions.of(b).stopping = true })
-	moved := r.submit(ctx, handling(controller.Shutdown{Broker: b.ID, Epoch: b.Epoch}))
+	moved := r.submit(ctx, controller.Shutdown{Broker: b.ID, Epoch: b.Epoch})
 	if moved.err != nil {
 		return decisionReply{}, moved.err
 	}
 	_ = r.sessions.awaitFor(ctx, shutdownPropagationTimeout, func() bool { return r.sessions.allApplied(moved.position) })
-	fenced := r.submit(ctx, handling(controller.Fence{Broker: b.ID, Epoch: b.Epoch, Reason: "it has shut down"}))
+	fenced := r.submit(ctx, controller.Fence{Broker: b.ID, Epoch: b.Epoch, Reason: "it has shut down"})
 	return decisionReply{Position: fenced.position}, fenced.err
 }
 

@@ -134,7 +134,7 @@ func (s *Server) decide(ctx context.Context, e controller.Admin) outcome {
 	case *kmsg.UpdateFeaturesRequest:
 		return r.updateFeatures(ctx, e, request)
 	default:
-		return r.submit(ctx, handling(e))
+		return r.submit(ctx, e)
 	}
 	if e.Resent && (errors.Is(err, kerr.DuplicateVoter) || errors.Is(err, kerr.VoterNotFound)) {
 		err = nil
