@@ -66,13 +66,16 @@ func (d *dir) appendOrphans(orphans []Orphan, name Name) ([]Orphan, error) {
 	return orphans, err
 }
 
-// TakeBack puts the partition's latest orphan into use again, if it has one and no log.
+// TakeBack puts the partition's latest orphan into use again, if it has one and no log. It fails
+// while any directory is offline, as that one may hold the orphan.
 func (s *Store) TakeBack(name Name) error {
-	taken := locked(&s.mu, func() bool { return s.logs[name.folder()] != nil })
+	if locked(&s.mu, func() bool { return s.logs[name.folder()] != nil }) {
+		return nil
+	}
 	var latest *Orphan
 	for _, d := range s.dirs {
-		if taken || d.err() != nil {
-			continue
+		if err := d.err(); err != nil {
+			return err
 		}
 		found, err := d.appendOrphans(nil, name)
 		if err != nil {

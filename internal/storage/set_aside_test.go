@@ -87,3 +87,11 @@ func TestAFailedTakeBackNeverLeavesAnEmptyLog(t *testing.T) {
 		c.store.release()
 	}
 }
+
+func TestTakeBackFailsWhileTheOrphansDirectoryIsOffline(t *testing.T) {
+	r := newRig(t, "/a", "/b")
+	r.fill(12)
+	r.ok(r.store.SetOrphanAside(r.Log))
+	offline := r.dir.fail(syscall.EIO)
+	expectError(t, r.store.TakeBack(orders()), offline)
+}
