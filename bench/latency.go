@@ -69,7 +69,8 @@ func (s *side) writeSteadily(ctx context.Context, t topic, run int, opts []kgo.O
 }
 
 func (s *side) latency(ctx context.Context) error {
-	return s.withTopic(ctx, topic{}, func(t topic) error {
+	return s.withTopic(ctx, topic{sync: byDefault}, func(t topic) error {
+		syncMachine()
 		w, err := s.writeSteadily(ctx, t, sticky, nil, func(*kgo.Client) error { return wait.Sleep(ctx, s.duration) })
 		if err != nil {
 			return err

@@ -24,6 +24,7 @@ const (
 // settings is what the flags choose.
 type settings struct {
 	rows, sides       string
+	against           string
 	size, rounds      int
 	duration, warmup  time.Duration
 	budget            time.Duration
@@ -54,6 +55,7 @@ func parse(args []string) *settings {
 	f.BoolVar(&s.list, "list", false, "list the rows")
 	f.StringVar(&s.rows, "rows", "all", "the rows to run, by `names`, or all, main or none")
 	f.StringVar(&s.sides, "sides", "tidemark,kafka", "the brokers to run, by `names`")
+	f.StringVar(&s.against, "against", "", "run this earlier `commit` in the place of Kafka")
 	f.IntVar(&s.size, "size", 256, "`MiB` to write in a round")
 	f.IntVar(&s.rounds, "rounds", 3, "rounds of each row under load, of which the best counts; up to two more while it gets faster")
 	f.DurationVar(&s.duration, "duration", 3*time.Second, "length of a round that runs for a time")
@@ -87,6 +89,9 @@ func run(ctx context.Context, s *settings) error {
 	}
 	if min(s.size, s.rounds, s.partitions, s.conns, s.keys) < 1 || s.duration <= 0 {
 		return errors.New("sizes, counts and the duration must be positive")
+	}
+	if s.against != "" && (s.publish || s.beside != "") {
+		return errors.New("--against cannot go with --publish or --beside, whose figures are Kafka's")
 	}
 	sheet, err := newSheet(s)
 	if err != nil {

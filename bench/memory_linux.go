@@ -6,6 +6,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// syncMachine writes every dirty page to its disk.
+func syncMachine() { unix.Sync() }
+
 func uncache(f *os.File) error { return unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED) }
 
 // ballast is memory that is held ready for the page cache.

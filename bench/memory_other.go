@@ -7,6 +7,8 @@ import (
 	"os"
 )
 
+func syncMachine() {}
+
 func uncache(*os.File) error { return errors.New("emptying the page cache needs Linux") }
 
 type ballast struct{}

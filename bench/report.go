@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -25,7 +26,7 @@ func (r results) tables() []table {
 }
 
 func (r results) comparison() table {
-	t := table{"Beside Kafka", [][]string{{"Measure", "Tidemark", "Kafka", "Ratio", "Target", "Result"}}}
+	t := table{"Beside " + r.other(), [][]string{{"Measure", "Tidemark", r.other(), "Ratio", "Target", "Result"}}}
 	for _, m := range measures() {
 		ours, haveOurs := r.Sides[ourSide][m.key]
 		theirs, haveTheirs := r.Sides[theirSide][m.key]
@@ -41,8 +42,16 @@ func (r results) comparison() table {
 		}
 		t.lines = append(t.lines, cells)
 	}
+	if r.Against != "" { // The targets are ratios to Kafka.
+		for i := range t.lines {
+			t.lines[i] = t.lines[i][:4]
+		}
+	}
 	return t
 }
+
+// other names what Tidemark is compared with.
+func (r results) other() string { return cmp.Or(r.Against, "Kafka") }
 
 // verdict is empty if there is no target, or too little was measured to tell.
 func (r results) verdict(m measure) string {
@@ -77,15 +86,15 @@ func (m measure) target() string {
 }
 
 func (r results) floor() table {
-	t := table{"Distance to the floor", [][]string{{"CPU per GiB", "Floor", "Tidemark", "Kafka"}}}
-	for _, size := range []struct{ key, label string }{{"16k", "In 16 KiB pieces"}, {"1m", "In 1 MiB pieces"}} {
-		floor, ok := r.Sides[ourSide]["floor."+size.key]
+	t := table{"Distance to the floor", [][]string{{"CPU per GiB", "Floor", "Tidemark", r.other()}}}
+	for _, f := range floors() {
+		floor, ok := r.Sides[ourSide][f.key]
 		if !ok {
 			continue
 		}
-		cells := []string{size.label, number(floor) + " s", "-", "-"}
+		cells := []string{f.label, number(floor) + " s", "-", "-"}
 		for i, side := range []string{ourSide, theirSide} {
-			if cpu, ok := r.Sides[side]["write"+size.key+".cpu"]; ok {
+			if cpu, ok := r.Sides[side][f.row+".cpu"]; ok {
 				cells[2+i] = number(cpu/floor) + "× that"
 			}
 		}

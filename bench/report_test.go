@@ -15,15 +15,15 @@ func sample() results {
 			"write16k.time": 8, "write16k.cpu": 12.5, "floor.16k": 5, "start.time": 1.5, "read.time": 1, "read.cpu": 2, "rolling.pause": 120,
 			"busy.alone": 4, "busy.crowded": 5, "small.write": 2, "large.write": 19, "bare-few.time": 10, "bare-many.time": 13,
 		},
-		theirSide: {"write16k.time": 22, "write16k.cpu": 35, "start.time": 30, "read.cpu": 1},
+		theirSide: {"write16k.time": 28, "write16k.cpu": 35, "start.time": 30, "read.cpu": 1},
 	}}
 	return run.over(results{Sides: map[string]figures{theirSide: {"write16k.time": 1, "memory.peak": 1200}}})
 }
 
 func TestTablesJudgeRatiosAndLimits(t *testing.T) {
 	got := sample().markdown()
-	for line := range strings.Lines(`| 16 KiB batches: time per GiB | 8.00 s | 22.0 s | 2.75× | 2.5× | met |
-| 16 KiB batches: broker CPU per GiB | 12.5 s | 35.0 s | 2.80× | 3× | missed |
+	for line := range strings.Lines(`| Neither syncs, 16 KiB: time per GiB | 8.00 s | 28.0 s | 3.50× | 3.3× | met |
+| Neither syncs, 16 KiB: broker CPU per GiB | 12.5 s | 35.0 s | 2.80× | 4× | missed |
 | Reading a backlog: time per GiB | 1.00 s | - |  | 1× |  |
 | Reading a backlog: broker CPU per GiB | 2.00 s | 1.00 s | 0.500× | 1.2× | missed; Kafka wins |
 | Memory per node: peak | - | 1200 MiB |  | 10× |  |
@@ -38,6 +38,15 @@ func TestTablesJudgeRatiosAndLimits(t *testing.T) {
 		if !strings.Contains(got, line) {
 			t.Errorf("no line %q in\n%s", line, got)
 		}
+	}
+}
+
+func TestAnEarlierCommitHasNoTargets(t *testing.T) {
+	r := sample()
+	r.Against = "HEAD~1"
+	want := "| Measure | Tidemark | HEAD~1 | Ratio |\n|---|--:|--:|--:|\n| Neither syncs, 16 KiB: time per GiB | 8.00 s | 28.0 s | 3.50× |\n"
+	if got := r.comparison().markdown(); !strings.HasPrefix(got, want) {
+		t.Errorf("got\n%s", got)
 	}
 }
 

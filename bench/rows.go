@@ -35,12 +35,15 @@ func trials() []trial {
 	return []trial{
 		{rows: []row{
 			{name: "start", about: "launch to the first acknowledged write; idle memory", main: true, run: (*side).idle},
-			{name: "write16k", about: "1 KiB records in 16 KiB batches", main: true, warm: true, run: workload{name: "write16k"}.measure},
-			{name: "write1m", about: "1 KiB records in 1 MB batches", main: true, warm: true, run: workload{name: "write1m", batchBytes: megabyteBatch, scale: 2}.measure},
-			{name: "floor", about: "three copies with no protocol at all", main: true, warm: true, ours: true, run: (*side).floor},
-			{name: "flush", about: "16 KiB batches with flush.messages=1", main: true, warm: true, run: workload{name: "flush", flush: true, scale: 0.25}.measure},
-			{name: "read", about: "reading a backlog", main: true, warm: true, run: (*side).backlog},
-			{name: "latency", about: "time to ack at 2,000 records/s, and one at a time", main: true, warm: true, run: (*side).latency},
+			writing(workload{name: "durable16k", sync: byDefault}, "1 KiB records in 16 KiB batches; only Tidemark syncs"),
+			writing(workload{name: "durable300", sync: byDefault, partitions: 300}, "the same over 300 partitions"),
+			writing(workload{name: "durable1m", sync: byDefault, batchBytes: megabyteBatch, scale: 2}, "the same in 1 MB batches, over 6 partitions"),
+			{name: "latency", about: "time to ack at 2,000 records/s, and one at a time; only Tidemark syncs", main: true, warm: true, run: (*side).latency},
+			writing(workload{name: "flush", sync: always, scale: 0.25}, "16 KiB batches; both sides sync"),
+			writing(workload{name: "write16k"}, "16 KiB batches; neither side syncs"),
+			writing(workload{name: "write1m", batchBytes: megabyteBatch, scale: 2}, "1 MB batches; neither side syncs"),
+			{name: "floor", about: "three copies with no protocol at all, synced and not", main: true, warm: true, ours: true, run: (*side).floor},
+			{name: "read", about: "reading a backlog: one consumer, four, and over TLS", main: true, warm: true, run: (*side).backlog},
 			{name: "lz4", about: "100-byte records with lz4", warm: true, run: workload{name: "lz4", text: true, codec: lz4, scale: 0.25}.measure},
 			{name: "zstd", about: "100-byte records with zstd", warm: true, run: workload{name: "zstd", text: true, codec: zstd, scale: 0.25}.measure},
 			{name: "tls", about: "16 KiB batches from a client that uses TLS", warm: true, run: workload{name: "tls", tls: true, scale: 0.5}.measure},
@@ -51,10 +54,10 @@ func trials() []trial {
 			{name: "tools", about: "Kafka's own performance tools as the client", warm: true, once: true, run: (*side).tools},
 			{name: "memory", about: "peak memory over the rows so far", main: true, run: (*side).peak},
 			// Faults come last, since a restarted JVM is cold.
-			{name: "freeze", about: "pause in writes after a node freezes", main: true, run: (*side).freeze},
-			{name: "kill", about: "pause in writes after kill -9 of each node", main: true, run: (*side).kill},
+			{name: "freeze", about: "pause in writes after a node freezes", run: (*side).freeze},
+			{name: "kill", about: "pause in writes after kill -9 of each node", run: (*side).kill},
 		}},
-		{rows: []row{{name: "partitions", about: "thousands of partitions", main: true, run: (*side).manyPartitions}}},
+		{rows: []row{{name: "partitions", about: "thousands of partitions", run: (*side).manyPartitions}}},
 		{aside: true, rows: []row{
 			{name: "kill-default", about: "pause after kill -9, with the client's default timers", run: (*side).killDefault},
 			{name: "rolling", about: "a rolling restart under load", run: (*side).rolling},
@@ -84,6 +87,11 @@ func trials() []trial {
 			rows:    []row{{name: "growth-partitions", about: "ten times the partitions, with few open files", ours: true, run: (*side).morePartitions}},
 		},
 	}
+}
+
+// writing returns the main row that measures a workload.
+func writing(w workload, about string) row {
+	return row{name: w.name, about: about, main: true, warm: true, run: w.measure}
 }
 
 func rowsOf(trials []trial) (rows []row) {

@@ -31,11 +31,13 @@ type figures map[string]float64
 type results struct {
 	Conditions []string           `json:"conditions"`
 	Sides      map[string]figures `json:"sides"`
+	// Against is the commit that ran in Kafka's place, if one did.
+	Against string `json:"against,omitempty"`
 }
 
 // over returns the earlier results, with r's figures in the place of theirs.
 func (r results) over(earlier results) results {
-	all := results{Conditions: slices.Clone(earlier.Conditions), Sides: map[string]figures{}}
+	all := results{Conditions: slices.Clone(earlier.Conditions), Sides: map[string]figures{}, Against: r.Against}
 	for side := range programs() {
 		all.Sides[side] = figures{}
 		maps.Copy(all.Sides[side], earlier.Sides[side])
@@ -54,7 +56,7 @@ type sheet struct {
 }
 
 func newSheet(s *settings) (*sheet, error) {
-	sh := &sheet{settings: s, run: results{Conditions: []string{s.conditions()}, Sides: map[string]figures{}}}
+	sh := &sheet{settings: s, run: results{Conditions: []string{s.conditions()}, Sides: map[string]figures{}, Against: s.against}}
 	if s.beside == "" {
 		return sh, nil
 	}
@@ -66,11 +68,15 @@ func newSheet(s *settings) (*sheet, error) {
 }
 
 func (s *settings) conditions() string {
+	other := fmt.Sprintf("Kafka warmed up for %.0f s", s.warmup.Seconds())
+	if s.against != "" {
+		other = "against commit " + s.against
+	}
 	text := fmt.Sprintf("%d processors (%s), %.0f GiB, Linux %s, %s. Best of at least %d rounds of %d MiB or %v; "+
-		"Kafka warmed up for %.0f s; %d partitions, %d connections, %d keys.",
+		"%s; %d partitions, %d connections, %d keys.",
 		runtime.NumCPU(), systemFact("/proc/cpuinfo", `model name\s*: (.*)`), float64(memoryFact("MemTotal"))/gib,
 		systemFact("/proc/sys/kernel/osrelease", `^(\d+\.\d+)`), runtime.Version(),
-		s.rounds, s.size, s.duration, s.warmup.Seconds(), s.partitions, s.conns, s.keys)
+		s.rounds, s.size, s.duration, other, s.partitions, s.conns, s.keys)
 	if s.beside != "" {
 		return fmt.Sprintf("Measured again later (%s, on %s): %s", s.rows, s.sides, text)
 	}

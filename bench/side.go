@@ -4,8 +4,10 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -33,10 +35,10 @@ type side struct {
 // take runs the turn's rows on a new cluster. One that fails does not stop the rest.
 func (t turn) take(ctx context.Context, set *settings, into *sheet, files oldFiles) (err error) {
 	s := &side{settings: set, figures: into.of(t.side), payload: newPayload()}
-	if s.program, err = programs()[t.side](ctx); err != nil {
+	if s.program, err = set.load(ctx, t.side); err != nil {
 		return err
 	}
-	if err := s.prepare(ctx, t.options, hasRow(t.rows, "tls")); err != nil {
+	if err := s.prepare(ctx, t.options, hasRow(t.rows, "tls") || hasRow(t.rows, "read")); err != nil {
 		return err
 	}
 	defer func() {
@@ -63,12 +65,26 @@ func (t turn) take(ctx context.Context, set *settings, into *sheet, files oldFil
 	return errors.Join(failures...)
 }
 
+// load builds or fetches a side's program. With --against, an earlier commit takes Kafka's place.
+func (s *settings) load(ctx context.Context, side string) (testkit.Program, error) {
+	if side == ourSide || s.against == "" {
+		return programs()[side](ctx)
+	}
+	// Builds are cached by name, and a name such as HEAD~1 changes its meaning.
+	commit, err := testkit.Command(ctx, "git", "rev-parse", "--short", "--verify", "--end-of-options", s.against+"^{commit}").Output()
+	if err != nil {
+		return testkit.Program{}, fmt.Errorf("--against %s names no commit of this checkout: %w", s.against, err)
+	}
+	return testkit.Release(ctx, strings.TrimSpace(string(commit)))
+}
+
 func (s *side) prepare(ctx context.Context, opts testkit.Options, withTLS bool) (err error) {
 	// Each round deletes its topic, which should not weigh on the next. Kafka also
 	// looks for logs to delete this often, so at 0 it would wake every millisecond.
 	properties := map[string]string{"log.segment.delete.delay.ms": "100"}
-	// Kafka's default, and not Tidemark's: both sides sync only in the rows whose topics ask for it.
-	properties["log.flush.interval.messages"] = "9223372036854775807"
+	if s.against != "" {
+		properties["log.flush.interval.messages"] = "1" // Today's default, which an earlier commit may not have.
+	}
 	maps.Copy(properties, opts.Properties)
 	opts.Program, opts.Properties, opts.Parent, opts.StateReplication = s.program, properties, s.dir, true
 	if s.cluster, err = testkit.New(ctx, opts); err != nil {

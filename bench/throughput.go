@@ -42,16 +42,14 @@ type workload struct {
 	batchBytes int32
 	text       bool // Compressible 100-byte records.
 	codec      kgo.CompressionCodec
-	flush, tls bool
+	tls        bool
+	sync       syncing
+	partitions int
 	scale      float64 // Of --size, for a slow or a fast workload.
 }
 
 func (w workload) measure(s *side, ctx context.Context) error { //nolint:revive // It has the shape of a method of side.
-	var t topic
-	if w.flush {
-		t.config = map[string]*string{"flush.messages": new("1")}
-	}
-	return s.withTopic(ctx, t, func(t topic) error {
+	return s.withTopic(ctx, topic{partitions: w.partitions, sync: w.sync}, func(t topic) error {
 		size := int(float64(s.size*mib) * cmp.Or(w.scale, 1))
 		c, err := s.write(ctx, t, w, size)
 		if err == nil {
@@ -61,14 +59,15 @@ func (w workload) measure(s *side, ctx context.Context) error { //nolint:revive 
 	})
 }
 
-// write sends size bytes of values, spread evenly over t, and awaits every ack.
+// write sends size bytes of values, spread evenly over t, and awaits every ack. Unless
+// neither side syncs, the time runs until the machine has everything on disk.
 func (s *side) write(ctx context.Context, t topic, w workload, size int) (cost, error) {
 	opts := []kgo.Opt{kgo.ProducerBatchCompression(w.codec)}
 	if w.batchBytes != 0 {
 		opts = append(opts, kgo.ProducerBatchMaxBytes(w.batchBytes))
 	}
 	if w.tls {
-		opts = append(opts, kgo.SeedBrokers(s.tlsAddrs...), kgo.DialTLSConfig(s.tlsConfig))
+		opts = append(opts, s.overTLS()...)
 	}
 	from, each := s.payload.random, recordSize
 	if w.text {
@@ -87,9 +86,16 @@ func (s *side) write(ctx context.Context, t topic, w workload, size int) (cost, 
 	// The client and the brokers take some of the memory for themselves.
 	needed := func(bytes int) int { return t.copies * bytes * 5 / 4 }
 	const lead = 64 * mib
+	settle := func() {
+		if t.sync != never {
+			syncMachine()
+		}
+	}
+	settle()
 	ready := newBallast(needed(size) + lead)
 	defer ready.free()
 	return s.costOf(func() error {
+		defer settle()
 		return produce(ctx, client, size/each, func(i int) *kgo.Record {
 			ready.keep(needed(size - i*each))
 			return &kgo.Record{Partition: int32(i / run % t.partitions), Value: cut(from, i, each)}
@@ -127,47 +133,6 @@ func produce(ctx context.Context, client *kgo.Client, count int, record func(int
 func (s *side) fill(ctx context.Context, t topic) error {
 	_, err := s.write(ctx, t, workload{batchBytes: megabyteBatch}, s.size*mib)
 	return err
-}
-
-// read consumes what fill wrote.
-func (s *side) read(ctx context.Context, t topic) error {
-	client, err := s.cluster.Client(kgo.ConsumeTopics(t.name))
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	for left := s.size * mib / recordSize; left > 0; {
-		fetches := client.PollFetches(ctx)
-		if err := fetches.Err(); err != nil {
-			return err
-		}
-		fetches.EachRecord(func(r *kgo.Record) {
-			if len(r.Value) == recordSize {
-				left--
-			}
-		})
-	}
-	return nil
-}
-
-func (s *side) backlog(ctx context.Context) error {
-	return s.withTopic(ctx, topic{}, func(t topic) error {
-		if err := s.fill(ctx, t); err != nil {
-			return err
-		}
-		// One pass is too short to time well.
-		const passes = 4
-		c, err := s.costOf(func() (err error) {
-			for i := 0; i < passes && err == nil; i++ {
-				err = s.read(ctx, t)
-			}
-			return err
-		})
-		if err == nil {
-			s.recordCost("read", c, passes*s.gibibytes())
-		}
-		return err
-	})
 }
 
 func (s *settings) gibibytes() float64 { return float64(s.size) * mib / gib }

@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
@@ -30,4 +32,9 @@ func (s *side) addTLSListeners() error {
 		n.Properties["ssl.keystore.type"], n.Properties["ssl.keystore.location"] = "PEM", file
 	}
 	return os.WriteFile(file, keystore, 0o600)
+}
+
+// overTLS returns the options of a client of those listeners.
+func (s *side) overTLS() []kgo.Opt {
+	return []kgo.Opt{kgo.SeedBrokers(s.tlsAddrs...), kgo.DialTLSConfig(s.tlsConfig)}
 }

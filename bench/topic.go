@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"math"
 	"path/filepath"
 	"time"
 
@@ -21,7 +23,31 @@ type topic struct {
 	name       string
 	partitions int // By default usualPartitions.
 	copies     int // By default one on each node.
+	sync       syncing
 	config     map[string]*string
+}
+
+// syncing says when a topic's replicas sync.
+type syncing int
+
+const (
+	never     syncing = iota
+	byDefault         // Tidemark does before each ack, and Kafka never.
+	always
+)
+
+// settings returns all that is stated for the topic.
+func (t topic) settings() map[string]*string {
+	all := map[string]*string{}
+	switch t.sync {
+	case never:
+		all["flush.messages"] = new(fmt.Sprint(int64(math.MaxInt64)))
+	case always:
+		all["flush.messages"] = new("1")
+	case byDefault:
+	}
+	maps.Copy(all, t.config)
+	return all
 }
 
 // quickRetries shortens a client's timers, which would otherwise be what a pause
@@ -78,7 +104,7 @@ func (s *side) create(ctx context.Context, t topic) (topic, error) {
 				return testkit.Fatal(err)
 			}
 		}
-		_, err := s.admin.CreateTopic(ctx, int32(t.partitions), int16(t.copies), t.config, t.name)
+		_, err := s.admin.CreateTopic(ctx, int32(t.partitions), int16(t.copies), t.settings(), t.name)
 		code, refused := errors.AsType[*kerr.Error](err)
 		switch {
 		case errors.Is(err, kerr.TopicAlreadyExists): // An earlier attempt got through.
