@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// journalInterval is how far the journal's offsets may lag behind.
-	journalInterval = 5 * time.Second
+	// roundInterval is how far the offsets file's offsets may lag behind.
+	roundInterval = 5 * time.Second
 
 	// An active segment gets a checkpoint, which bounds what recovery must read again,
 	// once busyBytes have waited for busyAge, or anything for idleAge.
@@ -43,7 +43,7 @@ func await[T any](s *Store, signal <-chan T) bool {
 	}
 }
 
-// markDirty queues the log for the directory's next journal round. The caller holds mu.
+// markDirty queues the log for the directory's next round. The caller holds mu.
 func (l *logState) markDirty() {
 	l.checkInvariants()
 	if l.queued || !l.onDisk {
@@ -54,14 +54,14 @@ func (l *logState) markDirty() {
 	d.mu.Lock()
 	d.queued = append(d.queued, l)
 	d.mu.Unlock()
-	wake(d.wakeJournal)
+	wake(d.wakeRounds)
 }
 
-// runJournal commits the offsets of all logs that have changed with one fsync, every
-// journalInterval. It has no timer while no log changes or awaits a checkpoint.
-func (d *dir) runJournal() {
+// runRounds commits the offsets of all logs that have changed with one fsync, every
+// roundInterval. It has no timer while no log changes or awaits a checkpoint.
+func (d *dir) runRounds() {
 	var idle []idleLog // in order of time
-	for await(d.store, d.wakeJournal) && await(d.store, time.After(journalInterval)) && d.err() == nil {
+	for await(d.store, d.wakeRounds) && await(d.store, time.After(roundInterval)) && d.err() == nil {
 		d.mu.Lock()
 		logs := d.queued
 		d.queued = nil
@@ -76,8 +76,8 @@ func (d *dir) runJournal() {
 			idle[0].log.checkpointIdle()
 			idle[0], idle = idleLog{}, idle[1:]
 		}
-		if d.check(d.journal.Commit()) != nil || len(idle) > 0 {
-			wake(d.wakeJournal)
+		if d.check(d.offsetsFile.Commit()) != nil || len(idle) > 0 {
+			wake(d.wakeRounds)
 		}
 	}
 }
@@ -98,10 +98,10 @@ func (l *logState) checkpointIdle() {
 	}
 }
 
-// runSchedule puts the log's offsets in the journal, queues the checkpoints that are due, and frees
+// runSchedule puts the log's offsets in the offsets file, queues the checkpoints that are due, and frees
 // what only a busy log needs. It reports whether the log has just become idle.
 func (l *logState) runSchedule(now time.Time) (becameIdle bool) {
-	l.updateJournal()
+	l.saveOffsets()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.queued = false

@@ -9,7 +9,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/storage/cleaner"
-	"github.com/tidemark-log/tidemark/internal/storage/journal"
+	"github.com/tidemark-log/tidemark/internal/storage/offsetsfile"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
 )
 
@@ -29,7 +29,7 @@ type Compaction struct {
 // Compacted returns the offset below which this replica has durably compacted: Kafka's first dirty offset.
 func (l *logState) Compacted() int64 { return firstDirty(l.currentOffsets()) }
 
-func firstDirty(o journal.Entry) int64 { return max(o.Compacted, o.Start) }
+func firstDirty(o offsetsfile.Entry) int64 { return max(o.Compacted, o.Start) }
 
 // Purged returns the offset below which tombstones and markers may be gone.
 func (l *logState) Purged() int64 { return l.currentOffsets().Purged }
@@ -122,7 +122,7 @@ func (c *compaction) run(rules cleaner.Rules) (err error) {
 	}
 	// Purged must be durable before any tombstone below it goes.
 	purged := min(rules.PurgeBelow, c.pass.Reached)
-	if err := c.save(func(o *journal.Entry) { o.Purged = max(o.Purged, purged) }); err != nil {
+	if err := c.save(func(o *offsetsfile.Entry) { o.Purged = max(o.Purged, purged) }); err != nil {
 		return err
 	}
 	// Oldest first, so that no crash can leave a value without the tombstone that deletes it.
@@ -133,7 +133,7 @@ func (c *compaction) run(rules cleaner.Rules) (err error) {
 		}
 		views = views[n:]
 	}
-	return c.save(func(o *journal.Entry) {
+	return c.save(func(o *offsetsfile.Entry) {
 		o.Compacted, o.PurgeOffset, o.PurgeTime = c.pass.Reached, c.pass.PurgeOffset, c.pass.PurgeTime
 	})
 }
@@ -167,10 +167,10 @@ func (c *compaction) current() error {
 	return errStale
 }
 
-// save changes the log's offsets, in the journal first. It also syncs the log: a
+// save changes the log's offsets, in the offsets file first. It also syncs the log: a
 // record may be dropped only once the one that supersedes it is on disk, and the
 // marker that commits that one too.
-func (c *compaction) save(change func(*journal.Entry)) error {
+func (c *compaction) save(change func(*offsetsfile.Entry)) error {
 	c.flushLock.Lock()
 	defer c.flushLock.Unlock()
 	if err := c.current(); err != nil {
@@ -185,10 +185,10 @@ func (c *compaction) save(change func(*journal.Entry)) error {
 	c.mu.Lock()
 	next := c.offsets
 	change(&next)
-	c.offsets.Purged = next.Purged // Too high is safe, and a journal round must not put the old value back.
-	c.dir.journal.Put(c.logID, next)
+	c.offsets.Purged = next.Purged // Too high is safe, and a round must not put the old value back.
+	c.dir.offsetsFile.Put(c.logID, next)
 	c.mu.Unlock()
-	if err := c.dir.check(c.dir.journal.Commit()); err != nil {
+	if err := c.dir.check(c.dir.offsetsFile.Commit()); err != nil {
 		return err
 	}
 	c.mu.Lock()

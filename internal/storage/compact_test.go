@@ -287,16 +287,16 @@ func TestReadersDuringRetentionAndMoves(t *testing.T) {
 	}
 }
 
-func TestAJournalRoundDuringCompactionLeavesItsPurgedOffsetInTheJournal(t *testing.T) {
+func TestARoundDuringCompactionLeavesItsPurgedOffsetInTheOffsetsFile(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
 		r.makeCompacted()
 		r.add("a=1", "a=")
 		r.seal()
 		var floors []int64
 		r.mem.SetHook(func(op vfs.Op) error {
-			if op.Kind == vfs.OpSync && strings.Contains(op.Path, journalFile) {
-				r.updateJournal()
-				floors = append(floors, r.dir.journal.Get(r.logID).Purged)
+			if op.Kind == vfs.OpSync && strings.Contains(op.Path, offsetsFileName) {
+				r.saveOffsets()
+				floors = append(floors, r.dir.offsetsFile.Get(r.logID).Purged)
 			}
 			return nil
 		})

@@ -363,7 +363,7 @@ func (r *rig) crashEverywhere(do func(), test func(*rig)) {
 	test(r)
 }
 
-func TestDamagedCheckpointsAndJournalCostNoRecord(t *testing.T) {
+func TestDamagedCheckpointsAndOffsetsCostNoRecord(t *testing.T) {
 	r := newRig(t)
 	for i := range int32(12) {
 		r.inTxn(1, i, fmt.Sprint(i))
@@ -376,7 +376,7 @@ func TestDamagedCheckpointsAndJournalCostNoRecord(t *testing.T) {
 	}
 	want := state(r)
 	r.ok(r.store.Close(7))
-	for _, path := range append(r.files(segment.CheckpointSuffix), "/data/"+journalFile, "/data/"+cleanStopFile) {
+	for _, path := range append(r.files(segment.CheckpointSuffix), "/data/"+offsetsFileName, "/data/"+cleanStopFile) {
 		size := int64(len(r.content(path)))
 		for _, change := range []func(*rig){
 			func(c *rig) { c.ok(c.mem.Remove(path)) },

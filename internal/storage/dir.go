@@ -14,7 +14,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 	"github.com/tidemark-log/tidemark/internal/storage/filecache"
-	"github.com/tidemark-log/tidemark/internal/storage/journal"
+	"github.com/tidemark-log/tidemark/internal/storage/offsetsfile"
 )
 
 // dir is one of log.dirs. It fails as a whole (KIP-112), and stays offline until the node restarts.
@@ -25,7 +25,7 @@ type dir struct {
 	path           string
 	id             [16]byte
 	lock           io.Closer
-	journal        *journal.Journal
+	offsetsFile    *offsetsfile.File
 	stoppedCleanly bool
 	sameBoot       bool    // the machine has kept its page cache since the last process
 	intact         *Intact // as found at start-up; nil if any log may have lost records
@@ -41,18 +41,18 @@ type dir struct {
 	namesUnsynced atomic.Bool // folders were made or renamed since the last sync
 	identity      identity
 
-	mu                     sync.Mutex
-	queued                 []*logState
-	sealed, stale          map[*logState]struct{} // awaiting a checkpoint
-	trash                  []string
-	wakeJournal, wakeTasks chan struct{}
+	mu                    sync.Mutex
+	queued                []*logState
+	sealed, stale         map[*logState]struct{} // awaiting a checkpoint
+	trash                 []string
+	wakeRounds, wakeTasks chan struct{}
 }
 
 func newDir(s *Store, path string) *dir {
 	return &dir{
 		store: s, fs: s.fs, logger: s.opts.Logger.With("dir", path), path: path, run: lastRun{brokerEpoch: -1},
 		sealed: map[*logState]struct{}{}, stale: map[*logState]struct{}{},
-		wakeJournal: make(chan struct{}, 1), wakeTasks: make(chan struct{}, 1),
+		wakeRounds: make(chan struct{}, 1), wakeTasks: make(chan struct{}, 1),
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 
 const (
 	// maxHeadroom is the most room that appends leave on a disk, for checkpoints,
-	// the journal and the controller. On a small disk it is one of headroomParts.
+	// the offsets file and the controller. On a small disk it is one of headroomParts.
 	maxHeadroom   = 64 << 20
 	headroomParts = 50
 	// A segment of a compacted log takes at most one of compactedParts of its disk,

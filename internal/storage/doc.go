@@ -23,6 +23,6 @@
 //
 // Appends take only the last two, so they never wait for an fsync. Reads take only mu; one that
 // meets a segment being replaced tries again under the append lock. Store.mu comes before
-// logState.mu, and the mutexes of a directory, its journal, the file cache and the reads under
+// logState.mu, and the mutexes of a directory, its offsets file, the file cache and the reads under
 // way come after. None of those is held across I/O.
 package storage

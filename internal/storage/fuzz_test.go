@@ -59,8 +59,8 @@ func FuzzCheckpointFile(f *testing.F) {
 	fuzzFile(f, func(r *rig) string { return r.files(segment.CheckpointSuffix)[0] })
 }
 
-func FuzzJournal(f *testing.F) {
-	fuzzFile(f, func(*rig) string { return "/data/" + journalFile })
+func FuzzOffsetsFile(f *testing.F) {
+	fuzzFile(f, func(*rig) string { return "/data/" + offsetsFileName })
 }
 
 // FuzzIndex gets past the checksums, to the decoders of the index and the state.

@@ -15,14 +15,14 @@ import (
 
 // The names in a log directory. Any other is left alone.
 const (
-	lockFile      = ".lock"
-	identityFile  = "identity.json"
-	cleanStopFile = "clean-stop"
-	lastRunFile   = "last-run"
-	journalFile   = "offsets.journal"
-	asideFolder   = "set-aside"
-	trashSuffix   = ".deleted" // a log's folder, awaiting removal
-	movingSuffix  = ".moving"  // an unfinished copy from another directory
+	lockFile        = ".lock"
+	identityFile    = "identity.json"
+	cleanStopFile   = "clean-stop"
+	lastRunFile     = "last-run"
+	offsetsFileName = "offsets.journal"
+	asideFolder     = "set-aside"
+	trashSuffix     = ".deleted" // a log's folder, awaiting removal
+	movingSuffix    = ".moving"  // an unfinished copy from another directory
 )
 
 // rewriteSuffix marks, in a log's folder, an unfinished replacement for some segments.
@@ -52,7 +52,7 @@ func parseFolder(folder string) (n Name, ok bool) {
 //	<topic id, 32 hex digits>-<log id, 16 hex digits>-<log start offset>.id
 type idFile struct {
 	topicID [16]byte
-	// logID is random and new for each folder, so that no journal entry can outlive
+	// logID is random and new for each folder, so that no entry of the offsets file can outlive
 	// its log and be taken for a successor's.
 	logID int64
 	start int64

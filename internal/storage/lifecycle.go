@@ -15,7 +15,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/base/event"
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/storage/filecache"
-	"github.com/tidemark-log/tidemark/internal/storage/journal"
+	"github.com/tidemark-log/tidemark/internal/storage/offsetsfile"
 )
 
 // diskParallelism is how many logs of one directory are opened or closed at once.
@@ -88,7 +88,7 @@ func (s *Store) open() error {
 	}
 	for i, d := range s.dirs {
 		d.settleLastRun(found[i])
-		s.workers.Go(d.runJournal)
+		s.workers.Go(d.runRounds)
 		s.workers.Go(d.runTasks)
 	}
 	return nil
@@ -195,7 +195,7 @@ func (d *dir) close(logs []*Log) error {
 	if err := d.syncNames(); err != nil {
 		return err
 	}
-	return d.check(d.journal.Commit())
+	return d.check(d.offsetsFile.Commit())
 }
 
 // loadResult is what a directory held at start-up.
@@ -210,11 +210,11 @@ type loadResult struct {
 // load recovers the directory's logs.
 func (d *dir) load() (found loadResult, err error) {
 	var damaged bool
-	if d.journal, damaged, err = journal.Open(d.fs, filepath.Join(d.path, journalFile)); err != nil {
+	if d.offsetsFile, damaged, err = offsetsfile.Open(d.fs, filepath.Join(d.path, offsetsFileName)); err != nil {
 		return found, err
 	}
 	if damaged {
-		d.logger.Warn("Part of the journal of offsets is unreadable, as after a crash while it was written. Older entries are used instead.")
+		d.logger.Warn("Part of the offsets file is unreadable, as after a crash while it was written. Older entries are used instead.")
 	}
 	d.measure()
 	if found.logs, err = d.loadLogs(); err != nil {
@@ -225,7 +225,7 @@ func (d *dir) load() (found loadResult, err error) {
 		present[l.logID] = true
 		found.incomplete = found.incomplete || l.blocked()
 	}
-	for _, id := range d.journal.IDs() {
+	for _, id := range d.offsetsFile.IDs() {
 		if present[id] {
 			continue
 		}
@@ -234,11 +234,11 @@ func (d *dir) load() (found loadResult, err error) {
 				event.Disk.Attr())
 		}
 		found.incomplete, found.lacksLog = true, true
-		d.journal.Drop(id)
+		d.offsetsFile.Drop(id)
 	}
 	// Recovery may have lowered offsets, and the old ones must not apply to new records.
-	if err := d.journal.Commit(); vfs.IsFull(err) {
-		wake(d.wakeJournal)
+	if err := d.offsetsFile.Commit(); vfs.IsFull(err) {
+		wake(d.wakeRounds)
 	} else if err != nil {
 		return found, err
 	}

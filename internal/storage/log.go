@@ -81,6 +81,6 @@ func (l lockedLog) flushAndClose() error {
 	if errors.Is(err, ErrFull) {
 		err = l.sync() // The records matter. Checkpoints only save time.
 	}
-	l.updateJournal()
+	l.saveOffsets()
 	return err
 }

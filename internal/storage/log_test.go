@@ -91,7 +91,7 @@ func (r *rig) count(do func()) map[vfs.OpKind]int {
 	return ops
 }
 
-// On the fake clock, the journal's timer cannot add its operations to a count.
+// On the fake clock, the offsets file's timer cannot add its operations to a count.
 func TestFastPathTouchesTheDiskOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		leader, follower := newRig(t), newRig(t)

@@ -210,7 +210,7 @@ func (m *mover) switchOver(l lockedLog) error {
 	m.idFile.start = l.Start()
 	if l.onDisk {
 		if err := m.install(); err != nil {
-			to.journal.Drop(m.idFile.logID)
+			to.offsetsFile.Drop(m.idFile.logID)
 			return err
 		}
 	}
@@ -220,8 +220,8 @@ func (m *mover) switchOver(l lockedLog) error {
 	to.logger.Info(fmt.Sprintf("The log of %s was moved from %s to %s.", l.name.folder(), from.path, to.path), l.attrs(event.Move)...)
 	if l.onDisk {
 		// The move stands even if the old directory fails now.
-		from.journal.Drop(oldID)
-		wake(from.wakeJournal)
+		from.offsetsFile.Drop(oldID)
+		wake(from.wakeRounds)
 		if from.must(from.discard(oldFolder)) == nil {
 			_ = from.syncNames()
 		}
@@ -255,8 +255,8 @@ func (m *mover) install() error {
 		offsets := l.offsets
 		offsets.Flushed = l.end()
 		l.mu.Unlock()
-		to.journal.Put(m.idFile.logID, offsets)
-		err = to.journal.Commit()
+		to.offsetsFile.Put(m.idFile.logID, offsets)
+		err = to.offsetsFile.Commit()
 	}
 	target := filepath.Join(to.path, l.name.folder())
 	if err == nil {
@@ -275,7 +275,7 @@ func (m *mover) adopt() {
 	l := m.log
 	l.mu.Lock()
 	l.dir, l.logID, l.savedStart, l.offsets.Flushed = m.to, m.idFile.logID, m.idFile.start, l.end()
-	l.namesUnsynced, l.queued, l.idle = false, false, false // The new directory's journal takes it over.
+	l.namesUnsynced, l.queued, l.idle = false, false, false // The new directory's rounds take it over.
 	l.generation++
 	moved := make([]*logSegment, len(l.segments))
 	for i, seg := range l.segments {

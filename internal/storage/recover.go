@@ -32,7 +32,7 @@ func (l lockedLog) recover(ls listing) (err error) {
 		return err
 	}
 	l.onDisk, l.gapsEnd, l.namesUnsynced = true, ls.gapsEnd, !l.dir.stoppedCleanly
-	l.offsets = l.dir.journal.Get(l.logID)
+	l.offsets = l.dir.offsetsFile.Get(l.logID)
 	start := max(l.offsets.Start, l.savedStart)
 	r := recovery{lockedLog: l, bases: ls.segments, summaries: map[int64]segment.Summary{}, flushed: l.offsets.Flushed}
 	if err := r.readSummaries(ls.checkpoints); err != nil {
@@ -58,7 +58,7 @@ func (l lockedLog) recover(ls listing) (err error) {
 		return err
 	}
 	l.offsets.Flushed = max(l.offsets.Flushed, l.segments[0].Base)
-	l.updateJournal()
+	l.saveOffsets()
 	if l.endAtLastRound = l.end(); l.active().checkpointed < l.active().Size || len(l.segments) > 1 {
 		l.markDirty()
 	}
@@ -269,13 +269,13 @@ func (r *recovery) classifyTail(i int, good segment.Boundary, cause error) (dama
 
 // reload recovers the log again from its folder.
 func (l lockedLog) reload() error {
-	l.updateJournal()
+	l.saveOffsets()
 	ls, err := listFolder(l.dir.fs, l.folder())
 	if err != nil {
 		return err
 	}
 	fresh := lockedLog{newLog(l.store, l.dir, l.name, l.logID, l.savedStart)}
-	fresh.queued = true // This keeps it out of the journal rounds.
+	fresh.queued = true // This keeps it out of the rounds.
 	if err := fresh.recover(ls); err != nil {
 		return err
 	}

@@ -130,7 +130,7 @@ func (m *repair) epochAt(offset int64) int32 {
 func (m *repair) original(b batch.Batch, at segment.Boundary) bool {
 	_, cleaned := b.DeleteHorizon()
 	return !cleaned && at.Offset >= m.view.gapsEnd && b.Count() == b.LastOffsetDelta()+1 &&
-		b.NextOffset() <= max(m.end(), m.dir.journal.Get(m.logID).Flushed)
+		b.NextOffset() <= max(m.end(), m.dir.offsetsFile.Get(m.logID).Flushed)
 }
 
 // endsBatch reports whether the segment ends at a boundary, or has the next header there.

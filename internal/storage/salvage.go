@@ -53,7 +53,7 @@ type salvage struct {
 
 // run rewrites the segments from an offset on that are not whole.
 func (s *salvage) run(from int64) (aside string, err error) {
-	r := recovery{lockedLog: s.lockedLog, summaries: map[int64]segment.Summary{}, flushed: max(s.dir.journal.Get(s.logID).Flushed, s.End())}
+	r := recovery{lockedLog: s.lockedLog, summaries: map[int64]segment.Summary{}, flushed: max(s.dir.offsetsFile.Get(s.logID).Flushed, s.End())}
 	ls, err := listFolder(s.dir.fs, s.folder())
 	if err == nil {
 		err = r.readSummaries(ls.checkpoints)

@@ -9,7 +9,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/storage/filecache"
 	"github.com/tidemark-log/tidemark/internal/storage/frame"
-	"github.com/tidemark-log/tidemark/internal/storage/journal"
+	"github.com/tidemark-log/tidemark/internal/storage/offsetsfile"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
 )
 
@@ -39,7 +39,7 @@ type logState struct {
 
 	// The rest is guarded by mu.
 	derivedState
-	offsets        journal.Entry
+	offsets        offsetsfile.Entry
 	cfg            *config.Topic
 	tail           tail
 	snapshots      []segment.Checkpoint // recent ones of the active segment, for a quick truncation
@@ -104,13 +104,13 @@ func retireFiles(segments []*logSegment) {
 	}
 }
 
-// updateJournal takes mu, and hands the log's offsets to the journal. Those of a log with blocking
+// saveOffsets takes mu, and hands the log's offsets to the offsets file. Those of a log with blocking
 // damage stay as they are, because they are the evidence that records are missing.
-func (l *logState) updateJournal() {
+func (l *logState) saveOffsets() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.onDisk && !l.closed && !l.blocked() {
-		l.dir.journal.Put(l.logID, l.offsets)
+		l.dir.offsetsFile.Put(l.logID, l.offsets)
 	}
 }
 
@@ -167,7 +167,7 @@ func totalSize(segments []*logSegment) (size int64) {
 }
 
 // currentOffsets takes mu.
-func (l *logState) currentOffsets() journal.Entry {
+func (l *logState) currentOffsets() offsetsfile.Entry {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.offsets

@@ -214,7 +214,7 @@ func TestRetentionOnAFullDiskKeepsOpenTransactions(t *testing.T) {
 	})
 }
 
-func TestAnIdleLogAwaitsItsCheckpointOutsideTheJournalRounds(t *testing.T) {
+func TestAnIdleLogAwaitsItsCheckpointOutsideTheRounds(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
 		state := func() []bool {
 			synctest.Wait()

@@ -9,7 +9,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
-	"github.com/tidemark-log/tidemark/internal/storage/journal"
+	"github.com/tidemark-log/tidemark/internal/storage/offsetsfile"
 	"github.com/tidemark-log/tidemark/internal/storage/producer"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
 )
@@ -109,10 +109,10 @@ func (l lockedLog) truncateSegment(i int, offset int64, keep bool, reason string
 func (l lockedLog) lowerOffsets(offset int64) error {
 	l.mu.Lock()
 	l.offsets.Lower(offset)
-	mustCommit := l.dir.journal.Lower(l.logID, offset)
+	mustCommit := l.dir.offsetsFile.Lower(l.logID, offset)
 	l.mu.Unlock()
 	if mustCommit {
-		if err := l.dir.check(l.dir.journal.Commit()); err != nil {
+		if err := l.dir.check(l.dir.offsetsFile.Commit()); err != nil {
 			return err
 		}
 	}
@@ -236,7 +236,7 @@ func (l lockedLog) reset(start int64) error {
 	l.mu.Lock()
 	l.replace(0, len(l.segments), l.newSegment(start))
 	l.logID, l.savedStart = newLogID(), start
-	l.offsets = journal.Entry{Start: start, HighWatermark: start, Flushed: start}
+	l.offsets = offsetsfile.Entry{Start: start, HighWatermark: start, Flushed: start}
 	l.derivedState, l.tail, l.snapshots, l.damage = derivedState{}, nil, nil, nil
 	l.priorCheckpoint, l.gapsEnd, l.namesUnsynced, l.epochFile = -1, 0, false, nil
 	l.generation++
@@ -265,8 +265,8 @@ func (l lockedLog) discardFolder(asideReason string) (err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.onDisk = false
-	l.dir.journal.Drop(l.logID)
-	wake(l.dir.wakeJournal)
+	l.dir.offsetsFile.Drop(l.logID)
+	wake(l.dir.wakeRounds)
 	return nil
 }
 

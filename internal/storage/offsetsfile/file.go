@@ -1,6 +1,6 @@
-// Package journal keeps the few offsets of each log that its segments cannot
+// Package offsetsfile keeps the few offsets of each log that its segments cannot
 // tell, in one file for a whole log directory, so that one fsync serves
-// thousands of logs.
+// thousands of logs. It does the job of Kafka's offset checkpoint files.
 //
 // The file is a series of frames of kind "TMjn", each for one log; the last
 // for a log counts. Bytes that are no frame are skipped, so a torn write or a
@@ -12,7 +12,7 @@
 //
 // One mutex guards the entries and is never held across I/O. Another lets one
 // Commit run at a time.
-package journal
+package offsetsfile
 
 import (
 	"bytes"
@@ -33,7 +33,7 @@ const (
 	slack = 1024
 )
 
-// Entry is what the journal knows of one log.
+// Entry is what the file knows of one log.
 type Entry struct {
 	Start, HighWatermark, Flushed int64
 	Compaction
@@ -50,8 +50,8 @@ type Compaction struct {
 	PurgeOffset, PurgeTime int64
 }
 
-// Journal is the entries of one log directory, by log id.
-type Journal struct {
+// File is the entries of one log directory, by log id.
+type File struct {
 	fs   vfs.FS
 	path string
 
@@ -66,23 +66,23 @@ type Journal struct {
 	rewrite bool  // the file is missing or holds damage
 }
 
-// Open reads a journal, which need not exist. It also reports whether any of it was unreadable.
-func Open(fsys vfs.FS, path string) (j *Journal, damaged bool, err error) {
-	j = &Journal{fs: fsys, path: path, entries: map[int64]Entry{}, changed: map[int64]struct{}{}}
+// Open reads a file, which need not exist. It also reports whether any of it was unreadable.
+func Open(fsys vfs.FS, path string) (o *File, damaged bool, err error) {
+	o = &File{fs: fsys, path: path, entries: map[int64]Entry{}, changed: map[int64]struct{}{}}
 	data, err := vfs.ReadFile(fsys, path)
 	if errors.Is(err, fs.ErrNotExist) {
-		j.rewrite = true
-		return j, false, nil
+		o.rewrite = true
+		return o, false, nil
 	} else if err != nil {
 		return nil, false, err
 	}
-	j.size = int64(len(data))
+	o.size = int64(len(data))
 	for len(data) > 0 {
-		if rest, err := j.replay(data); err == nil {
+		if rest, err := o.replay(data); err == nil {
 			data = rest
 			continue
 		}
-		j.rewrite = true
+		o.rewrite = true
 		skip := bytes.Index(data[1:], []byte(kind))
 		if skip < 0 {
 			break
@@ -90,33 +90,33 @@ func Open(fsys vfs.FS, path string) (j *Journal, damaged bool, err error) {
 		data = data[1+skip:]
 	}
 	// A killed process may have left entries that a power loss could still take.
-	return j, j.rewrite, j.append(nil)
+	return o, o.rewrite, o.append(nil)
 }
 
-func (j *Journal) replay(data []byte) (rest []byte, err error) {
+func (o *File) replay(data []byte) (rest []byte, err error) {
 	r, rest, err := frame.Decode(data, kind)
 	if err != nil {
 		return nil, err
 	}
-	j.written++
+	o.written++
 	id := r.Int()
 	if r.Int() == 0 {
-		delete(j.entries, id)
+		delete(o.entries, id)
 		return rest, r.Close()
 	}
 	e := Entry{Start: r.Int(), HighWatermark: r.Int(), Flushed: r.Int()}
 	e.Compaction = Compaction{Compacted: r.Int(), Purged: r.Int(), PurgeOffset: r.Int(), PurgeTime: r.Int()}
 	if err = r.Close(); err == nil {
-		j.entries[id] = e
+		o.entries[id] = e
 	}
 	return rest, err
 }
 
-func (j *Journal) encode(ids []int64) (data []byte) {
+func (o *File) encode(ids []int64) (data []byte) {
 	var body frame.Body
 	for _, id := range ids {
 		body = body[:0]
-		if e, ok := j.entries[id]; ok {
+		if e, ok := o.entries[id]; ok {
 			body.Put(id, 1, e.Start, e.HighWatermark, e.Flushed, e.Compacted, e.Purged, e.PurgeOffset, e.PurgeTime)
 		} else {
 			body.Put(id, 0)
@@ -127,25 +127,25 @@ func (j *Journal) encode(ids []int64) (data []byte) {
 }
 
 // Get returns a log's latest entry, committed or not, or the zero Entry.
-func (j *Journal) Get(id int64) Entry {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.entries[id]
+func (o *File) Get(id int64) Entry {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.entries[id]
 }
 
 // IDs lists the logs that have an entry.
-func (j *Journal) IDs() []int64 {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return slices.Sorted(maps.Keys(j.entries))
+func (o *File) IDs() []int64 {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return slices.Sorted(maps.Keys(o.entries))
 }
 
 // Put sets a log's entry, for the next Commit to write.
-func (j *Journal) Put(id int64, e Entry) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if e != j.entries[id] {
-		j.entries[id], j.changed[id] = e, struct{}{}
+func (o *File) Put(id int64, e Entry) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if e != o.entries[id] {
+		o.entries[id], o.changed[id] = e, struct{}{}
 	}
 }
 
@@ -158,81 +158,81 @@ func (e *Entry) Lower(end int64) {
 
 // Lower brings a log's offsets down to at most end, and reports whether the file
 // may hold higher ones until the next Commit.
-func (j *Journal) Lower(id, end int64) bool {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	was := j.entries[id]
+func (o *File) Lower(id, end int64) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	was := o.entries[id]
 	e := was
 	if e.Lower(end); e != was {
-		j.entries[id], j.changed[id] = e, struct{}{}
+		o.entries[id], o.changed[id] = e, struct{}{}
 	}
-	return e != was || j.failed
+	return e != was || o.failed
 }
 
 // Drop forgets a log, for the next Commit to write.
-func (j *Journal) Drop(id int64) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if _, ok := j.entries[id]; ok {
-		delete(j.entries, id)
-		j.changed[id] = struct{}{}
+func (o *File) Drop(id int64) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if _, ok := o.entries[id]; ok {
+		delete(o.entries, id)
+		o.changed[id] = struct{}{}
 	}
 }
 
 // Commit returns once every earlier Put and Drop is durable. Callers that overlap share an fsync.
-func (j *Journal) Commit() error {
-	j.commit.Lock()
-	defer j.commit.Unlock()
-	j.mu.Lock()
-	ids := slices.Sorted(maps.Keys(j.changed))
-	clear(j.changed)
-	data, live := j.encode(ids), len(j.entries)
-	j.mu.Unlock()
+func (o *File) Commit() error {
+	o.commit.Lock()
+	defer o.commit.Unlock()
+	o.mu.Lock()
+	ids := slices.Sorted(maps.Keys(o.changed))
+	clear(o.changed)
+	data, live := o.encode(ids), len(o.entries)
+	o.mu.Unlock()
 	if len(ids) == 0 {
 		return nil
 	}
-	err := j.write(data, len(ids), live)
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.failed = err != nil; j.failed {
+	err := o.write(data, len(ids), live)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.failed = err != nil; o.failed {
 		for _, id := range ids {
-			j.changed[id] = struct{}{}
+			o.changed[id] = struct{}{}
 		}
 	}
 	return err
 }
 
-func (j *Journal) write(changes []byte, count, live int) error {
-	if j.rewrite || j.written+count > 2*live+slack {
+func (o *File) write(changes []byte, count, live int) error {
+	if o.rewrite || o.written+count > 2*live+slack {
 		// On a full disk, a few more bytes may fit where a second copy does not.
-		if err := j.replace(); !vfs.IsFull(err) || j.size == 0 {
+		if err := o.replace(); !vfs.IsFull(err) || o.size == 0 {
 			return err
 		}
 	}
-	j.written += count
-	return j.append(changes)
+	o.written += count
+	return o.append(changes)
 }
 
-func (j *Journal) replace() error {
-	j.mu.Lock()
-	data, count := j.encode(slices.Sorted(maps.Keys(j.entries))), len(j.entries)
-	j.mu.Unlock()
-	if err := vfs.WriteAtomic(j.fs, j.path, data); err != nil {
+func (o *File) replace() error {
+	o.mu.Lock()
+	data, count := o.encode(slices.Sorted(maps.Keys(o.entries))), len(o.entries)
+	o.mu.Unlock()
+	if err := vfs.WriteAtomic(o.fs, o.path, data); err != nil {
 		return err
 	}
-	j.size, j.written, j.rewrite = int64(len(data)), count, false
+	o.size, o.written, o.rewrite = int64(len(data)), count, false
 	return nil
 }
 
-func (j *Journal) append(data []byte) error {
-	f, err := j.fs.OpenFile(j.path, os.O_WRONLY)
+func (o *File) append(data []byte) error {
+	f, err := o.fs.OpenFile(o.path, os.O_WRONLY)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	if _, err := f.WriteAt(data, j.size); err != nil {
-		return errors.Join(err, f.Truncate(j.size))
+	if _, err := f.WriteAt(data, o.size); err != nil {
+		return errors.Join(err, f.Truncate(o.size))
 	}
-	j.size += int64(len(data))
+	o.size += int64(len(data))
 	return f.Sync()
 }
