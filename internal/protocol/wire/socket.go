@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -38,6 +39,8 @@ type socket struct {
 	stream io.ReadWriter // plain, or TLS over it
 	raw    *rawSocket    // system calls on plain, or nil
 	try    TryWriter     // nil if every write may block
+	// noSendfile is set once sendfile has refused a file, as it does on some mounts.
+	noSendfile bool
 
 	mu          sync.Mutex
 	interrupted bool
@@ -70,7 +73,7 @@ func (s *socket) acceptTLS(config *tls.Config) (*tls.ConnectionState, error) {
 		if errors.Is(err, io.EOF) || errors.Is(err, os.ErrDeadlineExceeded) {
 			return nil, err // A port probe, or a close that has its own reason.
 		}
-		return nil, closeReason("the TLS handshake failed: " + err.Error())
+		return nil, closeReason("the TLS handshake failed: " + ExplainTLS(err).Error())
 	}
 	s.stream, s.raw, s.try = secure, nil, nil
 	return new(secure.ConnectionState()), nil
@@ -127,7 +130,9 @@ func (s *socket) send(r *Response, progress func()) error {
 		return s.sendCopy(r, progress)
 	}
 	for i := range r.spans {
-		if err := s.sendSpan(r, &r.spans[i], true); err != nil {
+		if err := s.sendSpan(r, &r.spans[i], true); s.noSendfile {
+			return s.sendCopy(r, progress)
+		} else if err != nil {
 			return err
 		}
 		progress()
@@ -146,6 +151,7 @@ func (s *socket) sendSpan(r *Response, span *placedSpan, wait bool) error {
 	}
 	sent, err := s.raw.sendfile(r.Buf[r.start:span.at], &span.Span, wait)
 	r.start += sent
+	s.noSendfile = errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported)
 	return err
 }
 
@@ -155,15 +161,18 @@ func (s *socket) canSendfile(r *Response) bool {
 			return false
 		}
 	}
-	return s.raw != nil
+	return s.raw != nil && !s.noSendfile
 }
 
-// sendCopy sends r through a buffer, in which bytes and file ranges share writes.
+// sendCopy sends what is left of r through a buffer, in which bytes and file ranges share writes.
 func (s *socket) sendCopy(r *Response, progress func()) error {
 	buf := getBuffer(copyBuffer)
 	defer buf.release()
 	w := copyWriter{to: s.stream, buf: buf.bytes[:0], progress: progress}
 	for _, span := range r.spans {
+		if span.Length == 0 {
+			continue
+		}
 		w.bytes(r.Buf[r.start:span.at])
 		r.start = span.at
 		w.fill(span.Length, func(p []byte, done int64) error {
