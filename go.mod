@@ -2,6 +2,9 @@ module github.com/tidemark-log/tidemark
 
 go 1.26.0
 
+// Java and OpenSSL accept certificates with negative serial numbers, and some tools issue them.
+godebug x509negativeserial=1
+
 require (
 	github.com/KimMachineGun/automemlimit v1.0.2
 	github.com/cockroachdb/datadriven v1.0.3

@@ -109,6 +109,7 @@ func saslKeys() []key {
 		{"sasl.oauthbearer.client.credentials.client.id", "", perListener, rawText(), "The client id for that."},
 		{"sasl.oauthbearer.client.credentials.client.secret", "", perListener, rawSecret(), "The client secret for that."},
 		{"sasl.oauthbearer.scope", "", perListener, rawText(), "The scope asked for."},
+		{"sasl.oauthbearer.header.urlencode", "false", perListener, rawFlag(), "URL-encodes the client id and secret, as RFC 6749 asks."},
 		{"sasl.oauthbearer.jwt.validator.class", "", perListener, plugIn(oauth+"DefaultJwtValidator", oauth+"BrokerJwtValidator"), noPlugIn},
 		{"sasl.server.callback.handler.class", "", perListener, plugIn(
 			oauth+"OAuthBearerValidatorCallbackHandler", oauth+"secured.OAuthBearerValidatorCallbackHandler",

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"strings"
 	"sync/atomic"
 
@@ -67,6 +68,9 @@ func oauthClient(s Settings, own loginModule, log *slog.Logger) (sasl.Mechanism,
 	if source.file == "" && (tokens.grant.ClientID == "" || tokens.grant.ClientSecret == "") {
 		return nil, s.Errorf(idKey, "give the client id and secret with which to get a token")
 	}
+	if source.file == "" && !strings.EqualFold(get(s, oauthPrefix+"header.urlencode"), "true") {
+		tokens.sendSecretUnencoded()
+	}
 	extensions := map[string]string{}
 	for option, value := range own.options {
 		if name, ok := strings.CutPrefix(option, "extension_"); ok {
@@ -86,6 +90,17 @@ type tokenSource struct {
 	last   atomic.Pointer[oauth2.Token]
 }
 
+// sendSecretUnencoded does as Kafka does by default. The library URL-encodes the id
+// and the secret, as RFC 6749 asks, and many providers do not decode them.
+func (t *tokenSource) sendSecretUnencoded() {
+	next := t.source.client.Transport
+	t.source.client.Transport = roundTripper(func(req *http.Request) (*http.Response, error) {
+		req = req.Clone(req.Context())
+		req.SetBasicAuth(t.grant.ClientID, t.grant.ClientSecret)
+		return next.RoundTrip(req)
+	})
+}
+
 func (t *tokenSource) token(ctx context.Context) (string, error) {
 	if t.source.file != "" {
 		text, err := t.source.read(ctx)
@@ -94,7 +109,11 @@ func (t *tokenSource) token(ctx context.Context) (string, error) {
 	if last := t.last.Load(); last.Valid() && !last.Expiry.IsZero() {
 		return last.AccessToken, nil
 	}
-	fresh, err := t.grant.Token(context.WithValue(ctx, oauth2.HTTPClient, t.source.client))
+	var fresh *oauth2.Token
+	err := withRetries(context.WithValue(ctx, oauth2.HTTPClient, t.source.client), func(ctx context.Context) (err error) {
+		fresh, err = t.grant.Token(ctx)
+		return err
+	})
 	if err != nil {
 		return "", fmt.Errorf("getting a token: %w", err)
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -67,7 +68,12 @@ func (k *signingKeys) find(ctx context.Context, id string) []jose.JSONWebKey {
 	}
 	defer k.fetching.Unlock()
 	if time.Since(k.tried) >= min(refetchInterval, k.refresh) {
-		err := k.fetch(ctx)
+		var err error
+		if len(keys) > 0 {
+			err = k.fetch(ctx)
+		} else {
+			err = withRetries(ctx, k.fetch) // Java's clients take a refused login for final.
+		}
 		if ctx.Err() == nil { // One client's leaving must not hold back the others.
 			k.tried = time.Now()
 		}
@@ -97,11 +103,32 @@ func (k *signingKeys) fetch(ctx context.Context) error {
 	set := &keySet{fetched: time.Now()}
 	for _, raw := range document.Keys {
 		// A key of an unknown kind must not spoil the others.
-		var key jose.JSONWebKey
-		if json.Unmarshal(raw, &key) == nil && key.IsPublic() && key.Use != "enc" {
+		if key, err := parseKey(raw); err == nil && key.IsPublic() && key.Use != "enc" {
 			set.keys = append(set.keys, key)
 		}
 	}
 	k.set.Store(set)
 	return nil
+}
+
+// parseKey is as lax as Kafka's library. Providers pad their base64, and publish
+// thumbprints and certificates that Go refuses, although no signature depends on them.
+func parseKey(raw []byte) (key jose.JSONWebKey, err error) {
+	var members map[string]any
+	if err := json.Unmarshal(raw, &members); err != nil {
+		return key, err
+	}
+	for _, name := range []string{"x5c", "x5t", "x5t#S256", "x5u"} {
+		delete(members, name)
+	}
+	toURLAlphabet := strings.NewReplacer("=", "", "+", "-", "/", "_")
+	for _, name := range []string{"n", "e", "x", "y"} {
+		if number, ok := members[name].(string); ok {
+			members[name] = toURLAlphabet.Replace(number)
+		}
+	}
+	if raw, err = json.Marshal(members); err == nil {
+		err = json.Unmarshal(raw, &key)
+	}
+	return key, err
 }

@@ -6,6 +6,7 @@ import (
 	"crypto"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/asn1"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -14,8 +15,6 @@ import (
 	"strings"
 
 	keystore "github.com/pavlo-v-chernykh/keystore-go/v4"
-	"github.com/youmark/pkcs8"
-	"software.sslmate.com/src/go-pkcs12"
 )
 
 const (
@@ -53,7 +52,7 @@ func loadIdentity(s Settings) (*tls.Certificate, error) {
 		found, err = readPKCS12(data, password)
 	}
 	if err != nil {
-		return nil, s.Errorf(key, "check the store, ssl.keystore.password and ssl.key.password: %v", err)
+		return nil, s.Errorf(key, "check the store, ssl.keystore.password and ssl.key.password: %v", withCure(err))
 	}
 	identity, err := found.identity()
 	if err != nil {
@@ -76,12 +75,10 @@ func loadTrust(s Settings) (*x509.CertPool, error) {
 	case pemBlock.Match(data):
 		found, err = readPEM(data, nil)
 	default:
-		if found.certificates, err = pkcs12.DecodeTrustStore(data, password); err != nil {
-			found, err = readPKCS12(data, password) // A key store may serve as its own trust store.
-		}
+		found, err = readTrustedPKCS12(data, password)
 	}
 	if err != nil {
-		return nil, s.Errorf(key, "check the store and ssl.truststore.password: %v", err)
+		return nil, s.Errorf(key, "check the store and ssl.truststore.password: %v", withCure(err))
 	}
 	if len(found.certificates) == 0 {
 		return nil, s.Errorf(key, "add the certificate of an authority; it holds none")
@@ -91,6 +88,21 @@ func loadTrust(s Settings) (*x509.CertPool, error) {
 		pool.AddCert(c)
 	}
 	return pool, nil
+}
+
+// withCure adds what to do about a store that Go or a library refuses. Their errors have no types.
+func withCure(err error) error {
+	for _, known := range []struct{ text, cure string }{
+		{"unknown algorithm", "the key must be RSA, ECDSA or Ed25519, and older keytools make DSA: make a new one with `keytool -genkeypair -keyalg RSA`"},
+		{"exactly one key bag", "it holds several keys: remove the others with `keytool -delete -alias NAME`"},
+		{"not marked as trusted", "Java would not trust it either: add it with `keytool -importcert`, or use the PEM file"},
+		{"negative serial number", "run this program with GODEBUG=x509negativeserial=1"},
+	} {
+		if strings.Contains(err.Error(), known.text) {
+			return fmt.Errorf("%w; %s", err, known.cure)
+		}
+	}
+	return err
 }
 
 // readStore returns the text of the inline keys or else the file's bytes, and
@@ -114,6 +126,9 @@ func readStore(s Settings, locationKey string, inlineKeys ...string) (key string
 
 // readPEM skips keys if it is given no password for them.
 func readPEM(data []byte, keyPassword *string) (found store, err error) {
+	if keyPassword != nil && bytes.Contains(data, []byte("Proc-Type: 4,ENCRYPTED")) {
+		return store{}, errors.New("its key is encrypted in OpenSSL's traditional format, which Kafka does not read either: " + reencrypt)
+	}
 	for _, block := range pemBlock.FindAllSubmatch(data, -1) {
 		kind := string(block[1])
 		der, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(string(block[2])), ""))
@@ -121,6 +136,11 @@ func readPEM(data []byte, keyPassword *string) (found store, err error) {
 		case err != nil:
 		case kind == "CERTIFICATE":
 			err = found.add(der)
+		case kind == "TRUSTED CERTIFICATE": // OpenSSL's own settings follow it.
+			var certificate asn1.RawValue
+			if _, err = asn1.Unmarshal(der, &certificate); err == nil {
+				err = found.add(certificate.FullBytes)
+			}
 		case keyPassword == nil:
 		case kind == "PRIVATE KEY":
 			found.key, err = x509.ParsePKCS8PrivateKey(der)
@@ -129,21 +149,13 @@ func readPEM(data []byte, keyPassword *string) (found store, err error) {
 		case kind == "EC PRIVATE KEY":
 			found.key, err = x509.ParseECPrivateKey(der)
 		case kind == "ENCRYPTED PRIVATE KEY":
-			found.key, err = pkcs8.ParsePKCS8PrivateKey(der, []byte(*keyPassword))
+			found.key, err = decryptKey(der, *keyPassword)
 		}
 		if err != nil {
 			return store{}, fmt.Errorf("its %s is unreadable: %w", kind, err)
 		}
 	}
 	return found, nil
-}
-
-func readPKCS12(data []byte, password string) (store, error) {
-	key, leaf, others, err := pkcs12.DecodeChain(data, password)
-	if err != nil {
-		return store{}, fmt.Errorf("it is not PEM or JKS, and as PKCS12: %w", err)
-	}
-	return store{key, append([]*x509.Certificate{leaf}, others...)}, nil
 }
 
 // readJKS returns the first key with its chain or, given no password for keys,

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
 const clientAuthKey = "ssl.client.auth"
@@ -64,7 +65,7 @@ func ClientTLS(s Settings, log *slog.Logger) (func(host string) *tls.Config, err
 		c.InsecureSkipVerify = true
 		c.VerifyConnection = func(state tls.ConnectionState) error {
 			if err := verifyServer(state.PeerCertificates, keys.trusted, host, anyName); err != nil {
-				return err
+				return wire.ExplainTLS(&tls.CertificateVerificationError{UnverifiedCertificates: state.PeerCertificates, Err: err})
 			}
 			return base.VerifyConnection(state)
 		}
