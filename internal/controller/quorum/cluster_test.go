@@ -144,7 +144,7 @@ func (c *cluster) launch(n *node) error {
 		})
 		routes, addresses = append(routes, p.client.Routes()...), append(addresses, n.host+":9092")
 	}
-	p.wire = wire.NewServer(wire.Options{Handler: wire.Dispatch(routes...), Logger: logger})
+	p.wire = wire.NewServer(wire.Options{Handler: wire.Dispatch(routes...), Logger: logger, Limits: wire.Limits{RequestBytes: cfg.Network.MaxRequestBytes}})
 	for _, address := range addresses {
 		l, err := p.network.Listen(address)
 		c.must(err)

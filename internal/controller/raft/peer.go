@@ -136,12 +136,12 @@ func (c *sender) send(ctx context.Context, messages []*pb.Message) (who identity
 	if err != nil {
 		return who, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.store.config.Quorum.RequestTimeout+time.Duration(len(body)/minBytesPerSecond)*time.Second)
-	defer cancel()
 	if !e.wantsReply {
+		ctx, cancel := context.WithTimeout(ctx, c.store.config.Quorum.RequestTimeout)
+		defer cancel()
 		return who, c.link.Send(ctx, apikey.RaftMessages, 0, body)
 	}
-	reply, err := c.link.Call(ctx, apikey.RaftMessages, 0, body)
+	reply, err := c.call(ctx, body)
 	if err != nil {
 		return who, err
 	}

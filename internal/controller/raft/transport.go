@@ -36,6 +36,7 @@ type envelope struct {
 const (
 	flagWantsReply = 1 << iota
 	flagRecovered
+	flagPiece // Stands alone. See pieces.go.
 )
 
 func (e envelope) encode() ([]byte, error) {
@@ -104,7 +105,15 @@ func (s *Store) Routes() []wire.Route {
 type watched struct{}
 
 func (s *Store) serveMessages(r *wire.Request) {
-	e, err := decodeEnvelope(r.Body)
+	body, whole, err := assemble(r)
+	if err == nil && !whole {
+		r.ReplyBytes(nil)
+		return
+	}
+	var e envelope
+	if err == nil {
+		e, err = decodeEnvelope(body)
+	}
 	if err != nil {
 		r.Drop(err)
 		return
