@@ -83,7 +83,7 @@ func (s *Store) join(ctx context.Context, session *session) (cluster, error) {
 	case c.mark.MovedToRaft:
 		return c, fatalf("cluster %s has moved from ZooKeeper at %s to Raft: start this node with its Raft settings", c.id, s.Ensemble)
 	case expected != "" && c.id != expected:
-		return c, fatalf("this node belongs to cluster %s, but ZooKeeper at %s holds cluster %s: correct zookeeper.connect, or empty this node's directories", expected, s.Ensemble, c.id)
+		return c, fatalf("this node belongs to cluster %s, but ZooKeeper at %s holds cluster %s: correct zookeeper.connect. If ZooKeeper has lost its data, keep this node's directories, which may hold the only copy of theirs", expected, s.Ensemble, c.id)
 	}
 	s.update(func(v *view) { v.clusterID = c.id })
 	return c, nil

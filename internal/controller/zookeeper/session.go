@@ -46,7 +46,8 @@ func (e Ensemble) String() string { return strings.Join(e.Servers, ",") + e.Chro
 // requests in its queue; here it is left unable to dial instead.
 type session struct {
 	Ensemble
-	conn *zk.Conn
+	conn  *zk.Conn
+	hosts *hosts
 	// restricted is set once the cluster's znodes are seen to be, which then holds
 	// for those that this session makes too, whatever its own settings say.
 	restricted atomic.Bool
@@ -70,7 +71,8 @@ type session struct {
 func (e Ensemble) open(ctx context.Context) (s *session, err error) {
 	s = &session{Ensemble: e, changed: time.Now(), lastLogLine: "no reply", reconnected: make(chan struct{})}
 	s.ctx, s.end = context.WithCancelCause(ctx)
-	s.conn, _, err = zk.Connect(e.Servers, e.SessionTimeout, zk.WithDialer(s.dial), zk.WithHostProvider(new(hosts)),
+	s.hosts = &hosts{lookup: func(name string) ([]string, error) { return lookupHost(s.ctx, name) }}
+	s.conn, _, err = zk.Connect(e.Servers, e.SessionTimeout, zk.WithDialer(s.dial), zk.WithHostProvider(s.hosts),
 		zk.WithEventCallback(s.observe), zk.WithLogger(s), zk.WithLogInfo(false))
 	if err != nil {
 		s.end(err)
@@ -93,7 +95,7 @@ func (s *session) close() {
 
 func (s *session) dial(_, address string, _ time.Duration) (net.Conn, error) {
 	// All servers get their turn within one session timeout.
-	timeout := max(s.SessionTimeout/time.Duration(max(3, len(s.Servers))), minHandshake)
+	timeout := max(s.SessionTimeout/time.Duration(max(3, s.hosts.Len())), minHandshake)
 	ctx, cancel := context.WithTimeout(s.ctx, timeout)
 	defer cancel()
 	if err := ctx.Err(); err != nil {
@@ -111,8 +113,7 @@ func (s *session) dial(_, address string, _ time.Duration) (net.Conn, error) {
 	// The library would wait for a frozen server for several session timeouts.
 	s.socket, s.handshake = socket, time.AfterFunc(timeout, func() { _ = socket.Close() })
 	if s.Secure != nil {
-		host, _, _ := net.SplitHostPort(address)
-		return tls.Client(socket, s.Secure(host)), nil
+		return tls.Client(socket, s.Secure(s.hosts.name())), nil
 	}
 	return socket, nil
 }
@@ -198,23 +199,6 @@ func (s *session) authenticateWithin(ctx context.Context) error {
 		return fmt.Errorf("%w; gave up after %v: check that it is running, its address, and whether it needs TLS", problem, s.ConnectionTimeout)
 	}
 	return err
-}
-
-// hosts takes the servers in turn, by name. The library's own provider looks
-// names up once, so it would miss a server that moves, and defeat TLS's check.
-type hosts struct {
-	servers     []string
-	next, tried int
-}
-
-func (h *hosts) Init(servers []string) error { h.servers = servers; return nil }
-func (h *hosts) Len() int                    { return len(h.servers) }
-func (h *hosts) Connected()                  { h.tried = 0 }
-
-func (h *hosts) Next() (server string, pause bool) {
-	pause = h.tried > 0 && h.tried%len(h.servers) == 0
-	h.next, h.tried = (h.next+1)%len(h.servers), h.tried+1
-	return h.servers[h.next], pause
 }
 
 // withSession runs a tool's work in a session of its own.
