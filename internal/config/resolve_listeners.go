@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"net"
-	"os"
 	"slices"
 	"strings"
 )
@@ -105,7 +104,7 @@ func (l *loader) advertise(listener Listener) string {
 	if !wildcard(hostOf(address)) {
 		return address
 	}
-	host, err := os.Hostname()
+	host, err := machineName()
 	if err != nil {
 		l.failf(advertisedKey, "give %s a host, because this machine's name is unknown: %v", listener.Name, err)
 	}
