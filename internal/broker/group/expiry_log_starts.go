@@ -67,7 +67,7 @@ func (s *Service) listStarts(ctx context.Context, image *metadata.Image, leader 
 	}
 	ctx, cancel := context.WithTimeout(ctx, listOffsetsTimeout)
 	defer cancel()
-	client, err := s.dialer.Dial(ctx, broker.InternalAddress())
+	client, err := s.dialer.On(broker.InterBrokerListener).Dial(ctx, broker.InternalAddress())
 	if err != nil {
 		return
 	}

@@ -53,7 +53,7 @@ func (ps *brokerClients) do(ctx context.Context, broker *metadata.Broker, req km
 	client := ps.take(p)
 	if client == nil {
 		var err error
-		if client, err = ps.dialer.Dial(ctx, broker.InternalAddress()); err != nil {
+		if client, err = ps.dialer.On(broker.InterBrokerListener).Dial(ctx, broker.InternalAddress()); err != nil {
 			return nil, err
 		}
 	}

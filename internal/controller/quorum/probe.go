@@ -30,7 +30,7 @@ const (
 func probe(ctx context.Context, dialer wire.Dialer, b *metadata.Broker) probeResult {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	peer := wire.NewPeer(dialer, b.InternalAddress())
+	peer := wire.NewPeer(dialer.On(b.InterBrokerListener), b.InternalAddress())
 	defer peer.Close()
 	for try := range probeTries {
 		var reply probeReply

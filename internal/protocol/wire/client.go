@@ -28,6 +28,17 @@ type Dialer struct {
 	// Authenticate, if set, runs on each new connection before Dial returns it.
 	Authenticate func(context.Context, *Client) error
 	ClientID     string
+	// ForListener, if set, returns the dialer for other nodes' listeners of a name.
+	ForListener func(name string) Dialer
+}
+
+// On returns the dialer for another node's listener. Nodes differ in their
+// inter-broker listener while that is being changed.
+func (d Dialer) On(listener string) Dialer {
+	if d.ForListener == nil {
+		return d
+	}
+	return d.ForListener(listener)
 }
 
 // Dial connects to addr. The context bounds only the connecting.
