@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"maps"
 	"os"
@@ -17,19 +18,31 @@ import (
 // the file, and overrides, each "key=value", override both. An empty path
 // stands for an empty file. The error lists every wrong setting, one a line.
 func Load(path string, overrides, environ []string) (*Node, []Notice, error) {
-	var l loader
+	return loadUnder(os.DirFS("/"), path, overrides, environ)
+}
+
+// loadUnder is Load with the file system in which to look for a container's volumes.
+func loadUnder(root fs.FS, path string, overrides, environ []string) (*Node, []Notice, error) {
+	l := loader{image: findImage(root, environ)}
+	if path == "" && l.image != nil {
+		path = l.image.settingsFile()
+	}
+	variables, err := environmentSettings(environ, l.image != nil)
+	if err != nil {
+		return nil, nil, err
+	}
 	if path != "" {
 		settings, err := readSettings(path)
 		if err != nil {
 			return nil, nil, err
 		}
-		if len(settings) == 0 && len(environmentSettings(environ)) == 0 {
+		if len(settings) == 0 && len(variables) == 0 {
 			l.warnf("%s holds no settings: check that it was saved in full", path)
 		}
 		l.noteRepeats(settings)
 		l.settings = settings
 	}
-	l.settings = append(l.settings, environmentSettings(environ)...)
+	l.settings = append(l.settings, variables...)
 	for i, override := range overrides {
 		name, value, ok := strings.Cut(override, "=")
 		if !ok {
@@ -37,7 +50,7 @@ func Load(path string, overrides, environ []string) (*Node, []Notice, error) {
 		}
 		l.settings = append(l.settings, newSetting(name, value, "--override"))
 	}
-	return l.load(environ)
+	return l.load(environ, l.checkVolumes, l.noteContainerID, l.adoptFormat)
 }
 
 // FromMap is Load for settings that come from code. The environment overrides
@@ -53,13 +66,14 @@ func FromMap(settings map[string]string) (*Node, []Notice, error) {
 // loader builds one Node, and gathers what there is to say about it.
 type loader struct {
 	draft
+	image    *image             // nil outside the container image
 	settings []setting          // a later one overrides an earlier
 	written  map[string]setting // the winners, known or not
 	notices  []Notice
 	errs     []error
 }
 
-func (l *loader) load(environ []string) (*Node, []Notice, error) {
+func (l *loader) load(environ []string, last ...func()) (*Node, []Notice, error) {
 	l.Node = &Node{layers: layers{static: make(map[string]setting)}}
 	l.written = lastWins(l.settings)
 	keys := newTable(&l.draft)
@@ -70,7 +84,10 @@ func (l *loader) load(environ []string) (*Node, []Notice, error) {
 	}
 	l.applyAll(keys, newProviders(l.written, environ))
 	// Each step relies on those before it, so one mistake gives one message.
-	for _, step := range []func(){l.chooseStore, l.identify, l.resolveListeners, l.resolveRoles, l.resolveDirs, l.reconcile} {
+	steps := []func(){
+		l.chooseStore, l.identify, l.defaultImageListener, l.listenAsAdvertised, l.resolveListeners, l.resolveRoles, l.chooseVolume, l.resolveDirs, l.reconcile,
+	}
+	for _, step := range append(steps, last...) {
 		if len(l.errs) == 0 {
 			step()
 		}
@@ -135,6 +152,12 @@ func (l *loader) apply(k key, s setting, resolver providers) (err error) {
 	}
 	l.layers.static[s.name] = s
 	return nil
+}
+
+// assume sets a key that the user left out.
+func (l *loader) assume(name, value, origin string) {
+	l.written[name] = newSetting(name, value, origin)
+	l.check(l.apply(newTable(&l.draft)[name], l.written[name], providers{}))
 }
 
 // ambiguity finds what Java would take as part of a value against the likely

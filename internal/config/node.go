@@ -70,7 +70,10 @@ type Quorum struct {
 	// node joins a cluster and never founds one.
 	Voters           []Voter
 	BootstrapServers []string
-	AutoJoin         bool // a controller that is no voter asks to become one
+	// FormattedVoters are the first voters that `kafka-storage format` was given, if there
+	// are no Voters. Unlike those, they never override a controller's stored address.
+	FormattedVoters []Voter
+	AutoJoin        bool // a controller that is no voter asks to become one
 
 	ElectionTimeout   time.Duration
 	RequestTimeout    time.Duration
