@@ -88,7 +88,8 @@ func chooseFounder(infos []nodeInfo) (int32, error) {
 	for _, g := range infos {
 		switch {
 		case g.Founded:
-			return 0, fmt.Errorf("controller %d belongs to cluster %s, whose active controller has yet to take this one in", g.Node, g.ClusterID)
+			return 0, fmt.Errorf("controller %d belongs to cluster %s, whose active controller has yet to take this one in; "+
+				"if this one is new, name it among the voters in the other controllers' files, and restart them", g.Node, g.ClusterID)
 		case g.Caller != "" && !founder.Seeded:
 			return 0, fmt.Errorf("%s has called controller %d: start that cluster's other controllers, or restore its metadata; "+
 				"to found a new cluster, stop all of its nodes and restart this controller", g.Caller, g.Node)

@@ -13,7 +13,7 @@ import (
 
 // Kafka's `kafka-metadata-quorum add-controller` reads the new controller's
 // directory id from a file in its metadata directory. A controller keeps that
-// file only while it waits to be added, since it otherwise marks data as Kafka's.
+// file only while it waits to be added.
 const (
 	metaPropertiesName    = "meta.properties"
 	metaPropertiesHeading = "# Tidemark keeps this file for kafka-metadata-quorum until the controller is added.\n"
@@ -24,11 +24,13 @@ const (
 func (s *Store) refuseKafka() error {
 	_, err := s.fs.Stat(s.path(""))
 	isNew := errors.Is(err, fs.ErrNotExist)
-	properties, err := vfs.ReadFile(s.fs, filepath.Join(s.config.MetadataDir, metaPropertiesName))
-	if isNew && err == nil && !bytes.HasPrefix(properties, []byte(metaPropertiesHeading)) {
-		return fmt.Errorf("%s holds Apache Kafka's data (%s), which Tidemark does not open, and has left untouched: "+
-			"point log.dirs and metadata.log.dir at empty directories, and copy the topics from the running Kafka cluster with `tidemark mirror`",
-			s.config.MetadataDir, metaPropertiesName)
+	// A directory that is only formatted has none of these.
+	for _, name := range []string{"__cluster_metadata-0/leader-epoch-checkpoint", "__cluster_metadata-0/quorum-state", "recovery-point-offset-checkpoint"} {
+		if _, err := s.fs.Stat(filepath.Join(s.config.MetadataDir, name)); isNew && err == nil {
+			return fmt.Errorf("%s holds Apache Kafka's data (%s), which Tidemark does not open, and has left untouched: "+
+				"point log.dirs and metadata.log.dir at empty directories, and copy the topics from the running Kafka cluster with `tidemark mirror`",
+				s.config.MetadataDir, name)
+		}
 	}
 	return nil
 }

@@ -10,8 +10,9 @@ import (
 
 func TestAControllerLeavesKafkasDataUntouched(t *testing.T) {
 	disk, cfg := vfs.NewMem().Mount(), &config.Node{MetadataDir: "/data"}
-	must(t, disk.MkdirAll("/data"))
-	must(t, vfs.WriteAtomic(disk, "/data/"+metaPropertiesName, []byte("version=1\n")))
+	const state = "/data/__cluster_metadata-0/quorum-state"
+	must(t, disk.MkdirAll("/data/__cluster_metadata-0"))
+	must(t, vfs.WriteAtomic(disk, state, []byte("{}")))
 	if _, err := Open(Options{Config: cfg, FS: disk}); err == nil || !strings.Contains(err.Error(), "tidemark mirror") {
 		t.Fatalf("got %v", err)
 	}
@@ -19,7 +20,8 @@ func TestAControllerLeavesKafkasDataUntouched(t *testing.T) {
 		t.Fatalf("the directory holds %v: %v", entries, err)
 	}
 
-	// What a waiting controller left in a crash is not Kafka's.
-	must(t, vfs.WriteAtomic(disk, "/data/"+metaPropertiesName, []byte(metaPropertiesHeading+"version=1\n")))
+	// What is only formatted holds no data.
+	must(t, disk.Remove(state))
+	must(t, vfs.WriteAtomic(disk, "/data/"+metaPropertiesName, []byte("version=1\n")))
 	must(t, (&Store{config: cfg, fs: disk}).refuseKafka())
 }

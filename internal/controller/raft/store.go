@@ -90,9 +90,10 @@ type Store struct {
 // Open loads the log and starts taking part in the quorum. The caller serves
 // Routes on the controller listener.
 func Open(o Options) (*Store, error) {
+	voters := slices.Concat(o.Config.Quorum.Voters, o.Config.Quorum.FormattedVoters)
 	s := &Store{
 		config: o.Config, fs: o.FS, dialer: o.Dialer, address: o.Address, logger: o.Logger,
-		firstVoters: slices.SortedFunc(slices.Values(o.Config.Quorum.Voters), func(a, b config.Voter) int { return cmp.Compare(a.ID, b.ID) }),
+		firstVoters: slices.SortedFunc(slices.Values(voters), func(a, b config.Voter) int { return cmp.Compare(a.ID, b.ID) }),
 		expected:    cmp.Or(o.ClusterID, o.Config.ClusterID), hadCluster: o.ClusterID != "",
 		hasLog: make(chan struct{}), calls: make(chan func(*loop), loopQueue), terms: make(chan *term, 1),
 	}
@@ -123,6 +124,7 @@ func Open(o Options) (*Store, error) {
 	s.updateMetaProperties(!first && s.applied.Load().index == 0)
 	if first {
 		s.wg.Go(func() { s.bootstrap(s.ctx) })
+		s.wg.Go(func() { s.joinAsNamed(s.ctx) })
 	} else if o.Config.Quorum.AutoJoin {
 		s.wg.Go(func() { s.askToJoin(s.ctx) })
 	}
