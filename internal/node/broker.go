@@ -104,6 +104,12 @@ func (n *Node) intactDirectories() map[string]controller.Intact {
 // apply acts on new metadata. The image is published last, so that no client is
 // sent to this broker for a partition that it does not lead yet.
 func (n *Node) apply(image *metadata.Image, delta *metadata.Delta) {
+	n.applying.Lock()
+	defer n.applying.Unlock()
+	n.applyLocked(image, delta)
+}
+
+func (n *Node) applyLocked(image *metadata.Image, delta *metadata.Delta) {
 	first := n.image.Load().ClusterID == ""
 	if first {
 		if err := n.api.Guard.CheckCluster(image); err != nil {
@@ -116,7 +122,7 @@ func (n *Node) apply(image *metadata.Image, delta *metadata.Delta) {
 		}
 	}
 	if first || delta.Configs {
-		n.config.Store(image.Settings(n.opts.Config))
+		n.config.Store(image.Settings(n.file))
 	}
 	n.store.SetLevel(image.Level())
 	for _, c := range n.api.Coordinators {

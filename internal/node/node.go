@@ -11,6 +11,7 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
@@ -42,6 +43,11 @@ type Node struct {
 	opts   Options
 	config atomic.Pointer[config.Node] // with the dynamic settings
 	image  atomic.Pointer[metadata.Image]
+
+	applying sync.Mutex   // held while new metadata or reloaded settings are acted on
+	file     *config.Node // opts.Config, and what has been reloaded since
+	reloaded atomic.Pointer[config.Node]
+	reloads  chan struct{}
 
 	listeners  []listener
 	store      *storage.Store  // of a broker
@@ -82,6 +88,7 @@ func Start(opts Options) (*Node, error) {
 	opts.Logger = slog.New(slog.NewMultiHandler(opts.Logger.Handler(), timeline.Handler()))
 	n := &Node{opts: opts, timeline: timeline, timings: metrics.NewTimings(), ready: make(chan struct{}), done: make(chan struct{})}
 	n.life, n.end = context.WithCancelCause(context.Background())
+	n.file, n.reloads = opts.Config, make(chan struct{}, 1)
 	n.config.Store(opts.Config)
 	n.image.Store(metadata.Empty())
 	n.api = api.Options{Config: n.config.Load, Image: n.image.Load, Ready: n.ready, Logger: opts.Logger}
@@ -103,6 +110,7 @@ func (n *Node) run() {
 	if n.join() == nil {
 		close(n.ready)
 		n.opts.Logger.Info("Tidemark is ready", "listeners", n.describeListeners())
+		n.serveReloads()
 	}
 	<-n.life.Done()
 	switch cause := context.Cause(n.life); {

@@ -54,11 +54,24 @@ func NewClient(s Settings) (Client, error) {
 	if moduleFor(name) == "" {
 		return Client{}, s.Errorf(mechanismKey, "%.40q is not supported; use %s", name, supportedMechanisms)
 	}
-	modules, err := inlineModules(s)
+	modules, err := clientModules(s)
 	if err == nil {
 		c.SASL, err = clientMechanism(name, s, modules, log)
 	}
 	return c, err
+}
+
+// clientModules returns sasl.jaas.config or, as Java does, the JAAS file's section for clients.
+func clientModules(s Settings) ([]loginModule, error) {
+	path := get(s, config.JAASFileKey)
+	if path == "" || get(s, jaasKey) != "" {
+		return inlineModules(s)
+	}
+	sections, err := readJAASFile(path)
+	if err == nil && len(sections["KafkaClient"]) == 0 {
+		err = fmt.Errorf("add a KafkaClient section to %s, or set %s", path, jaasKey)
+	}
+	return sections["KafkaClient"], err
 }
 
 func inlineModules(s Settings) ([]loginModule, error) {

@@ -10,7 +10,6 @@ package auth
 
 import (
 	"log/slog"
-	"os"
 	"strings"
 
 	"github.com/tidemark-log/tidemark/internal/config"
@@ -44,12 +43,9 @@ func New(cfg *config.Node, image func() *metadata.Image, log *slog.Logger) (*Gua
 	_, stated := g.file.Lookup(config.AuthorizerKey)
 	g.authorizerUnset = !stated
 	if path := cfg.Security.JAASFile; path != "" {
-		text, err := os.ReadFile(path)
-		if err == nil {
-			g.jaasFile, err = parseJAASFile(string(text))
-		}
-		if err != nil {
-			return nil, cfg.ListenerSettings("").Errorf("tidemark.jaas.file", "%v", err)
+		var err error
+		if g.jaasFile, err = readJAASFile(path); err != nil {
+			return nil, cfg.ListenerSettings("").Errorf(config.JAASFileKey, "%v", err)
 		}
 	}
 	for _, l := range cfg.Listeners {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/tidemark-log/tidemark/internal/base/textfile"
 )
 
 // loginModule is one entry of a JAAS configuration:
@@ -29,6 +31,18 @@ func parseJAAS(text string) ([]loginModule, error) {
 		p.fail("the name of a login module")
 	}
 	return modules, p.err
+}
+
+func readJAASFile(path string) (map[string][]loginModule, error) {
+	text, err := textfile.Read(path)
+	if err != nil {
+		return nil, fmt.Errorf("read the JAAS file: %w", err)
+	}
+	sections, err := parseJAASFile(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return sections, nil
 }
 
 // parseJAASFile reads sections of the form `Name { modules };`.
@@ -91,6 +105,7 @@ func (p *jaasParser) atEnd() bool {
 		switch {
 		case unicode.IsSpace(p.text[p.at]):
 			p.at++
+		case p.take("\\ "), p.take("\\\n"): // A value that was copied from a properties file keeps its line ends.
 		case p.take("//"):
 			p.skipPast("\n")
 		case p.take("/*"):
@@ -150,6 +165,9 @@ func (p *jaasParser) quoted() string {
 		r := p.text[p.at]
 		p.at++
 		if r == quote {
+			if textfile.Check(string(value)) != nil {
+				p.fail("valid text: save the file as UTF-8")
+			}
 			return string(value)
 		}
 		if r == '\\' && p.at < len(p.text) {

@@ -39,6 +39,8 @@ type Env struct {
 	Stdout, Stderr io.Writer
 	// Dial opens connections to brokers. Nil means TCP.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// Daemonize, if set, keeps SIGHUP and SIGPIPE from ending the process, and returns the SIGHUPs.
+	Daemonize func() <-chan os.Signal
 }
 
 // Main runs the process's command line and returns its exit code. The first
@@ -50,7 +52,14 @@ func Main() int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop)
-	return Run(ctx, Env{Args: os.Args, Environ: os.Environ(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr})
+	return Run(ctx, Env{Args: os.Args, Environ: os.Environ(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Daemonize: daemonize})
+}
+
+func daemonize() <-chan os.Signal {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	signal.Ignore(syscall.SIGPIPE)
+	return hangups
 }
 
 // app is what the commands of one run share.
@@ -124,14 +133,17 @@ func markStart(cmd *cobra.Command, started *bool) {
 }
 
 // arguments returns what follows the program's name. Called through a link
-// with the name of one of Kafka's tools, the program acts as that tool.
+// with the name of one of Kafka's tools, the program acts as that tool. So it does
+// if such a name comes first, as a container's command does after the entry point.
 func arguments(args []string) []string {
 	if slices.Equal(args[1:], []string{"--version"}) {
 		return []string{"version"}
 	}
-	name := filepath.Base(args[0])
-	if command, ok := kafkaTools()[strings.TrimSuffix(name, filepath.Ext(name))]; ok {
-		return append([]string{command}, args[1:]...)
+	for i, arg := range args[:min(2, len(args))] {
+		name := filepath.Base(arg)
+		if command, ok := kafkaTools()[strings.TrimSuffix(name, filepath.Ext(name))]; ok {
+			return append([]string{command}, args[i+1:]...)
+		}
 	}
 	return append([]string{}, args[1:]...) // Given nil, cobra would read os.Args.
 }

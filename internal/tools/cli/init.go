@@ -32,6 +32,7 @@ of later nodes. Files with secrets get mode 0600. No file is ever overwritten.`,
 	f := cmd.Flags()
 	f.StringSliceVar(&options.Hosts, "hosts", nil, "the `names` by which clients and nodes reach each broker, as host or host:port")
 	f.StringSliceVar(&options.Racks, "racks", nil, "the `racks` of the hosts, in the same order")
+	f.StringSliceVar(&options.Aliases, "aliases", nil, "further `names` for every certificate, such as a load balancer's or a Service's")
 	f.IntVar(&options.Controllers, "controllers", 0, "the `number` of hosts that are controllers too (default 3, or 1 of fewer hosts)")
 	f.StringVar(&options.Data, "data", "/var/lib/tidemark", "the `directory` for data on each host")
 	f.BoolVar(&options.Insecure, "insecure", false, "leave out TLS, logins and ACLs")

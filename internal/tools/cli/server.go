@@ -2,7 +2,11 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"io/fs"
 	"log/slog"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -22,7 +26,8 @@ func (a *app) serverCommand() *cobra.Command {
 		Short: "Run one node",
 		Long: `Run one node from Kafka's settings. KAFKA_* environment variables override the
 file, and --override overrides both. With no quorum named, the node is a cluster
-of one. SIGTERM or Ctrl-C hands its leaderships to other brokers and stops it.`,
+of one. SIGTERM or Ctrl-C hands its leaderships to other brokers and stops it.
+SIGHUP reads the file again, and applies the keys that need no restart.`,
 		Example: `  tidemark server server.properties
   tidemark server server.properties --override node.id=2 --override log.dirs=/var/lib/tidemark`,
 		Args: cobra.MaximumNArgs(1),
@@ -36,28 +41,49 @@ of one. SIGTERM or Ctrl-C hands its leaderships to other brokers and stops it.`,
 }
 
 func (a *app) runServer(ctx context.Context, path string, overrides []string, logger *slog.Logger) error {
+	var hangups <-chan os.Signal
+	if a.Daemonize != nil {
+		hangups = a.Daemonize()
+	}
 	cfg, notices, err := config.Load(path, overrides, a.Environ)
 	if err != nil {
 		return err
 	}
 	logger = logger.With("node", cfg.ID)
 	logger.Info("Tidemark is starting", "version", version.String())
-	for _, notice := range notices {
-		logger.Log(ctx, notice.Level, notice.Message)
-	}
+	logNotices(ctx, logger, notices)
 	n, err := node.Start(node.Options{Config: cfg, FS: vfs.OS(), Network: wire.TCP(), Logger: logger})
-	if err != nil {
+	if user := os.Getuid(); errors.Is(err, fs.ErrPermission) && user > 0 {
+		return fmt.Errorf("%w\nthe node runs as user %d: if its files belong to another, chown them, or run it as that user", err, user)
+	} else if err != nil {
 		return err
 	}
-	select {
-	case <-ctx.Done():
-	case <-n.Done():
+	for running := true; running; {
+		select {
+		case <-hangups:
+			if cfg, notices, err = config.Load(path, overrides, a.Environ); err != nil {
+				logger.Error("The settings cannot be reloaded, and stay as they were. The node would not start with them.", "error", err)
+				continue
+			}
+			logNotices(ctx, logger, notices)
+			n.Reload(cfg)
+		case <-ctx.Done():
+			running = false
+		case <-n.Done():
+			running = false
+		}
 	}
 	if err := n.Stop(); err != nil {
 		return err
 	}
 	logger.Info("Tidemark has stopped")
 	return nil
+}
+
+func logNotices(ctx context.Context, logger *slog.Logger, notices []config.Notice) {
+	for _, notice := range notices {
+		logger.Log(ctx, notice.Level, notice.Message)
+	}
 }
 
 // nodeLogger writes to standard error: key=value lines, or JSON under --json.

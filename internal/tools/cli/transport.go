@@ -5,17 +5,20 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
+	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/security/auth"
 )
 
 // security reads the TLS and SASL keys of a client's properties.
 func (c *connection) security(settings map[string]string) (auth.Client, error) {
-	properties := auth.Properties{Values: settings}
+	properties := auth.Properties{Values: map[string]string{config.JAASFileKey: config.JAASFile(c.app.getenv("KAFKA_OPTS"))}}
+	maps.Copy(properties.Values, settings)
 	if c.configFile != "" {
 		properties.Prefix = c.configFile + ": "
 	}

@@ -30,7 +30,7 @@ type Timings struct {
 // NewTimings returns empty histograms.
 func NewTimings() *Timings {
 	buckets := []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .1, .25, 1, 5}
-	return &Timings{
+	t := &Timings{
 		requests: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "tidemark_request_duration_seconds", Buckets: buckets,
 			Help: "Time from a request's arrival to its answer, waits for replicas and for records included.",
@@ -39,6 +39,11 @@ func NewTimings() *Timings {
 			Name: "tidemark_fsync_duration_seconds", Buckets: buckets, Help: "Time that an fsync of a segment took.",
 		}),
 	}
+	// A rule on the rate of these has a zero to start from. All APIs would make a thousand series.
+	for _, key := range []kmsg.Key{kmsg.Produce, kmsg.Fetch} {
+		t.requests.WithLabelValues(key.Name())
+	}
+	return t
 }
 
 // Request records the duration of one of Kafka's requests, and ignores others.

@@ -24,6 +24,8 @@ type Options struct {
 	Hosts []string
 	// Racks has none, or each host's.
 	Racks []string
+	// Aliases are further names for every node's certificate.
+	Aliases []string
 	// Controllers is how many of the hosts are controllers too. 0 means three, or one of fewer.
 	Controllers int
 	// Data is the log directory. Nodes that share a host get folders of their own in it.
@@ -119,7 +121,7 @@ func (o Options) files(nodes []*Node) (files []File, err error) {
 		return nil, err
 	}
 	for i, n := range nodes {
-		settings, err := s.nodeSettings(n)
+		settings, err := s.nodeSettings(n, o.Aliases)
 		if err != nil {
 			return nil, err
 		}
@@ -136,6 +138,11 @@ func (o Options) nodes() (nodes []*Node, err error) {
 		return nil, fmt.Errorf("there are %d racks for %d hosts: give each host's rack, in the same order", len(o.Racks), len(o.Hosts))
 	case !isPlainValue(o.Data) || strings.Contains(o.Data, ","):
 		return nil, fmt.Errorf("%q will not do as the data directory: give one path, with no comma", o.Data)
+	}
+	for _, alias := range o.Aliases {
+		if net.ParseIP(alias) == nil && !hostForm.MatchString(alias) {
+			return nil, fmt.Errorf("%q will not do as an alias: write a name or an address, with no port", alias)
+		}
 	}
 	for i, text := range o.Hosts {
 		n := &Node{ID: i + 1}

@@ -57,6 +57,7 @@ func TestWeakAndWrongClusters(t *testing.T) {
 		"at least one host":           {Data: "/d"},
 		"each host's rack":            {Hosts: list("k1,k2"), Racks: list("a"), Data: "/d"},
 		"as the rack of k1":           {Hosts: list("k1"), Racks: []string{"a\nnode.id=9"}, Data: "/d"},
+		"as an alias":                 {Hosts: list("k1"), Aliases: list("lb:9092"), Data: "/d"},
 		"an odd number":               {Hosts: list("k1,k2,k3"), Controllers: 2, Data: "/d"},
 		"both listen on k1:9092":      {Hosts: list("k1,k1"), Data: "/d"},
 		"both listen on k1:9093":      {Hosts: list("k1:9092,k1:9093"), Data: "/d"},

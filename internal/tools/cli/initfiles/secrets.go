@@ -64,15 +64,17 @@ func issue(template *x509.Certificate, signer *identity) (id identity, err error
 }
 
 // nodeSettings returns the security settings of a node, with a new key for its host.
-func (s *secrets) nodeSettings(n *Node) (string, error) {
+func (s *secrets) nodeSettings(n *Node, aliases []string) (string, error) {
 	template := &x509.Certificate{
 		Subject:  pkix.Name{CommonName: fmt.Sprintf("node-%d", n.ID)},
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	}
-	if ip := net.ParseIP(n.host); ip != nil {
-		template.IPAddresses = []net.IP{ip}
-	} else {
-		template.DNSNames = []string{n.host}
+	for _, host := range append([]string{n.host}, aliases...) {
+		if ip := net.ParseIP(host); ip != nil {
+			template.IPAddresses = append(template.IPAddresses, ip)
+		} else {
+			template.DNSNames = append(template.DNSNames, host)
+		}
 	}
 	own, err := issue(template, &s.authority)
 	return fmt.Sprintf(securedTemplate, s.nodePassword, s.adminPassword,
