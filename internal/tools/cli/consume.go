@@ -7,16 +7,30 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 )
+
+// fetchBytes keeps a reply small enough for records to appear soon on a slow link.
+const fetchBytes = 4 << 20
+
+// silenceWarning tells of the timeouts after which the client fetches again without a word.
+type silenceWarning struct{ *app }
+
+func (w silenceWarning) OnBrokerRead(broker kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, err error) {
+	if key == kmsg.Fetch.Int16() && errors.Is(err, os.ErrDeadlineExceeded) {
+		w.warn("broker %d does not answer; trying again", broker.NodeID)
+	}
+}
 
 type consumeTool struct {
 	*app
@@ -122,7 +136,8 @@ func (c *consumeTool) options(ctx context.Context) ([]kgo.Opt, error) {
 	}
 	settings := &properties{values: values}
 	start, startErr := c.start(settings)
-	options := append(c.groupOptions(settings), kgo.Rack(settings.text("client.rack", "")), kgo.FetchMaxWait(500*time.Millisecond))
+	options := append(c.groupOptions(settings), kgo.Rack(settings.text("client.rack", "")), kgo.FetchMaxWait(500*time.Millisecond),
+		kgo.FetchMaxBytes(fetchBytes), kgo.WithHooks(silenceWarning{c.app}))
 	if settings.choice("isolation.level", "read_uncommitted", "read_committed") == "read_committed" {
 		options = append(options, kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	}

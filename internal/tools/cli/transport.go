@@ -35,8 +35,11 @@ func (c *connection) transportOptions(settings map[string]string) ([]kgo.Opt, er
 		ctx, cancel := context.WithTimeout(ctx, ops.ReachTimeout)
 		defer cancel()
 		conn, err := c.app.dial(ctx, network, address)
-		if err != nil || security.TLS == nil {
-			return conn, err
+		if err != nil {
+			return nil, err
+		}
+		if conn = allowSlowLink(conn); security.TLS == nil {
+			return conn, nil
 		}
 		host, _, _ := net.SplitHostPort(address)
 		secure := tls.Client(conn, security.TLS(host))

@@ -4,9 +4,12 @@ import (
 	"context"
 	"io"
 	"net"
+	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/security/auth/authtest"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
@@ -65,4 +68,28 @@ func TestMissingSecurityIsNamed(t *testing.T) {
 	plain, open := startCluster(t, tidemarktest.Config{Brokers: 1})
 	plain.run("mirror --from "+c.Addrs()[0]+" --to "+open.Addrs()[0]).exits(exitUnreachable, "--from-config", "TLS or SASL")
 	plain.run("produce --topic orders", noLogin).exits(exitUnreachable, "the TLS handshake failed")
+}
+
+// slowLink delivers 100 bytes a millisecond at most.
+type slowLink struct{ net.Conn }
+
+func (l slowLink) Read(p []byte) (int, error) {
+	n, err := l.Conn.Read(p[:min(len(p), 10_000)])
+	time.Sleep(time.Duration(n) * time.Millisecond / 100)
+	return n, err
+}
+
+func TestAReplyMayTakeLongerThanTheTimeoutWhileItKeepsComing(t *testing.T) {
+	t.Parallel()
+	sh, _ := startCluster(t, tidemarktest.Config{Brokers: 1})
+	line := strings.Repeat("x", 100*int((ops.ReachTimeout+time.Second).Milliseconds())) + "\n"
+	sh.run("topics --create --topic orders").ok()
+	sh.piping(line).run("produce --topic orders --compression-codec none").ok()
+	sh.dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		return slowLink{conn}, err
+	}
+	if got := sh.run("consume --topic orders --from-beginning --max-messages 1 --timeout-ms 15000").ok(); got.stdout != line {
+		t.Errorf("%d bytes were printed, of %d", len(got.stdout), len(line))
+	}
 }
