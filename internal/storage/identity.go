@@ -58,10 +58,7 @@ func (d *dir) refuseKafka() error {
 	entries, err := d.fs.ReadDir(d.path)
 	ours := slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == identityFile })
 	for _, e := range entries {
-		kafka := slices.Contains([]string{"meta.properties", ".kafka_cleanshutdown", "recovery-point-offset-checkpoint"}, e.Name())
-		if ours && e.Name() == "meta.properties" {
-			continue // A controller writes one while it waits to be added to the quorum.
-		}
+		kafka := slices.Contains([]string{".kafka_cleanshutdown", "recovery-point-offset-checkpoint"}, e.Name())
 		if _, ok := parseFolder(e.Name()); ok && !ours {
 			_, err := d.fs.Stat(filepath.Join(d.path, e.Name(), "leader-epoch-checkpoint"))
 			kafka = err == nil

@@ -71,7 +71,7 @@ func TestRefusesDirectoriesThatAreNotItsOwn(t *testing.T) {
 }
 
 func TestLeavesKafkasDataUntouched(t *testing.T) {
-	for _, sign := range []string{"meta.properties", "orders-0/leader-epoch-checkpoint"} {
+	for _, sign := range []string{"recovery-point-offset-checkpoint", "orders-0/leader-epoch-checkpoint"} {
 		r := &rig{t: t, mem: vfs.NewMem(), opts: Options{Dirs: []string{"/empty", "/kafka"}}}
 		r.writeFile("/kafka/"+sign, "version=1")
 		for kind := range r.count(func() { expectMessage(t, r.tryOpen(), "tidemark mirror") }) {
