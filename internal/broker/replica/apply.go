@@ -75,8 +75,8 @@ func (m *Manager) Apply(image *metadata.Image, delta *metadata.Delta) {
 	if delta.Configs || len(delta.TopicConfigs) > 0 {
 		m.retainNow.raise()
 	}
-	if delta.Brokers {
-		m.fetchers.brokersChanged(old, next)
+	if delta.Brokers || old.level2 != next.level2 {
+		m.fetchers.clusterChanged(old, next)
 	}
 	if old.image.Position.ControllerEpoch != image.Position.ControllerEpoch {
 		m.toReport.filled.raise() // The new controller has none of the reports.

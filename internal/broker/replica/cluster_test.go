@@ -59,6 +59,7 @@ type broker struct {
 	starts   byte
 	requests atomic.Int64 // replication requests received
 	fetches  atomic.Int64
+	version  atomic.Int32 // of the latest
 
 	running, metadataPaused bool // guarded by c.mu; a paused broker gets no metadata
 	following               sync.WaitGroup
@@ -190,7 +191,8 @@ func (b *broker) start() {
 	replicate := wire.Dispatch(b.Routes()...)
 	b.server = wire.NewServer(wire.Options{Logger: slog.New(c), Pipelined: func(int16) bool { return true }, Handler: func(r *wire.Request) {
 		b.requests.Add(1)
-		b.fetches.Add(int64((len(r.Body) - headerSize) / fetchRequestSize))
+		b.fetches.Add(int64(len(r.Body) / version(r.Version).fetchRequestSize()))
+		b.version.Store(int32(r.Version))
 		replicate(r)
 	}})
 	listener, err := b.host.Listen(b.name() + ":9092")

@@ -6,7 +6,8 @@
 // A record travels through:
 //
 //	leader_append.go    the leader writes it
-//	leader_session.go   each follower's fetch session responds to its parked request
+//	leader_session.go   each follower's fetch session queues the partition
+//	leader_send.go      ... responds when a request or, on a long link, leader_window.go allows
 //	leader_response.go  ... with the partitions that changed, in the format of protocol.go
 //	follower_conn.go    the follower receives the response
 //	follower.go         ... appends the record, and fetches from the next offset

@@ -52,8 +52,8 @@ func (p *Partition) onStored(now time.Time) {
 	if p.leader != nil {
 		p.leader.isr.Stored(p.storedEnd())
 		p.leader.step(now)
-	} else if p.follower != nil && p.follower.inFlight == 0 {
-		p.follower.fetchAgain()
+	} else if p.follower != nil {
+		p.follower.acknowledge()
 	}
 }
 

@@ -22,13 +22,17 @@ type follower struct {
 
 	// Guarded by mu.
 	stopped           bool
-	inFlight          uint64    // the serial of the fetch whose response is awaited, or 0
-	retryAt           time.Time // set while it backs off
-	sawCorruption     bool      // the last response held a bad batch
-	appliedLast       bool      // a response has been applied since the last fetch
-	refusedToTruncate bool      // it has logged that it will not truncate committed records
-	failingSince      time.Time // since when no response could be applied, or zero
-	warned            bool      // it has logged that
+	inFlight          uint64       // the serial of the fetch whose responses it applies, or 0
+	last              fetchRequest // as it was last sent
+	conn              *fetcherConn // on which that was
+	streaming         bool         // the leader has left that fetch open
+	check             int64        // of the last response that it applied in this epoch
+	retryAt           time.Time    // set while it backs off
+	sawCorruption     bool         // the last response held a bad batch
+	appliedLast       bool         // a response has been applied since the last fetch
+	refusedToTruncate bool         // it has logged that it will not truncate committed records
+	failingSince      time.Time    // since when no response could be applied, or zero
+	warned            bool         // it has logged that
 }
 
 func newFollower(r *localReplica) *follower {
@@ -39,6 +43,7 @@ func newFollower(r *localReplica) *follower {
 
 func (f *follower) beginEpoch() {
 	f.retryAt, f.sawCorruption, f.appliedLast, f.refusedToTruncate = time.Time{}, false, false, false
+	f.check = 0
 	f.fetchAgain()
 }
 
@@ -57,8 +62,8 @@ func (f *follower) tick(now time.Time) (more bool) {
 	return !f.retryAt.IsZero()
 }
 
-// fetchAgain has a new fetch sent. That voids the response to any earlier one, which
-// was for another offset or another leader. On a nil follower it does nothing.
+// fetchAgain has a new fetch sent. That voids the responses to any earlier one, which
+// were for another offset or another leader. On a nil follower it does nothing.
 func (f *follower) fetchAgain() {
 	if f != nil {
 		f.inFlight = 0
@@ -66,66 +71,112 @@ func (f *follower) fetchAgain() {
 	}
 }
 
-// nextFetch returns a fetch from the log's end, if the follower is ready to acknowledge
-// all before it. If not, whatever it is waiting for will call fetchAgain.
-func (f *follower) nextFetch() (fetchRequest, bool) {
+// acknowledge has the leader told how much is stored, unless a fetch that said so awaits its response.
+func (f *follower) acknowledge() {
+	if f.inFlight == 0 || f.streaming {
+		f.fetcher.enqueue(f)
+	}
+}
+
+// nextFetch returns what to send on a connection, if anything. A new fetch is from the log's
+// end, and waits until all before that is stored. Whatever it waits for will queue it again.
+func (f *follower) nextFetch(c *fetcherConn) (fetchRequest, bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.inFlight = 0
-	end := f.log.End()
-	if f.stopped || !f.writingSince.IsZero() || !f.retryAt.IsZero() || f.storedEnd() < end {
-		return fetchRequest{}, false
+	if f.conn != c {
+		f.conn, f.streaming, f.check = c, false, 0
 	}
-	flags := throttled.when(f.config.FollowerThrottled.Has(f.id.Index, f.m.id)) | draining.when(f.drain.Load() != nil) |
-		sawCorruption.when(f.sawCorruption) | appliedLast.when(f.appliedLast)
-	f.inFlight, f.appliedLast = f.m.fetchSerial.Add(1), false
+	if !f.streaming {
+		f.inFlight = 0
+	}
+	switch end := f.log.End(); {
+	case f.stopped || !f.writingSince.IsZero():
+		return fetchRequest{}, false
+	case f.inFlight != 0:
+		before := f.last
+		f.last = f.fetchFrom(max(before.End, f.storedEnd()))
+		return f.last, f.last.Position != before.Position || f.last.check != before.check
+	case f.retryAt.IsZero() && f.storedEnd() >= end:
+		f.inFlight, f.streaming = f.m.fetchSerial.Add(1), false
+		f.last, f.appliedLast = f.fetchFrom(end), false
+		return f.last, true
+	case f.streaming:
+		f.streaming = false // Or the leader would go on sending what can only be dropped.
+		return fetchRequest{id: f.id, serial: f.last.serial, flags: cancelled}, true
+	}
+	return fetchRequest{}, false
+}
+
+// fetchFrom returns the fetch in flight, as it acknowledges all before an offset.
+func (f *follower) fetchFrom(offset int64) fetchRequest {
 	return fetchRequest{
 		id:            f.id,
 		serial:        f.inFlight,
 		leaderEpoch:   f.epoch,
 		lastEpoch:     f.log.LastEpoch(),
-		Position:      isr.Position{End: end, Start: f.log.Start(), Cleaned: f.log.Compacted()},
+		Position:      isr.Position{End: offset, Start: f.log.Start(), Cleaned: f.log.Compacted()},
 		highWatermark: f.log.HighWatermark(),
 		cleaned:       f.cleaned,
-		flags:         flags,
-	}, true
+		check:         f.check,
+		flags: throttled.when(f.config.FollowerThrottled.Has(f.id.Index, f.m.id)) | draining.when(f.drain.Load() != nil) |
+			sawCorruption.when(f.sawCorruption) | appliedLast.when(f.appliedLast),
+	}
 }
 
-// receiveResponse applies the leader's response to the log, and fetches again.
+// receiveResponse applies the leader's response to the log, and acknowledges it.
 func (p *Partition) receiveResponse(resp *fetchResponse, payload []byte) {
 	var (
 		f     *follower
 		epoch int32
+		whole bool
 	)
 	_ = p.changeLog(time.Now(), func() bool { // The follower handles the error.
-		if f, epoch = p.follower, p.epoch; f == nil || f.inFlight != resp.serial {
-			return false
-		}
-		f.inFlight = 0
-		return true
-	}, func() error {
-		return f.apply(resp, payload, epoch)
+		f, epoch = p.follower, p.epoch
+		return f != nil && f.expects(resp)
+	}, func() (err error) {
+		whole, err = f.apply(resp, payload, epoch)
+		return err
 	}, func(now time.Time, err error) {
+		// Later responses go on from the end of this one. In a compacted log, what is
+		// missing before them would pass for a gap.
+		if err != nil || !whole {
+			f.inFlight = 0
+		}
 		f.applied(resp, err, now)
 		p.maybeFlush(now)
 		p.advanceDrain(resp, err, now)
-		if err == nil && p.storedEnd() == p.log.End() {
-			p.follower.fetchAgain()
+		if p.follower != nil && (f.streaming || err == nil && p.storedEnd() == p.log.End()) {
+			p.follower.acknowledge()
 		}
 	})
 }
 
-// apply writes a response to the log. It runs without mu.
-func (f *follower) apply(resp *fetchResponse, payload []byte, epoch int32) error {
+// expects reports whether a response is to be applied, and notes whether more will follow it.
+func (f *follower) expects(resp *fetchResponse) bool {
+	if resp.serial != f.last.serial {
+		return false
+	}
+	expected := f.inFlight == resp.serial
+	if f.streaming = resp.flags&staysOpen != 0; !f.streaming {
+		f.inFlight = 0
+	} else if !expected {
+		f.fetcher.enqueue(f) // It must cancel the fetch, or replace it.
+	}
+	return expected
+}
+
+// apply writes a response to the log, and reports whether it took all the batches. It runs without mu.
+func (f *follower) apply(resp *fetchResponse, payload []byte, epoch int32) (whole bool, err error) {
 	switch resp.status {
 	case matched:
-		return f.append(resp, payload, epoch)
+		taken, err := f.append(resp, payload, epoch)
+		return taken == len(payload), err
 	case diverged:
-		return f.truncate(resp)
+		return false, f.truncate(resp)
 	case outOfRange, missedPurge:
-		return f.truncateFully(resp, payload)
+		return false, f.truncateFully(resp, payload)
 	default:
-		return errLeaderUnreadable
+		return false, errLeaderUnreadable
 	}
 }
 
@@ -144,7 +195,7 @@ func (f *follower) applied(resp *fetchResponse, err error, now time.Time) {
 	}
 	switch {
 	case err == nil:
-		f.failingSince, f.warned = time.Time{}, false
+		f.failingSince, f.warned, f.check = time.Time{}, false, resp.check
 	case f.failingSince.IsZero():
 		f.failingSince = now
 	case !f.warned && now.Sub(f.failingSince) > reportInterval:
@@ -158,13 +209,11 @@ func (f *follower) applied(resp *fetchResponse, err error, now time.Time) {
 // append appends the leader's batches. They left straight from its file, which it
 // may have rewritten meanwhile as the follower of a later leader: so each is
 // checked, and none of a later epoch is taken.
-func (f *follower) append(resp *fetchResponse, batches []byte, epoch int32) error {
-	var err error
+func (f *follower) append(resp *fetchResponse, batches []byte, epoch int32) (taken int, err error) {
 	if len(batches) > 0 {
 		if resp.flags&oneEpoch != 0 {
 			batches = prefixOfEpoch(batches, resp.diverging.Epoch)
 		}
-		var taken int
 		if taken, err = f.log.AppendFollower(batches, epoch, resp.gapsEnd); err == nil && taken == 0 {
 			err = kerr.CorruptMessage
 		}
@@ -174,7 +223,7 @@ func (f *follower) append(resp *fetchResponse, batches []byte, epoch int32) erro
 		f.log.SetHighWatermark(resp.highWatermark)
 		f.log.FollowStart(resp.start)
 	}
-	return err
+	return taken, err
 }
 
 // prefixOfEpoch returns the batches before the first that claims another epoch.

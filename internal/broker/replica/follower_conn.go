@@ -17,43 +17,56 @@ const maxFetches = 4096 // in one request
 type fetcherConn struct {
 	*fetcher
 	conn        *wire.Duplex
+	version     version
 	brokerEpoch int64
 
-	sending  vfs.Mutex
-	request  []byte
-	fetching []*follower
-	lastSent int32 // its correlation id
-	parked   bool  // the leader holds it, or its response is yet to be read
+	sending   vfs.Mutex
+	request   []byte
+	fetching  []*follower
+	lastSent  int32     // its correlation id
+	parked    bool      // the leader may respond to it, or its response is yet to be read
+	responses int64     // how many have been read
+	arrived   time.Time // when the last began to be
 
 	// These belong to the receiver.
-	header   [fetchResponseSize]byte
+	header   [maxFetchResponseSize]byte
 	payload  []byte
 	extended time.Time // when the deadlines were last put off
 }
 
-// send sends all that is due. With nothing due it still sends a request if the
-// leader holds none. After a response, answered is its correlation id.
-func (c *fetcherConn) send(answered *int32) error {
+// sendDue sends all that is due. With nothing due it still sends a request if the leader holds none.
+func (c *fetcherConn) sendDue() error {
 	c.sending.Lock()
 	defer c.sending.Unlock()
-	if answered != nil && *answered == c.lastSent {
-		c.parked = false
-	}
+	return c.send()
+}
+
+// sendAfter is sendDue after a response. In lockstep, only that to the latest request
+// leaves the leader without one. A leader that streams needs a receipt for each.
+func (c *fetcherConn) sendAfter(correlation int32, arrived time.Time) error {
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	c.responses, c.arrived = c.responses+1, arrived
+	c.parked = c.parked && c.version == lockstep && correlation != c.lastSent
+	return c.send()
+}
+
+func (c *fetcherConn) send() error {
 	for more := true; more; {
 		h := c.requestHeader()
-		c.request = h.appendTo(c.request[:0])
+		c.request = h.appendTo(c.request[:0], c.version)
 		more = c.collect()
 		for _, f := range c.fetching {
-			if req, ok := f.nextFetch(); ok {
-				c.request = req.appendTo(c.request)
+			if req, ok := f.nextFetch(c); ok {
+				c.request = req.appendTo(c.request, c.version)
 			}
 		}
 		clear(c.fetching)
-		if len(c.request) == headerSize && c.parked {
+		if len(c.request) == c.version.headerSize() && c.parked {
 			continue
 		}
 		var err error
-		if c.lastSent, err = c.conn.Send(replicateKey, replicateVersion, c.request); err != nil {
+		if c.lastSent, err = c.conn.Send(replicateKey, int16(c.version), c.request); err != nil {
 			return err
 		}
 		c.parked = true
@@ -62,13 +75,14 @@ func (c *fetcherConn) send(answered *int32) error {
 }
 
 func (c *fetcherConn) requestHeader() requestHeader {
-	r := &c.m.view.Load().config.Replication
+	r, now := &c.m.view.Load().config.Replication, time.Now()
 	return requestHeader{
 		broker: c.m.id, brokerEpoch: c.brokerEpoch,
 		maxWait:  min(max(r.FetchWait, 10*time.Millisecond), r.SocketTimeout/4+time.Millisecond),
 		maxBytes: max(r.FetchResponseMaxBytes, 1), partitionBytes: max(r.FetchMaxBytes, 1),
 		throttleBytes: burstBytes(r.FollowerThrottle),
-		throttleDelay: c.m.followerThrottle.delay(r.FollowerThrottle, time.Now()),
+		throttleDelay: c.m.followerThrottle.delay(r.FollowerThrottle, now),
+		receipt:       receipt{responses: c.responses, delay: now.Sub(c.arrived)},
 	}
 }
 
@@ -79,7 +93,7 @@ func (c *fetcherConn) collect() (more bool) {
 	defer c.mu.Unlock()
 	n := min(len(c.forgotten), maxFetches)
 	for _, id := range c.forgotten[:n] {
-		c.request = (&fetchRequest{id: id}).appendTo(c.request)
+		c.request = (&fetchRequest{id: id}).appendTo(c.request, c.version)
 	}
 	c.forgotten = slices.Delete(c.forgotten, 0, n)
 	n = min(len(c.due), maxFetches-n)
@@ -98,19 +112,20 @@ func (c *fetcherConn) receive() error {
 	if err != nil {
 		return err
 	}
+	arrived, header := time.Now(), c.header[:c.version.fetchResponseSize()]
 	if rest == 0 {
 		c.payload = nil // The leader is idle.
 	}
 	c.setReceiving(true)
 	for rest > 0 {
-		if _, err := io.ReadFull(body, c.header[:]); err != nil {
+		if _, err := io.ReadFull(body, header); err != nil {
 			return err
 		}
-		resp, err := readFetchResponse(&c.header, rest-fetchResponseSize)
+		resp, err := readFetchResponse(header, rest-len(header), c.version)
 		if err != nil {
 			return err
 		}
-		rest -= fetchResponseSize + resp.length
+		rest -= len(header) + resp.length
 		c.payload = slices.Grow(c.payload[:0], resp.length)[:resp.length]
 		if _, err := io.ReadFull(body, c.payload); err != nil {
 			return err
@@ -124,7 +139,7 @@ func (c *fetcherConn) receive() error {
 		c.extendDeadlines()
 	}
 	c.setReceiving(false)
-	return c.send(&correlation)
+	return c.sendAfter(correlation, arrived)
 }
 
 func (c *fetcherConn) setReceiving(receiving bool) {

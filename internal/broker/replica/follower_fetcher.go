@@ -87,9 +87,10 @@ func (fs *fetchers) remove(r *follower) {
 	}
 }
 
-// brokersChanged reconnects the fetchers whose own broker or whose leader has
-// registered anew. A leader counts only fetches that carry the current broker epoch.
-func (fs *fetchers) brokersChanged(old, next *view) {
+// clusterChanged reconnects the fetchers whose own broker or whose leader has registered
+// anew, as a leader counts only fetches that carry the current broker epoch. A new
+// cluster level reconnects all, as a connection keeps to one version.
+func (fs *fetchers) clusterChanged(old, next *view) {
 	registered := func(id int32) bool {
 		before, _ := old.Active(id)
 		after, _ := next.Active(id)
@@ -98,7 +99,7 @@ func (fs *fetchers) brokersChanged(old, next *view) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	for key, f := range fs.byKey {
-		if registered(f.m.id) || registered(key.leader) {
+		if registered(f.m.id) || registered(key.leader) || old.level2 != next.level2 {
 			f.reconnect()
 		}
 	}
@@ -162,8 +163,8 @@ func (f *fetcher) connect(ctx context.Context) (responses int, err error) {
 	ctx, disconnect := context.WithCancel(ctx)
 	defer disconnect()
 	f.newSession(disconnect)
-	image := f.m.view.Load().image
-	self, leader := image.Broker(f.m.id), image.Broker(f.key.leader)
+	v := f.m.view.Load()
+	self, leader := v.image.Broker(f.m.id), v.image.Broker(f.key.leader)
 	if self == nil || leader == nil {
 		return 0, errors.New("one of them is not registered")
 	}
@@ -177,11 +178,14 @@ func (f *fetcher) connect(ctx context.Context) (responses int, err error) {
 	f.setHeard(time.Now())
 	defer f.setHeard(time.Time{})
 	c := &fetcherConn{fetcher: f, conn: client.Duplex(), brokerEpoch: self.Epoch}
+	if v.level2 {
+		c.version = streaming
+	}
 	defer context.AfterFunc(ctx, c.conn.Close)()
 	defer c.conn.Close()
 	var sender sync.WaitGroup
 	sender.Go(func() {
-		for c.send(nil) == nil && f.wake.wait(ctx, 0) { //nolint:revive // The condition does the work.
+		for c.sendDue() == nil && f.wake.wait(ctx, 0) { //nolint:revive // The condition does the work.
 		}
 		disconnect()
 	})

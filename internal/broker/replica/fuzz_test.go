@@ -7,22 +7,28 @@ import (
 )
 
 func FuzzProtocol(f *testing.F) {
-	f.Add((&fetchRequest{serial: 1}).appendTo((&requestHeader{maxWait: time.Second, maxBytes: 1, partitionBytes: 1, throttleBytes: 1}).appendTo(nil)))
-	f.Add((&fetchResponse{serial: 1, status: diverged, diverging: EpochEnd{-1, 3}}).appendTo(nil))
+	versions := []version{lockstep, streaming}
+	for _, v := range versions {
+		header := requestHeader{maxWait: time.Second, maxBytes: 1, partitionBytes: 1, throttleBytes: 1}
+		f.Add((&fetchRequest{serial: 1, check: 2}).appendTo(header.appendTo(nil, v), v))
+		f.Add((&fetchResponse{serial: 1, status: diverged, diverging: EpochEnd{-1, 3}, check: 2}).appendTo(nil, v))
+	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if header, fetches, err := readRequest(data); err == nil && header.throttleDelay >= 0 {
-			again := header.appendTo(nil)
-			for len(fetches.Src) > 0 {
-				a := readFetchRequest(&fetches)
-				again = a.appendTo(again)
+		for _, v := range versions {
+			if header, fetches, err := readRequest(data, v); err == nil && header.throttleDelay >= 0 {
+				again := header.appendTo(nil, v)
+				for len(fetches.Src) > 0 {
+					a := readFetchRequest(&fetches, v)
+					again = a.appendTo(again, v)
+				}
+				if !bytes.Equal(again, data) {
+					t.Errorf("request %x became %x", data, again)
+				}
 			}
-			if !bytes.Equal(again, data) {
-				t.Errorf("request %x became %x", data, again)
-			}
-		}
-		if len(data) >= fetchResponseSize {
-			if a, err := readFetchResponse((*[fetchResponseSize]byte)(data), len(data)-fetchResponseSize); err == nil && !bytes.HasPrefix(data, a.appendTo(nil)) {
-				t.Errorf("response %x became %+v", data, a)
+			if size := v.fetchResponseSize(); len(data) >= size {
+				if a, err := readFetchResponse(data[:size], len(data)-size, v); err == nil && !bytes.HasPrefix(data, a.appendTo(nil, v)) {
+					t.Errorf("response %x became %+v", data, a)
+				}
 			}
 		}
 	})

@@ -53,10 +53,14 @@ func (l *leader) beginEpoch(a isr.Assignment, now time.Time) {
 	l.checks = l.complete(l.checks, len(l.checks), kerr.NotLeaderForPartition) // Their numbers start anew.
 	l.log.BeginEpoch(l.epoch)
 	l.isr = isr.New(l.m.id, a, isr.Log{End: l.log.End(), Stored: l.storedEnd(), HighWatermark: l.log.HighWatermark()}, now)
-	l.handOver, l.fullSince, l.cleaned = "", time.Time{}, l.cleaned.upTo(l.log.End())
-	for i := range l.remotes.list {
-		l.remotes.list[i].status = parked
+	if l.resigned != nil {
+		if pending := l.isr.Succeed(l.resigned); pending != nil {
+			l.m.proposals.push(proposal{leader: l, leaderEpoch: l.epoch, Proposal: pending})
+		}
 	}
+	l.resigned = nil
+	l.handOver, l.fullSince, l.cleaned = "", time.Time{}, l.cleaned.upTo(l.log.End())
+	l.remotes.beginEpoch()
 	l.announceRole(true)
 	l.wakeWatchers()
 }
@@ -64,7 +68,7 @@ func (l *leader) beginEpoch(a isr.Assignment, now time.Time) {
 // stop fails the waiting writes. They may commit all the same, or their
 // offsets may come to hold other records: this replica can no longer tell.
 func (l *leader) stop() {
-	l.isr, l.remotes.tailSent = nil, time.Now()
+	l.isr, l.resigned, l.remotes.tailSent = nil, l.isr, time.Now()
 	for _, waiters := range [][]waiter{l.acksAll, l.acksOne, l.checks} {
 		l.complete(waiters, len(waiters), kerr.NotLeaderForPartition)
 	}

@@ -31,11 +31,20 @@ type remoteReplica struct {
 	fetch       fetchRequest
 	status      fetchStatus
 	diverging   EpochEnd
-	check       int64 // the latest leadership check when the last response left
+	told        followerState
 
-	open      bool  // the fetch has had no response
+	open      bool  // no response has closed the fetch
+	streaming bool  // one has left it open
 	urgent    bool  // the partition is on the session's urgent list
 	lazyUntil int64 // it is on the lazy list while the session's lazyRound is below this
+}
+
+// followerState is what a follower will have once it has applied all responses to its fetch.
+// It says only what to send next: it is the fetch that acknowledges.
+type followerState struct {
+	start, end, highWatermark int64
+	cleaned                   cleanerProgress
+	check                     int64
 }
 
 // recordFetch stores a fetch in a list. It returns the list and the fetch's index, or -1.
@@ -44,6 +53,11 @@ func recordFetch(list []remoteReplica, s *fetchSession, brokerEpoch int64, req f
 	switch {
 	case req.serial == 0:
 		return withoutSession(list, s), -1
+	case req.flags&cancelled != 0:
+		if i >= 0 && list[i].session == s && list[i].fetch.serial == req.serial {
+			list[i].open = false
+		}
+		return list, -1
 	case i < 0:
 		i, list = len(list), append(list, remoteReplica{session: s})
 	case list[i].session == s:
@@ -53,7 +67,14 @@ func recordFetch(list []remoteReplica, s *fetchSession, brokerEpoch int64, req f
 		list[i] = remoteReplica{session: s}
 	}
 	r := &list[i]
-	r.brokerEpoch, r.fetch, r.status, r.open = brokerEpoch, req, parked, true
+	if s.version == lockstep && req.flags&appliedLast != 0 {
+		req.check = r.told.check // Only one response can have been on its way.
+	}
+	if req.serial != r.fetch.serial {
+		r.open, r.streaming = true, false
+		r.told = followerState{start: req.Start, end: req.End, highWatermark: req.highWatermark, cleaned: req.cleaned, check: req.check}
+	}
+	r.brokerEpoch, r.fetch, r.status = brokerEpoch, req, parked
 	return list, i
 }
 
@@ -132,6 +153,19 @@ func (rs *remoteReplicas) detach() (list []remoteReplica) {
 	return list
 }
 
+// beginEpoch has every fetch compared with the log anew. A replica that has repaired its log
+// leads again in the same epoch, and cannot vouch for what it streamed before: those
+// followers must reconnect, and say what they have.
+func (rs *remoteReplicas) beginEpoch() {
+	for i := range rs.list {
+		r := &rs.list[i]
+		if r.status = parked; r.streaming && r.fetch.leaderEpoch == rs.epoch {
+			r.open = false
+			r.session.conn.Close(nil)
+		}
+	}
+}
+
 // handleFetch gives a parked fetch its status, if it is for the leader's epoch. Its
 // offset counts as an acknowledgement only if the follower's log matches the leader's.
 func (l *leader) handleFetch(r *remoteReplica, now time.Time) {
@@ -148,8 +182,8 @@ func (l *leader) handleFetch(r *remoteReplica, now time.Time) {
 	} else if !l.isr.Acked(follower, r.brokerEpoch, req.Position, l.m.view.Load().env(now)) {
 		return
 	}
-	if r.status = status; status == matched && req.flags&appliedLast != 0 {
-		l.isr.AckedCheck(follower, r.check, now)
+	if r.status = status; status == matched {
+		l.isr.AckedCheck(follower, req.check, now)
 	}
 	if req.flags&sawCorruption != 0 {
 		l.verifyAt(req.End)

@@ -14,15 +14,17 @@ import (
 // it is worth a round trip of its own. The high watermark is not, unless consumers
 // read from followers.
 func (l *leader) hasUpdate(r *remoteReplica) (some, urgent bool) {
-	switch req := &r.fetch; {
+	switch told := &r.told; {
 	case !r.open || r.status == parked:
 		return false, false
-	case r.status != matched || req.End < l.isr.End() || req.Start < l.log.Start() || l.isr.OwesCheck(r.session.broker):
+	case r.status != matched || told.end < l.isr.End() || told.start < l.log.Start():
 		return true, true
-	case req.highWatermark < l.isr.HighWatermark():
+	case told.check < l.isr.LatestCheck() && l.isr.OwesCheck(r.session.broker):
+		return true, true
+	case told.highWatermark < l.isr.HighWatermark():
 		return true, l.m.view.Load().config.Replication.RackAwareReads
 	default:
-		return req.cleaned.merge(l.cleaned) != req.cleaned, false
+		return told.cleaned.merge(l.cleaned) != told.cleaned, false
 	}
 }
 
@@ -35,7 +37,7 @@ func (l *leader) maybeQueueResponse(r *remoteReplica) {
 	case urgent:
 		r.urgent = true
 		// What is not committed yet was just written, and is in the page cache.
-		r.session.addUrgent(l.self, r.status == matched && r.fetch.End < l.isr.HighWatermark(), !l.appending)
+		r.session.addUrgent(l.self, r.status == matched && r.told.end < l.isr.HighWatermark(), !l.appending)
 	case some && r.lazyUntil <= r.session.lazyRound.Load():
 		r.lazyUntil = r.session.addLazy(l.self)
 	}
@@ -46,8 +48,14 @@ type responseBuilder struct {
 	session       *fetchSession
 	header        requestHeader
 	throttleUntil time.Time
+	asked         bool          // as in the session, when it began
+	parked        *wire.Request // likewise
+	maxBytes      int
+	ahead         bool // fetches may stay open
+	cold          bool // the records may have to come from the disk
 	response      *wire.Response
 
+	unfinished     []partitionRef // still open, with records that did not fit
 	throttledBytes int            // so far, of those that the follower throttles
 	throttled      []partitionRef // left out by a throttle
 	throttleFor    time.Duration  // until the first of those may go
@@ -59,6 +67,7 @@ type partitionData struct {
 	from, to        int64
 	maxBytes        int
 	leaderThrottled bool
+	ahead           bool // the fetch was left open, as if all of the range would fit
 }
 
 func (p *Partition) addToResponse(b *responseBuilder) {
@@ -72,7 +81,7 @@ func (p *Partition) addToResponse(b *responseBuilder) {
 			producers = p.log.ProducersBelow(out.start)
 		}
 		out.length = len(producers)
-		b.response.Buf = append(out.appendTo(b.response.Buf), producers...)
+		b.response.Buf = append(out.appendTo(b.response.Buf, b.session.version), producers...)
 		return
 	}
 	slice, err := p.log.Read(out.from, out.to, out.maxBytes, true)
@@ -85,7 +94,13 @@ func (p *Partition) addToResponse(b *responseBuilder) {
 	}
 	// The follower needs this bound to detect a corrupt base offset in the last batch.
 	out.gapsEnd = min(p.log.GapsEnd(), slice.Next)
-	b.response.Buf = out.appendTo(b.response.Buf)
+	if slice.Length == 0 {
+		out.flags &^= staysOpen
+	}
+	if out.ahead && slice.Next != out.to {
+		p.sentPart(b, &out, slice.Next)
+	}
+	b.response.Buf = out.appendTo(b.response.Buf, b.session.version)
 	b.response.Span(slice.Span)
 
 	if out.flags&throttled != 0 {
@@ -101,11 +116,10 @@ func (p *Partition) addToResponse(b *responseBuilder) {
 func (p *Partition) prepareResponse(b *responseBuilder, out *partitionData) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	i := slices.IndexFunc(p.remotes.list, func(r remoteReplica) bool { return r.session == b.session })
-	if i < 0 {
+	r := p.remotes.of(b.session)
+	if r == nil {
 		return false
 	}
-	r := &p.remotes.list[i]
 	r.urgent = false
 	if p.remotes.wantsTail(r) {
 		*out = p.remotes.prepareTail(r, b.header.partitionBytes)
@@ -114,7 +128,28 @@ func (p *Partition) prepareResponse(b *responseBuilder, out *partitionData) bool
 	return p.leader != nil && p.leader.respondTo(r, b, out)
 }
 
-// respondTo closes a fetch and fills in its response, unless there is no update
+// sentPart notes that a response to an open fetch ends at an offset short of its range.
+func (p *Partition) sentPart(b *responseBuilder, out *partitionData, end int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	r := p.remotes.of(b.session)
+	if r == nil || r.fetch.serial != out.serial {
+		return
+	}
+	r.told.end, r.open = end, r.open && out.flags&staysOpen != 0
+	if r.open && !r.urgent {
+		r.urgent, b.unfinished = true, append(b.unfinished, p)
+	}
+}
+
+func (rs *remoteReplicas) of(s *fetchSession) *remoteReplica {
+	if i := slices.IndexFunc(rs.list, func(r remoteReplica) bool { return r.session == s }); i >= 0 {
+		return &rs.list[i]
+	}
+	return nil
+}
+
+// respondTo fills in the response to a fetch, unless there is no update
 // after all, or a throttle holds the partition back.
 func (l *leader) respondTo(r *remoteReplica, b *responseBuilder, out *partitionData) bool {
 	if some, _ := l.hasUpdate(r); !some {
@@ -122,10 +157,10 @@ func (l *leader) respondTo(r *remoteReplica, b *responseBuilder, out *partitionD
 	}
 	out.fetchResponse = fetchResponse{
 		id: l.id, serial: r.fetch.serial, status: r.status, diverging: r.diverging,
-		highWatermark: l.isr.HighWatermark(), start: l.log.Start(), cleaned: l.cleaned,
+		highWatermark: l.isr.HighWatermark(), start: l.log.Start(), cleaned: l.cleaned, check: l.isr.LatestCheck(),
 	}
 	if r.status == matched {
-		out.from, out.to, out.maxBytes = r.fetch.End, l.isr.End(), b.header.partitionBytes
+		out.from, out.to, out.maxBytes = r.told.end, l.isr.End(), b.header.partitionBytes
 	} else {
 		out.gapsEnd = l.log.GapsEnd()
 	}
@@ -141,7 +176,13 @@ func (l *leader) respondTo(r *remoteReplica, b *responseBuilder, out *partitionD
 			return false
 		}
 	}
-	r.open, r.check = false, l.isr.LatestCheck()
+	// A throttle needs each request, and a drain must start from the end of the follower's log.
+	out.ahead = b.ahead && r.status == matched && out.flags&throttled == 0 && !out.leaderThrottled && r.fetch.flags&draining == 0
+	if out.flags |= staysOpen.when(out.ahead); out.ahead && b.cold {
+		out.maxBytes = min(out.maxBytes, b.maxBytes)
+	}
+	r.open, r.streaming = out.ahead, r.streaming || out.ahead
+	r.told = followerState{start: out.start, end: out.to, highWatermark: out.highWatermark, cleaned: r.told.cleaned.merge(out.cleaned), check: out.check}
 	return true
 }
 

@@ -13,7 +13,7 @@ import (
 // Routes returns the requests by which other replicas copy from this broker.
 func (m *Manager) Routes() []wire.Route {
 	return []wire.Route{{
-		Key: replicateKey, MinVersion: replicateVersion, MaxVersion: replicateVersion,
+		Key: replicateKey, MinVersion: int16(lockstep), MaxVersion: int16(streaming),
 		Name: "Replicate", Handler: m.handleReplicate, Pipelined: true,
 	}, m.readBatchesRoute()}
 }
@@ -26,22 +26,32 @@ func (m *Manager) Routes() []wire.Route {
 type fetchSession struct {
 	m             *Manager
 	broker        int32
+	version       version
+	conn          *wire.Conn
+	stream        *wire.Stream // carries the responses, unless the version is lockstep
 	wake          signal
 	throttleTimer *time.Timer
+	onLull        func()       // respondInline, bound once
 	afterBurst    func()       // respondInline, bound once
 	lazyRound     atomic.Int64 // how often the lazy list has been emptied; changed under mu
 
 	mu            sync.Mutex
-	parked        *wire.Request // the request to respond to
+	asked         bool          // a request has come since the last response
+	parked        *wire.Request // that request, in lockstep
+	window        window        // empty in lockstep
 	header        requestHeader
 	throttleUntil time.Time
 	silent        bool // nothing was sent in this maxWait
 	heartbeatDue  bool // nothing was sent in the last, so even an empty response goes
 	// Partitions with something to send, in the order of their turns. The lazy
 	// ones can wait for maxWait.
-	urgent, lazy, throttled []partitionRef
-	cold                    bool // some urgent records may have to come from the disk
-	responding              bool // a goroutine is building a response, and owns the two fields below
+	urgent          [lanes][]partitionRef
+	lazy, throttled []partitionRef
+	lane            lane           // of the latest response
+	cold            bool           // some records in the live lane may have to come from the disk
+	unsent          *wire.Response // what the socket did not take, for the session's goroutine to finish
+	ended           bool           // that goroutine has returned
+	responding      bool           // a response is being built or written; its goroutine owns the two fields below
 
 	turn    []partitionRef
 	builder responseBuilder
@@ -50,61 +60,82 @@ type fetchSession struct {
 type sessionKey struct{}
 
 func (m *Manager) handleReplicate(r *wire.Request) {
-	h, fetches, err := readRequest(r.Body)
-	if err != nil {
+	if err := m.replicate(r); err != nil {
 		r.Drop(err)
-		return
+	}
+}
+
+func (m *Manager) replicate(r *wire.Request) error {
+	v := version(r.Version)
+	h, fetches, err := readRequest(r.Body, v)
+	if err != nil {
+		return err
 	}
 	s, _ := r.Conn.Value(sessionKey{}).(*fetchSession)
 	if s == nil {
-		s = m.openSession(r.Conn, h)
+		if s, err = m.openSession(r, h); err != nil {
+			return err
+		}
 	}
-	if s.broker != h.broker {
-		r.Drop(errMalformed)
-		return
+	if s.broker != h.broker || s.version != v {
+		return errMalformed
 	}
 	now := time.Now()
 	for len(fetches.Src) > 0 {
-		if err := m.routeFetch(s, h.brokerEpoch, readFetchRequest(&fetches), now); err != nil {
-			r.Drop(err)
-			return
+		if err := m.routeFetch(s, h.brokerEpoch, readFetchRequest(&fetches, v), now); err != nil {
+			return err
 		}
 	}
-	s.park(r, h, now)
-	r.Conn.AfterBurst(s.afterBurst)
+	r.Conn.AfterBurst(s.onLull)
+	return s.accept(r, h, now)
 }
 
-func (m *Manager) openSession(conn *wire.Conn, h requestHeader) *fetchSession {
-	s := &fetchSession{m: m, broker: h.broker, wake: newSignal(), throttleTimer: time.NewTimer(h.maxWait)}
-	s.afterBurst = s.respondInline
+func (m *Manager) openSession(r *wire.Request, h requestHeader) (s *fetchSession, err error) {
+	conn := r.Conn
+	s = &fetchSession{m: m, broker: h.broker, version: version(r.Version), conn: conn, wake: newSignal(), window: newWindow()}
+	if s.version >= streaming {
+		if s.stream, err = r.Stream(); err != nil {
+			return nil, err
+		}
+		s.heartbeatDue = true // It measures the link.
+	}
+	s.onLull, s.throttleTimer = s.respondInline, time.NewTimer(h.maxWait)
 	conn.SetValue(sessionKey{}, s)
 	conn.Exempt()
 	conn.OnClose(func() { m.closeSession(s) })
-	started := m.tasks.start(func(ctx context.Context) {
-		s.run(ctx, conn.Context().Done(), h.maxWait)
-		conn.Close(nil)
-	})
-	if !started {
-		conn.Close(nil)
+	if !m.tasks.start(func(ctx context.Context) { s.run(ctx, h.maxWait) }) {
+		s.end()
 	}
-	return s
+	return s, nil
 }
 
-func (s *fetchSession) park(r *wire.Request, h requestHeader, now time.Time) {
+// accept takes in a request's header, which allows a response.
+func (s *fetchSession) accept(r *wire.Request, h requestHeader, now time.Time) error {
 	s.mu.Lock()
-	replaced := s.parked
-	s.parked, s.header, s.throttleUntil = r, h, now.Add(h.throttleDelay)
-	s.mu.Unlock()
-	if replaced != nil {
-		replaced.NoReply()
+	s.asked, s.header, s.throttleUntil = true, h, now.Add(h.throttleDelay)
+	if s.stream == nil {
+		s.parked, r = r, s.parked
 	}
+	possible := s.window.acked(h.receipt, now)
+	s.mu.Unlock()
+	if !possible {
+		return errMalformed
+	}
+	if r != nil {
+		r.NoReply()
+	}
+	return nil
 }
 
 // addUrgent queues a partition. Without wake, the caller must call wakeOrDefer.
 func (s *fetchSession) addUrgent(p partitionRef, cold, wake bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.urgent, s.cold = append(s.urgent, p), s.cold || cold
+	if cold && s.window.distant() {
+		s.urgent[backlogLane] = append(s.urgent[backlogLane], p)
+	} else {
+		s.urgent[liveLane], s.cold = append(s.urgent[liveLane], p), s.cold || cold
+	}
 	if wake && s.due() {
 		s.wake.raise()
 	}
@@ -133,12 +164,12 @@ func (s *fetchSession) wakeOrDefer(b *AppendBatcher) {
 
 // run sends the responses that nobody else does. Every maxWait it sends the lazy
 // partitions, or else an empty response as a heartbeat.
-func (s *fetchSession) run(ctx context.Context, closed <-chan struct{}, maxWait time.Duration) {
-	defer context.AfterFunc(ctx, s.wake.raise)()
-	defer s.throttleTimer.Stop()
+func (s *fetchSession) run(ctx context.Context, maxWait time.Duration) {
+	defer s.end()
+	defer context.AfterFunc(ctx, func() { s.conn.Close(nil) })()
 	ticker := time.NewTicker(maxWait)
 	defer ticker.Stop()
-	for ctx.Err() == nil {
+	for closed := s.conn.Context().Done(); ; {
 		select {
 		case <-closed:
 			return
@@ -148,8 +179,18 @@ func (s *fetchSession) run(ctx context.Context, closed <-chan struct{}, maxWait 
 		case <-ticker.C:
 			s.requeue(true)
 		}
+		s.finishWriting()
 		s.respond(true)
 	}
+}
+
+func (s *fetchSession) end() {
+	s.conn.Close(nil)
+	s.throttleTimer.Stop()
+	s.mu.Lock()
+	s.ended = true
+	s.mu.Unlock()
+	s.finishWriting() // It fails at once, and frees the response.
 }
 
 // requeue gives a turn to the throttled partitions and, after maxWait, to the lazy ones.
@@ -157,73 +198,10 @@ func (s *fetchSession) requeue(maxWaitPassed bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.cold = s.cold || len(s.throttled) > 0
-	s.urgent, s.throttled = append(s.urgent, s.throttled...), nil
+	s.urgent[liveLane], s.throttled = append(s.urgent[liveLane], s.throttled...), nil
 	if maxWaitPassed {
-		s.urgent, s.lazy = append(s.urgent, s.lazy...), nil
+		s.urgent[liveLane], s.lazy = append(s.urgent[liveLane], s.lazy...), nil
 		s.lazyRound.Add(1)
 		s.heartbeatDue, s.silent = s.silent, true
 	}
-}
-
-// respondInline responds on the caller's goroutine, unless that might wait for the disk.
-func (s *fetchSession) respondInline() { s.respond(false) }
-
-// respond answers the parked request, if there is one and a reason to. Partitions
-// that do not fit keep their place at the head of the list.
-func (s *fetchSession) respond(mayBlock bool) {
-	r, heartbeat := s.beginResponse(mayBlock)
-	if r == nil {
-		return
-	}
-	b, response, served := &s.builder, s.builder.response, 0
-	for ; served < len(s.turn) && response.Len() < int64(b.header.maxBytes); served++ {
-		s.turn[served].addToResponse(b)
-	}
-	send := heartbeat || response.Len() > 0
-
-	s.mu.Lock()
-	s.cold = s.cold || served < len(s.turn)
-	s.urgent, s.throttled = slices.Insert(s.urgent, 0, s.turn[served:]...), append(s.throttled, b.throttled...)
-	if b.throttleFor > 0 {
-		s.throttleTimer.Reset(b.throttleFor)
-	}
-	clear(s.turn)
-	s.responding, s.silent = false, s.silent && !send
-	if !send && s.parked == nil {
-		s.parked, r = r, nil
-	}
-	if s.due() {
-		s.wake.raise()
-	}
-	s.mu.Unlock()
-
-	if send {
-		r.Send(response)
-		return
-	}
-	response.Release()
-	if r != nil {
-		r.NoReply()
-	}
-}
-
-func (s *fetchSession) due() bool { return s.parked != nil && (len(s.urgent) > 0 || s.heartbeatDue) }
-
-// beginResponse takes the parked request and the urgent list, or returns nil.
-func (s *fetchSession) beginResponse(mayBlock bool) (r *wire.Request, heartbeat bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.due() || s.responding {
-		return nil, false
-	}
-	if s.cold && !mayBlock {
-		s.wake.raise()
-		return nil, false
-	}
-	s.builder = responseBuilder{session: s, header: s.header, throttleUntil: s.throttleUntil, response: wire.NewResponse()}
-	s.builder.response.Cached = !s.cold
-	r, heartbeat = s.parked, s.heartbeatDue
-	s.parked, s.heartbeatDue, s.cold, s.responding = nil, false, false, true
-	s.turn, s.urgent = s.urgent, s.turn[:0]
-	return r, heartbeat
 }

@@ -131,7 +131,7 @@ func (c *cluster) fakeFollower() *fakeFollower {
 }
 
 func (i *fakeFollower) fetch(a fetchRequest) {
-	_, err := i.conn.Send(replicateKey, replicateVersion, a.appendTo(i.header.appendTo(nil)))
+	_, err := i.conn.Send(replicateKey, int16(lockstep), a.appendTo(i.header.appendTo(nil, lockstep), lockstep))
 	i.c.check(err)
 	synctest.Wait()
 }
@@ -176,10 +176,10 @@ func TestResponsesKeepToTheClusterLevel(t *testing.T) {
 				f.fetch(fetchRequest{id: p.id, serial: uint64(1000 + offset), lastEpoch: -1, Position: isr.Position{End: offset}})
 				_, rest, body, err := f.conn.Receive()
 				c.check(err)
-				var header [fetchResponseSize]byte
-				_, err = io.ReadFull(body, header[:])
+				header := make([]byte, lockstep.fetchResponseSize())
+				_, err = io.ReadFull(body, header)
 				c.check(err)
-				resp, err := readFetchResponse(&header, rest-fetchResponseSize)
+				resp, err := readFetchResponse(header, rest-len(header), lockstep)
 				c.check(err)
 				return resp
 			}
@@ -194,9 +194,10 @@ func TestResponsesKeepToTheClusterLevel(t *testing.T) {
 func TestAMalformedRequestClosesOnlyItsConnection(t *testing.T) {
 	simulate(t, 3, nil, func(t *testing.T, c *cluster) {
 		p := c.orders(nil)
-		for _, body := range [][]byte{nil, make([]byte, headerSize), bytes.Repeat([]byte{1}, headerSize+1)} {
+		size := streaming.headerSize() // The last body is a receipt for responses that were never sent.
+		for _, body := range [][]byte{nil, make([]byte, size), bytes.Repeat([]byte{1}, size+1), bytes.Repeat([]byte{1}, size)} {
 			i := c.fakeFollower()
-			_, err := i.conn.Send(replicateKey, replicateVersion, body)
+			_, err := i.conn.Send(replicateKey, int16(streaming), body)
 			c.check(err)
 			if _, _, _, err := i.conn.Receive(); err == nil {
 				t.Errorf("a request of %d bytes was answered", len(body))

@@ -14,6 +14,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/base/event"
 	"github.com/tidemark-log/tidemark/internal/base/invariants"
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
+	"github.com/tidemark-log/tidemark/internal/broker/replica/isr"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/storage"
@@ -50,12 +51,14 @@ type localReplica struct {
 	topic string
 	log   *storage.Log // nil if it could not be opened; then offline is set
 
-	mu       sync.Mutex
-	state    *metadata.Partition
-	drain    atomic.Pointer[drain] // holds newer state that is put off; changed under mu
-	config   *config.Topic
-	minISR   int
-	epoch    int32 // the leader epoch of the current role
+	mu     sync.Mutex
+	state  *metadata.Partition
+	drain  atomic.Pointer[drain] // holds newer state that is put off; changed under mu
+	config *config.Topic
+	minISR int
+	epoch  int32 // the leader epoch of the current role
+	// resigned is its state as leader, if it gave up that role and the epoch still goes on.
+	resigned *isr.Leader
 	closed   bool  // it will never have a role again
 	offline  error // why the log cannot be used
 	damage   *damage

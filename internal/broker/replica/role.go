@@ -55,7 +55,9 @@ func (p *Partition) updateRole(now time.Time) {
 	if !p.writingSince.IsZero() && (newEpoch || p.leader == nil) {
 		return
 	}
-	p.epoch = p.state.LeaderEpoch
+	if newEpoch {
+		p.epoch, p.resigned = p.state.LeaderEpoch, nil
+	}
 	switch {
 	case leads:
 		if p.leader == nil {

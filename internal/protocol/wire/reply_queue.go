@@ -15,6 +15,7 @@ type replyQueue struct {
 	barrier         bool     // the newest request is not pipelined
 	handling        *Request // the request whose handler is running
 	writing         bool     // a goroutine has the right to write
+	streamed        bool     // a Stream has that right for good
 	awaited         bool     // the connection's goroutine waits for progress
 }
 
@@ -85,10 +86,13 @@ func (c *Conn) answer(r *Request, resp *Response) {
 		c.server.answered(r.Key, time.Since(c.opened)-r.arrived)
 	}
 	c.mu.Lock()
-	if c.closed || r.answered {
+	if refused := c.out.streamed && resp != nil; refused || c.closed || r.answered {
 		c.mu.Unlock()
 		if resp != nil {
 			resp.Release()
+		}
+		if refused {
+			c.Close(errStreamed)
 		}
 		return
 	}

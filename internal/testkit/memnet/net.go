@@ -29,8 +29,10 @@ type route struct{ from, to string }
 func (r route) reverse() route { return route{r.to, r.from} }
 
 type link struct {
-	blocked bool
-	delay   time.Duration
+	blocked   bool
+	delay     time.Duration
+	rate      int       // bytes a second, or 0 for no limit
+	busyUntil time.Time // when it will have sent all that it has been given
 }
 
 // New returns a network without faults.
@@ -58,6 +60,12 @@ func (n *Net) Unblock(from, to string) { n.editLink(from, to, func(l *link) { l.
 // SetDelay makes what from sends to to from now on take d to arrive.
 func (n *Net) SetDelay(from, to string, d time.Duration) {
 	n.editLink(from, to, func(l *link) { l.delay = d })
+}
+
+// SetBandwidth limits what from sends to to from now on, over all connections together.
+// Their buffers become so large that the link is the only limit.
+func (n *Net) SetBandwidth(from, to string, bytesPerSecond int) {
+	n.editLink(from, to, func(l *link) { l.rate = bytesPerSecond })
 }
 
 // Isolate blocks a host from all others, both ways, until Rejoin or Heal.

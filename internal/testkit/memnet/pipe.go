@@ -8,6 +8,9 @@ import (
 const (
 	// pipeCapacity stands for a send buffer and a receive buffer together.
 	pipeCapacity = 512 << 10
+	// tunedCapacity is that on a link with a bandwidth, which sends in pieces of burst bytes.
+	tunedCapacity = 128 << 20
+	burst         = 64 << 10
 	// window is how much arrives while no acknowledgement can return.
 	window = 16 << 10
 )
@@ -40,16 +43,29 @@ func newPipe(n *Net, r route) *pipe {
 
 // send takes as much of b as fits.
 func (p *pipe) send(b []byte) int {
-	n := min(len(b), pipeCapacity-p.buf.Len())
-	if n > 0 {
-		p.buf.Write(b[:n])
-		p.launch(n)
+	capacity, piece := pipeCapacity, pipeCapacity
+	if p.net.links[p.route].rate > 0 {
+		capacity, piece = tunedCapacity, burst
+	}
+	n := max(min(len(b), capacity-p.buf.Len()), 0)
+	p.buf.Write(b[:n])
+	for left := n; left > 0; left -= piece {
+		p.launch(min(left, piece))
 	}
 	return n
 }
 
 func (p *pipe) launch(bytes int) {
-	due := time.Now().Add(p.net.links[p.route].delay)
+	l, sent := p.net.links[p.route], time.Now()
+	if l.rate > 0 {
+		if l.busyUntil.After(sent) {
+			sent = l.busyUntil
+		}
+		sent = sent.Add(time.Duration(bytes) * time.Second / time.Duration(l.rate))
+		l.busyUntil = sent
+		p.net.links[p.route] = l
+	}
+	due := sent.Add(l.delay)
 	p.inFlight = append(p.inFlight, segment{bytes, due})
 	p.changed.ringAt(due)
 }

@@ -101,6 +101,18 @@ func New(self int32, a Assignment, log Log, now time.Time) *Leader {
 	return l
 }
 
+// Succeed takes over what is still in flight from a Leader of the same epoch, which resigned
+// to repair its log. The controller may yet accept that one's proposal, so the joiner
+// must count, and followers may yet answer its checks, whose numbers must not be reused.
+// It returns the proposal, which is to be sent again, or nil.
+func (l *Leader) Succeed(resigned *Leader) *Proposal {
+	l.check, l.confirmed = resigned.check, resigned.check
+	if resigned.assignment.PartitionEpoch == l.assignment.PartitionEpoch {
+		l.pending, l.joiner = resigned.pending, resigned.joiner
+	}
+	return l.pending
+}
+
 // Update takes in metadata of the same leader epoch. A higher partition epoch
 // settles the pending proposal: the controller has either made that change, or
 // will now refuse it as stale.
