@@ -22,7 +22,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // and returns the offsets that it was given.
 func writeThrough(t *testing.T, fault func(c *tidemarktest.Cluster, leader int32)) (before, after int64) {
 	cluster := tidemarktest.Start(t, tidemarktest.Config{})
-	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.Addrs()...), kgo.AllowAutoTopicCreation(), kgo.AlwaysRetryEOF(),
+	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.Addrs()...), kgo.AllowAutoTopicCreation(),
 		kgo.UnknownTopicRetries(-1), kgo.MetadataMinAge(50*time.Millisecond),
 		kgo.ProduceRequestTimeout(time.Second), kgo.RequestTimeoutOverhead(time.Second))
 	testkit.Check(t, err)
@@ -170,7 +170,7 @@ func Example() {
 
 	cluster := tidemarktest.Start(t, tidemarktest.Config{})
 	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.Addrs()...), kgo.AllowAutoTopicCreation(),
-		kgo.MetadataMinAge(50*time.Millisecond), kgo.AlwaysRetryEOF())
+		kgo.MetadataMinAge(50*time.Millisecond))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -43,7 +43,10 @@ func franzClient(s *session) sendFunc {
 	for i, codec := range []kgo.CompressionCodec{
 		kgo.NoCompression(), kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression(),
 	} {
-		producers[allCodecs()[i]] = s.Connect(s.t, kgo.DefaultProduceTopic(topic), kgo.ProducerBatchCompression(codec))
+		producer, err := kgo.NewClient(kgo.SeedBrokers(s.Addrs()...), kgo.DefaultProduceTopic(topic), kgo.ProducerBatchCompression(codec))
+		testkit.Check(s.t, err)
+		s.t.Cleanup(producer.Close)
+		producers[allCodecs()[i]] = producer
 	}
 	return func(codec string, values []string) error {
 		var records []*kgo.Record

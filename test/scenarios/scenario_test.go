@@ -58,7 +58,7 @@ func noFailureDetection() map[string]string {
 // clientOptions returns the options of a scenario's client, which is secured as the
 // scenario is, and notices faults at once.
 func clientOptions(ctx context.Context, seeds []string, opts ...kgo.Opt) []kgo.Opt {
-	common := testkit.Quick(kgo.SeedBrokers(seeds...), kgo.AlwaysRetryEOF())
+	common := testkit.Quick(kgo.SeedBrokers(seeds...))
 	dial := new(net.Dialer).DialContext
 	if security := securityOf(ctx); security.TLS != nil {
 		dial = (&tls.Dialer{Config: security.TLS("127.0.0.1")}).DialContext

@@ -200,7 +200,7 @@ func resetOnClose(conn net.Conn, reset bool) {
 	if reset {
 		linger = 0
 	}
-	if tcp, ok := conn.(*net.TCPConn); ok {
+	if tcp, ok := conn.(interface{ SetLinger(int) error }); ok {
 		_ = tcp.SetLinger(linger) // It fails only if the connection is gone already.
 	}
 }

@@ -60,7 +60,6 @@ func (t *traffic) run() {
 		// The client's own timers would hide how soon the cluster fails over.
 		kgo.MetadataMinAge(100*time.Millisecond), kgo.RetryBackoffFn(func(int) time.Duration { return 100 * time.Millisecond }),
 		kgo.ProduceRequestTimeout(4*time.Second), kgo.RequestTimeoutOverhead(time.Second), kgo.UnknownTopicRetries(-1),
-		kgo.AlwaysRetryEOF(), // A node that is killed before its first reply must not fail a write.
 	)
 	if err != nil {
 		t.logger.Error("The demo's client cannot start", "error", err)

@@ -83,6 +83,9 @@ func (a accepted) mayReply() bool {
 	return true
 }
 
+// SetLinger lets a node that is killed reset its connections, as a process does.
+func (a accepted) SetLinger(seconds int) error { return a.Conn.(*net.TCPConn).SetLinger(seconds) }
+
 func (a accepted) SyscallConn() (syscall.RawConn, error) {
 	raw, err := a.Conn.(syscall.Conn).SyscallConn()
 	return pausableRaw{raw, a}, err
