@@ -36,6 +36,8 @@ func brokenRules() []rule {
 			"$0 || BROKEN && at.Duplicate", lost},
 		{"ack-after-losing-the-lead", "broker/replica/leader_commit.go", "func (l *leader) complete(waiters []waiter, n int, err error) []waiter {",
 			"$0 if BROKEN { err = nil };", lost},
+		{"count-streamed-as-stored", "broker/replica/leader_fetch.go", "r.brokerEpoch, r.fetch, r.status = brokerEpoch, req, parked",
+			"if BROKEN && r.streaming { req.End = r.told.end }; $0", lost},
 		{"never-flush", "broker/replica/apply.go", "u.configs[t.ID] = cfg",
 			"if BROKEN { cfg.FlushMessages = config.Unlimited }; $0", lost},
 		{"read-above-high-watermark", "broker/replica/read.go", "return f, f.HighWatermark, nil",
