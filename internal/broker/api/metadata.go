@@ -16,8 +16,9 @@ import (
 const autoCreateMillis = 1000
 
 func (c *call) metadata(req *kmsg.MetadataRequest) kmsg.Response {
+	c.awaitFailovers(req)
 	resp := kmsg.NewPtrMetadataResponse()
-	if req.Topics == nil || (req.Version == 0 && len(req.Topics) == 0) {
+	if wantsAllTopics(req) {
 		for t := range c.image.Topics() {
 			if c.authorized(kmsg.ACLOperationDescribe, topicResource(t.Name)) {
 				resp.Topics = append(resp.Topics, c.topicMetadata(req, t))
@@ -38,6 +39,51 @@ func (c *call) metadata(req *kmsg.MetadataRequest) kmsg.Response {
 	resp.ClusterID, resp.ControllerID = &c.image.ClusterID, c.adminBroker()
 	resp.AuthorizedOperations = c.operations(req.IncludeClusterAuthorizedOperations, clusterResource())
 	return resp
+}
+
+func wantsAllTopics(req *kmsg.MetadataRequest) bool {
+	return req.Topics == nil || req.Version == 0 && len(req.Topics) == 0
+}
+
+// awaitFailovers holds a request whose answer would name a leader that seems to have just died,
+// and moves the call on to an image that names its successor. A client asks as soon as it loses
+// that leader, and some then refuse to ask again for seconds.
+func (c *call) awaitFailovers(req *kmsg.MetadataRequest) {
+	if c.Replicas == nil {
+		return
+	}
+	for _, f := range c.Replicas.Failovers() {
+		if !c.wouldName(req, f.Broker) {
+			continue
+		}
+		image := f.Await(c.context())
+		if c.image = c.Image(); image != nil && image.Position.Compare(c.image.Position) > 0 {
+			c.image = image
+		}
+	}
+}
+
+// wouldName reports whether a broker leads a partition of the requested topics.
+func (c *call) wouldName(req *kmsg.MetadataRequest, broker int32) bool {
+	topics := map[*metadata.Topic]bool{}
+	if wantsAllTopics(req) {
+		for t := range c.image.Topics() {
+			topics[t] = true
+		}
+	}
+	for _, asked := range req.Topics {
+		if t := refOf(asked.Topic, asked.TopicID).in(c.image); t != nil {
+			topics[t] = true
+		}
+	}
+	for t := range topics {
+		for _, p := range t.Partitions() {
+			if p.Leader == broker {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // namedMetadata describes each topic that the request names, once.

@@ -77,6 +77,7 @@ func (m *Manager) Apply(image *metadata.Image, delta *metadata.Delta) {
 	}
 	if delta.Brokers || old.level2 != next.level2 {
 		m.fetchers.clusterChanged(old, next)
+		m.failovers.applied(image)
 	}
 	if old.image.Position.ControllerEpoch != image.Position.ControllerEpoch {
 		m.toReport.filled.raise() // The new controller has none of the reports.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/base/wait"
@@ -183,16 +184,33 @@ func (f *fetcher) connect(ctx context.Context) (responses int, err error) {
 	}
 	defer context.AfterFunc(ctx, c.conn.Close)()
 	defer c.conn.Close()
-	var sender sync.WaitGroup
-	sender.Go(func() {
-		for c.sendDue() == nil && f.wake.wait(ctx, 0) { //nolint:revive // The condition does the work.
+	return c.serve(ctx, disconnect)
+}
+
+// serve sends and receives until either fails, or ctx ends.
+func (c *fetcherConn) serve(ctx context.Context, disconnect context.CancelFunc) (responses int, err error) {
+	var (
+		sender   sync.WaitGroup
+		answered atomic.Bool
+	)
+	end := func() {
+		if ctx.Err() == nil && answered.Load() { // It broke, and was not closed here.
+			c.m.failovers.suspect(c.key.leader, time.Now())
 		}
 		disconnect()
+	}
+	sender.Go(func() {
+		for c.sendDue() == nil && c.wake.wait(ctx, 0) { //nolint:revive // The condition does the work.
+		}
+		end()
 	})
 	for err = c.receive(); err == nil; err = c.receive() {
-		responses++
+		if responses++; responses == 1 {
+			c.m.failovers.acquit(c.key.leader)
+			answered.Store(true)
+		}
 	}
-	disconnect()
+	end()
 	sender.Wait()
 	return responses, err
 }

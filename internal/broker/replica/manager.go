@@ -63,6 +63,7 @@ type Manager struct {
 
 	tasks                             *tasks
 	fetchers                          fetchers
+	failovers                         failovers
 	listeners                         listeners
 	discards                          discards
 	ticking                           queue[partitionRef]
@@ -89,6 +90,7 @@ func NewManager(o Options) *Manager {
 		partitions:   map[metadata.PartitionID]*Partition{},
 		earlyFetches: map[metadata.PartitionID][]remoteReplica{},
 		fetchers:     fetchers{byKey: map[fetcherKey]*fetcher{}},
+		failovers:    failovers{byBroker: map[int32]*Failover{}},
 		flushers:     flushers{byDir: map[string]*flusher{}},
 		listeners:    listeners{byTopic: map[string]func(int32, int32, bool){}},
 		tasks:        newTasks(),
