@@ -39,6 +39,12 @@ type remoteReplica struct {
 	lazyUntil int64 // it is on the lazy list while the session's lazyRound is below this
 }
 
+// takesAcks reports whether a repetition of the fetch may count. Once the follower is to be told
+// to cut its log, it still acknowledges the batches before that response, but will not keep them.
+func (r *remoteReplica) takesAcks() bool {
+	return r.open && (r.status == matched || r.status == parked)
+}
+
 // followerState is what a follower will have once it has applied all responses to its fetch.
 // It says only what to send next: it is the fetch that acknowledges.
 type followerState struct {
@@ -61,6 +67,9 @@ func recordFetch(list []remoteReplica, s *fetchSession, brokerEpoch int64, req f
 	case i < 0:
 		i, list = len(list), append(list, remoteReplica{session: s})
 	case list[i].session == s:
+		if r := &list[i]; r.fetch.serial == req.serial && !r.takesAcks() {
+			return list, -1
+		}
 	case cmp.Or(cmp.Compare(brokerEpoch, list[i].brokerEpoch), cmp.Compare(req.serial, list[i].fetch.serial)) < 0:
 		return list, -1 // It was delayed on a connection that the partition has left.
 	default:

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
+	"github.com/tidemark-log/tidemark/internal/broker/replica/isr"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
@@ -190,6 +191,28 @@ func TestBatchesInFlightDoNotOutliveTheirEpoch(t *testing.T) {
 		if got := []string{p.values(p.bytes(p.on(2))), p.values(p.bytes(p.on(3)))}; !slices.Equal(got, []string{"a b c d", "a b c d"}) {
 			t.Errorf("the replicas hold %q", got)
 		}
+	})
+}
+
+// Retention can pass a follower's acknowledged offset while later batches are on their way to it.
+func TestAFollowerThatIsToEmptyItsLogAcknowledgesNoMore(t *testing.T) {
+	simulate(t, 2, nil, func(t *testing.T, c *cluster) {
+		c.brokers[2].set(&c.brokers[2].metadataPaused, true)
+		p := c.create("orders", 1, settings{"min.insync.replicas": "1"}, 1)[0]
+		p.write(AcksAll, "a", "b")
+		_, err := p.leader().DeleteRecords(t.Context(), 1)
+		c.check(err)
+		p.reassign(1, 2)
+
+		f := c.fakeFollower()
+		for _, end := range []int64{0, 2} {
+			f.fetch(fetchRequest{id: p.id, serial: 7, leaderEpoch: p.state().LeaderEpoch, Position: isr.Position{End: end}})
+		}
+		if got := p.state().ISR; len(got) != 1 {
+			t.Errorf("the ISR is %v", got)
+		}
+		f.fetch(fetchRequest{id: p.id, serial: 8, leaderEpoch: p.state().LeaderEpoch, Position: isr.Position{End: 2}})
+		p.awaitISR(1, 2)
 	})
 }
 
