@@ -27,13 +27,41 @@ func (s *side) pause(ctx context.Context, opts []kgo.Opt, fault, mend func() err
 	return longest, err
 }
 
-func (s *side) kill(ctx context.Context) error        { return s.killEach(ctx, "kill", quickRetries()) }
-func (s *side) killDefault(ctx context.Context) error { return s.killEach(ctx, "kill-default", nil) }
+func (s *side) kill(ctx context.Context) error {
+	return s.loseEach(ctx, "kill", quickRetries(), killNode, (*testkit.Node).Start)
+}
 
-func (s *side) killEach(ctx context.Context, name string, opts []kgo.Opt) error {
+// killDefault first outwaits the client's minimum age of metadata. Otherwise it would
+// measure what is left of that since the client started.
+func (s *side) killDefault(ctx context.Context) error {
+	const metadataMinAge = 5 * time.Second
+	return s.loseEach(ctx, "kill-default", nil, func(n *testkit.Node) error {
+		return errors.Join(wait.Sleep(ctx, metadataMinAge), killNode(n))
+	}, (*testkit.Node).Start)
+}
+
+func killNode(n *testkit.Node) error {
+	n.Kill()
+	return nil
+}
+
+// freeze stops each node for as long as the others take to do without it.
+//
+// The kernel still accepts connections for a frozen process. franz-go queues up to
+// five retries for it, and holds their records until each has waited out two
+// handshakes, even once it knows of a new leader. Only the overhead bounds a
+// handshake, so that is as short as the client allows. It can still add a second.
+func (s *side) freeze(ctx context.Context) error {
+	opts := append(quickRetries(), kgo.RequestTimeoutOverhead(100*time.Millisecond))
+	return s.loseEach(ctx, "freeze", opts, (*testkit.Node).Freeze, (*testkit.Node).Thaw)
+}
+
+// loseEach records the median and the worst pause after a fault of each node in turn,
+// and so of the active controller at least once.
+func (s *side) loseEach(ctx context.Context, name string, opts []kgo.Opt, fault, mend func(*testkit.Node) error) error {
 	var pauses waits
 	for _, n := range s.cluster.Nodes {
-		pause, err := s.pause(ctx, opts, func() error { n.Kill(); return nil }, n.Start)
+		pause, err := s.pause(ctx, opts, func() error { return fault(n) }, func() error { return mend(n) })
 		if err != nil {
 			return err
 		}
@@ -43,43 +71,6 @@ func (s *side) killEach(ctx context.Context, name string, opts []kgo.Opt) error 
 	s.record(name+".median", milliseconds(pauses.percentile(50)))
 	s.record(name+".worst", milliseconds(pauses.percentile(100)))
 	return nil
-}
-
-// freeze stops the active controller, which is the worst node to lose, so that
-// neither side depends on luck.
-//
-// The kernel still accepts connections for a frozen process. franz-go queues up to
-// five retries for it, and holds their records until each has waited out two
-// handshakes, even once it knows of a new leader. Only the overhead bounds a
-// handshake, so that is as short as the client allows. It can still add a second,
-// so this takes the better of two rounds.
-func (s *side) freeze(ctx context.Context) (err error) {
-	for i := 0; i < min(s.rounds, 2) && err == nil; i++ {
-		err = s.freezeOnce(ctx)
-	}
-	return err
-}
-
-func (s *side) freezeOnce(ctx context.Context) error {
-	id, err := s.activeController(ctx)
-	if err != nil {
-		return err
-	}
-	n := s.cluster.Node(id)
-	pause, err := s.pause(ctx, append(quickRetries(), kgo.RequestTimeoutOverhead(100*time.Millisecond)), n.Freeze, n.Thaw)
-	if err == nil {
-		s.record("freeze.pause", pause.Seconds())
-	}
-	return err
-}
-
-func (s *side) activeController(ctx context.Context) (int32, error) {
-	client, err := s.cluster.Client()
-	if err != nil {
-		return 0, err
-	}
-	defer client.Close()
-	return testkit.ActiveController(ctx, client)
 }
 
 func (s *side) rolling(ctx context.Context) error {

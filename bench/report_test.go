@@ -33,7 +33,7 @@ func TestTablesJudgeRatiosAndLimits(t *testing.T) {
 | One busy partition, alone and among those: time per GiB | 4.00 s | 5.00 s | 1.25× | ≤ 1.1× | missed |
 | Data on one node: time to write and sync | 2.00 s | 19.0 s | 9.50× | ≤ 10× | met |
 | Connections: the same to servers that only answer | 10.0 s | 13.0 s | 1.30× |  |  |
-- Pause after a node freezes
+- Pause after a node freezes: median
 `) {
 		if !strings.Contains(got, line) {
 			t.Errorf("no line %q in\n%s", line, got)

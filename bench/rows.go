@@ -54,7 +54,7 @@ func trials() []trial {
 			{name: "tools", about: "Kafka's own performance tools as the client", warm: true, once: true, run: (*side).tools},
 			{name: "memory", about: "peak memory over the rows so far", main: true, run: (*side).peak},
 			// Faults come last, since a restarted JVM is cold.
-			{name: "freeze", about: "pause in writes after a node freezes", run: (*side).freeze},
+			{name: "freeze", about: "pause in writes after each node freezes", run: (*side).freeze},
 			{name: "kill", about: "pause in writes after kill -9 of each node", run: (*side).kill},
 		}},
 		{rows: []row{{name: "partitions", about: "thousands of partitions", run: (*side).manyPartitions}}},
@@ -73,6 +73,7 @@ func trials() []trial {
 			aside: true, options: testkit.Options{Nodes: 1, Properties: map[string]string{"log.cleaner.backoff.ms": "500"}},
 			rows: []row{{name: "compaction", about: "compacting ten million keys on one node", run: (*side).compaction}},
 		},
+		{aside: true, rows: []row{{name: "distance", about: "commits and a catch-up with 60 ms between brokers", run: (*side).distance}}},
 		{
 			options: testkit.Options{Configure: serveHTTP},
 			rows:    []row{{name: "console", about: "an open console and a scrape each second", ours: true, run: (*side).console}},
