@@ -170,7 +170,7 @@ func (f *fetcher) connect(ctx context.Context) (responses int, err error) {
 		return 0, errors.New("one of them is not registered")
 	}
 	dialing, cancel := context.WithTimeout(ctx, dialTimeout)
-	client, err := f.m.dialer.Dial(dialing, leader.InternalAddress())
+	client, err := f.m.dialer.On(leader.InterBrokerListener).Dial(dialing, leader.InternalAddress())
 	cancel()
 	if err != nil {
 		return 0, err

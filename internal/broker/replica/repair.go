@@ -70,7 +70,7 @@ func (m *Manager) fetchBatches(ctx context.Context, broker int32, r batchesReque
 	}
 	ctx, cancel := context.WithTimeout(ctx, mendTimeout)
 	defer cancel()
-	client, err := m.dialer.Dial(ctx, b.InternalAddress())
+	client, err := m.dialer.On(b.InterBrokerListener).Dial(ctx, b.InternalAddress())
 	if err != nil {
 		return reply, err
 	}
