@@ -49,7 +49,7 @@ func (n *Node) Readiness() error { return n.readiness() }
 func ServeConsole(l net.Listener, current func() *Node, options web.Options, controls console.Controls) *web.Server {
 	options.Guard = ofCurrent(current, nil, func(n *Node) *auth.Guard { return n.api.Guard })
 	return web.Serve(l, options, slices.Concat(
-		web.Probes(ofCurrent(current, errors.New("no node is running"), (*Node).Readiness)),
+		web.Probes(ofCurrent(current, errors.New("no node is running"), (*Node).Readiness), ofCurrent(current, nil, (*Node).unreachableVoters)),
 		[]web.Route{metrics.Route(ofCurrent(current, nil, func(n *Node) *metrics.Source { return n.metrics }))},
 		console.Routes(ofCurrent(current, nil, func(n *Node) *inspect.Client { return n.metrics.Cluster }), controls),
 	))

@@ -42,6 +42,20 @@ func (n *Node) readiness() error {
 	return nil
 }
 
+// unreachableVoters names the controllers that this one needs and cannot reach. They do
+// not make it unready, or the loss of one node would take the others out of service.
+func (n *Node) unreachableVoters() (notes []string) {
+	if n.raft == nil {
+		return nil
+	}
+	for _, m := range n.raft.Describe().Controllers {
+		if m.Unreachable != "" {
+			notes = append(notes, fmt.Sprintf("controller %d cannot be reached at %s: %s", m.ID, m.Address, m.Unreachable))
+		}
+	}
+	return notes
+}
+
 // voterReadiness says why the quorum cannot count on a controller yet.
 func voterReadiness(view status.Quorum) error {
 	switch {

@@ -30,8 +30,12 @@ func (n *Node) secure() (err error) {
 	}
 	clientID := fmt.Sprintf("tidemark-%d", cfg.ID)
 	n.toBrokers, n.toControllers = toBrokers.Dialer(n.opts.Network, clientID), toControllers.Dialer(n.opts.Network, clientID)
-	if logIn := n.toControllers.Authenticate; logIn != nil {
-		n.toControllers.Authenticate = func(ctx context.Context, conn *wire.Client) error { return n.refuseOpenPeer(logIn(ctx, conn)) }
+	n.toControllers = n.refusingOpenPeers(n.toControllers)
+	if cfg.Broker {
+		peers := n.peerDialers(n.toBrokers)
+		n.toBrokers.ForListener = peers
+		// With ZooKeeper, the controller is reached on its inter-broker listener.
+		n.toControllers.ForListener = func(name string) wire.Dialer { return n.refusingOpenPeers(peers(name)) }
 	}
 	n.restrictFiles()
 	return nil
@@ -45,12 +49,24 @@ func (n *Node) knownImage() *metadata.Image {
 	return n.controller.Stored()
 }
 
-// refuseOpenPeer stops a broker that is about to join a controller which is open to all.
-func (n *Node) refuseOpenPeer(err error) error {
-	if errors.Is(err, auth.ErrOpenPeer) && n.opts.Config.Broker && n.image.Load().ClusterID == "" {
-		n.end(fmt.Errorf("clients must log in, and a controller was reached on the listener %s, but %w", n.opts.Config.ControllerListeners[0], err))
+// refusingOpenPeers has d stop a broker that is about to join a controller which is open to all.
+func (n *Node) refusingOpenPeers(d wire.Dialer) wire.Dialer {
+	cfg, logIn := n.opts.Config, d.Authenticate
+	if logIn == nil || !cfg.Broker {
+		return d
 	}
-	return err
+	listener := cfg.InterBrokerListener
+	if len(cfg.ControllerListeners) > 0 {
+		listener = cfg.ControllerListeners[0]
+	}
+	d.Authenticate = func(ctx context.Context, conn *wire.Client) error {
+		err := logIn(ctx, conn)
+		if errors.Is(err, auth.ErrOpenPeer) && n.image.Load().ClusterID == "" {
+			n.end(fmt.Errorf("clients must log in, and a controller was reached on the listener %s, but %w", listener, err))
+		}
+		return err
+	}
+	return d
 }
 
 // checkStored holds the settings of a node that is only a controller against the
@@ -85,7 +101,7 @@ func (n *Node) restrictFiles() {
 // controller has none of its own, and learns the name from the metadata.
 func (n *Node) listenerDialer(listener string) wire.Dialer {
 	if n.opts.Config.Broker {
-		return n.toBrokers
+		return n.toBrokers.On(listener)
 	}
 	client, err := n.api.Guard.Client(listener)
 	if err != nil {

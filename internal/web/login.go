@@ -83,6 +83,9 @@ func (s *Server) login(w http.ResponseWriter, r *Request, access Access) error {
 	if r.Guard == nil || !r.Guard.Authenticates() {
 		return nil
 	}
+	if access == LoggedInIfSecure && r.Header.Get("Authorization") == "" && r.Guard.ServesAnonymous() {
+		return nil // Security is being turned on, and the scraper has no login yet.
+	}
 	if r.TLS == nil && !isLoopback(r.RemoteAddr) {
 		if r.LoginSkipped = access == LoggedInIfSecure; r.LoginSkipped {
 			return nil

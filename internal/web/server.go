@@ -111,17 +111,26 @@ func (s *Server) handler(route Route) http.Handler {
 }
 
 // Probes returns /healthz and /readyz. ready says why the node should be sent no clients.
-func Probes(ready func() error) []Route {
-	probe := func(pattern string, check func() error) Route {
-		return Route{pattern, Public, func(w http.ResponseWriter, _ *Request) error {
-			err := check()
-			if err == nil {
-				fmt.Fprintln(w, "ok")
-			}
-			return err
-		}}
+// The lines of notes follow either answer of /readyz.
+func Probes(ready func() error, notes func() []string) []Route {
+	healthz := func(w http.ResponseWriter, _ *Request) error {
+		fmt.Fprintln(w, "ok")
+		return nil
 	}
-	return []Route{probe("GET /healthz", func() error { return nil }), probe("GET /readyz", ready)}
+	readyz := func(w http.ResponseWriter, _ *Request) error {
+		status, verdict := http.StatusOK, "ok"
+		if err := ready(); err != nil {
+			status, verdict = StatusOf(err), err.Error()
+		}
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.WriteHeader(status)
+		for _, line := range append([]string{verdict}, notes()...) {
+			fmt.Fprintln(w, line)
+		}
+		return nil
+	}
+	return []Route{{Pattern: "GET /healthz", Access: Public, Handle: healthz}, {Pattern: "GET /readyz", Access: Public, Handle: readyz}}
 }
 
 // ErrNoNode is the answer of `tidemark dev` while all its nodes are stopped.

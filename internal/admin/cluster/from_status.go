@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"math"
+
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
@@ -21,7 +23,7 @@ func FromStatus(node status.Node, answers map[int32]status.Node) *View {
 		own, answered := answers[registered.ID]
 		v.WeakWriters = append(v.WeakWriters, own.WeakWriters...)
 		v.Brokers = append(v.Brokers, &Broker{
-			ID: registered.ID, Address: registered.Address, Rack: registered.Rack, State: stateOf(registered, answered),
+			ID: registered.ID, Address: registered.Address, Rack: registered.Rack, State: stateOf(registered, answered, own.ClusterID == node.ClusterID),
 			MaxLevel: max(registered.MaxLevel, metadata.Level1), MissingLogs: registered.MissingLogs,
 			Version: own.Version, Dirs: append([]status.Dir{}, own.Dirs...),
 		})
@@ -29,7 +31,7 @@ func FromStatus(node status.Node, answers map[int32]status.Node) *View {
 	return v
 }
 
-func stateOf(b status.Broker, answered bool) BrokerState {
+func stateOf(b status.Broker, answered, joined bool) BrokerState {
 	switch {
 	case b.Fenced && answered:
 		return Fenced
@@ -37,6 +39,8 @@ func stateOf(b status.Broker, answered bool) BrokerState {
 		return Stopped
 	case !answered && b.Address != "":
 		return Silent
+	case answered && !joined:
+		return Joining
 	case b.ShuttingDown:
 		return Stopping
 	}
@@ -46,11 +50,11 @@ func stateOf(b status.Broker, answered bool) BrokerState {
 func (v *View) setQuorum(q *status.Quorum) {
 	v.Controller, v.Controllers = q.Leader, []Controller{}
 	for _, m := range q.Controllers {
-		c := Controller{ID: m.ID, Address: m.Address, Voter: !m.Learner, Missing: m.Missing, Lag: -1}
+		c := Controller{ID: m.ID, Address: m.Address, Voter: !m.Learner, Missing: m.Missing, Empty: m.Empty, Lag: -1}
 		if !m.Missing {
 			c.MaxLevel = max(m.MaxLevel, metadata.Level1)
 		}
-		if m.End >= 0 {
+		if m.End >= 0 && !m.Empty {
 			c.Lag = max(q.Committed-m.End, 0)
 		}
 		v.Controllers = append(v.Controllers, c)
@@ -59,5 +63,8 @@ func (v *View) setQuorum(q *status.Quorum) {
 	voters, present := v.Voters()
 	if leader := v.controller(v.Controller); leader != nil && leader.Missing || !v.ZooKeeper && len(present) <= len(voters)/2 {
 		v.Controller = -1
+	}
+	if v.Controller < 0 {
+		v.MetadataAge = int64(math.Ceil(q.Silence.Seconds()))
 	}
 }

@@ -127,6 +127,17 @@ func (h *PartitionHealth) AddReport(broker int32, report status.Replica) {
 
 // Problems says what is wrong with the nodes, one sentence each.
 func (v *View) Problems() []string {
+	problems := v.quorumProblems()
+	for _, b := range v.Brokers {
+		problems = append(problems, v.brokerProblems(b)...)
+	}
+	if v.TopicsErr != nil {
+		problems = append(problems, fmt.Sprintf("The topics are not known: %v.", v.TopicsErr))
+	}
+	return problems
+}
+
+func (v *View) quorumProblems() []string {
 	problems := []string{}
 	var missing IDs
 	for _, c := range v.Controllers {
@@ -134,8 +145,14 @@ func (v *View) Problems() []string {
 			missing = append(missing, c.ID)
 		}
 	}
+	empty := v.EmptyControllers()
 	switch voters, present := v.Voters(); {
-	case len(voters) > 0 && len(present) <= len(voters)/2:
+	case v.MetadataLost():
+		problems = append(problems, fmt.Sprintf("The controller quorum is lost: %d of %d voters run without their metadata logs (%s), and cannot vote. "+
+			"Mount their volumes and restart them, or run `tidemark controllers recover`. Until then no leader can change.", len(empty), len(voters), empty))
+	case len(voters) > 0 && len(present) <= len(voters)/2 && len(missing) > 0 && len(empty) > 0:
+		problems = append(problems, fmt.Sprintf("There is no active controller until the missing ones run: %s.", missing))
+	case len(voters) > 0 && len(present) <= len(voters)/2 && len(missing) > 0:
 		problems = append(problems, fmt.Sprintf("The controller quorum is lost: %d of %d voters answer, and it takes %d. Missing: %s. Until then no leader can change.",
 			len(present), len(voters), len(voters)/2+1, missing))
 	case v.Controller < 0:
@@ -143,11 +160,11 @@ func (v *View) Problems() []string {
 	case len(missing) > 0:
 		problems = append(problems, fmt.Sprintf("The quorum holds with %d of %d voters. Missing: %s.", len(present), len(voters), missing))
 	}
-	for _, b := range v.Brokers {
-		problems = append(problems, v.brokerProblems(b)...)
+	if len(empty) > 0 && v.Level > 0 && !v.MetadataLost() {
+		problems = append(problems, fmt.Sprintf("Controllers that have no metadata log cannot vote until they have copied it from the active one: %s.", empty))
 	}
-	if v.TopicsErr != nil {
-		problems = append(problems, fmt.Sprintf("The topics are not known: %v.", v.TopicsErr))
+	if v.MetadataAge > 0 {
+		problems = append(problems, fmt.Sprintf("Leaders and in-sync replicas are shown as of %s ago, when a controller last answered.", time.Duration(v.MetadataAge)*time.Second))
 	}
 	return problems
 }
@@ -160,6 +177,8 @@ func (v *View) brokerProblems(b *Broker) (problems []string) {
 		problems = append(problems, fmt.Sprintf("Broker %d is down.", b.ID))
 	case b.State == Silent:
 		problems = append(problems, fmt.Sprintf("Broker %d does not answer at %s.", b.ID, b.Address))
+	case b.State == Joining:
+		problems = append(problems, fmt.Sprintf("Broker %d runs, but has restarted and not joined the cluster since. It serves nothing, and its logs may be gone.", b.ID))
 	case b.State == Fenced:
 		problems = append(problems, fmt.Sprintf("Broker %d runs, but is fenced: it is starting, or cannot reach the controller.", b.ID))
 	}

@@ -47,6 +47,7 @@ const (
 	Up       BrokerState = "up"
 	Stopping BrokerState = "stopping" // in controlled shutdown
 	Fenced   BrokerState = "fenced"   // it answers, but is fenced
+	Joining  BrokerState = "joining"  // it answers, but its process has no metadata; what is said of its replicas is of an earlier process
 	Silent   BrokerState = "silent"   // it is not fenced, but does not answer
 	Stopped  BrokerState = "down"     // it is fenced, and does not answer
 )
@@ -65,23 +66,42 @@ type Controller struct {
 	Address string `json:"address"`
 	Voter   bool   `json:"voter"` // not while it first catches up
 	Missing bool   `json:"missing"`
+	// Empty is set if it answers, but has no metadata log. It cannot vote then.
+	Empty bool `json:"empty"`
 	// Lag counts the changes of metadata that it lacks, or is -1 if that is not known.
 	Lag int64 `json:"lag"`
 	// MaxLevel is the highest cluster level that it knows, or 0 if it is missing.
 	MaxLevel int16 `json:"maxLevel"`
 }
 
-// Voters returns the voters of the Raft quorum, and those of them that answer.
+// Voters returns the voters of the Raft quorum, and those of them that can vote.
 // With ZooKeeper there are none.
 func (v *View) Voters() (all, present IDs) {
 	for _, c := range v.Controllers {
 		if c.Voter && !v.ZooKeeper {
-			if all = append(all, c.ID); !c.Missing {
+			if all = append(all, c.ID); !c.Missing && !c.Empty {
 				present = append(present, c.ID)
 			}
 		}
 	}
 	return all, present
+}
+
+// EmptyControllers returns those that run without a metadata log.
+func (v *View) EmptyControllers() (ids IDs) {
+	for _, c := range v.Controllers {
+		if c.Empty {
+			ids = append(ids, c.ID)
+		}
+	}
+	return ids
+}
+
+// MetadataLost reports whether so many voters have lost their logs that starting
+// nodes cannot bring the quorum back.
+func (v *View) MetadataLost() bool {
+	voters, _ := v.Voters()
+	return v.Level > 0 && len(voters) > 0 && len(voters.Without(v.EmptyControllers()...)) <= len(voters)/2
 }
 
 func (v *View) controller(id int32) *Controller {

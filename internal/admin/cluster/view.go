@@ -28,6 +28,10 @@ type View struct {
 	Controllers []Controller `json:"controllers"` // by id
 	Brokers     []*Broker    `json:"brokers"`     // by id
 
+	// MetadataAge is set while there is no active controller: how long ago, in seconds, the
+	// broker that describes the cluster last heard from one. It is 0 if that is not known.
+	MetadataAge int64 `json:"metadataAgeSeconds,omitempty"`
+
 	Topics []*Topic `json:"-"` // by name
 	// TopicsErr says why the topics could not be listed.
 	TopicsErr error `json:"-"`

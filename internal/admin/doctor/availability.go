@@ -3,6 +3,7 @@ package doctor
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -71,7 +72,9 @@ func availability(view *cluster.View) []Finding {
 	}
 	for t, p := range view.Partitions() {
 		if f := byCondition[view.Condition(t, p)]; f != nil {
-			f.add(p.String(), showStatus)
+			if f.add(p.String(), showStatus); view.MetadataLost() {
+				f.Fix = "Bring the controllers' metadata back first: no broker can join, and no leader can change, without it."
+			}
 		}
 	}
 	return append(missingNodes(view), *byCondition[cluster.Offline], *byCondition[cluster.UnderMinISR], *byCondition[cluster.UnderReplicated])
@@ -83,8 +86,19 @@ func missingNodes(view *cluster.View) []Finding {
 		Consequence: "Leaders go on serving, but none is replaced if it fails, and nothing can be created or changed.",
 		Fix:         "Start a majority of the controllers, or ZooKeeper.",
 	}
+	if view.MetadataAge > 0 {
+		controller.Consequence += fmt.Sprintf(" Leaders and in-sync replicas are known as of %s ago.", time.Duration(view.MetadataAge)*time.Second)
+	}
+	if view.MetadataLost() {
+		controller.Fix = fmt.Sprintf("Most of the controllers run without their metadata logs (%s). Mount their volumes and restart them, or run `tidemark controllers recover`.", view.EmptyControllers())
+	}
 	if view.Controller < 0 {
 		controller.add("the cluster", showStatus)
+	}
+	waiting := Finding{
+		Check: "broker-not-joined", Severity: Warning, Summary: "Brokers run, but have not joined the cluster",
+		Consequence: "They serve nothing, and their copies fall behind.",
+		Fix:         "They join by themselves once they reach an active controller. Their logs say what they wait for.",
 	}
 	nodes := Finding{
 		Check: "node-down", Severity: Warning, Summary: "Nodes are down",
@@ -93,11 +107,15 @@ func missingNodes(view *cluster.View) []Finding {
 	}
 	down := view.BrokerIDs().Without(view.Live(view.BrokerIDs())...)
 	for _, id := range down {
-		nodes.add(fmt.Sprint("broker ", id), showStatus)
+		if view.Broker(id).Answers() {
+			waiting.add(fmt.Sprint("broker ", id), showStatus)
+		} else {
+			nodes.add(fmt.Sprint("broker ", id), showStatus)
+		}
 	}
 	voters, present := view.Voters()
-	for _, id := range voters.Without(present...).Without(down...) {
+	for _, id := range voters.Without(present...).Without(down...).Without(view.EmptyControllers()...) {
 		nodes.add(fmt.Sprint("controller ", id), showStatus)
 	}
-	return []Finding{controller, nodes}
+	return []Finding{controller, nodes, waiting}
 }

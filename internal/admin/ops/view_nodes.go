@@ -127,6 +127,7 @@ func (n Nodes) askControllers(ctx context.Context, controllers []status.Member) 
 		wg.Go(func() {
 			a, err := n.ask(ctx, controllers[i].Address, status.Request{}, statusTimeout)
 			controllers[i].Missing, controllers[i].MaxLevel = err != nil, a.MaxLevel
+			controllers[i].Empty = err == nil && a.ClusterID == "" && !a.Broker
 		})
 	}
 	wg.Wait()

@@ -68,6 +68,7 @@ type Client struct {
 	controllerConn *controllerConn // Nil while no controller is known.
 	controllers    []config.Voter  // As last heard from one of them.
 	epoch          int64
+	answered       time.Time       // When a heartbeat last succeeded.
 	applied        *metadata.Image // The last that OnImage has returned from.
 	stopping       bool
 	problem        error // Why the last attempt to reach a controller failed.
@@ -227,6 +228,9 @@ func (c *Client) heartbeat(to *controllerConn) error {
 	reply, err := call(ctx, to.session, apikey.BrokerHeartbeat, (*Server).serveHeartbeat, request)
 	if err == nil {
 		c.lease.renew(sent.Add(to.sessionTimeout/2), reply.Position)
+		c.Lock()
+		c.answered = time.Now()
+		c.Unlock()
 	}
 	return err
 }

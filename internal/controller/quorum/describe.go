@@ -72,8 +72,13 @@ func (c *Client) Describe(ctx context.Context) status.Quorum {
 	}
 	wg.Wait()
 	clusterID := c.clusterID()
-	views = slices.DeleteFunc(views, func(s status.Quorum) bool { return clusterID != "" && s.ClusterID != clusterID })
-	return merge(append(views, c.lastKnown()))
+	views = slices.DeleteFunc(views, func(s status.Quorum) bool {
+		return clusterID != "" && s.ClusterID != clusterID && (s.ClusterID != "" || !s.Empty)
+	})
+	known := c.lastKnown()
+	merged := merge(append(views, known))
+	merged.ClusterID, merged.Silence = cmp.Or(merged.ClusterID, clusterID), known.Silence
+	return merged
 }
 
 // lastKnown is the view of a broker that no controller answers.
@@ -81,6 +86,9 @@ func (c *Client) lastKnown() status.Quorum {
 	view := status.Quorum{ClusterID: c.clusterID(), Node: -1, Leader: -1, Epoch: -1}
 	c.Lock()
 	defer c.Unlock()
+	if !c.answered.IsZero() {
+		view.Silence = time.Since(c.answered)
+	}
 	for _, m := range c.controllers {
 		view.Controllers = append(view.Controllers, status.Member{ID: m.ID, Address: m.Address, End: -1})
 	}
@@ -95,14 +103,16 @@ func merge(views []status.Quorum) status.Quorum {
 		}
 		return 0
 	}
-	best := slices.MaxFunc(views, func(a, b status.Quorum) int {
+	// One that has no log knows only the voters in its settings, which may be none.
+	informed := slices.DeleteFunc(slices.Clone(views), func(s status.Quorum) bool { return s.Empty })
+	best := slices.MaxFunc(informed, func(a, b status.Quorum) int {
 		return cmp.Or(cmp.Compare(a.Epoch, b.Epoch), cmp.Compare(leads(a), leads(b)), cmp.Compare(a.Committed, b.Committed))
 	})
 	for i := range best.Controllers {
 		m := &best.Controllers[i]
 		own := slices.IndexFunc(views, func(s status.Quorum) bool { return s.Node == m.ID })
 		if m.Missing = own < 0; !m.Missing {
-			m.MaxLevel = max(views[own].MaxLevel, metadata.Level1)
+			m.Empty, m.MaxLevel = views[own].Empty, max(views[own].MaxLevel, metadata.Level1)
 		}
 	}
 	return best

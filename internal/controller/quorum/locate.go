@@ -53,6 +53,9 @@ func (c *Client) dial(address string) link {
 	if address == inProcess {
 		return link{local: c.o.Local}
 	}
+	if r := c.o.Registry; r != nil && address == r.Controller() {
+		return link{peer: wire.NewPeer(c.o.Dialer.On(r.ControllerListener()), address)}
+	}
 	return link{peer: wire.NewPeer(c.o.Dialer, address)}
 }
 
@@ -168,6 +171,8 @@ func (c *Client) pollCandidate(ctx context.Context, address string, found chan<-
 		case err != nil && ctx.Err() == nil:
 			c.update(func() { c.problem = err })
 			_ = wait.Sleep(ctx, min(Backoff(start), maxLocateBackoff))
+			l.close()
+			l = c.dial(address) // The Registry may have named the address, and its listener, since.
 		case err != nil:
 		case address != inProcess && c.o.Local != nil && reply.Node == c.o.Local.config().ID && c.o.Local.Active():
 			_ = wait.Sleep(ctx, locateWait) // Better reached in this process.

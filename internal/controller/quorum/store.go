@@ -92,6 +92,8 @@ type Registry interface {
 	// Controller returns, without blocking, the address of the node that the
 	// store last named as controller, or "".
 	Controller() string
+	// ControllerListener returns the name of the listener at that address.
+	ControllerListener() string
 }
 
 // RaftStore is a Store whose controllers keep the metadata themselves. They need

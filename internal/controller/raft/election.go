@@ -98,6 +98,7 @@ func (l *loop) tick() {
 	} else {
 		_ = l.node.ForgetLeader() // Without ticks it would wait for that leader for ever.
 	}
+	l.reviewAddresses()
 	l.pingMembers()
 	l.dropIdlePeers()
 }

@@ -33,6 +33,8 @@ type loop struct {
 	peers   map[int32]*peer
 	waiters []func() (done bool)
 
+	locations map[int32]*location
+
 	writes     []*pb.Message // The first is with the disk.
 	toDisk     chan diskJob
 	writeTicks int // Age of the first write.
@@ -64,7 +66,7 @@ func (v logView) Snapshot() (*pb.Snapshot, error) {
 }
 
 func newLoop(s *Store) (l *loop, err error) {
-	l = &loop{Store: s, peers: map[int32]*peer{}, toDisk: make(chan diskJob, 1), state: emptyState()}
+	l = &loop{Store: s, peers: map[int32]*peer{}, locations: map[int32]*location{}, toDisk: make(chan diskJob, 1), state: emptyState()}
 	l.campaign = time.NewTimer(0)
 	l.publish(s.disk.base)
 	l.node, err = raft.NewRawNode(&raft.Config{

@@ -18,13 +18,17 @@ import (
 )
 
 // AddVoter takes in the controller at address as a learner, and returns once it
-// has caught up and been promoted.
+// has caught up and been promoted. Of a voter, it changes the address.
 func (s *Store) AddVoter(ctx context.Context, id int32, address string) error {
-	if m, ok := s.applied.Load().members[id]; ok && s.applied.Load().votes(m) {
+	m, known := s.applied.Load().members[id]
+	voter := known && s.applied.Load().votes(m)
+	if voter && (m.Address == address || id == s.id.Node) {
 		return errcode.New(kerr.DuplicateVoter, "Controller %d is already a voter.", id)
 	}
 	g, err := s.askNodeInfo(ctx, id, address)
-	if err != nil {
+	if err != nil && voter {
+		return errcode.New(kerr.DuplicateVoter, "Controller %d is already a voter, at %s. To move it, start it at the new address first: %v.", id, m.Address, err)
+	} else if err != nil {
 		return errcode.New(kerr.InvalidRequest, "Start the new controller first: %v.", err)
 	}
 	if conflict(g.ClusterID, s.clusterID()) {
@@ -34,10 +38,13 @@ func (s *Store) AddVoter(ctx context.Context, id int32, address string) error {
 		return errcode.New(kerr.InvalidRequest,
 			"The cluster runs at %s %d, but the release of controller %d knows only %d. Upgrade the controller.", metadata.LevelFeature, level, id, g.knownLevel())
 	}
+	if err := s.onLoop(ctx, func(l *loop) error { return l.useAddress(g, address) }); err != nil {
+		return err
+	}
 	return s.await(ctx, func(l *loop) (bool, error) {
 		m, known := l.state.members[id]
 		switch {
-		case known && l.state.votes(m):
+		case known && l.state.votes(m) && m == member{g.identity, address}:
 			return !l.changing(), nil
 		case l.active == nil:
 			return false, kerr.NotController
@@ -47,6 +54,21 @@ func (s *Store) AddVoter(ctx context.Context, id int32, address string) error {
 		}
 		return false, nil
 	})
+}
+
+// useAddress sends a node's messages to the address at which it has just described
+// itself. If it is a member, reviewMembers does the rest.
+func (l *loop) useAddress(g nodeInfo, address string) error {
+	if m, known := l.state.members[g.Node]; known && m.identity != g.identity && address != l.addressOf(g.Node) {
+		if l.alive(m.raftID()) {
+			return errcode.New(kerr.DuplicateVoter, "Controller %d is running at %s. Stop it first, or give the new one another node.id.", g.Node, l.addressOf(g.Node))
+		}
+		if err := g.standsFor(m, l.clusterID()); err != nil {
+			return errcode.New(kerr.InvalidRequest, "Controller %d cannot move to %s: %v. Start it on its own directory, or on an empty one.", g.Node, address, err)
+		}
+	}
+	l.location(g.Node).found = address
+	return nil
 }
 
 // RemoveVoter takes a voter or a learner out, unless that would cost the quorum.
@@ -120,8 +142,8 @@ func (l *loop) change(why string, added *member, changes ...*pb.ConfChangeSingle
 	}
 }
 
-// reviewMembers lets the leader replace a member that has lost its log, and
-// promote a learner that has caught up.
+// reviewMembers lets the leader replace a member that has lost its log, store the
+// address of one that has moved, and promote a learner that has caught up.
 func (l *loop) reviewMembers() {
 	l.proposeEmptyEntry()
 	for id, m := range l.state.members {
@@ -131,6 +153,8 @@ func (l *loop) reviewMembers() {
 		case p.repliedAs != identity{} && p.repliedAs != m.identity:
 			l.change(fmt.Sprintf("Controller %d came back without its metadata log. It will vote again once it has caught up.", id),
 				&member{p.repliedAs, m.Address}, confChange(pb.ConfChangeRemoveNode, m.identity), confChange(pb.ConfChangeAddLearnerNode, p.repliedAs))
+		case p.repliedAs == m.identity && l.movedTo(m) != "":
+			l.commitAddress(m, l.movedTo(m))
 		case !l.state.votes(m) && l.alive(m.raftID()) && l.matched(m.raftID()) >= l.state.index:
 			l.change(fmt.Sprintf("Controller %d has caught up, and becomes a voter.", id), nil, confChange(pb.ConfChangeAddNode, m.identity))
 		}
@@ -151,7 +175,7 @@ func (l *loop) describe() status.Quorum {
 	basic := l.node.BasicStatus()
 	current := status.Quorum{
 		ClusterID: l.clusterID(), Node: l.id.Node, Leader: metadata.NoBroker,
-		Epoch: int64(basic.GetTerm()), Committed: int64(basic.GetCommit()) + 1,
+		Epoch: int64(basic.GetTerm()), Committed: int64(basic.GetCommit()) + 1, Empty: !l.founded(),
 	}
 	if basic.Lead != raft.None {
 		current.Leader = nodeOf(basic.Lead)
@@ -160,6 +184,9 @@ func (l *loop) describe() status.Quorum {
 		described := status.Member{ID: m.Node, Directory: m.Directory, Address: l.addressOf(m.Node), Learner: !l.state.votes(m), End: -1}
 		if p := l.peers[m.Node]; p != nil {
 			described.Heard, described.CaughtUp = p.heard, p.caughtUp
+		}
+		if at := l.locations[m.Node]; at != nil && at.problem != nil {
+			described.Unreachable = at.problem.Error()
 		}
 		if m.identity == l.id {
 			described.End, described.Heard, described.CaughtUp = int64(l.disk.lastIndex())+1, time.Now(), time.Now()

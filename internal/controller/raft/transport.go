@@ -210,20 +210,6 @@ func (l *loop) reportDelivery(m *pb.Message, delivered bool) {
 	}
 }
 
-// addressOf prefers the configuration, so that a controller can move to
-// another host.
-func (l *loop) addressOf(id int32) string {
-	for _, v := range l.firstVoters {
-		if v.ID == id {
-			return v.Address
-		}
-	}
-	if m, ok := l.state.members[id]; ok {
-		return m.Address
-	}
-	return l.peer(id).claimed
-}
-
 // call makes one request on a connection of its own.
 func (s *Store) call(ctx context.Context, address string, key int16, request, reply any) error {
 	ctx, cancel := context.WithTimeout(ctx, s.config.Quorum.RequestTimeout)

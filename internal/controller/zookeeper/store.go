@@ -201,6 +201,9 @@ func (s *Store) Controller() string {
 	return controller.InternalAddress()
 }
 
+// ControllerListener implements quorum.Registry.
+func (s *Store) ControllerListener() string { return s.current().controller.InterBrokerListener }
+
 // Lost implements quorum.Registry.
 func (s *Store) Lost(address string) {
 	select {

@@ -14,6 +14,11 @@ type Quorum struct {
 	Epoch  int64 `json:"epoch"`
 	// Committed is the sequence number after the last committed change.
 	Committed int64 `json:"committed"`
+	// Empty says that Node has no metadata log.
+	Empty bool `json:"empty,omitempty"`
+	// Silence is filled in by a broker: how long ago an active controller last answered its
+	// heartbeat, or 0 if none has.
+	Silence time.Duration `json:"silence,omitempty"`
 	// Controllers are the members of the quorum, by id.
 	Controllers []Member `json:"controllers"`
 	// Brokers are those that follow the active controller, by id.
@@ -27,9 +32,13 @@ type Member struct {
 	Address   string   `json:"address,omitempty"`
 	// Learner is set while a new controller catches up, before it may vote.
 	Learner bool `json:"learner,omitempty"`
-	// Missing and MaxLevel are filled in by a node that has asked every controller:
-	// whether this one failed to answer and, if not, the highest cluster level that it knows.
+	// Unreachable says why the controller whose view this is cannot reach it at Address.
+	Unreachable string `json:"unreachable,omitempty"`
+	// Missing, Empty and MaxLevel are filled in by a node that has asked every controller:
+	// whether this one failed to answer and, if not, whether it has no metadata log, and
+	// the highest cluster level that it knows.
 	Missing  bool  `json:"missing,omitempty"`
+	Empty    bool  `json:"empty,omitempty"`
 	MaxLevel int16 `json:"maxLevel,omitempty"`
 	// End is the sequence number after the last change it holds, or -1 if
 	// that is not known. Only the active controller knows it for all.

@@ -21,6 +21,17 @@ func (g *Guard) Authenticates() bool {
 	return false
 }
 
+// ServesAnonymous reports whether the operator has left one of the node's listeners
+// open to anybody, as is done while a running cluster is being secured.
+func (g *Guard) ServesAnonymous() bool {
+	for name, l := range g.listeners {
+		if !l.authenticates && g.allowsAnonymous(name) && (!g.config.Broker || !g.forControllers(name)) {
+			return true
+		}
+	}
+	return false
+}
+
 // Enforces returns why this node's settings would show a user more of a cluster
 // than its brokers do, or nil. A controller's file often lacks their settings.
 func (g *Guard) Enforces(image *metadata.Image) error {

@@ -37,10 +37,12 @@ To replace one, add the new controller first, then remove the old.`,
 		Use: "list", Short: "List the controllers, and how they stand", Example: "  tidemark controllers list", Args: noArgs, RunE: cmd.RunE,
 	}, &cobra.Command{
 		Use:   "add ID@HOST:PORT",
-		Short: "Make a running controller a voter",
+		Short: "Make a running controller a voter, or give a voter its new address",
 		Long: `Make a controller a voter, once it has copied the metadata. Start it first, on an
 empty directory and with controller.quorum.bootstrap.servers. The address is that
-of its controller listener.`,
+of its controller listener.
+
+For a controller that is a voter already, this changes its address.`,
 		Example: "  tidemark controllers add 4@c4.example.com:9093",
 		Args:    needsArgs(1),
 		RunE:    func(cmd *cobra.Command, args []string) error { return a.addController(cmd.Context(), conn, args[0]) },

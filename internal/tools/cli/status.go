@@ -198,6 +198,8 @@ func (a *app) printControllers(view *cluster.View) {
 		switch {
 		case c.Missing:
 			state = a.out.Bad("missing")
+		case c.Empty:
+			state = a.out.Bad("no-metadata")
 		case c.ID == view.Controller:
 			state = a.out.Good("active")
 		case !c.Voter:
