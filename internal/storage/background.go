@@ -163,7 +163,7 @@ func (d *dir) scheduleRemoval(path string) {
 }
 
 // runTasks writes checkpoints and removes deleted folders, which appends must not wait for. A task
-// that fails has either taken the directory offline or is retried: a checkpoint in the next journal
+// that fails has either taken the directory offline or is retried: a checkpoint in the next
 // round, a removal at the next start.
 func (d *dir) runTasks() {
 	for await(d.store, d.wakeTasks) && d.err() == nil {

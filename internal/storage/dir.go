@@ -15,6 +15,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 	"github.com/tidemark-log/tidemark/internal/storage/filecache"
 	"github.com/tidemark-log/tidemark/internal/storage/offsetsfile"
+	"github.com/tidemark-log/tidemark/internal/storage/wal"
 )
 
 // dir is one of log.dirs. It fails as a whole (KIP-112), and stays offline until the node restarts.
@@ -26,6 +27,7 @@ type dir struct {
 	id             [16]byte
 	lock           io.Closer
 	offsetsFile    *offsetsfile.File
+	wal            *wal.WAL[*flusher]
 	stoppedCleanly bool
 	sameBoot       bool    // the machine has kept its page cache since the last process
 	intact         *Intact // as found at start-up; nil if any log may have lost records
@@ -41,18 +43,18 @@ type dir struct {
 	namesUnsynced atomic.Bool // folders were made or renamed since the last sync
 	identity      identity
 
-	mu                    sync.Mutex
-	queued                []*logState
-	sealed, stale         map[*logState]struct{} // awaiting a checkpoint
-	trash                 []string
-	wakeRounds, wakeTasks chan struct{}
+	mu                                 sync.Mutex
+	queued                             []*logState
+	sealed, stale                      map[*logState]struct{} // awaiting a checkpoint
+	trash                              []string
+	wakeRounds, wakeTasks, wakeReclaim chan struct{}
 }
 
 func newDir(s *Store, path string) *dir {
 	return &dir{
 		store: s, fs: s.fs, logger: s.opts.Logger.With("dir", path), path: path, run: lastRun{brokerEpoch: -1},
 		sealed: map[*logState]struct{}{}, stale: map[*logState]struct{}{},
-		wakeRounds: make(chan struct{}, 1), wakeTasks: make(chan struct{}, 1),
+		wakeRounds: make(chan struct{}, 1), wakeTasks: make(chan struct{}, 1), wakeReclaim: make(chan struct{}, 1),
 	}
 }
 

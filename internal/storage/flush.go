@@ -2,6 +2,7 @@ package storage
 
 import (
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -11,18 +12,27 @@ import (
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
 )
 
-// flusher makes a log durable: it syncs segments, writes their checkpoints and saves the log start
-// offset. Appends never wait for it. Its unexported methods expect the flush lock to be held.
+// flusher makes a log durable: it flushes through the write-ahead log, syncs segments, writes their
+// checkpoints and saves the log start offset. Appends never wait for it. Unless they say otherwise,
+// its unexported methods expect the flush lock to be held.
 type flusher struct {
 	*logState
-	// flushLock is held to sync, and to remove or rename the log's files.
+	// flushLock is held to flush, and to remove or rename the log's files.
 	flushLock vfs.Mutex
-	// savedStart is the log start offset in the name of the id file.
-	savedStart int64
+	// syncLock is held to sync segments. The kernel reports a failure to only one of two fsyncs
+	// that overlap.
+	syncLock vfs.Mutex
+	// savedStart and revision are in the name of the id file.
+	savedStart, revision int64
+	// flushedIn is the segment in which the last flush ended, and flushedSize where.
+	flushedIn   *logSegment
+	flushedSize int64
+	// inWAL is set if the write-ahead log may have records of this revision.
+	inWAL bool
 }
 
 // Flush returns once all that was appended before the call is on disk. Concurrent calls share one
-// fsync, and appends go on meanwhile.
+// fsync, and appends go on meanwhile. Small flushes share it with the directory's other logs too.
 func (fl *flusher) Flush() error {
 	target := fl.End()
 	if fl.Flushed() >= target {
@@ -33,24 +43,38 @@ func (fl *flusher) Flush() error {
 	if fl.Flushed() >= target {
 		return fl.Err()
 	}
+	if done, err := fl.flushToWAL(); done || err != nil {
+		return err
+	}
 	return fl.sync()
 }
 
-// sync makes the log durable up to its present end.
+// sync makes the log's own files durable up to its present end.
 func (fl *flusher) sync() error {
+	fl.syncLock.Lock()
+	defer fl.syncLock.Unlock()
 	fl.mu.Lock()
-	end, names, epochs, err := fl.end(), fl.namesUnsynced, fl.epochsUnsynced, fl.err()
+	active, names, epochs, err := fl.active(), fl.namesUnsynced, fl.epochsUnsynced, fl.err()
+	end := active.End()
 	var unsynced []*logSegment
-	if end > fl.offsets.Flushed {
+	if end.Offset > fl.offsets.Flushed {
 		unsynced = fl.segments[fl.find(fl.offsets.Flushed):]
+	}
+	if seg := fl.needsWAL; seg != nil && !slices.Contains(unsynced, seg) {
+		unsynced = append(slices.Clip(unsynced), seg)
 	}
 	fl.namesUnsynced, fl.epochsUnsynced = false, false
 	fl.mu.Unlock()
 
 	for _, seg := range unsynced {
 		if err == nil {
-			err = fl.syncSegment(seg)
+			err = fl.dir.syncSegment(seg)
 		}
+	}
+	if err == nil {
+		fl.mu.Lock()
+		fl.needsWAL = nil
+		fl.mu.Unlock()
 	}
 	if err == nil && epochs {
 		err = fl.syncEpochs()
@@ -66,27 +90,33 @@ func (fl *flusher) sync() error {
 	defer fl.mu.Unlock()
 	if err != nil {
 		fl.namesUnsynced, fl.epochsUnsynced = fl.namesUnsynced || names, fl.epochsUnsynced || epochs
-	} else if end > fl.offsets.Flushed {
-		fl.offsets.Flushed = end
+		return err
+	}
+	fl.setFlushed(active, end)
+	return nil
+}
+
+// setFlushed notes that the log is durable up to a boundary of a segment. The caller holds mu too.
+func (fl *flusher) setFlushed(seg *logSegment, end segment.Boundary) {
+	fl.flushedIn, fl.flushedSize = seg, end.Position
+	if end.Offset > fl.offsets.Flushed {
+		fl.offsets.Flushed = end.Offset
 		fl.markDirty()
 	}
-	return err
 }
 
 // syncSegment never tries twice. After a failed fsync the kernel may mark the pages
 // clean, so that a second one succeeds without writing them.
-func (fl *flusher) syncSegment(seg *logSegment) error {
+func (d *dir) syncSegment(seg *logSegment) error {
 	h, err := seg.file.Acquire()
 	if err != nil {
-		return fl.dir.check(err)
+		return d.check(err)
 	}
 	defer h.Release()
 	began := time.Now()
 	err = h.Sync()
-	if observe := fl.store.opts.OnSync; observe != nil {
-		observe(time.Since(began))
-	}
-	return fl.dir.must(err)
+	d.store.opts.OnSync(time.Since(began))
+	return d.must(err)
 }
 
 // checkpoint syncs the log, and then saves the checkpoints that its sealed segments lack and, if
@@ -134,6 +164,10 @@ func (fl *flusher) checkpoint(withActive bool) error {
 
 // checkpointNow is checkpoint for a caller that does not hold the flush lock.
 func (fl *flusher) checkpointNow(withActive bool) error {
+	// Most of the bytes are synced first, while flushes can go on.
+	if err := fl.syncBehindWAL(); err != nil {
+		return err
+	}
 	fl.flushLock.Lock()
 	defer fl.flushLock.Unlock()
 	return fl.checkpoint(withActive)
@@ -156,7 +190,7 @@ func (fl *flusher) AdvanceStart(offset int64) error {
 // saveStart raises Start and makes it durable.
 func (fl *flusher) saveStart(offset int64) error {
 	if offset = max(offset, fl.Start()); offset > fl.savedStart {
-		if err := fl.renameIDFile(offset); err != nil {
+		if err := fl.renameIDFile(offset, fl.revision); err != nil {
 			return err
 		}
 		if err := fl.dir.syncNames(); err != nil {
@@ -167,12 +201,13 @@ func (fl *flusher) saveStart(offset int64) error {
 	return nil
 }
 
-// renameIDFile durably changes the log start offset in the id file's name.
-func (fl *flusher) renameIDFile(start int64) error {
-	folder := fl.folder()
-	if err := fl.dir.fs.Rename(filepath.Join(folder, idFile{fl.name.TopicID, fl.logID, fl.savedStart}.String()), filepath.Join(folder, idFile{fl.name.TopicID, fl.logID, start}.String())); err != nil {
+// renameIDFile durably changes the log start offset and the revision in the id file's name.
+func (fl *flusher) renameIDFile(start, revision int64) error {
+	folder, was := fl.folder(), idFile{fl.name.TopicID, fl.logID, fl.savedStart, fl.revision}
+	next := idFile{was.topicID, was.logID, start, revision}
+	if err := fl.dir.fs.Rename(filepath.Join(folder, was.String()), filepath.Join(folder, next.String())); err != nil {
 		return fl.dir.check(err)
 	}
-	fl.savedStart = start
+	fl.savedStart, fl.revision = start, revision
 	return fl.dir.must(fl.dir.fs.SyncDir(folder))
 }

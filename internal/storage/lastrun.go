@@ -135,7 +135,7 @@ func (l *logState) markMaybeLost() {
 // settleLastRun corrects Intact by what recovery found. If no log may have lost records it writes
 // the file again, in case this process ends before it registers.
 func (d *dir) settleLastRun(found loadResult) {
-	if found.lacksLog {
+	if found.anyLog {
 		d.intact = nil
 	}
 	for _, l := range found.logs {

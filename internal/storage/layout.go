@@ -13,7 +13,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
 )
 
-// The names in a log directory. Any other is left alone.
+// The names in a log directory. Any other is left alone, except those of package wal.
 const (
 	lockFile        = ".lock"
 	identityFile    = "identity.json"
@@ -49,25 +49,33 @@ func parseFolder(folder string) (n Name, ok bool) {
 // cannot. A name needs no fsync of its own, no read at start-up, and no room on a
 // full disk, and it changes atomically.
 //
-//	<topic id, 32 hex digits>-<log id, 16 hex digits>-<log start offset>.id
+//	<topic id, 32 hex digits>-<log id, 16 hex digits>-<log start offset>[-<revision>].id
 type idFile struct {
 	topicID [16]byte
 	// logID is random and new for each folder, so that no entry of the offsets file can outlive
 	// its log and be taken for a successor's.
 	logID int64
 	start int64
+	// revision rises to void the log's records in the write-ahead log. It is left out while it is 0.
+	revision int64
 }
 
-func (b idFile) String() string { return fmt.Sprintf("%x-%016x-%d.id", b.topicID, b.logID, b.start) }
+func (f idFile) String() string {
+	name := fmt.Sprintf("%x-%016x-%d", f.topicID, f.logID, f.start)
+	if f.revision > 0 {
+		name += fmt.Sprint("-", f.revision)
+	}
+	return name + ".id"
+}
 
-func parseIDFile(name string) (b idFile, ok bool) {
+func parseIDFile(name string) (f idFile, ok bool) {
 	if !strings.HasSuffix(name, ".id") {
-		return b, false
+		return f, false
 	}
 	var topicID []byte
-	_, err := fmt.Sscanf(name, "%32x-%16x-%d.id", &topicID, &b.logID, &b.start)
-	copy(b.topicID[:], topicID)
-	return b, err == nil && b.start >= 0 && b.String() == name
+	_, _ = fmt.Sscanf(name, "%32x-%16x-%d-%d", &topicID, &f.logID, &f.start, &f.revision) // The comparison below is the check.
+	copy(f.topicID[:], topicID)
+	return f, f.start >= 0 && f.String() == name
 }
 
 func randomID() (id [16]byte) {

@@ -16,6 +16,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/storage/filecache"
 	"github.com/tidemark-log/tidemark/internal/storage/offsetsfile"
+	"github.com/tidemark-log/tidemark/internal/storage/wal"
 )
 
 // diskParallelism is how many logs of one directory are opened or closed at once.
@@ -33,7 +34,10 @@ func Open(opts Options) (*Store, error) {
 	if opts.ProducerExpiry == nil {
 		opts.ProducerExpiry = func() time.Duration { return 24 * time.Hour }
 	}
-	opts.MaxProducers = cmp.Or(opts.MaxProducers, 100_000)
+	if opts.OnSync == nil {
+		opts.OnSync = func(time.Duration) {}
+	}
+	opts.MaxProducers, opts.walFileBytes = cmp.Or(opts.MaxProducers, 100_000), cmp.Or(opts.walFileBytes, maxWALFile)
 	s := &Store{
 		opts: opts, files: filecache.New(opts.FS, opts.MaxOpenFiles),
 		seekBuffers: buffers{size: seekWindow}, scanBuffers: buffers{size: scanWindow},
@@ -90,6 +94,7 @@ func (s *Store) open() error {
 		d.settleLastRun(found[i])
 		s.workers.Go(d.runRounds)
 		s.workers.Go(d.runTasks)
+		s.workers.Go(d.runReclaim)
 	}
 	return nil
 }
@@ -176,6 +181,9 @@ func (s *Store) stopWorkers() bool {
 func (s *Store) release() {
 	s.files.Close()
 	for _, d := range s.dirs {
+		if d.wal != nil {
+			d.wal.Close()
+		}
 		if d.lock != nil {
 			_ = d.lock.Close() // The lock ends with the process in any case.
 		}
@@ -195,6 +203,9 @@ func (d *dir) close(logs []*Log) error {
 	if err := d.syncNames(); err != nil {
 		return err
 	}
+	if err := d.check(wal.Remove(d.fs, d.path)); err != nil {
+		return err
+	}
 	return d.check(d.offsetsFile.Commit())
 }
 
@@ -203,8 +214,8 @@ type loadResult struct {
 	logs []*Log
 	// incomplete is set if records that were once flushed here are missing.
 	incomplete bool
-	// lacksLog is set if a whole log is.
-	lacksLog bool
+	// anyLog is set if that cannot be pinned on the logs that are here.
+	anyLog bool
 }
 
 // load recovers the directory's logs.
@@ -216,7 +227,12 @@ func (d *dir) load() (found loadResult, err error) {
 	if damaged {
 		d.logger.Warn("Part of the offsets file is unreadable, as after a crash while it was written. Older entries are used instead.")
 	}
+	if damaged, err = d.replayWAL(); err != nil {
+		return found, err
+	}
+	found.incomplete, found.anyLog = damaged, damaged
 	d.measure()
+	d.wal = d.newWAL()
 	if found.logs, err = d.loadLogs(); err != nil {
 		return found, err
 	}
@@ -233,7 +249,7 @@ func (d *dir) load() (found loadResult, err error) {
 			d.logger.Warn(fmt.Sprintf("A partition's folder was removed from %s while the node was stopped, so the stop does not count as clean.", d.path),
 				event.Disk.Attr())
 		}
-		found.incomplete, found.lacksLog = true, true
+		found.incomplete, found.anyLog = true, true
 		d.offsetsFile.Drop(id)
 	}
 	// Recovery may have lowered offsets, and the old ones must not apply to new records.
@@ -279,7 +295,7 @@ func (d *dir) loadLog(name Name) (*Log, error) {
 		return nil, err
 	case ls.idFile != nil:
 		name.TopicID = ls.idFile.topicID
-		l := newLog(d.store, d, name, ls.idFile.logID, ls.idFile.start)
+		l := newLog(d.store, d, name, *ls.idFile)
 		return l, lockedLog{l}.recover(ls)
 	case ls.foreign:
 		return nil, nil

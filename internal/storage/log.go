@@ -31,10 +31,10 @@ type Log struct {
 	cleanerLock vfs.Mutex
 }
 
-func newLog(s *Store, d *dir, name Name, logID, start int64) *Log {
-	l := &Log{logState: logState{store: s, dir: d, name: name, logID: logID, priorCheckpoint: -1}}
+func newLog(s *Store, d *dir, name Name, id idFile) *Log {
+	l := &Log{logState: logState{store: s, dir: d, name: name, folderName: name.folder(), logID: id.logID, priorCheckpoint: -1}}
 	l.appender = appender{logState: &l.logState}
-	l.flusher = flusher{logState: &l.logState, savedStart: start}
+	l.flusher = flusher{logState: &l.logState, savedStart: id.start, revision: id.revision}
 	l.reader = reader{logState: &l.logState, appends: &l.appendLock}
 	l.runCheckpoint = l.checkpointNow
 	return l

@@ -69,6 +69,9 @@ func (s *Store) Move(ctx context.Context, l *Log, dir string, throttle Throttle)
 	for round := int64(1); ; round++ {
 		n, err := m.copyRound(false)
 		if err == nil {
+			err = l.syncBehindWAL() // Otherwise appends would wait for all of that.
+		}
+		if err == nil {
 			err = to.check(m.throttler.report())
 		}
 		if err == nil && n <= round*finalBytes {
@@ -206,6 +209,9 @@ func (m *mover) switchOver(l lockedLog) error {
 	if err := locked(&l.mu, l.writable); err != nil {
 		return err
 	}
+	if err := l.leaveWAL(); err != nil {
+		return err
+	}
 	from, oldFolder, oldID := l.dir, l.folder(), l.logID
 	m.idFile.start = l.Start()
 	if l.onDisk {
@@ -276,6 +282,7 @@ func (m *mover) adopt() {
 	l.mu.Lock()
 	l.dir, l.logID, l.savedStart, l.offsets.Flushed = m.to, m.idFile.logID, m.idFile.start, l.end()
 	l.namesUnsynced, l.queued, l.idle = false, false, false // The new directory's rounds take it over.
+	l.revision = 0
 	l.generation++
 	moved := make([]*logSegment, len(l.segments))
 	for i, seg := range l.segments {

@@ -274,14 +274,14 @@ func (l lockedLog) reload() error {
 	if err != nil {
 		return err
 	}
-	fresh := lockedLog{newLog(l.store, l.dir, l.name, l.logID, l.savedStart)}
+	fresh := lockedLog{newLog(l.store, l.dir, l.name, idFile{logID: l.logID, start: l.savedStart, revision: l.revision})}
 	fresh.queued = true // This keeps it out of the rounds.
 	if err := fresh.recover(ls); err != nil {
 		return err
 	}
 	l.mu.Lock()
 	old := l.replace(0, len(l.segments), fresh.segments...)
-	l.logID, l.savedStart, l.priorCheckpoint = fresh.logID, fresh.savedStart, fresh.priorCheckpoint
+	l.logID, l.savedStart, l.revision, l.priorCheckpoint = fresh.logID, fresh.savedStart, fresh.revision, fresh.priorCheckpoint
 	l.offsets, l.derivedState, l.damage = fresh.offsets, fresh.derivedState, fresh.damage
 	l.onDisk, l.gapsEnd, l.tail, l.snapshots, l.namesUnsynced = fresh.onDisk, fresh.gapsEnd, nil, nil, true
 	l.epochFile, l.epochsUnsynced = fresh.epochFile, true

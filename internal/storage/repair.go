@@ -143,6 +143,9 @@ func (m *repair) endsBatch(at segment.Boundary) bool {
 }
 
 func (m *repair) apply(patches []patch) (Repaired, error) {
+	if err := m.leaveWAL(); err != nil { // It may have copied the damaged bytes.
+		return Repaired{}, err
+	}
 	aside, err := m.setDamagedAside(patches)
 	if vfs.IsFull(err) {
 		aside, err = "", nil // The repair matters more than a copy of the bad bytes.

@@ -85,6 +85,9 @@ func (w *rewrite) commit() (swap, error) {
 // swapIn puts a finished rewrite, with the state after it, in the place of n sealed segments.
 // Appends wait only for the change in memory. The caller holds the flush lock.
 func (c *compaction) swapIn(w *rewrite, n int, after derivedState) error {
+	if err := c.leaveWAL(); err != nil {
+		return err
+	}
 	if err := c.raiseGapsEnd(w.Next); err != nil {
 		return err
 	}

@@ -98,7 +98,7 @@ func (a *appender) ensureFolder() error {
 	if err := a.makeFolder(folder); err != nil {
 		return err
 	}
-	err := vfs.WriteFile(fsys, filepath.Join(folder, idFile{a.name.TopicID, a.logID, a.segments[0].Base}.String()), nil, false)
+	err := vfs.WriteFile(fsys, filepath.Join(folder, idFile{topicID: a.name.TopicID, logID: a.logID, start: a.segments[0].Base}.String()), nil, false)
 	if err == nil {
 		err = a.active().file.Create()
 	}

@@ -25,6 +25,9 @@ func (l lockedLog) salvage() (aside string, err error) {
 	}
 	s := salvage{lockedLog: l, oldGapsEnd: l.GapsEnd(), epoch: l.EpochAt(d.base - 1), history: l.Epochs(), known: l.End()}
 	if err = l.sync(); err == nil {
+		err = l.leaveWAL()
+	}
+	if err == nil {
 		aside, err = s.run(d.base)
 	}
 	if err == nil || s.changed {

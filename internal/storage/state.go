@@ -18,6 +18,8 @@ import (
 type logState struct {
 	store *Store
 	name  Name
+	// folderName is name.folder().
+	folderName string
 	// runCheckpoint is the flusher's checkpointNow, for the directory's background tasks.
 	runCheckpoint func(withActive bool) error
 
@@ -48,6 +50,8 @@ type logState struct {
 	move           *mover
 	namesUnsynced  bool // files were made in the folder since the last sync
 	epochsUnsynced bool // the leader epoch file was written since the last sync
+	// needsWAL is the segment with flushed bytes that only the write-ahead log has on disk, or nil.
+	needsWAL *logSegment
 	checkpointSchedule
 }
 
@@ -77,7 +81,7 @@ func (l *logState) fileAt(base int64) *filecache.File {
 	return l.store.files.File(segmentPath(l.folder(), base), (*readWatcher)(l))
 }
 
-func (l *logState) folder() string { return filepath.Join(l.dir.path, l.name.folder()) }
+func (l *logState) folder() string { return filepath.Join(l.dir.path, l.folderName) }
 
 func (l *logState) active() *logSegment { return l.segments[len(l.segments)-1] }
 

@@ -31,8 +31,11 @@ type Options struct {
 	ProducerExpiry func() time.Duration
 	// MaxProducers bounds the producer ids that one partition remembers. Zero means 100,000.
 	MaxProducers int
-	// OnSync, if set, is told how long each fsync of a segment took.
+	// OnSync, if set, is told how long each fsync of a segment or of the write-ahead log took.
 	OnSync func(time.Duration)
+
+	// walFileBytes replaces maxWALFile in tests.
+	walFileBytes int64
 }
 
 // Store is a node's log directories and the logs in them. It is safe for concurrent use.
@@ -124,7 +127,7 @@ func (s *Store) findOrAdd(name Name, mayCreate bool) (*Log, error) {
 	if err := d.err(); err != nil {
 		return nil, err
 	}
-	l := newLog(s, d, name, newLogID(), 0)
+	l := newLog(s, d, name, idFile{logID: newLogID()})
 	l.segments = []*logSegment{l.newSegment(0)}
 	s.logs[folder] = l
 	d.count.Add(1)

@@ -84,6 +84,9 @@ func (l lockedLog) truncateSegment(i int, offset int64, keep bool, reason string
 			return "", err
 		}
 	}
+	if err := l.leaveWAL(); err != nil {
+		return "", err
+	}
 	if err := l.lowerOffsets(r.Next); err != nil {
 		return "", err
 	}
@@ -117,7 +120,7 @@ func (l lockedLog) lowerOffsets(offset int64) error {
 		}
 	}
 	if l.savedStart > offset {
-		return l.renameIDFile(offset)
+		return l.renameIDFile(offset, l.revision)
 	}
 	return nil
 }
@@ -235,7 +238,7 @@ func (l lockedLog) reset(start int64) error {
 	}
 	l.mu.Lock()
 	l.replace(0, len(l.segments), l.newSegment(start))
-	l.logID, l.savedStart = newLogID(), start
+	l.logID, l.savedStart, l.revision = newLogID(), start, 0
 	l.offsets = offsetsfile.Entry{Start: start, HighWatermark: start, Flushed: start}
 	l.derivedState, l.tail, l.snapshots, l.damage = derivedState{}, nil, nil, nil
 	l.priorCheckpoint, l.gapsEnd, l.namesUnsynced, l.epochFile = -1, 0, false, nil
@@ -254,6 +257,13 @@ func (l lockedLog) discardFolder(asideReason string) (err error) {
 		return nil
 	}
 	if asideReason != "" {
+		if err := l.leaveWAL(); err != nil { // Replay does not reach what is set aside.
+			return err
+		}
+	}
+	l.syncLock.Lock()
+	defer l.syncLock.Unlock()
+	if asideReason != "" {
 		err = l.dir.setFolderAside(l.name, asideReason)
 	} else {
 		err = l.dir.discard(l.folder())
@@ -264,7 +274,7 @@ func (l lockedLog) discardFolder(asideReason string) (err error) {
 	retireFiles(l.segments)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.onDisk = false
+	l.onDisk, l.needsWAL, l.inWAL = false, nil, false
 	l.dir.offsetsFile.Drop(l.logID)
 	wake(l.dir.wakeRounds)
 	return nil

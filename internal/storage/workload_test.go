@@ -30,7 +30,7 @@ func newWorkload(t *testing.T, seed uint64) *workload {
 	if seed%8 != 7 {
 		w.store.SetLevel(epochsFormat)
 	}
-	w.opts.MaxOpenFiles = 1 + w.rng.IntN(4)
+	w.opts.MaxOpenFiles, w.opts.walFileBytes = 1+w.rng.IntN(4), 3*vfs.DirectAlignment
 	w.configure(func(c *config.Topic) {
 		c.SegmentBytes, c.IndexIntervalBytes, c.RetentionBytes = 100+w.rng.Int64N(900), w.rng.IntN(300), 500+w.rng.Int64N(3000)
 		c.Compact, c.Delete = seed%2 == 1, seed%4 != 1
@@ -60,7 +60,7 @@ func (w *workload) step() error {
 		weight int
 		do     func() error
 	}{
-		{40, w.append}, {12, w.commitSome}, {5, w.flush}, {3, w.elect}, {4, w.truncate}, {2, w.deleteRecords},
+		{28, w.append}, {8, w.appendAndFlush}, {12, w.commitSome}, {5, w.flush}, {3, w.elect}, {4, w.truncate}, {2, w.deleteRecords},
 		{5, w.retain}, {10, w.compact}, {6, w.wait}, {2, w.moveOver}, {1, w.startOver}, {2, w.stop},
 	}
 	total := 0
@@ -111,6 +111,19 @@ func (w *workload) append() (err error) {
 		_, err = w.AppendLeader(slices.Clone(b), Write{Epoch: w.epoch, Guard: Unverified})
 	}
 	return err
+}
+
+// appendAndFlush is what a topic that syncs does. Two in a row reach the write-ahead log.
+func (w *workload) appendAndFlush() error {
+	for range 2 {
+		if err := w.append(); err != nil {
+			return err
+		}
+		if err := w.flush(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (w *workload) commitSome() error {

@@ -236,6 +236,7 @@ func flipTheLastBatch(s scenario) {
 	for file, data := range m.segments("/a/t-0") {
 		s.check(m.disk.FlipBit(file, 8*int64(len(data)-2)))
 	}
+	s.check(m.disk.Remove("/a/wal.0")) // Its replay would put the bit right.
 	m.start()
 	time.Sleep(time.Minute)
 }

@@ -70,7 +70,7 @@ func (m *Mem) restore(n *inode, rng *rand.Rand) {
 		return
 	}
 	if n.dirty {
-		n.data = n.survivingData(rng)
+		n.data, n.shared = n.survivingData(rng), true
 		n.sync()
 	}
 	m.used += int64(len(n.data))

@@ -53,7 +53,7 @@ func (f *memFile) WriteAt(p []byte, offset int64) (n int, err error) {
 		}
 		size := len(f.node.data)
 		if n = int(min(int64(len(p)), max(0, int64(size)+f.m.free()-offset))); n > 0 {
-			f.node.touch(int(offset))
+			f.node.touch(int(offset), int(offset)+n)
 			f.m.resize(f.node, max(size, int(offset)+n))
 			copy(f.node.data[offset:], p[:n])
 		}
@@ -108,7 +108,7 @@ func (f *memFile) Close() error {
 func (m *Mem) free() int64 { return max(0, m.capacity-m.used) }
 
 func (m *Mem) resize(n *inode, size int) {
-	n.touch(size)
+	n.touch(min(size, len(n.data)), max(size, len(n.data)))
 	if !n.unlinked {
 		m.used += int64(size - len(n.data))
 	}
@@ -125,10 +125,15 @@ func resized(data []byte, size int) []byte {
 	return append(data, make([]byte, size-len(data))...)
 }
 
-// touch prepares for a change to the bytes from offset on.
-func (n *inode) touch(offset int) {
-	if n.shared && offset < len(n.durable) {
+// touch prepares for a change to the bytes in from..to.
+func (n *inode) touch(from, to int) {
+	if n.shared && from < len(n.durable) {
 		n.durable, n.shared = slices.Clone(n.durable), false
+	}
+	if n.changedFrom == n.changedTo {
+		n.changedFrom, n.changedTo = from, to
+	} else if from < to {
+		n.changedFrom, n.changedTo = min(n.changedFrom, from), max(n.changedTo, to)
 	}
 	n.dirty, n.modified = true, time.Now()
 }
@@ -140,6 +145,14 @@ func (n *inode) shareAgain() {
 	}
 }
 
+// sync copies only what has changed in a file that is written in place, as sharing its memory again
+// would make the next write copy all of it.
 func (n *inode) sync() {
-	n.durable, n.shared, n.shortest, n.dirty = n.data, true, len(n.data), false
+	if size := len(n.data); !n.shared && size > 0 && size == len(n.durable) {
+		from := min(n.changedFrom, size)
+		copy(n.durable[from:], n.data[from:min(n.changedTo, size)])
+	} else {
+		n.durable, n.shared = n.data, true
+	}
+	n.shortest, n.dirty, n.changedFrom, n.changedTo = len(n.data), false, 0, 0
 }

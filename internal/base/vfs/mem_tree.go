@@ -18,9 +18,11 @@ type inode struct {
 	shared   bool   // durable is a prefix of data's memory, as it is while a file only grows.
 	shortest int    // The least size since the last sync.
 	dirty    bool
-	unlinked bool
-	modified time.Time
-	lock     *memLock
+	// Unless shared, data differs from durable only in changedFrom..changedTo, and in its size.
+	changedFrom, changedTo int
+	unlinked               bool
+	modified               time.Time
+	lock                   *memLock
 }
 
 func newDir() *inode {

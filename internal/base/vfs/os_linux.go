@@ -1,6 +1,7 @@
 package vfs
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"strings"
@@ -25,6 +26,34 @@ func syncData(f *os.File) error {
 	}
 	return pathError("sync", f.Name(), err)
 }
+
+// directFlags makes each write its own fdatasync, which saves a system call, and the flush of the
+// disk's cache if the disk can write through.
+const directFlags = unix.O_DSYNC
+
+// directFile was opened with directFlags, and has O_DIRECT if its file system allows that.
+type directFile struct{ osFile }
+
+func direct(f osFile) File {
+	d := directFile{f}
+	d.setFlags(unix.O_DIRECT)
+	return d
+}
+
+// setFlags cannot change O_DSYNC. If it fails, writes go on through the page cache.
+func (f directFile) setFlags(flags int) { _, _ = unix.FcntlInt(f.File.Fd(), unix.F_SETFL, flags) }
+
+func (f directFile) WriteAt(p []byte, offset int64) (int, error) {
+	n, err := f.osFile.WriteAt(p, offset)
+	if errors.Is(err, unix.EINVAL) { // The volume has larger blocks.
+		f.setFlags(0)
+		return f.osFile.WriteAt(p, offset)
+	}
+	return n, err
+}
+
+// Sync has nothing left to do.
+func (directFile) Sync() error { return nil }
 
 // preallocate acts on ext4 alone, which otherwise books each block of a write by itself.
 // XFS reserves ahead unasked, and btrfs would stop compressing the file.

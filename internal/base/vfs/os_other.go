@@ -9,6 +9,10 @@ import (
 
 func syncData(f *os.File) error { return f.Sync() }
 
+const directFlags = 0
+
+func direct(f osFile) File { return f }
+
 func preallocate(uintptr, int64, int64) {}
 
 func (osFS) BootID() string { return "" }

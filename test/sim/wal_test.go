@@ -1,0 +1,39 @@
+package sim
+
+import (
+	"testing"
+	"time"
+)
+
+// losePowerEverywhere cuts the brokers' power at one instant, and starts them again.
+func (s scenario) losePowerEverywhere() {
+	s.eachBroker((*machine).losePower)
+	s.eachBroker((*machine).start)
+	time.Sleep(time.Minute)
+}
+
+// losePowerAfterSmallWrites does so while acknowledged records are only in the write-ahead logs.
+func losePowerAfterSmallWrites(s scenario) {
+	s.newTopic("t", 1, 2, 3).write(20)
+	s.losePowerEverywhere()
+}
+
+func TestSmallWritesOutliveAPowerLoss(t *testing.T) {
+	runScenario(t, defaultPlan(), losePowerAfterSmallWrites)
+}
+
+// losePowerAfterReclaiming does so just after the files that held them were freed, by their age.
+func losePowerAfterReclaiming(s scenario) {
+	topic, other := s.newTopic("t", 1, 2, 3), s.newTopic("other", 1, 2, 3)
+	topic.write(3)
+	time.Sleep(29 * time.Second)
+	topic.write(5)
+	time.Sleep(2 * time.Second)
+	other.write(3)
+	time.Sleep(100 * time.Millisecond)
+	s.losePowerEverywhere()
+}
+
+func TestSmallWritesOutliveTheReuseOfTheWAL(t *testing.T) {
+	runScenario(t, defaultPlan(), losePowerAfterReclaiming)
+}
