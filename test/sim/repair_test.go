@@ -96,7 +96,8 @@ func (s testTopic) wantWhole(whole []byte) {
 // eachOutage runs a script for each state that brokers can be in while their bytes flip.
 func eachOutage(t *testing.T, script func(s scenario, during func(brokers []int32, flip func()))) {
 	for name, halt := range map[string]func(*machine){
-		"running": func(*machine) {}, "stopped": (*machine).stop, "crashed": (*machine).kill, "without power": (*machine).losePower,
+		"running": func(*machine) {}, "stopped": (*machine).stop,
+		"crashed": withoutWAL((*machine).kill), "without power": withoutWAL((*machine).losePower),
 	} {
 		t.Run(name, func(t *testing.T) {
 			runScenario(t, unscrubbed(), func(s scenario) {
@@ -159,7 +160,7 @@ func TestTheOnlyCopyRestampsAFlippedOffsetOrEpoch(t *testing.T) {
 		topic := s.newTopic("t", 1)
 		topic.writeThousand()
 		whole := topic.copyOn(1)
-		time.Sleep(5 * time.Second) // The journal learns that the last batch is no unfinished write.
+		time.Sleep(5 * time.Second) // The offsets file learns that the last batch is no unfinished write.
 		during([]int32{1}, func() {
 			topic.flipAt(1, 992, epochByte, 0)
 			topic.flipAt(1, 488, offsetByte, 1)
@@ -172,7 +173,7 @@ func TestTheOnlyCopyRestampsAFlippedOffsetOrEpoch(t *testing.T) {
 // The epoch that the last batch comes to claim has begun, and nothing was written in it. A replica
 // that believed it would be told to cut a committed record, refuse, and stay out of the ISR.
 func TestALastBatchWhoseEpochFlipsToOneThatHasBegun(t *testing.T) {
-	for name, halt := range map[string]func(*machine){"crash": (*machine).kill, "power loss": (*machine).losePower} {
+	for name, halt := range map[string]func(*machine){"crash": withoutWAL((*machine).kill), "power loss": withoutWAL((*machine).losePower)} {
 		t.Run(name, func(t *testing.T) {
 			runScenario(t, unscrubbed(), func(s scenario) {
 				topic := s.newTopic("t", 1, 2, 3)

@@ -64,6 +64,10 @@ func brokenRules() []rule {
 			"if !BROKEN { $0 }", lost},
 		{"trust-a-damaged-tail", "storage/lastrun.go", "func (l *logState) markMaybeLost() {",
 			"$0 if BROKEN { return };", lost},
+		{"skip-the-wal-replay", "storage/write_ahead_replay.go", "func (r *walReplay) apply(record wal.Record) error {",
+			"$0 if BROKEN { return nil };", lost},
+		{"reuse-the-wal-before-syncing", "storage/write_ahead.go", "syncers.Go(fl.syncBehindWAL)",
+			"if !BROKEN { $0 }", lost},
 		{"elect-outside-the-isr", "controller/leader_election.go", "return slices.Contains(among, id) && b.usable(id)",
 			"$0 || BROKEN && len(b.ISR) == 0 && b.usable(id)", kinds(checker.Lost, checker.WentBack)},
 		{"commit-offsets-unreplicated", "broker/coordinator/shard.go", "return s.Decide(op).Confirmed(ctx)",
@@ -117,5 +121,7 @@ func (r rule) scriptOnDefaults() func(scenario) {
 		"trust-the-page-cache-after-a-reboot": changeFlushing,
 		"forget-that-a-topic-was-unsynced":    changeFlushing,
 		"trust-a-damaged-tail":                flipTheLastBatch,
+		"skip-the-wal-replay":                 losePowerAfterSmallWrites,
+		"reuse-the-wal-before-syncing":        losePowerAfterReclaiming,
 	}[r.name]
 }

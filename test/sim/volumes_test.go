@@ -231,12 +231,11 @@ func flipTheLastBatch(s scenario) {
 	topic, m := s.newTopic("t", 1, 2, 3), s.machine(2)
 	s.machine(3).stop()
 	topic.write(5)
-	m.kill()
+	withoutWAL((*machine).kill)(m)
 	s.machine(1).kill()
 	for file, data := range m.segments("/a/t-0") {
 		s.check(m.disk.FlipBit(file, 8*int64(len(data)-2)))
 	}
-	s.check(m.disk.Remove("/a/wal.0")) // Its replay would put the bit right.
 	m.start()
 	time.Sleep(time.Minute)
 }

@@ -1,9 +1,32 @@
 package sim
 
 import (
+	"errors"
+	"os"
 	"testing"
 	"time"
+
+	"github.com/tidemark-log/tidemark/internal/storage/wal"
 )
+
+// withoutWAL returns a halt that leaves an idle broker's records in its segments alone. Otherwise a
+// bit that flips there before the next start would be put right by the write-ahead log.
+func withoutWAL(halt func(*machine)) func(*machine) {
+	return func(m *machine) {
+		var errs []error
+		for name := range m.segments("/a") {
+			f, err := m.disk.OpenFile(name, os.O_WRONLY)
+			if err == nil {
+				err = errors.Join(f.Sync(), f.Close())
+			}
+			errs = append(errs, err)
+		}
+		halt(m)
+		if err := errors.Join(append(errs, wal.Remove(m.disk, "/a"))...); err != nil {
+			panic(err)
+		}
+	}
+}
 
 // losePowerEverywhere cuts the brokers' power at one instant, and starts them again.
 func (s scenario) losePowerEverywhere() {
