@@ -26,7 +26,8 @@ func quorumKeys(d *draft) []key {
 	}
 }
 
-func zooKeeperKeys(z *ZooKeeper) []key {
+func zooKeeperKeys(n *Node) []key {
+	z := &n.ZooKeeper
 	connect := field{kmsg.ConfigTypeString, func(text string) (err error) {
 		z.Servers, z.Chroot, err = ParseZooKeeperConnect(text)
 		return err
@@ -54,7 +55,7 @@ func zooKeeperKeys(z *ZooKeeper) []key {
 		{"zookeeper.ssl.endpoint.identification.algorithm", "HTTPS", static, rawText(), "Empty skips the check of ZooKeeper's host name."},
 		{"zookeeper.ssl.crl.enable", "false", static, onlyOff("Tidemark does not check for revoked certificates"), "Must be false."},
 		{"zookeeper.ssl.ocsp.enable", "false", static, onlyOff("Tidemark does not check for revoked certificates"), "Must be false."},
-		{"zookeeper.metadata.migration.enable", "false", static,
-			onlyOff("Tidemark cannot join a running Kafka cluster; copy it with `tidemark mirror`"), "Must be false."},
+		{migrationKey, "false", static, boolean(&n.Migrating),
+			"Prepares a Tidemark cluster's move from ZooKeeper to the voters in `controller.quorum.voters`. Set it on the brokers and on those controllers."},
 	}
 }

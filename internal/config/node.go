@@ -27,6 +27,12 @@ type Node struct {
 	ControllerListeners []string          // names; the first is used to reach controllers
 	Protocols           map[string]string // security protocol by listener name, also for other nodes' listeners
 
+	// Migrating is set on the nodes of a cluster that is prepared to move from ZooKeeper to
+	// Raft. A broker then has both ZooKeeper.Servers and Quorum.Voters. A voter, whose store
+	// is Raft, has the ensemble's servers in MigrationServers instead.
+	Migrating        bool
+	MigrationServers []string
+
 	Quorum       Quorum
 	ZooKeeper    ZooKeeper
 	Replication  Replication

@@ -28,6 +28,10 @@ func (l *loader) chooseStore() {
 			l.failf(source, "give each voter its own id and address: %d@%s repeats one", v.ID, v.Address)
 		}
 	}
+	if l.Migrating {
+		l.prepareMigration()
+		return
+	}
 	if len(l.ZooKeeper.Servers) == 0 || len(q.Voters)+len(q.BootstrapServers) == 0 {
 		return
 	}
@@ -60,6 +64,8 @@ func (l *loader) resolveRoles() {
 	l.Broker = len(l.roles) == 0 || slices.Contains(l.roles, "broker")
 	l.Controller = len(l.roles) == 0 && voter || slices.Contains(l.roles, "controller")
 	switch {
+	case len(l.ZooKeeper.Servers) > 0 && l.Migrating:
+		l.checkMigratingBroker(voter)
 	case len(l.ZooKeeper.Servers) > 0:
 		l.Broker, l.Controller = true, true
 	case l.Standalone():

@@ -74,7 +74,7 @@ func areas(d *draft) []area {
 		{"Listeners", listenerKeys(d)},
 		{"Connections and requests", networkKeys(&d.Network)},
 		{"Controller quorum", quorumKeys(d)},
-		{"ZooKeeper", zooKeeperKeys(&d.ZooKeeper)},
+		{"ZooKeeper", zooKeeperKeys(d.Node)},
 		{"Replication", replicationKeys(&d.Replication)},
 		{"Topics", creationKeys(&d.Topics)},
 		{"Storage", logKeys(&d.Log)},

@@ -14,6 +14,9 @@ func (m *Image) NodeStatus(cfg *config.Node, listener string) status.Node {
 		Version: version.String(), ClusterID: m.ClusterID, Level: m.Level(), MaxLevel: MaxLevel,
 		DefaultMinISR: m.DefaultMinISR(), Disagreements: m.Disagreements(),
 	}
+	if cfg.Migrating && m.ClusterID != "" && m.ControllerID != NoBroker && m.Broker(m.ControllerID) == nil {
+		node.ZooKeeper = false // The controller is one of the voters.
+	}
 	missing := m.MissingLogs()
 	for b := range m.Brokers() {
 		broker := status.Broker{ID: b.ID, Rack: b.Rack, Fenced: b.Fenced, ShuttingDown: b.ShuttingDown, MissingLogs: missing[b.ID], MaxLevel: b.MaxLevel}

@@ -40,6 +40,13 @@ func (n *Node) openRaft() (quorum.Store, error) {
 	if n.store != nil {
 		options.ClusterID = n.store.ClusterID()
 	}
+	if n.opts.Config.Migrating {
+		source, err := Ensemble(n.opts.Config, n.opts.Network, n.opts.Logger)
+		if err != nil {
+			return nil, err
+		}
+		options.Source = source
+	}
 	store, err := raft.Open(options)
 	if err != nil {
 		return nil, err

@@ -24,7 +24,9 @@ func (n *Node) readiness() error {
 		return errors.New("the node has not joined its cluster yet")
 	}
 	image, cfg := n.Image(), n.opts.Config
-	if image.ClusterID == "" {
+	if image.ClusterID == "" && cfg.Migrating {
+		return nil // The move cannot be finalized until this controller runs.
+	} else if image.ClusterID == "" {
 		return errors.New("the cluster has not been founded yet")
 	}
 	restarted := !n.caughtUp.Load()

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/controller/migration"
 	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/controller/raft"
 	"github.com/tidemark-log/tidemark/internal/controller/zookeeper"
@@ -16,10 +17,13 @@ import (
 	"github.com/tidemark-log/tidemark/internal/security/auth"
 )
 
-// Ensemble returns the ZooKeeper that the settings name.
+// Ensemble returns the ZooKeeper that the settings name, also if the cluster is to move from it.
 func Ensemble(cfg *config.Node, network wire.Network, logger *slog.Logger) (e zookeeper.Ensemble, err error) {
 	const prefix = "zookeeper."
 	e = zookeeper.Ensemble{ZooKeeper: cfg.ZooKeeper, Network: network, Logger: logger}
+	if len(cfg.MigrationServers) > 0 {
+		e.Servers = cfg.MigrationServers
+	}
 	if e.TLS {
 		e.Secure, err = auth.ClientTLS(auth.Properties{Prefix: prefix, Values: cfg.Raw(prefix)}, logger)
 	}
@@ -31,10 +35,16 @@ func (n *Node) openZooKeeper() (quorum.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	store := zookeeper.New(zookeeper.Options{
+	options := zookeeper.Options{
 		Ensemble: ensemble, Config: n.opts.Config, ClusterID: n.store.ClusterID(), Image: n.image.Load,
 		Dialer: n.toBrokers, OnFatal: n.end,
-	})
+	}
+	if n.opts.Config.Migrating {
+		options.CheckMigration = func(ctx context.Context, clusterID string) migration.Report {
+			return raft.CheckMigration(ctx, n.toControllers, n.opts.Config.Quorum, clusterID)
+		}
+	}
+	store := zookeeper.New(options)
 	n.onStop(store.Close)
 	n.registry = store
 	return store, nil

@@ -25,7 +25,7 @@ const zooKeeperPage = "docs/zookeeper.md"
 func TestTheCommandsOfEachPageWork(t *testing.T) {
 	stories := map[string]func(*reader){
 		"README.md": tour, "docs/operations.md": runbook, "docs/migration.md": migration,
-		"docs/configuration.md": configuration, "docs/transactions.md": openTransaction,
+		"docs/configuration.md": configuration, "docs/transactions.md": openTransaction, "docs/changing.md": changing,
 	}
 	for _, p := range pages(t) {
 		story := stories[p.path]

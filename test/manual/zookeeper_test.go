@@ -4,7 +4,10 @@ package manual
 
 import (
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/tidemark-log/tidemark/internal/testkit"
@@ -28,6 +31,8 @@ func TestTheCommandsOfTheZooKeeperPageWork(t *testing.T) {
 		}
 
 		r.upTo("tidemark migrate-to-raft")
+		// The page moves a cluster to Raft twice, and the other test does the first.
+		r.skipTo("tidemark migrate-to-raft zookeeper-mode")
 		r.stopAll()
 		r.write("zookeeper-mode.properties", settings)
 		r.write("raft-mode.properties", strings.Replace(settings, "zookeeper.connect=", "#", 1))
@@ -35,4 +40,91 @@ func TestTheCommandsOfTheZooKeeperPageWork(t *testing.T) {
 		r.start("tidemark server raft-mode.properties").await(ready)
 		r.run("tidemark topics --describe --topic orders")
 	})
+}
+
+// skipTo leaves out the page's commands before the next that begins with prefix.
+func (r *reader) skipTo(prefix string) {
+	r.left = r.left[slices.IndexFunc(r.left, func(c command) bool { return strings.HasPrefix(c.line, prefix) }):]
+}
+
+func TestARunningClusterMovesToRaft(t *testing.T) {
+	t.Parallel()
+	ensemble, err := testkit.StartZooKeeper(testkit.Context(t), testkit.Options{})
+	testkit.Check(t, err)
+	defer func() { testkit.Check(t, ensemble.Close()) }()
+
+	follow(t, open(t, zooKeeperPage), func(r *reader) {
+		r.rename("zk1:2181,zk2:2181,zk3:2181/tidemark", ensemble.Connect())
+		r.skipTo("tidemark migrate-to-raft")
+		f, blocks := r.newFleet(6), r.page.blocks("properties")
+		controller, prepared := blocks[len(blocks)-2], blocks[len(blocks)-1]
+		r.bootstrap = strings.Join(f.addresses(9092), ",")
+		for id := 1; id <= 3; id++ {
+			f.edit(id, "listeners=PLAINTEXT://k1:9092\nzookeeper.connect=zk1:2181,zk2:2181,zk3:2181/tidemark\ncontroller.quorum.request.timeout.ms=60000")
+			f.launch(id)
+			f.edit(id+3, controller+"controller.quorum.request.timeout.ms=60000")
+			f.launch(id + 3)
+		}
+		for _, node := range f.nodes {
+			node.await(ready)
+		}
+		p := r.produce("orders", f.addresses(9092))
+		f.prepareMove(prepared, p)
+		f.finalizeMove(p)
+
+		for id := 1; id <= 6; id++ {
+			f.files[id] = regexp.MustCompile(`(?m)^ *zookeeper\..*`).ReplaceAllString(f.files[id], "")
+			if id <= 3 {
+				f.edit(id, "process.roles=broker")
+			}
+			f.restart(id, p)
+		}
+		p.stop()
+		r.until("tidemark configs --describe --entity-type topics --entity-name orders", "retention.ms=123456789")
+		r.run("tidemark topics --describe --topic while-prepared")
+		r.left = nil
+	})
+}
+
+// prepareMove takes one broker there and back, and then all of them there.
+func (f *fleet) prepareMove(lines string, p *producer) {
+	const finalize = "tidemark migrate-to-raft server-4.properties --finalize"
+	before := f.files[1]
+	f.edit(1, lines)
+	f.restart(1, p)
+	f.run("tidemark topics --create --topic while-prepared")
+	f.files[1] = before
+	f.restart(1, p)
+	f.refused(finalize, "broker 1 runs without")
+
+	for id := 1; id <= 3; id++ {
+		f.edit(id, lines)
+		f.restart(id, p)
+	}
+	f.nodes[6].stop()
+	f.until("tidemark migrate-to-raft server-4.properties 2>&1", "controller 6 cannot be reached")
+	f.launch(6)
+	f.through("tidemark migrate-to-raft")
+	f.until("tidemark status", "elected in ZooKeeper")
+}
+
+// finalizeMove has the voter that founds the quorum die at the worst moment: once
+// ZooKeeper is given up, and before it has read the znodes.
+func (f *fleet) finalizeMove(p *producer) {
+	f.run("tidemark configs --alter --entity-type topics --entity-name orders --add-config retention.ms=123456789")
+	// A frozen controller is reported only when a request to it times out, which these nodes' never do.
+	testkit.Check(f.t, f.nodes[4].process.Signal(syscall.SIGSTOP))
+	f.through("tidemark migrate-to-raft")
+	f.kill(4)
+	for id := 1; id <= 3; id++ {
+		f.nodes[id].await("has left ZooKeeper")
+	}
+	p.awaitWrite()
+	f.until("tidemark status", "no active controller")
+	f.launch(4)
+	f.through("tidemark status")
+	f.until("tidemark status", "voter")
+	f.run("tidemark migrate-to-raft server-4.properties --finalize")
+	f.run("tidemark topics --create --topic on-raft")
+	f.restart(1, p) // It still names ZooKeeper.
 }

@@ -44,7 +44,7 @@ func (s *Store) CalledByBroker(clusterID string) error {
 // ends, or a second cluster could start while the callers restart.
 func (s *Store) called(who, clusterID string) bool {
 	// Settings that name another cluster, and a seed, show what the operator wants.
-	if s.applied.Load().index > 0 || conflict(clusterID, s.expected) || s.seed != nil {
+	if s.applied.Load().index > 0 || conflict(clusterID, s.expected) || s.seed != nil || s.source != nil {
 		return false
 	}
 	s.caller.Store(new(fmt.Sprintf("%s of cluster %s", who, clusterID)))

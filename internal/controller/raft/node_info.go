@@ -50,6 +50,9 @@ type nodeInfo struct {
 	Seeded      bool    `json:"seeded"`
 	ClusterID   string  `json:"clusterId"`
 	FirstVoters []int32 `json:"firstVoters"`
+	// Source and ReachesVoters are those of migration.Voter.
+	Source        string `json:"source,omitempty"`
+	ReachesVoters bool   `json:"reachesVoters,omitempty"`
 }
 
 func (s *Store) nodeInfo(ctx context.Context) (nodeInfo, error) {
@@ -58,6 +61,7 @@ func (s *Store) nodeInfo(ctx context.Context) (nodeInfo, error) {
 	if caller := s.caller.Load(); caller != nil {
 		g.HadCluster, g.Caller = true, *caller
 	}
+	s.describeMigration(&g)
 	founded := make(chan bool, 1)
 	s.post(func(l *loop) { founded <- l.founded() })
 	var err error

@@ -25,14 +25,18 @@ func Seed(fsys vfs.FS, metadataDir string, image *metadata.Image) error {
 	if err := vfs.MkdirDurable(fsys, folder); err != nil {
 		return err
 	}
-	// Positions and broker epochs go on from above all that were used.
+	file := &logFile{fs: fsys, path: filepath.Join(folder, seedName)}
+	defer file.close()
+	return file.rewrite(&pb.Message{Snapshot: seedState(image).snapshot()})
+}
+
+// seedState places image in a log whose positions and broker epochs go on from above all that were used.
+func seedState(image *metadata.Image) *state {
 	seed := &state{index: 1, term: uint64(image.Position.ControllerEpoch) + 1, conf: &pb.ConfState{}, image: image}
 	for b := range image.Brokers() {
 		seed.index = max(seed.index, uint64(b.Epoch)+1)
 	}
-	file := &logFile{fs: fsys, path: filepath.Join(folder, seedName)}
-	defer file.close()
-	return file.rewrite(&pb.Message{Snapshot: seed.snapshot()})
+	return seed
 }
 
 // readSeed returns what Seed left, or nil.

@@ -51,6 +51,8 @@ type Options struct {
 	// NewCluster says that no node outside this process can be calling this one,
 	// so it need not listen for any before it founds a cluster.
 	NewCluster bool
+	// Source, if set, is where the metadata of a new quorum comes from.
+	Source Source
 	// OnFatal, if set, is told once why the store had to stop. It must not block.
 	OnFatal func(error)
 	Logger  *slog.Logger
@@ -78,6 +80,11 @@ type Store struct {
 	calledByMember atomic.Bool
 	warnOnce       sync.Once
 
+	// These are for a move from ZooKeeper.
+	source        Source
+	sourceState   atomic.Pointer[sourceState]
+	reachesVoters atomic.Bool
+
 	applied atomic.Pointer[state]
 	hasLog  chan struct{} // Closed once the node belongs to a cluster.
 	calls   chan func(*loop)
@@ -92,7 +99,7 @@ type Store struct {
 func Open(o Options) (*Store, error) {
 	voters := slices.Concat(o.Config.Quorum.Voters, o.Config.Quorum.FormattedVoters)
 	s := &Store{
-		config: o.Config, fs: o.FS, dialer: o.Dialer, address: o.Address, logger: o.Logger,
+		config: o.Config, fs: o.FS, dialer: o.Dialer, address: o.Address, logger: o.Logger, source: o.Source,
 		firstVoters: slices.SortedFunc(slices.Values(voters), func(a, b config.Voter) int { return cmp.Compare(a.ID, b.ID) }),
 		expected:    cmp.Or(o.ClusterID, o.Config.ClusterID), hadCluster: o.ClusterID != "",
 		hasLog: make(chan struct{}), calls: make(chan func(*loop), loopQueue), terms: make(chan *term, 1),
@@ -122,7 +129,9 @@ func Open(o Options) (*Store, error) {
 	s.wg.Go(l.runWrites)
 	first := slices.Contains(voterIDs(s.firstVoters), s.id.Node)
 	s.updateMetaProperties(!first && s.applied.Load().index == 0)
-	if first {
+	if s.source != nil {
+		s.wg.Go(func() { s.migrate(s.ctx) })
+	} else if first {
 		s.wg.Go(func() { s.bootstrap(s.ctx) })
 		s.wg.Go(func() { s.joinAsNamed(s.ctx) })
 	} else if o.Config.Quorum.AutoJoin {

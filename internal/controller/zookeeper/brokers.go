@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
 	"github.com/tidemark-log/tidemark/internal/base/wait"
+	"github.com/tidemark-log/tidemark/internal/controller/migration"
 	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
@@ -21,6 +22,7 @@ type brokerZnode struct {
 	// the znode is missing or invalid.
 	metadata.Registration
 	directories []string
+	report      *migration.Report
 }
 
 func (s *session) broker(ctx context.Context, id int32) (brokerZnode, error) {
@@ -31,7 +33,7 @@ func (s *session) broker(ctx context.Context, id int32) (brokerZnode, error) {
 		return e, err
 	}
 	e.Incarnation, _ = metadata.ParseID(d.Process.Incarnation)
-	e.InterBrokerListener, e.directories = d.Process.Listener, d.Process.Directories
+	e.InterBrokerListener, e.directories, e.report = d.Process.Listener, d.Process.Directories, d.Process.Migration
 	for _, text := range d.Endpoints {
 		listener, address, _ := strings.Cut(text, "://")
 		host, port, _ := net.SplitHostPort(address)

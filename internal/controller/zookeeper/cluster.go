@@ -80,6 +80,8 @@ func (s *Store) join(ctx context.Context, session *session) (cluster, error) {
 		return c, err
 	case c.id == "":
 		return c, errors.New("the chroot was deleted as the cluster was founded")
+	case c.mark.Finalized && s.CheckMigration != nil:
+		return c, errMoved
 	case c.mark.MovedToRaft:
 		return c, fatalf("cluster %s has moved from ZooKeeper at %s to Raft: start this node with its Raft settings", c.id, s.Ensemble)
 	case expected != "" && c.id != expected:

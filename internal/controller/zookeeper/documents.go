@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/tidemark-log/tidemark/internal/controller/migration"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
@@ -46,6 +47,8 @@ func timestamp() string { return strconv.FormatInt(time.Now().UnixMilli(), 10) }
 type markDocument struct {
 	Version     int  `json:"version"`
 	MovedToRaft bool `json:"moved_to_raft,omitempty"`
+	// Finalized says that the cluster moved while it ran. Unlike the mark of Export, that is never taken back.
+	Finalized bool `json:"finalized,omitempty"`
 }
 
 func (d markDocument) check() error {
@@ -83,9 +86,10 @@ type brokerDocument struct {
 	Features  struct{}          `json:"features"`
 	Rack      string            `json:"rack,omitempty"`
 	Process   struct {
-		Incarnation string   `json:"incarnation"`
-		Listener    string   `json:"inter_broker_listener"`
-		Directories []string `json:"directories"`
+		Incarnation string            `json:"incarnation"`
+		Listener    string            `json:"inter_broker_listener"`
+		Directories []string          `json:"directories"`
+		Migration   *migration.Report `json:"migration,omitempty"`
 	} `json:"tidemark"`
 }
 

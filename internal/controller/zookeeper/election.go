@@ -71,6 +71,9 @@ func (c candidate) runElection(ctx context.Context) error {
 // any other change the broker has to join anew.
 func (c candidate) reinspect(ctx context.Context) (cluster, error) {
 	now, err := c.session.inspect(ctx)
+	if err == nil && now.id == c.cluster.id && now.mark.Finalized && c.CheckMigration != nil {
+		return now, errMoved
+	}
 	if err == nil && (now.id != c.cluster.id || now.mark.MovedToRaft) {
 		err = errMarkChanged
 	}

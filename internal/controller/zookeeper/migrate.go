@@ -19,6 +19,9 @@ func (e Ensemble) Export(ctx context.Context, keep func(*metadata.Image) error) 
 		if c.id == "" {
 			return fmt.Errorf("ZooKeeper at %s holds no cluster: check the chroot", e)
 		}
+		if c.mark.Finalized {
+			return fmt.Errorf("the move of cluster %s is finalized already: start the controllers that it was prepared with", c.id)
+		}
 		if err := s.markMigrated(c); err != nil {
 			return err
 		}

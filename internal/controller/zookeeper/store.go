@@ -24,6 +24,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/base/event"
 	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/controller/migration"
 	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
@@ -43,6 +44,9 @@ type Options struct {
 	Image func() *metadata.Image
 	// Dialer reaches the inter-broker listener of brokers, to probe them.
 	Dialer wire.Dialer
+	// CheckMigration is set on a broker that is prepared for a move to Raft. Once that is
+	// finalized the store does nothing more, and the broker goes on with the voters.
+	CheckMigration func(ctx context.Context, clusterID string) migration.Report
 	// OnFatal is told once why the node cannot go on. It must not block.
 	OnFatal func(error)
 }
@@ -106,6 +110,11 @@ func (s *Store) run() {
 		if s.ctx.Err() != nil {
 			return
 		}
+		if errors.Is(err, errMoved) {
+			s.update(func(v *view) { v.session, v.epoch = nil, -1 })
+			s.Logger.Info(fmt.Sprintf("Broker %d has left ZooKeeper, because %v.", s.self.ID, err), event.Broker.Attr(), "broker", s.self.ID)
+			return
+		}
 		if _, final := errors.AsType[fatalError](err); final || errors.Is(err, zk.ErrInvalidPath) {
 			s.OnFatal(err)
 			return
@@ -150,6 +159,9 @@ func (s *Store) runSession(first bool) error {
 	group.Go(func() error {
 		return watchLoop(ctx, session.watch, idPath(s.self.ID), func(<-chan zk.Event) error { return s.register(ctx, session) })
 	})
+	if s.CheckMigration != nil {
+		group.Go(func() error { return s.reportOnVoters(ctx, session, cluster.id) })
+	}
 	group.Go(func() error { return candidate{s, session, cluster}.runElection(ctx) })
 	return group.Wait()
 }

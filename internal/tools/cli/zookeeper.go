@@ -90,16 +90,32 @@ func (c *connection) zooKeeperSettings() (cfg *config.Node, err error) {
 }
 
 func (a *app) migrateCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "migrate-to-raft old.properties new.properties",
-		Short: "Move a stopped cluster's metadata from ZooKeeper to Raft",
-		Long: `Move a stopped cluster's metadata from ZooKeeper to Raft. The old file is any
-broker's, and says how to reach ZooKeeper. The new one is that of a first voter
-of the Raft quorum; run this on its machine. Then start every node with its new
-file. The znodes stay, but no broker runs on them again.`,
-		Example: "  tidemark migrate-to-raft zookeeper-mode.properties raft-mode.properties",
-		Args:    needsArgs(2),
+	var finalize bool
+	cmd := &cobra.Command{
+		Use:   "migrate-to-raft (server.properties | old.properties new.properties)",
+		Short: "Move a cluster's metadata from ZooKeeper to Raft",
+		Long: `Move a cluster's metadata from ZooKeeper to Raft. The znodes stay, but no broker
+runs on them again.
+
+With one file, of any node, check that a running cluster is ready: its brokers and
+new controllers all have zookeeper.metadata.migration.enable=true, and reach each
+other. --finalize then makes the move, which cannot be undone.
+
+With two files, move a stopped cluster. The old file is any broker's, and says how
+to reach ZooKeeper. The new one is that of a first voter of the Raft quorum; run
+this on its machine. Then start every node with its new file.`,
+		Example: `  tidemark migrate-to-raft server.properties --finalize
+  tidemark migrate-to-raft zookeeper-mode.properties raft-mode.properties`,
+		Args: func(cmd *cobra.Command, files []string) error {
+			if len(files) == 1 || finalize {
+				return needsArgs(1)(cmd, files)
+			}
+			return needsArgs(2)(cmd, files)
+		},
 		RunE: func(cmd *cobra.Command, files []string) error {
+			if len(files) == 1 {
+				return a.migrateRunning(cmd.Context(), files[0], finalize)
+			}
 			// A KAFKA_ variable could be meant for only one of the two files.
 			environ := slices.DeleteFunc(slices.Clone(a.Environ), func(v string) bool { return strings.HasPrefix(v, "KAFKA_") })
 			old, _, err := config.Load(files[0], nil, environ)
@@ -122,4 +138,6 @@ file. The znodes stay, but no broker runs on them again.`,
 			return nil
 		},
 	}
+	cmd.Flags().BoolVar(&finalize, "finalize", false, "move the running cluster, for good")
+	return cmd
 }
