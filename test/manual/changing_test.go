@@ -112,7 +112,9 @@ func (r *reader) refused(line, text string) {
 }
 
 // blocks returns all the page's blocks in a language.
-func (p page) blocks(language string) []string { return captures("(?s)```"+language+"\n(.*?)```", p.text) }
+func (p page) blocks(language string) []string {
+	return captures("(?s)```"+language+"\n(.*?)```", p.text)
+}
 
 // certificate writes a key and its self-signed certificate, and returns the latter.
 func (r *reader) certificate(name string) []byte {

@@ -67,6 +67,7 @@ type Client struct {
 	monitor
 	controllerConn *controllerConn // Nil while no controller is known.
 	controllers    []config.Voter  // As last heard from one of them.
+	suggested      []config.Voter  // As last heard from a standby, once an active one has been.
 	epoch          int64
 	answered       time.Time       // When a heartbeat last succeeded.
 	applied        *metadata.Image // The last that OnImage has returned from.

@@ -98,7 +98,7 @@ func (t *controllerConn) end() {
 // candidates returns every address at which a controller may be.
 func (c *Client) candidates() []string {
 	c.Lock()
-	voters := slices.Concat(c.controllers, c.o.Config.Quorum.Voters)
+	voters := slices.Concat(c.controllers, c.suggested, c.o.Config.Quorum.Voters)
 	c.Unlock()
 	addresses := slices.Clone(c.o.Config.Quorum.BootstrapServers)
 	for _, v := range voters {
@@ -192,7 +192,15 @@ func (c *Client) locate(ctx context.Context, l link) (locateReply, error) {
 	defer cancel()
 	request := locateRequest{ClusterID: c.clusterID(), HasData: c.o.ClusterID != "", Seen: c.seen()}
 	reply, err := call(ctx, l, apikey.LocateController, (*Server).serveLocate, request)
-	c.setControllers(reply.Controllers)
+	c.Lock()
+	defer c.Unlock()
+	switch {
+	case len(reply.Controllers) == 0:
+	case reply.Active || c.answered.IsZero():
+		c.controllers = reply.Controllers
+	default: // A standby that has lost its log knows only its settings, which may be out of date.
+		c.suggested = reply.Controllers
+	}
 	return reply, err
 }
 
