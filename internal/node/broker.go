@@ -25,6 +25,7 @@ func (n *Node) openStorage() (err error) {
 	n.store, err = storage.Open(storage.Options{
 		FS: n.opts.FS, Dirs: cfg.LogDirs, NodeID: cfg.ID, OnSync: n.timings.Fsync, Logger: n.opts.Logger,
 		MaxOpenFiles: cfg.Log.MaxOpenFiles, MaxProducers: cfg.Log.MaxProducers,
+		RecallIdentity: n.recallIdentity,
 		ProducerExpiry: func() time.Duration { return n.config.Load().Log.ProducerIDExpiration },
 	})
 	if err == nil {

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"path/filepath"
 
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/controller"
@@ -35,6 +36,15 @@ func (n *Node) openCopy() error {
 	n.copy = recovery.OpenCopy(n.opts.FS, dirs, n.opts.Config.ID, n.store.ClusterID(), n.opts.Logger)
 	n.onStop(n.copy.Close)
 	return nil
+}
+
+// recallIdentity reads from a log directory's own copy of the metadata what its identity.json said.
+func (n *Node) recallIdentity(dir string) (clusterID, directoryID string) {
+	source, err := recovery.ReadCopy(n.opts.FS, filepath.Join(dir, recovery.CopyFile))
+	if err != nil || source.Node != n.opts.Config.ID || source.Image.Broker(source.Node) == nil {
+		return "", ""
+	}
+	return source.Image.ClusterID, source.Image.Broker(source.Node).Directories[dir]
 }
 
 // offerRecovery serves the commands that recover metadata, whether or not the node has found a controller.

@@ -147,7 +147,7 @@ func (d *dir) schedule(queue map[*logState]struct{}, l *logState) {
 // discard renames a folder out of the way, for runTasks to remove.
 func (d *dir) discard(folder string) error {
 	path := filepath.Join(d.path, fmt.Sprintf("%016x%s", newLogID(), trashSuffix))
-	if err := d.fs.Rename(folder, path); err != nil {
+	if err := d.moveFolder(folder, path); err != nil {
 		return err
 	}
 	d.namesUnsynced.Store(true)

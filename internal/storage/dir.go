@@ -32,6 +32,9 @@ type dir struct {
 	sameBoot       bool    // the machine has kept its page cache since the last process
 	intact         *Intact // as found at start-up; nil if any log may have lost records
 
+	// unlabelled maps a partition's folder name to where holdUnlabelled has put its log.
+	unlabelled sync.Map
+
 	runLock vfs.Mutex
 	run     lastRun
 

@@ -88,21 +88,31 @@ func (d *dir) lockDir() (err error) {
 }
 
 func (d *dir) readIdentity() error {
-	s, path := d.store, filepath.Join(d.path, identityFile)
+	path := filepath.Join(d.path, identityFile)
 	data, err := vfs.ReadFile(d.fs, path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return d.refuseUnidentified()
+		return d.identifyByLogs()
 	} else if err != nil {
 		return err
 	}
 	var id identity
 	err = json.Unmarshal(data, &id)
-	rawID, _ := base64.RawURLEncoding.DecodeString(id.DirectoryID)
 	switch {
 	case id.Format > maxFormat:
 		return refuse("%s has format %d, but this release reads only up to format %d: run the newer Tidemark that wrote it", d.path, id.Format, maxFormat)
-	case err != nil || id.Checksum != id.checksum() || len(rawID) != len(d.id):
-		return fmt.Errorf("%s is damaged or was edited; restore it, or empty the directory to copy its partitions again from their replicas", path)
+	case err != nil || id.Checksum != id.checksum():
+		return fmt.Errorf("%s is damaged or was edited; restore it, or remove that one file to have it written again", path)
+	}
+	return d.acceptIdentity(id)
+}
+
+// acceptIdentity refuses an identity that does not fit this node and its other directories.
+func (d *dir) acceptIdentity(id identity) error {
+	s := d.store
+	rawID, _ := base64.RawURLEncoding.DecodeString(id.DirectoryID)
+	switch {
+	case len(rawID) != len(d.id):
+		return fmt.Errorf("the directory id in %s is not valid", filepath.Join(d.path, identityFile))
 	case id.NodeID != s.opts.NodeID:
 		return refuse("%s holds the data of node %d, but this is node %d: correct node.id or log.dirs", d.path, id.NodeID, s.opts.NodeID)
 	case id.ClusterID != "" && s.clusterID != "" && id.ClusterID != s.clusterID:
@@ -120,13 +130,13 @@ func (d *dir) readIdentity() error {
 	return nil
 }
 
-// refuseUnidentified keeps logs of unknown origin from passing for this node's.
-func (d *dir) refuseUnidentified() error {
+// identifyByLogs keeps logs of unknown origin from passing for this node's.
+func (d *dir) identifyByLogs() error {
 	entries, err := d.fs.ReadDir(d.path)
 	for _, e := range entries {
-		if _, ok := parseFolder(e.Name()); ok && e.IsDir() {
+		if _, ok := parseFolder(e.Name()); ok && d.isFolder(e) {
 			if ls, _ := listFolder(d.fs, filepath.Join(d.path, e.Name())); ls.idFile != nil {
-				return refuse("%s holds logs but no %s, so they may be another cluster's: restore that file, or empty the directory", d.path, identityFile)
+				return d.recoverIdentity()
 			}
 		}
 	}
@@ -170,7 +180,7 @@ func (s *Store) BindCluster(id string) error {
 	s.mu.Unlock()
 	if bound != id {
 		return fmt.Errorf("the data in %s belongs to cluster %s, but the controller's cluster is %s: "+
-			"correct the controller's address, or give this node empty log.dirs", s.dirs[0].path, bound, id)
+			"correct the controller's address, or point log.dirs elsewhere and keep this data, which may be the only copy", s.dirs[0].path, bound, id)
 	}
 	errs := s.writeIdentities()
 	if len(errs) < len(s.dirs) {

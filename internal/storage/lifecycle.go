@@ -16,6 +16,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/storage/filecache"
 	"github.com/tidemark-log/tidemark/internal/storage/offsetsfile"
+	"github.com/tidemark-log/tidemark/internal/storage/segment"
 	"github.com/tidemark-log/tidemark/internal/storage/wal"
 )
 
@@ -39,7 +40,7 @@ func Open(opts Options) (*Store, error) {
 	}
 	opts.MaxProducers, opts.walFileBytes = cmp.Or(opts.MaxProducers, 100_000), cmp.Or(opts.walFileBytes, maxWALFile)
 	s := &Store{
-		opts: opts, files: filecache.New(opts.FS, opts.MaxOpenFiles),
+		opts: opts, files: filecache.New(opts.FS, opts.MaxOpenFiles, segment.CheckBatches),
 		seekBuffers: buffers{size: seekWindow}, scanBuffers: buffers{size: scanWindow},
 		stop: make(chan struct{}), failures: make(chan *dir, len(opts.Dirs)),
 		logs: map[string]*Log{},
@@ -270,7 +271,7 @@ func (d *dir) loadLogs() ([]*Log, error) {
 	var loaders errgroup.Group
 	loaders.SetLimit(diskParallelism)
 	for i, e := range entries {
-		if !e.IsDir() {
+		if !d.isFolder(e) {
 			continue
 		}
 		if name, ok := parseFolder(e.Name()); ok {
@@ -297,11 +298,14 @@ func (d *dir) loadLog(name Name) (*Log, error) {
 		name.TopicID = ls.idFile.topicID
 		l := newLog(d.store, d, name, *ls.idFile)
 		return l, lockedLog{l}.recover(ls)
+	case len(ls.segments) > 0 && (len(ls.checkpoints) > 0 || d.sameBoot && !ls.foreign):
+		return nil, d.holdUnlabelled(name)
 	case ls.foreign:
 		return nil, nil
 	case len(ls.segments) == 0:
 		return nil, d.discard(folder)
 	}
 	// Power failed before the log's first flush, which would have covered the id file.
-	return nil, d.setFolderAside(name, "unlabelled")
+	_, err = d.setFolderAside(name, unlabelled)
+	return nil, err
 }

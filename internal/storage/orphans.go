@@ -87,6 +87,14 @@ func (s *Store) TakeBack(name Name) error {
 			}
 		}
 	}
+	for _, d := range s.dirs {
+		if latest == nil {
+			var err error
+			if latest, err = d.label(name); err != nil {
+				return d.check(err)
+			}
+		}
+	}
 	if latest == nil {
 		return nil
 	}

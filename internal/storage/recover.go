@@ -156,7 +156,7 @@ func (r *recovery) findFirst() error {
 			return nil
 		}
 	}
-	if r.priorCheckpoint >= 0 {
+	if r.oldestRemoved() {
 		r.dir.logger.Warn(fmt.Sprintf("The oldest segments of %s were removed by hand, so it now starts at offset %d.", r.name.folder(), r.bases[0]),
 			r.attrs(event.Truncation)...)
 		r.offsets.Start, r.offsets.HighWatermark = r.bases[0], max(r.offsets.HighWatermark, r.bases[0])

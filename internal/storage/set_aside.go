@@ -48,19 +48,44 @@ func (d *dir) newAside(name Name, reason string) (string, error) {
 // SetAside closes a log, and moves its files out of use. The reason becomes part of a name.
 func (s *Store) SetAside(l *Log, reason string) error { return s.remove(l, reason) }
 
-// setFolderAside moves a whole log out of use.
-func (d *dir) setFolderAside(name Name, reason string) error {
+// setFolderAside moves a whole log out of use, and returns where to.
+func (d *dir) setFolderAside(name Name, reason string) (string, error) {
 	path, err := d.asidePath(name, reason)
 	if err == nil {
-		err = d.fs.Rename(filepath.Join(d.path, name.folder()), path)
+		err = d.moveFolder(filepath.Join(d.path, name.folder()), path)
 	}
 	if err != nil {
-		return err
+		return "", err
 	}
 	d.namesUnsynced.Store(true)
 	d.logger.Warn(fmt.Sprintf("A log of %s is %s, so it was moved to %s.", name.folder(), strings.ReplaceAll(reason, "-", " "), path),
 		event.Disk.Attr(), "topic", name.Topic, "partition", name.Partition)
-	return d.must(d.fs.SyncDir(filepath.Dir(path)))
+	return path, d.must(d.fs.SyncDir(filepath.Dir(path)))
+}
+
+// moveFolder renames a log's folder. Windows refuses that while any file in it is open, as one
+// is for as long as a slow client reads it, but lets the files themselves move. The newest go
+// first and the id file last, so what a crash leaves is a log that is seen to lack its end.
+func (d *dir) moveFolder(from, to string) error {
+	refusal := d.fs.Rename(from, to)
+	if !errors.Is(refusal, fs.ErrPermission) {
+		return refusal
+	}
+	entries, err := d.fs.ReadDir(from)
+	if err == nil {
+		err = d.fs.Mkdir(to)
+	}
+	for _, idFiles := range []bool{false, true} {
+		for _, e := range slices.Backward(entries) {
+			if _, is := parseIDFile(e.Name()); is == idFiles && err == nil {
+				err = d.fs.Rename(filepath.Join(from, e.Name()), filepath.Join(to, e.Name()))
+			}
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return d.fs.Remove(from)
 }
 
 // setTailAside makes a folder for the records about to be cut, and copies those after

@@ -31,6 +31,9 @@ type Options struct {
 	ProducerExpiry func() time.Duration
 	// MaxProducers bounds the producer ids that one partition remembers. Zero means 100,000.
 	MaxProducers int
+	// RecallIdentity, if set, returns the ids of the cluster and of this node's directory at a path
+	// that has lost its identity.json, or nothing if they are not known.
+	RecallIdentity func(dir string) (clusterID, directoryID string)
 	// OnSync, if set, is told how long each fsync of a segment or of the write-ahead log took.
 	OnSync func(time.Duration)
 

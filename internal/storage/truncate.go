@@ -264,7 +264,7 @@ func (l lockedLog) discardFolder(asideReason string) (err error) {
 	l.syncLock.Lock()
 	defer l.syncLock.Unlock()
 	if asideReason != "" {
-		err = l.dir.setFolderAside(l.name, asideReason)
+		_, err = l.dir.setFolderAside(l.name, asideReason)
 	} else {
 		err = l.dir.discard(l.folder())
 	}

@@ -39,7 +39,7 @@ func (s *Server) serveLocate(ctx context.Context, _ *wire.Conn, request locateRe
 	if image != nil && request.ClusterID != "" && request.ClusterID != image.ClusterID {
 		return reply, errcode.New(kerr.InconsistentClusterID,
 			"this node belongs to cluster %s, but controller %d runs cluster %s: correct the controllers' addresses, or if they have lost their metadata, "+
-				"stop them, empty them and run `tidemark controllers recover`",
+				"stop them, move their __cluster_metadata folders away, keep all else, and run `tidemark controllers recover`",
 			request.ClusterID, reply.Node, image.ClusterID)
 	}
 	if image != nil && !reply.Active {

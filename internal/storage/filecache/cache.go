@@ -16,8 +16,9 @@ import (
 // Cache closes the files that were unused the longest once too many are open.
 // Files in use stay open whatever their number: see Handle.NearLimit.
 type Cache struct {
-	fs    vfs.FS
-	limit int
+	fs     vfs.FS
+	limit  int
+	verify Verifier
 
 	mu     sync.Mutex
 	open   list.List // of *Handle, the most recently acquired last
@@ -26,31 +27,33 @@ type Cache struct {
 }
 
 // New returns a cache of at most limit open files. Zero takes a share of the process's limit.
-func New(fsys vfs.FS, limit int) *Cache {
+func New(fsys vfs.FS, limit int, verify Verifier) *Cache {
 	if limit <= 0 {
 		// Connections need most descriptors, and one process may run several nodes.
 		limit = int(min(max(processLimit()/8, 8), 16384))
 	}
-	return &Cache{fs: fsys, limit: limit}
+	return &Cache{fs: fsys, limit: limit, verify: verify}
 }
 
 // File is a name that is opened for reading and writing when needed.
 type File struct {
-	cache   *Cache
-	path    string
-	watcher vfs.ReadWatcher
-	handle  *Handle // nil while not open
-	retired bool
+	cache    *Cache
+	path     string
+	watcher  vfs.ReadWatcher
+	handle   *Handle // nil while not open
+	retired  bool
+	unsynced unsynced
 }
 
 // Handle is an open file, shared by all who acquired it.
 type Handle struct {
 	vfs.File
 	vfs.ReadWatcher
-	cache *Cache
-	file  *File         // nil once the cache has let go, so that the last user closes it
-	place *list.Element // in cache.open
-	users int
+	cache    *Cache
+	file     *File         // nil once the cache has let go, so that the last user closes it
+	place    *list.Element // in cache.open
+	users    int
+	unsynced *unsynced // the file's
 }
 
 // ReadAt reads, and tells the file's watcher.
@@ -116,7 +119,7 @@ func (f *File) share(opened vfs.File) (*Handle, error) {
 		if opened == nil {
 			return nil, nil
 		}
-		f.handle = &Handle{File: opened, ReadWatcher: f.watcher, cache: c, file: f}
+		f.handle = &Handle{File: opened, ReadWatcher: f.watcher, cache: c, file: f, unsynced: &f.unsynced}
 		f.handle.place = c.open.PushBack(f.handle)
 	}
 	h := f.handle
@@ -194,6 +197,7 @@ func (c *Cache) anyUnused() bool {
 func (c *Cache) drop(h *Handle, unused []*Handle) []*Handle {
 	c.open.Remove(h.place)
 	h.file.handle, h.file = nil, nil
+	h.unsynced.closed = h.unsynced.closed || h.users == 0
 	if h.users == 0 {
 		return append(unused, h)
 	}
@@ -214,6 +218,6 @@ func (c *Cache) Close() {
 
 func closeAll(handles []*Handle) {
 	for _, h := range handles {
-		_ = h.Close() // Closing promises nothing: a failed write-back is reported by Sync.
+		_ = h.Close() // Closing promises nothing: a failed write-back is found by the next Sync.
 	}
 }
