@@ -1,6 +1,7 @@
 # Three nodes on one machine: docker compose -f deploy/compose.yaml up --build
 # Clients on the host use localhost:9092,localhost:9093,localhost:9094, and other
 # containers tidemark-1:19092. The console is at http://localhost:8080.
+# There is no TLS or login, so the ports are published to this machine alone.
 name: tidemark
 
 x-node: &node

@@ -1,5 +1,6 @@
-# Three nodes that are each broker and controller. Needs Kubernetes 1.28 or later.
-# Name your image below, then: kubectl apply -f deploy/kubernetes.yaml
+# Three nodes that are each broker and controller, with TLS, logins and ACLs. Needs
+# Kubernetes 1.28 or later. Name your image below, and make the Secret "tidemark" from
+# the files of `tidemark init`, as docs/install.md shows.
 # Clients inside the cluster use tidemark.NAMESPACE.svc:9092.
 apiVersion: v1
 kind: Service
@@ -39,6 +40,8 @@ metadata:
   name: tidemark
 spec:
   replicas: 3
+  # The pods are numbered as the nodes are.
+  ordinals: {start: 1}
   serviceName: tidemark-nodes
   # A cluster is founded only once all its voters are up.
   podManagementPolicy: Parallel
@@ -66,46 +69,44 @@ spec:
       containers:
         - name: tidemark
           image: registry.example.com/tidemark:VERSION
+          args: [server, /etc/tidemark/server.properties]
           env:
             - name: NAMESPACE
               valueFrom:
                 fieldRef: {fieldPath: metadata.namespace}
-            - name: KAFKA_NODE_ID
+            - name: NODE
               valueFrom:
                 fieldRef: {fieldPath: "metadata.labels['apps.kubernetes.io/pod-index']"}
-            - name: NODES
-              value: tidemark-nodes.$(NAMESPACE).svc
-            - name: KAFKA_PROCESS_ROLES
-              value: broker,controller
-            - name: KAFKA_CONTROLLER_QUORUM_VOTERS
-              value: 0@tidemark-0.$(NODES):9093,1@tidemark-1.$(NODES):9093,2@tidemark-2.$(NODES):9093
-            - name: KAFKA_CONTROLLER_LISTENER_NAMES
-              value: CONTROLLER
+            - name: HOST
+              value: tidemark-$(NODE).tidemark-nodes.$(NAMESPACE).svc
+            # The file binds to the pod's name, for which DNS may still give its last address.
             - name: KAFKA_LISTENERS
-              value: PLAINTEXT://:9092,CONTROLLER://:9093
+              value: SASL_SSL://:9092,CONTROLLER://:9093
             - name: KAFKA_ADVERTISED_LISTENERS
-              value: PLAINTEXT://tidemark-$(KAFKA_NODE_ID).$(NODES):9092
+              value: SASL_SSL://$(HOST):9092
             - name: KAFKA_DEFAULT_REPLICATION_FACTOR
               value: "3"
-            - name: KAFKA_MIN_INSYNC_REPLICAS
-              value: "2"
             - name: KAFKA_TIDEMARK_HTTP_LISTEN
               value: ":8080"
+            - name: KAFKA_TIDEMARK_HTTP_TLS_ENABLE
+              value: "true"
+            - name: KAFKA_TIDEMARK_HTTP_ALLOWED_HOSTS
+              value: tidemark,tidemark.$(NAMESPACE),tidemark.$(NAMESPACE).svc,tidemark.$(NAMESPACE).svc.cluster.local,$(HOST).cluster.local
           ports:
             - {name: kafka, containerPort: 9092}
             - {name: controller, containerPort: 9093}
             - {name: http, containerPort: 8080}
           # Recovering large logs after a crash can take minutes.
           startupProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: http, scheme: HTTPS}
             periodSeconds: 2
             failureThreshold: 900
           livenessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: http, scheme: HTTPS}
             timeoutSeconds: 5
             failureThreshold: 6
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: /readyz, port: http, scheme: HTTPS}
             periodSeconds: 2
             timeoutSeconds: 2
           resources:
@@ -116,6 +117,11 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: data, mountPath: /var/lib/tidemark}
+            # A pod sees no other node's key.
+            - {name: settings, mountPath: /etc/tidemark/server.properties, subPathExpr: server-$(NODE).properties, readOnly: true}
+      volumes:
+        - name: settings
+          secret: {secretName: tidemark, defaultMode: 288} # 0440
   volumeClaimTemplates:
     - metadata:
         name: data

@@ -1,8 +1,20 @@
 # Alert rules for Prometheus. They take each job to be one cluster, all of whose
 # nodes are scraped. `tidemark doctor` explains most of them further.
+#
+# increase() misses what a node counts before its first scrape, such as damage found
+# at start-up. So the rules on rare events also look at the counters of young processes.
 groups:
   - name: tidemark
     rules:
+      # With every node down there are no series, and so no other rule can fire.
+      - alert: TidemarkClusterDown
+        expr: |
+          max by (job) (max_over_time(tidemark_node_info[1d])) unless on (job) tidemark_node_info
+          or absent_over_time(tidemark_node_info[1d])
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No node can be scraped.
       - alert: TidemarkPartitionsOffline
         expr: max by (job) (tidemark_cluster_offline_partitions) > 0
         for: 1m
@@ -22,12 +34,16 @@ groups:
         annotations:
           summary: There is not exactly one active controller, so nothing can fail over.
       - alert: TidemarkPossibleLoss
-        expr: increase(tidemark_log_events_total{kind="possible-loss"}[15m]) > 0
+        expr: |
+          increase(tidemark_log_events_total{kind="possible-loss"}[15m]) > 0
+          or tidemark_log_events_total{kind="possible-loss"} > 0 and on (job, instance) time() - process_start_time_seconds < 900
         labels: {severity: critical}
         annotations:
           summary: Acknowledged records may have been lost. The log of the node gives their offsets.
       - alert: TidemarkUncleanElection
-        expr: increase(tidemark_elections_total{kind="unclean"}[15m]) > 0
+        expr: |
+          increase(tidemark_elections_total{kind="unclean"}[15m]) > 0
+          or tidemark_elections_total{kind="unclean"} > 0 and on (job, instance) time() - process_start_time_seconds < 900
         labels: {severity: critical}
         annotations:
           summary: A replica that was not in sync was made leader.
@@ -48,13 +64,21 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A broker is down.
+      - alert: TidemarkNodeDown
+        expr: up == 0 and on (job) max_over_time(tidemark_node_info[1d])
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A node cannot be scraped. It may be one that is only a controller.
       - alert: TidemarkISRFlapping
         expr: sum by (job) (changes(tidemark_isr_changes_total{change="shrink"}[15m])) > 5
         labels: {severity: warning}
         annotations:
           summary: Replicas keep falling out of sync. Look for a slow disk or link.
       - alert: TidemarkDamageFound
-        expr: increase(tidemark_log_events_total{kind="damage"}[1h]) > 0
+        expr: |
+          increase(tidemark_log_events_total{kind="damage"}[1h]) > 0
+          or tidemark_log_events_total{kind="damage"} > 0 and on (job, instance) time() - process_start_time_seconds < 3600
         labels: {severity: warning}
         annotations:
           summary: A log was found damaged. It is repaired from other copies, but check the disk.

@@ -4,6 +4,7 @@ tests:
   - name: a quick failover is quiet, and an outage is not
     interval: 1m
     input_series:
+      - {series: 'tidemark_node_info{job="t", instance="2"}', values: 1x8}
       - {series: 'tidemark_active_controller{job="t", instance="1"}', values: 1 1 0 0 0 0 0 0 0}
       - {series: 'tidemark_active_controller{job="t", instance="2"}', values: 0 0 0 1 1 1 0 0 0}
       - {series: 'tidemark_cluster_offline_partitions{job="t", instance="2"}', values: 0 0 4 0 0 0 4 4 4}
@@ -19,3 +20,45 @@ tests:
           - {labels: '{alertname="TidemarkPartitionsOffline"}', value: 1}
           - {labels: '{alertname="TidemarkUnderMinISR"}', value: 1}
           - {labels: '{alertname="TidemarkUncleanElection"}', value: 1}
+
+  - name: every node of one cluster goes down
+    interval: 1m
+    input_series:
+      - {series: 'tidemark_node_info{job="t", instance="1"}', values: 1 1 stale}
+      - {series: 'up{job="t", instance="1"}', values: 1 1 0x10}
+      - {series: 'tidemark_node_info{job="healthy", instance="1"}', values: 1x12}
+      - {series: 'up{job="healthy", instance="1"}', values: 1x12}
+      - {series: 'up{job="no Tidemark", instance="1"}', values: 0x12}
+    promql_expr_test:
+      - eval_time: 10m
+        expr: count by (alertname, job) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="TidemarkClusterDown", job="t"}', value: 1}
+          - {labels: '{alertname="TidemarkNodeDown", job="t"}', value: 1}
+
+  - name: no node was ever scraped
+    interval: 1m
+    input_series:
+      - {series: 'up{job="t", instance="1"}', values: 0x5}
+    promql_expr_test:
+      - eval_time: 5m
+        expr: count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="TidemarkClusterDown"}', value: 1}
+
+  - name: events come before the first scrape
+    interval: 1m
+    input_series:
+      - {series: 'tidemark_node_info{job="t", instance="1"}', values: 1x70}
+      - {series: 'process_start_time_seconds{job="t", instance="1"}', values: 0x70}
+      - {series: 'tidemark_log_events_total{job="t", instance="1", kind="damage"}', values: 1x70}
+      - {series: 'tidemark_log_events_total{job="t", instance="1", kind="possible-loss"}', values: 1x70}
+      - {series: 'tidemark_elections_total{job="t", instance="1", kind="unclean"}', values: 1x70}
+    promql_expr_test:
+      - eval_time: 2m
+        expr: count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="TidemarkDamageFound"}', value: 1}
+          - {labels: '{alertname="TidemarkPossibleLoss"}', value: 1}
+          - {labels: '{alertname="TidemarkUncleanElection"}', value: 1}
+      - {eval_time: 65m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}

@@ -16,10 +16,11 @@ import (
 // that the files, targets, tests and flags that they name exist.
 var unrun = []struct{ pattern, why string }{
 	{`^(go install|make dist|cd dist|shasum)\b`, "test/interop/install runs it"},
+	{`^tidemark init .* --out (kubernetes-)?cluster$`, "test/interop/install runs it, and starts the nodes"},
 	{`^(go test|make|\.ci/\w+)\b`, "it runs tests itself, some for hours"},
 	{`^grep .* run\.txt$`, "it reads the log of a failing seed"},
 	{`^(install|useradd|editor|systemctl) `, "it needs root, and changes the machine"},
-	{`^(docker|kubectl) `, "it needs a container engine; test/interop/install runs the files' settings"},
+	{`^(docker|kubectl) `, "it needs a container engine; test/interop/install starts what the files describe"},
 }
 
 // excuse returns why a command is not run, or "".

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
@@ -47,16 +46,14 @@ func (a *app) runServer(ctx context.Context, path string, overrides []string, lo
 	}
 	cfg, notices, err := config.Load(path, overrides, a.Environ)
 	if err != nil {
-		return err
+		return nameUser(err)
 	}
 	logger = logger.With("node", cfg.ID)
 	logger.Info("Tidemark is starting", "version", version.String())
 	logNotices(ctx, logger, notices)
 	n, err := node.Start(node.Options{Config: cfg, FS: vfs.OS(), Network: wire.TCP(), Logger: logger})
-	if user := os.Getuid(); errors.Is(err, fs.ErrPermission) && user > 0 {
-		return fmt.Errorf("%w\nthe node runs as user %d: if its files belong to another, chown them, or run it as that user", err, user)
-	} else if err != nil {
-		return err
+	if err != nil {
+		return nameUser(err)
 	}
 	for running := true; running; {
 		select {
@@ -78,6 +75,15 @@ func (a *app) runServer(ctx context.Context, path string, overrides []string, lo
 	}
 	logger.Info("Tidemark has stopped")
 	return nil
+}
+
+// nameUser adds the cure to a denied permission, which is common with volumes that were
+// made for Kafka's images. It goes by the text, as a failed directory's error keeps no cause.
+func nameUser(err error) error {
+	if user := os.Getuid(); user > 0 && strings.Contains(err.Error(), fs.ErrPermission.Error()) {
+		return fmt.Errorf("%w\nthe node runs as user %d: if its files belong to another, chown them, or run it as that user", err, user)
+	}
+	return err
 }
 
 func logNotices(ctx context.Context, logger *slog.Logger, notices []config.Notice) {

@@ -17,9 +17,10 @@ import (
 	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
-// noCompiler stands in for go, since six builds take many minutes and these tests
+// noCompiler stands in for go build, since six builds take many minutes and these tests
 // are about the packing. Its "binary" names the platform that was asked for.
 const noCompiler = `#!/bin/sh
+[ "$1" = build ] || PATH=${PATH#*:} exec go "$@"
 while [ "$1" != -o ]; do shift; done
 echo "$GOOS-$GOARCH cgo=$CGO_ENABLED" >"$2"
 chmod 700 "$2"
@@ -49,7 +50,7 @@ func TestEachPlatformGetsAnArchiveOfItsOwnBinary(t *testing.T) {
 		if got := files[name+"/"+binary]; got.content != platform+" cgo=0\n" || got.mode != 0o755 {
 			t.Errorf("%s has the binary %q, with mode %v", name, got.content, got.mode)
 		}
-		for _, page := range []string{"README.md", "docs/install.md", "deploy/tidemark.service"} {
+		for _, page := range []string{"README.md", "THIRD-PARTY-NOTICES", "docs/install.md", "deploy/tidemark.service"} {
 			if got := files[name+"/"+page]; got.content == "" || got.mode&0o555 != 0o444 {
 				t.Errorf("%s has %d bytes of %s, with mode %v", name, len(got.content), page, got.mode)
 			}

@@ -30,18 +30,30 @@ func run(t *testing.T, dir string, argv ...string) string {
 	return strings.TrimSpace(testkit.Run(t, cmd).OK(t))
 }
 
-func TestTheArchiveWorksOutsideTheCheckout(t *testing.T) {
+// unpack makes the archive of a platform, and returns the directory that it unpacks to.
+func unpack(t *testing.T, platform string) string {
 	dir := t.TempDir()
-	run(t, checkout(t), "make", "dist", "DIST="+dir, "PLATFORMS="+runtime.GOOS+"-"+runtime.GOARCH)
+	run(t, checkout(t), "make", "dist", "DIST="+dir, "PLATFORMS="+platform)
 	archive, _, _ := strings.Cut(run(t, dir, "shasum", "-c", "SHA256SUMS"), ":")
 	run(t, dir, "tar", "-xzf", archive)
-	unpacked := filepath.Join(dir, strings.TrimSuffix(archive, ".tar.gz"))
+	return filepath.Join(dir, strings.TrimSuffix(archive, ".tar.gz"))
+}
+
+func TestTheArchiveWorksOutsideTheCheckout(t *testing.T) {
+	unpacked := unpack(t, runtime.GOOS+"-"+runtime.GOARCH)
 	for _, name := range []string{"docs/install.md", "deploy/tidemark.service"} {
 		_, err := os.Stat(filepath.Join(unpacked, name))
 		testkit.Check(t, err)
 	}
-	if build := run(t, unpacked, "go", "version", "-m", "tidemark"); !strings.Contains(build, "CGO_ENABLED=0") {
+	build := run(t, unpacked, "go", "version", "-m", "tidemark")
+	if !strings.Contains(build, "CGO_ENABLED=0") {
 		t.Errorf("the binary is not static:\n%s", build)
+	}
+	notices := run(t, unpacked, "cat", "THIRD-PARTY-NOTICES")
+	for line := range strings.Lines(build) {
+		if f := strings.Fields(line); f[0] == "dep" && !strings.Contains(notices, f[1]+" "+f[2]+": ") {
+			t.Errorf("the notices lack %s", f[1])
+		}
 	}
 	tryOut(t, filepath.Join(unpacked, "tidemark"))
 }
