@@ -22,6 +22,7 @@ const (
 // balancer remembers when the automatic balancing is next due.
 type balancer struct {
 	leadersDue, replicasDue time.Time
+	planning                bool // in the background
 	// down holds the brokers that were not active, by epoch, at the last check.
 	down map[int32]int64
 }
@@ -55,38 +56,84 @@ func (d *decision) balanceLeaders() {
 // check interval. While one has been down for less, it may only be restarting,
 // and nothing moves.
 func (d *decision) balanceReplicas() {
-	if !d.config.Replication.AutoReplicaBalance || d.now.Before(d.balancer.replicasDue) {
+	if !d.config.Replication.AutoReplicaBalance || d.balancer.planning || d.now.Before(d.balancer.replicasDue) {
 		return
 	}
 	d.balancer.replicasDue = d.now.Add(d.config.Replication.ImbalanceCheckInterval)
-	brokers, steady := d.balancer.usableBrokers(d.image())
-	if steady && d.startBalancingMoves(brokers) {
-		d.balancer.replicasDue = d.now.Add(min(replanInterval, d.config.Replication.ImbalanceCheckInterval))
+	image := d.image()
+	switch {
+	case !d.balancer.steady(image):
+	case d.options.Background == nil:
+		d.startMoves(planMoves(image))
+	default:
+		d.balancer.planning = true
+		d.options.Background(func() Event { return planMoves(image) })
 	}
 }
 
-// usableBrokers returns the brokers that may hold replicas, and whether none has gone
-// down since the last call.
-func (b *balancer) usableBrokers(image *metadata.Image) (brokers []placement.Broker, steady bool) {
+// steady reports whether no broker has gone down since the last call.
+func (b *balancer) steady(image *metadata.Image) bool {
 	down, steady := map[int32]int64{}, true
 	for broker := range image.Brokers() {
 		if !broker.Active() {
 			down[broker.ID] = broker.Epoch
 			steady = steady && b.down[broker.ID] == broker.Epoch
-		} else if !cordoned(image, broker) {
-			brokers = append(brokers, placement.Broker{ID: broker.ID, Rack: broker.Rack})
 		}
 	}
 	b.down = down
-	return brokers, steady
+	return steady
 }
 
-// startBalancingMoves reports whether there is work left.
-func (d *decision) startBalancingMoves(brokers []placement.Broker) bool {
+// usableBrokers returns the brokers that may hold replicas.
+func usableBrokers(image *metadata.Image) (brokers []placement.Broker) {
+	for broker := range image.Brokers() {
+		if broker.Active() && !cordoned(image, broker) {
+			brokers = append(brokers, placement.Broker{ID: broker.ID, Rack: broker.Rack})
+		}
+	}
+	return brokers
+}
+
+// balancingPlan is the next moves of automatic balancing, and the image that they were planned on.
+type balancingPlan struct {
+	image      *metadata.Image
+	moves      []plannedMove
+	unfinished bool // There will be more to plan.
+}
+
+type plannedMove struct {
+	metadata.PartitionID
+	target []int32
+}
+
+func (p balancingPlan) decide(d *decision) (any, error) {
+	d.balancer.planning = false
+	d.startMoves(p)
+	return nil, nil
+}
+
+// startMoves skips those for which the brokers or the partition have changed since the plan.
+func (d *decision) startMoves(p balancingPlan) {
+	sameBrokers := slices.Equal(usableBrokers(p.image), usableBrokers(d.image()))
+	for _, move := range p.moves {
+		c := d.changePartition(move.PartitionID, "automatic balancing is evening out the brokers")
+		if sameBrokers && c != nil && c.Equal(p.image.Partition(move.PartitionID)) {
+			c.startReassignment(move.target)
+			d.reconcile(c)
+		}
+	}
+	if p.unfinished {
+		d.balancer.replicasDue = d.now.Add(min(replanInterval, d.config.Replication.ImbalanceCheckInterval))
+	}
+}
+
+// planMoves takes seconds in a large cluster, and reads nothing but the image.
+func planMoves(image *metadata.Image) balancingPlan {
+	brokers := usableBrokers(image)
 	var ids []metadata.PartitionID
 	var partitions []placement.Partition
 	moving := 0
-	for t := range d.image().Topics() {
+	for t := range image.Topics() {
 		for index, p := range t.Partitions() {
 			if p.Moving() {
 				moving++
@@ -96,11 +143,11 @@ func (d *decision) startBalancingMoves(brokers []placement.Broker) bool {
 		}
 	}
 	if moving >= maxAutoMoves {
-		return true
+		return balancingPlan{image: image, unfinished: true}
 	}
 	targets, err := placement.Plan(brokers, partitions, placement.Balance)
 	if err != nil {
-		return false // cannot happen: what does not fit is pinned
+		return balancingPlan{image: image} // cannot happen: what does not fit is pinned
 	}
 	var copies, reorders []int
 	for i, target := range targets {
@@ -113,12 +160,11 @@ func (d *decision) startBalancingMoves(brokers []placement.Broker) bool {
 	// Leaders are evened out last, when the replicas have stopped changing.
 	chosen := copies[:min(len(copies), maxAutoMoves-moving)]
 	if len(copies) == 0 && moving == 0 {
-		chosen = reorders
+		chosen = reorders[:min(len(reorders), maxAutoElections)]
 	}
+	plan := balancingPlan{image: image, unfinished: moving+len(copies) > 0 || len(reorders) > maxAutoElections}
 	for _, i := range chosen {
-		c := d.changePartition(ids[i], "automatic balancing is evening out the brokers")
-		c.startReassignment(targets[i])
-		d.reconcile(c)
+		plan.moves = append(plan.moves, plannedMove{ids[i], targets[i]})
 	}
-	return moving+len(copies) > 0
+	return plan
 }

@@ -29,6 +29,9 @@ type Options struct {
 	Config func() *config.Node
 	// Random is the source of topic ids. Nil means crypto/rand.
 	Random io.Reader
+	// Background, if set, runs a long computation away from the decisions, and then has
+	// the controller handle the event that it returns.
+	Background func(compute func() Event)
 }
 
 // Controller decides for one term as the active controller. Drop it when a commit

@@ -6,7 +6,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"pgregory.net/rapid"
+
+	"github.com/tidemark-log/tidemark/internal/testkit/testutil"
 )
+
+func TestMain(m *testing.M) { testutil.SeededMain(m) }
 
 func TestIndexesFindTheACLsThatAScanFinds(t *testing.T) {
 	name, principal := rapid.StringMatching(`[ab]{1,4}|\*`), rapid.SampledFrom([]string{"User:a", "User:ab", "User:*"})

@@ -43,14 +43,17 @@ type activeController struct {
 }
 
 func (s *Server) newActiveController(ctx context.Context, term Term) *activeController {
-	return &activeController{
+	r := &activeController{
 		server: s, term: term, ctx: ctx,
-		controller: controller.New(controller.Options{Config: s.config}),
-		feed:       &feed{image: term.Image()},
-		sessions:   &sessions{timeout: s.config().Quorum.SessionTimeout, byID: map[int32]*session{}},
-		tasks:      make(chan task, maxQueuedTasks), requests: make(chan task, maxQueuedTasks),
+		feed:     &feed{image: term.Image()},
+		sessions: &sessions{timeout: s.config().Quorum.SessionTimeout, byID: map[int32]*session{}},
+		tasks:    make(chan task, maxQueuedTasks), requests: make(chan task, maxQueuedTasks),
 		wake: make(chan struct{}, 1), probeQueue: make(chan int32, maxQueuedProbes),
 	}
+	r.controller = controller.New(controller.Options{Config: s.config, Background: func(compute func() controller.Event) {
+		r.wg.Go(func() { r.submit(ctx, compute()) })
+	}})
+	return r
 }
 
 // lead runs the controller until the term ends, and returns why it did.
