@@ -118,13 +118,13 @@ func (d *decision) partitionBudget() *partitionBudget {
 }
 
 // check judges count more partitions, which bring a topic to total.
-func (a *partitionBudget) check(topic string, count, total, factor int) error {
+func (b *partitionBudget) check(topic string, count, total, factor int) error {
 	switch {
-	case count > a.request:
-		return errcode.New(kerr.PolicyViolation, "Excessively large number of partitions per request: it has room for %d more, not %d.", a.request, count)
-	case count > a.cluster:
+	case count > b.request:
+		return errcode.New(kerr.PolicyViolation, "Excessively large number of partitions per request: it has room for %d more, not %d.", b.request, count)
+	case count > b.cluster:
 		return errcode.New(kerr.PolicyViolation,
-			"The cluster has room for %d more partitions, not %d. Delete topics, or raise tidemark.max.partitions on the controllers.", max(0, a.cluster), count)
+			"The cluster has room for %d more partitions, not %d. Delete topics, or raise tidemark.max.partitions on the controllers.", max(0, b.cluster), count)
 	case total*factor > maxTopicReplicas:
 		return errcode.New(kerr.PolicyViolation, "A topic can have at most %d replicas, not %d partitions of %d.", maxTopicReplicas, total, factor)
 	case len(topic+"-"+strconv.Itoa(total-1)) > maxFolderName:
@@ -134,4 +134,4 @@ func (a *partitionBudget) check(topic string, count, total, factor int) error {
 	return nil
 }
 
-func (a *partitionBudget) spend(count int) { a.request, a.cluster = a.request-count, a.cluster-count }
+func (b *partitionBudget) spend(count int) { b.request, b.cluster = b.request-count, b.cluster-count }

@@ -55,7 +55,7 @@ func (d *decision) deleteTopics(req *kmsg.DeleteTopicsRequest) kmsg.Response {
 }
 
 // deletable returns the topic to delete, or nil if there is nothing to do or an error.
-func (d *decision) deletable(ref topicRef, counts int, version int16) (*metadata.Topic, error) {
+func (d *decision) deletable(ref topicRef, listed int, version int16) (*metadata.Topic, error) {
 	hasID := ref.id != [16]byte{}
 	t, unknown, by := d.image().Topic(ref.name), kerr.UnknownTopicOrPartition, "name"
 	if hasID {
@@ -70,7 +70,7 @@ func (d *decision) deletable(ref topicRef, counts int, version int16) (*metadata
 		return nil, errcode.New(kerr.InvalidRequest, "Neither topic name nor id were specified.")
 	case ref.named && hasID:
 		return nil, errcode.New(kerr.InvalidRequest, "You may not specify both topic name and topic id.")
-	case counts > 1:
+	case listed > 1:
 		return nil, errcode.New(kerr.InvalidRequest, "Duplicate topic %s.", by)
 	case t == nil || !hasID && d.admin.Topics.replaced(t):
 		return nil, d.unlessResent(unknown)

@@ -93,8 +93,8 @@ func (d *decision) reconcile(c *partitionChange) {
 		c.LastKnownELR = c.Replicas
 	}
 	c.completeReassignment()
-	b := d.newElection(c)
-	leader, basis := chooseLeader(b)
+	election := d.newElection(c)
+	leader, basis := chooseLeader(election)
 	c.setLeader(leader, basis)
 	if c.completeReassignment() { // the winner may be all that the reassignment was waiting for
 		c.Leader, _ = chooseLeader(d.newElection(c))
@@ -118,7 +118,7 @@ func (d *decision) reconcile(c *partitionChange) {
 	c.PartitionEpoch++
 	d.write(&metadata.PartitionRecord{PartitionID: c.id, Partition: c.Partition})
 	delete(d.recoveries, c.id)
-	d.explain(c, basis, b.logs)
+	d.explain(c, basis, election.logs)
 }
 
 func (c *partitionChange) setLeader(leader int32, basis basis) {

@@ -11,15 +11,15 @@ type replicaCounts struct {
 	successors btree.Map[int64, int]
 }
 
-func (l *replicaCounts) add(replicas []int32, n int) {
-	l.partitions += n
+func (c *replicaCounts) add(replicas []int32, n int) {
+	c.partitions += n
 	for i, id := range replicas {
-		count(&l.replicas, int64(id), n)
+		count(&c.replicas, int64(id), n)
 		switch i {
 		case 0:
-			count(&l.preferred, int64(id), n)
+			count(&c.preferred, int64(id), n)
 		case 1:
-			count(&l.successors, pair(replicas[0], id), n)
+			count(&c.successors, pair(replicas[0], id), n)
 		}
 	}
 }
