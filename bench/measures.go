@@ -72,6 +72,12 @@ func measures() []measure {
 		{"console.loss", "Console and scrapes each second: throughput lost", "%", 0, 2},
 		{"console.cpu", "Console and scrapes each second: share of the machine's CPU", "%", 0, 2},
 		{"crowded.files", fmt.Sprint("Ten times the partitions: open files, under a limit of ", fileLimit), "files", 0, fileLimit},
+		{"capacity.memory", "Capacity: peak memory per node", "MiB", 0, 1024},
+		{"capacity.create.cpu", "Capacity: broker CPU to create the partitions", "s", 0, 0},
+		{"capacity.write.cpu", "Capacity: broker CPU to write to each", "s", 0, 0},
+		{"capacity.failover.time", "Capacity: kill -9 of the controller to a leader for each", "s", 0, 0},
+		{"capacity.recover.time", "Capacity: start after kill -9 to in sync", "s", 0, 0},
+		{"capacity.restart.time", "Capacity: start after a clean stop to in sync", "s", 0, 0},
 		{"simulated.death", "Simulated: a broker dies among a million replicas", "s", 0, 1},
 		{"simulated.plan", "Simulated: planning for 200,000 replicas", "s", 0, 2},
 	}

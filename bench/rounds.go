@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,7 +28,7 @@ func (s *side) runRow(ctx context.Context, r row) (err error) {
 	}
 	for i := 0; err == nil && (i < rounds || s.improving && i < rounds+extraRounds); i++ {
 		s.improving = false
-		err = s.attempt(ctx, r.name, r.run)
+		err = s.attemptWithin(ctx, cmp.Or(r.limit, roundLimit), r.name, r.run)
 		s.improving = s.improving && rounds > 1
 	}
 	log.Printf("%s: row %s took %v", s.program.Name, r.name, time.Since(start).Round(time.Second/10))
@@ -37,7 +38,11 @@ func (s *side) runRow(ctx context.Context, r row) (err error) {
 // attempt runs one round. After a failure it shows the nodes' logs, and starts
 // those that are down, for the sake of the next row.
 func (s *side) attempt(ctx context.Context, name string, do func(*side, context.Context) error) error {
-	round, cancel := context.WithTimeout(ctx, roundLimit)
+	return s.attemptWithin(ctx, roundLimit, name, do)
+}
+
+func (s *side) attemptWithin(ctx context.Context, limit time.Duration, name string, do func(*side, context.Context) error) error {
+	round, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	err := do(s, round)
 	if err == nil {

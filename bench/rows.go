@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -14,10 +15,11 @@ import (
 // row is one experiment. It records one or more measures.
 type row struct {
 	name, about string
-	main        bool // It is among the rows that --rows main chooses.
-	warm        bool // It comes after the warm-up, and runs in rounds.
-	once        bool // It is warm, but too slow or too simple to repeat.
-	ours        bool // Kafka has no part in it.
+	main        bool          // It is among the rows that --rows main chooses.
+	warm        bool          // It comes after the warm-up, and runs in rounds.
+	once        bool          // It is warm, but too slow or too simple to repeat.
+	ours        bool          // Kafka has no part in it.
+	limit       time.Duration // Of a round, if not roundLimit.
 	run         func(*side, context.Context) error
 }
 
@@ -87,6 +89,7 @@ func trials() []trial {
 			options: testkit.Options{Configure: limitFiles},
 			rows:    []row{{name: "growth-partitions", about: "ten times the partitions, with few open files", ours: true, run: (*side).morePartitions}},
 		},
+		{rows: []row{{name: "capacity", about: "100,000 partitions: created, written, failed over and restarted", ours: true, limit: capacityLimit, run: (*side).capacity}}},
 	}
 }
 
