@@ -21,6 +21,7 @@ func ignoredGroups() []ignoredGroup {
 			group.coordinator.append.linger.ms group.coordinator.cached.buffer.max.bytes early.start.listeners`},
 		{"Timers and sizes of Kafka's internals", `
 			add.partitions.to.txn. alter.log.dirs.replication.quota. replication.quota. controller.quota. controller.performance.
+			delegation.token.expiry.check.interval.ms
 			controller.quorum.append.linger.ms controller.quorum.election.backoff.max.ms controller.quorum.fetch.
 			controller.quorum.retry.backoff.ms controller.socket.timeout.ms internal.metadata. metadata.log.max.snapshot.interval.ms
 			metadata.log.segment. metadata.max. log.dir.failure.timeout.ms log.flush.start.offset.checkpoint.interval.ms
@@ -33,12 +34,13 @@ func ignoredGroups() []ignoredGroup {
 		{"JMX and metrics reporters", `kafka.metrics. kafka.csv.metrics. metrics. auto.include.jmx.reporter telemetry.max.bytes`},
 		{"Java's security providers and login threads", `
 			ssl.protocol ssl.provider ssl.keymanager.algorithm ssl.trustmanager.algorithm ssl.secure.random.implementation ssl.allow.
-			sasl.login. sasl.client.callback.handler.class sasl.kerberos. sasl.oauthbearer.assertion. sasl.oauthbearer.jwt.retriever.class
+			sasl.login. sasl.client.callback.handler.class sasl.kerberos.kinit.cmd sasl.kerberos.min.time.before.relogin
+			sasl.kerberos.ticket.renew. sasl.oauthbearer.assertion. sasl.oauthbearer.jwt.retriever.class
 			sasl.oauthbearer.jwks.endpoint.retry. sasl.oauthbearer.scope.claim.name password.encoder.
 			zookeeper.clientCnxnSocket zookeeper.ssl.protocol`},
-		{"Features that Tidemark lacks: share and streams groups, tiered storage, delegation tokens, two-phase commit, vendors' additions", `
+		{"Features that Tidemark lacks: share and streams groups, tiered storage, two-phase commit, vendors' additions", `
 			group.share. share. group.streams. errors.deadletterqueue. remote. rsm.config. rlmm.config. follower.fetch.last.tiered.offset.enable
-			delegation.token. transaction.two.phase.commit.enable confluent.`},
+			transaction.two.phase.commit.enable confluent.`},
 		{"Keys that Kafka itself has dropped", `
 			port host.name advertised.host.name advertised.port broker.id.generation.enable reserved.broker.max.id
 			inter.broker.protocol.version log.message.format.version log.message.downconversion.enable log.message.timestamp.difference.max.ms

@@ -46,6 +46,12 @@ func (e Admin) decide(d *decision) (any, error) {
 		resp = d.alterQuotas(req)
 	case *kmsg.AlterUserSCRAMCredentialsRequest:
 		resp = d.alterCredentials(req)
+	case *kmsg.CreateDelegationTokenRequest:
+		resp = d.createToken(req)
+	case *kmsg.RenewDelegationTokenRequest:
+		resp = d.renewToken(req)
+	case *kmsg.ExpireDelegationTokenRequest:
+		resp = d.expireToken(req)
 	default:
 		return nil, errcode.New(kerr.InvalidRequest, "The controller does not decide on %s requests.", kmsg.NameForKey(req.Key()))
 	}

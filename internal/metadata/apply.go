@@ -22,6 +22,7 @@ func (m *Image) Apply(records []Record) (*Image, *Delta) {
 	next.aclsByPrincipal.fork()
 	next.aclPatterns.fork()
 	fork(&next.credentials)
+	fork(&next.tokens)
 	next.quotas.fork()
 	fork(&next.history.deletions)
 	fork(&next.history.deletedIDs)

@@ -21,6 +21,7 @@ type Delta struct {
 	TopicConfigs []*Topic
 	// Each flag says that something of its kind may have changed. Configs is
 	// about all resources but topics, and about what the brokers' files state.
+	// Credentials includes delegation tokens.
 	Brokers, Configs, Features, ACLs, Credentials, Quotas bool
 	// Compared is set by Diff. No record was seen to remove what is missing.
 	Compared bool
@@ -43,7 +44,7 @@ func Diff(old, next *Image) *Delta {
 		Configs:     differ(&old.configs, &next.configs),
 		Features:    differ(&old.features, &next.features),
 		ACLs:        !old.acls.equal(next.acls),
-		Credentials: differ(&old.credentials, &next.credentials),
+		Credentials: differ(&old.credentials, &next.credentials) || differ(&old.tokens, &next.tokens),
 		Quotas:      !old.quotas.equal(next.quotas),
 		Compared:    true,
 	}

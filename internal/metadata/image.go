@@ -45,6 +45,7 @@ type Image struct {
 	configs     btree.Map[string, *ConfigRecord]
 	acls        sortedSet[ACL]
 	credentials btree.Map[string, *Credential]
+	tokens      btree.Map[string, *Token]
 	quotas      sortedSet[quota]
 	history     history
 

@@ -28,6 +28,7 @@ const (
 	kindQuota
 	kindTerm
 	kindDeletedTopic
+	kindToken
 )
 
 // ClusterRecord founds a cluster.
@@ -127,6 +128,8 @@ func newRecord(kind recordKind) Record {
 		return new(CredentialRecord)
 	case kindQuota:
 		return new(QuotaRecord)
+	case kindToken:
+		return new(TokenRecord)
 	case kindTerm:
 		return new(TermRecord)
 	case kindDeletedTopic:

@@ -28,6 +28,9 @@ func (m *Image) Snapshot() []Record {
 	for c := range m.Credentials() {
 		records = append(records, &CredentialRecord{Credential: *c})
 	}
+	for t := range m.Tokens() {
+		records = append(records, &TokenRecord{Token: *t})
+	}
 	for entity, limits := range m.Quotas() {
 		records = append(records, &QuotaRecord{entity, limits})
 	}

@@ -226,11 +226,11 @@ func TestTheOldestHandshake(t *testing.T) {
 	})
 }
 
-func TestKerberosStopsTheStartByName(t *testing.T) {
+func TestKerberosWithoutAKeytabStopsTheStart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for _, key := range []string{"sasl.enabled.mechanisms", "sasl.mechanism.inter.broker.protocol", "sasl.mechanism.controller.protocol"} {
 			err := prepare(t, "x", withACLs(), props{key: "GSSAPI"}).nodes[1].Start()
-			if err == nil || !strings.Contains(err.Error(), key) || !strings.Contains(err.Error(), "Kerberos") {
+			if err == nil || !strings.Contains(err.Error(), "sasl.enabled.mechanisms") {
 				t.Errorf("%s: %v", key, err)
 			}
 		}

@@ -52,6 +52,8 @@ func rightsFor(key kmsg.Key, version int16) (rights []right, listed bool) {
 	}
 	rights, listed = map[kmsg.Key][]right{
 		kmsg.ApiVersions: nil, kmsg.SASLHandshake: nil, kmsg.SASLAuthenticate: nil, kmsg.DescribeCluster: nil,
+		// These go by whose token it is. See TestDelegationTokens.
+		kmsg.CreateDelegationToken: nil, kmsg.RenewDelegationToken: nil, kmsg.ExpireDelegationToken: nil, kmsg.DescribeDelegationToken: nil,
 
 		kmsg.Produce:                 {need(onTopic, write)},
 		kmsg.Fetch:                   {need(onTopic, read)},

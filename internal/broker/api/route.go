@@ -81,6 +81,10 @@ func kafkaRoutes() []route {
 		serve(0, 1, (*call).alterQuotas).alsoOnController(),
 		serve(0, 0, (*call).describeCredentials),
 		serve(0, 0, (*call).alterCredentials).alsoOnController(),
+		serve(1, 3, (*call).createToken),
+		serve(1, 2, (*call).renewToken),
+		serve(1, 2, (*call).expireToken),
+		serve(1, 3, (*call).describeTokens),
 	}
 	slices.SortFunc(routes, func(a, b route) int { return cmp.Compare(a.key, b.key) })
 	return routes

@@ -56,6 +56,10 @@ func (c *call) saslToken() {
 	if !step.Done {
 		c.req.Conn.ExpectToken()
 	}
+	if step.Silent {
+		c.req.NoReply()
+		return
+	}
 	c.req.ReplyBytes(step.Reply)
 }
 

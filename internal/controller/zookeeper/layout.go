@@ -118,6 +118,8 @@ func recordPath(record metadata.Record) (path string, ends bool) {
 	case *metadata.CredentialRecord:
 		key := metadata.Credential{User: r.User, Mechanism: r.Mechanism}
 		name, ends = "credential-"+digest(&metadata.CredentialRecord{Credential: key}), r.Removed
+	case *metadata.TokenRecord:
+		name, ends = "token-"+digest(&metadata.TokenRecord{Token: metadata.Token{ID: r.ID}}), r.Removed
 	case *metadata.QuotaRecord:
 		name, ends = "quota-"+digest(&metadata.QuotaRecord{Entity: r.Entity}), len(r.Limits) == 0
 	case *metadata.ConfigRecord:

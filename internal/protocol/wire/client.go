@@ -47,7 +47,7 @@ func (d Dialer) Dial(ctx context.Context, addr string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{plain: conn, stream: conn, clientID: d.ClientID, turn: make(chan struct{}, 1)}
+	c := &Client{addr: addr, plain: conn, stream: conn, clientID: d.ClientID, turn: make(chan struct{}, 1)}
 	if d.TLS != nil {
 		host, _, _ := net.SplitHostPort(addr)
 		secure := tls.Client(conn, d.TLS(host))
@@ -69,6 +69,7 @@ func (d Dialer) Dial(ctx context.Context, addr string) (*Client, error) {
 // Client is one connection to a node. Concurrent calls take turns. A call that
 // fails or is cancelled midway closes the connection, and later calls fail.
 type Client struct {
+	addr         string
 	plain        net.Conn
 	stream       io.ReadWriter
 	clientID     string
@@ -81,6 +82,9 @@ type Client struct {
 	renewAt     time.Time // when to authenticate again, or zero
 }
 
+// Addr returns the address as it was dialled.
+func (c *Client) Addr() string { return c.addr }
+
 // RenewAfter is for Dialer.Authenticate, and has it run again before the first
 // call that is made after d. Zero means never.
 func (c *Client) RenewAfter(d time.Duration) {
@@ -92,7 +96,7 @@ func (c *Client) RenewAfter(d time.Duration) {
 // logIn authenticates through a client of its own on the same connection, so
 // that its caller can keep the turn, and no other call comes between the steps.
 func (c *Client) logIn(ctx context.Context) error {
-	steps := &Client{plain: c.plain, stream: c.stream, clientID: c.clientID, turn: make(chan struct{}, 1)}
+	steps := &Client{addr: c.addr, plain: c.plain, stream: c.stream, clientID: c.clientID, turn: make(chan struct{}, 1)}
 	err := c.authenticate(ctx, steps)
 	c.renewAt = steps.renewAt
 	return err

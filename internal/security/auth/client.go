@@ -96,7 +96,7 @@ func (c Client) Dialer(network wire.Network, clientID string) wire.Dialer {
 
 func (c Client) authenticate(ctx context.Context, conn *wire.Client) error {
 	// A token may have to be fetched, which is best done before the server waits.
-	session, message, err := c.SASL.Authenticate(ctx, "")
+	session, message, err := c.SASL.Authenticate(ctx, conn.Addr())
 	if err != nil {
 		return err
 	}

@@ -35,6 +35,9 @@ func ownModule(modules []loginModule, mechanism string) loginModule {
 
 // clientMechanism returns the client's side of a supported mechanism.
 func clientMechanism(name string, s Settings, modules []loginModule, log *slog.Logger) (sasl.Mechanism, error) {
+	if name == GSSAPI {
+		return newKerberosClient(s, modules)
+	}
 	own := ownModule(modules, name)
 	if name == OAuthBearer {
 		return oauthClient(s, own, log)
@@ -43,11 +46,12 @@ func clientMechanism(name string, s Settings, modules []loginModule, log *slog.L
 	if user == "" || password == "" {
 		return nil, s.Errorf(jaasKey, `give the login for %s, as in: %s required username="…" password="…";`, name, moduleFor(name))
 	}
+	byToken := strings.EqualFold(own.options["tokenauth"], "true")
 	switch name {
 	case ScramSHA256:
-		return scram.Auth{User: user, Pass: password}.AsSha256Mechanism(), nil
+		return scram.Auth{User: user, Pass: password, IsToken: byToken}.AsSha256Mechanism(), nil
 	case ScramSHA512:
-		return scram.Auth{User: user, Pass: password}.AsSha512Mechanism(), nil
+		return scram.Auth{User: user, Pass: password, IsToken: byToken}.AsSha512Mechanism(), nil
 	}
 	return plain.Auth{User: user, Pass: password}.AsMechanism(), nil
 }

@@ -56,7 +56,7 @@ func FuzzSASL(f *testing.F) {
 	servers := []mechanism{plainServer(passwords), newScramServer(ScramSHA256, passwords, metadata.Empty), oauth}
 	f.Fuzz(func(t *testing.T, first, second []byte) {
 		for _, server := range servers {
-			step := server.begin()
+			step := server.begin("")
 			for _, message := range [][]byte{first, second} {
 				_, proved, err := step(t.Context(), message)
 				if proved != nil {

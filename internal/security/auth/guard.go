@@ -4,8 +4,9 @@
 //
 // A Guard's listeners never change once built. What comes from the metadata is
 // swapped atomically, so authorizing takes no lock. A Session belongs to its
-// connection's goroutine. Key stores, signing keys, quota buckets and the list of
-// open sessions each have a private lock, and none is taken under another.
+// connection's goroutine. Key stores, signing keys, quota buckets, Kerberos
+// authenticators and the list of open sessions each have a private lock, and none is
+// taken under another.
 package auth
 
 import (
@@ -29,6 +30,7 @@ type Guard struct {
 	image     func() *metadata.Image
 	login     nodeLogin
 	open      openSessions
+	replays   replayCache
 }
 
 // New reads a node's security settings. It fails on any that it could not enforce.

@@ -89,7 +89,7 @@ func shorter(a, b time.Duration) time.Duration {
 }
 
 func nameOf(mechanism string) string {
-	if mechanism == "GSSAPI" {
+	if mechanism == GSSAPI {
 		return "GSSAPI (Kerberos, Kafka's default)"
 	}
 	return "the mechanism " + mechanism
@@ -105,6 +105,8 @@ func (g *Guard) serverFor(listener, name string) (mechanism, error) {
 	switch name {
 	case OAuthBearer:
 		return newOAuthServer(s, modules, g.log)
+	case GSSAPI:
+		return newKerberosServer(s, modules, &g.replays)
 	case Plain:
 		if len(passwords) == 0 {
 			return nil, s.Errorf(jaasKey, `list the users of PLAIN, as in: org.apache.kafka.common.security.plain.PlainLoginModule required user_NAME="PASSWORD";`)
@@ -114,7 +116,9 @@ func (g *Guard) serverFor(listener, name string) (mechanism, error) {
 	if own := ownModule(modules, name); own.is(moduleFor(name)) && own.options["password"] != "" {
 		passwords[own.options["username"]] = own.options["password"]
 	}
-	return newScramServer(name, passwords, g.image), nil
+	server := newScramServer(name, passwords, g.image)
+	server.delegation = g.Delegation()
+	return server, nil
 }
 
 // modules returns the JAAS entries for a mechanism on a listener.

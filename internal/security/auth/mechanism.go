@@ -16,15 +16,16 @@ const (
 	ScramSHA256 = "SCRAM-SHA-256"
 	ScramSHA512 = "SCRAM-SHA-512"
 	OAuthBearer = "OAUTHBEARER"
+	GSSAPI      = "GSSAPI"
 
-	supportedMechanisms = "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER"
+	supportedMechanisms = "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or GSSAPI"
 	jaasKey             = "sasl.jaas.config"
 )
 
 // mechanism is the server's side of a SASL mechanism.
 type mechanism interface {
-	// begin starts the exchange with one client.
-	begin() exchange
+	// begin starts the exchange with one client, at that address.
+	begin(host string) exchange
 }
 
 // exchange takes the client's next message. It returns the reply and, once the
@@ -58,6 +59,8 @@ func moduleFor(mechanism string) string {
 		return "ScramLoginModule"
 	case OAuthBearer:
 		return "OAuthBearerLoginModule"
+	case GSSAPI:
+		return "Krb5LoginModule"
 	}
 	return ""
 }
@@ -78,7 +81,7 @@ func listedUsers(modules []loginModule, mechanism string) map[string]string {
 // plainServer serves PLAIN (RFC 4616). It maps users to their passwords.
 type plainServer map[string]string
 
-func (p plainServer) begin() exchange {
+func (p plainServer) begin(string) exchange {
 	return func(_ context.Context, message []byte) ([]byte, *login, error) {
 		fields := strings.SplitN(string(message), "\x00", 4)
 		if len(fields) != 3 || fields[1] == "" || fields[2] == "" {

@@ -30,6 +30,10 @@ func (g *Guard) addOwnUser(built *listener, l config.Listener) error {
 		if mechanism == OAuthBearer && len(g.settings.SuperUsers) == 0 && !g.config.Standalone() {
 			return g.file.Errorf(superUsersKey, "name the user in the nodes' tokens, as in User:node, so that they can be told from clients")
 		}
+		if kerberos, ok := built.mechanisms[mechanism].(*kerberosServer); ok {
+			built.ownUser = kerberos.ownUser()
+			return nil
+		}
 		modules, err := g.modules(l.Name, mechanism)
 		built.ownUser = ownModule(modules, mechanism).options["username"]
 		return err
@@ -57,6 +61,8 @@ func (s *Session) RequireNode() error {
 	switch {
 	case s.node:
 		return nil
+	case s.stored.isToken():
+		return tokenIsNoNode(s.Principal)
 	case !s.proved:
 		// Admit has refused it already, unless nodes prove nothing here.
 		if !g.settings.Authorizer || g.Allows(&s.Identity, kmsg.ACLOperationClusterAction, kmsg.ACLResourceTypeCluster, clusterName) {

@@ -49,7 +49,7 @@ func newOAuthServer(s Settings, modules []loginModule, log *slog.Logger) (*oauth
 
 // begin follows the RFC in refusing in two steps: the server describes the
 // error, and the client acknowledges it.
-func (o *oauthServer) begin() exchange {
+func (o *oauthServer) begin(string) exchange {
 	var refusal error
 	return func(ctx context.Context, message []byte) ([]byte, *login, error) {
 		if refusal != nil {

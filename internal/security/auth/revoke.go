@@ -22,7 +22,10 @@ type openSessions struct {
 }
 
 func (u storedUser) checkIn(image *metadata.Image) error {
-	if image.Credential(u.name, u.mechanism) == nil {
+	if u.isToken() && image.Token(u.name) == nil {
+		return errTokenEnded
+	}
+	if !u.isToken() && image.Credential(u.name, u.mechanism) == nil {
 		return fmt.Errorf("the user %.100q was deleted", u.name)
 	}
 	return nil
@@ -34,6 +37,9 @@ func (u storedUser) checkIn(image *metadata.Image) error {
 func (s *Session) Revoked() error {
 	if s.stored == (storedUser{}) {
 		return nil
+	}
+	if s.stored.isToken() {
+		return s.stored.checkIn(s.guard.image())
 	}
 	if now := s.guard.image().Credential(s.stored.name, s.stored.mechanism); now == nil || !bytes.Equal(now.StoredKey, s.key) {
 		return fmt.Errorf("the user %.100q was deleted, or has a new password", s.stored.name)

@@ -190,7 +190,7 @@ func TestAClientsFileIsChecked(t *testing.T) {
 	}
 	for want, settings := range map[string]props{
 		"f: security.protocol":    {"security.protocol": "TLS"},
-		`"GSSAPI" is not`:         secured(""),
+		"login for GSSAPI":        secured(""),
 		"give the login":          secured(ScramSHA256),
 		"token.endpoint.url":      secured(OAuthBearer),
 		"f: sasl.jaas.config: at": authtest.Merge(secured(Plain), props{jaasKey: "hush-hush"}),

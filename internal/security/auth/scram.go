@@ -9,9 +9,9 @@ import (
 	"crypto/sha512"
 	"crypto/subtle"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"hash"
+	"slices"
 	"strings"
 	"sync"
 
@@ -32,6 +32,8 @@ type scramServer struct {
 	// before the metadata's, so that no change there can lock the nodes out.
 	fromFile map[string]func() *metadata.Credential
 	secret   []byte // makes the salts of those users, and of unknown ones
+
+	delegation Delegation
 }
 
 func newScramServer(name string, passwords map[string]string, image func() *metadata.Image) *scramServer {
@@ -90,7 +92,7 @@ func (s *scramServer) accepts(user, password string) bool {
 	return hmac.Equal(s.derive(password, want).StoredKey, want.StoredKey) && len(want.StoredKey) > 0
 }
 
-func (s *scramServer) begin() exchange {
+func (s *scramServer) begin(string) exchange {
 	e := &scramExchange{scramServer: s}
 	return func(_ context.Context, message []byte) ([]byte, *login, error) {
 		if e.stored == nil {
@@ -113,6 +115,7 @@ type scramExchange struct {
 	clientNonce, nonce string
 	transcript         string
 	stored             *metadata.Credential
+	byToken            bool // user is the id of a delegation token
 }
 
 func (e *scramExchange) first(message string) ([]byte, error) {
@@ -127,11 +130,14 @@ func (e *scramExchange) first(message string) ([]byte, error) {
 		return nil, errMalformed
 	case fields[1] != "" && fields[1] != "a="+name:
 		return nil, errOtherIdentity
-	case len(fields) == 5 && strings.Contains(fields[4], "tokenauth=true"):
-		return nil, errors.New("delegation tokens are not supported")
 	}
 	e.user, e.header = unescapeName(name), fields[0]+","+fields[1]+","
-	e.clientNonce, e.nonce, e.stored = nonce, nonce+rand.Text(), e.credential(e.user)
+	e.clientNonce, e.nonce = nonce, nonce+rand.Text()
+	if e.byToken = len(fields) == 5 && slices.Contains(strings.Split(fields[4], ","), "tokenauth=true"); e.byToken {
+		e.stored = e.tokenCredential(e.user)
+	} else {
+		e.stored = e.credential(e.user)
+	}
 	reply := fmt.Sprintf("r=%s,s=%s,i=%d", e.nonce, base64.StdEncoding.EncodeToString(e.stored.Salt), e.stored.Iterations)
 	e.transcript = message[len(e.header):] + "," + reply + ","
 	return []byte(reply), nil
@@ -156,6 +162,10 @@ func (e *scramExchange) final(message string) ([]byte, *login, error) {
 		return nil, nil, wrongPassword(e.user)
 	}
 	signature := base64.StdEncoding.EncodeToString(e.mac(e.stored.ServerKey, transcript))
+	if e.byToken {
+		proved, err := e.tokenLogin(e.user)
+		return []byte("v=" + signature), proved, err
+	}
 	proved := &login{user: e.user}
 	if e.fromFile[e.user] == nil {
 		proved.stored, proved.key = storedUser{e.user, e.mechanism}, e.stored.StoredKey

@@ -66,6 +66,8 @@ func (s *Session) Admit(key int16) error {
 		return fmt.Errorf("it sent a %s request without authenticating; check the client's security.protocol", kmsg.NameForKey(key))
 	case !s.expires.IsZero() && time.Now().After(s.expires):
 		return errors.New("its session expired, and it did not authenticate again")
+	case s.stored.isToken() && !s.guard.image().Token(s.stored.name).ValidAt(time.Now()):
+		return errTokenEnded
 	case s.listener.refusesAnonymous && !s.proved && key != kmsg.ApiVersions.Int16():
 		return s.guard.admitAnonymous(key)
 	}
@@ -87,7 +89,7 @@ func (s *Session) Handshake(mechanism string) error {
 	case server == nil || s.authenticated && mechanism != s.mechanism:
 		return errcode.New(kerr.UnsupportedSaslMechanism, "The SASL mechanism %.40q is not offered.", mechanism)
 	}
-	s.mechanism, s.exchange = mechanism, server.begin()
+	s.mechanism, s.exchange = mechanism, server.begin(s.Host)
 	return nil
 }
 
@@ -97,6 +99,8 @@ type Step struct {
 	// Done says that the client has proved itself, for Lifetime if that is not zero.
 	Done     bool
 	Lifetime time.Duration
+	// Silent says that the mechanism has no last reply, not even an empty one.
+	Silent bool
 }
 
 // Authenticate takes the client's next message. After an error the connection
@@ -107,8 +111,8 @@ func (s *Session) Authenticate(ctx context.Context, message []byte) (Step, error
 		return Step{}, errcode.New(kerr.IllegalSaslState, "a SASL message came without a handshake")
 	}
 	reply, proved, err := s.exchange(ctx, message)
-	if err == nil && proved != nil && s.authenticated && proved.user != s.User {
-		err = fmt.Errorf("%.100q tried to continue as %.100q", s.User, proved.user)
+	if err == nil && proved != nil && s.authenticated && (proved.user != s.User || proved.stored.isToken() != s.stored.isToken()) {
+		err = fmt.Errorf("%.100q tried to continue as %.100q, or with another kind of credential", s.User, proved.user)
 	}
 	if err != nil {
 		s.exchange, s.expires = nil, time.Unix(1, 0)
@@ -128,5 +132,5 @@ func (s *Session) Authenticate(ctx context.Context, message []byte) (Step, error
 	if lifetime != 0 {
 		s.expires = time.Now().Add(lifetime)
 	}
-	return Step{reply, true, lifetime}, nil
+	return Step{reply, true, lifetime, s.mechanism == GSSAPI}, nil
 }
