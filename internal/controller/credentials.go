@@ -52,7 +52,7 @@ func (d *decision) alterCredentials(req *kmsg.AlterUserSCRAMCredentialsRequest) 
 		add(&metadata.CredentialRecord{Credential: metadata.Credential{User: deletion.Name, Mechanism: deletion.Mechanism}, Removed: true}, err)
 	}
 	for _, upsertion := range inSteps(d, req.Upsertions) {
-		add(&metadata.CredentialRecord{Credential: deriveCredential(upsertion)}, checkUpsertion(upsertion))
+		add(d.upsertCredential(upsertion))
 	}
 
 	resp := kmsg.NewPtrAlterUserSCRAMCredentialsResponse()
@@ -78,7 +78,29 @@ func checkCredentialName(user string, mechanism int8) error {
 	return nil
 }
 
-func checkUpsertion(u kmsg.AlterUserSCRAMCredentialsRequestUpsertion) error {
+// upsertCredential takes a salted password, or else the keys of an imported credential.
+func (d *decision) upsertCredential(u kmsg.AlterUserSCRAMCredentialsRequestUpsertion) (*metadata.CredentialRecord, error) {
+	r := &metadata.CredentialRecord{Credential: deriveCredential(u)}
+	var keys []byte
+	u.UnknownTags.Each(func(tag uint32, value []byte) {
+		if tag == metadata.ImportedKeysTag {
+			keys = slices.Clone(value)
+		}
+	})
+	switch size := metadata.ScramKeySize(u.Mechanism); {
+	case len(keys) == 0:
+		return r, checkUpsertion(u, u.SaltedPassword)
+	case d.image().Level() < metadata.Level2:
+		return r, errcode.New(kerr.UnsupportedVersion, "Importing credentials needs cluster level 2: see `tidemark cluster-level`.")
+	case len(keys) != 2*size:
+		return r, errcode.New(kerr.UnacceptableCredential, "The imported keys do not have the mechanism's length")
+	default:
+		r.StoredKey, r.ServerKey = keys[:size], keys[size:]
+		return r, checkUpsertion(u, keys)
+	}
+}
+
+func checkUpsertion(u kmsg.AlterUserSCRAMCredentialsRequestUpsertion, secret []byte) error {
 	if err := checkCredentialName(u.Name, u.Mechanism); err != nil {
 		return err
 	}
@@ -87,7 +109,7 @@ func checkUpsertion(u kmsg.AlterUserSCRAMCredentialsRequestUpsertion) error {
 		return errcode.New(kerr.UnacceptableCredential, "Too few iterations")
 	case u.Iterations > maxIterations:
 		return errcode.New(kerr.UnacceptableCredential, "Too many iterations")
-	case len(u.Salt) == 0 || len(u.Salt) > maxNameBytes || len(u.SaltedPassword) == 0:
+	case len(u.Salt) == 0 || len(u.Salt) > maxNameBytes || len(secret) == 0:
 		return errcode.New(kerr.UnacceptableCredential, "The salt must have 1 to %d bytes, and the salted password must not be empty", maxNameBytes)
 	}
 	return nil

@@ -11,6 +11,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/config"
 )
 
 // Resource is something with settings. The broker with no name stands for the cluster's defaults.
@@ -92,6 +94,7 @@ func (c *Client) DescribeConfigs(ctx context.Context, r Resource) ([]kmsg.Descri
 		to = c.broker(id)
 	}
 	req := &kmsg.DescribeConfigsRequest{IncludeSynonyms: true, Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: r.Type, ResourceName: r.Name}}}
+	req.UnknownTags.Set(config.OwnKeysTag, nil)
 	resp, err := req.RequestWith(ctx, to)
 	var entries []kmsg.DescribeConfigsResponseResourceConfig
 	for _, described := range deref(resp).Resources {

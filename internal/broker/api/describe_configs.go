@@ -15,6 +15,8 @@ import (
 func (c *call) describeConfigs(req *kmsg.DescribeConfigsRequest) kmsg.Response {
 	resp := kmsg.NewPtrDescribeConfigsResponse()
 	answered := seenSet[metadata.Resource]{}
+	ownKeys := false
+	req.UnknownTags.Each(func(tag uint32, _ []byte) { ownKeys = ownKeys || tag == config.OwnKeysTag })
 	for _, asked := range req.Resources {
 		if answered.seen(metadata.Resource{Type: asked.ResourceType, Name: asked.ResourceName}) {
 			continue
@@ -23,7 +25,8 @@ func (c *call) describeConfigs(req *kmsg.DescribeConfigsRequest) kmsg.Response {
 		answer := kmsg.DescribeConfigsResponseResource{ResourceType: asked.ResourceType, ResourceName: asked.ResourceName}
 		answer.ErrorCode, answer.ErrorMessage = codeAndMessage(err)
 		for _, e := range entries {
-			if len(asked.ConfigNames) == 0 || slices.Contains(asked.ConfigNames, e.Name) {
+			hidden := asked.ResourceType == kmsg.ConfigResourceTypeTopic && config.IsOwnKey(e.Name) && !ownKeys
+			if len(asked.ConfigNames) == 0 && !hidden || slices.Contains(asked.ConfigNames, e.Name) {
 				answer.Configs = append(answer.Configs, describeEntry(req, e))
 			}
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/tools/cli/screen"
+	"github.com/tidemark-log/tidemark/internal/tools/manifest"
 )
 
 type aclsTool struct {
@@ -37,11 +38,15 @@ permission. --remove with no principal removes all ACLs of the resources.`,
 	t.addTo(cmd)
 	cmd.Flags().StringArrayVar(&t.principals, "principal", nil, "list only the ACLs of this `principal`; repeatable")
 	cmd.Flags().BoolVarP(&t.yes, "yes", "y", false, "do not ask")
+	cmd.Flags().Bool("dry-run", false, "with --apply, show the difference and change nothing")
+	files := a.newApplier(cmd.Flags(), "the ACLs that the file lacks")
 	alias(cmd, map[string]string{"force": "yes"})
 	bindActions(cmd, conn,
 		action{"list", "list ACLs", "", resourceFlags + " principal", t.list},
 		action{"add", "add ACLs", "", resourceFlags + ruleFlags, t.add},
 		action{"remove", "remove ACLs", "", resourceFlags + ruleFlags, t.remove},
+		exportAction(files, "all ACLs", manifest.ExportACLs),
+		applyAction(files, "the ACLs", manifest.PlanACLs),
 	)
 	conn.completeFrom(cmd, "topic", (*ops.Client).TopicNames)
 	return cmd

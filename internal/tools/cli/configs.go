@@ -14,6 +14,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/tools/manifest"
 )
 
 type configsTool struct {
@@ -67,9 +68,14 @@ of users and clients, with the flags of kafka-configs. A change acts at once.`,
 	f.StringSliceVar(&c.remove, "delete-config", nil, "the `keys` to remove, as k1,k2")
 	f.Bool("force", false, "")
 	_ = f.MarkHidden("force")
+	f.Bool("dry-run", false, "with --apply, show the difference and change nothing")
+	f.BoolP("yes", "y", false, "with --apply, do not ask")
+	files := a.newApplier(f, "the settings and quotas that the file lacks")
 	bindActions(cmd, conn,
 		action{"describe", "show settings", "", selectors + " all", c.describe},
 		action{"alter", "change settings", "", selectors + " add-config add-config-file delete-config force", c.alter},
+		exportAction(files, "the brokers' dynamic settings and the quotas", manifest.ExportConfigs),
+		applyAction(files, "the brokers' dynamic settings and the quotas", manifest.PlanConfigs),
 	)
 	cmd.MarkFlagsMutuallyExclusive("add-config", "add-config-file")
 	completeWords(cmd, "entity-type", "topics", "brokers", "users", "clients", "ips")

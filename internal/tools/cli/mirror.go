@@ -24,6 +24,9 @@ type mirrorTool struct {
 	include         string
 	follow, cutOver bool
 	accept          bool
+	promote, yes    bool
+	metricsAt       string
+	metrics         mirror.Metrics
 	lastLine        string
 }
 
@@ -36,12 +39,14 @@ func (a *app) mirrorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "mirror",
 		Short: "Copy topics and group offsets from Kafka or Tidemark, at the same offsets",
-		Long: `Copy topics, their settings, their records at the same offsets, and group offsets from a
-running Kafka or Tidemark cluster. It ends once it has caught up, and can be run again at any time
+		Long: `Copy topics, their settings, their records at the same offsets, group offsets, ACLs and quotas from
+a running Kafka or Tidemark cluster. It ends once it has caught up, and can be run again at any time
 to go on. Producers cannot write to the copies until --cut-over. What cannot be copied is named,
-and then the run fails and nothing is cut over.`,
+and then the run fails and nothing is cut over. With --follow the target is a standby, which
+--promote opens to producers when the source is lost.`,
 		Example: `  tidemark mirror --from kafka:9092 --to tidemark:9092 --follow
-  tidemark mirror --from kafka:9092 --to tidemark:9092 --cut-over`,
+  tidemark mirror --from kafka:9092 --to tidemark:9092 --cut-over
+  tidemark mirror --to standby:9092 --promote`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return m.run(cmd.Context()) },
 	}
@@ -55,13 +60,24 @@ and then the run fails and nothing is cut over.`,
 	flags.BoolVar(&m.follow, "follow", false, "go on copying until the cut-over")
 	flags.BoolVar(&m.cutOver, "cut-over", false, "copy the rest from a source that is no longer written, and open the copies to producers")
 	flags.BoolVar(&m.accept, "accept-differences", false, "succeed, and cut over, although something could not be copied")
-	cmd.MarkFlagsMutuallyExclusive("follow", "cut-over")
+	flags.BoolVar(&m.promote, "promote", false, "open the copies to producers as they are, without the source")
+	flags.BoolVarP(&m.yes, "yes", "y", false, "with --promote, do not ask")
+	flags.StringVar(&m.metricsAt, "metrics-listen", "", "serve the lag to Prometheus at `host:port`, with no login")
+	cmd.MarkFlagsMutuallyExclusive("follow", "cut-over", "promote")
+	for _, name := range []string{"from", "from-config", "accept-differences", "metrics-listen"} {
+		cmd.MarkFlagsMutuallyExclusive("promote", name)
+	}
 	return cmd
 }
 
 func (m *mirrorTool) options() (opts mirror.Options, err error) {
-	if m.from.bootstrap == "" || m.to.bootstrap == "" {
+	switch {
+	case m.promote && m.to.bootstrap == "":
+		return opts, usagef("name the cluster to promote, with --to")
+	case !m.promote && (m.from.bootstrap == "" || m.to.bootstrap == ""):
 		return opts, usagef("name both clusters, with --from and --to")
+	case m.yes && !m.promote:
+		return opts, usagef("--yes goes with --promote")
 	}
 	opts = mirror.Options{
 		Topics: m.topics, Progress: m.progress, AcceptDifferences: m.accept,
@@ -91,17 +107,24 @@ func (m *mirrorTool) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	from, err := m.from.open(ctx, kgo.RequestTimeoutOverhead(mirrorTimeout))
-	if err != nil {
-		return fmt.Errorf("the source: %w", err)
+	if !m.promote {
+		if opts.From, err = m.from.open(ctx, kgo.RequestTimeoutOverhead(mirrorTimeout)); err != nil {
+			return fmt.Errorf("the source: %w", err)
+		}
+		defer opts.From.Close()
 	}
-	defer from.Close()
-	to, err := m.to.open(ctx)
-	if err != nil {
+	if opts.To, err = m.to.open(ctx); err != nil {
 		return fmt.Errorf("the target: %w", err)
 	}
-	defer to.Close()
-	opts.From, opts.To = from, to
+	defer opts.To.Close()
+	if m.promote {
+		return m.runPromotion(ctx, opts)
+	}
+	stop, err := m.serveMetrics(ctx)
+	if err != nil {
+		return err
+	}
+	defer stop()
 	status, err := mirror.Run(ctx, opts)
 	if m.follow && errors.Is(err, context.Canceled) {
 		err = nil
@@ -113,8 +136,10 @@ func (m *mirrorTool) run(ctx context.Context) error {
 }
 
 func (m *mirrorTool) progress(s mirror.Status) {
+	m.metrics.Set(s)
 	bytes, lag := s.Totals()
-	line := fmt.Sprintf("Copied %s. Lag: %d. Topics: %d. Groups: %d.", screen.Bytes(bytes), lag, len(s.Topics), s.Groups)
+	line := fmt.Sprintf("Copied %s. Lag: %d. Topics: %d. Groups: %d. Seconds behind: %d.",
+		screen.Bytes(bytes), lag, len(s.Topics), s.Groups, int64(s.SecondsBehind(time.Now())))
 	if line != m.lastLine {
 		m.lastLine = line
 		m.log.Printf("%s\n", line)
@@ -135,4 +160,5 @@ func (m *mirrorTool) summarize(s mirror.Status) {
 	if closed {
 		m.log.Printf("To finish, stop the source's producers and consumers, and run this with --cut-over.\n")
 	}
+	m.log.Printf("A mirror never copies the brokers' settings (such as super.users and the users of PLAIN), changes of passwords, delegation tokens or transactional ids.\n")
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/tools/manifest"
 )
 
 type topicsTool struct {
@@ -61,6 +62,7 @@ Except with --create, --topic is a regular expression.`,
 	f.Int("partition-size-limit-per-response", 0, "")
 	_ = f.MarkHidden("partition-size-limit-per-response")
 	t.only.addFlags(f)
+	files := a.newApplier(f, "the settings that the file's topics lack; no topic is ever deleted")
 	bindActions(cmd, conn,
 		action{"create", "create a topic", "topic", "partitions replication-factor replica-assignment config if-not-exists", t.create},
 		action{"list", "list topics", "", "topic exclude-internal", withView((*ops.Client).View, t.list)},
@@ -69,6 +71,8 @@ Except with --create, --topic is a regular expression.`,
 		action{"alter", "add partitions, or change the replication factor", "topic partitions|replication-factor",
 			"replica-assignment if-exists exclude-internal " + reassignerFlags, t.alter},
 		action{"delete", "delete topics and their records", "topic", "if-exists exclude-internal yes", t.delete},
+		exportAction(files, "all topics and their settings", manifest.ExportTopics),
+		applyAction(files, "the topics", manifest.PlanTopics),
 	)
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if f.Changed("partitions") && t.partitions < 1 || f.Changed("replication-factor") && t.factor < 1 {

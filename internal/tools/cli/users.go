@@ -50,6 +50,9 @@ and no shell history shows it.`,
 		Flags().Uint16Var(&u.iterations, "iterations", defaultIterations, "the `rounds` of hashing, from 4096 to 16384")
 	add("delete NAME", "Delete a user's credentials", "delete shop --yes", needsArgs(1), u.delete).
 		Flags().BoolVarP(&u.yes, "yes", "y", false, "do not ask")
+	importer := &usersImport{usersTool: u, source: connection{app: a}}
+	importer.addFlags(add("import [NAME]", "Take over Kafka's SCRAM users, with the passwords that they have",
+		"import --from-dump metadata.txt", cobra.MaximumNArgs(1), importer.run))
 	return cmd
 }
 

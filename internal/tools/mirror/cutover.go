@@ -11,7 +11,7 @@ import (
 // cutOver opens the topics to producers, if their copies are complete.
 func (r *run) cutOver(ctx context.Context) error {
 	// The keys come first, as comparing them is slow and the source might change meanwhile.
-	for _, check := range []func(context.Context) error{r.compareKeys, r.checkComplete, r.copyGroups} {
+	for _, check := range []func(context.Context) error{r.compareKeys, r.copyAccess, r.checkComplete, r.copyGroups} {
 		if err := r.retry(ctx, once(check)); err != nil {
 			return err
 		}

@@ -28,7 +28,7 @@ func (r *run) differences() []string {
 			all = append(all, p.skipped, p.revived)
 		}
 	}
-	return slices.DeleteFunc(append(all, r.uncopied...), func(text string) bool { return text == "" })
+	return slices.DeleteFunc(slices.Concat(all, r.uncopied, r.access.uncopied), func(text string) bool { return text == "" })
 }
 
 // missingReplicas says so if the copy has fewer replicas than its source.

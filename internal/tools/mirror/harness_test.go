@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/testkit"
 	"github.com/tidemark-log/tidemark/internal/tools/cli"
@@ -134,11 +135,14 @@ func (c *cluster) expectCopyOf(source *cluster, topic string, partition int32) {
 
 func (c *cluster) setting(topic, key string) string {
 	c.t.Helper()
-	described, err := c.DescribeTopicConfigs(c.ctx, topic)
+	req := kmsg.DescribeConfigsRequest{Resources: []kmsg.DescribeConfigsRequestResource{
+		{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic, ConfigNames: []string{key}},
+	}}
+	described, err := req.RequestWith(c.ctx, c.plain)
 	testkit.Check(c.t, err)
-	for _, config := range described[0].Configs {
-		if config.Key == key {
-			return config.MaybeValue()
+	for _, config := range described.Resources[0].Configs {
+		if config.Value != nil {
+			return *config.Value
 		}
 	}
 	return ""

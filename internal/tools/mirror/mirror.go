@@ -1,13 +1,13 @@
 // Package mirror copies topics from a running Kafka or Tidemark cluster to a
-// Tidemark cluster: settings, records at the same offsets, and group offsets.
+// Tidemark cluster: settings, records at the same offsets, group offsets, ACLs and quotas.
 //
 // It keeps no state of its own. Each target topic's config.MirrorKey says what it
 // is a copy of, and the end of its log says how far the copy has come, so a run
 // can be killed at any moment, and two can work side by side.
 //
 // The work goes in rounds: topics.go brings topics and settings in line, records.go
-// moves batches, and groups.go the offsets. Only records.go uses goroutines, and each
-// of those has its own partitions. One mutex guards what they report.
+// moves batches, groups.go the offsets, and access.go ACLs and quotas. Only records.go uses
+// goroutines, and each of those has its own partitions. One mutex guards what they report.
 package mirror
 
 import (
@@ -81,6 +81,8 @@ type TopicStatus struct {
 	Bytes      int64  `json:"bytes"` // copied by this run
 	Lag        int64  `json:"lag"`   // in offsets
 	CutOver    bool   `json:"cutOver"`
+	// CompleteAsOf is when the source last had nothing that the copy lacks. It is zero after the cut-over.
+	CompleteAsOf time.Time `json:"completeAsOf,omitzero"`
 }
 
 type run struct {
@@ -92,6 +94,7 @@ type run struct {
 	reserved *apikey.ProducerIDRange
 	groups   int
 	uncopied []string // names the groups whose offsets the target may lack
+	access   access
 
 	mu     sync.Mutex
 	warned map[string]bool
@@ -100,15 +103,9 @@ type run struct {
 // Run mirrors until the mode says to stop, or ctx ends. Unless differences are
 // accepted, a run that leaves any fails with ErrDifferent.
 func Run(ctx context.Context, opts Options) (Status, error) {
-	r := &run{
-		Options: opts, from: opts.From.Admin, to: opts.To.Admin,
-		topics: map[string]*topic{}, links: map[link]*wire.Peer{}, warned: map[string]bool{},
-	}
-	defer func() {
-		for _, peer := range r.links {
-			peer.Close()
-		}
-	}()
+	r := newRun(opts)
+	defer r.close()
+	r.from = opts.From.Admin
 	err := r.checkTarget(ctx)
 	if err == nil {
 		err = r.retry(ctx, r.round)
@@ -124,6 +121,16 @@ func Run(ctx context.Context, opts Options) (Status, error) {
 		err = cmp.Or(r.checkDifferences(), err)
 	}
 	return r.status(), err
+}
+
+func newRun(opts Options) *run {
+	return &run{Options: opts, to: opts.To.Admin, topics: map[string]*topic{}, links: map[link]*wire.Peer{}, warned: map[string]bool{}}
+}
+
+func (r *run) close() {
+	for _, peer := range r.links {
+		peer.Close()
+	}
 }
 
 func (r *run) checkTarget(ctx context.Context) error {
@@ -183,6 +190,9 @@ func (r *run) round(ctx context.Context) (finished bool, err error) {
 	if finished || r.Mode == Follow {
 		err = errors.Join(err, r.copyGroups(ctx))
 	}
+	if finished || r.Mode == Follow && time.Since(r.access.checked) >= accessInterval {
+		err = errors.Join(err, r.copyAccess(ctx))
+	}
 	if r.Progress != nil && !slices.ContainsFunc(r.partitions(), func(p *partition) bool { return !p.known() }) {
 		r.Progress(r.status())
 	}
@@ -197,6 +207,9 @@ func (r *run) status() Status {
 		for _, p := range t.partitions {
 			if ts.Bytes += p.bytes; !ts.CutOver {
 				ts.Lag += max(p.end-p.next(), 0)
+				if asOf := p.fresh.asOf; ts.CompleteAsOf.IsZero() || !asOf.IsZero() && asOf.Before(ts.CompleteAsOf) {
+					ts.CompleteAsOf = asOf
+				}
 			}
 		}
 		s.Topics = append(s.Topics, ts)

@@ -40,6 +40,7 @@ type partition struct {
 	// checkedEpoch is the source's leader epoch in which its log was found to continue the copy.
 	checkedEpoch *int32
 	bytes        int64
+	fresh        freshness
 	batches      []byte // fetched, and yet to be imported
 
 	// skipped and revived name what the source deleted before it was copied: records, and tombstones.
@@ -145,6 +146,7 @@ func (r *run) send(ctx context.Context, from int32, partitions []*partition, con
 				continue
 			}
 			p.at, p.located, p.bytes = positions[i], true, p.bytes+int64(len(imports[i].Batches))
+			p.fresh.reached(p.at.End, imports[i].Batches)
 		}
 		return err
 	})
@@ -157,6 +159,7 @@ func (r *run) listSource(ctx context.Context) error {
 	if len(topics) == 0 {
 		return nil
 	}
+	asked := time.Now()
 	starts, err1 := r.from.ListStartOffsets(ctx, topics...)
 	ends, err2 := r.from.ListEndOffsets(ctx, topics...)
 	err := errors.Join(err1, err2)
@@ -179,6 +182,7 @@ func (r *run) listSource(ctx context.Context) error {
 		if p.start, p.end = start.Offset, end.Offset; p.goal == unknown {
 			p.goal = p.end
 		}
+		p.fresh.sawEnd(p.end, p.at.End, asked)
 	}
 	return errors.Join(err, r.checkDivergence(ctx))
 }
@@ -243,6 +247,7 @@ func (r *run) fetch(ctx context.Context, from int32, partitions []*partition) er
 			req.MaxWaitMillis = 0 // There is work even if nothing comes.
 		}
 	}
+	sent := time.Now()
 	resp, err := req.RequestWith(ctx, r.From.Kafka.Broker(int(from)))
 	if err == nil {
 		err = kerr.ErrorForCode(resp.ErrorCode)
@@ -256,7 +261,7 @@ func (r *run) fetch(ctx context.Context, from int32, partitions []*partition) er
 		}
 		for _, part := range t.Partitions {
 			if all := asked[t.Topic]; part.Partition >= 0 && int(part.Partition) < len(all) {
-				err = errors.Join(err, all[part.Partition].receive(&part))
+				err = errors.Join(err, all[part.Partition].receive(&part, sent))
 			}
 		}
 	}
@@ -264,7 +269,7 @@ func (r *run) fetch(ctx context.Context, from int32, partitions []*partition) er
 }
 
 // receive keeps the whole batches of a reply, which may end in part of one.
-func (p *partition) receive(part *kmsg.FetchResponseTopicPartition) error {
+func (p *partition) receive(part *kmsg.FetchResponseTopicPartition, asked time.Time) error {
 	if err := kerr.ErrorForCode(part.ErrorCode); errors.Is(err, kerr.OffsetOutOfRange) {
 		return fmt.Errorf("the source's %s no longer holds offset %d", p, p.next()) // The next round sees why.
 	} else if err != nil {
@@ -276,6 +281,7 @@ func (p *partition) receive(part *kmsg.FetchResponseTopicPartition) error {
 		_, rest, err = batch.Next(rest)
 	}
 	p.batches, p.end = part.RecordBatches[:len(part.RecordBatches)-len(rest)], max(p.end, part.HighWatermark)
+	p.fresh.sawEnd(p.end, p.at.End, asked)
 	if len(p.batches) == 0 && len(rest) > magicAt && rest[magicAt] < 2 {
 		return permanent("%s has records at offset %d in the format of Kafka 0.10 or older, which Tidemark does not store: "+
 			"delete them on the source, or leave the topic out", p, p.next())

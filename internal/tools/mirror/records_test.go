@@ -3,6 +3,7 @@ package mirror
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -20,7 +21,7 @@ func TestReceiveKeepsWholeBatchesAndRefusesOldFormats(t *testing.T) {
 		"an old message":            {reply: old, refused: true},
 	} {
 		p := &partition{topic: &topic{name: "orders"}}
-		err := p.receive(&kmsg.FetchResponseTopicPartition{RecordBatches: test.reply})
+		err := p.receive(&kmsg.FetchResponseTopicPartition{RecordBatches: test.reply}, time.Now())
 		if !slices.Equal(p.batches, test.kept) || (firstFatal(err) != nil) != test.refused {
 			t.Errorf("%s: kept %d bytes, with the error %v", name, len(p.batches), err)
 		}

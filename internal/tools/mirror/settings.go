@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/config"
 )
 
@@ -47,19 +48,9 @@ func isOwn(c kadm.Config) bool { return c.Source == kmsg.ConfigSourceDynamicTopi
 func isStated(c kadm.Config) bool { return c.Source != kmsg.ConfigSourceDefaultConfig }
 
 // describe returns the topics' settings, by name.
-func describe(ctx context.Context, admin *kadm.Client, side string, topics []*topic) (map[string][]kadm.Config, error) {
-	described, err := admin.DescribeTopicConfigs(ctx, names(topics)...)
-	if err != nil {
-		return nil, wrap("read the "+side+"'s settings", err, "")
-	}
-	settings := map[string][]kadm.Config{}
-	for _, d := range described {
-		if d.Err != nil {
-			return nil, wrap("read the "+side+"'s settings of "+d.Name, d.Err, d.ErrMessage)
-		}
-		settings[d.Name] = d.Configs
-	}
-	return settings, nil
+func describe(ctx context.Context, cl *ops.Client, side string, topics []*topic) (map[string][]kadm.Config, error) {
+	settings, err := cl.TopicSettings(ctx, names(topics))
+	return settings, wrap("read the "+side+"'s settings", err, "")
 }
 
 func setting(settings []kadm.Config, key string) (*kadm.Config, bool) {
@@ -70,7 +61,7 @@ func setting(settings []kadm.Config, key string) (*kadm.Config, bool) {
 }
 
 func (r *run) copySettings(ctx context.Context, topics []*topic) error {
-	source, err := describe(ctx, r.from, "source", topics)
+	source, err := describe(ctx, r.From, "source", topics)
 	for _, t := range topics {
 		if changes := r.changes(t, source[t.name]); err == nil && len(changes) > 0 {
 			err = r.alter(ctx, t, changes)

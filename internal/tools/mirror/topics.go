@@ -115,10 +115,7 @@ func (r *run) discover(ctx context.Context) error {
 	if source.Cluster == target.Cluster {
 		return permanent("the source and the target are the same cluster, %s", source.Cluster)
 	}
-	r.brokers = map[int32]string{}
-	for _, b := range target.Brokers {
-		r.brokers[b.NodeID] = net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port)))
-	}
+	r.setBrokers(target)
 	if err := r.choose(source); err != nil {
 		return err
 	}
@@ -129,6 +126,19 @@ func (r *run) discover(ctx context.Context) error {
 		t.listPartitions()
 	}
 	return r.readStates(ctx, r.where(func(t *topic) bool { return t.target.Topic != "" }))
+}
+
+func (r *run) setBrokers(target kadm.Metadata) {
+	r.brokers = map[int32]string{}
+	for _, b := range target.Brokers {
+		r.brokers[b.NodeID] = net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port)))
+	}
+}
+
+func (r *run) selectsAll() bool { return len(r.Topics) == 0 && r.Include == nil }
+
+func (r *run) selects(name string) bool {
+	return r.selectsAll() || slices.Contains(r.Topics, name) || r.Include != nil && r.Include.MatchString(name)
 }
 
 // choose brings r.topics in line with the source's.
@@ -145,8 +155,7 @@ func (r *run) choose(source kadm.Metadata) error {
 		}
 	}
 	for name, detail := range source.Topics {
-		all := len(r.Topics) == 0 && r.Include == nil
-		if detail.IsInternal || !all && !slices.Contains(r.Topics, name) && (r.Include == nil || !r.Include.MatchString(name)) {
+		if detail.IsInternal || !r.selects(name) {
 			continue
 		}
 		if detail.Err != nil {
@@ -167,7 +176,7 @@ func (r *run) choose(source kadm.Metadata) error {
 }
 
 func (r *run) readStates(ctx context.Context, topics []*topic) error {
-	settings, err := describe(ctx, r.to, "target", topics)
+	settings, err := describe(ctx, r.To, "target", topics)
 	if err != nil {
 		return err
 	}
