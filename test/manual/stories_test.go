@@ -81,13 +81,6 @@ func configuration(r *reader) {
 	r.runQuoted("tidemark configs --alter")
 }
 
-func migration(r *reader) {
-	r.rename("kafka:9092", r.withOrders()[0], "tidemark:9092", r.newCluster(3)[0])
-	follower := r.through("tidemark mirror")
-	r.through("tidemark mirror")
-	follower.wait()
-}
-
 func openTransaction(r *reader) {
 	client, err := kgo.NewClient(kgo.SeedBrokers(r.withOrders()...), kgo.DefaultProduceTopic("orders"),
 		kgo.TransactionalID("billing-1"), kgo.TransactionTimeout(10*time.Minute), kgo.RetryBackoffFn(testkit.Backoff))

@@ -20,6 +20,7 @@ var unrun = []struct{ pattern, why string }{
 	{`^(go test|make|\.ci/\w+)\b`, "it runs tests itself, some for hours"},
 	{`^grep .* run\.txt$`, "it reads the log of a failing seed"},
 	{`^(install|useradd|editor|systemctl) `, "it needs root, and changes the machine"},
+	{`^kafka-dump-log\.sh `, "it needs Kafka; the interop test of internal/tools/mirror runs it"},
 	{`^(docker|kubectl) `, "it needs a container engine; test/interop/install starts what the files describe"},
 }
 
