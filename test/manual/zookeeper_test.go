@@ -3,13 +3,19 @@
 package manual
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
@@ -113,6 +119,7 @@ func (f *fleet) prepareMove(lines string, p *producer) {
 func (f *fleet) finalizeMove(p *producer) {
 	f.run("tidemark configs --alter --entity-type topics --entity-name orders --add-config retention.ms=123456789")
 	// A frozen controller is reported only when a request to it times out, which these nodes' never do.
+	checkQuotas := f.changeMetadata(p)
 	testkit.Check(f.t, f.nodes[4].process.Signal(syscall.SIGSTOP))
 	f.through("tidemark migrate-to-raft")
 	f.kill(4)
@@ -125,6 +132,43 @@ func (f *fleet) finalizeMove(p *producer) {
 	f.through("tidemark status")
 	f.until("tidemark status", "voter")
 	f.run("tidemark migrate-to-raft server-4.properties --finalize")
+	checkQuotas()
 	f.run("tidemark topics --create --topic on-raft")
 	f.restart(1, p) // It still names ZooKeeper.
+}
+
+// changeMetadata gives one user after another a quota, so that commits race with the move.
+// The function that it returns stops that, and wants every acknowledged quota to be there.
+func (f *fleet) changeMetadata(p *producer) (check func()) {
+	admin := kadm.NewClient(p.client)
+	ctx, cancel := context.WithCancel(f.t.Context())
+	acknowledged := make(chan []string, 1)
+	go func() {
+		var users []string
+		for i := 0; wait.Sleep(ctx, 5*time.Millisecond) == nil; i++ {
+			user := fmt.Sprint("user-", i)
+			results, err := admin.AlterClientQuotas(ctx, []kadm.AlterClientQuotaEntry{{
+				Entity: kadm.ClientQuotaEntity{{Type: "user", Name: &user}}, Ops: []kadm.AlterClientQuotaOp{{Key: "producer_byte_rate", Value: 1e6}},
+			}})
+			if err == nil && results[0].Err == nil {
+				users = append(users, user)
+			}
+		}
+		acknowledged <- users
+	}()
+	f.until("tidemark configs --describe --entity-type users", "user-1")
+	return func() {
+		cancel()
+		users := <-acknowledged
+		testkit.Eventually(f.t, func() error {
+			quotas, err := admin.DescribeClientQuotas(f.t.Context(), false, nil)
+			lost := slices.DeleteFunc(slices.Clone(users), func(user string) bool {
+				return slices.ContainsFunc(quotas, func(q kadm.DescribedClientQuota) bool { return *q.Entity[0].Name == user })
+			})
+			if len(users) == 0 || len(lost) > 0 {
+				return errors.Join(err, fmt.Errorf("of %d acknowledged quotas, those of %v are lost", len(users), lost))
+			}
+			return nil
+		})
+	}
 }
