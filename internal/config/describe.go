@@ -115,7 +115,7 @@ func (t table) describe(l layers, names []string) []Entry {
 		k, known := t.find(name)
 		e := Entry{
 			Name: name, Source: kmsg.ConfigSourceDefaultConfig, Type: k.field.kind, Doc: k.doc, Synonyms: l.values(name),
-			ReadOnly: k.name != name || k.scope == static || k.scope == perListener, Sensitive: k.sensitive(),
+			ReadOnly: (k.name != name || k.scope == static || k.scope == perListener) && !storeKey(name), Sensitive: k.sensitive(),
 		}
 		if !known {
 			e.Type, e.Doc = kmsg.ConfigTypeString, noEffect

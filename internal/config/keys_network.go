@@ -9,11 +9,11 @@ const (
 
 func listenerKeys(d *draft) []key {
 	return []key{
-		{"listeners", "PLAINTEXT://:9092", static, listOf(&d.Listeners, parseListener),
+		{"listeners", "PLAINTEXT://:9092", brokerOnly, listOf(&d.Listeners, parseListener),
 			"The addresses to serve, each as `NAME://host:port`. An empty host means every interface. Left out on a cluster of one, `PLAINTEXT://127.0.0.1:9092`, unless `advertised.listeners` names a host that is not loopback."},
-		{"advertised.listeners", "", static, listOf(&d.advertised, parseListener),
+		{"advertised.listeners", "", brokerOnly, listOf(&d.advertised, parseListener),
 			"The addresses that clients and other nodes are told, where they differ from `listeners`. An empty host means this machine's canonical name, as in Kafka."},
-		{"listener.security.protocol.map", "PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL", static,
+		{"listener.security.protocol.map", "PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL", brokerOnly,
 			parsed(&d.Protocols, kmsg.ConfigTypeString, parseProtocolMap),
 			"Each listener's security protocol, as `NAME:PROTOCOL`."},
 		{"inter.broker.listener.name", "", static, choice(&d.InterBrokerListener, listenerName),

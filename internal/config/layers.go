@@ -1,6 +1,7 @@
 package config
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -103,7 +104,7 @@ func (n *Node) WithDynamic(clusterDefaults, brokerOverrides map[string]string) *
 			if !set {
 				text = k.def
 			}
-			if known {
+			if known && !slices.Contains(listenerListKeys(), name) { // Those are for WithListeners.
 				_ = k.field.parse(text) // Only an unset synonym can fail, and it fills no field.
 			}
 		}

@@ -64,7 +64,7 @@ func (t table) checkDynamic(name, text string, perBroker bool) error {
 		return nil
 	}
 	k, known := t[name]
-	_, overridable := t.find(name)
+	base, overridable := t.find(name)
 	switch {
 	case known && k.scope.allows(perBroker):
 		if err := k.field.parse(text); err != nil {
@@ -75,8 +75,8 @@ func (t table) checkDynamic(name, text string, perBroker bool) error {
 		return errcode.New(kerr.InvalidConfig, "%s cannot be set for one broker: set it for a topic, or for the cluster with --entity-default.", name)
 	case k.scope == brokerOnly:
 		return errcode.New(kerr.InvalidRequest, "%s cannot be set for the whole cluster: name one broker.", name)
-	case overridable && strings.HasSuffix(name, "store.location"):
-		return errcode.New(kerr.InvalidRequest, "Cannot update these configs dynamically: %s. Replace the file that it names: the node reloads that by itself.", printable(name))
+	case overridable && strings.HasPrefix(base.name, "ssl."):
+		return checkDynamicTLS(base, name, text, perBroker)
 	case overridable || ignored(name):
 		return errcode.New(kerr.InvalidRequest, "Cannot update these configs dynamically: %s. Set it in the node's file and restart the node.", printable(name))
 	}

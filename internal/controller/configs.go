@@ -100,6 +100,9 @@ func (e configEdit) result(image *metadata.Image) (map[string]string, error) {
 		}
 	}
 	if e.resource.Type != kmsg.ConfigResourceTypeTopic {
+		if image.Level() < metadata.Level2 && len(config.ListenerChanges(settings)) > 0 {
+			return nil, errcode.New(kerr.InvalidRequest, "Changing listeners and TLS stores takes cluster level 2. Run `tidemark cluster-level raise` first.")
+		}
 		return settings, cmp.Or(CheckKeepsMinISR(image, e.resource, settings), CheckSettings(e.resource, settings))
 	}
 	// Kafka's order: the name, the settings, and only then whether the topic exists.

@@ -61,7 +61,7 @@ func (n *Node) startBroker() error {
 	})
 	n.onStop(replicas.Close)
 
-	n.api.Traffic = new(monitor.Traffic)
+	n.api.Traffic, n.api.CheckListeners = new(monitor.Traffic), n.checkListeners
 	n.api.Controller, n.api.Quorum = n.client, n.client.Describe
 	n.api.Store, n.api.Replicas, n.api.ProducerIDs = n.store, replicas, txn.NewProducerIDs(cfg.ID, n.client)
 	n.api.Routes = append(n.api.Routes, n.client.Routes()...)
@@ -124,6 +124,7 @@ func (n *Node) applyLocked(image *metadata.Image, delta *metadata.Delta) {
 	}
 	if first || delta.Configs {
 		n.config.Store(image.Settings(n.file))
+		n.applyListeners(image)
 	}
 	n.store.SetLevel(image.Level())
 	for _, c := range n.api.Coordinators {

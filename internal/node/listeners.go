@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/tidemark-log/tidemark/internal/broker/api"
+	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
@@ -15,29 +16,43 @@ import (
 // listener is a bound socket, and where others reach it.
 type listener struct {
 	net.Listener
+	bind       string
 	advertised metadata.Endpoint
 	controller bool
 }
 
 func (n *Node) listen() error {
-	cfg := n.opts.Config
-	for _, l := range cfg.Listeners {
-		socket, err := n.opts.Network.Listen(l.Bind)
+	var listeners []*listener
+	for _, configured := range n.opts.Config.Listeners {
+		l, err := n.bind(configured)
 		if err != nil {
-			return fmt.Errorf("listener %s cannot use %s; free the port, or change `listeners`: %w", l.Name, l.Bind, err)
+			return err
 		}
-		n.onStop(func() { _ = socket.Close() })
-		host, port := splitAddress(l.Advertised)
-		if port == 0 {
-			_, port = splitAddress(socket.Addr().String())
-		}
-		n.listeners = append(n.listeners, listener{
-			Listener:   socket,
-			advertised: metadata.Endpoint{Listener: l.Name, Protocol: l.Protocol, Host: host, Port: port},
-			controller: slices.Contains(cfg.ControllerListeners, l.Name),
-		})
+		n.onStop(func() { _ = l.Close() })
+		listeners = append(listeners, l)
 	}
+	n.listeners.Store(&listeners)
 	return nil
+}
+
+func (n *Node) bind(configured config.Listener) (*listener, error) {
+	socket, err := n.opts.Network.Listen(configured.Bind)
+	if err != nil {
+		return nil, fmt.Errorf("listener %s cannot use %s; free the port, or change `listeners`: %w", configured.Name, configured.Bind, err)
+	}
+	return n.newListener(socket, configured), nil
+}
+
+func (n *Node) newListener(socket net.Listener, configured config.Listener) *listener {
+	host, port := splitAddress(configured.Advertised)
+	if port == 0 {
+		_, port = splitAddress(socket.Addr().String())
+	}
+	return &listener{
+		Listener: socket, bind: configured.Bind,
+		advertised: metadata.Endpoint{Listener: configured.Name, Protocol: configured.Protocol, Host: host, Port: port},
+		controller: slices.Contains(n.opts.Config.ControllerListeners, configured.Name),
+	}
 }
 
 // splitAddress splits a host:port that is known to be well formed.
@@ -62,8 +77,8 @@ func (n *Node) serve() error {
 		Limits: n.limits(), Connections: n.connectionLimits(),
 	})
 	n.onStop(n.server.Close)
-	for _, l := range n.listeners {
-		n.server.Serve(l, n.api.Guard.Listener(l.advertised.Listener))
+	for _, l := range *n.listeners.Load() {
+		n.server.Serve(l.Listener, n.api.Guard.Listener(l.advertised.Listener))
 	}
 	return nil
 }
@@ -71,7 +86,7 @@ func (n *Node) serve() error {
 // Endpoints returns where clients reach the node, in the order of `listeners`.
 func (n *Node) Endpoints() []metadata.Endpoint {
 	var endpoints []metadata.Endpoint
-	for _, l := range n.listeners {
+	for _, l := range *n.listeners.Load() {
 		if !l.controller {
 			endpoints = append(endpoints, l.advertised)
 		}
@@ -81,7 +96,7 @@ func (n *Node) Endpoints() []metadata.Endpoint {
 
 // controllerAddress returns where other nodes reach this controller, or "".
 func (n *Node) controllerAddress() string {
-	for _, l := range n.listeners {
+	for _, l := range *n.listeners.Load() {
 		if l.controller && l.advertised.Listener == n.opts.Config.ControllerListeners[0] {
 			return l.advertised.Address()
 		}
@@ -91,7 +106,7 @@ func (n *Node) controllerAddress() string {
 
 func (n *Node) describeListeners() string {
 	var parts []string
-	for _, l := range n.listeners {
+	for _, l := range *n.listeners.Load() {
 		parts = append(parts, l.advertised.Listener+"://"+l.advertised.Address())
 	}
 	return strings.Join(parts, ",")

@@ -49,15 +49,16 @@ type Node struct {
 	reloaded atomic.Pointer[config.Node]
 	reloads  chan struct{}
 
-	listeners  []listener
-	store      *storage.Store  // of a broker
-	copy       *recovery.Copy  // of a broker
-	raft       *raft.Store     // of a controller, with Raft
-	controller *quorum.Server  // of a node that may become controller
-	client     *quorum.Client  // of a broker
-	registry   quorum.Registry // with ZooKeeper
-	api        api.Options     // filled in by the roles
-	server     *wire.Server
+	listeners       atomic.Pointer[[]*listener]
+	listenerChanges map[string]string // the last that apply tried
+	store           *storage.Store    // of a broker
+	copy            *recovery.Copy    // of a broker
+	raft            *raft.Store       // of a controller, with Raft
+	controller      *quorum.Server    // of a node that may become controller
+	client          *quorum.Client    // of a broker
+	registry        quorum.Registry   // with ZooKeeper
+	api             api.Options       // filled in by the roles
+	server          *wire.Server
 
 	// These reach other nodes' inter-broker and controller listeners.
 	toBrokers, toControllers wire.Dialer

@@ -95,7 +95,7 @@ func (n *Node) hostNames() []string {
 	bound, _ := splitAddress(http.Listen)
 	machine, _ := os.Hostname()
 	names := append(slices.Clone(http.AllowedHosts), bound, machine)
-	for _, l := range n.listeners {
+	for _, l := range *n.listeners.Load() {
 		names = append(names, l.advertised.Host)
 	}
 	return names

@@ -3,6 +3,7 @@
 package manual
 
 import (
+	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -129,6 +130,7 @@ func (r *reader) certificate(name string) []byte {
 func changing(r *reader) {
 	f, blocks := r.newFleet(4), r.page.blocks("properties")
 	first, renewed := r.certificate("node.pem"), r.certificate("renewed.pem")
+	r.certificate("stranger.pem")
 	testkit.Check(r.t, os.WriteFile(filepath.Join(r.dir, "ca.pem"), append(first, renewed...), 0o600))
 	trust := &tls.Config{RootCAs: x509.NewCertPool()}
 	trust.RootCAs.AppendCertsFromPEM(append(first, renewed...))
@@ -166,10 +168,42 @@ func changing(r *reader) {
 		r.t.Fatalf("a scrape with no login, once the cluster is secured: %v", err)
 	}
 
+	f.changeListeners(trust, renewed)
 	secured.awaitWrite()
 	f.moveController(secured)
 	secured.stop()
 	f.wipeTwo()
+}
+
+func (f *fleet) changeListeners(trust *tls.Config, renewed []byte) {
+	const alter = "tidemark configs --alter --entity-type brokers --entity-name 1 --add-config "
+	const store = alter + "listener.name.sasl_ssl.ssl.keystore."
+	f.run(store + "location=node.pem")
+	f.refused(store+"location=absent.pem", "name a file")
+	f.refused(store+"location=stranger.pem", "would not accept its own certificate")
+	f.refused(store+"password=secret", "not kept in the metadata")
+	f.refused(alter+"'listeners=[SASL_SSL://k1:9096,QUORUM://k1:9095]'", "only with a restart")
+	f.refused(alter+"'listeners=[SASL_SSL://k1:9094,QUORUM://k1:9095,PLAINTEXT://k1:9096]'", "would serve anybody")
+
+	f.through("tidemark configs")
+	want, _ := pem.Decode(renewed)
+	testkit.Eventually(f.t, func() error {
+		conn, err := (&tls.Dialer{Config: trust}).DialContext(testkit.Context(f.t), "tcp", f.local("k1:9094"))
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		if !bytes.Equal(conn.(*tls.Conn).ConnectionState().PeerCertificates[0].Raw, want.Bytes) {
+			return errors.New("the broker shows its old certificate")
+		}
+		return nil
+	})
+
+	const askThere = "tidemark status --bootstrap-server k1:9096"
+	f.through("tidemark configs")
+	f.until(askThere, f.local("k1:9096"))
+	f.through("tidemark configs")
+	f.refused(askThere, "refused")
 }
 
 func (f *fleet) moveController(p *producer) {

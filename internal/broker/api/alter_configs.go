@@ -1,11 +1,22 @@
 package api
 
-import "github.com/twmb/franz-go/pkg/kmsg"
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/metadata"
+)
 
 // alterConfigs replaces all of each resource's dynamic settings.
 func (c *call) alterConfigs(req *kmsg.AlterConfigsRequest) kmsg.Response {
 	check := func(r kmsg.AlterConfigsRequestResource) error {
-		return c.authorize(kmsg.ACLOperationAlterConfigs, configResource(r.ResourceType, r.ResourceName))
+		if err := c.authorize(kmsg.ACLOperationAlterConfigs, configResource(r.ResourceType, r.ResourceName)); err != nil {
+			return err
+		}
+		var ops []kmsg.IncrementalAlterConfigsRequestResourceConfig
+		for _, set := range r.Configs {
+			ops = append(ops, kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: set.Name, Op: kmsg.IncrementalAlterConfigOpSet, Value: set.Value})
+		}
+		return c.checkListeners(metadata.Resource{Type: r.ResourceType, Name: r.ResourceName}, true, ops)
 	}
 	answers := func(r *kmsg.AlterConfigsResponse) []kmsg.AlterConfigsResponseResource { return r.Resources }
 	resp := kmsg.NewPtrAlterConfigsResponse()
@@ -21,7 +32,10 @@ func (c *call) alterConfigs(req *kmsg.AlterConfigsRequest) kmsg.Response {
 // incrementalAlterConfigs changes only the settings that it names.
 func (c *call) incrementalAlterConfigs(req *kmsg.IncrementalAlterConfigsRequest) kmsg.Response {
 	check := func(r kmsg.IncrementalAlterConfigsRequestResource) error {
-		return c.authorize(kmsg.ACLOperationAlterConfigs, configResource(r.ResourceType, r.ResourceName))
+		if err := c.authorize(kmsg.ACLOperationAlterConfigs, configResource(r.ResourceType, r.ResourceName)); err != nil {
+			return err
+		}
+		return c.checkListeners(metadata.Resource{Type: r.ResourceType, Name: r.ResourceName}, false, r.Configs)
 	}
 	answers := func(r *kmsg.IncrementalAlterConfigsResponse) []kmsg.IncrementalAlterConfigsResponseResource {
 		return r.Resources

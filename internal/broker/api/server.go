@@ -59,6 +59,8 @@ type Options struct {
 	Transactions *txn.Service
 	Coordinators []coordinator.Service // those two among them
 	Traffic      *monitor.Traffic
+	// CheckListeners says why the broker could not apply these config.ListenerChanges.
+	CheckListeners func(changes map[string]string) error
 
 	// Routes are Tidemark's own requests between nodes.
 	Routes []wire.Route

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -72,8 +73,10 @@ type Client struct {
 	answered       time.Time       // When a heartbeat last succeeded.
 	applied        *metadata.Image // The last that OnImage has returned from.
 	stopping       bool
-	problem        error // Why the last attempt to reach a controller failed.
-	refusal        error // Why one that answers is not followed.
+	endpoints      []metadata.Endpoint // Those to register.
+	registered     []metadata.Endpoint // Those last registered.
+	problem        error               // Why the last attempt to reach a controller failed.
+	refusal        error               // Why one that answers is not followed.
 
 	ctx  context.Context
 	stop context.CancelCauseFunc
@@ -85,6 +88,7 @@ func NewClient(o ClientOptions) *Client {
 	_, _ = rand.Read(o.Registration.Incarnation[:]) // Never fails.
 	o.Registration.MaxLevel = metadata.MaxLevel
 	c := &Client{o: o, wake: make(chan struct{}, 1), controllers: o.Config.Quorum.Voters, epoch: NoEpoch, applied: metadata.Empty()}
+	c.endpoints, c.registered = o.Registration.Endpoints, o.Registration.Endpoints
 	c.ctx, c.stop = context.WithCancelCause(context.Background())
 	return c
 }
@@ -112,6 +116,12 @@ func (c *Client) Routes() []wire.Route {
 	return []wire.Route{wire.JSONRoute(apikey.ProbeBroker, "ProbeBroker", func(context.Context, *wire.Conn, struct{}) (probeReply, error) {
 		return probeReply{Incarnation: c.o.Registration.Incarnation}, nil
 	})}
+}
+
+// SetEndpoints has the broker register again, under the same epoch, with other listeners.
+func (c *Client) SetEndpoints(endpoints []metadata.Endpoint) {
+	c.update(func() { c.endpoints = endpoints })
+	notify(c.wake)
 }
 
 // Epoch returns the broker epoch, or NoEpoch. It is set before OnImage runs.
@@ -218,8 +228,9 @@ func (c *Client) heartbeat(to *controllerConn) error {
 	c.Lock()
 	self := c.applied.Broker(c.o.Registration.ID)
 	request := heartbeatRequest{brokerRef{c.o.Registration.ID, c.epoch}, self != nil && self.Epoch == c.epoch && !c.stopping}
+	outdated := !c.stopping && !slices.Equal(c.endpoints, c.registered)
 	c.Unlock()
-	if request.Epoch == NoEpoch {
+	if request.Epoch == NoEpoch || outdated {
 		return kerr.StaleBrokerEpoch
 	}
 	// Half, so that there is time to try another connection or controller.
@@ -240,16 +251,17 @@ func (c *Client) register(to *controllerConn) error {
 	ctx, cancel := context.WithTimeout(to.ctx, 2*to.sessionTimeout)
 	defer cancel()
 	c.Lock()
-	stopping := c.stopping
+	stopping, registration := c.stopping, c.o.Registration
+	registration.Endpoints = c.endpoints
 	c.Unlock()
 	if stopping {
 		return errClosed
 	}
 	// A process that registers again has lost nothing since it last did.
-	request := controller.Register{Registration: c.o.Registration, ClusterID: c.clusterID(), CleanEpoch: c.CleanEpoch(), Intact: c.o.Intact}
+	request := controller.Register{Registration: registration, ClusterID: c.clusterID(), CleanEpoch: c.CleanEpoch(), Intact: c.o.Intact}
 	reply, err := call(ctx, to.session, apikey.RegisterBroker, (*Server).serveRegister, request)
 	if err == nil {
-		c.update(func() { c.epoch = reply.Epoch })
+		c.update(func() { c.epoch, c.registered = reply.Epoch, registration.Endpoints })
 	}
 	return err
 }

@@ -13,7 +13,7 @@ import (
 // Authenticates reports whether any of the node's listeners asks its peers who
 // they are.
 func (g *Guard) Authenticates() bool {
-	for _, l := range g.listeners {
+	for _, l := range g.serving().listeners {
 		if l.requiresSASL() || l.certificates {
 			return true
 		}
@@ -24,7 +24,7 @@ func (g *Guard) Authenticates() bool {
 // ServesAnonymous reports whether the operator has left one of the node's listeners
 // open to anybody, as is done while a running cluster is being secured.
 func (g *Guard) ServesAnonymous() bool {
-	for name, l := range g.listeners {
+	for name, l := range g.serving().listeners {
 		if !l.authenticates && g.allowsAnonymous(name) && (!g.config.Broker || !g.forControllers(name)) {
 			return true
 		}
@@ -79,7 +79,7 @@ func (g *Guard) CheckPassword(user, password string) bool {
 	type checker interface {
 		accepts(user, password string) bool
 	}
-	for _, l := range g.listeners {
+	for _, l := range g.serving().listeners {
 		for _, m := range l.mechanisms {
 			if m, ok := m.(checker); ok && !l.optional && password != "" && m.accepts(user, password) {
 				return true

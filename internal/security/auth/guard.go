@@ -2,8 +2,8 @@
 // SASL, ACLs and quotas, all configured with Kafka's keys. It also holds the
 // client's side, for nodes and for commands.
 //
-// A Guard's listeners never change once built. What comes from the metadata is
-// swapped atomically, so authorizing takes no lock. A Session belongs to its
+// A listener never changes once built. The set of them, and what comes from the metadata,
+// is swapped atomically, so authorizing takes no lock. A Session belongs to its
 // connection's goroutine. Key stores, signing keys, quota buckets, Kerberos
 // authenticators and the list of open sessions each have a private lock, and none is
 // taken under another.
@@ -12,6 +12,7 @@ package auth
 import (
 	"log/slog"
 	"strings"
+	"sync/atomic"
 
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/metadata"
@@ -30,15 +31,22 @@ type Guard struct {
 	image     func() *metadata.Image
 	login     nodeLogin
 	open      openSessions
-	replays   replayCache
+
+	served  atomic.Pointer[served] // nil until Reconfigure
+	owner   *Guard                 // of one that Reconfigure built to take listeners from
+	replays *replayCache
 }
 
 // New reads a node's security settings. It fails on any that it could not enforce.
 // ACLs, credentials and quotas come from whatever image returns at the time.
 func New(cfg *config.Node, image func() *metadata.Image, log *slog.Logger) (*Guard, error) {
+	return newGuard(cfg, image, log, new(replayCache))
+}
+
+func newGuard(cfg *config.Node, image func() *metadata.Image, log *slog.Logger, replays *replayCache) (*Guard, error) {
 	g := &Guard{
 		Authorizer: newAuthorizer(cfg.Security, image), Quotas: newQuotas(cfg.Security, image),
-		config: cfg, image: image, log: log, listeners: map[string]*listener{},
+		config: cfg, image: image, log: log, listeners: map[string]*listener{}, replays: replays,
 	}
 	g.open.byUser = map[storedUser]map[*Session]func(error){}
 	g.file = Properties{Values: cfg.Raw("")}
@@ -78,7 +86,7 @@ func (g *Guard) mechanismFor(listener string) (key, name string) {
 func (g *Guard) Client(listener string) (c Client, err error) {
 	protocol, s := g.config.Protocols[listener], g.config.ListenerSettings(listener)
 	if usesTLS(protocol) {
-		if c.TLS, err = ClientTLS(s, g.log); err != nil {
+		if c.TLS, err = ClientTLS(storeSettings{g, listener}, g.log); err != nil {
 			return Client{}, err
 		}
 	}

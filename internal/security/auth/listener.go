@@ -43,7 +43,7 @@ func (g *Guard) addTLS(built *listener, l config.Listener) (err error) {
 		}
 		clientAuth = own
 	}
-	if built.tls, err = serverTLS(s, clientAuth, g.log); err != nil {
+	if built.tls, err = serverTLS(storeSettings{g, l.Name}, clientAuth, g.log); err != nil {
 		return err
 	}
 	built.authenticates = strings.EqualFold(clientAuth, "required")
@@ -106,7 +106,7 @@ func (g *Guard) serverFor(listener, name string) (mechanism, error) {
 	case OAuthBearer:
 		return newOAuthServer(s, modules, g.log)
 	case GSSAPI:
-		return newKerberosServer(s, modules, &g.replays)
+		return newKerberosServer(s, modules, g.replays)
 	case Plain:
 		if len(passwords) == 0 {
 			return nil, s.Errorf(jaasKey, `list the users of PLAIN, as in: org.apache.kafka.common.security.plain.PlainLoginModule required user_NAME="PASSWORD";`)
@@ -135,6 +135,6 @@ func (g *Guard) modules(listener, mechanism string) ([]loginModule, error) {
 
 // Listener returns the options with which to serve one of the node's listeners.
 func (g *Guard) Listener(name string) wire.ListenerOptions {
-	l := g.listeners[name]
+	l := g.serving().listeners[name]
 	return wire.ListenerOptions{Name: name, TLS: l.tls, Authenticate: l.requiresSASL(), Internal: g.forNodes(name)}
 }

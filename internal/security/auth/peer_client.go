@@ -25,7 +25,7 @@ func (g *Guard) PeerClient(listener string) (Client, error) {
 func (g *Guard) clientWith(listener, mechanism string) (c Client, err error) {
 	s := g.config.ListenerSettings(listener)
 	if usesTLS(g.config.Protocols[listener]) {
-		if c.TLS, err = ClientTLS(s, g.log); err != nil {
+		if c.TLS, err = ClientTLS(storeSettings{g, listener}, g.log); err != nil {
 			return Client{}, err
 		}
 	}

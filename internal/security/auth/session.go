@@ -39,7 +39,7 @@ type Session struct {
 // NewSession begins the session of a connection from host to a listener. The
 // state is that of its TLS handshake, if any.
 func (g *Guard) NewSession(listener, host string, state *tls.ConnectionState) (*Session, error) {
-	l := g.listeners[listener]
+	l := g.serving().listeners[listener]
 	if l == nil {
 		return nil, fmt.Errorf("the listener %s is not configured", listener)
 	}
