@@ -19,7 +19,7 @@ func (n *Node) Reload(next *Node, fixed []string) (reloaded *Node, changed, need
 			continue
 		}
 		k := keys[name]
-		if !k.scope.allows(true) && !k.scope.allows(false) || slices.Contains(fixed, name) {
+		if !k.scope.allows(true) && !k.scope.allows(false) || slices.Contains(fixed, name) || slices.Contains(listenerListKeys(), name) {
 			needRestart = append(needRestart, name)
 			continue
 		}
