@@ -31,6 +31,7 @@ func TestMeasureThePauseAfterALeaderIsKilled(t *testing.T) {
 			s := &session{cluster: start(t, testkit.Options{Properties: smallInternalTopics()}), library: client, read: map[string]bool{}}
 			s.createTopic(topic, 3)
 			s.send = client.start(s)
+			s.writeFor(time.Millisecond) // It waits for the client to start.
 			var usual, pauses []time.Duration
 			for range *pauseRounds {
 				usual = append(usual, s.writeFor(settleTime)...)

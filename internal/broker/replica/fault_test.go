@@ -192,12 +192,29 @@ func TestADamagedReplicaRepairsItself(t *testing.T) {
 				p.fill()
 				damage(c, p)
 				c.expectLogged(event.Repair, "Broker 1 mended orders-0 at offset 1 from broker ")
-				c.await("another replica leads", func() bool { return p.state().Leader != 1 })
+				synctest.Wait() // A leader that mends its log before it has reported the damage may stay.
 				p.awaitCopies()
 				p.expectVisible("a b c")
 			})
 		})
 	}
+}
+
+func TestADamagedLeaderThatCannotMendHandsOver(t *testing.T) {
+	simulate(t, 3, nil, func(t *testing.T, c *cluster) {
+		p := c.orders(nil)
+		p.fill()
+		c.net.Isolate("b1")
+		c.brokers[1].spoil()
+		p.on(1).Verify(t.Context(), 0, 3)
+		if took := p.awaitISR(2, 3); took > time.Second || c.logged(event.Repair, "") {
+			t.Errorf("it took %v, and the log was mended: %t", took, c.logged(event.Repair, ""))
+		}
+		c.net.Rejoin("b1")
+		c.expectLogged(event.Repair, "Broker 1 mended orders-0 at offset 1 from broker ")
+		p.awaitCopies()
+		p.expectVisible("a b c")
+	})
 }
 
 func TestACommittedBatchFromAnEpochThatHasNotBegunIsCopiedAgain(t *testing.T) {
