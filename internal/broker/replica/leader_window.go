@@ -46,7 +46,8 @@ type window struct {
 	received int64 // how many responses have left flights
 
 	roundTrip time.Duration // without any queue; 0 until it is known
-	// The shortest round trip of an unhindered response since the link began to seem longer.
+	jitter    time.Duration // how much longer than that a response alone on the link tends to take
+	// The shortest round trip of a response since the link began to seem longer.
 	longer      time.Duration
 	longerSince time.Time
 
@@ -59,8 +60,7 @@ type flight struct {
 	sent  time.Time
 	lane  lane
 	bytes int
-	// unhindered says that the window cannot be blamed for any queue that it meets.
-	unhindered bool
+	alone bool // nothing was in flight before it
 }
 
 // round is what is seen during one round trip.
@@ -84,7 +84,7 @@ func (w *window) responseBytes() int { return w.size / responsesPerWindow }
 
 func (w *window) sent(l lane, bytes int, now time.Time) {
 	bytes = max(bytes, minCharge)
-	w.flights = append(w.flights, flight{sent: now, lane: l, bytes: bytes, unhindered: len(w.flights) == 0 || w.size == minWindow})
+	w.flights = append(w.flights, flight{sent: now, lane: l, bytes: bytes, alone: len(w.flights) == 0})
 	w.inFlight[l] += bytes
 	w.round.filled = w.round.filled || !w.hasRoom(l)
 }
@@ -103,7 +103,7 @@ func (w *window) acked(r receipt, now time.Time) bool {
 	w.flights, w.received = slices.Delete(w.flights, 0, int(n)), r.responses
 
 	took := max(now.Sub(last.sent)-r.delay, time.Nanosecond)
-	w.measure(took, last.unhindered, now)
+	w.measure(took, last.alone, now)
 	if w.round.shortest == 0 || took < w.round.shortest {
 		w.round.shortest = took
 	}
@@ -114,12 +114,15 @@ func (w *window) acked(r receipt, now time.Time) bool {
 	return true
 }
 
-// measure keeps roundTrip at the shortest that the link has lately allowed.
-func (w *window) measure(took time.Duration, unhindered bool, now time.Time) {
+// measure keeps roundTrip at the shortest that the link has lately allowed, and jitter up to date.
+func (w *window) measure(took time.Duration, alone bool, now time.Time) {
+	if alone {
+		w.jitter += (min(max(took-w.roundTrip, 0), w.roundTrip) - w.jitter) / 4
+	}
 	switch {
 	case w.roundTrip == 0 || took <= w.roundTrip:
 		w.roundTrip, w.longer = took, 0
-	case !unhindered:
+	case !alone && w.size > minWindow: // The window may be to blame.
 	case w.longer == 0:
 		w.longer, w.longerSince = took, now
 	case now.Sub(w.longerSince) < remeasureAfter:
@@ -129,9 +132,10 @@ func (w *window) measure(took time.Duration, unhindered bool, now time.Time) {
 	}
 }
 
-// resize acts on a round that is over. It aims at a queue of a sixteenth to an eighth of the round trip.
+// resize acts on a round that is over. It aims at a queue of a sixteenth to an eighth of the round
+// trip, or more where jitter would pass for one.
 func (w *window) resize(now time.Time) {
-	queue, limit := w.round.shortest-w.roundTrip, max(w.roundTrip/8, minQueue)
+	queue, limit := w.round.shortest-w.roundTrip, max(w.roundTrip/8, minQueue, 3*w.jitter)
 	switch {
 	case queue > limit && w.size > minWindow:
 		share := float64(w.roundTrip+limit/2) / float64(max(now.Sub(w.round.began), w.round.shortest))

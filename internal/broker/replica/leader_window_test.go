@@ -2,6 +2,7 @@ package replica
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -102,6 +103,34 @@ func TestACatchUpFillsTheLinkAndHoldsUpNoCommit(t *testing.T) {
 				backlog.awaitISR(1, 2)
 			})
 		})
+	}
+}
+
+func TestTheWindowGrowsThroughJitter(t *testing.T) {
+	for seed := range uint64(20) {
+		w, rng, now := newWindow(), rand.New(rand.NewPCG(seed, 0)), time.Unix(0, 0)
+		for _, late := range []time.Duration{0, 30, 10, 40, 20} {
+			w.sent(liveLane, 0, now)
+			now = now.Add(roundTrip + late*time.Millisecond)
+			w.acked(receipt{responses: w.received + 1}, now)
+		}
+		for range 10 { // Every round trip is late by 5 to 45 ms, as between very busy brokers.
+			for w.hasRoom(backlogLane) {
+				w.sent(backlogLane, w.responseBytes(), now)
+			}
+			late := make([]time.Duration, len(w.flights))
+			for i := range late {
+				late[i] = time.Duration(5+rng.IntN(40)) * time.Millisecond
+			}
+			slices.Sort(late)
+			for _, by := range late {
+				w.acked(receipt{responses: w.received + 1}, now.Add(roundTrip+by))
+			}
+			now = now.Add(roundTrip + slices.Max(late))
+		}
+		if w.size < 4*mib {
+			t.Errorf("seed %d: the window is %d bytes", seed, w.size)
+		}
 	}
 }
 
