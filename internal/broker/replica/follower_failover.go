@@ -3,11 +3,12 @@ package replica
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
 // failoverTimeout is how long after losing a leader's connection its replacement is waited for.
@@ -36,28 +37,49 @@ func (f *Failover) Await(ctx context.Context) *metadata.Image {
 	}
 }
 
-// Failovers returns the brokers that have lately been suspected. Usually there are none, at no cost.
+// Failovers returns the brokers that have lately been suspected. It first asks the kernel about each
+// fetcher's connection: on a busy broker, a client's request can be served before a fetcher has woken.
 func (m *Manager) Failovers() []*Failover {
+	m.fetchers.checkConnections()
 	fs := &m.failovers
-	if !fs.any.Load() {
-		return nil
-	}
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	now := time.Now()
 	maps.DeleteFunc(fs.byBroker, func(_ int32, f *Failover) bool { return now.After(f.deadline) })
-	fs.any.Store(len(fs.byBroker) > 0)
-	list := make([]*Failover, 0, len(fs.byBroker))
-	for _, f := range fs.byBroker {
-		list = append(list, f)
-	}
-	return list
+	return slices.Collect(maps.Values(fs.byBroker))
 }
 
-// failovers holds the latest Failover of each broker.
-type failovers struct {
-	any atomic.Bool
+func (fs *fetchers) checkConnections() {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	for _, f := range fs.byKey {
+		f.mu.Lock()
+		if f.answering != nil && f.answering.HungUp() {
+			f.m.failovers.suspect(f.key.leader, time.Now())
+		}
+		f.mu.Unlock()
+	}
+}
 
+func (f *fetcher) leaderAnswered(conn *wire.Duplex) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.answering = conn
+	f.m.failovers.acquit(f.key.leader)
+}
+
+// connectionEnded suspects the leader if a connection that worked broke, and was not closed here.
+func (f *fetcher) connectionEnded(broke bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if broke && f.answering != nil {
+		f.m.failovers.suspect(f.key.leader, time.Now())
+	}
+	f.answering = nil
+}
+
+// failovers holds the latest Failover of each broker. Its mutex is taken after a fetcher's.
+type failovers struct {
 	mu       sync.Mutex
 	byBroker map[int32]*Failover
 }
@@ -67,7 +89,6 @@ func (fs *failovers) suspect(broker int32, now time.Time) {
 	defer fs.mu.Unlock()
 	if f := fs.byBroker[broker]; f == nil || now.After(f.deadline) {
 		fs.byBroker[broker] = &Failover{Broker: broker, deadline: now.Add(failoverTimeout), settled: make(chan struct{})}
-		fs.any.Store(true)
 	}
 }
 

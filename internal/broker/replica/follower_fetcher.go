@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
 const (
@@ -54,6 +54,7 @@ type fetcher struct {
 	forgotten  []metadata.PartitionID
 	receiving  bool               // a response is being applied, and a request will follow
 	disconnect context.CancelFunc // ends the present connection
+	answering  *wire.Duplex       // that connection, once the leader has responded on it
 	heard      time.Time          // when the leader last sent anything; zero without a connection
 }
 
@@ -189,14 +190,9 @@ func (f *fetcher) connect(ctx context.Context) (responses int, err error) {
 
 // serve sends and receives until either fails, or ctx ends.
 func (c *fetcherConn) serve(ctx context.Context, disconnect context.CancelFunc) (responses int, err error) {
-	var (
-		sender   sync.WaitGroup
-		answered atomic.Bool
-	)
+	var sender sync.WaitGroup
 	end := func() {
-		if ctx.Err() == nil && answered.Load() { // It broke, and was not closed here.
-			c.m.failovers.suspect(c.key.leader, time.Now())
-		}
+		c.connectionEnded(ctx.Err() == nil)
 		disconnect()
 	}
 	sender.Go(func() {
@@ -206,8 +202,7 @@ func (c *fetcherConn) serve(ctx context.Context, disconnect context.CancelFunc) 
 	})
 	for err = c.receive(); err == nil; err = c.receive() {
 		if responses++; responses == 1 {
-			c.m.failovers.acquit(c.key.leader)
-			answered.Store(true)
+			c.leaderAnswered(c.conn)
 		}
 	}
 	end()
