@@ -105,6 +105,9 @@ func (p *Plan) setQuotas(cl *ops.Client, existing, wanted []ops.Quota) error {
 		if _, twice := want[q.Who()]; twice || len(q.Entity) == 0 {
 			return fmt.Errorf(`quota %d of the file needs an "entity" of its own, such as {"user": "shop"}`, i+1)
 		}
+		if err := checkQuota(q); err != nil {
+			return fmt.Errorf("quota %d of the file: %w", i+1, err)
+		}
 		want[q.Who()] = q
 	}
 	for _, who := range keysOfBoth(have, want) {
@@ -118,6 +121,22 @@ func (p *Plan) setQuotas(cl *ops.Client, existing, wanted []ops.Quota) error {
 		p.steps = append(p.steps, func(ctx context.Context) error {
 			return about("quota of "+who, cl.AlterQuota(ctx, q, slices.Collect(maps.Keys(edits))...))
 		})
+	}
+	return nil
+}
+
+func checkQuota(q ops.Quota) error {
+	for kind, name := range q.Entity {
+		if !slices.Contains([]string{"user", "client-id", "ip"}, kind) {
+			return fmt.Errorf(`an entity has "user", "client-id" or "ip", and no %q`, kind)
+		} else if name != nil && *name == "" {
+			return fmt.Errorf("the %s is empty: for the default, write null", kind)
+		}
+	}
+	for key, value := range q.Limits {
+		if value <= 0 { // Null is read as 0.
+			return fmt.Errorf("%s needs a number above 0: for no limit, leave it out", key)
+		}
 	}
 	return nil
 }

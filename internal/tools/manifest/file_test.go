@@ -22,6 +22,23 @@ func TestAFileIsReadWholeOrRefused(t *testing.T) {
 	}
 }
 
+func TestAQuotaThatTheClusterWouldRefuseIsNotPlanned(t *testing.T) {
+	for quota, want := range map[string]string{
+		`{"entity": {"user": "a", "remarks": "b"}}`:                         `no "remarks"`,
+		`{"entity": {"user": ""}}`:                                          "write null",
+		`{"entity": {"user": "a"}, "quotas": {"producer_byte_rate": null}}`: "above 0",
+		`{"entity": {"user": null}, "quotas": {"producer_byte_rate": 1}}`:   "<nil>",
+	} {
+		var file Configs
+		if err := decode(`{"quotas": [`+quota+`]}`, &file); err != nil {
+			t.Fatal(err)
+		}
+		if err := newPlan(false).setQuotas(nil, nil, file.Quotas); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v, want %s", quota, err, want)
+		}
+	}
+}
+
 func FuzzDecode(f *testing.F) {
 	f.Add(`{"topics": [{"name": "a", "configs": {"retention.ms": 9223372036854775807, "b": null}}]}`)
 	f.Fuzz(func(t *testing.T, text string) {

@@ -54,6 +54,7 @@ func TestMoveInWithUsersAndBackWithMirrorMaker(t *testing.T) {
 		"shop --add-config SCRAM-SHA-512=[password=new]", "gone --delete-config SCRAM-SHA-256"} {
 		kafka.printed("configs --alter --user " + change)
 	}
+	testkit.Eventually(t, func() error { return differs("users", strings.Fields(kafka.printed("users"))[3:], "[shop SCRAM-SHA-512 4096]") })
 	logs, _ := filepath.Glob(filepath.Join(theirs.Node(1).Data, "__cluster_metadata-0", "*.log"))
 	snapshots, _ := filepath.Glob(filepath.Join(theirs.Node(1).Data, "__cluster_metadata-0", "*.checkpoint"))
 	dump, err := testkit.Tool(ctx, "dump-log", "--cluster-metadata-decoder", "--files", strings.Join(append(snapshots, logs...), ","))
@@ -75,6 +76,10 @@ func TestMoveInWithUsersAndBackWithMirrorMaker(t *testing.T) {
 	testkit.Check(t, errors.Join(err, deleted.Error()))
 	kafka.printed("topics --delete --topic orders")
 	kafka.printed("acls --remove --yes --topic orders")
+	// Kafka answers before its broker has applied a change.
+	testkit.Eventually(t, func() error {
+		return differs("topics and ACLs", kafka.printed("topics --list --exclude-internal")+kafka.printed("acls --list"), "")
+	})
 	kafka.do("acls --apply --yes --file "+kafka.file(tidemark.printed("acls --export"))).exits(0, "Made 3 changes.")
 	stop := testkit.KeepWriting(t, shop, "orders")
 	defer stop()
