@@ -32,7 +32,7 @@ func TestMoveInWithUsersAndBackWithMirrorMaker(t *testing.T) {
 	}
 	theirs, err := testkit.New(ctx, testkit.Options{Program: program, Nodes: 1, Properties: shared})
 	testkit.Check(t, err)
-	defer theirs.Close()
+	t.Cleanup(func() { theirs.Close() })
 	testkit.Check(t, theirs.Start(ctx))
 	var securedAt string
 	ours := testkit.Start(t, testkit.Options{Program: testkit.InProcess(), Nodes: 1, Properties: shared, Configure: func(n *testkit.Node) {
@@ -54,7 +54,9 @@ func TestMoveInWithUsersAndBackWithMirrorMaker(t *testing.T) {
 		"shop --add-config SCRAM-SHA-512=[password=new]", "gone --delete-config SCRAM-SHA-256"} {
 		kafka.printed("configs --alter --user " + change)
 	}
-	testkit.Eventually(t, func() error { return differs("users", strings.Fields(kafka.printed("users"))[3:], "[shop SCRAM-SHA-512 4096]") })
+	testkit.Eventually(t, func() error {
+		return differs("users", strings.Fields(kafka.printed("users"))[3:], "[shop SCRAM-SHA-512 4096]")
+	})
 	logs, _ := filepath.Glob(filepath.Join(theirs.Node(1).Data, "__cluster_metadata-0", "*.log"))
 	snapshots, _ := filepath.Glob(filepath.Join(theirs.Node(1).Data, "__cluster_metadata-0", "*.checkpoint"))
 	dump, err := testkit.Tool(ctx, "dump-log", "--cluster-metadata-decoder", "--files", strings.Join(append(snapshots, logs...), ","))
