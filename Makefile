@@ -8,7 +8,7 @@ SEEDS ?= 5000
 PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64 windows-arm64
 DIST ?= dist
 
-.PHONY: build dist test race lint installs interop differential zookeeper upgrade browser flood chaos soak broken-rules saturation fuzz vuln bench help
+.PHONY: build dist test race lint installs interop pauses differential zookeeper upgrade browser flood chaos soak broken-rules saturation fuzz vuln bench help
 
 build: ## Build bin/tidemark
 	CGO_ENABLED=0 go build -trimpath -buildvcs=auto -o bin/tidemark ./cmd/tidemark
@@ -32,6 +32,9 @@ installs: ## Test the release archive, an install from a clone, and deploy/
 
 interop: ## Test with Kafka's clients and tools (needs java, mvn, python3, node, kcat)
 	.ci/tagged interop $(ARGS)
+
+pauses: ## Measure each client's pause after kill -9 of a leader (needs what interop does)
+	cd test/interop && go test -count=1 -tags interop -timeout 1h -run MeasureThePause -pauses 5 $(ARGS)
 
 differential: ## Send the same requests to Tidemark and Kafka (ARGS='-seeds 100')
 	cd test/interop && go test -count=1 -tags interop -timeout 1h ./differential $(ARGS)
