@@ -68,7 +68,7 @@ func (s *socket) setBuffers(send, receive int) {
 }
 
 func (s *socket) acceptTLS(config *tls.Config) (*tls.ConnectionState, error) {
-	secure := tls.Server(s.plain, config)
+	secure := newTLSStream(s.plain, config)
 	if err := secure.Handshake(); err != nil {
 		if errors.Is(err, io.EOF) || errors.Is(err, os.ErrDeadlineExceeded) {
 			return nil, err // A port probe, or a close that has its own reason.
