@@ -33,16 +33,16 @@ func headroom(u vfs.Usage) int64 { return min(u.Total/headroomParts, maxHeadroom
 
 // appendable returns how many bytes appends may still use. Compaction must write a segment's
 // replacement before it can free anything, so that much is held back.
-func (r *diskSpace) appendable(u vfs.Usage) int64 {
+func (s *diskSpace) appendable(u vfs.Usage) int64 {
 	if u.Total <= 0 {
 		return maxAllowance // The volume does not say, so only a failed write can.
 	}
-	return u.Free - headroom(u) - min(r.largest.Load(), u.Total/compactedParts)
+	return u.Free - headroom(u) - min(s.largest.Load(), u.Total/compactedParts)
 }
 
 // segmentBytes returns the size at which a log with these settings rolls.
-func (r *diskSpace) segmentBytes(cfg *config.Topic) int64 {
-	if capacity := r.capacity.Load(); cfg.Compact && capacity > 0 {
+func (s *diskSpace) segmentBytes(cfg *config.Topic) int64 {
+	if capacity := s.capacity.Load(); cfg.Compact && capacity > 0 {
 		return min(cfg.SegmentBytes, capacity/compactedParts)
 	}
 	return cfg.SegmentBytes

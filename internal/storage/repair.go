@@ -52,20 +52,20 @@ func (l lockedLog) runRepair(source func(*repair) ([]byte, error)) (Repaired, er
 	if d == nil {
 		return Repaired{}, nil
 	}
-	m := repair{lockedLog: l, Damage: d, view: locked(&l.mu, func() view { return l.view(l.find(d.base)) })}
-	if m.view.Base != d.base {
+	r := repair{lockedLog: l, Damage: d, view: locked(&l.mu, func() view { return l.view(l.find(d.base)) })}
+	if r.view.Base != d.base {
 		return Repaired{}, nil
 	}
 	var err error
-	if m.file, err = l.open(&m.view, false, true); err != nil {
+	if r.file, err = l.open(&r.view, false, true); err != nil {
 		return Repaired{}, unlessDamage(err)
 	}
-	defer m.file.Release()
-	patches, err := m.plan(source)
+	defer r.file.Release()
+	patches, err := r.plan(source)
 	if err != nil || len(patches) == 0 {
 		return Repaired{}, l.dir.check(unlessDamage(err))
 	}
-	return m.apply(patches)
+	return r.apply(patches)
 }
 
 // unlessDamage drops an error that only says that the log is damaged.
@@ -77,30 +77,30 @@ func unlessDamage(err error) error {
 }
 
 // plan compares the source's batches with the file, and returns those that differ from it.
-func (m *repair) plan(source func(*repair) ([]byte, error)) (patches []patch, err error) {
-	if m.size, err = m.file.Size(); err != nil {
+func (r *repair) plan(source func(*repair) ([]byte, error)) (patches []patch, err error) {
+	if r.size, err = r.file.Size(); err != nil {
 		return nil, err
 	}
-	data, err := source(m)
+	data, err := source(r)
 	if err != nil {
 		return nil, err
 	}
-	at, proven := segment.Boundary{Offset: m.Offset, Position: m.Position}, 0
+	at, proven := segment.Boundary{Offset: r.Offset, Position: r.Position}, 0
 	for b, rest, err := batch.Next(data); err == nil && b.CheckCRC() == nil; b, rest, err = batch.Next(rest) {
 		own := make(batch.Batch, len(b))
-		n, err := m.file.ReadAt(own, at.Position)
+		n, err := r.file.ReadAt(own, at.Position)
 		if err != nil && !errors.Is(err, io.EOF) {
 			return nil, err
 		}
 		// One damaged byte leaves either the checksum or what it covers as it was.
 		same := own.CRC() == b.CRC() || bytes.Equal(own[segment.CRCFrom:], b[segment.CRCFrom:])
-		if n < len(b) || !m.belongs(b, own, at) || !same && !m.original(b, at) {
+		if n < len(b) || !r.belongs(b, own, at) || !same && !r.original(b, at) {
 			continue // Compaction may have dropped it here.
 		}
 		if !bytes.Equal(own, b) {
 			patches = append(patches, patch{at.Position, b, own})
 		}
-		if at = (segment.Boundary{Offset: b.NextOffset(), Position: at.Position + int64(len(b))}); same || m.endsBatch(at) {
+		if at = (segment.Boundary{Offset: b.NextOffset(), Position: at.Position + int64(len(b))}); same || r.endsBatch(at) {
 			proven = len(patches)
 		}
 	}
@@ -109,76 +109,76 @@ func (m *repair) plan(source func(*repair) ([]byte, error)) (patches []patch, er
 
 // belongs reports whether a batch has the offset and epoch expected after a boundary. An epoch has
 // one leader, so two batches that agree in both are copies of one write.
-func (m *repair) belongs(b, own batch.Batch, at segment.Boundary) bool {
-	want := m.epochAt(b.BaseOffset())
+func (r *repair) belongs(b, own batch.Batch, at segment.Boundary) bool {
+	want := r.epochAt(b.BaseOffset())
 	if want == epoch.None {
 		want = own.LeaderEpoch()
 	}
-	return b.LeaderEpoch() == want && segment.Follows(b, at.Offset, want, m.view.gapsEnd) == nil
+	return b.LeaderEpoch() == want && segment.Follows(b, at.Offset, want, r.view.gapsEnd) == nil
 }
 
 // epochAt returns the epoch that is recorded for an offset, also beyond damage that hides the log's end.
-func (m *repair) epochAt(offset int64) int32 {
-	if offset < m.end() {
-		return m.view.epochs.At(offset)
+func (r *repair) epochAt(offset int64) int32 {
+	if offset < r.end() {
+		return r.view.epochs.At(offset)
 	}
-	return m.epochFile.At(offset)
+	return r.epochFile.At(offset)
 }
 
 // original reports whether a batch is untouched by compaction, which replicas run at different
 // times, and lies where the recorded epoch is certain.
-func (m *repair) original(b batch.Batch, at segment.Boundary) bool {
+func (r *repair) original(b batch.Batch, at segment.Boundary) bool {
 	_, cleaned := b.DeleteHorizon()
-	return !cleaned && at.Offset >= m.view.gapsEnd && b.Count() == b.LastOffsetDelta()+1 &&
-		b.NextOffset() <= max(m.end(), m.dir.offsetsFile.Get(m.logID).Flushed)
+	return !cleaned && at.Offset >= r.view.gapsEnd && b.Count() == b.LastOffsetDelta()+1 &&
+		b.NextOffset() <= max(r.end(), r.dir.offsetsFile.Get(r.logID).Flushed)
 }
 
 // endsBatch reports whether the segment ends at a boundary, or has the next header there.
-func (m *repair) endsBatch(at segment.Boundary) bool {
-	if at.Position == m.size {
-		return at == m.view.End() || m.Blocking && at.Position > m.view.Size
+func (r *repair) endsBatch(at segment.Boundary) bool {
+	if at.Position == r.size {
+		return at == r.view.End() || r.Blocking && at.Position > r.view.Size
 	}
-	next, err := segment.NewScanner(m.file, at.Position, m.size, make([]byte, batch.HeaderSize)).Next()
+	next, err := segment.NewScanner(r.file, at.Position, r.size, make([]byte, batch.HeaderSize)).Next()
 	return err == nil && next.BaseOffset() == at.Offset
 }
 
-func (m *repair) apply(patches []patch) (Repaired, error) {
-	if err := m.leaveWAL(); err != nil { // It may have copied the damaged bytes.
+func (r *repair) apply(patches []patch) (Repaired, error) {
+	if err := r.leaveWAL(); err != nil { // It may have copied the damaged bytes.
 		return Repaired{}, err
 	}
-	aside, err := m.setDamagedAside(patches)
+	aside, err := r.setDamagedAside(patches)
 	if vfs.IsFull(err) {
 		aside, err = "", nil // The repair matters more than a copy of the bad bytes.
 	}
 	for _, p := range patches {
 		if err == nil {
-			_, err = m.file.WriteAt(p.whole, p.position)
+			_, err = r.file.WriteAt(p.whole, p.position)
 		}
 	}
 	if err == nil {
-		err = m.dir.must(m.file.Sync())
+		err = r.dir.must(r.file.Sync())
 	}
-	if err == nil && m.Blocking {
-		err = m.dir.must(m.reload())
+	if err == nil && r.Blocking {
+		err = r.dir.must(r.reload())
 	} else if err == nil {
 		// A move or a scrub under way may have read the damaged bytes, and must start over.
-		m.mu.Lock()
-		i := m.find(m.base)
-		m.replace(i, i+1, new(*m.segments[i]))
-		m.damage = nil
-		m.mu.Unlock()
+		r.mu.Lock()
+		i := r.find(r.base)
+		r.replace(i, i+1, new(*r.segments[i]))
+		r.damage = nil
+		r.mu.Unlock()
 	}
 	if err != nil {
-		return Repaired{}, m.dir.check(err)
+		return Repaired{}, r.dir.check(err)
 	}
 	return Repaired{Batches: len(patches), Aside: aside}, nil
 }
 
-func (m *repair) setDamagedAside(patches []patch) (aside string, err error) {
-	aside, err = m.dir.newAside(m.name, "mended")
+func (r *repair) setDamagedAside(patches []patch) (aside string, err error) {
+	aside, err = r.dir.newAside(r.name, "mended")
 	for _, p := range patches {
 		if err == nil {
-			err = vfs.WriteFile(m.dir.fs, segmentPath(aside, p.whole.BaseOffset()), p.own, false)
+			err = vfs.WriteFile(r.dir.fs, segmentPath(aside, p.whole.BaseOffset()), p.own, false)
 		}
 	}
 	return aside, err
@@ -192,11 +192,11 @@ func (l *Log) RepairHeader() (Repaired, error) {
 
 // fixHeader returns the damaged batch with the offset that its neighbours imply, and the recorded
 // epoch.
-func (m *repair) fixHeader() ([]byte, error) {
-	if m.Offset < min(m.view.gapsEnd, m.view.Next) {
-		return m.fixHeaderByDigest()
+func (r *repair) fixHeader() ([]byte, error) {
+	if r.Offset < min(r.view.gapsEnd, r.view.Next) {
+		return r.fixHeaderByDigest()
 	}
-	s := segment.NewScanner(m.file, m.Position, m.size, make([]byte, seekWindow))
+	s := segment.NewScanner(r.file, r.Position, r.size, make([]byte, seekWindow))
 	own, err := s.Next()
 	if own != nil {
 		own, err = s.Whole()
@@ -205,15 +205,15 @@ func (m *repair) fixHeader() ([]byte, error) {
 		return nil, err
 	}
 	b := slices.Clone(own)
-	if m.Offset >= m.view.gapsEnd {
-		b.SetBaseOffset(m.Offset)
+	if r.Offset >= r.view.gapsEnd {
+		b.SetBaseOffset(r.Offset)
 	}
-	if e := m.epochAt(b.BaseOffset()); e != epoch.None {
+	if e := r.epochAt(b.BaseOffset()); e != epoch.None {
 		b.SetLeaderEpoch(e)
 	}
 	// If its offset is to change, the next batch must show that no gap was real.
-	after := segment.Boundary{Offset: b.NextOffset(), Position: m.Position + int64(len(b))}
-	if !differInOneByte(b, own) || b.BaseOffset() != own.BaseOffset() && !m.endsBatch(after) {
+	after := segment.Boundary{Offset: b.NextOffset(), Position: r.Position + int64(len(b))}
+	if !differInOneByte(b, own) || b.BaseOffset() != own.BaseOffset() && !r.endsBatch(after) {
 		return nil, nil
 	}
 	return b, nil
@@ -221,16 +221,16 @@ func (m *repair) fixHeader() ([]byte, error) {
 
 // fixHeaderByDigest returns the batches from the damage to the next index entry, with the one
 // change that makes them add up to that entry's digest.
-func (m *repair) fixHeaderByDigest() ([]byte, error) {
-	if err := m.loadIndex(&m.view, true); err != nil || m.view.NoDigests {
+func (r *repair) fixHeaderByDigest() ([]byte, error) {
+	if err := r.loadIndex(&r.view, true); err != nil || r.view.NoDigests {
 		return nil, err
 	}
-	before, after := m.view.Around(m.Position)
-	if after.Position > m.size {
+	before, after := r.view.Around(r.Position)
+	if after.Position > r.size {
 		return nil, nil
 	}
 	data := make([]byte, after.Position-before.Position)
-	if n, err := m.file.ReadAt(data, before.Position); n < len(data) {
+	if n, err := r.file.ReadAt(data, before.Position); n < len(data) {
 		return nil, err
 	}
 	var batches []batch.Batch
@@ -248,11 +248,11 @@ func (m *repair) fixHeaderByDigest() ([]byte, error) {
 	for i, b := range slices.Backward(batches) {
 		own := slices.Clone(b[:batch.HeaderSize])
 		for _, change := range []func(){
-			func() { b.SetLeaderEpoch(m.epochAt(b.BaseOffset())) },
+			func() { b.SetLeaderEpoch(r.epochAt(b.BaseOffset())) },
 			func() { b.SetBaseOffset(b.BaseOffset() ^ segment.DigestBefore(want, b) ^ digests[i]) },
 		} {
 			if change(); differInOneByte(b, own) && segment.DigestBefore(want, b) == digests[i] && inOrder(batches, before.Offset, after.Offset) {
-				return data[m.Position-before.Position:], nil
+				return data[r.Position-before.Position:], nil
 			}
 			copy(b, own)
 		}
