@@ -231,7 +231,7 @@ func flipTheLastBatch(s scenario) {
 	topic, m := s.newTopic("t", 1, 2, 3), s.machine(2)
 	s.machine(3).stop()
 	topic.write(5)
-	withoutWAL((*machine).kill)(m)
+	withoutWAL((*machine).losePower)(m)
 	s.machine(1).kill()
 	for file, data := range m.segments("/a/t-0") {
 		s.check(m.disk.FlipBit(file, 8*int64(len(data)-2)))
