@@ -38,24 +38,31 @@ func (d *decision) createACLs(req *kmsg.CreateACLsRequest) kmsg.Response {
 
 // aclChanges gathers a request's records, one for each ACL.
 type aclChanges struct {
-	records []metadata.Record
-	has     map[metadata.ACL]bool
+	// narrowing adds denials or removes permissions, and widening does the opposite.
+	narrowing, widening []metadata.Record
+	has                 map[metadata.ACL]bool
 }
 
 func (c *aclChanges) add(a metadata.ACL, removed bool) {
 	if c.has == nil {
 		c.has = map[metadata.ACL]bool{}
 	}
-	if !c.has[a] {
-		c.has[a] = true
-		c.records = append(c.records, &metadata.ACLRecord{ACL: a, Removed: removed})
+	if c.has[a] {
+		return
+	}
+	c.has[a] = true
+	record := &metadata.ACLRecord{ACL: a, Removed: removed}
+	if allows := a.Permission == kmsg.ACLPermissionTypeAllow; allows == removed {
+		c.narrowing = append(c.narrowing, record)
+	} else {
+		c.widening = append(c.widening, record)
 	}
 }
 
-// writeACLs keeps up to MaxGroup changes atomic, so that a permission does not take effect
-// without the denial that came with it.
+// writeACLs keeps up to MaxGroup changes atomic. More take several commits, which may stop at any
+// point, so they are ordered such that no permission is in effect without the denial that came with it.
 func (d *decision) writeACLs(changes aclChanges) {
-	for group := range slices.Chunk(changes.records, MaxGroup) {
+	for group := range slices.Chunk(slices.Concat(changes.narrowing, changes.widening), MaxGroup) {
 		if d.nextItem() {
 			d.write(group...)
 		}
@@ -82,7 +89,7 @@ func (d *decision) createACL(a metadata.ACL, created *aclChanges) error {
 		return errcode.New(kerr.InvalidRequest, "Could not parse principal from `%s` (no colon is present separating the principal type from the principal name)", a.Principal)
 	case d.image().HasACL(a) || created.has[a]:
 		return nil
-	case d.image().NumACLs()+len(created.records) >= maxACLs:
+	case d.image().NumACLs()+len(created.has) >= maxACLs:
 		return errcode.New(kerr.PolicyViolation, "The cluster has its limit of %d ACLs. Prefixed ones can replace many.", maxACLs)
 	}
 	created.add(a, false)
@@ -91,9 +98,12 @@ func (d *decision) createACL(a metadata.ACL, created *aclChanges) error {
 
 // deleteACLs matches every filter against the ACLs as they were before the request.
 func (d *decision) deleteACLs(req *kmsg.DeleteACLsRequest) kmsg.Response {
+	return d.deleteACLsWithin(req, aclSearchBudget{searched: maxACLsSearched, matched: maxACLs})
+}
+
+func (d *decision) deleteACLsWithin(req *kmsg.DeleteACLsRequest, budget aclSearchBudget) *kmsg.DeleteACLsResponse {
 	resp := kmsg.NewPtrDeleteACLsResponse()
 	var deleted aclChanges
-	budget := aclSearchBudget{searched: maxACLsSearched, matched: maxACLs}
 	for _, f := range inSteps(d, req.Filters) {
 		matches, err := d.findACLs(metadata.ACLFilter{
 			ResourceType: f.ResourceType, ResourceName: f.ResourceName, Pattern: f.ResourcePatternType,
