@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -63,19 +64,16 @@ func (s *Store) open() error {
 	}
 	s.cleanEpoch = s.takeCleanStop()
 	found := make([]loadResult, len(s.dirs))
-	var loaders errgroup.Group
-	for i, d := range s.dirs {
-		if d.err() == nil {
-			loaders.Go(func() error {
-				var err error
-				if found[i], err = d.load(); err != nil {
-					err = d.fail(err)
-				}
-				return err
-			})
-		}
-	}
-	_ = loaders.Wait() // Each directory keeps its own error.
+	// A replay can reach into another directory, so all end before any log is recovered.
+	s.inEachDir(func(i int, d *dir) error {
+		damaged, err := d.replayWAL()
+		found[i] = loadResult{incomplete: damaged, anyLog: damaged}
+		return err
+	})
+	s.inEachDir(func(i int, d *dir) (err error) {
+		found[i], err = d.load(found[i])
+		return err
+	})
 	var failures []error
 	for i, d := range s.dirs {
 		if d.err() == nil {
@@ -98,6 +96,17 @@ func (s *Store) open() error {
 		s.workers.Go(d.runReclaim)
 	}
 	return nil
+}
+
+// inEachDir runs a step of the start in all working directories at once. One in which it fails goes offline.
+func (s *Store) inEachDir(step func(int, *dir) error) {
+	var steps sync.WaitGroup
+	for i, d := range s.dirs {
+		if d.err() == nil {
+			steps.Go(func() { _ = d.must(step(i, d)) })
+		}
+	}
+	steps.Wait()
 }
 
 // adopt takes in recovered logs. A crash at the end of a move leaves two copies,
@@ -219,8 +228,8 @@ type loadResult struct {
 	anyLog bool
 }
 
-// load recovers the directory's logs.
-func (d *dir) load() (found loadResult, err error) {
+// load recovers the directory's logs, and adds to what the replay of its write-ahead log found.
+func (d *dir) load(found loadResult) (_ loadResult, err error) {
 	var damaged bool
 	if d.offsetsFile, damaged, err = offsetsfile.Open(d.fs, filepath.Join(d.path, offsetsFileName)); err != nil {
 		return found, err
@@ -228,10 +237,6 @@ func (d *dir) load() (found loadResult, err error) {
 	if damaged {
 		d.logger.Warn("Part of the offsets file is unreadable, as after a crash while it was written. Older entries are used instead.")
 	}
-	if damaged, err = d.replayWAL(); err != nil {
-		return found, err
-	}
-	found.incomplete, found.anyLog = damaged, damaged
 	d.measure()
 	d.wal = d.newWAL()
 	if found.logs, err = d.loadLogs(); err != nil {
@@ -287,6 +292,12 @@ func (d *dir) loadLogs() ([]*Log, error) {
 	return slices.DeleteFunc(logs, func(l *Log) bool { return l == nil }), err
 }
 
+func (d *dir) hasFormat(format int) bool {
+	d.names.Lock()
+	defer d.names.Unlock()
+	return d.identity.Format >= format
+}
+
 // loadLog recovers one log, or returns nil if the folder holds none.
 func (d *dir) loadLog(name Name) (*Log, error) {
 	folder := filepath.Join(d.path, name.folder())
@@ -297,6 +308,13 @@ func (d *dir) loadLog(name Name) (*Log, error) {
 	case ls.idFile != nil:
 		name.TopicID = ls.idFile.topicID
 		l := newLog(d.store, d, name, *ls.idFile)
+		// A log that is new here may have been moved by hand, from a directory whose write-ahead log
+		// is yet to be replayed. Its records there must not overwrite what is appended from now on.
+		if d.offsetsFile.Get(l.logID) == (offsetsfile.Entry{}) && d.hasFormat(walFormat) {
+			if err := l.renameIDFile(l.savedStart, l.revision+1); err != nil && !errors.Is(err, ErrFull) {
+				return nil, err
+			}
+		}
 		return l, lockedLog{l}.recover(ls)
 	case len(ls.segments) > 0 && (len(ls.checkpoints) > 0 || d.sameBoot && !ls.foreign):
 		return nil, d.holdUnlabelled(name)

@@ -3,9 +3,9 @@ package storage
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -19,8 +19,14 @@ import (
 // their logs are recovered. A crash meanwhile only makes the next start do it again.
 type walReplay struct {
 	*dir
-	folders  map[string]listing
+	folders  map[string]replayFolder
 	segments map[segmentKey]*filecache.File
+}
+
+// replayFolder is where a log is now, and its files. A log that is gone has none.
+type replayFolder struct {
+	path string
+	listing
 }
 
 type segmentKey struct {
@@ -31,14 +37,16 @@ type segmentKey struct {
 // replayWAL ends with the segments synced and the WAL removed. It reports whether records that
 // were flushed may be missing.
 func (d *dir) replayWAL() (damaged bool, err error) {
-	r := walReplay{d, map[string]listing{}, map[segmentKey]*filecache.File{}}
+	r := walReplay{d, map[string]replayFolder{}, map[segmentKey]*filecache.File{}}
 	defer func() {
 		for _, file := range r.segments {
 			file.Retire()
 		}
 	}()
 	if damaged, err = wal.Replay(d.fs, d.path, r.apply); err == nil {
-		err = r.sync()
+		var bad bool
+		bad, err = r.sync()
+		damaged = damaged || bad
 	}
 	if vfs.IsFull(err) {
 		return false, fmt.Errorf("the disk has no room for the records in its write-ahead log; free %d MiB and restart the node: %w", 2*maxWALFile>>20, err)
@@ -55,13 +63,13 @@ func (d *dir) replayWAL() (damaged bool, err error) {
 // apply writes a record's bytes even if they seem to be there: after a failed fsync, the page
 // cache can hold what the disk never will.
 func (r *walReplay) apply(record wal.Record) error {
-	ls, err := r.list(record.Folder)
+	ls, err := r.locate(record.Folder)
 	if _, exists := slices.BinarySearch(ls.segments, record.Segment); !exists || !ls.idFile.owns(record) {
 		return err
 	}
 	key := segmentKey{record.Folder, record.Segment}
 	if r.segments[key] == nil {
-		r.segments[key] = r.store.files.File(segmentPath(filepath.Join(r.path, key.folder), key.base), unwatched{})
+		r.segments[key] = r.store.files.File(segmentPath(ls.path, key.base), unwatched{})
 	}
 	h, err := r.segments[key].Acquire()
 	if err != nil {
@@ -77,21 +85,42 @@ func (f *idFile) owns(record wal.Record) bool {
 	return f != nil && f.logID == record.LogID && f.revision == record.Revision
 }
 
-// list returns a log's files. A folder that is gone has none.
-func (r *walReplay) list(folder string) (listing, error) {
-	ls, known := r.folders[folder]
+// locate finds a log's folder, also if it was moved by hand to another directory after the crash.
+func (r *walReplay) locate(folder string) (replayFolder, error) {
+	found, known := r.folders[folder]
 	if known || filepath.Base(folder) != folder {
-		return ls, nil
+		return found, nil
 	}
-	ls, err := listFolder(r.fs, filepath.Join(r.path, folder))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return listing{}, err
+	found, err := r.listForReplay(folder)
+	if err != nil {
+		return found, err
 	}
-	r.folders[folder] = ls
-	return ls, nil
+	for _, other := range r.store.dirs {
+		if found.idFile != nil || other == r.dir || other.err() != nil {
+			continue
+		}
+		moved, err := other.listForReplay(folder)
+		if other.must(err) == nil && moved.idFile != nil {
+			found = moved
+		}
+	}
+	r.folders[folder] = found
+	return found, nil
 }
 
-func (r *walReplay) sync() error {
+func (d *dir) listForReplay(folder string) (replayFolder, error) {
+	path := filepath.Join(d.path, folder)
+	ls, err := listFolder(d.fs, path)
+	if err != nil {
+		return replayFolder{}, vfs.IgnoreMissing(err)
+	}
+	return replayFolder{path, ls}, nil
+}
+
+// sync reports whether any bytes that were replayed read back wrong. The WAL may have copied them so,
+// and then every start would fail in the same way. Recovery treats them like any others.
+func (r *walReplay) sync() (damaged bool, err error) {
+	var bad atomic.Bool
 	var syncers errgroup.Group
 	syncers.SetLimit(diskParallelism)
 	for _, file := range r.segments {
@@ -101,10 +130,15 @@ func (r *walReplay) sync() error {
 				return err
 			}
 			defer h.Release()
-			return h.Sync()
+			if err = h.Sync(); errors.Is(err, filecache.ErrLostWrite) {
+				bad.Store(true)
+				return nil
+			}
+			return err
 		})
 	}
-	return syncers.Wait()
+	err = syncers.Wait()
+	return bad.Load(), err
 }
 
 // unwatched is the watcher of a file that belongs to no log yet.

@@ -205,3 +205,70 @@ func TestTheWALOutlivesAReplayThatHasNoRoom(t *testing.T) {
 		r.expectRecords("0:k=0 1:k=1 2:k=2 3:k=3")
 	})
 }
+
+// losePowerAndMoveByHand moves the log's folder from /a to /b before the node starts again.
+func (r *rig) losePowerAndMoveByHand() {
+	r.mem.PowerLoss(0)
+	r.store.Abandon()
+	r.ok(r.mem.Rename(filepath.Join("/a", orders().folder()), filepath.Join("/b", orders().folder())))
+	r.ok(r.mem.SyncDir("/a"))
+	r.ok(r.mem.SyncDir("/b"))
+}
+
+func TestReplayFollowsAFolderThatWasMovedByHand(t *testing.T) {
+	withWAL(t, func(t *testing.T, r *rig) {
+		r.losePowerAndMoveByHand()
+		r.open()
+		expect(t, "directory", r.Dir(), "/b")
+		r.expectRecords("0:k=0 1:k=1 2:k=2 3:k=3")
+	})
+}
+
+func TestReplayLeavesALogThatAnotherDirectoryHasUsed(t *testing.T) {
+	withWAL(t, func(_ *testing.T, r *rig) {
+		r.losePowerAndMoveByHand()
+		r.opts.Dirs = []string{"/b"}
+		r.open()
+		r.flushEach("k=new")
+		r.opts.Dirs = []string{"/a", "/b"}
+		r.losePower(0)
+		r.expectRecords("0:k=0 1:k=new")
+	})
+}
+
+// With few descriptors, replay closes segments before it syncs them, and so reads its writes back.
+func TestAGapInTheWALDoesNotFailTheDirectory(t *testing.T) {
+	withWAL(t, func(t *testing.T, r *rig) {
+		r.flushAnotherLog()
+		r.ok(r.mem.FlipBit("/a/wal.0", 8*(vfs.DirectAlignment+100)))
+		r.opts.MaxOpenFiles = 1
+		r.losePower(0)
+		r.ok(r.store.Dirs()[0].Err)
+		expect(t, "end", r.End(), 2)
+		expect(t, "complete", r.store.Dirs()[0].Intact, nil)
+	})
+}
+
+func TestDamageThatTheWALCopiedDoesNotFailTheDirectory(t *testing.T) {
+	withWAL(t, func(t *testing.T, r *rig) {
+		r.add("k=4")
+		r.ok(r.mem.FlipBit(r.files(segment.LogSuffix)[0], 8*(r.Size()-1)))
+		r.ok(r.Flush())
+		r.flushAnotherLog()
+		r.opts.MaxOpenFiles = 1
+		r.losePower(0)
+		r.ok(r.store.Dirs()[0].Err)
+		expect(t, "end", r.End(), 4)
+		expect(t, "complete", r.store.Dirs()[0].Intact, nil)
+	})
+}
+
+// flushAnotherLog gives the WAL a record of a second log in the same directory.
+func (r *rig) flushAnotherLog() {
+	dir := r.Dir()
+	var err error
+	r.Log, err = r.store.Create(Name{Topic: "other"}, r.cfg)
+	r.ok(err)
+	r.ok(r.store.Move(r.t.Context(), r.Log, dir, nil))
+	r.flushEach("a", "b")
+}
