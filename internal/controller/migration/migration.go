@@ -7,7 +7,7 @@
 //	           log and only read. Going back is just removing their settings.
 //	Finalized  One multi marks the znodes as moved and raises /controller_epoch. Every write
 //	           of a controller checks that epoch, and every claim checks the mark, so the
-//	           znodes never change again.
+//	           znodes never change again. The mark names the voters' directories.
 //	Founded    The first voter has read those znodes into the quorum's first snapshot.
 //
 // The multi is the only step that cannot be undone. The step after it reads what cannot
@@ -24,11 +24,15 @@ import (
 type Source struct {
 	ClusterID string
 	Finalized bool
+	// Directories are those of the voters for which the move was finalized.
+	Directories []string
 }
 
 // Voter is what one of the first voters says about itself.
 type Voter struct {
 	ID int32
+	// Directory is the id of its metadata directory.
+	Directory string
 	// Voters are the first voters that its settings name, in order.
 	Voters []int32
 	// Source is the cluster that it has read from ZooKeeper, or "".
@@ -74,16 +78,32 @@ func CheckVoters(clusterID string, voters []Voter) error {
 
 // Founds reports whether a voter is to found the quorum now, given the answers of all the
 // voters in order. Only the first ever does, so no two can, whatever each has seen.
+//
+// Any controller can read the znodes, and they stay while the quorum goes on from them. So
+// most of the directories that the mark names must be here, without a log: then no quorum
+// has committed anything.
 func Founds(self int32, source Source, voters []Voter) (bool, error) {
-	if err := agree(source.ClusterID, voters); err != nil {
+	if err := agree(source.ClusterID, voters); err != nil || !source.Finalized {
 		return false, err
 	}
-	return source.Finalized && voters[0].ID == self, nil
+	named := 0
+	for _, v := range voters {
+		if slices.Contains(source.Directories, v.Directory) {
+			named++
+		}
+	}
+	if named <= len(source.Directories)/2 {
+		return false, fmt.Errorf("cluster %s has moved to other controllers, or to these on other directories, so its znodes may be out of date: "+
+			"start those controllers with their volumes or, if the volumes are lost, run `tidemark controllers recover`", source.ClusterID)
+	}
+	return voters[0].ID == self, nil
 }
 
 // Report is what a broker publishes in its znode once it has the migration's settings.
 type Report struct {
 	Voters []int32 `json:"voters"`
+	// Directories are theirs, in the same order.
+	Directories []string `json:"directories,omitempty"`
 	// Problem is why they could not take over, or "".
 	Problem string `json:"problem,omitempty"`
 }
@@ -104,6 +124,7 @@ func CheckFinalize(level int, brokers []Broker) error {
 	}
 	var problems []error
 	var voters []int32
+	var directories []string
 	for _, b := range brokers {
 		switch {
 		case !b.Running:
@@ -113,8 +134,10 @@ func CheckFinalize(level int, brokers []Broker) error {
 			problems = append(problems, fmt.Errorf("broker %d says: %s", b.ID, b.Report.Problem))
 		case voters != nil && !slices.Equal(voters, b.Report.Voters):
 			problems = append(problems, fmt.Errorf("broker %d names the voters %v, and another names %v", b.ID, b.Report.Voters, voters))
+		case voters != nil && !slices.Equal(directories, b.Report.Directories):
+			problems = append(problems, fmt.Errorf("broker %d reaches other controllers under the ids %v than another does: compare their addresses", b.ID, voters))
 		default:
-			voters = b.Report.Voters
+			voters, directories = b.Report.Voters, b.Report.Directories
 		}
 	}
 	for _, b := range brokers {

@@ -22,7 +22,7 @@ const migrationPoll = 250 * time.Millisecond
 type Source interface {
 	// Watch calls seen with the cluster's metadata, and again, with all that was ever
 	// committed, once the move is finalized. It returns then, or on a failure.
-	Watch(ctx context.Context, seen func(image *metadata.Image, finalized bool)) error
+	Watch(ctx context.Context, seen func(*metadata.Image, migration.Source)) error
 }
 
 // sourceState is what a voter last saw of its Source. The image is nil unless it is final.
@@ -32,7 +32,9 @@ type sourceState struct {
 }
 
 func (g nodeInfo) voter() migration.Voter {
-	return migration.Voter{ID: g.Node, Voters: g.FirstVoters, Source: g.Source, Reaches: g.ReachesVoters, Founded: g.Founded}
+	return migration.Voter{
+		ID: g.Node, Directory: metadata.FormatID(g.Directory), Voters: g.FirstVoters, Source: g.Source, Reaches: g.ReachesVoters, Founded: g.Founded,
+	}
 }
 
 // migrate takes the place of bootstrap on a voter that a cluster moves to.
@@ -65,9 +67,9 @@ func (s *Store) migrate(ctx context.Context) {
 
 func (s *Store) watchSource(ctx context.Context, changed chan<- struct{}) {
 	for {
-		err := s.source.Watch(ctx, func(image *metadata.Image, finalized bool) {
-			seen := &sourceState{Source: migration.Source{ClusterID: image.ClusterID, Finalized: finalized}}
-			if finalized {
+		err := s.source.Watch(ctx, func(image *metadata.Image, source migration.Source) {
+			seen := &sourceState{Source: source}
+			if source.Finalized {
 				seen.image = image
 			} else {
 				s.logger.Info(fmt.Sprintf("This controller has read cluster %s from ZooKeeper, and waits for `tidemark migrate-to-raft`.", image.ClusterID), event.Controller.Attr())
@@ -146,6 +148,9 @@ func CheckMigration(ctx context.Context, dialer wire.Dialer, quorum config.Quoru
 			return report
 		}
 		voters[slices.Index(report.Voters, v.ID)] = g.voter()
+	}
+	for _, v := range voters {
+		report.Directories = append(report.Directories, v.Directory)
 	}
 	if err := migration.CheckVoters(clusterID, voters); err != nil {
 		report.Problem = err.Error()

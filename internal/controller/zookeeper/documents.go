@@ -49,6 +49,8 @@ type markDocument struct {
 	MovedToRaft bool `json:"moved_to_raft,omitempty"`
 	// Finalized says that the cluster moved while it ran. Unlike the mark of Export, that is never taken back.
 	Finalized bool `json:"finalized,omitempty"`
+	// Directories are those of the voters that it then moved to.
+	Directories []string `json:"directories,omitempty"`
 }
 
 func (d markDocument) check() error {

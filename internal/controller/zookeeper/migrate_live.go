@@ -41,7 +41,7 @@ func (s *Store) reportOnVoters(ctx context.Context, session *session, clusterID 
 }
 
 // Watch implements raft.Source. It writes nothing.
-func (e Ensemble) Watch(ctx context.Context, seen func(image *metadata.Image, finalized bool)) error {
+func (e Ensemble) Watch(ctx context.Context, seen func(*metadata.Image, migration.Source)) error {
 	err := e.withSession(ctx, func(s *session) error {
 		return watchLoop(s.ctx, s.watch, ownPath, func(<-chan zk.Event) error {
 			// inspect syncs first, so a server that shows the mark has every earlier write.
@@ -49,7 +49,8 @@ func (e Ensemble) Watch(ctx context.Context, seen func(image *metadata.Image, fi
 			if err != nil {
 				return err
 			}
-			if seen(image, c.mark.Finalized); c.mark.Finalized {
+			seen(image, migration.Source{ClusterID: image.ClusterID, Finalized: c.mark.Finalized, Directories: c.mark.Directories})
+			if c.mark.Finalized {
 				return errMoved
 			}
 			return nil
@@ -88,11 +89,12 @@ func (e Ensemble) Finalize(ctx context.Context, dryRun bool) (image *metadata.Im
 			if c, image, err = s.readCluster(); err != nil || c.mark.Finalized {
 				return err
 			}
-			if err = s.checkBrokers(c, image); err != nil || dryRun {
+			var report *migration.Report
+			if report, err = s.checkBrokers(c, image); err != nil || dryRun {
 				return err
 			}
 			// A conflict is an election, or this very multi with its reply lost.
-			if err = s.fence(c); !isConflict(err) {
+			if err = s.fence(c, report.Directories); !isConflict(err) {
 				return err
 			}
 		}
@@ -100,10 +102,11 @@ func (e Ensemble) Finalize(ctx context.Context, dryRun bool) (image *metadata.Im
 	return image, err
 }
 
-func (s *session) checkBrokers(c cluster, image *metadata.Image) error {
+// checkBrokers returns the report on which all running brokers agree.
+func (s *session) checkBrokers(c cluster, image *metadata.Image) (*migration.Report, error) {
 	running, err := s.brokers(s.ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var brokers []migration.Broker
 	for _, b := range running {
@@ -115,14 +118,14 @@ func (s *session) checkBrokers(c cluster, image *metadata.Image) error {
 		}
 	}
 	if err := migration.CheckFinalize(c.mark.Version, brokers); err != nil {
-		return fmt.Errorf("%w: %w", ErrNotReady, err)
+		return nil, fmt.Errorf("%w: %w", ErrNotReady, err)
 	}
-	return nil
+	return running[0].report, nil
 }
 
 // fence marks the znodes as moved. The new epoch fails every later write of the controller,
 // the mark fails every claim, and the loss of /controller tells the brokers at once.
-func (s *session) fence(c cluster) error {
+func (s *session) fence(c cluster, directories []string) error {
 	epoch, version, err := s.epoch(s.ctx)
 	if err != nil {
 		return err
@@ -133,7 +136,7 @@ func (s *session) fence(c cluster) error {
 	}
 	ops := []op{
 		{set, epochPath, fmt.Append(nil, epoch+1), version},
-		{set, ownPath, encode(markDocument{Version: c.mark.Version, MovedToRaft: true, Finalized: true}), c.markVersion},
+		{set, ownPath, encode(markDocument{Version: c.mark.Version, MovedToRaft: true, Finalized: true, Directories: directories}), c.markVersion},
 	}
 	if holder.exists() {
 		ops = append(ops, drop(controllerPath))
