@@ -12,6 +12,9 @@ import (
 	"software.sslmate.com/src/go-pkcs12"
 )
 
+// javaTrustMark is the attribute that keytool gives a trusted entry.
+const javaTrustMark = "2.16.840.1.113894.746875.1.1"
+
 func readPKCS12(data []byte, password string) (store, error) {
 	key, leaf, others, err := pkcs12.DecodeChain(withMAC(data, password), password)
 	if err != nil {
@@ -33,7 +36,7 @@ func readTrustedPKCS12(data []byte, password string) (store, error) {
 	}
 	// Java then trusts the key's own certificate, and its authority only if that is marked as trusted.
 	//nolint:staticcheck // Only this function tells of such marks, by refusing them.
-	if _, err := pkcs12.ToPEM(withMAC(data, password), password); err == nil {
+	if _, err := pkcs12.ToPEM(withMAC(data, password), password); err == nil || !strings.Contains(err.Error(), javaTrustMark) {
 		found.certificates = found.certificates[:1]
 	}
 	return found, nil

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	keystore "github.com/pavlo-v-chernykh/keystore-go/v4"
@@ -136,11 +137,8 @@ func readPEM(data []byte, keyPassword *string) (found store, err error) {
 		case err != nil:
 		case kind == "CERTIFICATE":
 			err = found.add(der)
-		case kind == "TRUSTED CERTIFICATE": // OpenSSL's own settings follow it.
-			var certificate asn1.RawValue
-			if _, err = asn1.Unmarshal(der, &certificate); err == nil {
-				err = found.add(certificate.FullBytes)
-			}
+		case kind == "TRUSTED CERTIFICATE":
+			err = found.addIfTrusted(der)
 		case keyPassword == nil:
 		case kind == "PRIVATE KEY":
 			found.key, err = x509.ParsePKCS8PrivateKey(der)
@@ -156,6 +154,28 @@ func readPEM(data []byte, keyPassword *string) (found store, err error) {
 		}
 	}
 	return found, nil
+}
+
+// addIfTrusted adds a certificate that is followed by the uses for which OpenSSL is to trust it
+// and to reject it. A system's bundle in that form also lists the authorities that it distrusts.
+func (s *store) addIfTrusted(der []byte) error {
+	var certificate asn1.RawValue
+	var uses struct {
+		Trusted  []asn1.ObjectIdentifier `asn1:"optional"`
+		Rejected []asn1.ObjectIdentifier `asn1:"optional,tag:0"`
+	}
+	rest, err := asn1.Unmarshal(der, &certificate)
+	if err == nil && len(rest) > 0 {
+		_, err = asn1.Unmarshal(rest, &uses)
+	}
+	forTLS := func(use asn1.ObjectIdentifier) bool {
+		const serverAuth, clientAuth, anyUse = "1.3.6.1.5.5.7.3.1", "1.3.6.1.5.5.7.3.2", "2.5.29.37.0"
+		return slices.Contains([]string{serverAuth, clientAuth, anyUse}, use.String())
+	}
+	if err != nil || slices.ContainsFunc(uses.Rejected, forTLS) || uses.Trusted != nil && !slices.ContainsFunc(uses.Trusted, forTLS) {
+		return err
+	}
+	return s.add(certificate.FullBytes)
 }
 
 // readJKS returns the first key with its chain or, given no password for keys,

@@ -2,12 +2,16 @@ package auth
 
 import (
 	"bytes"
+	"crypto/ed25519"
 	"crypto/tls"
+	"crypto/x509"
 	"encoding/pem"
 	"errors"
 	"os"
 	"path/filepath"
 	"testing"
+
+	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/tidemark-log/tidemark/internal/security/auth/authtest"
 )
@@ -105,5 +109,24 @@ func TestAKeyStoreDoesNotTrustTheAuthorityThatSignedIt(t *testing.T) {
 		if (err == nil) != want {
 			t.Errorf("%s, with another certificate of that authority: %v", name, err)
 		}
+	}
+}
+
+func TestAKeyStoreWithAnEd25519KeyDoesNotTrustItsChainEither(t *testing.T) {
+	chain, err := readPEM(append(made(t, "cert.pem"), made(t, "ca.pem")...), nil)
+	check(t, err)
+	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
+	data, err := pkcs12.Modern.Encode(key, chain.certificates[0], []*x509.Certificate{chain.certificates[1]}, "changeit")
+	check(t, err)
+	found, err := readTrustedPKCS12(data, "changeit")
+	if check(t, err); len(found.certificates) != 1 {
+		t.Errorf("%d certificates are trusted", len(found.certificates))
+	}
+}
+
+func TestAnAuthorityThatOpenSSLDistrustsIsNotTrusted(t *testing.T) {
+	for _, name := range []string{"ca-rejected.pem", "ca-for-email.pem"} {
+		_, err := loadTrust(Properties{Values: stores(t, name)})
+		t.Run(name, func(t *testing.T) { wantError(t, err, "holds none") })
 	}
 }

@@ -22,6 +22,8 @@ sign cert.pem -set_serial 1
 sign cert-negative-serial.pem -set_serial -2
 sign cert-sha1.pem -set_serial 3 -sha1
 openssl x509 -in ca.pem -addtrust serverAuth -out ca-trusted.pem
+openssl x509 -in ca.pem -addreject serverAuth -setalias ca -out ca-rejected.pem
+openssl x509 -in ca.pem -addtrust emailProtection -out ca-for-email.pem
 
 # The first is the default of OpenSSL 1.0, and the second is what guides to Kafka's PEM support use.
 for scheme in PBE-MD5-DES PBE-SHA1-3DES PBE-SHA1-RC2-40; do
