@@ -3,6 +3,7 @@ package storage
 import (
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
@@ -20,6 +21,26 @@ func (d *dir) isFolder(e fs.DirEntry) bool {
 	// A partition's link that leads nowhere is a disk that is not mounted, and fails the directory.
 	info, err := d.fs.Stat(filepath.Join(d.path, e.Name()))
 	return err != nil || info.IsDir()
+}
+
+// refuseSecondName refuses a link to a log that another of log.dirs has too. It would pass
+// for a second copy, and setting either aside could take the only one away.
+func (d *dir) refuseSecondName() error {
+	entries, err := d.fs.ReadDir(d.path)
+	for _, e := range entries {
+		if _, ok := parseFolder(e.Name()); !ok || e.Type()&fs.ModeSymlink == 0 {
+			continue
+		}
+		link := filepath.Join(d.path, e.Name())
+		linked, _ := d.fs.Stat(link) // One that leads nowhere is the same as no other, and fails the directory later.
+		for _, other := range d.store.dirs {
+			path := filepath.Join(other.path, e.Name())
+			if info, err := d.fs.Stat(path); err == nil && path != link && os.SameFile(info, linked) {
+				return refuse("%s is a link to the same folder as %s: remove the link, and keep the folder", link, path)
+			}
+		}
+	}
+	return vfs.IgnoreMissing(err)
 }
 
 // oldestRemoved reports whether the segments that are missing before the first were removed by

@@ -2,7 +2,9 @@ package storage
 
 import (
 	"io/fs"
+	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -105,4 +107,32 @@ func TestAFolderThatCannotBeRenamedIsMovedFileByFile(t *testing.T) {
 			expectError(t, err, fs.ErrNotExist)
 		})
 	}
+}
+
+func TestALinkToAFolderInAnotherLogDirectoryIsNoSecondCopy(t *testing.T) {
+	r := newRig(t)
+	a, b := t.TempDir(), t.TempDir()
+	opts := Options{FS: vfs.OS(), Dirs: []string{a}, NodeID: 1}
+	store, err := Open(opts)
+	r.ok(err)
+	r.Log, err = store.Create(orders(), r.cfg)
+	r.ok(err)
+	r.add("the only copy")
+	r.ok(store.Close(7))
+	link, folder := filepath.Join(a, orders().folder()), filepath.Join(b, orders().folder())
+	opts.Dirs = []string{a, b}
+	store, err = Open(opts)
+	r.ok(err)
+	r.ok(store.Close(7))
+	r.ok(os.Rename(link, folder))
+	r.ok(os.Symlink(folder, link))
+
+	if _, err = Open(opts); err == nil || !strings.Contains(err.Error(), "remove the link") {
+		t.Fatalf("with the link: %v", err)
+	}
+	r.ok(os.Remove(link))
+	store, err = Open(opts)
+	r.ok(err)
+	expect(t, "logs", len(store.Logs()), 1)
+	r.ok(store.Close(7))
 }

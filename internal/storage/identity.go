@@ -37,7 +37,7 @@ func refuse(format string, args ...any) error { return refusal{fmt.Errorf(format
 // identify locks every directory and checks that all are this node's, of one
 // cluster, before it writes to any.
 func (s *Store) identify() error {
-	for _, step := range []func(*dir) error{(*dir).refuseKafka, (*dir).lockDir, (*dir).readIdentity, (*dir).writeIdentity} {
+	for _, step := range []func(*dir) error{(*dir).refuseKafka, (*dir).refuseSecondName, (*dir).lockDir, (*dir).readIdentity, (*dir).writeIdentity} {
 		for _, d := range s.dirs {
 			if d.err() != nil {
 				continue
