@@ -28,6 +28,7 @@ type produceTool struct {
 	headers      []string
 	readerFile   string
 	readerValues []string
+	window       sendWindow
 
 	mu        sync.Mutex // guards what follows, and standard output
 	delivered int
@@ -109,6 +110,8 @@ func (p *produceTool) options() ([]kgo.Opt, error) {
 	codec := map[string]kgo.CompressionCodec{
 		"gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(), "lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
 	}[settings.choice("compression.type", "none", "gzip", "snappy", "lz4", "zstd")]
+	timeout := settings.millis("delivery.timeout.ms", 30*time.Second)
+	p.window = sendWindow{deliveryTimeout: timeout, size: minSendWindow}
 	options := []kgo.Opt{
 		kgo.DefaultProduceTopic(p.topic),
 		kgo.AllowAutoTopicCreation(),
@@ -116,7 +119,7 @@ func (p *produceTool) options() ([]kgo.Opt, error) {
 		kgo.ProducerBatchCompression(codec),
 		kgo.ProducerLinger(settings.millis("linger.ms", 5*time.Millisecond)),
 		kgo.ProducerBatchMaxBytes(settings.number("max.request.size", 1<<20)),
-		kgo.RecordDeliveryTimeout(settings.millis("delivery.timeout.ms", 30*time.Second)),
+		kgo.RecordDeliveryTimeout(timeout),
 		kgo.MaxBufferedBytes(int(settings.number("buffer.memory", 128<<20))),
 	}
 	if settings.flag("enable.idempotence", true) && acks == kgo.AllISRAcks() {
@@ -182,6 +185,7 @@ func (p *produceTool) run(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("line %d: %w", number, err)
 		}
+		full := p.window.add(record, time.Now())
 		inFlight.Add(1)
 		cl.Kafka.Produce(sending, record, func(r *kgo.Record, err error) {
 			defer inFlight.Done()
@@ -189,9 +193,10 @@ func (p *produceTool) run(ctx context.Context) error {
 				stop()
 			}
 		})
-		if p.sync {
+		if p.sync || full {
 			err = cl.Kafka.Flush(sending)
 			inFlight.Wait()
+			p.window.delivered(time.Now())
 		}
 		return err
 	})

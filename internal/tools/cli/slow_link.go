@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // writePiece is how much must be written within a timeout.
@@ -72,4 +74,37 @@ func (d *slidingDeadline) extend() {
 	if d.timeout > 0 {
 		_ = d.apply(time.Now().Add(d.timeout)) // It fails only on a closed connection, whose next call fails too.
 	}
+}
+
+const (
+	minSendWindow, maxSendWindow = 64 << 10, 1 << 30
+	// recordOverhead is about what a record takes in a batch, beside its content.
+	recordOverhead = 10
+)
+
+// sendWindow bounds the bytes that a producer reads ahead of their delivery. A record's
+// delivery timeout runs while it waits in the buffer, which a file fills at once. So the window
+// starts small, and grows to what the last one shows can be delivered in a sixth of that time.
+type sendWindow struct {
+	deliveryTimeout time.Duration // zero for none
+	size, used      int
+	opened          time.Time
+}
+
+// add reports whether all that was sent must be delivered before more is read.
+func (w *sendWindow) add(r *kgo.Record, now time.Time) (full bool) {
+	if w.used == 0 {
+		w.opened = now
+	}
+	w.used += recordOverhead + len(r.Key) + len(r.Value)
+	for _, h := range r.Headers {
+		w.used += len(h.Key) + len(h.Value)
+	}
+	return w.deliveryTimeout > 0 && w.used >= w.size
+}
+
+func (w *sendWindow) delivered(now time.Time) {
+	const maxGrowth = 4
+	growth := min(maxGrowth, w.deliveryTimeout.Seconds()/6/max(now.Sub(w.opened), time.Nanosecond).Seconds())
+	w.size, w.used = int(min(max(float64(w.used)*growth, minSendWindow), maxSendWindow)), 0
 }

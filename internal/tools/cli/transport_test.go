@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/security/auth/authtest"
 	"github.com/tidemark-log/tidemark/tidemarktest"
@@ -91,5 +93,45 @@ func TestAReplyMayTakeLongerThanTheTimeoutWhileItKeepsComing(t *testing.T) {
 	}
 	if got := sh.run("consume --topic orders --from-beginning --max-messages 1 --timeout-ms 15000").ok(); got.stdout != line {
 		t.Errorf("%d bytes were printed, of %d", len(got.stdout), len(line))
+	}
+}
+
+// slowUplink sends 1,000 bytes a millisecond at most.
+type slowUplink struct{ net.Conn }
+
+func (l slowUplink) Write(p []byte) (int, error) {
+	time.Sleep(time.Duration(len(p)) * time.Microsecond)
+	return l.Conn.Write(p)
+}
+
+func TestAFileMayTakeLongerToProduceThanTheDeliveryTimeout(t *testing.T) {
+	t.Parallel()
+	sh, _ := startCluster(t, tidemarktest.Config{Brokers: 1})
+	sh.run("topics --create --topic orders").ok()
+	sh.dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		return slowUplink{conn}, err
+	}
+	// The client checks the timeout only while a partition has no request in flight, as with acks=1 after each.
+	sh.piping(numbered(10_000, 1000)).run("produce --topic orders --command-property delivery.timeout.ms=6000 --command-property max.request.size=100000 --acks 1").ok()
+}
+
+func TestTheSendWindowFitsTheLink(t *testing.T) {
+	record := &kgo.Record{Value: make([]byte, 10_000)}
+	for _, bytesPerSecond := range []int{10_000, 2_500_000, 100_000_000} {
+		w, now, took := sendWindow{deliveryTimeout: 30 * time.Second, size: minSendWindow}, time.Unix(0, 0), time.Duration(0)
+		for range 12 {
+			for full := false; !full; {
+				full = w.add(record, now)
+			}
+			if took = 100*time.Millisecond + time.Duration(w.used)*time.Second/time.Duration(bytesPerSecond); took > 10*time.Second {
+				t.Fatalf("at %d bytes a second, a record waits for %v", bytesPerSecond, took)
+			}
+			now = now.Add(took)
+			w.delivered(now)
+		}
+		if took < 4*time.Second {
+			t.Errorf("at %d bytes a second, the link falls idle every %v", bytesPerSecond, took)
+		}
 	}
 }
