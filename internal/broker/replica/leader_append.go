@@ -2,6 +2,7 @@ package replica
 
 import (
 	"cmp"
+	"errors"
 	"math"
 	"slices"
 	"time"
@@ -83,6 +84,10 @@ func (p *Partition) Append(w Write) (written Written, err error) {
 		written.acksOne = w.Acks != AcksAll
 		written.Pending = w.Acks == AcksAll || w.Acks != 0 && p.leader.acksOneEnd(now) <= at.Last
 	})
+	// Producers take a gap for lost records. It may only be that they wrote to a newer leader.
+	if errors.Is(err, kerr.OutOfOrderSequenceNumber) && !p.m.controller.Leased(time.Now()) {
+		err = kerr.NotLeaderForPartition
+	}
 	return written, cmp.Or(err, refusal)
 }
 
