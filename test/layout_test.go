@@ -17,7 +17,7 @@ const module = "github.com/tidemark-log/tidemark"
 
 // layers lists the top directories of the product. A package may import those
 // of its own layer, and of the layers after it.
-var layers = strings.Fields(`cmd tidemarktest . tools node web admin broker security controller storage metadata config protocol base testkit`)
+var layers = strings.Fields(`cmd tidemarktest . tools node web registry admin broker security controller storage metadata config protocol base testkit`)
 
 // serverLayers are closed to admin, except for sharedWithAdmin: the pure algorithm
 // with which both the controller and `tidemark rebalance` place replicas.
