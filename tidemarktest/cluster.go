@@ -25,6 +25,8 @@ import (
 // waitTimeout bounds every wait. It is far above what a busy machine needs.
 const waitTimeout = time.Minute
 
+const registryKey = "tidemark.schema.registry.listen"
+
 // Config describes a cluster. The zero value is three nodes that are each broker
 // and controller, where topics have three copies and need two in sync. Unlike
 // a server's, its files are never synced to disk.
@@ -95,7 +97,14 @@ func Start(t testing.TB, config Config) *Cluster {
 	c.check(config.validate())
 	c.nodes = testkit.Prepare(t, testkit.Options{
 		Program: testkit.InProcess(), Roles: config.roles(), Properties: config.Settings,
-		Configure: func(n *testkit.Node) { maps.Copy(n.Properties, config.NodeSettings[n.ID]) },
+		Configure: func(n *testkit.Node) {
+			maps.Copy(n.Properties, config.NodeSettings[n.ID])
+			if _, set := n.Properties[registryKey]; !set && n.Addr != "" {
+				address, err := n.Reserve()
+				c.check(err)
+				n.Properties[registryKey] = address
+			}
+		},
 	})
 	var ids []int32
 	for _, n := range c.nodes.Nodes {
@@ -112,6 +121,20 @@ func Start(t testing.TB, config Config) *Cluster {
 
 // Addrs returns the address of every broker, running or not, in order of id.
 func (c *Cluster) Addrs() []string { return c.nodes.Addrs() }
+
+// SchemaRegistryURLs returns the URL of every broker's schema registry, running or not, in order of id.
+func (c *Cluster) SchemaRegistryURLs() (urls []string) {
+	for _, n := range c.nodes.Brokers() {
+		scheme := "http://"
+		if strings.EqualFold(n.Properties["tidemark.http.tls.enable"], "true") {
+			scheme = "https://"
+		}
+		if address := n.Properties[registryKey]; address != "" {
+			urls = append(urls, scheme+address)
+		}
+	}
+	return urls
+}
 
 // Dir returns the directory that holds a node's data, unless its settings name log.dirs.
 func (c *Cluster) Dir(id int32) string { return c.node(id).Data }

@@ -38,7 +38,7 @@ func (n *Node) DescribeTopic(overrides map[string]string, minISR int) []Entry {
 		switch {
 		case set:
 			e.Synonyms = []Synonym{{k.name, new(text), kmsg.ConfigSourceDynamicTopicConfig}}
-		case strings.HasPrefix(k.name, "internal.") || k.name == MirrorKey || k.name == AddReplicasKey:
+		case strings.HasPrefix(k.name, "internal.") || strings.HasPrefix(k.name, "tidemark."):
 			continue
 		case k.name == minISRKey:
 			text = strconv.Itoa(minISR)

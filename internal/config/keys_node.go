@@ -27,9 +27,11 @@ func httpKeys(h *HTTP) []key {
 	return []key{
 		{"tidemark.http.listen", "", static, choice(&h.Listen, hostPort),
 			"The host:port of the console, `/metrics`, `/healthz` and `/readyz`. Unset, they are off."},
+		{"tidemark.schema.registry.listen", "", static, choice(&h.SchemaRegistry, hostPort),
+			"The host:port of a broker's schema registry. Unset, it is off."},
 		{"tidemark.http.tls.enable", "false", static, boolean(&h.TLS),
-			"Serves HTTPS with the `ssl.*` keys, which `listener.name.http.` can override."},
+			"Serves both over HTTPS, with the `ssl.*` keys, which `listener.name.http.` can override."},
 		{"tidemark.http.allowed.hosts", "", static, listOf(&h.AllowedHosts, plain),
-			"Further host names by which browsers may reach the console."},
+			"Further host names by which the console and the schema registry may be reached."},
 	}
 }

@@ -37,7 +37,7 @@ func from(name string) []synonym { return []synonym{{name, 1}} }
 
 // topicKeys returns the table of a topic's keys, bound to the fields of t.
 func topicKeys(t *Topic) []topicKey {
-	return slices.Concat(topicLifeKeys(t), topicWriteKeys(t), inertTopicKeys())
+	return slices.Concat(topicLifeKeys(t), topicWriteKeys(t), schemaValidationKeys(&t.SchemaValidation), inertTopicKeys())
 }
 
 func topicLifeKeys(t *Topic) []topicKey {

@@ -221,11 +221,13 @@ type Security struct {
 	QuotaWindows int
 }
 
-// HTTP configures the console, metrics and health endpoints.
+// HTTP configures the console, the metrics, the health endpoints and the schema registry.
 type HTTP struct {
 	Listen       string   // host:port; empty turns them off
 	TLS          bool     // with Node.ListenerSettings("HTTP")
 	AllowedHosts []string // further names by which browsers may reach the console
+	// SchemaRegistry is the host:port of its REST API; empty turns it off.
+	SchemaRegistry string
 }
 
 // Standalone reports whether the node is a declared cluster of one: it names

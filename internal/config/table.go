@@ -83,7 +83,7 @@ func areas(d *draft) []area {
 		{"Authorization and quotas", securityKeys(&d.Security)},
 		{"TLS", tlsKeys()},
 		{"SASL", saslKeys()},
-		{"Console and metrics", httpKeys(&d.HTTP)},
+		{"Console, metrics and schema registry", httpKeys(&d.HTTP)},
 	}
 }
 

@@ -46,6 +46,8 @@ type Topic struct {
 	FollowerThrottled Replicas
 
 	Mirror Mirror
+
+	SchemaValidation SchemaValidation
 }
 
 // DefaultTopic returns the configuration of a topic where nothing is set.

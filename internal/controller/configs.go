@@ -106,7 +106,7 @@ func (e configEdit) result(image *metadata.Image) (map[string]string, error) {
 		return settings, cmp.Or(CheckKeepsMinISR(image, e.resource, settings), CheckSettings(e.resource, settings))
 	}
 	// Kafka's order: the name, the settings, and only then whether the topic exists.
-	err := cmp.Or(metadata.CheckTopicName(e.resource.Name), CheckSettings(e.resource, settings), checkAddReplicas(image, e.resource.Name, settings))
+	err := cmp.Or(metadata.CheckTopicName(e.resource.Name), CheckSettings(e.resource, settings), checkAddReplicas(image, e.resource.Name, settings), checkSchemaValidation(image, settings))
 	if err == nil && image.Topic(e.resource.Name) == nil {
 		err = errcode.New(kerr.UnknownTopicOrPartition, "The topic '%s' does not exist.", e.resource.Name)
 	}
@@ -229,4 +229,17 @@ func (d *decision) noteDisagreements(before, after *metadata.Image) {
 			d.note(event.Broker, slog.LevelWarn, fmt.Sprintf("Brokers differ in a setting that has one value across the cluster: %s.", found))
 		}
 	}
+}
+
+// checkSchemaValidation refuses its settings at level 1, where a leader may not know them.
+func checkSchemaValidation(image *metadata.Image, settings map[string]string) error {
+	if image.Level() >= metadata.Level2 {
+		return nil
+	}
+	for _, key := range config.SchemaValidationKeys() {
+		if _, set := settings[key]; set {
+			return errcode.New(kerr.InvalidConfig, "%s needs cluster level 2. Upgrade every node, and run: tidemark cluster-level raise", key)
+		}
+	}
+	return nil
 }

@@ -46,7 +46,7 @@ func (d *decision) createTopic(t kmsg.CreateTopicsRequestTopic, validateOnly boo
 		}
 		settings[c.Name] = *c.Value
 	}
-	if err := cmp.Or(CheckSettings(metadata.TopicResource(t.Topic), settings), checkAddReplicas(d.image(), t.Topic, settings)); err != nil {
+	if err := cmp.Or(CheckSettings(metadata.TopicResource(t.Topic), settings), checkAddReplicas(d.image(), t.Topic, settings), checkSchemaValidation(d.image(), settings)); err != nil {
 		return err
 	}
 	assign := d.automaticAssignments

@@ -47,18 +47,18 @@ func (d *decision) defaultFactor() int {
 // and at level 1, where a release that does not know the key may read it.
 func checkAddReplicas(image *metadata.Image, topic string, settings map[string]string) error {
 	_, marked := settings[config.AddReplicasKey]
-	if marked && (image.Level() < metadata.Level2 || !(&metadata.Topic{Name: topic}).Internal()) {
+	if marked && (image.Level() < metadata.Level2 || !(&metadata.Topic{Name: topic}).Internal() && topic != metadata.SchemasTopic) {
 		return errcode.New(kerr.InvalidConfig,
 			"%s is only for internal topics, from cluster level 2 on. To add copies, use: tidemark topics --alter --replication-factor", config.AddReplicasKey)
 	}
 	return nil
 }
 
-// growInternalTopics adds replicas to the coordinators' topics that were created with
+// growInternalTopics adds replicas to the cluster's own topics that were created with
 // fewer than three brokers. They are marked with config.AddReplicasKey, so a new
 // controller carries on where the last one stopped.
 func (d *decision) growInternalTopics() {
-	for _, name := range []string{"__consumer_offsets", "__transaction_state"} {
+	for _, name := range []string{"__consumer_offsets", "__transaction_state", metadata.SchemasTopic} {
 		t := d.image().Topic(name)
 		if t == nil || !strings.EqualFold(strings.TrimSpace(t.Config[config.AddReplicasKey]), "true") {
 			continue

@@ -42,6 +42,10 @@ func (t *Topic) Partitions() iter.Seq2[int32, *Partition] {
 	}
 }
 
+// SchemasTopic holds the schema registry. It is not Internal, so that it can be
+// mirrored, and so that Confluent's registry can use it instead.
+const SchemasTopic = "_schemas"
+
 // Internal reports whether a coordinator keeps its state in the topic.
 func (t *Topic) Internal() bool {
 	return t.Name == "__consumer_offsets" || t.Name == "__transaction_state"

@@ -56,10 +56,12 @@ func (n *Node) startBroker() error {
 		Config: cfg, Registration: n.registration(), ClusterID: n.store.ClusterID(), CleanEpoch: n.store.CleanEpoch(), Intact: n.intactDirectories(),
 		Dialer: n.toControllers, Local: n.controller, Registry: n.registry, Copy: n.copy, OnImage: n.apply, OnFatal: n.end, Logger: n.opts.Logger,
 	})
+	n.schemas = n.newSchemaService()
 	replicas := replica.NewManager(replica.Options{
-		Config: n.config.Load, Store: n.store, Controller: n.client, Dialer: n.toBrokers, Logger: n.opts.Logger,
+		Config: n.config.Load, Store: n.store, Controller: n.client, Dialer: n.toBrokers, CheckSchemas: n.schemas.CheckBatch, Logger: n.opts.Logger,
 	})
 	n.onStop(replicas.Close)
+	n.onStop(n.schemas.Close)
 
 	n.api.Traffic, n.api.CheckListeners = new(monitor.Traffic), n.checkListeners
 	n.api.Controller, n.api.Quorum = n.client, n.client.Describe
@@ -132,6 +134,7 @@ func (n *Node) applyLocked(image *metadata.Image, delta *metadata.Delta) {
 	}
 	n.api.Replicas.Apply(image, delta)
 	n.image.Store(image)
+	n.schemas.Observe(image)
 	if delta.Credentials {
 		n.api.Guard.Revoke()
 	}

@@ -23,8 +23,10 @@ import (
 	"github.com/tidemark-log/tidemark/internal/controller/recovery"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
+	"github.com/tidemark-log/tidemark/internal/registry/service"
 	"github.com/tidemark-log/tidemark/internal/storage"
 	"github.com/tidemark-log/tidemark/internal/web/metrics"
+	"github.com/tidemark-log/tidemark/internal/web/schemas"
 )
 
 // Options are a node's settings, and all that it sees of the world.
@@ -36,6 +38,8 @@ type Options struct {
 	// NewCluster says that all nodes are in this process and start for the first
 	// time in it, so a controller with an empty disk need not listen for others.
 	NewCluster bool
+	// SchemaRegistry turns the registry on without an address, for ServeSchemaRegistry.
+	SchemaRegistry bool
 }
 
 // Node is a running broker, controller, or both.
@@ -59,6 +63,8 @@ type Node struct {
 	registry        quorum.Registry   // with ZooKeeper
 	api             api.Options       // filled in by the roles
 	server          *wire.Server
+	schemas         *service.Service // of a broker
+	schemaAPI       *schemas.API     // of a broker whose registry is on
 
 	// These reach other nodes' inter-broker and controller listeners.
 	toBrokers, toControllers wire.Dialer
@@ -94,7 +100,7 @@ func Start(opts Options) (*Node, error) {
 	n.image.Store(metadata.Empty())
 	n.api = api.Options{Config: n.config.Load, Image: n.image.Load, Ready: n.ready, Logger: opts.Logger}
 	for _, step := range []func() error{
-		n.openStorage, n.openCopy, n.secure, n.listen, n.startController, n.startBroker, n.offerRecovery, n.observe, n.serve, n.serveHTTP,
+		n.openStorage, n.openCopy, n.secure, n.listen, n.startController, n.startBroker, n.offerRecovery, n.observe, n.serve, n.serveHTTP, n.serveSchemaRegistry,
 	} {
 		if err := step(); err != nil {
 			n.end(err)

@@ -15,6 +15,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/web"
 	"github.com/tidemark-log/tidemark/internal/web/console"
 	"github.com/tidemark-log/tidemark/internal/web/metrics"
+	"github.com/tidemark-log/tidemark/internal/web/schemas"
 )
 
 // observe serves the Inspect requests, and prepares what the console and the metrics read.
@@ -51,7 +52,8 @@ func ServeConsole(l net.Listener, current func() *Node, options web.Options, con
 	return web.Serve(l, options, slices.Concat(
 		web.Probes(ofCurrent(current, errors.New("no node is running"), (*Node).Readiness), ofCurrent(current, nil, (*Node).unreachableVoters)),
 		[]web.Route{metrics.Route(ofCurrent(current, nil, func(n *Node) *metrics.Source { return n.metrics }))},
-		console.Routes(ofCurrent(current, nil, func(n *Node) *inspect.Client { return n.metrics.Cluster }), controls),
+		console.Routes(ofCurrent(current, nil, func(n *Node) *inspect.Client { return n.metrics.Cluster }),
+			ofCurrent(current, nil, func(n *Node) *schemas.API { return n.schemaAPI }), controls),
 	))
 }
 
@@ -65,19 +67,16 @@ func ofCurrent[T any](current func() *Node, none T, get func(*Node) T) func() T 
 	}
 }
 
-func (n *Node) serveHTTP() (err error) {
+func (n *Node) serveHTTP() error {
 	cfg := n.opts.Config
 	if cfg.HTTP.Listen == "" {
 		return nil
 	}
-	options := web.Options{Hosts: n.hostNames(), Logger: n.opts.Logger}
-	scheme := "http"
-	if cfg.HTTP.TLS {
-		if options.Certificates, err = n.api.Guard.Certificates("HTTP"); err != nil {
-			return err
-		}
-		scheme = "https"
-	} else if n.api.Guard.Authenticates() {
+	options, scheme, err := n.webOptions(cfg.HTTP.Listen)
+	if err != nil {
+		return err
+	}
+	if options.Certificates == nil && n.api.Guard.Authenticates() {
 		n.opts.Logger.Info("Without tidemark.http.tls.enable, the console takes logins only from this machine, and others get metrics that name no topic or group.")
 	}
 	socket, err := n.opts.Network.Listen(cfg.HTTP.Listen)
@@ -89,12 +88,21 @@ func (n *Node) serveHTTP() (err error) {
 	return nil
 }
 
+// webOptions returns what the node's HTTP servers have in common.
+func (n *Node) webOptions(address string) (options web.Options, scheme string, err error) {
+	options = web.Options{Hosts: n.hostNames(address), Logger: n.opts.Logger}
+	if !n.opts.Config.HTTP.TLS {
+		return options, "http", nil
+	}
+	options.Certificates, err = n.api.Guard.Certificates("HTTP")
+	return options, "https", err
+}
+
 // hostNames returns the names that the node knows to be its own.
-func (n *Node) hostNames() []string {
-	http := n.opts.Config.HTTP
-	bound, _ := splitAddress(http.Listen)
+func (n *Node) hostNames(address string) []string {
+	bound, _ := splitAddress(address)
 	machine, _ := os.Hostname()
-	names := append(slices.Clone(http.AllowedHosts), bound, machine)
+	names := append(slices.Clone(n.opts.Config.HTTP.AllowedHosts), bound, machine)
 	for _, l := range *n.listeners.Load() {
 		names = append(names, l.advertised.Host)
 	}

@@ -3,6 +3,7 @@ package testkit
 import (
 	"context"
 	"errors"
+	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -16,13 +17,24 @@ import (
 
 // Client returns a new franz-go client of the cluster.
 func (c *Cluster) Client(opts ...kgo.Opt) (*kgo.Client, error) {
-	return NewClient(c.Addrs(), slices.Concat(c.opts.ClientOptions, opts)...)
+	return NewClient(c.Addrs(), c.clientOptions(opts)...)
+}
+
+// clientOptions keeps the clients of a cluster in memory off the real network.
+func (c *Cluster) clientOptions(more []kgo.Opt) []kgo.Opt {
+	var network []kgo.Opt
+	if c.Net != nil {
+		network = append(network, kgo.Dialer(func(ctx context.Context, _, address string) (net.Conn, error) {
+			return c.Net.Host("client").Dial(ctx, address)
+		}))
+	}
+	return slices.Concat(network, c.opts.ClientOptions, more)
 }
 
 // Connect is Client for a test, which closes the client at its end.
 func (c *Cluster) Connect(t testing.TB, opts ...kgo.Opt) *kgo.Client {
 	t.Helper()
-	return Connect(t, c.Addrs(), slices.Concat(c.opts.ClientOptions, opts)...)
+	return Connect(t, c.Addrs(), c.clientOptions(opts)...)
 }
 
 // NewClient returns a franz-go client of the brokers at addrs.

@@ -4,6 +4,7 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -20,8 +21,8 @@ import (
 )
 
 const (
-	maxConnections = 256
-	requestTimeout = 15 * time.Second
+	defaultMaxConnections = 256
+	requestTimeout        = 15 * time.Second
 )
 
 // Route is a handler, and who may reach it.
@@ -42,6 +43,8 @@ type Options struct {
 	// Certificates is nil for plain HTTP.
 	Certificates *auth.Certificates
 	Logger       *slog.Logger
+	// MaxConnections is how many are served at once. Zero is a number that suits the console.
+	MaxConnections int
 }
 
 // Server serves HTTP until Close.
@@ -73,7 +76,7 @@ func Serve(l net.Listener, o Options, routes []Route) *Server {
 		ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(o.Logger.Handler(), slog.LevelDebug),
 	}
-	l = netutil.LimitListener(l, maxConnections)
+	l = netutil.LimitListener(l, cmp.Or(o.MaxConnections, defaultMaxConnections))
 	if o.Certificates != nil {
 		l = tls.NewListener(l, o.Certificates.TLS())
 	}

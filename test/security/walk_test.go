@@ -250,7 +250,8 @@ func TestEveryPrivateRequestHasARule(t *testing.T) {
 		}
 		guarded := 0
 		for key := int16(wire.FirstPrivateKey); key < wire.FirstPrivateKey+1000; key++ {
-			if forOperators[key] != 0 || strings.Contains(closes(c.connect(anonymousAt), key), fmt.Sprintf("(key %d) is not supported", key)) {
+			// The rights of SchemaRegistry are those of each REST call, which test/registry checks.
+			if forOperators[key] != 0 || key == apikey.SchemaRegistry || strings.Contains(closes(c.connect(anonymousAt), key), fmt.Sprintf("(key %d) is not supported", key)) {
 				continue
 			}
 			guarded++

@@ -62,6 +62,9 @@ type Options struct {
 	// CheckListeners says why the broker could not apply these config.ListenerChanges.
 	CheckListeners func(changes map[string]string) error
 
+	// SchemaRegistry answers a REST call. It is nil while the registry is off.
+	SchemaRegistry func(context.Context, *auth.Identity, apikey.RESTRequest) (apikey.RESTResponse, error)
+
 	// Routes are Tidemark's own requests between nodes.
 	Routes []wire.Route
 	Logger *slog.Logger
@@ -90,7 +93,7 @@ func New(opts Options) (*Server, error) {
 	for _, r := range kafkaRoutes() {
 		s.routes[r.key] = &r
 	}
-	own := append(importRoutes(), statusRoute())
+	own := append(importRoutes(), statusRoute(), schemaRegistryRoute())
 	for _, r := range opts.Routes {
 		own = append(own, nodeRoute(r))
 	}

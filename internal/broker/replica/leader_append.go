@@ -56,6 +56,9 @@ func (p *Partition) Append(w Write) (written Written, err error) {
 	cfg, err := p.precheck(w)
 	if err == nil && w.Origin == storage.FromClient {
 		w.Records, err = batch.Validate(w.Records, batchRules(cfg, now))
+		if rules := &cfg.SchemaValidation; err == nil && (rules.Keys || rules.Values) {
+			err, now = p.m.checkSchemas(p.topic, *rules, w.Records), time.Now()
+		}
 	}
 	if err != nil {
 		return Written{}, err

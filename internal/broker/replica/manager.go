@@ -16,6 +16,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/controller"
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 	"github.com/tidemark-log/tidemark/internal/storage"
 )
@@ -41,6 +42,8 @@ type Options struct {
 	// Dialer reaches other brokers' inter-broker listeners.
 	Dialer wire.Dialer
 	Logger *slog.Logger
+	// CheckSchemas vets a client's valid batch, for a topic that asks for it. It may block.
+	CheckSchemas func(topic string, rules config.SchemaValidation, b batch.Batch) error
 }
 
 // Manager holds all of a broker's replicas, as Kafka's ReplicaManager does.
@@ -51,6 +54,8 @@ type Manager struct {
 	controller Controller
 	dialer     wire.Dialer
 	logger     *slog.Logger
+
+	checkSchemas func(topic string, rules config.SchemaValidation, b batch.Batch) error
 
 	view        atomic.Pointer[view]
 	fetchSerial atomic.Uint64 // of the latest fetch sent
@@ -87,6 +92,7 @@ func NewManager(o Options) *Manager {
 		controller:   o.Controller,
 		dialer:       o.Dialer,
 		logger:       o.Logger,
+		checkSchemas: o.CheckSchemas,
 		partitions:   map[metadata.PartitionID]*Partition{},
 		earlyFetches: map[metadata.PartitionID][]remoteReplica{},
 		fetchers:     fetchers{byKey: map[fetcherKey]*fetcher{}},

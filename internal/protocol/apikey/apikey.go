@@ -52,6 +52,13 @@ const (
 
 	// From `tidemark dev`, to the process that runs its cluster: tools/dev.
 	DevControl = 10100
+
+	// From a broker to the leader of the schema registry's topic: registry/service.
+	FetchSchemas  = 10120
+	ChangeSchemas = 10121
+
+	// From `tidemark schemas`, `produce` and `consume`: schemas.go.
+	SchemaRegistry = 10122
 )
 
 // Listeners is a set of the roles that a listener can have. One may have several.
@@ -123,6 +130,10 @@ func All() []Request {
 		{Import, "Import", Broker, Client},
 
 		{DevControl, "DevControl", 0, Client},
+
+		{FetchSchemas, "FetchSchemas", InterBroker, Node},
+		{ChangeSchemas, "ChangeSchemas", InterBroker, Node},
+		{SchemaRegistry, "SchemaRegistry", Broker, Client},
 	}
 }
 

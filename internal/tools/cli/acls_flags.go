@@ -9,16 +9,19 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
+	"github.com/tidemark-log/tidemark/internal/registry"
+	"github.com/tidemark-log/tidemark/internal/web/schemas"
 )
 
 const (
-	resourceFlags = "topic group transactional-id cluster resource-pattern-type"
+	resourceFlags = "topic group transactional-id subject cluster resource-pattern-type"
 	ruleFlags     = " allow-principal deny-principal allow-host deny-host operation producer consumer idempotent yes"
 )
 
 // aclFlags are the flags with which kafka-acls names ACLs.
 type aclFlags struct {
 	topics, groups, transactions []string
+	subjects                     []string
 	cluster                      bool
 	pattern                      string
 
@@ -34,6 +37,7 @@ func (a *aclFlags) addTo(cmd *cobra.Command) {
 	f.StringArrayVar(&a.topics, "topic", nil, "a topic's `name`, or '*' for all; repeatable")
 	f.StringArrayVar(&a.groups, "group", nil, "a group's `id`, or '*' for all; repeatable")
 	f.StringArrayVar(&a.transactions, "transactional-id", nil, "a transactional `id`, or '*' for all; repeatable")
+	f.StringArrayVar(&a.subjects, "subject", nil, "a `subject` of the schema registry, or '*' for all; repeatable")
 	f.BoolVar(&a.cluster, "cluster", false, "the cluster itself")
 	f.StringVar(&a.pattern, "resource-pattern-type", "literal", "how names match, as a `type`: literal or prefixed; to list or remove, also any, or match for all that apply")
 	f.StringArrayVar(&a.allow.principals, "allow-principal", nil, "whom to allow, as `User:name`; repeatable")
@@ -73,6 +77,16 @@ func (a *aclFlags) resources() ([]ops.ACLResource, error) {
 			resources = append(resources, ops.ACLResource{Type: kind, Name: name, Pattern: pattern})
 		}
 	}
+	for _, name := range a.subjects {
+		if name = strings.TrimSpace(name); name == "" {
+			return nil, usagef("a resource's name is empty")
+		}
+		r := ops.ACLResource{Type: kmsg.ACLResourceTypeTopic, Name: schemas.ResourcePrefix + registry.Qualify(registry.DefaultContext, name), Pattern: pattern}
+		if name == "*" {
+			r.Name, r.Pattern = schemas.ResourcePrefix, kmsg.ACLResourcePatternTypePrefixed
+		}
+		resources = append(resources, r)
+	}
 	if a.cluster || a.idempotent {
 		resources = append(resources, ops.ACLResource{Type: kmsg.ACLResourceTypeCluster, Name: "kafka-cluster", Pattern: kmsg.ACLResourcePatternTypeLiteral})
 	}
@@ -82,8 +96,8 @@ func (a *aclFlags) resources() ([]ops.ACLResource, error) {
 func (a *aclFlags) check() error {
 	role, anybody := a.producer || a.consumer, len(a.allow.principals)+len(a.deny.principals) > 0
 	switch {
-	case len(a.topics)+len(a.groups)+len(a.transactions) == 0 && !a.cluster:
-		return usagef("name a resource with --topic, --group, --transactional-id or --cluster")
+	case len(a.topics)+len(a.groups)+len(a.transactions)+len(a.subjects) == 0 && !a.cluster:
+		return usagef("name a resource with --topic, --group, --transactional-id, --subject or --cluster")
 	case role && (len(a.topics) == 0 || len(a.operations)+len(a.deny.principals) > 0):
 		return usagef("--producer and --consumer need --topic, and go with neither --operation nor --deny-principal")
 	case a.consumer && len(a.groups) == 0:

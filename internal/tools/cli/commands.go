@@ -12,7 +12,7 @@ func (a *app) commands() []commandGroup {
 	return []commandGroup{
 		{"Run nodes", []*cobra.Command{a.devCommand(), a.initCommand(), a.serverCommand(), a.migrateCommand(), a.versionCommand()}},
 		{"Work with data", []*cobra.Command{
-			a.topicsCommand(), a.produceCommand(), a.consumeCommand(), a.groupsCommand(), a.mirrorCommand(), a.configsCommand(), a.transactionsCommand(),
+			a.topicsCommand(), a.produceCommand(), a.consumeCommand(), a.groupsCommand(), a.schemasCommand(), a.mirrorCommand(), a.configsCommand(), a.transactionsCommand(),
 		}},
 		{"Operate a cluster", []*cobra.Command{
 			a.statusCommand(), a.doctorCommand(), a.canStopCommand(), a.rebalanceCommand(), a.decommissionCommand(),

@@ -18,6 +18,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
+	"github.com/tidemark-log/tidemark/internal/registry/serde"
 )
 
 // fetchBytes keeps a reply small enough for records to appear soon on a slow link.
@@ -45,9 +46,12 @@ type consumeTool struct {
 	idleMillis      int
 	formatterFile   string
 	formatterValues []string
+	raw             bool
 
-	commits bool
-	printed int
+	commits          bool
+	printed          int
+	decoder          *serde.Decoder // nil with --raw
+	warnedOfMismatch bool
 }
 
 func (a *app) consumeCommand() *cobra.Command {
@@ -56,6 +60,7 @@ func (a *app) consumeCommand() *cobra.Command {
 		Use:   "consume --topic NAME",
 		Short: "Print records as lines",
 		Long: `Print records as lines, with the flags of kafka-console-consumer.
+Keys and values that name a schema in the cluster's registry are printed as JSON.
 In a group, it commits exactly the records that it has printed.`,
 		Example: `  tidemark consume --topic orders --from-beginning --max-messages 10
   tidemark consume --topic orders --partition 2 --offset 500 --json
@@ -77,7 +82,8 @@ In a group, it commits exactly the records that it has printed.`,
 	f.StringArrayVar(&c.formatterValues, "formatter-property", nil, "what to print, as `key=value`: print.key, print.offset, print.partition, print.timestamp, print.headers, key.separator...")
 	f.StringVar(&c.formatterFile, "formatter-config", "", "a `file` of formatter properties")
 	f.StringArrayVar(&c.conn.properties, "command-property", nil, "a consumer's setting, as `key=value`; repeatable")
-	f.Bool("skip-message-on-error", false, "") // Printing bytes cannot fail on one record.
+	f.BoolVar(&c.raw, "raw", false, "print bytes as they are, even if they name a schema")
+	f.Bool("skip-message-on-error", false, "") // A record that cannot be decoded is printed as it is.
 	_ = f.MarkHidden("skip-message-on-error")
 	alias(cmd, map[string]string{
 		"property": "formatter-property", "consumer-property": "command-property", "consumer.config": "command-config", "whitelist": "include",
@@ -200,6 +206,14 @@ func (c *consumeTool) run(ctx context.Context) error {
 		return err
 	}
 	defer cl.Close()
+	if !c.raw {
+		schemas, err := c.conn.schemaRegistry(cl)
+		if err != nil {
+			return err
+		}
+		defer schemas.Close()
+		c.decoder = schemas.Decoder(ctx)
+	}
 	err = c.print(ctx, cl, format)
 	if c.commits {
 		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), cl.Timeout)
@@ -220,8 +234,14 @@ func (c *consumeTool) print(ctx context.Context, cl *ops.Client, format *recordF
 	for c.printed < c.maxRecords {
 		fetches, over := c.poll(ctx, cl)
 		records := fetches.Records()
-		for _, r := range records {
-			format.write(out, r)
+		var undecoded error
+		for i, r := range records {
+			var d decoded
+			if d, undecoded = c.decode(r); undecoded != nil {
+				records = records[:i]
+				break
+			}
+			format.write(out, r, d)
 		}
 		if err := out.Flush(); err != nil {
 			return err
@@ -229,8 +249,8 @@ func (c *consumeTool) print(ctx context.Context, cl *ops.Client, format *recordF
 		if c.printed += len(records); c.commits {
 			cl.Kafka.MarkCommitRecords(records...)
 		}
-		if over {
-			return nil
+		if over || undecoded != nil {
+			return undecoded
 		}
 		if err := c.fetchFailure(fetches); err != nil {
 			return err

@@ -39,9 +39,9 @@ func newRecordFormat(settings *properties, json, terminal bool) *recordFormat {
 }
 
 // write leaves any error for out's Flush to report.
-func (f *recordFormat) write(out *bufio.Writer, r *kgo.Record) {
+func (f *recordFormat) write(out *bufio.Writer, r *kgo.Record, d decoded) {
 	if f.json {
-		line, _ := screen.EncodeJSON(recordJSON(r), "") // Strings and numbers always encode.
+		line, _ := screen.EncodeJSON(recordJSON(r, d), "") // All of it has a JSON form.
 		_, _ = out.WriteString(line)
 		return
 	}
@@ -66,10 +66,10 @@ func (f *recordFormat) write(out *bufio.Writer, r *kgo.Record) {
 		fields = append(fields, f.headerText(r.Headers))
 	}
 	if f.key {
-		fields = append(fields, f.text(r.Key))
+		fields = append(fields, f.text(orBytes(d.key, r.Key)))
 	}
 	if f.value {
-		fields = append(fields, f.text(r.Value))
+		fields = append(fields, f.text(orBytes(d.value, r.Value)))
 	}
 	_, _ = out.WriteString(strings.Join(fields, f.separator))
 	_, _ = out.WriteString(f.lineEnd)
@@ -112,7 +112,7 @@ type jsonPair struct {
 	Value any `json:"value"`
 }
 
-func recordJSON(r *kgo.Record) any {
+func recordJSON(r *kgo.Record, d decoded) any {
 	headers := make([]jsonPair, len(r.Headers))
 	for i, h := range r.Headers {
 		headers[i] = jsonPair{h.Key, jsonBytes(h.Value)}
@@ -123,5 +123,5 @@ func recordJSON(r *kgo.Record) any {
 		Timestamp int64 `json:"timestamp"`
 		jsonPair
 		Headers []jsonPair `json:"headers"`
-	}{cluster.PartitionID{Topic: r.Topic, Partition: r.Partition}, r.Offset, r.Timestamp.UnixMilli(), jsonPair{jsonBytes(r.Key), jsonBytes(r.Value)}, headers}
+	}{cluster.PartitionID{Topic: r.Topic, Partition: r.Partition}, r.Offset, r.Timestamp.UnixMilli(), jsonPair{jsonPart(d.key, r.Key), jsonPart(d.value, r.Value)}, headers}
 }

@@ -112,8 +112,8 @@ func openDevLog(dir string) (*os.File, error) {
 }
 
 func (a *app) printDevBanner(ports dev.Ports, dir string) {
-	brokers, console := ports.Brokers(), "http://"+ports.Console()
-	a.result(map[string]any{"brokers": brokers, "console": console, "data": dir}, func() {
+	brokers, console, schemas := ports.Brokers(), "http://"+ports.Console(), "http://"+ports.SchemaRegistry()
+	a.result(map[string]any{"brokers": brokers, "console": console, "schemaRegistry": schemas, "data": dir}, func() {
 		at, portFlag := "", ""
 		if ports != defaultDevPort {
 			at, portFlag = fmt.Sprintf(" --bootstrap-server %s,%s", brokers[0], brokers[1]), fmt.Sprintf(" --port %d", ports)
@@ -121,6 +121,7 @@ func (a *app) printDevBanner(ports dev.Ports, dir string) {
 		a.out.Printf("%s: three nodes, three copies of every record, two needed in sync.\n\n", a.out.Good("Tidemark is running"))
 		a.out.Printf("  Brokers  %s,%s,%s\n", brokers[0], brokers[1], brokers[2])
 		a.out.Printf("  Console  %s\n", console)
+		a.out.Printf("  Schemas  %s\n", schemas)
 		a.out.Printf("  Data     %s\n\n", dir)
 		a.out.Printf("Try, in another terminal:\n\n")
 		a.out.Printf("  tidemark topics --create --topic orders --partitions 3%s\n", at)

@@ -29,6 +29,7 @@ type produceTool struct {
 	readerFile   string
 	readerValues []string
 	window       sendWindow
+	encoder      recordEncoder
 
 	mu        sync.Mutex // guards what follows, and standard output
 	delivered int
@@ -55,7 +56,8 @@ func (a *app) produceCommand() *cobra.Command {
 It succeeds only if every record was acknowledged. With --json it prints where each one went.`,
 		Example: `  echo hello | tidemark produce --topic greetings
   tidemark produce --topic orders --key-separator : --header source=import < orders.txt
-  tidemark produce --topic orders --reader-property parse.key=true --compression-codec zstd`,
+  tidemark produce --topic orders --reader-property parse.key=true --compression-codec zstd
+  echo '{"id": 7}' | tidemark produce --topic orders --value-subject orders-value`,
 		Args: noArgs,
 	}
 	p.conn = a.connectionFlags(cmd)
@@ -70,6 +72,7 @@ It succeeds only if every record was acknowledged. With --json it prints where e
 	f.StringArrayVar(&p.readerValues, "reader-property", nil, "how to split lines, as `key=value`: parse.key, key.separator, parse.headers, null.marker...")
 	f.StringVar(&p.readerFile, "reader-config", "", "a `file` of reader properties")
 	f.StringArrayVar(&p.conn.properties, "command-property", nil, "a producer's setting, as `key=value`; repeatable")
+	p.encoder.addTo(cmd)
 	f.String("request-required-acks", "all", "`acks`: all, 1 or 0")
 	f.String("compression-codec", "none", "`codec`: none, gzip, snappy, lz4 or zstd")
 	for name := range producerFlags() {
@@ -172,6 +175,9 @@ func (p *produceTool) run(ctx context.Context) error {
 	if err := p.checkPartition(ctx, cl); err != nil {
 		return err
 	}
+	if err := p.encoder.load(ctx, p.conn, cl); err != nil {
+		return err
+	}
 	if p.interactive {
 		p.log.Printf("Type one record a line. Ctrl-D ends.\n")
 	}
@@ -182,6 +188,9 @@ func (p *produceTool) run(ctx context.Context) error {
 	var inFlight sync.WaitGroup // Flush does not wait for a record that the client refuses to buffer.
 	readErr := eachLine(reading, p.Stdin, p.raw, func(number int, line []byte) error {
 		record, err := parser.parse(line)
+		if err == nil {
+			err = p.encoder.encode(record)
+		}
 		if err != nil {
 			return fmt.Errorf("line %d: %w", number, err)
 		}
@@ -228,6 +237,8 @@ func (p *produceTool) recordResult(line int, r *kgo.Record, err error) {
 			p.failure = fmt.Errorf("line %d: %w", line, ops.WithHint(err))
 			if errors.Is(err, kerr.PolicyViolation) { // The client drops the broker's message.
 				p.failure = fmt.Errorf("%w A topic that is being mirrored takes writes only after `tidemark mirror --cut-over`", p.failure)
+			} else if errors.Is(err, kerr.InvalidRecord) {
+				p.failure = fmt.Errorf("%w A compacted topic needs keys, and one that validates schemas needs --value-subject or --key-subject", p.failure)
 			}
 		}
 		return

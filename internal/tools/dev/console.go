@@ -9,9 +9,10 @@ import (
 	"github.com/tidemark-log/tidemark/internal/web/console"
 )
 
-// serveConsole serves from outside the nodes, so that the console outlives any of them.
-func (c *Cluster) serveConsole(l net.Listener, logger *slog.Logger) {
+// serveHTTP serves from outside the nodes, so that the console and the schema registry outlive any of them.
+func (c *Cluster) serveHTTP(l, registry net.Listener, logger *slog.Logger) {
 	c.console = node.ServeConsole(l, c.consoleNode, web.Options{Logger: logger}, controls{c})
+	c.registry = node.ServeSchemaRegistry(registry, c.consoleNode, web.Options{Logger: logger})
 }
 
 // consoleNode returns a node that is running, and if there is one, a node that is ready.

@@ -24,7 +24,7 @@ const Nodes = 3
 type Ports int
 
 // MaxPort is the highest first port that leaves room for the rest.
-const MaxPort = 65535 - controllerOffset - Nodes - 1
+const MaxPort = 65535 - controllerOffset - Nodes - 2
 
 const controllerOffset = 100
 
@@ -37,6 +37,9 @@ func (p Ports) Broker(id int32) string { return p.at(id - 1) }
 
 // Console returns the address of the web console.
 func (p Ports) Console() string { return p.at(controllerOffset + Nodes + 1) }
+
+// SchemaRegistry returns the address of the registry's REST API.
+func (p Ports) SchemaRegistry() string { return p.at(controllerOffset + Nodes + 2) }
 
 // Brokers returns every node's address for clients.
 func (p Ports) Brokers() []string { return []string{p.Broker(1), p.Broker(2), p.Broker(3)} }
@@ -53,10 +56,11 @@ type Options struct {
 
 // Cluster is a running cluster.
 type Cluster struct {
-	nodes   []*member // node i+1 is at index i
-	remote  *wire.Server
-	console *web.Server
-	traffic *traffic
+	nodes    []*member // node i+1 is at index i
+	remote   *wire.Server
+	console  *web.Server
+	registry *web.Server
+	traffic  *traffic
 }
 
 // BusyError says that one of the cluster's ports is taken.
@@ -84,13 +88,17 @@ func Start(ctx context.Context, o Options) (*Cluster, error) {
 	if err != nil {
 		return nil, BusyError{errors.Join(err, listener.Close())}
 	}
+	registry, err := wire.TCP().Listen(o.Ports.SchemaRegistry())
+	if err != nil {
+		return nil, BusyError{errors.Join(err, listener.Close(), socket.Close())}
+	}
 	c := &Cluster{traffic: newTraffic(o.Ports.Brokers(), o.Logger)}
 	c.remote = wire.NewServer(wire.Options{Handler: wire.Dispatch(c.remoteRoute()), Logger: o.Logger})
 	if err := c.startNodes(ctx, layout, o.Logger); err != nil {
-		return nil, errors.Join(err, listener.Close(), socket.Close(), c.stopNodes())
+		return nil, errors.Join(err, listener.Close(), socket.Close(), registry.Close(), c.stopNodes())
 	}
 	c.remote.Serve(listener, wire.ListenerOptions{Name: "DEV"})
-	c.serveConsole(socket, o.Logger)
+	c.serveHTTP(socket, registry, o.Logger)
 	return c, nil
 }
 
@@ -106,6 +114,7 @@ func checkFree(address string) error {
 func (c *Cluster) Stop() error {
 	c.remote.Close()
 	c.console.Close()
+	c.registry.Close()
 	c.traffic.close()
 	return c.stopNodes()
 }

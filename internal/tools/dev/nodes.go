@@ -57,7 +57,7 @@ func (m *member) do(action Action) error {
 
 func (m *member) start() error {
 	host := m.network.Host(m.config.ID)
-	n, err := node.Start(node.Options{Config: m.config, FS: vfs.OS(), Network: host, Logger: m.logger, NewCluster: m.host == nil})
+	n, err := node.Start(node.Options{Config: m.config, FS: vfs.OS(), Network: host, Logger: m.logger, NewCluster: m.host == nil, SchemaRegistry: true})
 	if err == nil {
 		m.host = host
 		m.running.Store(n)

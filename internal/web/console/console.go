@@ -19,6 +19,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 	"github.com/tidemark-log/tidemark/internal/web"
+	"github.com/tidemark-log/tidemark/internal/web/schemas"
 )
 
 //go:embed web
@@ -26,14 +27,16 @@ var files embed.FS
 
 type console struct {
 	controls  Controls
+	registry  func() *schemas.API
 	snapshots snapshots
 	timeline  timeline
 }
 
 // Routes returns the console's routes. client returns nil while no node is running.
+// registry returns nil also while the schema registry is off.
 // controls is nil except under `tidemark dev`.
-func Routes(client func() *inspect.Client, controls Controls) []web.Route {
-	c := &console{controls: controls}
+func Routes(client func() *inspect.Client, registry func() *schemas.API, controls Controls) []web.Route {
+	c := &console{controls: controls, registry: registry}
 	pages, _ := fs.Sub(files, "web")
 	static := http.FileServerFS(pages)
 	routes := []web.Route{{Pattern: "GET /", Handle: func(w http.ResponseWriter, r *web.Request) error {
@@ -43,7 +46,7 @@ func Routes(client func() *inspect.Client, controls Controls) []web.Route {
 	for name, build := range map[string]func(*request) (any, error){
 		"overview": (*request).overview, "map": (*request).partitionMap, "partition": (*request).partition,
 		"timeline": (*request).timelinePage, "topics": (*request).topics, "topic": (*request).topicPage, "records": (*request).records,
-		"groups": (*request).groups, "group": (*request).group, "doctor": (*request).doctor,
+		"groups": (*request).groups, "group": (*request).group, "doctor": (*request).doctor, "subjects": (*request).subjects, "subject": (*request).subject,
 	} {
 		routes = append(routes, web.Route{Pattern: "GET /api/" + name, Handle: func(w http.ResponseWriter, r *web.Request) error {
 			return (&request{console: c, Request: r, client: client()}).serve(w, build)

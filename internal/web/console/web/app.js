@@ -8,6 +8,7 @@ import { map } from './pages/map.js';
 import { overview } from './pages/overview.js';
 import { partition } from './pages/partition.js';
 import { records } from './pages/records.js';
+import { subject, subjects } from './pages/subjects.js';
 import { timeline } from './pages/timeline.js';
 import { topic, topics } from './pages/topics.js';
 import { badge } from './parts.js';
@@ -16,9 +17,9 @@ import { here, link, linkHere } from './route.js';
 const refreshMillis = 1000;
 const patienceMillis = 10000;
 
-const pages = new Map(Object.entries({ overview, map, partition, timeline, topics, topic, records, groups, group, doctor }));
-const tabs = { overview: 'Overview', map: 'Partitions', timeline: 'Timeline', topics: 'Topics', groups: 'Groups', doctor: 'Doctor' };
-const tabOf = { partition: 'map', topic: 'topics', records: 'topics', group: 'groups' };
+const pages = new Map(Object.entries({ overview, map, partition, timeline, topics, topic, records, groups, group, subjects, subject, doctor }));
+const tabs = { overview: 'Overview', map: 'Partitions', timeline: 'Timeline', topics: 'Topics', groups: 'Groups', subjects: 'Schemas', doctor: 'Doctor' };
+const tabOf = { partition: 'map', topic: 'topics', records: 'topics', group: 'groups', subject: 'subjects' };
 
 /** @typedef {{cluster?: string, node?: number, user?: string, health?: object, dev?: object, page?: object, error?: string}} Frame */
 

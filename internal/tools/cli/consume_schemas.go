@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tidemark-log/tidemark/internal/registry/serde"
+)
+
+// decoded holds a record's key and value as JSON. Each is nil if it has no schema.
+type decoded struct{ key, value []byte }
+
+// decode fails if the registry cannot say, since the output would otherwise
+// depend on its health. Data that does not fit its schema is printed as it is.
+func (c *consumeTool) decode(r *kgo.Record) (d decoded, err error) {
+	if c.decoder == nil {
+		return d, nil
+	}
+	if d.key, err = c.decodePart(r, serde.Key, r.Key); err == nil {
+		d.value, err = c.decodePart(r, serde.Value, r.Value)
+	}
+	return d, err
+}
+
+func (c *consumeTool) decodePart(r *kgo.Record, part serde.Part, data []byte) ([]byte, error) {
+	var header []byte
+	for _, h := range r.Headers {
+		if h.Key == part.Header() {
+			header = h.Value
+		}
+	}
+	text, err := c.decoder.Decode(r.Topic, part, data, header)
+	if err == nil {
+		return text, nil
+	}
+	err = fmt.Errorf("the %s at offset %d of %s-%d: %w", part, r.Offset, r.Topic, r.Partition, err)
+	if !errors.Is(err, serde.ErrMismatch) {
+		return nil, fmt.Errorf("%w\nadd --raw to print records without decoding them", err)
+	}
+	if !c.warnedOfMismatch {
+		c.warnedOfMismatch = true
+		c.warn("%v. Such data is printed as it is.", err)
+	}
+	return nil, nil
+}
+
+func orBytes(decoded, data []byte) []byte {
+	if decoded == nil {
+		return data
+	}
+	return decoded
+}
+
+// jsonPart is jsonBytes, or {"json": ...} for what was decoded.
+func jsonPart(decoded, data []byte) any {
+	if decoded == nil {
+		return jsonBytes(data)
+	}
+	return map[string]json.RawMessage{"json": decoded}
+}
