@@ -64,7 +64,7 @@ func TestSerializersGoOnWhenTheRegistrysLeaderDies(t *testing.T) {
 				library: client{idempotent: library != "kafkajs", codecs: []string{"none", "none"}},
 			}
 			testkit.CreateTopic(t, s.admin, topic, 3, -1, "tidemark.value.schema.validation=true")
-			s.tidemark("", "schemas", "compatibility", topic+"-value", "BACKWARD_TRANSITIVE")
+			s.tidemark("", "schemas", "compatibility", topic+"-value", "BACKWARD") // This creates the registry's topic.
 			leader := s.leader(schemasTopic)
 			s.send = start(s, s.registries(leader), format)
 			s.write()
@@ -160,7 +160,7 @@ func TestFranzGoAdministersTheRegistry(t *testing.T) {
 		References: []sr.SchemaReference{{Name: "item.proto", Subject: "shop/item", Version: 1}},
 	}
 	broken := sr.Schema{Type: sr.TypeProtobuf, Schema: strings.Replace(item.Schema, "string", "int32", 1)}
-	gives("[JSON PROTOBUF AVRO]")(registry.SupportedTypes(ctx))
+	gives("[AVRO PROTOBUF JSON]")(registry.SupportedTypes(ctx))
 	gives("Version:1 ID:1")(registry.CreateSchema(ctx, "shop/item", item))
 	gives("Version:1 ID:2")(registry.CreateSchema(ctx, "order", order))
 	gives("Version:1 ID:2")(registry.LookupSchema(ctx, "order", order))

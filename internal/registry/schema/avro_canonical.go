@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// avroRewriter gives a schema the one spelling that Avro's Java library prints:
-// primitives as strings, namespaces only where they change, attributes in one
+// avroRewriter gives a schema one spelling: primitives as strings, namespaces only
+// where they change, aliases with their namespace, and attributes in one
 // order. Avro's own Parsing Canonical Form will not do, as it drops defaults.
 type avroRewriter struct {
 	named map[string]avroType // by full name
@@ -142,6 +142,12 @@ func (r *avroRewriter) define(o *object, enclosing string) (t avroType, err erro
 	}
 	full := fullName(name, namespace)
 	o.set("name", name)
+	aliases, _ := o.values["aliases"].([]any)
+	for i, alias := range aliases {
+		if alias, ok := alias.(string); ok {
+			aliases[i] = fullName(alias, namespace)
+		}
+	}
 	if o.set("namespace", namespace); namespace == enclosing {
 		o.remove("namespace")
 	}

@@ -107,12 +107,17 @@ func (s *Service) Read(ctx context.Context, query func(*registry.State) error) e
 	return s.query(query)
 }
 
-// ReadAndParse is Read for a query that parses or compares schemas. Those take
-// turns, so that they hold up no other query, and their memory has a bound.
+// ReadAndParse is Read for a query that parses or compares schemas.
 func (s *Service) ReadAndParse(ctx context.Context, query func(*registry.State) error) error {
 	if err := s.retry(ctx, s.sync); err != nil {
 		return err
 	}
+	return s.Parse(ctx, query)
+}
+
+// Parse runs such a query on the copy as it is. They take turns, so that they
+// hold up no other query, and their memory has a bound.
+func (s *Service) Parse(ctx context.Context, query func(*registry.State) error) error {
 	select {
 	case s.parsing <- struct{}{}:
 		defer func() { <-s.parsing }()

@@ -125,7 +125,8 @@ func (r *request) records() (any, error) {
 	records, err := r.client.Records(r.Context(), status.PartitionOffset{PartitionID: id, Offset: r.number("offset", -1)})
 	return struct {
 		status.Page
-		Size       int   `json:"size"`
-		Partitions int32 `json:"partitions"`
-	}{records, status.PageRecords, t.NumPartitions()}, err
+		Decoded    map[int64]decodedRecord `json:"decoded"`
+		Size       int                     `json:"size"`
+		Partitions int32                   `json:"partitions"`
+	}{records, r.decode(t.Name, records.Records), status.PageRecords, t.NumPartitions()}, err
 }

@@ -30,10 +30,10 @@ func (c *call) register() (any, error) {
 	result, err := c.change(kmsg.ACLOperationWrite, registry.Command{
 		Op: registry.Register, Content: body.Content, ID: body.ID, Version: body.Version, Normalize: c.flag("normalize"),
 	})
-	if err == nil && c.serialized() && result.Entry.Type != "" {
-		return read(c, func(state *registry.State) (registry.Entry, error) { return c.formatted(state, result.Entry), nil })
+	if err != nil {
+		return nil, err
 	}
-	return result.Entry, err
+	return c.reformat(result.Entry)
 }
 
 func (c *call) deleteSubject() (any, error) {

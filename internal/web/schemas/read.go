@@ -101,10 +101,23 @@ func (c *call) schema() (any, error) {
 	var e registry.Entry
 	err = c.service.ReadCached(c.request.Context(), func(state *registry.State) (err error) {
 		e, err = c.Find(state, ref, subject)
-		e = c.formatted(state, e)
 		return err
 	})
+	if err == nil {
+		e, err = c.reformat(e)
+	}
 	return identified{e.ID, e.GUID, e.Content}, err
+}
+
+// reformat is formatted for a version that has been read already.
+func (c *call) reformat(e registry.Entry) (_ registry.Entry, err error) {
+	if c.serialized() {
+		err = c.service.Parse(c.request.Context(), func(state *registry.State) error {
+			e = c.formatted(state, e)
+			return nil
+		})
+	}
+	return e, err
 }
 
 func (c *call) holders() ([]registry.VersionRef, error) {

@@ -16,8 +16,13 @@ export function records(page) {
   const { params } = here();
   const format = formats.has(params.get('format')) ? params.get('format') : 'text';
   const show = (value) => field(value, formats.get(format));
+  const part = (r, name) => {
+    const { json, error } = (format !== 'hex' && page.decoded[r.offset]?.[name]) || {};
+    if (json) return h('pre', format === 'json' ? asJSON(new TextEncoder().encode(json)) : json);
+    return [show(r[name]), error && h('em.quiet', `Not decoded: ${error}`)];
+  };
   const rows = page.records.map((r) => [
-    number(r.offset), [h('time', r.timestamp < 0 ? '–' : time(r.timestamp)), r.aborted && badge('warning', 'aborted')], show(r.key), show(r.value),
+    number(r.offset), [h('time', r.timestamp < 0 ? '–' : time(r.timestamp)), r.aborted && badge('warning', 'aborted')], part(r, 'key'), part(r, 'value'),
     (r.headers ?? []).map((header) => h('div.header', field(header.key, asText), show(header.value))),
   ]);
   return [
