@@ -150,11 +150,11 @@ func (v *View) quorumProblems() []string {
 	case v.MetadataLost():
 		problems = append(problems, fmt.Sprintf("The controller quorum is lost: %d of %d voters run without their metadata logs (%s), and cannot vote. "+
 			"Mount their volumes and restart them, or run `tidemark controllers recover`. Until then no leader can change.", len(empty), len(voters), empty))
-	case len(voters) > 0 && len(present) <= len(voters)/2 && len(missing) > 0 && len(empty) > 0:
-		problems = append(problems, fmt.Sprintf("There is no active controller until the missing ones run: %s.", missing))
-	case len(voters) > 0 && len(present) <= len(voters)/2 && len(missing) > 0:
+	case len(voters) > 0 && len(voters.Without(missing...)) <= len(voters)/2:
 		problems = append(problems, fmt.Sprintf("The controller quorum is lost: %d of %d voters answer, and it takes %d. Missing: %s. Until then no leader can change.",
-			len(present), len(voters), len(voters)/2+1, missing))
+			len(voters.Without(missing...)), len(voters), len(voters)/2+1, missing))
+	case v.Controller < 0 && len(missing) > 0 && len(empty) > 0:
+		problems = append(problems, fmt.Sprintf("There is no active controller until the missing ones run: %s.", missing))
 	case v.Controller < 0:
 		problems = append(problems, "There is no active controller: check that the controllers run, and that the brokers can reach them.")
 	case len(missing) > 0:
