@@ -50,6 +50,7 @@ func TestConsumersSeeOnlyWhatEveryFollowerHas(t *testing.T) {
 func TestAcksSayHowLongAWriteWaits(t *testing.T) {
 	s := begin(t, tidemarktest.Config{Controllers: 1, Settings: noFailureDetection()})
 	s.create("orders", []int32{1, 2, 3})
+	s.awaitCopied(1, "orders", 3, 0) // Until each follower has fetched, acks=1 waits too.
 	s.Pause(3)
 
 	testkit.Write(s.t, s.client(kgo.SeedBrokers(s.Addrs()[0]), kgo.RequiredAcks(kgo.NoAck()), kgo.DisableIdempotentWrite()), "orders", "none")
