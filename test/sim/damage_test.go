@@ -137,7 +137,7 @@ func TestAFlippedEpochDoesNotMakeTheBestLog(t *testing.T) {
 				}
 				s.want(s.recover(), "the cluster did not recover")
 				s.awaitLog(0, event.Repair, "Broker 1 mended t-0")
-				s.want(!s.timeline.mentions(event.PossibleLoss, "cut offsets"), "a log was cut")
+				s.want(!s.timeline.mentions(event.PossibleLoss, "truncated offsets"), "a log was cut")
 				topic.wantReadable(topic.state().Leader, 10)
 			})
 		})

@@ -51,7 +51,7 @@ func TestUncleanElectionTakesTheLongerLogAndNamesTheLoss(t *testing.T) {
 		topic.awaitLeader(5*time.Second, 3)
 		s.awaitLog(0, event.UncleanElection, "offset 6")
 		s.machine(1).start()
-		s.awaitLog(5*time.Second, event.PossibleLoss, "cut offsets 6 to 8")
+		s.awaitLog(5*time.Second, event.PossibleLoss, "truncated offsets 6 to 8")
 		s.want(len(s.machine(1).segments("/a/set-aside")) == 1, "the lost records were not kept aside")
 	})
 	if len(findings) == 0 || slices.ContainsFunc(findings, func(f checker.Finding) bool { return f.Kind != checker.Lost }) {

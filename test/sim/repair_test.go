@@ -215,7 +215,7 @@ func TestFollowersDoNotCopyAnEpochThatFlipsOnItsWayOut(t *testing.T) {
 		})))
 		_ = topic.tryWrite(1) // The leader may step down before it commits.
 		s.awaitLog(5*time.Second, event.Repair, "Broker 1 mended t-0")
-		s.want(!s.timeline.mentions(event.Truncation, "cut offsets"), "a follower copied the flipped epoch")
+		s.want(!s.timeline.mentions(event.Truncation, "truncated offsets"), "a follower copied the flipped epoch")
 	})
 }
 

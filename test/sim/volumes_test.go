@@ -122,7 +122,7 @@ func TestTheOperatorAcceptsTheLossOfAllVolumes(t *testing.T) {
 		m.stop()
 		m.mount("/a")
 		m.start()
-		s.awaitLog(5*time.Second, event.PossibleLoss, "Broker 3 cut offsets 0 to 9")
+		s.awaitLog(5*time.Second, event.PossibleLoss, "Broker 3 truncated offsets 0 to 9")
 		s.want(len(m.segments("/a/set-aside")) == len(before), "the old records were not kept aside")
 	}))
 }

@@ -40,7 +40,7 @@ func TestADeposedLeaderAcknowledgesNothingAndDropsItsTail(t *testing.T) {
 		old.set(&old.metadataPaused, false)
 		c.expect(<-zombie, kerr.NotLeaderForPartition)
 		p.awaitCopies()
-		c.expectLogged(event.Truncation, "Broker 1 cut offsets 1 to 2")
+		c.expectLogged(event.Truncation, "Broker 1 truncated offsets 1 to 2")
 
 		// Leading again, it must not take another record at that offset for its own.
 		c.brokers[2].kill()

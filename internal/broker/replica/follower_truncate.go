@@ -48,18 +48,18 @@ func (f *follower) truncate(resp *fetchResponse) error {
 	switch {
 	case lossy && offset < hw:
 		f.logEvent(slog.LevelError, event.PossibleLoss,
-			"Broker %d cut offsets %d to %d from %s, as the leader lacks them, having been elected when no replica was known to be complete. Those below %d were committed, and are lost. They are kept in %s.",
+			"Broker %d truncated offsets %d to %d of %s, as the leader lacks them, having been elected when no replica was known to be complete. Those below %d were committed, and are lost. They are kept in %s.",
 			f.m.id, offset, end-1, f, hw, aside)
 	case lossy:
 		f.logEvent(slog.LevelWarn, event.PossibleLoss,
-			"Broker %d cut offsets %d to %d from %s, as the leader lacks them, having been elected when no replica was known to be complete. Some may have been acknowledged. They are kept in %s.",
+			"Broker %d truncated offsets %d to %d of %s, as the leader lacks them, having been elected when no replica was known to be complete. Some may have been acknowledged. They are kept in %s.",
 			f.m.id, offset, end-1, f, aside)
 	case aside == "":
 		f.logEvent(slog.LevelWarn, event.Truncation,
-			"Broker %d cut offsets %d to %d from %s, where its history parts from the new leader's. Its disk has no room to keep them.", f.m.id, offset, end-1, f)
+			"Broker %d truncated offsets %d to %d of %s, where its log diverges from the new leader's. Its disk has no room to keep them.", f.m.id, offset, end-1, f)
 	default:
 		f.logEvent(slog.LevelInfo, event.Truncation,
-			"Broker %d cut offsets %d to %d from %s, where its history parts from the new leader's. They are kept in %s.", f.m.id, offset, end-1, f, aside)
+			"Broker %d truncated offsets %d to %d of %s, where its log diverges from the new leader's. They are kept in %s.", f.m.id, offset, end-1, f, aside)
 	}
 	return nil
 }

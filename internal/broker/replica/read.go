@@ -46,7 +46,7 @@ type Fetched struct {
 	Aborted                             []storage.Aborted
 	// PreferredReplica, unless it is -1, is where to read instead.
 	PreferredReplica int32
-	// Diverging, if set, says where the reader's history parts from the log's.
+	// Diverging, if set, says where the reader's log diverges from this one.
 	Diverging *EpochEnd
 	// Ahead is set if the reader claims records that the leader has yet to write. It
 	// may have them from a successor, so pass the answer on only after ConfirmAhead.
