@@ -124,6 +124,9 @@ const (
 	Import Mode = "IMPORT"
 )
 
+// Canonical returns the mode that a client's spelling stands for.
+func (m Mode) Canonical() Mode { return Mode(strings.ToUpper(string(m))) }
+
 // Mode is as Config, for the mode.
 func (s *State) Mode(subject string, inherit bool) (Mode, error) {
 	if inherit || subject == "" {
@@ -153,7 +156,7 @@ func (s *State) checkWritable(subject string) error {
 }
 
 func (s *State) setMode(c Command) (Result, []Record, error) {
-	mode := Mode(strings.ToUpper(string(c.Mode)))
+	mode := c.Mode.Canonical()
 	if !slices.Contains([]Mode{ReadWrite, ReadOnly, ReadOnlyOverride, Import}, mode) {
 		return Result{}, nil, Errorf(InvalidMode, "The mode must be %s, %s, %s or %s.", ReadWrite, ReadOnly, ReadOnlyOverride, Import)
 	}

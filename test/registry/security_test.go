@@ -96,6 +96,7 @@ func TestACLsGuardSubjects(t *testing.T) {
 				u.expect(403, "40301", request, body(`"int"`))
 			}
 			u.expect(403, "on the cluster", "PUT /mode/shop-new", `{"mode":"import"}`)
+			u.expect(403, "on the cluster", "PUT /mode/shop-new", `{"mode":"\u0131mport"}`) // A dotless i has the capital I.
 			for _, path := range []string{"/subjects/shop-new/versions", "/subjects/shop-order", "/compatibility/subjects/shop-order/versions"} {
 				u.expect(403, "40301", "POST "+path, body(`"Salary"`, `"references":[{"name":"Salary","subject":"hr","version":1}]`))
 			}

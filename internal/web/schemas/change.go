@@ -1,8 +1,6 @@
 package schemas
 
 import (
-	"strings"
-
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/registry"
@@ -69,7 +67,7 @@ func readSetting[T any](c *call, get func(state *registry.State, subject string,
 // picks ids, which all subjects share, so it takes the right on the cluster.
 func (c *call) changeSetting(command registry.Command) (_ registry.Result, err error) {
 	command.Subject = c.subject()
-	if registry.IsScope(command.Subject) || strings.EqualFold(string(command.Mode), string(registry.Import)) {
+	if registry.IsScope(command.Subject) || command.Mode.Canonical() == registry.Import {
 		err = c.requireCluster()
 	} else {
 		err = c.require(kmsg.ACLOperationAlterConfigs, command.Subject)
