@@ -120,12 +120,12 @@ func holdersOf(schemas ...*stored) Holders {
 }
 
 // ByID finds an id in a subject's context. If the subject names none, and exists
-// only in another context with that id, it is taken to mean that one.
+// only in another context with that id, even soft-deleted, it is taken to mean that one.
 func (s *State) ByID(id int32, subject string) Holders {
 	context, name := Split(subject)
 	if context == DefaultContext && name != "" && s.subjects[subject] == nil {
 		for _, other := range slices.Sorted(maps.Keys(s.contexts)) {
-			if s.Holds(Qualify(other, name), id, GUID{}) {
+			if slices.ContainsFunc(s.subjects[Qualify(other, name)], func(v *version) bool { return v.schema.id == id }) {
 				context = other
 				break
 			}

@@ -124,6 +124,16 @@ func TestIDsBelongToContents(t *testing.T) {
 	f.registers(register("a", `"string"`), 4, 1)
 }
 
+func TestAnIDKeepsItsContextAfterASoftDeletion(t *testing.T) {
+	f := newFixture(t)
+	f.registers(register("other", `"int"`), 1, 1)
+	f.registers(register(":.c:orders", `"string"`), 1, 1)
+	f.do(Command{Op: DeleteSubject, Subject: ":.c:orders"})
+	if got := slices.Collect(f.ByID(1, "orders")); len(got) != 1 || got[0].Text != `"string"` {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestLevels(t *testing.T) {
 	// Each history is accepted by the levels listed.
 	for accepting, history := range map[string][]string{
