@@ -192,6 +192,9 @@ func (p *produceTool) run(ctx context.Context) error {
 			err = p.encoder.encode(record)
 		}
 		if err != nil {
+			if p.encoder.skips(line) {
+				return nil
+			}
 			return fmt.Errorf("line %d: %w", number, err)
 		}
 		full := p.window.add(record, time.Now())

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 
@@ -67,6 +68,11 @@ func (e *recordEncoder) encode(r *kgo.Record) (err error) {
 		r.Value, err = e.value.encode(r.Value)
 	}
 	return err
+}
+
+// skips reports whether a line that gave no record is a blank one between lines of JSON.
+func (e *recordEncoder) skips(line []byte) bool {
+	return (e.key.schema != nil || e.value.schema != nil) && len(bytes.TrimSpace(line)) == 0
 }
 
 // encode leaves a null as it is, so that tombstones can be written.

@@ -68,7 +68,7 @@ func TestRecordsWithSchemas(t *testing.T) {
 	sh.run("schemas register orders-value --reference item.proto=item",
 		sh.file("order.proto", `syntax="proto3"; import "item.proto"; message Other {} message Order { Item item = 1; }`)).ok()
 	const produce = "produce --topic orders --key-separator | --key-subject orders-key --value-subject orders-value --value-message Order --reader-property null.marker=-"
-	sh.piping(`"a"|{"item": {"sku": "x"}}`+"\n"+`"b"|-`+"\n"+`"c"|{"price":1}`).run(produce).exits(exitFailed, "line 3", `unknown field "price"`, "2 records acknowledged")
+	sh.piping(`"a"|{"item": {"sku": "x"}}`+"\n"+`"b"|-`+"\n\n \n"+`"c"|{"price":1}`).run(produce).exits(exitFailed, "line 5", `unknown field "price"`, "2 records acknowledged")
 
 	// A Java long that looks like id 1 and a string, an unknown id, and data that does not fit.
 	writer := testkit.Connect(t, c.Addrs(), testkit.Quick()...)
