@@ -14,8 +14,10 @@ type avroRewriter struct {
 	// unfit holds the fields whose default counts as none. One of the wrong type,
 	// such as null for a string, is not refused: many schemas in use have one.
 	unfit       []*object
+	unions      []*object // the fields whose type is one
 	emptyValues int
 	filled      int // by all defaults so far
+	aliasBytes  int // in all aliases so far, with their namespaces
 }
 
 type avroType struct {
@@ -141,11 +143,17 @@ func (r *avroRewriter) define(o *object, enclosing string) (t avroType, err erro
 		return t, fmt.Errorf("a type %q has no name", o.text("type"))
 	}
 	full := fullName(name, namespace)
+	if len(full) > maxNameBytes {
+		return t, errLongName
+	}
 	o.set("name", name)
 	aliases, _ := o.values["aliases"].([]any)
 	for i, alias := range aliases {
 		if alias, ok := alias.(string); ok {
-			aliases[i] = fullName(alias, namespace)
+			alias = fullName(alias, namespace)
+			if aliases[i], r.aliasBytes = alias, r.aliasBytes+len(alias); r.aliasBytes > MaxBytes {
+				return t, errTooLarge
+			}
 		}
 	}
 	if o.set("namespace", namespace); namespace == enclosing {
@@ -188,6 +196,9 @@ func (r *avroRewriter) fields(o *object, namespace string) (avroType, error) {
 		}
 		field = ordered(field, "name", "type", "doc", "default", "order", "aliases")
 		ownFill += r.checkDefault(field, t)
+		if _, isUnion := t.canonical.([]any); isUnion {
+			r.unions = append(r.unions, field)
+		}
 		fields[i], record.fill = field, max(record.fill, t.fill, ownFill)
 		empty, takesBytes = min(empty+t.emptyValues, maxEmptyValues), takesBytes || t.emptyValues == 0
 	}
@@ -214,6 +225,24 @@ func (r *avroRewriter) checkDefault(field *object, t avroType) int {
 	}
 	r.filled += records * t.fill
 	return len(text) + records*t.fill
+}
+
+// moveNullsLast rewrites the fields that have no default and whose union starts with
+// null, and reports whether there were any. The library gives such a field the
+// default null, which the specification and other readers do not.
+func (r *avroRewriter) moveNullsLast() (moved bool) {
+	for _, field := range r.unions {
+		branches := field.values["type"].([]any)
+		if field.has("default") || len(branches) < 2 {
+			continue
+		}
+		if o, isObject := branches[0].(*object); branches[0] != "null" && (!isObject || o.text("type") != "null") {
+			continue
+		}
+		field.set("type", append(branches[1:], "null"))
+		moved = true
+	}
+	return moved
 }
 
 // ordered returns a copy of o with the given keys first, and the others sorted.

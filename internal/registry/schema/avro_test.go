@@ -18,6 +18,9 @@ func TestAvroRules(t *testing.T) {
 		{"added field with a default", ``, `{"name":"a","type":"int","default":0}`, ""},
 		{"added field with a default of another type", ``, `{"name":"a","type":"string","default":null}`, "a: reader field has no default"},
 		{"kept field with a default of another type", a(`"string"`), `{"name":"a","type":"string","default":null}`, ""},
+		{"added nullable field", ``, a(`["null","int"]`), "a: reader field has no default"},
+		{"added field that can only be null", ``, a(`["null"]`), "a: reader field has no default"},
+		{"added nullable field with a default", ``, `{"name":"a","type":["null","int"],"default":null}`, ""},
 		{"removed field", a(`"int"`), ``, ""},
 		{"wider number", a(`"int"`), a(`"double"`), ""},
 		{"narrower number", a(`"long"`), a(`"int"`), "a: incompatible types (the reader has int, the writer long)"},
@@ -31,6 +34,20 @@ func TestAvroRules(t *testing.T) {
 		{"nested field", a(`{"type":"record","name":"N","fields":[]}`), a(`{"type":"record","name":"N","fields":[` + a(`"int"`) + `]}`), "a.a: reader field"},
 		{"decimal's scale", decimal("2"), decimal("3"), "a: decimal precision or scale differ"},
 	})
+}
+
+func TestANullIsNoAvroNumber(t *testing.T) {
+	s := mustParse(t, Avro, `{"type":"record","name":"R","fields":[{"name":"a","type":"double","default":1},
+		{"name":"b","type":["null","double"],"default":null},{"name":"c","type":{"type":"array","items":"float"},"default":[]},
+		{"name":"d","type":["null","R"],"default":null}]}`)
+	for value, want := range map[string]string{
+		`{"a":null}`: "a: a float", `{"c":[NaN,null]}`: "c[]: a float", `{"d":{"a":null}}`: "d.a: a float", `{"d":{"R":{"a":null}}}`: "a: a float",
+		`{"b":null,"d":{"b":null}}`: "<nil>", `{"a":"NaN","b":2,"d":null}`: "<nil>",
+	} {
+		if _, err := s.Encode(nil, []byte(value), ""); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v, want %s", value, err, want)
+		}
+	}
 }
 
 func TestAvroDoesNotExpandFewBytesWithoutBound(t *testing.T) {

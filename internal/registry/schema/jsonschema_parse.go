@@ -16,11 +16,14 @@ const (
 	maxSubschemas = 100_000
 	// maxPatterns bounds its different regular expressions.
 	maxPatterns = 1000
+	// maxLoadedBytes bounds the imports that it loads. One counts again for each URL that names it.
+	maxLoadedBytes = 16 << 20
 )
 
 // jsonParser builds the nodes of a schema and of the imports that it uses.
 type jsonParser struct {
-	imports []Import
+	imports     []Import
+	loadedBytes int
 	// resources holds what a URL names: a document, an $id or an anchor.
 	resources map[string]resource
 	nodes     map[*object]*node
@@ -109,7 +112,11 @@ func (p *jsonParser) parse(value any, in scope) (*node, error) {
 		if n := p.nodes[v]; n != nil {
 			return n, nil
 		}
-		k := keywords{parser: p, object: v, node: p.add(), scope: p.identify(v, in)}
+		inner, err := p.identify(v, in)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", in.path, err)
+		}
+		k := keywords{parser: p, object: v, node: p.add(), scope: inner}
 		p.nodes[v] = k.node
 		k.parse()
 		return k.node, k.err
@@ -119,29 +126,35 @@ func (p *jsonParser) parse(value any, in scope) (*node, error) {
 }
 
 // identify notes the URLs that name a subschema, and returns the scope within it.
-func (p *jsonParser) identify(o *object, outer scope) scope {
-	inner, anchor := outer.within(o)
+func (p *jsonParser) identify(o *object, outer scope) (scope, error) {
+	inner, anchor, err := outer.within(o)
 	p.name(inner.base.String(), o, outer)
 	for _, anchor := range []string{anchor, o.text("$anchor"), o.text("$dynamicAnchor")} {
 		if anchor != "" {
 			p.name(inner.base.String()+"#"+anchor, o, outer)
 		}
 	}
-	return inner
+	return inner, err
 }
 
 // within applies a subschema's $id, whose fragment is an anchor in older drafts.
-func (s scope) within(o *object) (inner scope, anchor string) {
+// One that is no URL is ignored.
+func (s scope) within(o *object) (inner scope, anchor string, err error) {
 	id := o.text("$id")
 	if s.draft == 4 {
 		id = o.text("id")
 	}
+	if len(id) > maxNameBytes {
+		return s, "", errLongName
+	}
 	if id != "" {
 		if address, fragment, err := s.resolve(id); err == nil {
 			s.base, anchor = address, fragment
+		} else if errors.Is(err, errLongName) {
+			return s, "", err
 		}
 	}
-	return s, anchor
+	return s, anchor, nil
 }
 
 func (s scope) resolve(ref string) (document *url.URL, fragment string, err error) {
@@ -152,7 +165,9 @@ func (s scope) resolve(ref string) (document *url.URL, fragment string, err erro
 	if address == "" {
 		return s.base, fragment, nil
 	}
-	document, err = s.base.Parse(address)
+	if document, err = s.base.Parse(address); err == nil && len(document.String()) > maxNameBytes {
+		err = errLongName
+	}
 	return document, fragment, err
 }
 
@@ -195,6 +210,9 @@ func (p *jsonParser) load(document *url.URL, ref string) error {
 	if rank == 0 {
 		return errors.New("it is not among the references, and no file or URL is ever read")
 	}
+	if p.loadedBytes += len(best.Text); p.loadedBytes > maxLoadedBytes {
+		return fmt.Errorf("the references are larger than the limit of %d bytes, if each counts once for every URL that names it", maxLoadedBytes)
+	}
 	_, _, err := p.document(best.Text, document, best.Name+"#")
 	return err
 }
@@ -208,7 +226,7 @@ func (r resource) at(pointer string) (resource, bool) {
 		found := false
 		switch v := r.value.(type) {
 		case *object:
-			r.scope, _ = r.scope.within(v)
+			r.scope, _, _ = r.scope.within(v) // If this is a subschema, parsing it reports the error.
 			r.value, found = v.values[strings.ReplaceAll(strings.ReplaceAll(token, "~1", "/"), "~0", "~")]
 		case []any:
 			if i, err := strconv.Atoi(token); err == nil && i >= 0 && i < len(v) {

@@ -140,7 +140,7 @@ func (c *jsonComparison) coversObjects(r *node, w values, path string) *Problem 
 	}
 	for _, name := range r.required {
 		if !required[name] {
-			return problem(join(path, name), "the reader requires it, and the writer does not")
+			return problem(pathTo(path, name), "the reader requires it, and the writer does not")
 		}
 	}
 	count := w.span(func(n *node) span { return n.propertyCount })
@@ -148,7 +148,7 @@ func (c *jsonComparison) coversObjects(r *node, w values, path string) *Problem 
 	if p := coversSpan(r.propertyCount, count, "Properties", path); p != nil {
 		return p
 	}
-	if p := c.coversPart(r.propertyNames, c.valuesOf(names...).only(kindString), join(path, "propertyNames")); p != nil {
+	if p := c.coversPart(r.propertyNames, c.valuesOf(names...).only(kindString), pathTo(path, "propertyNames")); p != nil {
 		return p
 	}
 	if p := c.coversNamed(r, w, declared, path); p != nil {
@@ -182,7 +182,7 @@ func (c *jsonComparison) coversNamed(r *node, w values, declared map[string]bool
 		if p := c.spend(1); p != nil {
 			return p
 		}
-		at := join(path, name)
+		at := pathTo(path, name)
 		_, known := r.properties[name]
 		for _, schema := range slices.Concat(c.propertySchemas(r, name)) {
 			added, removed := !declared[name], !known && schema.kinds == 0

@@ -213,11 +213,11 @@ func (v *validator) object(n *node, o *object, path string, seen evaluated) *Pro
 	}
 	for _, name := range n.required {
 		if v.steps--; !o.has(name) {
-			return problem(join(path, name), "it is required")
+			return problem(pathTo(path, name), "it is required")
 		}
 	}
 	for _, name := range o.keys {
-		if p := v.validate(n.propertyNames, name, join(path, name), nil); p != nil {
+		if p := v.validate(n.propertyNames, name, pathTo(path, name), nil); p != nil {
 			return p
 		}
 		schemas, possible := v.propertySchemas(n, name)
@@ -225,7 +225,7 @@ func (v *validator) object(n *node, o *object, path string, seen evaluated) *Pro
 			schemas = []*node{n.unevaluatedProperties}
 		}
 		for _, schema := range schemas {
-			if p := v.validate(schema, o.values[name], join(path, name), nil); p != nil {
+			if p := v.validate(schema, o.values[name], pathTo(path, name), nil); p != nil {
 				return p
 			}
 		}

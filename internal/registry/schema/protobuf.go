@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"text/scanner"
 
 	"github.com/bufbuild/protocompile"
 	"github.com/bufbuild/protocompile/parser"
@@ -42,7 +41,13 @@ func parseProtobuf(text string, imports []Import) (*protobufSchema, error) {
 	for _, i := range imports {
 		sources[i.Name] = i.Text
 	}
+	if !strings.Contains(text, "\n") {
+		text = strings.ReplaceAll(text, "\r", "\n") // Or a comment would hide the rest of the file.
+	}
 	sources[rootFile] = text
+	if err := checkPublicImports(sources); err != nil {
+		return nil, err
+	}
 	compiler := protocompile.Compiler{MaxParallelism: 1, Resolver: protocompile.WithStandardImports(
 		protocompile.ResolverFunc(func(path string) (protocompile.SearchResult, error) { return findProtobuf(path, sources) }),
 	)}
@@ -87,12 +92,8 @@ func findProtobuf(path string, sources map[string]string) (found protocompile.Se
 	}
 	if found.Proto = descriptorIn(text); found.Proto != nil {
 		found.Proto.Name, found.Proto.SourceCodeInfo = &path, nil
-		eachMessage(found.Proto.MessageType, nil, func(m *descriptorpb.DescriptorProto, _ []int32) {
-			if addJSONNames(m); len(m.OneofDecl) > maxOneofs {
-				err = errTooManyOneofs
-			}
-		})
-		return found, err
+		eachMessage(found.Proto.MessageType, nil, func(m *descriptorpb.DescriptorProto, _ []int32) { addJSONNames(m) })
+		return found, checkDescriptor(found.Proto)
 	}
 	if err := checkLimits(text); err != nil {
 		return found, err
@@ -126,36 +127,6 @@ func addJSONNames(m *descriptorpb.DescriptorProto) {
 		}
 		f.JsonName = new(cmp.Or(f.GetJsonName(), strings.Join(words, "")))
 	}
-}
-
-// maxOneofs bounds those of one message, over which the compiler takes quadratic time.
-const maxOneofs = 5000
-
-var errTooManyOneofs = fmt.Errorf("a message has more than the limit of %d oneofs and optional fields", maxOneofs)
-
-// checkLimits comes before the compiler. Protobuf's comments and strings are
-// enough like Go's for Go's scanner to skip them.
-func checkLimits(text string) error {
-	var s scanner.Scanner
-	s.Init(strings.NewReader(text))
-	s.Mode = scanner.ScanIdents | scanner.ScanChars | scanner.ScanStrings | scanner.ScanComments | scanner.SkipComments
-	s.Error = func(*scanner.Scanner, string) {}
-	oneofs := []int{0} // by level of brackets
-	for token := s.Scan(); token != scanner.EOF; token = s.Scan() {
-		switch depth := len(oneofs) - 1; s.TokenText() {
-		case "{", "[", "<":
-			if oneofs = append(oneofs, 0); depth == MaxDepth {
-				return errTooDeep
-			}
-		case "}", "]", ">":
-			oneofs = oneofs[:max(depth, 1)]
-		case "oneof", "optional":
-			if oneofs[depth]++; oneofs[depth] > maxOneofs {
-				return errTooManyOneofs
-			}
-		}
-	}
-	return nil
 }
 
 // parseWithMapEntries takes a map that is spelt as a repeated message with

@@ -10,6 +10,8 @@ import (
 
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protopath"
+	"google.golang.org/protobuf/reflect/protorange"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/dynamicpb"
 )
@@ -29,6 +31,9 @@ func (s *protobufSchema) decode(data []byte) ([]byte, error) {
 	if err := (proto.UnmarshalOptions{Resolver: types, RecursionLimit: MaxDepth}).Unmarshal(data, message); err != nil {
 		return nil, err
 	}
+	if err := checkExpansion(message, types, maxNamesIn(data)); err != nil {
+		return nil, err
+	}
 	text, err := protojson.MarshalOptions{Resolver: types, UseProtoNames: true, EmitDefaultValues: true}.Marshal(message)
 	if err != nil {
 		return nil, err
@@ -36,6 +41,26 @@ func (s *protobufSchema) decode(data []byte) ([]byte, error) {
 	var line bytes.Buffer // protojson adds spaces at random
 	err = json.Compact(&line, text)
 	return line.Bytes(), err
+}
+
+// checkExpansion counts the names of unset fields too, since they are printed.
+func checkExpansion(root protoreflect.Message, types *dynamicpb.Types, budget int) error {
+	return protorange.Options{Resolver: types}.Range(root, func(at protopath.Values) error {
+		if m, ok := at.Index(-1).Value.Interface().(protoreflect.Message); ok {
+			fields := m.Descriptor().Fields()
+			for i := range fields.Len() {
+				if f := fields.Get(i); f.HasPresence() {
+					budget--
+				} else {
+					budget -= len(f.Name()) + len(`"":0,`)
+				}
+			}
+		}
+		if budget < 0 {
+			return errExpands
+		}
+		return nil
+	}, nil)
 }
 
 func (s *protobufSchema) messageAt(data []byte) (message protoreflect.MessageDescriptor, rest []byte, err error) {

@@ -27,6 +27,9 @@ const (
 	MaxBytes = 2 << 20
 	// MaxDepth bounds the nesting of brackets in a schema, and in JSON data.
 	MaxDepth = 256
+	// maxNameBytes bounds a name with its namespace, and a URL. What encloses a
+	// declaration is repeated in the full name of each.
+	maxNameBytes = 1024
 	// maxProblems bounds what one comparison reports.
 	maxProblems = 20
 )
@@ -34,7 +37,13 @@ const (
 var (
 	errTooLarge = fmt.Errorf("it is larger than the limit of %d bytes; split it, and use references", MaxBytes)
 	errTooDeep  = fmt.Errorf("it nests deeper than the limit of %d levels", MaxDepth)
+	errLongName = fmt.Errorf("a full name or URL is longer than the limit of %d bytes", maxNameBytes)
+	errExpands  = errors.New("the names of its fields would make its JSON over 1000 times its size")
 )
+
+// maxNamesIn bounds the bytes of all names in the JSON for some data. A value of
+// one byte can bring every name in the schema with it.
+func maxNamesIn(data []byte) int { return 16<<20 + 1000*len(data) }
 
 // Import is the text of a schema that another refers to by Name: an Avro type's
 // name, a Protobuf import's path, or the URL in a $ref.
@@ -134,10 +143,21 @@ func (s *Schema) Encode(dst, value []byte, message string) ([]byte, error) {
 	return s.format.encode(dst, value, message)
 }
 
-// join extends the path of a field.
+// join extends a dotted name.
 func join(path, name string) string {
 	if path == "" {
 		return name
 	}
 	return path + "." + name
+}
+
+// pathTo extends the path of a property, for messages. Only the end of a long one is kept.
+func pathTo(path, name string) string {
+	end := func(s string) string {
+		if len(s) <= maxNameBytes {
+			return s
+		}
+		return "..." + strings.ToValidUTF8(s[len(s)-maxNameBytes/2:], "")
+	}
+	return join(end(path), end(name))
 }

@@ -125,6 +125,14 @@ func TestLayoutDoesNotChangeTheText(t *testing.T) {
 	}
 }
 
+func TestAProtobufCommentEndsWithAnyLineEnding(t *testing.T) {
+	for _, ending := range []string{"\n", "\r\n", "\r"} {
+		if got := mustParse(t, Protobuf, "// A comment"+ending+"message M {}"+ending).Text; !strings.Contains(got, "message M") {
+			t.Errorf("%q gave %q", ending, got)
+		}
+	}
+}
+
 func TestNormalizingSortsWhatHasNoOrder(t *testing.T) {
 	for kind, texts := range map[Type][2]string{
 		JSON: {`{"type":"object","properties":{"b":{},"a":{}}}`, `{"properties":{"a":{},"b":{}},"type":"object"}`},
