@@ -5,13 +5,8 @@ package authtest
 
 import (
 	"bytes"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"encoding/pem"
-	"net"
 	"os"
 	"path/filepath"
 	"testing"
@@ -19,13 +14,12 @@ import (
 
 	keystore "github.com/pavlo-v-chernykh/keystore-go/v4"
 	"software.sslmate.com/src/go-pkcs12"
+
+	"github.com/tidemark-log/tidemark/internal/security/certs"
 )
 
-// Identity is a key and its certificate.
-type Identity struct {
-	Key         *ecdsa.PrivateKey
-	Certificate *x509.Certificate
-}
+// Identity is a key and its certificate, in each kind of store.
+type Identity struct{ certs.Identity }
 
 // Authority signs certificates.
 type Authority struct {
@@ -45,46 +39,22 @@ func NewAuthority(t testing.TB) *Authority {
 
 // Issue returns an identity with that common name, valid for the hosts.
 func (a *Authority) Issue(name string, hosts ...string) Identity {
-	template := &x509.Certificate{Subject: pkix.Name{CommonName: name}}
-	for _, host := range hosts {
-		if ip := net.ParseIP(host); ip != nil {
-			template.IPAddresses = append(template.IPAddresses, ip)
-		} else {
-			template.DNSNames = append(template.DNSNames, host)
-		}
-	}
-	return a.Sign(template)
+	return a.Sign(certs.Template(name, hosts...))
 }
 
 // Sign returns an identity with a new key, and the template's other fields.
-func (a *Authority) Sign(template *x509.Certificate) Identity { return sign(template, &a.Identity) }
+func (a *Authority) Sign(template *x509.Certificate) Identity {
+	return sign(template, &a.Identity.Identity)
+}
 
-func sign(template *x509.Certificate, parent *Identity) Identity {
-	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
-	if parent == nil {
-		parent = &Identity{key, template}
-	}
+func sign(template *x509.Certificate, signer *certs.Identity) Identity {
 	// The clock of testing/synctest starts in 2000.
 	template.NotBefore = time.Date(1999, 1, 1, 0, 0, 0, 0, time.UTC)
 	if template.NotAfter.IsZero() {
 		template.NotAfter = template.NotBefore.AddDate(200, 0, 0)
 	}
-	der := must(x509.CreateCertificate(rand.Reader, template, parent.Certificate, key.Public(), parent.Key))
-	return Identity{key, must(x509.ParseCertificate(der))}
+	return Identity{must(certs.Issue(template, signer))}
 }
-
-// CertificatePEM returns the certificate alone.
-func (id Identity) CertificatePEM() []byte {
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: id.Certificate.Raw})
-}
-
-// KeyPEM returns the key alone.
-func (id Identity) KeyPEM() []byte {
-	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(id.Key))})
-}
-
-// PEM returns a key store in that format.
-func (id Identity) PEM() []byte { return append(id.KeyPEM(), id.CertificatePEM()...) }
 
 // PKCS12 returns a key store in that format.
 func (id Identity) PKCS12(password string) []byte {

@@ -1,16 +1,14 @@
 package initfiles
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"encoding/pem"
 	"fmt"
-	"net"
 	"strings"
 	"time"
+
+	"github.com/tidemark-log/tidemark/internal/security/certs"
 )
 
 // certificateYears is long because nothing renews the certificates, and their
@@ -19,15 +17,8 @@ const certificateYears = 10
 
 // secrets are what a secured cluster's files share.
 type secrets struct {
-	authority                   identity
+	authority                   certs.Identity
 	nodePassword, adminPassword string
-}
-
-// identity is a certificate and its key.
-type identity struct {
-	certificate            *x509.Certificate
-	key                    *ecdsa.PrivateKey
-	certificatePEM, keyPEM string
 }
 
 func newSecrets(clusterID string) (*secrets, error) {
@@ -38,47 +29,23 @@ func newSecrets(clusterID string) (*secrets, error) {
 	return &secrets{authority, rand.Text(), rand.Text()}, err
 }
 
-// issue makes a key and its certificate, which signs itself if signer is nil.
-func issue(template *x509.Certificate, signer *identity) (id identity, err error) {
-	if id.key, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
-		return id, err
-	}
+func issue(template *x509.Certificate, signer *certs.Identity) (certs.Identity, error) {
 	// A day's leeway is for hosts whose clocks are behind.
 	template.NotBefore, template.NotAfter = time.Now().AddDate(0, 0, -1), time.Now().AddDate(certificateYears, 0, 0)
 	template.BasicConstraintsValid = true
-	if signer == nil {
-		signer = &identity{certificate: template, key: id.key}
-	}
-	certificate, err := x509.CreateCertificate(rand.Reader, template, signer.certificate, id.key.Public(), signer.key)
-	if err != nil {
-		return id, err
-	}
-	key, err := x509.MarshalPKCS8PrivateKey(id.key)
-	if err != nil {
-		return id, err
-	}
-	id.certificatePEM = string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}))
-	id.keyPEM = string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))
-	id.certificate, err = x509.ParseCertificate(certificate)
-	return id, err
+	return certs.Issue(template, signer)
 }
 
 // nodeSettings returns the security settings of a node, with a new key for its host.
 func (s *secrets) nodeSettings(n *Node, aliases []string) (string, error) {
-	template := &x509.Certificate{
-		Subject:  pkix.Name{CommonName: fmt.Sprintf("node-%d", n.ID)},
-		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
-	}
-	for _, host := range append([]string{n.host}, aliases...) {
-		if ip := net.ParseIP(host); ip != nil {
-			template.IPAddresses = append(template.IPAddresses, ip)
-		} else {
-			template.DNSNames = append(template.DNSNames, host)
-		}
-	}
+	template := certs.Template(fmt.Sprintf("node-%d", n.ID), append([]string{n.host}, aliases...)...)
+	template.KeyUsage, template.ExtKeyUsage = x509.KeyUsageDigitalSignature, []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth}
 	own, err := issue(template, &s.authority)
+	if err != nil {
+		return "", err
+	}
 	return fmt.Sprintf(securedTemplate, s.nodePassword, s.adminPassword,
-		inline(s.authority.certificatePEM), inline(own.certificatePEM), inline(own.keyPEM)), err
+		inline(s.authority.CertificatePEM()), inline(own.CertificatePEM()), inline(own.KeyPEM())), nil
 }
 
 // files returns those that belong to no node.
@@ -87,13 +54,13 @@ func (s *secrets) files(nodes []*Node) []File {
 	for _, n := range nodes {
 		servers = append(servers, n.Address)
 	}
-	admin := fmt.Sprintf(adminTemplate, strings.Join(servers, ","), s.adminPassword, inline(s.authority.certificatePEM))
-	return []File{{AdminFile, admin, true}, {"ca.pem", s.authority.certificatePEM, false}, {"ca.key", s.authority.keyPEM, true}}
+	admin := fmt.Sprintf(adminTemplate, strings.Join(servers, ","), s.adminPassword, inline(s.authority.CertificatePEM()))
+	return []File{{AdminFile, admin, true}, {"ca.pem", string(s.authority.CertificatePEM()), false}, {"ca.key", string(s.authority.KeyPEM()), true}}
 }
 
 // inline makes PEM the value of a property, so that a file works wherever it is copied.
-func inline(text string) string {
-	return strings.ReplaceAll(strings.TrimSpace(text), "\n", " \\\n  ")
+func inline(text []byte) string {
+	return strings.ReplaceAll(strings.TrimSpace(string(text)), "\n", " \\\n  ")
 }
 
 const securedTemplate = `
