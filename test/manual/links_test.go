@@ -27,7 +27,8 @@ func TestWhatTheManualPointsToExists(t *testing.T) {
 		if p != readme && !strings.Contains(readme.text, "("+p.path+")") {
 			t.Errorf("the README does not list %s", p.path)
 		}
-		for _, link := range captures(`\]\(([^):]+)\)`, p.text) {
+		prose := regexp.MustCompile("(?s)```.*?```").ReplaceAllString(p.text, "")
+		for _, link := range captures(`\]\(([^):]+)\)`, prose) {
 			file, anchor, _ := strings.Cut(link, "#")
 			target := p.path
 			if file != "" {
