@@ -36,8 +36,8 @@ func (p ResourcePattern) first(principal string) ACL {
 	return ACL{ResourceType: p.Type, Pattern: p.Pattern, ResourceName: p.Name, Principal: principal}
 }
 
-// less orders by resource pattern, and then by principal.
-func (a ACL) less(b ACL) bool {
+// Less orders by resource pattern, and then by principal.
+func (a ACL) Less(b ACL) bool {
 	if a.ResourceType != b.ResourceType || a.Pattern != b.Pattern {
 		return cmp.Or(cmp.Compare(a.ResourceType, b.ResourceType), cmp.Compare(a.Pattern, b.Pattern)) < 0
 	}
@@ -51,11 +51,11 @@ func (a ACL) less(b ACL) bool {
 // principalACL is an ACL that is ordered by its principal first.
 type principalACL ACL
 
-func (a principalACL) less(b principalACL) bool {
+func (a principalACL) Less(b principalACL) bool {
 	if order := strings.Compare(a.Principal, b.Principal); order != 0 {
 		return order < 0
 	}
-	return ACL(a).less(ACL(b))
+	return ACL(a).Less(ACL(b))
 }
 
 // ACLs yields all ACLs, those of one resource together.
@@ -118,7 +118,8 @@ func (m *Image) hasPattern(p ResourcePattern) bool {
 	return ok
 }
 
-func (p ResourcePattern) less(q ResourcePattern) bool {
+// Less orders by resource type, pattern type and name.
+func (p ResourcePattern) Less(q ResourcePattern) bool {
 	if p.Type != q.Type || p.Pattern != q.Pattern {
 		return cmp.Or(cmp.Compare(p.Type, q.Type), cmp.Compare(p.Pattern, q.Pattern)) < 0
 	}

@@ -12,7 +12,8 @@ type QuotaName struct {
 	Name    string
 }
 
-func (n QuotaName) less(other QuotaName) bool {
+// Less gives names a fixed order.
+func (n QuotaName) Less(other QuotaName) bool {
 	switch {
 	case n.Set != other.Set:
 		return other.Set
@@ -42,16 +43,16 @@ func newQuota(e QuotaEntity, limits map[string]float64) quota {
 	return q
 }
 
-func (q quota) less(other quota) bool {
+func (q quota) Less(other quota) bool {
 	switch {
 	case q.User != other.User:
-		return q.User.less(other.User)
+		return q.User.Less(other.User)
 	case q.ClientID != other.ClientID:
-		return q.ClientID.less(other.ClientID)
+		return q.ClientID.Less(other.ClientID)
 	case q.address != other.address:
 		return q.address.Less(other.address)
 	}
-	return q.IP.less(other.IP)
+	return q.IP.Less(other.IP)
 }
 
 // Quota returns the limits set on exactly this entity, such as

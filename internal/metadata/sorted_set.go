@@ -9,7 +9,7 @@ import (
 
 // sortedSet is a copy-on-write tree of items that order themselves. Unlike a btree.Map,
 // it can be searched by several fields without building a key. Its zero value is empty.
-type sortedSet[T interface{ less(T) bool }] struct{ tree *btree.BTreeG[T] }
+type sortedSet[T interface{ Less(T) bool }] struct{ tree *btree.BTreeG[T] }
 
 // fork makes later writes copy the nodes that they touch.
 func (s *sortedSet[T]) fork() {
@@ -21,7 +21,7 @@ func (s *sortedSet[T]) fork() {
 
 func (s *sortedSet[T]) store(item T, keep bool) {
 	if s.tree == nil {
-		s.tree = btree.NewBTreeGOptions(T.less, btree.Options{NoLocks: true, Degree: 16})
+		s.tree = btree.NewBTreeGOptions(T.Less, btree.Options{NoLocks: true, Degree: 16})
 	}
 	if keep {
 		s.tree.Set(item)

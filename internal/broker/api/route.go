@@ -7,7 +7,7 @@ import (
 
 // kafkaRoutes lists every Kafka API that is served, with its oldest and newest version.
 // ApiVersions and the manual's table both come from it.
-func kafkaRoutes() []route {
+func kafkaRoutes() []route { //nolint:funlen // It is a table.
 	routes := []route{
 		// Records
 		produceRoute(),

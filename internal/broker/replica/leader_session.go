@@ -31,7 +31,6 @@ type fetchSession struct {
 	stream        *wire.Stream // carries the responses, unless the version is lockstep
 	wake          signal
 	throttleTimer *time.Timer
-	onLull        func()       // respondInline, bound once
 	afterBurst    func()       // respondInline, bound once
 	lazyRound     atomic.Int64 // how often the lazy list has been emptied; changed under mu
 
@@ -86,7 +85,7 @@ func (m *Manager) replicate(r *wire.Request) error {
 			return err
 		}
 	}
-	r.Conn.AfterBurst(s.onLull)
+	r.Conn.AfterBurst(s.afterBurst)
 	return s.accept(r, h, now)
 }
 
@@ -99,7 +98,7 @@ func (m *Manager) openSession(r *wire.Request, h requestHeader) (s *fetchSession
 		}
 		s.heartbeatDue = true // It measures the link.
 	}
-	s.onLull, s.throttleTimer = s.respondInline, time.NewTimer(h.maxWait)
+	s.afterBurst, s.throttleTimer = s.respondInline, time.NewTimer(h.maxWait)
 	conn.SetValue(sessionKey{}, s)
 	conn.Exempt()
 	conn.OnClose(func() { m.closeSession(s) })

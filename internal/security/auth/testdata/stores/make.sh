@@ -7,7 +7,6 @@ work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
 rm -f ./*.pem ./*.p12
 pass=pass:changeit
-legacy="-provider legacy -provider default"
 
 # An authority and a certificate for node1. The files' names say what is unusual.
 authority() { name=$1; shift; openssl req -x509 -key "$work/ca.key" -days 36500 -subj /CN=ca -out "$name" "$@"; }
@@ -27,7 +26,7 @@ openssl x509 -in ca.pem -addtrust emailProtection -out ca-for-email.pem
 
 # The first is the default of OpenSSL 1.0, and the second is what guides to Kafka's PEM support use.
 for scheme in PBE-MD5-DES PBE-SHA1-3DES PBE-SHA1-RC2-40; do
-  openssl pkcs8 -topk8 $legacy -in key.pem -v1 $scheme -passout $pass -out key-$scheme.pem
+  openssl pkcs8 -topk8 -provider legacy -provider default -in key.pem -v1 $scheme -passout $pass -out key-$scheme.pem
 done
 openssl pkcs8 -topk8 -in key.pem -v2 des3 -v2prf hmacWithSHA1 -passout $pass -out key-pbes2-des3.pem
 openssl pkcs8 -topk8 -in key.pem -passout $pass -out key-pbes2.pem
