@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/testkit"
@@ -150,6 +151,9 @@ func newScript(t *testing.T, b *broker, name string, seed uint64) *script {
 func (s *script) perform(a action) (kmsg.Request, any) {
 	request := a.request(s)
 	reply, err := s.broker.do(request)
+	if err == nil && mayBeDelayed(request, reply) {
+		reply, err = s.broker.do(request)
+	}
 	if err == nil && a.effect == changesTransaction {
 		reply, err = s.settleTransactions(request, reply)
 	}
@@ -162,6 +166,14 @@ func (s *script) perform(a action) (kmsg.Request, any) {
 		s.learnTopicIDs()
 	}
 	return request, normalize(reply)
+}
+
+// mayBeDelayed reports the refusal of a transaction's first write after an abort,
+// which docs/compatibility.md lists. Clients send such a write again.
+func mayBeDelayed(request kmsg.Request, reply kmsg.Response) bool {
+	produce, ok := request.(*kmsg.ProduceRequest)
+	return ok && produce.TransactionID != nil &&
+		reply.(*kmsg.ProduceResponse).Topics[0].Partitions[0].ErrorCode == kerr.NotEnoughReplicas.Code
 }
 
 // one returns any of the choices.
