@@ -200,7 +200,7 @@ func TestCompatibleProtobufReadsTheWritersData(t *testing.T) {
 			}
 		}
 	})
-	if verdicts[true] < 100 || verdicts[false] < 100 {
+	if 8*min(verdicts[true], verdicts[false]) < verdicts[true]+verdicts[false] {
 		t.Errorf("the cases are one-sided: %v", verdicts)
 	}
 }
