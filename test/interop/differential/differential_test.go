@@ -168,12 +168,16 @@ func (s *script) perform(a action) (kmsg.Request, any) {
 	return request, normalize(reply)
 }
 
-// mayBeDelayed reports the refusal of a transaction's first write after an abort,
-// which docs/compatibility.md lists. Clients send such a write again.
+// mayBeDelayed reports the refusal of a transaction's first write or offset commit after
+// an abort, which docs/compatibility.md lists. Clients send it again.
 func mayBeDelayed(request kmsg.Request, reply kmsg.Response) bool {
-	produce, ok := request.(*kmsg.ProduceRequest)
-	return ok && produce.TransactionID != nil &&
-		reply.(*kmsg.ProduceResponse).Topics[0].Partitions[0].ErrorCode == kerr.NotEnoughReplicas.Code
+	switch reply := reply.(type) {
+	case *kmsg.ProduceResponse:
+		return request.(*kmsg.ProduceRequest).TransactionID != nil && reply.Topics[0].Partitions[0].ErrorCode == kerr.NotEnoughReplicas.Code
+	case *kmsg.TxnOffsetCommitResponse:
+		return reply.Topics[0].Partitions[0].ErrorCode == kerr.CoordinatorLoadInProgress.Code
+	}
+	return false
 }
 
 // one returns any of the choices.
