@@ -87,8 +87,16 @@ func (d *decision) cancelReassignment(c *partitionChange) error {
 	if !c.Moving() {
 		return d.unlessResent(kerr.NoReassignmentInProgress)
 	}
-	needed := within(c.Adding, c.trusted())
-	if len(needed) > 0 && len(without(slices.Concat(c.ISR, c.ELR), needed...)) == 0 {
+	original, needed := without(c.Replicas, c.Adding...), within(c.Adding, c.trusted())
+	complete := len(without(slices.Concat(c.ISR, c.ELR), needed...))
+	if len(needed) > 0 && complete > 0 && complete < c.image.MinISRAt(c.topic, len(original)) {
+		// Records were committed on the new replicas, so those stay until enough of the original ones have caught up.
+		c.startReassignment(original)
+		c.why = "an operator cancelled its move"
+		d.reconcile(c)
+		return nil
+	}
+	if len(needed) > 0 && complete == 0 {
 		if !d.allowsUnclean(c) {
 			return errcode.New(kerr.InvalidReplicaAssignment,
 				"Unable to revert partition assignment for %s:%d because it would require an unclean leader election: only the new replicas (%s) are known to have every record.",
