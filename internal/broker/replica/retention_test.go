@@ -130,6 +130,7 @@ func TestALogMovesBetweenDirectoriesWhileInUse(t *testing.T) {
 	simulate(t, 3, settings{"log.dirs": "/a,/b"}, func(t *testing.T, c *cluster) {
 		p := c.orders(nil)
 		c.alter(metadata.ClusterResource(), "replica.alter.log.dirs.io.max.bytes.per.second", "100000")
+		synctest.Wait() // Until every broker has the rate.
 		for range 20 {
 			p.write(AcksAll, padded("x", 10_000))
 		}
