@@ -29,7 +29,7 @@ func (d *decision) createACLs(req *kmsg.CreateACLsRequest) kmsg.Response {
 			Principal: c.Principal, Host: c.Host, Operation: c.Operation, Permission: c.PermissionType,
 		}
 		var result kmsg.CreateACLsResponseResult
-		result.ErrorCode, result.ErrorMessage = errorFields(d.createACL(acl, &created))
+		result.ErrorCode, result.ErrorMessage = errcode.Fields(d.createACL(acl, &created))
 		resp.Results = append(resp.Results, result)
 	}
 	d.writeACLs(created)
@@ -110,7 +110,7 @@ func (d *decision) deleteACLsWithin(req *kmsg.DeleteACLsRequest, budget aclSearc
 			Principal: f.Principal, Host: f.Host, Operation: f.Operation, Permission: f.PermissionType,
 		}, &budget)
 		var result kmsg.DeleteACLsResponseResult
-		result.ErrorCode, result.ErrorMessage = errorFields(err)
+		result.ErrorCode, result.ErrorMessage = errcode.Fields(err)
 		result.MatchingACLs = make([]kmsg.DeleteACLsResponseResultMatchingACL, len(matches))
 		for i, a := range inSteps(d, matches) {
 			result.MatchingACLs[i] = kmsg.DeleteACLsResponseResultMatchingACL{

@@ -68,9 +68,6 @@ func (d *decision) unlessResent(refusal error) error {
 	return refusal
 }
 
-// errorFields returns the two fields by which replies report an error.
-func errorFields(err error) (int16, *string) { return errcode.Of(err), errcode.Message(err) }
-
 // occurrences counts how often each key occurs among the items.
 func occurrences[T any, K comparable](items []T, key func(T) K) map[K]int {
 	counts := make(map[K]int, len(items))

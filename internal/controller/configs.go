@@ -39,7 +39,7 @@ func (d *decision) alterConfigs(req *kmsg.AlterConfigsRequest) kmsg.Response {
 	resp := kmsg.NewPtrAlterConfigsResponse()
 	for i, err := range d.editConfigs(edits, req.ValidateOnly) {
 		result := kmsg.AlterConfigsResponseResource{ResourceType: edits[i].resource.Type, ResourceName: edits[i].resource.Name}
-		result.ErrorCode, result.ErrorMessage = errorFields(err)
+		result.ErrorCode, result.ErrorMessage = errcode.Fields(err)
 		resp.Resources = append(resp.Resources, result)
 	}
 	return resp
@@ -53,7 +53,7 @@ func (d *decision) incrementalAlterConfigs(req *kmsg.IncrementalAlterConfigsRequ
 	resp := kmsg.NewPtrIncrementalAlterConfigsResponse()
 	for i, err := range d.editConfigs(edits, req.ValidateOnly) {
 		result := kmsg.IncrementalAlterConfigsResponseResource{ResourceType: edits[i].resource.Type, ResourceName: edits[i].resource.Name}
-		result.ErrorCode, result.ErrorMessage = errorFields(err)
+		result.ErrorCode, result.ErrorMessage = errcode.Fields(err)
 		resp.Resources = append(resp.Resources, result)
 	}
 	return resp

@@ -17,7 +17,7 @@ func (d *decision) createPartitions(req *kmsg.CreatePartitionsRequest) kmsg.Resp
 		if err == nil {
 			err = d.growTopic(t, req.ValidateOnly, budget)
 		}
-		result.ErrorCode, result.ErrorMessage = errorFields(err)
+		result.ErrorCode, result.ErrorMessage = errcode.Fields(err)
 		resp.Topics = append(resp.Topics, result)
 	}
 	return resp

@@ -25,7 +25,7 @@ func (d *decision) createTopics(req *kmsg.CreateTopicsRequest) kmsg.Response {
 		if err == nil {
 			err = d.createTopic(t, req.ValidateOnly, budget, &result)
 		}
-		result.ErrorCode, result.ErrorMessage = errorFields(err)
+		result.ErrorCode, result.ErrorMessage = errcode.Fields(err)
 		resp.Topics = append(resp.Topics, result)
 	}
 	return resp

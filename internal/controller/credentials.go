@@ -58,7 +58,7 @@ func (d *decision) alterCredentials(req *kmsg.AlterUserSCRAMCredentialsRequest) 
 	resp := kmsg.NewPtrAlterUserSCRAMCredentialsResponse()
 	for _, user := range inSteps(d, users) {
 		result := kmsg.AlterUserSCRAMCredentialsResponseResult{User: user}
-		if result.ErrorCode, result.ErrorMessage = errorFields(errs[user]); errs[user] == nil {
+		if result.ErrorCode, result.ErrorMessage = errcode.Fields(errs[user]); errs[user] == nil {
 			d.write(changes[user]...)
 		}
 		resp.Results = append(resp.Results, result)

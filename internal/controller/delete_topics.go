@@ -47,7 +47,7 @@ func (d *decision) deleteTopics(req *kmsg.DeleteTopicsRequest) kmsg.Response {
 			d.write(d.image().RemoveTopic(t.ID)...)
 			d.noteTopic(t.Name, "was deleted.")
 		}
-		result.ErrorCode, result.ErrorMessage = errorFields(err)
+		result.ErrorCode, result.ErrorMessage = errcode.Fields(err)
 		delete(counts, ref)
 		resp.Topics = append(resp.Topics, result)
 	}

@@ -30,7 +30,7 @@ func (d *decision) electLeaders(req *kmsg.ElectLeadersRequest) kmsg.Response {
 		topic := kmsg.ElectLeadersResponseTopic{Topic: t.Topic}
 		for _, index := range inSteps(d, t.Partitions) {
 			result := kmsg.ElectLeadersResponseTopicPartition{Partition: index}
-			result.ErrorCode, result.ErrorMessage = errorFields(d.electLeader(t.Topic, index, req.ElectionType))
+			result.ErrorCode, result.ErrorMessage = errcode.Fields(d.electLeader(t.Topic, index, req.ElectionType))
 			topic.Partitions = append(topic.Partitions, result)
 		}
 		resp.Topics = append(resp.Topics, topic)

@@ -39,7 +39,7 @@ func (d *decision) updateFeatures(req *kmsg.UpdateFeaturesRequest) kmsg.Response
 			}
 		}
 		if reason := refuseUpdate(image, d.admin.Members, update); reason != "" {
-			resp.ErrorCode, resp.ErrorMessage = errorFields(errcode.New(kerr.InvalidUpdateVersion,
+			resp.ErrorCode, resp.ErrorMessage = errcode.Fields(errcode.New(kerr.InvalidUpdateVersion,
 				"The update failed for all features since the following feature had an error: Invalid update version %d for feature %s. %s", update.MaxVersionLevel, update.Feature, reason))
 			resp.Results = nil
 			return resp

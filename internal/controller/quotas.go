@@ -26,7 +26,7 @@ func (d *decision) alterQuotas(req *kmsg.AlterClientQuotasRequest) kmsg.Response
 			err = d.alterQuota(entity, entry.Ops, req.ValidateOnly)
 		}
 		var result kmsg.AlterClientQuotasResponseEntry
-		result.ErrorCode, result.ErrorMessage = errorFields(err)
+		result.ErrorCode, result.ErrorMessage = errcode.Fields(err)
 		for _, part := range entry.Entity {
 			result.Entity = append(result.Entity, kmsg.AlterClientQuotasResponseEntryEntity{Type: part.Type, Name: part.Name})
 		}

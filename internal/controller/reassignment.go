@@ -19,7 +19,7 @@ func (d *decision) alterAssignments(req *kmsg.AlterPartitionAssignmentsRequest) 
 		topic := kmsg.AlterPartitionAssignmentsResponseTopic{Topic: t.Topic}
 		for _, p := range inSteps(d, t.Partitions) {
 			result := kmsg.AlterPartitionAssignmentsResponseTopicPartition{Partition: p.Partition}
-			result.ErrorCode, result.ErrorMessage = errorFields(d.reassign(t.Topic, p.Partition, p.Replicas, resp.AllowReplicationFactorChange))
+			result.ErrorCode, result.ErrorMessage = errcode.Fields(d.reassign(t.Topic, p.Partition, p.Replicas, resp.AllowReplicationFactorChange))
 			topic.Partitions = append(topic.Partitions, result)
 		}
 		resp.Topics = append(resp.Topics, topic)

@@ -216,7 +216,7 @@ func (s *script) request() kmsg.Request {
 
 func (s *script) send(e Event) bool {
 	err := s.handle(e).Err
-	s.printError(errorFields(err))
+	s.printError(errcode.Fields(err))
 	return err == nil
 }
 

@@ -26,7 +26,7 @@ func (c *call) describeACLs(req *kmsg.DescribeACLsRequest) kmsg.Response {
 	if err == nil {
 		err = filter.Check()
 	}
-	if resp.ErrorCode, resp.ErrorMessage = codeAndMessage(err); err != nil {
+	if resp.ErrorCode, resp.ErrorMessage = errcode.Fields(err); err != nil {
 		return resp
 	}
 	var last *kmsg.DescribeACLsResponseResource
@@ -50,7 +50,7 @@ func (c *call) createACLs(req *kmsg.CreateACLsRequest) kmsg.Response {
 	if err != nil {
 		resp = &kmsg.CreateACLsResponse{Results: make([]kmsg.CreateACLsResponseResult, len(req.Creations))}
 		for i := range resp.Results {
-			resp.Results[i].ErrorCode, resp.Results[i].ErrorMessage = codeAndMessage(err)
+			resp.Results[i].ErrorCode, resp.Results[i].ErrorMessage = errcode.Fields(err)
 		}
 	}
 	return resp
@@ -61,7 +61,7 @@ func (c *call) deleteACLs(req *kmsg.DeleteACLsRequest) kmsg.Response {
 	if err != nil {
 		resp = &kmsg.DeleteACLsResponse{Results: make([]kmsg.DeleteACLsResponseResult, len(req.Filters))}
 		for i := range resp.Results {
-			resp.Results[i].ErrorCode, resp.Results[i].ErrorMessage = codeAndMessage(err)
+			resp.Results[i].ErrorCode, resp.Results[i].ErrorMessage = errcode.Fields(err)
 		}
 	}
 	return resp

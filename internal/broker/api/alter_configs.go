@@ -4,6 +4,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 )
 
 // alterConfigs replaces all of each resource's dynamic settings.
@@ -23,7 +24,7 @@ func (c *call) alterConfigs(req *kmsg.AlterConfigsRequest) kmsg.Response {
 	resp.Resources = forwardItems(c, req, &req.Resources, 0, check, answers,
 		func(r kmsg.AlterConfigsRequestResource, err error) kmsg.AlterConfigsResponseResource {
 			answer := kmsg.AlterConfigsResponseResource{ResourceType: r.ResourceType, ResourceName: r.ResourceName}
-			answer.ErrorCode, answer.ErrorMessage = codeAndMessage(err)
+			answer.ErrorCode, answer.ErrorMessage = errcode.Fields(err)
 			return answer
 		})
 	return resp
@@ -44,7 +45,7 @@ func (c *call) incrementalAlterConfigs(req *kmsg.IncrementalAlterConfigsRequest)
 	resp.Resources = forwardItems(c, req, &req.Resources, 0, check, answers,
 		func(r kmsg.IncrementalAlterConfigsRequestResource, err error) kmsg.IncrementalAlterConfigsResponseResource {
 			answer := kmsg.IncrementalAlterConfigsResponseResource{ResourceType: r.ResourceType, ResourceName: r.ResourceName}
-			answer.ErrorCode, answer.ErrorMessage = codeAndMessage(err)
+			answer.ErrorCode, answer.ErrorMessage = errcode.Fields(err)
 			return answer
 		})
 	return resp

@@ -9,7 +9,6 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/metadata"
-	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
@@ -62,6 +61,3 @@ func (c *call) timeout(timeoutMillis int32) time.Duration {
 	}
 	return min(time.Duration(timeoutMillis)*time.Millisecond, maxTimeout)
 }
-
-// codeAndMessage splits an error into the two fields that replies have for it.
-func codeAndMessage(err error) (int16, *string) { return errcode.Of(err), errcode.Message(err) }

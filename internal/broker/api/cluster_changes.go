@@ -1,12 +1,16 @@
 package api
 
-import "github.com/twmb/franz-go/pkg/kmsg"
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+)
 
 func (c *call) unregisterBroker(req *kmsg.UnregisterBrokerRequest) kmsg.Response {
 	resp, err := alterCluster[*kmsg.UnregisterBrokerResponse](c, req, 0)
 	if err != nil {
 		resp = kmsg.NewPtrUnregisterBrokerResponse()
-		resp.ErrorCode, resp.ErrorMessage = codeAndMessage(err)
+		resp.ErrorCode, resp.ErrorMessage = errcode.Fields(err)
 	}
 	return resp
 }
@@ -15,7 +19,7 @@ func (c *call) updateFeatures(req *kmsg.UpdateFeaturesRequest) kmsg.Response {
 	resp, err := alterCluster[*kmsg.UpdateFeaturesResponse](c, req, req.TimeoutMillis)
 	if err != nil {
 		resp = kmsg.NewPtrUpdateFeaturesResponse()
-		resp.ErrorCode, resp.ErrorMessage = codeAndMessage(err)
+		resp.ErrorCode, resp.ErrorMessage = errcode.Fields(err)
 	}
 	return resp
 }

@@ -1,6 +1,10 @@
 package api
 
-import "github.com/twmb/franz-go/pkg/kmsg"
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+)
 
 func (c *call) createPartitions(req *kmsg.CreatePartitionsRequest) kmsg.Response {
 	check := func(t kmsg.CreatePartitionsRequestTopic) error {
@@ -10,7 +14,7 @@ func (c *call) createPartitions(req *kmsg.CreatePartitionsRequest) kmsg.Response
 	resp := kmsg.NewPtrCreatePartitionsResponse()
 	resp.Topics = forwardItems(c, req, &req.Topics, req.TimeoutMillis, check, answers,
 		func(t kmsg.CreatePartitionsRequestTopic, err error) kmsg.CreatePartitionsResponseTopic {
-			code, message := codeAndMessage(err)
+			code, message := errcode.Fields(err)
 			return kmsg.CreatePartitionsResponseTopic{Topic: t.Topic, ErrorCode: code, ErrorMessage: message}
 		})
 	return resp

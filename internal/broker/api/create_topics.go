@@ -5,6 +5,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 )
 
 func (c *call) createTopics(req *kmsg.CreateTopicsRequest) kmsg.Response {
@@ -58,7 +59,7 @@ func (c *call) createEach(req *kmsg.CreateTopicsRequest) []kmsg.CreateTopicsResp
 	return forwardItems(c, req, &req.Topics, req.TimeoutMillis, check, answers, func(t kmsg.CreateTopicsRequestTopic, err error) kmsg.CreateTopicsResponseTopic {
 		answer := kmsg.NewCreateTopicsResponseTopic()
 		answer.Topic = t.Topic
-		answer.ErrorCode, answer.ErrorMessage = codeAndMessage(err)
+		answer.ErrorCode, answer.ErrorMessage = errcode.Fields(err)
 		return answer
 	})
 }

@@ -11,7 +11,7 @@ import (
 // describeCredentials names users' mechanisms, and never their salts or keys (KIP-554).
 func (c *call) describeCredentials(req *kmsg.DescribeUserSCRAMCredentialsRequest) kmsg.Response {
 	resp := kmsg.NewPtrDescribeUserSCRAMCredentialsResponse()
-	if resp.ErrorCode, resp.ErrorMessage = codeAndMessage(c.authorize(kmsg.ACLOperationDescribe, clusterResource())); resp.ErrorCode != 0 {
+	if resp.ErrorCode, resp.ErrorMessage = errcode.Fields(c.authorize(kmsg.ACLOperationDescribe, clusterResource())); resp.ErrorCode != 0 {
 		return resp
 	}
 	var users nameCounts
@@ -31,7 +31,7 @@ func (c *call) describeCredentials(req *kmsg.DescribeUserSCRAMCredentialsRequest
 		} else if result.CredentialInfos = c.credentialsOf(user); result.CredentialInfos == nil {
 			err = errcode.New(kerr.ResourceNotFound, "Attempt to describe a user credential that does not exist.")
 		}
-		result.ErrorCode, result.ErrorMessage = codeAndMessage(err)
+		result.ErrorCode, result.ErrorMessage = errcode.Fields(err)
 		resp.Results = append(resp.Results, result)
 	}
 	return resp
@@ -61,7 +61,7 @@ func (c *call) alterCredentials(req *kmsg.AlterUserSCRAMCredentialsRequest) kmsg
 	resp = kmsg.NewPtrAlterUserSCRAMCredentialsResponse()
 	for _, user := range users.names {
 		result := kmsg.AlterUserSCRAMCredentialsResponseResult{User: user}
-		result.ErrorCode, result.ErrorMessage = codeAndMessage(err)
+		result.ErrorCode, result.ErrorMessage = errcode.Fields(err)
 		resp.Results = append(resp.Results, result)
 	}
 	return resp

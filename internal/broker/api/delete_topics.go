@@ -3,6 +3,8 @@ package api
 import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 )
 
 func (c *call) deleteTopics(req *kmsg.DeleteTopicsRequest) kmsg.Response {
@@ -15,7 +17,7 @@ func (c *call) deleteTopics(req *kmsg.DeleteTopicsRequest) kmsg.Response {
 	resp := kmsg.NewPtrDeleteTopicsResponse()
 	resp.Topics = forwardItems(c, req, &req.Topics, req.TimeoutMillis, c.checkDeletion, answers,
 		func(t kmsg.DeleteTopicsRequestTopic, err error) kmsg.DeleteTopicsResponseTopic {
-			code, message := codeAndMessage(err)
+			code, message := errcode.Fields(err)
 			return kmsg.DeleteTopicsResponseTopic{Topic: t.Topic, TopicID: t.TopicID, ErrorCode: code, ErrorMessage: message}
 		})
 	for i := range resp.Topics {

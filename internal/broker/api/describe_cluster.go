@@ -19,7 +19,7 @@ const (
 func (c *call) describeCluster(req *kmsg.DescribeClusterRequest) kmsg.Response {
 	resp := kmsg.NewPtrDescribeClusterResponse()
 	if err := c.checkEndpointType(req); err != nil {
-		resp.ErrorCode, resp.ErrorMessage = codeAndMessage(err)
+		resp.ErrorCode, resp.ErrorMessage = errcode.Fields(err)
 		return resp
 	}
 	resp.EndpointType, resp.ClusterID = req.EndpointType, c.image.ClusterID

@@ -23,7 +23,7 @@ func (c *call) describeConfigs(req *kmsg.DescribeConfigsRequest) kmsg.Response {
 		}
 		entries, err := c.configEntries(asked.ResourceType, asked.ResourceName)
 		answer := kmsg.DescribeConfigsResponseResource{ResourceType: asked.ResourceType, ResourceName: asked.ResourceName}
-		answer.ErrorCode, answer.ErrorMessage = codeAndMessage(err)
+		answer.ErrorCode, answer.ErrorMessage = errcode.Fields(err)
 		for _, e := range entries {
 			hidden := asked.ResourceType == kmsg.ConfigResourceTypeTopic && config.IsOwnKey(e.Name) && !ownKeys
 			if len(asked.ConfigNames) == 0 && !hidden || slices.Contains(asked.ConfigNames, e.Name) {

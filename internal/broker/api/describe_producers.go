@@ -3,6 +3,7 @@ package api
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 	"github.com/tidemark-log/tidemark/internal/storage"
 )
 
@@ -22,7 +23,7 @@ func (c *call) describeProducers(req *kmsg.DescribeProducersRequest) kmsg.Respon
 				producers, err = p.Producers()
 			}
 			answer := kmsg.DescribeProducersResponseTopicPartition{Partition: index}
-			answer.ErrorCode, answer.ErrorMessage = codeAndMessage(explainUnknown(named(t.Topic), err))
+			answer.ErrorCode, answer.ErrorMessage = errcode.Fields(explainUnknown(named(t.Topic), err))
 			for _, producer := range producers {
 				answer.ActiveProducers = append(answer.ActiveProducers, kmsg.DescribeProducersResponseTopicPartitionActiveProducer{
 					ProducerID: producer.ID, ProducerEpoch: int32(producer.Epoch), LastSequence: producer.LastSequence,

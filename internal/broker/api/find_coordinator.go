@@ -20,11 +20,11 @@ func (c *call) findCoordinator(req *kmsg.FindCoordinatorRequest) kmsg.Response {
 	for _, key := range req.CoordinatorKeys {
 		answer := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1}
 		if b, err := coordinatorOf(key); err != nil {
-			answer.ErrorCode, answer.ErrorMessage = codeAndMessage(err)
+			answer.ErrorCode, answer.ErrorMessage = errcode.Fields(err)
 		} else if at, ok := c.endpointOf(b); ok {
 			answer.NodeID, answer.Host, answer.Port = b.ID, at.Host, at.Port
 		} else {
-			answer.ErrorCode, answer.ErrorMessage = codeAndMessage(kerr.CoordinatorNotAvailable)
+			answer.ErrorCode, answer.ErrorMessage = errcode.Fields(kerr.CoordinatorNotAvailable)
 		}
 		resp.Coordinators = append(resp.Coordinators, answer)
 	}

@@ -49,7 +49,7 @@ func (c *call) describeGroups(req *kmsg.DescribeGroupsRequest) kmsg.Response {
 			}
 		}
 		answer.Group, answer.AuthorizedOperations = id, c.operations(req.IncludeAuthorizedOperations && err == nil, groupResource(id))
-		answer.ErrorCode, answer.ErrorMessage = codeAndMessage(err)
+		answer.ErrorCode, answer.ErrorMessage = errcode.Fields(err)
 		resp.Groups = append(resp.Groups, answer)
 	}
 	return resp
@@ -68,7 +68,7 @@ func (c *call) consumerGroupDescribe(req *kmsg.ConsumerGroupDescribeRequest) kms
 			err = errcode.New(kerr.TopicAuthorizationFailed, "The group has topics that the client is not authorized to describe.")
 		}
 		answer.Group, answer.AuthorizedOperations = id, c.operations(req.IncludeAuthorizedOperations && err == nil, groupResource(id))
-		answer.ErrorCode, answer.ErrorMessage = codeAndMessage(err)
+		answer.ErrorCode, answer.ErrorMessage = errcode.Fields(err)
 		resp.Groups = append(resp.Groups, answer)
 	}
 	return resp
@@ -89,7 +89,7 @@ func (c *call) deleteGroups(req *kmsg.DeleteGroupsRequest) kmsg.Response {
 			err = c.Groups.Delete(c.context(), id)
 		}
 		answer := kmsg.DeleteGroupsResponseGroup{Group: id}
-		answer.ErrorCode, answer.ErrorMessage = codeAndMessage(err)
+		answer.ErrorCode, answer.ErrorMessage = errcode.Fields(err)
 		resp.Groups = append(resp.Groups, answer)
 	}
 	return resp

@@ -57,7 +57,7 @@ func (c *call) consumerGroupHeartbeat(req *kmsg.ConsumerGroupHeartbeatRequest) k
 	}
 	if err != nil {
 		resp = &kmsg.ConsumerGroupHeartbeatResponse{}
-		resp.ErrorCode, resp.ErrorMessage = codeAndMessage(err)
+		resp.ErrorCode, resp.ErrorMessage = errcode.Fields(err)
 	}
 	return resp
 }

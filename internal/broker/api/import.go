@@ -62,12 +62,12 @@ func (c *call) importBatches() {
 	for i, in := range imports {
 		at := &positions[i]
 		p, tail, err := c.importTo(in)
-		if at.Code, at.Message = codeAndMessage(err); err != nil {
+		if at.Code, at.Message = errcode.Fields(err); err != nil {
 			finish()
 			continue
 		}
 		p.AwaitCommit(tail, deadline, func(err error) {
-			at.Code, at.Message = codeAndMessage(err)
+			at.Code, at.Message = errcode.Fields(err)
 			at.Start, at.Stable = p.Stable()
 			at.End = tail.Last + 1
 			finish()

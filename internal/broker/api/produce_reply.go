@@ -68,7 +68,7 @@ func (r *produceReply) release() {
 // refuse answers a batch that was not written, and lists the invalid records.
 func (r *produceReply) refuse(i int, err error) {
 	answer, recordErrors := &r.answers[i], batch.RecordErrors(err)
-	answer.ErrorCode, answer.ErrorMessage = codeAndMessage(err)
+	answer.ErrorCode, answer.ErrorMessage = errcode.Fields(err)
 	for _, recordError := range recordErrors[:min(len(recordErrors), maxRecordErrors-r.recordErrors)] {
 		answer.ErrorRecords = append(answer.ErrorRecords,
 			kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: recordError.Index, ErrorMessage: &recordError.Message})
@@ -88,7 +88,7 @@ func (r *produceReply) accept(i int, p *replica.Partition, w replica.Written, de
 
 func (r *produceReply) onCommit(i int, err error) {
 	if err != nil {
-		r.answers[i].ErrorCode, r.answers[i].ErrorMessage = codeAndMessage(err)
+		r.answers[i].ErrorCode, r.answers[i].ErrorMessage = errcode.Fields(err)
 	}
 	r.finishOne()
 }

@@ -20,12 +20,12 @@ const metadataTopic = "__cluster_metadata"
 func (c *call) describeQuorum(req *kmsg.DescribeQuorumRequest) kmsg.Response {
 	resp := kmsg.NewPtrDescribeQuorumResponse()
 	if err := c.authorize(kmsg.ACLOperationDescribe, clusterResource()); err != nil {
-		resp.ErrorCode, resp.ErrorMessage = codeAndMessage(err)
+		resp.ErrorCode, resp.ErrorMessage = errcode.Fields(err)
 		return resp
 	}
 	if len(req.Topics) != 1 || req.Topics[0].Topic != metadataTopic ||
 		len(req.Topics[0].Partitions) != 1 || req.Topics[0].Partitions[0].Partition != 0 {
-		resp.ErrorCode, resp.ErrorMessage = codeAndMessage(errcode.New(kerr.UnknownTopicOrPartition, "Only partition 0 of %s has a quorum.", metadataTopic))
+		resp.ErrorCode, resp.ErrorMessage = errcode.Fields(errcode.New(kerr.UnknownTopicOrPartition, "Only partition 0 of %s has a quorum.", metadataTopic))
 		return resp
 	}
 	view := c.Quorum(c.context())
@@ -68,7 +68,7 @@ func quorumPartition(view status.Quorum) kmsg.DescribeQuorumResponseTopicPartiti
 	// Kafka's tool breaks on a reply without a leader, and would spend a minute
 	// on an error that can be retried.
 	if view.Leader == metadata.NoBroker {
-		p.ErrorCode, p.ErrorMessage = codeAndMessage(errcode.New(kerr.BrokerNotAvailable,
+		p.ErrorCode, p.ErrorMessage = errcode.Fields(errcode.New(kerr.BrokerNotAvailable,
 			"There is no active controller. Of %d controllers, these do not answer: %v.", len(view.Controllers), missing))
 	}
 	return p
@@ -85,13 +85,13 @@ func quorumReplica(m status.Member) kmsg.DescribeQuorumResponseTopicPartitionRep
 func (c *call) addRaftVoter(req *kmsg.AddRaftVoterRequest) kmsg.Response {
 	_, err := alterCluster[kmsg.Response](c, req, req.TimeoutMillis)
 	resp := kmsg.NewPtrAddRaftVoterResponse()
-	resp.ErrorCode, resp.ErrorMessage = codeAndMessage(err)
+	resp.ErrorCode, resp.ErrorMessage = errcode.Fields(err)
 	return resp
 }
 
 func (c *call) removeRaftVoter(req *kmsg.RemoveRaftVoterRequest) kmsg.Response {
 	_, err := alterCluster[kmsg.Response](c, req, 0)
 	resp := kmsg.NewPtrRemoveRaftVoterResponse()
-	resp.ErrorCode, resp.ErrorMessage = codeAndMessage(err)
+	resp.ErrorCode, resp.ErrorMessage = errcode.Fields(err)
 	return resp
 }

@@ -17,7 +17,7 @@ func (c *call) describeQuotas(req *kmsg.DescribeClientQuotasRequest) kmsg.Respon
 	if err == nil {
 		err = checkQuotaFilter(req.Components)
 	}
-	if resp.ErrorCode, resp.ErrorMessage = codeAndMessage(err); err != nil {
+	if resp.ErrorCode, resp.ErrorMessage = errcode.Fields(err); err != nil {
 		return resp
 	}
 	resp.Entries = []kmsg.DescribeClientQuotasResponseEntry{}
@@ -87,7 +87,7 @@ func (c *call) alterQuotas(req *kmsg.AlterClientQuotasRequest) kmsg.Response {
 	resp = kmsg.NewPtrAlterClientQuotasResponse()
 	for _, entry := range req.Entries {
 		var result kmsg.AlterClientQuotasResponseEntry
-		result.ErrorCode, result.ErrorMessage = codeAndMessage(err)
+		result.ErrorCode, result.ErrorMessage = errcode.Fields(err)
 		for _, part := range entry.Entity {
 			result.Entity = append(result.Entity, kmsg.AlterClientQuotasResponseEntryEntity(part))
 		}

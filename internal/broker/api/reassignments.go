@@ -6,13 +6,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 )
 
 func (c *call) alterReassignments(req *kmsg.AlterPartitionAssignmentsRequest) kmsg.Response {
 	resp, err := alterCluster[*kmsg.AlterPartitionAssignmentsResponse](c, req, req.TimeoutMillis)
 	if err != nil {
 		resp = kmsg.NewPtrAlterPartitionAssignmentsResponse()
-		resp.ErrorCode, resp.ErrorMessage = codeAndMessage(err)
+		resp.ErrorCode, resp.ErrorMessage = errcode.Fields(err)
 	}
 	return resp
 }
@@ -22,7 +23,7 @@ func (c *call) alterReassignments(req *kmsg.AlterPartitionAssignmentsRequest) km
 func (c *call) listReassignments(req *kmsg.ListPartitionReassignmentsRequest) kmsg.Response {
 	resp := kmsg.NewPtrListPartitionReassignmentsResponse()
 	if err := c.authorize(kmsg.ACLOperationDescribe, clusterResource()); err != nil {
-		resp.ErrorCode, resp.ErrorMessage = codeAndMessage(err)
+		resp.ErrorCode, resp.ErrorMessage = errcode.Fields(err)
 		return resp
 	}
 	add := func(topic string, partitions iter.Seq2[int32, *metadata.Partition]) {

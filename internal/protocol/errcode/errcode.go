@@ -65,3 +65,6 @@ func FromReply(code int16, message *string) error {
 		return &coded{code: typed, message: *message}
 	}
 }
+
+// Fields returns the error code and message that a response carries for err.
+func Fields(err error) (int16, *string) { return Of(err), Message(err) }
