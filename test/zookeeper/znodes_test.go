@@ -33,7 +33,8 @@ func TestTheZnodesAreKafkas(t *testing.T) {
 	s.holds("/config/brokers/<default>", `{"version":1,"config":{"min.insync.replicas":"2"}}`)
 	s.holds("/latest_producer_id_block", `{"version":1,"broker":*,"block_start":"0","block_end":"999"}`)
 
-	listing := testkit.Run(t, testkit.Command(s.ctx, "/usr/share/zookeeper/bin/zkCli.sh", "-server", s.connect, "ls", "/")).OK(t)
+	// Another of its threads prints that it has connected, in the middle of the list unless the command waits for that.
+	listing := testkit.Run(t, testkit.Command(s.ctx, "/usr/share/zookeeper/bin/zkCli.sh", "-waitforconnection", "-server", s.connect, "ls", "/")).OK(t)
 	if want := "[admin, brokers, cluster, config, consumers, controller, controller_epoch, isr_change_notification, " +
 		"latest_producer_id_block, log_dir_event_notification]"; !strings.Contains(listing, want) {
 		t.Errorf("zkCli.sh lists:\n%s", listing)
