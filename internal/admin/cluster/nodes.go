@@ -36,6 +36,8 @@ type Log struct {
 	Dir   string
 	// MovingTo is the directory that it is being copied to, if any.
 	MovingTo string
+	// Total and Rate are as in status.Load. Kafka's requests do not tell them.
+	Total, Rate status.Traffic
 }
 
 // BrokerState joins whether a broker is fenced with whether it answered.

@@ -31,7 +31,7 @@ func (c *Client) Snapshot(ctx context.Context, previous *Snapshot) *Snapshot {
 	s, asked := new(Snapshot), c.brokers()
 	var wg sync.WaitGroup
 	wg.Go(func() { s.Quorum = c.Quorum(ctx) })
-	s.Summaries = askEach(ctx, c, asked, apikey.InspectSummary, status.Inspector.Summary, func(int32) struct{} { return struct{}{} })
+	s.Summaries = askEach(ctx, c, asked, apikey.InspectSummary, status.Inspector.Summary, func(int32) status.SummaryRequest { return status.SummaryRequest{} })
 	wg.Wait()
 
 	var topics []*cluster.Topic

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net"
 	"slices"
+	"strconv"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -34,7 +36,7 @@ func (c *Client) ViewWithLogDirs(ctx context.Context) (*cluster.View, error) {
 		if b.IsFenced {
 			state = cluster.Stopped
 		}
-		view.Brokers = append(view.Brokers, &cluster.Broker{ID: b.NodeID, Rack: deref(b.Rack), State: state})
+		view.Brokers = append(view.Brokers, &cluster.Broker{ID: b.NodeID, Address: net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port))), Rack: deref(b.Rack), State: state})
 	}
 	slices.SortFunc(view.Brokers, byID)
 	c.eachLiveBroker(ctx, view, func(ctx context.Context, b *cluster.Broker) error {

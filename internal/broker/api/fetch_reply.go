@@ -22,9 +22,7 @@ type fetchWriter struct {
 func (c *call) sendFetched(sessionID int32, answers []fetchResult) {
 	w := fetchWriter{Response: wire.NewResponse(), version: c.req.Version, hints: leaderHints{call: c}}
 	throttleAt := len(w.Buf)
-	for i := range answers {
-		c.Traffic.BytesOut.Add(answers[i].Span.Length)
-	}
+	c.countReads(answers)
 	w.reply(sessionID, answers)
 	c.charge(auth.FetchedBytes, float64(w.Len()))
 	binary.BigEndian.PutUint32(w.Buf[throttleAt:], uint32(c.throttleMillis()))

@@ -37,6 +37,11 @@ func (c *call) status(ctx context.Context, _ *wire.Conn, req status.Request) (st
 	view.WeakWriters = slices.DeleteFunc(c.Traffic.WeakWriters(time.Now()), func(w status.WeakWriter) bool {
 		return !c.authorized(kmsg.ACLOperationDescribe, topicResource(w.Topic))
 	})
+	if req.Loads {
+		view.Loads = slices.DeleteFunc(c.Replicas.Loads(), func(l status.Load) bool {
+			return !c.authorized(kmsg.ACLOperationDescribe, topicResource(l.Topic))
+		})
+	}
 	if req.Replicas {
 		view.Replicas = slices.DeleteFunc(c.Replicas.Status(), func(r status.Replica) bool {
 			return !c.authorized(kmsg.ACLOperationDescribe, topicResource(r.Topic))

@@ -6,6 +6,7 @@ package monitor
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -31,6 +32,7 @@ type Node struct {
 
 	mu      sync.Mutex
 	samples ring[status.Sample]
+	topics  topicTotals
 }
 
 // Routes returns the Inspect requests that this node serves.
@@ -58,8 +60,13 @@ func (n *Node) Events(_ context.Context, after time.Time) ([]status.Event, error
 }
 
 // Summary implements status.Inspector.
-func (n *Node) Summary(context.Context, struct{}) (status.Summary, error) {
+func (n *Node) Summary(_ context.Context, req status.SummaryRequest) (status.Summary, error) {
 	s := status.Summary{Dirs: n.Replicas.Dirs(), WeakWriters: n.Traffic.WeakWriters(time.Now())}
+	if req.Loads {
+		s.Loads = slices.DeleteFunc(n.Replicas.Loads(), func(l status.Load) bool {
+			return len(req.Topics) > 0 && !slices.Contains(req.Topics, l.Topic)
+		})
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	s.Samples = n.samples.list()

@@ -27,6 +27,9 @@ func (n *Node) Run(ctx context.Context) {
 			BytesIn: rate(total.BytesIn - before.BytesIn), BytesOut: rate(total.BytesOut - before.BytesOut),
 			RecordsIn: rate(total.RecordsIn - before.RecordsIn), Lag: n.Replicas.Lag(),
 		}
+		n.topics.mu.Lock()
+		n.sampleTopics()
+		n.topics.mu.Unlock()
 		n.mu.Lock()
 		n.samples.add(sample, status.KeptSamples)
 		n.mu.Unlock()

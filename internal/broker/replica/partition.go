@@ -32,6 +32,7 @@ type Partition struct {
 	localReplica
 	appendMu     vfs.Mutex       // held by changeLog
 	unassignedBy *metadataUpdate // set while it stays only to be drained; guarded by Manager.applying
+	traffic      traffic
 
 	// Guarded by mu. At most one of leader and follower is set.
 	leader    *leader

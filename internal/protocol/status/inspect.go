@@ -13,7 +13,7 @@ import (
 type Inspector interface {
 	// Events returns those that are later than a time.
 	Events(ctx context.Context, after time.Time) ([]Event, error)
-	Summary(context.Context, struct{}) (Summary, error)
+	Summary(context.Context, SummaryRequest) (Summary, error)
 	// ReplicaLogs describes those of the partitions that have a replica on the broker.
 	ReplicaLogs(context.Context, []PartitionID) ([]ReplicaLog, error)
 	// Groups describes the groups that the broker coordinates or, given an id, that one with its members.
@@ -45,11 +45,18 @@ type Event struct {
 	Partition int32  `json:"partition"`
 }
 
-// Summary is what a broker says of itself. Its size does not grow with the cluster.
+// SummaryRequest says whether Summary.Loads is wanted: of these topics, or else of all.
+type SummaryRequest struct {
+	Loads  bool     `json:"loads,omitempty"`
+	Topics []string `json:"topics,omitempty"`
+}
+
+// Summary is what a broker says of itself. Only Loads grows with the cluster.
 type Summary struct {
 	Dirs        []Dir        `json:"dirs"`
 	Samples     []Sample     `json:"samples"`
 	WeakWriters []WeakWriter `json:"weakWriters"`
+	Loads       []Load       `json:"loads,omitzero"`
 }
 
 // A broker keeps five minutes of samples.

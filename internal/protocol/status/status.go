@@ -22,6 +22,8 @@ type Request struct {
 	Quorum bool `json:"quorum,omitempty"`
 	// Replicas lists those of the topics that the asker may describe.
 	Replicas bool `json:"replicas,omitempty"`
+	// Loads lists the same replicas' sizes and traffic.
+	Loads bool `json:"loads,omitempty"`
 }
 
 // Node is one node's view.
@@ -42,6 +44,7 @@ type Node struct {
 	Dirs     []Dir     `json:"dirs,omitempty"`
 	Quorum   *Quorum   `json:"quorum,omitempty"`
 	Replicas []Replica `json:"replicas,omitempty"`
+	Loads    []Load    `json:"loads,omitzero"`
 	// DefaultMinISR is the one stored for the cluster, or 0. Like Disagreements, it
 	// is told only to one who may describe the cluster's settings.
 	DefaultMinISR int            `json:"defaultMinIsr,omitempty"`

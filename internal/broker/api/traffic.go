@@ -23,6 +23,7 @@ const (
 func (c *call) countWrite(p *replica.Partition, w replica.Written, bytes int, acks int16) {
 	c.Traffic.BytesIn.Add(int64(bytes))
 	c.Traffic.RecordsIn.Add(w.Last - w.Base + 1)
+	p.CountWrite(int64(bytes), w.Last-w.Base+1)
 	if acks == replica.AcksAll {
 		return
 	}
@@ -33,5 +34,19 @@ func (c *call) countWrite(p *replica.Partition, w replica.Written, bytes int, ac
 	if topic := p.Topic(); !notes.topics[topic] && len(notes.topics) < writerNoteTopics {
 		notes.topics[topic] = true
 		c.Traffic.NoteWeakWriter(status.WeakWriter{ClientID: c.req.ClientID, Host: c.session.peer.Host, Topic: topic, Acks: acks}, now)
+	}
+}
+
+// countReads meters the records of a Fetch reply.
+func (c *call) countReads(answers []fetchResult) {
+	var bytes int64
+	for i := range answers {
+		if a := &answers[i]; a.Span.Length > 0 {
+			bytes += a.Span.Length
+			a.from.CountRead(a.Span.Length, a.Next-a.item.asked.FetchOffset)
+		}
+	}
+	if bytes > 0 {
+		c.Traffic.BytesOut.Add(bytes)
 	}
 }
