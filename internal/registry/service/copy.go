@@ -102,8 +102,7 @@ func (s *Service) catchUp() error {
 }
 
 func (s *Service) replace(c *localCopy) {
-	s.copyMu.Lock()
-	defer s.copyMu.Unlock()
+	defer s.lockCopy()()
 	s.copy = c
 }
 
@@ -169,8 +168,7 @@ func (s *Service) apply(c *localCopy, f fetched) error {
 		return nil
 	}
 	if c == s.copy {
-		s.copyMu.Lock()
-		defer s.copyMu.Unlock()
+		defer s.lockCopy()()
 	}
 	skipped, why := 0, error(nil)
 	for data := f.Batches; len(data) > 0; {

@@ -126,7 +126,7 @@ func (s *Service) serveChange(ctx context.Context, c registry.Command) (o outcom
 		return o, err
 	}
 	var records []registry.Record
-	err = s.query(func(state *registry.State) (err error) {
+	err = s.longQuery(func(state *registry.State) (err error) {
 		o.Result, records, err = state.Decide(c)
 		return err
 	})

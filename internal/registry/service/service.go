@@ -58,6 +58,9 @@ type Service struct {
 	// copyMu guards copy, which only the fetching goroutine changes. It is not held during I/O.
 	copyMu sync.RWMutex
 	copy   *localCopy
+	// parseMu guards it too, for the queries that can take long. A change waits for them
+	// here first, since a writer that waits for copyMu would hold up every other query.
+	parseMu sync.RWMutex
 
 	mu       sync.Mutex
 	next     *round // the one that has waiters and has not begun
@@ -121,7 +124,7 @@ func (s *Service) Parse(ctx context.Context, query func(*registry.State) error) 
 	select {
 	case s.parsing <- struct{}{}:
 		defer func() { <-s.parsing }()
-		return s.query(query)
+		return s.longQuery(query)
 	case <-ctx.Done():
 		return registry.Errorf(registry.TimedOut, "The registry is busy with other schemas.")
 	}
@@ -144,6 +147,22 @@ func (s *Service) query(query func(*registry.State) error) error {
 	s.copyMu.RLock()
 	defer s.copyMu.RUnlock()
 	return query(s.copy.state)
+}
+
+func (s *Service) longQuery(query func(*registry.State) error) error {
+	s.parseMu.RLock()
+	defer s.parseMu.RUnlock()
+	return query(s.copy.state)
+}
+
+// lockCopy excludes every query until its result is called.
+func (s *Service) lockCopy() (unlock func()) {
+	s.parseMu.Lock()
+	s.copyMu.Lock()
+	return func() {
+		s.copyMu.Unlock()
+		s.parseMu.Unlock()
+	}
 }
 
 // retry repeats try until it succeeds, refuses with a *registry.Error, or time is up.
