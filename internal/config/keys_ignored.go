@@ -18,7 +18,9 @@ func ignoredGroups() []ignoredGroup {
 			num.replica.alter.log.dirs.threads queued.max.requests queued.max.request.bytes socket.listen.backlog.size
 			replica.socket.receive.buffer.bytes replica.fetch.min.bytes offsets.load.buffer.size transaction.state.log.load.buffer.size
 			fetch.purgatory. producer.purgatory. delete.records.purgatory. group.coordinator.threads group.coordinator.background.threads
-			group.coordinator.append.linger.ms group.coordinator.cached.buffer.max.bytes early.start.listeners`},
+			group.coordinator.append.linger.ms group.coordinator.cached.buffer.max.bytes early.start.listeners
+			share.fetch.purgatory. share.coordinator.threads share.coordinator.load.buffer.size share.coordinator.append.linger.ms
+			share.coordinator.cached.buffer.max.bytes`},
 		{"Timers and sizes of Kafka's internals", `
 			add.partitions.to.txn. alter.log.dirs.replication.quota. replication.quota. controller.quota. controller.performance.
 			delegation.token.expiry.check.interval.ms
@@ -27,9 +29,10 @@ func ignoredGroups() []ignoredGroup {
 			metadata.log.segment. metadata.max. log.dir.failure.timeout.ms log.flush.start.offset.checkpoint.interval.ms
 			log.flush.offset.checkpoint.interval.ms replica.high.watermark.checkpoint.interval.ms initial.broker.registration.timeout.ms
 			log.initial.task.delay.ms offsets.topic.compression.codec producer.id.expiration.check.interval.ms server.max.startup.time.ms
-			socket.connection.setup. unclean.leader.election.interval.ms unstable. group.consumer.assignment.interval.ms
-			group.consumer.assignor.offload.enable group.consumer.min. group.consumer.max.assignment.interval.ms
-			group.consumer.max.heartbeat.interval.ms group.consumer.max.session.timeout.ms group.consumer.regex.refresh.interval.ms
+			socket.connection.setup. unclean.leader.election.interval.ms unstable. group.consumer.regex.refresh.interval.ms
+			group.consumer.assignor.offload.enable group.share.assignor.offload.enable group.streams.assignor.offload.enable
+			group.share.enable group.share.initialize.retry.interval.ms share.coordinator.state.topic.compression.codec
+			share.coordinator.state.topic.prune.interval.ms share.coordinator.cold.partition.snapshot.interval.ms share.coordinator.snapshot.
 			transaction.abort.timed.out.transaction.cleanup.interval.ms transaction.remove.expired.transaction.cleanup.interval.ms`},
 		{"JMX and metrics reporters", `kafka.metrics. kafka.csv.metrics. metrics. auto.include.jmx.reporter telemetry.max.bytes`},
 		{"Java's security providers and login threads", `
@@ -38,8 +41,9 @@ func ignoredGroups() []ignoredGroup {
 			sasl.kerberos.ticket.renew. sasl.oauthbearer.assertion. sasl.oauthbearer.jwt.retriever.class
 			sasl.oauthbearer.jwks.endpoint.retry. sasl.oauthbearer.scope.claim.name password.encoder.
 			zookeeper.clientCnxnSocket zookeeper.ssl.protocol`},
-		{"Features that Tidemark lacks: share and streams groups, tiered storage, two-phase commit, vendors' additions", `
-			group.share. share. group.streams. errors.deadletterqueue. remote. rsm.config. rlmm.config. follower.fetch.last.tiered.offset.enable
+		{"Features that Tidemark lacks: plug-ins of share and streams groups, tiered storage, two-phase commit, vendors' additions", `
+			group.share.persister.class.name group.share.dlq.manager.class.name group.streams.topology.description.
+			remote. rsm.config. rlmm.config. follower.fetch.last.tiered.offset.enable
 			transaction.two.phase.commit.enable confluent.`},
 		{"Keys that Kafka itself has dropped", `
 			port host.name advertised.host.name advertised.port broker.id.generation.enable reserved.broker.max.id

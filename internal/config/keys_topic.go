@@ -95,6 +95,8 @@ func topicWriteKeys(t *Topic) []topicKey {
 			"The replicas that `leader.replication.throttled.rate` applies to, each as `partition:broker`, or `*`."},
 		{"follower.replication.throttled.replicas", "", nil, parsed(&t.FollowerThrottled, kmsg.ConfigTypeList, parseReplicas),
 			"The same for `follower.replication.throttled.rate`."},
+		{"errors.deadletterqueue.group.enable", "false", nil, boolean(&t.AcceptsDeadLetters),
+			"Share groups may write their dead letters to this topic."},
 		{MirrorKey, "", nil, parsed(&t.Mirror, kmsg.ConfigTypeString, ParseMirror),
 			"Set by `tidemark mirror`, and keeps producers out until the cut-over. Deleting it gives the mirror up."},
 		{AddReplicasKey, "", nil, rawFlag(),
@@ -119,7 +121,6 @@ func inertTopicKeys() []topicKey {
 		{"remote.copy.lag.bytes", "-1", from("log.remote.copy.lag.bytes"), rawNumber(i64, -1), noEffect},
 		{"remote.log.copy.disable", "false", nil, rawFlag(), noEffect},
 		{"remote.log.delete.on.disable", "false", nil, rawFlag(), noEffect},
-		{"errors.deadletterqueue.group.enable", "false", nil, rawFlag(), noEffect},
 		{"remote.storage.enable", "false", nil, onlyOff("Tidemark has no tiered storage"), "Must be false: there is no tiered storage."},
 	}
 }

@@ -39,6 +39,7 @@ type Node struct {
 	Log          Log
 	Topics       Topics
 	Groups       Groups
+	ShareState   ShareState
 	Transactions Transactions
 	Network      Network
 	Security     Security
@@ -159,17 +160,33 @@ type Groups struct {
 	MetadataMaxBytes         int
 	MaxGroups                int // on one coordinator partition
 
-	Protocols             []string // of "classic" and "consumer"
+	Protocols             []string // of "classic", "consumer" and "streams"
 	MinSessionTimeout     time.Duration
 	MaxSessionTimeout     time.Duration
 	InitialRebalanceDelay time.Duration
 	MaxSize               int
 
-	ConsumerSessionTimeout    time.Duration
-	ConsumerHeartbeatInterval time.Duration
-	ConsumerMaxSize           int
-	ConsumerAssignors         []string // of "uniform" and "range"; the first is the default
-	ConsumerMigrationPolicy   string   // "bidirectional", "upgrade", "downgrade" or "disabled"
+	ConsumerMaxSize         int
+	ConsumerAssignors       []string // of "uniform" and "range"; the first is the default
+	ConsumerMigrationPolicy string   // "bidirectional", "upgrade", "downgrade" or "disabled"
+
+	ShareMaxSize         int
+	ShareMaxSessions     int // on one broker
+	StreamsMaxSize       int
+	DeadLetterPrefix     string
+	DeadLetterAutoCreate bool
+
+	// Defaults applies to a group without overrides. An override stays within the other two.
+	Defaults, lowest, highest Group
+}
+
+// ShareState configures the share coordinator and its topic.
+type ShareState struct {
+	Partitions        int32
+	ReplicationFactor int16 // 1 by default on a cluster of one
+	MinISR            int
+	SegmentBytes      int64
+	WriteTimeout      time.Duration
 }
 
 // Transactions configures the transaction coordinator and its topic.

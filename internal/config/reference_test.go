@@ -47,6 +47,9 @@ func referenceTables() string {
 	}
 	scopes := map[scope]string{dynamic: "broker, cluster", brokerOnly: "broker", clusterOnly: "cluster", perListener: "listener"}
 	for _, a := range areas(&draft{Node: new(Node)}) {
+		if strings.HasSuffix(a.title, "a group's keys") {
+			continue // They are shown with the keys that they belong to.
+		}
 		table(a.title, "Key", "Type", "Default", "Also per", "Meaning")
 		for _, k := range a.keys {
 			row(code(k.name), strings.ToLower(k.field.kind.String()), code(k.def), scopes[k.scope], k.doc)
@@ -59,6 +62,19 @@ func referenceTables() string {
 			inherited = append(inherited, s.name)
 		}
 		row(code(k.name), strings.ToLower(k.field.kind.String()), code(k.def), code(inherited...), k.doc)
+	}
+	table("A group's keys", "Key", "Type", "Default", "Node's keys for the default and the bounds", "Meaning")
+	for _, k := range groupSettingKeys(new(Group)) {
+		var related []string
+		if k.inherits {
+			related = append(related, code("group."+k.name))
+		}
+		for _, b := range []bound{k.low, k.high} {
+			if b.name != "" {
+				related = append(related, code(b.name)+" ("+b.def+")")
+			}
+		}
+		row(code(k.name), strings.ToLower(k.field.kind.String()), code(k.def), strings.Join(related, ", "), k.doc)
 	}
 	table("Keys that have no effect", "Kind", "Keys; one that ends in a dot is a prefix")
 	for _, g := range ignoredGroups() {

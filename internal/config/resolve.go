@@ -139,18 +139,17 @@ func (l *loader) reconcile() {
 	if !l.isSet("replica.fetch.wait.max.ms") {
 		r.FetchWait = min(r.FetchWait, r.LagTimeMax/2)
 	}
-	if !l.isSet("group.consumer.heartbeat.interval.ms") {
-		g.ConsumerHeartbeatInterval = min(g.ConsumerHeartbeatInterval, g.ConsumerSessionTimeout/3)
-	}
+	l.reconcileTimers("consumer", &g.Defaults.Consumer)
+	l.reconcileTimers("share", &g.Defaults.Share.GroupTimers)
+	l.reconcileTimers("streams", &g.Defaults.Streams.GroupTimers)
 	g.OffsetsRetentionStated = l.isSet("offsets.retention.minutes")
 	l.ordered(q.HeartbeatInterval < q.SessionTimeout, heartbeat, session)
 	l.ordered(r.FetchWait <= r.LagTimeMax, "replica.fetch.wait.max.ms", "replica.lag.time.max.ms")
 	l.ordered(g.MinSessionTimeout <= g.MaxSessionTimeout, "group.min.session.timeout.ms", "group.max.session.timeout.ms")
-	l.ordered(g.ConsumerHeartbeatInterval < g.ConsumerSessionTimeout, "group.consumer.heartbeat.interval.ms", "group.consumer.session.timeout.ms")
 	t := l.topicDefaults()
 	l.ordered(t.MinCompactionLag <= t.MaxCompactionLag, "log.cleaner.min.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms")
 
-	g.Protocols = slices.DeleteFunc(g.Protocols, func(p string) bool { return p == "share" || p == "streams" })
+	g.Protocols = slices.DeleteFunc(g.Protocols, func(p string) bool { return p == "share" })
 	if !slices.Contains(g.Protocols, "classic") {
 		l.failf("group.coordinator.rebalance.protocols", "add classic, which cannot be turned off")
 	}
@@ -172,6 +171,14 @@ func (l *loader) reconcile() {
 	}
 }
 
+func (l *loader) reconcileTimers(kind string, t *GroupTimers) {
+	heartbeat, session := "group."+kind+".heartbeat.interval.ms", "group."+kind+".session.timeout.ms"
+	if !l.isSet(heartbeat) {
+		t.HeartbeatInterval = min(t.HeartbeatInterval, t.SessionTimeout/3)
+	}
+	l.ordered(t.HeartbeatInterval < t.SessionTimeout, heartbeat, session)
+}
+
 func (l *loader) ordered(holds bool, lower, higher string) {
 	switch {
 	case holds:
@@ -185,8 +192,9 @@ func (l *loader) ordered(holds bool, lower, higher string) {
 // keepOneCopy lets groups and transactions work on a cluster of one.
 func (l *loader) keepOneCopy() {
 	for name, factor := range map[string]*int16{
-		"offsets.topic.replication.factor":         &l.Groups.OffsetsReplicationFactor,
-		"transaction.state.log.replication.factor": &l.Transactions.ReplicationFactor,
+		"offsets.topic.replication.factor":                 &l.Groups.OffsetsReplicationFactor,
+		"transaction.state.log.replication.factor":         &l.Transactions.ReplicationFactor,
+		"share.coordinator.state.topic.replication.factor": &l.ShareState.ReplicationFactor,
 	} {
 		if !l.isSet(name) {
 			*factor = 1

@@ -79,6 +79,8 @@ func areas(d *draft) []area {
 		{"Topics", creationKeys(&d.Topics)},
 		{"Storage", logKeys(&d.Log)},
 		{"Consumer groups", groupKeys(&d.Groups)},
+		{"Share groups", shareGroupKeys(&d.Groups, &d.ShareState)},
+		{"Defaults and bounds of a group's keys", groupDefaultKeys(&d.Groups)},
 		{"Transactions", transactionKeys(&d.Transactions)},
 		{"Authorization and quotas", securityKeys(&d.Security)},
 		{"TLS", tlsKeys()},

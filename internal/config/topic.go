@@ -45,7 +45,8 @@ type Topic struct {
 	LeaderThrottled   Replicas
 	FollowerThrottled Replicas
 
-	Mirror Mirror
+	Mirror             Mirror
+	AcceptsDeadLetters bool
 
 	SchemaValidation SchemaValidation
 }

@@ -90,7 +90,7 @@ func invalidValue(code *kerr.Error, name, text string, cure error) error {
 }
 
 // Patch applies one operation of IncrementalAlterConfigs to the settings of a
-// topic or broker, in place. The caller validates the result.
+// topic, broker or group, in place. The caller validates the result.
 func Patch(resource kmsg.ConfigResourceType, settings map[string]string, name string, op kmsg.IncrementalAlterConfigOp, value *string) error {
 	switch {
 	case op == kmsg.IncrementalAlterConfigOpDelete:
@@ -134,6 +134,10 @@ func patchList(items, changes []string, add bool) []string {
 func listDefault(resource kmsg.ConfigResourceType, name string) (def string, isList bool) {
 	if resource == kmsg.ConfigResourceTypeTopic {
 		k, _ := findTopicKey(topicKeys(new(Topic)), name)
+		return k.def, k.field.kind == kmsg.ConfigTypeList
+	}
+	if resource == kmsg.ConfigResourceTypeGroupConfig {
+		k, _ := findGroupKey(groupSettingKeys(new(Group)), name)
 		return k.def, k.field.kind == kmsg.ConfigTypeList
 	}
 	k := scratchTable()[name]

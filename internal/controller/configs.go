@@ -103,7 +103,7 @@ func (e configEdit) result(image *metadata.Image) (map[string]string, error) {
 		if image.Level() < metadata.Level2 && len(config.ListenerChanges(settings)) > 0 {
 			return nil, errcode.New(kerr.InvalidRequest, "Changing listeners and TLS stores takes cluster level 2. Run `tidemark cluster-level raise` first.")
 		}
-		return settings, cmp.Or(CheckKeepsMinISR(image, e.resource, settings), CheckSettings(e.resource, settings))
+		return settings, cmp.Or(CheckKeepsMinISR(image, e.resource, settings), CheckSettings(e.resource, settings), needLevel2(image, settings, config.DeadLetterBrokerKeys()))
 	}
 	// Kafka's order: the name, the settings, and only then whether the topic exists.
 	err := cmp.Or(metadata.CheckTopicName(e.resource.Name), CheckSettings(e.resource, settings), checkAddReplicas(image, e.resource.Name, settings), checkSchemaValidation(image, settings))
@@ -119,8 +119,10 @@ func checkResource(image *metadata.Image, r metadata.Resource) error {
 		if r.Name == "" {
 			return errcode.New(kerr.InvalidRequest, "Name a topic: defaults for topics are settings of the brokers.")
 		}
+	case r.Type == kmsg.ConfigResourceTypeGroupConfig:
+		return checkGroupResource(image, r)
 	case r.Type != kmsg.ConfigResourceTypeBroker:
-		return errcode.New(kerr.InvalidRequest, "Only topics and brokers have dynamic settings, not resources of type %s.", r.Type)
+		return errcode.New(kerr.InvalidRequest, "Only topics, brokers and groups have dynamic settings, not resources of type %s.", r.Type)
 	case r.Name != "":
 		id, err := strconv.ParseInt(r.Name, 10, 32)
 		if err != nil || r != metadata.BrokerResource(int32(id)) {
@@ -144,7 +146,7 @@ func CheckKeepsMinISR(image *metadata.Image, r metadata.Resource, settings map[s
 	return errcode.New(kerr.InvalidConfig, "Cluster-level %s cannot be removed while ELR is enabled.", metadata.MinISRKey)
 }
 
-// CheckSettings says why a topic or a broker may not have these settings, or is nil.
+// CheckSettings says why a resource may not have these settings, or is nil.
 func CheckSettings(r metadata.Resource, settings map[string]string) error {
 	size := 0
 	for key, value := range settings {
@@ -156,6 +158,8 @@ func CheckSettings(r metadata.Resource, settings map[string]string) error {
 		return errcode.New(kerr.InvalidConfig, "The settings take %d bytes, more than the limit of %d.", size, maxSettingsBytes)
 	case r.Type == kmsg.ConfigResourceTypeTopic:
 		return config.ValidateTopic(settings)
+	case r.Type == kmsg.ConfigResourceTypeGroupConfig:
+		return checkGroupSettings(settings)
 	case !cluster && hasMinISR:
 		return errcode.New(kerr.InvalidConfig, "Broker-level %s cannot be altered while ELR is enabled.", metadata.MinISRKey)
 	}
@@ -233,10 +237,15 @@ func (d *decision) noteDisagreements(before, after *metadata.Image) {
 
 // checkSchemaValidation refuses its settings at level 1, where a leader may not know them.
 func checkSchemaValidation(image *metadata.Image, settings map[string]string) error {
+	return needLevel2(image, settings, config.SchemaValidationKeys())
+}
+
+// needLevel2 refuses the keys at level 1.
+func needLevel2(image *metadata.Image, settings map[string]string, keys []string) error {
 	if image.Level() >= metadata.Level2 {
 		return nil
 	}
-	for _, key := range config.SchemaValidationKeys() {
+	for _, key := range keys {
 		if _, set := settings[key]; set {
 			return errcode.New(kerr.InvalidConfig, "%s needs cluster level 2. Upgrade every node, and run: tidemark cluster-level raise", key)
 		}

@@ -127,7 +127,9 @@ func (d *decision) bootstrap(clusterID string, level int16) {
 		if f.Name == metadata.LevelFeature {
 			f.Max = level
 		}
-		records = append(records, &metadata.FeatureRecord{Name: f.Name, Level: f.Max, Epoch: 1})
+		if f.Since <= level {
+			records = append(records, &metadata.FeatureRecord{Name: f.Name, Level: f.Max, Epoch: 1})
+		}
 	}
 	d.write(append(records, d.initialSettings(level)...)...)
 	d.note(event.Controller, slog.LevelInfo, fmt.Sprintf("Cluster %s was founded.", clusterID))

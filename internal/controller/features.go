@@ -50,13 +50,27 @@ func (d *decision) updateFeatures(req *kmsg.UpdateFeaturesRequest) kmsg.Response
 		}
 	}
 	if len(records) > 0 {
-		d.write(records...)
+		d.write(append(records, featuresGained(image, req)...)...)
 		d.note(event.Controller, slog.LevelInfo, fmt.Sprintf("An operator changed the level of %d feature(s).", len(records)))
 	}
 	if level := d.image().Level(); level > image.Level() {
 		d.note(event.Controller, slog.LevelInfo, fmt.Sprintf("The cluster level is now %d. No node can go back to a release that lacks it.", level))
 	}
 	return resp
+}
+
+// featuresGained turns on the features that come with the cluster level that the request raises.
+func featuresGained(image *metadata.Image, req *kmsg.UpdateFeaturesRequest) (records []metadata.Record) {
+	asked := map[string]int16{}
+	for _, update := range req.FeatureUpdates {
+		asked[update.Feature] = update.MaxVersionLevel
+	}
+	for _, f := range metadata.SupportedFeatures() {
+		if _, named := asked[f.Name]; !named && image.Level() < f.Since && f.Since <= asked[metadata.LevelFeature] {
+			records = append(records, &metadata.FeatureRecord{Name: f.Name, Level: f.Max, Epoch: image.FeaturesEpoch + 1})
+		}
+	}
+	return records
 }
 
 // refuseUpdate returns why an update cannot be made, or "".
@@ -70,6 +84,8 @@ func refuseUpdate(image *metadata.Image, members []MemberLevel, update kmsg.Upda
 		return "The controller does not support the given upgrade type."
 	case level < supported.Min || level > supported.Max:
 		return fmt.Sprintf("The controller only supports versions %d-%d.", supported.Min, supported.Max)
+	case level > 0 && image.Level() < supported.Since:
+		return fmt.Sprintf("It needs cluster level %d, which turns it on: run tidemark cluster-level raise.", supported.Since)
 	case level < image.Feature(update.Feature) && update.Feature == metadata.LevelFeature:
 		return "The cluster level cannot be lowered: records of the higher level may exist."
 	case level < image.Feature(update.Feature) && update.UpgradeType == upgradeOnly:

@@ -160,6 +160,10 @@ func (r *ConfigRecord) apply(b *builder) {
 		return
 	}
 	store(&b.configs, r.Resource.key(), r, len(r.Config) > 0)
+	if r.Resource.Type == kmsg.ConfigResourceTypeGroupConfig {
+		b.delta.GroupConfigs = true
+		return
+	}
 	if r.Resource == ClusterResource() {
 		b.defaultMinISR = MinISRIn(r.Config)
 	}

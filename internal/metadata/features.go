@@ -15,23 +15,35 @@ const (
 	MaxLevel = Level2
 )
 
+// The features that turn share and streams groups on.
+const (
+	ShareFeature   = "share.version"
+	StreamsFeature = "streams.version"
+
+	shareWithDeadLetters = 2
+)
+
 // Feature is a feature that this release supports.
 type Feature struct {
 	Name string
 	// Min and Max bound the supported levels. A new cluster starts at Max.
 	Min, Max int16
+	// Since is the cluster level that it needs. Reaching that level turns it on.
+	Since int16
 }
 
 // SupportedFeatures lists, by name, the cluster level and the features of Kafka
 // that its clients and tools ask about.
 func SupportedFeatures() []Feature {
 	return []Feature{
-		{"eligible.leader.replicas.version", 1, 1},
-		{"group.version", 0, 1},
-		{"kraft.version", 1, 1},
-		{"metadata.version", 30, 30},
-		{LevelFeature, Level1, MaxLevel},
-		{"transaction.version", 0, 2},
+		{"eligible.leader.replicas.version", 1, 1, Level1},
+		{"group.version", 0, 1, Level1},
+		{"kraft.version", 1, 1, Level1},
+		{"metadata.version", 30, 30, Level1},
+		{ShareFeature, 0, shareWithDeadLetters, Level2},
+		{StreamsFeature, 0, 1, Level2},
+		{LevelFeature, Level1, MaxLevel, Level1},
+		{"transaction.version", 0, 2, Level1},
 	}
 }
 

@@ -70,6 +70,19 @@ func (m *Image) Configs() iter.Seq2[Resource, map[string]string] {
 	}
 }
 
+// NumConfigs counts what Configs yields.
+func (m *Image) NumConfigs() int { return m.configs.Len() }
+
+// Configured yields, in order, the names of the resources of one type that have
+// dynamic settings. The type must not be topics.
+func (m *Image) Configured(kind kmsg.ConfigResourceType) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		m.configs.Ascend(Resource{Type: kind}.key(), func(_ string, c *ConfigRecord) bool {
+			return c.Resource.Type == kind && yield(c.Resource.Name)
+		})
+	}
+}
+
 // MinISR returns how many in-sync replicas a partition needs to commit. Both
 // the controller and the leader must take it from here, never from a node's own
 // file: were they to disagree, eligible leader replicas could miss commits.

@@ -25,12 +25,33 @@ func (r Resource) String() string {
 	if r.Name == "" {
 		return "the brokers' defaults"
 	}
-	return strings.ToLower(r.Type.String()) + " " + r.Name
+	return strings.TrimSuffix(strings.ToLower(r.Type.String()), "_config") + " " + r.Name
 }
 
 // BrokerResource returns the resource of one broker's own settings.
 func BrokerResource(id int32) Resource {
 	return Resource{kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(id))}
+}
+
+// GroupResource returns the resource of a group's settings.
+func GroupResource(id string) Resource { return Resource{kmsg.ConfigResourceTypeGroupConfig, id} }
+
+// ConfiguredGroups returns, in order, the ids of the groups that have settings of their
+// own. Kafka before 4.1 cannot list them, and seems to have none.
+func (c *Client) ConfiguredGroups(ctx context.Context) (ids []string, err error) {
+	req := &kmsg.ListConfigResourcesRequest{ResourceTypes: []int8{int8(kmsg.ConfigResourceTypeGroupConfig)}}
+	if version, _ := c.versions.LookupMaxKeyVersion(req.Key()); version < 1 {
+		return nil, nil
+	}
+	resp, err := req.RequestWith(ctx, c.Any)
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range resp.ConfigResources {
+		ids = append(ids, r.Name)
+	}
+	slices.Sort(ids)
+	return ids, ReplyError(resp.ErrorCode, nil)
 }
 
 // owner returns the broker that a resource belongs to, if it does to one.

@@ -1,8 +1,11 @@
 package api
 
 import (
+	"maps"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 )
@@ -17,7 +20,7 @@ func (c *call) alterConfigs(req *kmsg.AlterConfigsRequest) kmsg.Response {
 		for _, set := range r.Configs {
 			ops = append(ops, kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: set.Name, Op: kmsg.IncrementalAlterConfigOpSet, Value: set.Value})
 		}
-		return c.checkListeners(metadata.Resource{Type: r.ResourceType, Name: r.ResourceName}, true, ops)
+		return c.checkOnBroker(metadata.Resource{Type: r.ResourceType, Name: r.ResourceName}, true, ops)
 	}
 	answers := func(r *kmsg.AlterConfigsResponse) []kmsg.AlterConfigsResponseResource { return r.Resources }
 	resp := kmsg.NewPtrAlterConfigsResponse()
@@ -36,7 +39,7 @@ func (c *call) incrementalAlterConfigs(req *kmsg.IncrementalAlterConfigsRequest)
 		if err := c.authorize(kmsg.ACLOperationAlterConfigs, configResource(r.ResourceType, r.ResourceName)); err != nil {
 			return err
 		}
-		return c.checkListeners(metadata.Resource{Type: r.ResourceType, Name: r.ResourceName}, false, r.Configs)
+		return c.checkOnBroker(metadata.Resource{Type: r.ResourceType, Name: r.ResourceName}, false, r.Configs)
 	}
 	answers := func(r *kmsg.IncrementalAlterConfigsResponse) []kmsg.IncrementalAlterConfigsResponseResource {
 		return r.Resources
@@ -49,4 +52,19 @@ func (c *call) incrementalAlterConfigs(req *kmsg.IncrementalAlterConfigsRequest)
 			return answer
 		})
 	return resp
+}
+
+// checkOnBroker checks what the controller cannot, because it depends on this node's own settings.
+func (c *call) checkOnBroker(r metadata.Resource, replace bool, ops []kmsg.IncrementalAlterConfigsRequestResourceConfig) error {
+	if r.Type != kmsg.ConfigResourceTypeGroupConfig {
+		return c.checkListeners(r, replace, ops)
+	}
+	settings := map[string]string{}
+	if !replace {
+		maps.Copy(settings, c.image.Config(r))
+	}
+	for _, op := range ops {
+		_ = config.Patch(r.Type, settings, op.Name, op.Op, op.Value) // The controller says what is wrong with it.
+	}
+	return c.config.Groups.CheckBounds(c.image.Config(r), settings)
 }

@@ -47,8 +47,12 @@ func (c *call) configEntries(kind kmsg.ConfigResourceType, name string) ([]confi
 		return nil, err
 	}
 	switch {
+	case kind == kmsg.ConfigResourceTypeGroupConfig && name == "":
+		return nil, errcode.New(kerr.InvalidRequest, "Group name must not be empty")
+	case kind == kmsg.ConfigResourceTypeGroupConfig:
+		return c.config.DescribeGroup(c.image.Config(metadata.GroupResource(name))), nil
 	case kind != kmsg.ConfigResourceTypeBroker:
-		return nil, errcode.New(kerr.InvalidRequest, "Only topics and brokers have settings, not resources of type %s.", kind)
+		return nil, errcode.New(kerr.InvalidRequest, "Only topics, brokers and groups have settings, not resources of type %s.", kind)
 	case name == "":
 		return config.DescribeDefaults(c.image.Config(metadata.ClusterResource())), nil
 	case name == strconv.Itoa(int(c.config.ID)):
@@ -98,6 +102,9 @@ func (c *call) listConfigResources(req *kmsg.ListConfigResourcesRequest) kmsg.Re
 			resp.ConfigResources = append(resp.ConfigResources,
 				kmsg.ListConfigResourcesResponseConfigResource{Name: name, Type: int8(kind)})
 		}
+	}
+	for id := range c.image.Configured(kmsg.ConfigResourceTypeGroupConfig) {
+		add(kmsg.ConfigResourceTypeGroupConfig, id)
 	}
 	for b := range c.image.Brokers() {
 		add(kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(b.ID)))

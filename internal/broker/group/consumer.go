@@ -161,7 +161,7 @@ func (c *consumerGroup) sessionOf(mem *consumerMember) time.Duration {
 	if mem.usesClassicProtocol() {
 		return mem.session
 	}
-	return c.m.config.ConsumerSessionTimeout
+	return c.m.settings(c.id).Consumer.SessionTimeout
 }
 
 // startRebalanceTimeout starts the member's rebalance timeout, unless it is running.

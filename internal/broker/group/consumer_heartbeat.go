@@ -201,7 +201,7 @@ func (c *consumerGroup) applyHeartbeat(old *consumerMember, who identity, client
 // The floor holds a group of any size to a thousand heartbeats a second.
 func (c *consumerGroup) heartbeatInterval() time.Duration {
 	floor := max(100*time.Millisecond, time.Duration(c.members.len())*time.Millisecond)
-	return min(c.m.config.ConsumerHeartbeatInterval, max(floor, c.m.now.Sub(c.lastChange)/2))
+	return min(c.m.settings(c.id).Consumer.HeartbeatInterval, max(floor, c.m.now.Sub(c.lastChange)/2))
 }
 
 func (c *consumerGroup) leaveConsumer(mem *consumerMember, epoch int32) {

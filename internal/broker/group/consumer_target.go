@@ -109,7 +109,7 @@ func (c *consumerGroup) bumpEpoch() {
 	c.since, c.lastChange, c.hash = c.m.now, c.m.now, hashTopics(topics)
 	c.storeEpoch()
 	c.m.env.note(c.id, "The group is rebalancing because "+c.outdatedBy+".")
-	c.outdatedBy, c.nextAssign = "", c.m.now.Add(batchInterval(size))
+	c.outdatedBy, c.nextAssign = "", c.m.now.Add(max(batchInterval(size), c.m.settings(c.id).Consumer.AssignmentInterval))
 }
 
 func (c *consumerGroup) subscribers(topics []topic, members []*consumerMember) []subscriber {

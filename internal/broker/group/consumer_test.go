@@ -138,7 +138,7 @@ func TestHeartbeatsQuickenOnlyWhileTheGroupChanges(t *testing.T) {
 	f.pass(10 * time.Second)
 	f.flush()
 	f.converge(c)
-	equal(t, "interval", c.interval, f.settings.ConsumerHeartbeatInterval)
+	equal(t, "interval", c.interval, f.settings.Defaults.Consumer.HeartbeatInterval)
 	equal(t, "records of idle heartbeats", f.flush(), 0)
 }
 

@@ -61,7 +61,8 @@ type failer interface {
 
 // fixture drives a machine with group "g" as the runtime would, and keeps its log.
 type fixture struct {
-	t failer
+	overrides map[string]string // of every group
+	t         failer
 	*machine
 	clock    time.Time
 	settings config.Groups
@@ -126,10 +127,11 @@ func (f *fixture) pass(d time.Duration) {
 func (f *fixture) failOver() {
 	f.flush()
 	f.machine = newMachine(environment{
-		config: func() *config.Groups { return &f.settings },
-		topics: func() catalog { return &f.catalog },
-		newID:  func() string { f.ids++; return fmt.Sprintf("%04d", f.ids) },
-		note:   func(string, string) {},
+		config:    func() *config.Groups { return &f.settings },
+		topics:    func() catalog { return &f.catalog },
+		overrides: func(string) map[string]string { return f.overrides },
+		newID:     func() string { f.ids++; return fmt.Sprintf("%04d", f.ids) },
+		note:      func(string, string) {},
 	})
 	for _, entry := range f.log {
 		f.take(entry)

@@ -96,7 +96,7 @@ func BenchmarkGrowth(b *testing.B) {
 	run("ConsumersTimeOut", 200, func(f *fixture, n int) {
 		f.setTopic("a", int32(2*n))
 		f.joinConsumers(n)
-		f.pass(f.settings.ConsumerSessionTimeout + time.Second)
+		f.pass(f.settings.Defaults.Consumer.SessionTimeout + time.Second)
 		f.wantState("consumer Empty")
 	})
 	run("TwoConsumersShareTopics", 1000, func(f *fixture, n int) {

@@ -52,10 +52,11 @@ type catalog interface {
 
 // environment is a machine's source of everything but the time.
 type environment struct {
-	config func() *config.Groups
-	topics func() catalog
-	newID  func() string
-	note   func(group, sentence string) // explains a decision to the operator
+	config    func() *config.Groups
+	topics    func() catalog
+	overrides func(group string) map[string]string
+	newID     func() string
+	note      func(group, sentence string) // explains a decision to the operator
 }
 
 type machine struct {
@@ -107,6 +108,9 @@ func (m *machine) Tick(now time.Time) {
 func (m *machine) observe(now time.Time) {
 	m.now, m.config, m.topics = now, m.env.config(), m.env.topics()
 }
+
+// settings returns a group's configuration.
+func (m *machine) settings(id string) *config.Group { return m.config.Group(m.env.overrides(id)) }
 
 // Deadline implements coordinator.Machine.
 func (m *machine) Deadline() time.Time {

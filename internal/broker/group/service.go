@@ -40,10 +40,11 @@ func NewService(env coordinator.Env, dialer wire.Dialer) *Service {
 	s := &Service{dialer: dialer, id: env.Config().ID}
 	s.topics.Store(&imageCatalog{metadata.Empty(), 1})
 	w := environment{
-		config: func() *config.Groups { return &env.Config().Groups },
-		topics: func() catalog { return s.topics.Load() },
-		newID:  randomUUID,
-		note:   func(group, sentence string) { env.Logger.Info(sentence, "group", group) },
+		config:    func() *config.Groups { return &env.Config().Groups },
+		topics:    func() catalog { return s.topics.Load() },
+		overrides: func(id string) map[string]string { return s.topics.Load().image.Config(metadata.GroupResource(id)) },
+		newID:     randomUUID,
+		note:      func(group, sentence string) { env.Logger.Info(sentence, "group", group) },
 	}
 	s.runtime = coordinator.NewRuntime(env, coordinator.Kind[*machine]{
 		Topic: Topic, New: func() *machine { return newMachine(w) }, AfterRun: s.finishExpiry,

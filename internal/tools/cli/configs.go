@@ -40,22 +40,28 @@ func entityKinds() []entityKind {
 	return []entityKind{
 		{plural: "topics", flag: "topic", resource: kmsg.ConfigResourceTypeTopic, own: kmsg.ConfigSourceDynamicTopicConfig},
 		{plural: "brokers", flag: "broker", resource: kmsg.ConfigResourceTypeBroker, own: kmsg.ConfigSourceDynamicBrokerConfig},
+		{plural: "groups", flag: "group", resource: kmsg.ConfigResourceTypeGroupConfig, own: kmsg.ConfigSourceGroupConfig},
 		{plural: "users", flag: "user", quota: "user"},
 		{plural: "clients", flag: "client", quota: "client-id"},
 		{plural: "ips", flag: "ip", quota: "ip"},
 	}
 }
 
+func (k entityKind) hasDefault() bool {
+	return k.quota != "" || k.resource == kmsg.ConfigResourceTypeBroker
+}
+
 func (a *app) configsCommand() *cobra.Command {
 	c := &configsTool{app: a}
 	cmd := &cobra.Command{
 		Use:   "configs",
-		Short: "Show and change the settings of topics and brokers, and quotas",
-		Long: `Show and change the settings of topics and brokers, and the quotas and SCRAM passwords
-of users and clients, with the flags of kafka-configs. A change acts at once.`,
+		Short: "Show and change the settings of topics, brokers and groups, and quotas",
+		Long: `Show and change the settings of topics, brokers and groups, and the quotas and SCRAM
+passwords of users and clients, with the flags of kafka-configs. A change acts at once.`,
 		Example: `  tidemark configs --describe --topic orders
   tidemark configs --alter --topic orders --add-config 'retention.ms=86400000,cleanup.policy=[compact,delete]'
   tidemark configs --alter --broker-defaults --add-config log.retention.ms=604800000
+  tidemark configs --alter --group workers --add-config share.auto.offset.reset=earliest
   tidemark configs --alter --entity-type users --entity-name billing --add-config producer_byte_rate=1048576`,
 		Args: noArgs,
 	}
@@ -74,11 +80,11 @@ of users and clients, with the flags of kafka-configs. A change acts at once.`,
 	bindActions(cmd, conn,
 		action{"describe", "show settings", "", selectors + " all", c.describe},
 		action{"alter", "change settings", "", selectors + " add-config add-config-file delete-config force", c.alter},
-		exportAction(files, "the brokers' dynamic settings and the quotas", manifest.ExportConfigs),
-		applyAction(files, "the brokers' dynamic settings and the quotas", manifest.PlanConfigs),
+		exportAction(files, "the settings of brokers and groups, and the quotas", manifest.ExportConfigs),
+		applyAction(files, "the settings of brokers and groups, and the quotas", manifest.PlanConfigs),
 	)
 	cmd.MarkFlagsMutuallyExclusive("add-config", "add-config-file")
-	completeWords(cmd, "entity-type", "topics", "brokers", "users", "clients", "ips")
+	completeWords(cmd, "entity-type", "topics", "brokers", "groups", "users", "clients", "ips")
 	conn.completeFrom(cmd, "topic", (*ops.Client).TopicNames)
 	conn.completeFrom(cmd, "broker", (*ops.Client).BrokerNames)
 	return cmd
@@ -100,12 +106,12 @@ func (c *configsTool) addEntityFlags(f *pflag.FlagSet) string {
 			return nil
 		}
 	}
-	f.StringArrayVar(&c.types, "entity-type", nil, "the `kind` of entity: topics, brokers, users, clients or ips")
+	f.StringArrayVar(&c.types, "entity-type", nil, "the `kind` of entity: topics, brokers, groups, users, clients or ips")
 	f.Func("entity-name", "the entity's `name` or id", selects("", true))
 	f.BoolFunc("entity-default", "the defaults for entities of that kind", selects("", false))
 	for _, kind := range entityKinds() {
 		f.Func(kind.flag, "short for --entity-type "+kind.plural+" --entity-name `name`", selects(kind.plural, true))
-		if names += " " + kind.flag; kind.resource != kmsg.ConfigResourceTypeTopic {
+		if names += " " + kind.flag; kind.hasDefault() {
 			f.BoolFunc(kind.flag+"-defaults", "short for --entity-type "+kind.plural+" --entity-default", selects(kind.plural, false))
 			names += " " + kind.flag + "-defaults"
 		}
@@ -128,7 +134,7 @@ func (c *configsTool) entities() ([]entity, error) {
 	for i, plural := range c.types {
 		at := slices.IndexFunc(entityKinds(), func(k entityKind) bool { return k.plural == plural })
 		if at < 0 {
-			return nil, usagef("--entity-type %s: write topics, brokers, users, clients or ips", plural)
+			return nil, usagef("--entity-type %s: write topics, brokers, groups, users, clients or ips", plural)
 		}
 		e := entity{entityKind: entityKinds()[at], every: i >= len(c.names)}
 		if !e.every {
@@ -140,8 +146,8 @@ func (c *configsTool) entities() ([]entity, error) {
 	if kinds := slices.Sorted(slices.Values(c.types)); len(kinds) > 1 && !slices.Equal(kinds, []string{"clients", "users"}) {
 		return nil, usagef("name one entity; only a user and a client go together")
 	}
-	if first.plural == "topics" && !first.every && first.name == nil {
-		return nil, usagef("topics take their defaults from the brokers: use --broker-defaults")
+	if !first.hasDefault() && !first.every && first.name == nil {
+		return nil, usagef("%s take their defaults from the brokers: use --broker-defaults", first.plural)
 	}
 	if _, err := strconv.ParseUint(deref(first.name), 10, 31); first.plural == "brokers" && first.name != nil && err != nil {
 		return nil, usagef("a broker's name is its id, not %q", *first.name)

@@ -12,7 +12,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 )
 
-// describedEntity is the settings of a topic, of a broker, or of all brokers by default.
+// describedEntity is the settings of a topic, of a group, of a broker, or of all brokers by default.
 type describedEntity struct {
 	Type    string            `json:"entityType"`
 	Name    *string           `json:"entityName"`
@@ -76,6 +76,8 @@ func (e entity) resolve(ctx context.Context, cl *ops.Client) ([]*string, error) 
 	list := cl.TopicNames
 	if isBroker {
 		list = cl.BrokerNames
+	} else if e.resource == kmsg.ConfigResourceTypeGroupConfig {
+		list = cl.ConfiguredGroups
 	}
 	existing, err := list(ctx)
 	switch {

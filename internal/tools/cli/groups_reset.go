@@ -4,9 +4,7 @@ import (
 	"context"
 	"encoding/csv"
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -14,6 +12,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
+	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/tools/cli/planfile"
 	"github.com/tidemark-log/tidemark/internal/tools/cli/screen"
 )
@@ -63,16 +62,12 @@ func (r *offsetReset) timestamp(now time.Time) (int64, error) {
 	return ops.AtEnd, nil
 }
 
-var isoDuration = regexp.MustCompile(`^p(?:(\d{1,5})d)?(?:t((?:[\d.]+[hms])+))?$`)
-
 // parseDuration reads ISO 8601's form, as Kafka does, and Go's.
 func parseDuration(text string) (time.Duration, error) {
-	plain := strings.ToLower(text)
-	if match := isoDuration.FindStringSubmatch(plain); match != nil && plain != "p" {
-		days, _ := strconv.Atoi(match[1])
-		plain = fmt.Sprintf("%dh%s", days*24, match[2])
+	if d, ok := config.ParseISODuration(text); ok {
+		return d, nil
 	}
-	d, err := time.ParseDuration(plain)
+	d, err := time.ParseDuration(strings.ToLower(text))
 	if err != nil || d < 0 {
 		return 0, usagef("--by-duration %s: write it as P2DT1H30M or 90m", text)
 	}

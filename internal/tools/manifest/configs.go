@@ -15,15 +15,16 @@ import (
 
 // Configs is the manifest of `tidemark configs`. A part that is nil is left alone.
 type Configs struct {
-	BrokerDefaults Settings           `json:"brokerDefaults"`
-	Brokers        map[int32]Settings `json:"brokers"`
-	Quotas         []ops.Quota        `json:"quotas"`
+	BrokerDefaults Settings            `json:"brokerDefaults"`
+	Brokers        map[int32]Settings  `json:"brokers"`
+	Groups         map[string]Settings `json:"groups"`
+	Quotas         []ops.Quota         `json:"quotas"`
 }
 
 func brokerDefaults() ops.Resource { return ops.Resource{Type: kmsg.ConfigResourceTypeBroker} }
 
-// ExportConfigs returns the brokers' dynamic settings, and the quotas. Only a broker can
-// tell its settings, so it fails while one is down.
+// ExportConfigs returns the dynamic settings of brokers and groups, and the quotas. Only a
+// broker can tell its settings, so it fails while one is down.
 func ExportConfigs(ctx context.Context, cl *ops.Client) (c Configs, err error) {
 	view, err := cl.View(ctx)
 	if err != nil {
@@ -41,10 +42,27 @@ func ExportConfigs(ctx context.Context, cl *ops.Client) (c Configs, err error) {
 			c.Brokers[b.ID] = own
 		}
 	}
+	if c.Groups, err = exportGroups(ctx, cl); err != nil {
+		return c, err
+	}
 	if c.BrokerDefaults, err = dynamicSettings(ctx, cl, brokerDefaults(), kmsg.ConfigSourceDynamicDefaultBrokerConfig); err == nil {
 		c.Quotas, err = cl.Quotas(ctx)
 	}
 	return c, err
+}
+
+func exportGroups(ctx context.Context, cl *ops.Client) (map[string]Settings, error) {
+	ids, err := cl.ConfiguredGroups(ctx)
+	if err != nil {
+		return nil, err
+	}
+	groups := map[string]Settings{}
+	for _, id := range ids {
+		if groups[id], err = dynamicSettings(ctx, cl, ops.GroupResource(id), kmsg.ConfigSourceGroupConfig); err != nil {
+			return nil, err
+		}
+	}
+	return groups, nil
 }
 
 func dynamicSettings(ctx context.Context, cl *ops.Client, r ops.Resource, source kmsg.ConfigSource) (Settings, error) {
@@ -66,10 +84,10 @@ func dynamicSettings(ctx context.Context, cl *ops.Client, r ops.Resource, source
 	return settings, err
 }
 
-// PlanConfigs changes the brokers' dynamic settings, and the quotas.
+// PlanConfigs changes the dynamic settings of brokers and groups, and the quotas.
 func PlanConfigs(ctx context.Context, cl *ops.Client, want Configs, prune bool) (*Plan, error) {
-	if want.BrokerDefaults == nil && want.Brokers == nil && want.Quotas == nil {
-		return nil, errors.New(`the file has none of "brokerDefaults", "brokers" and "quotas"`)
+	if want.BrokerDefaults == nil && want.Brokers == nil && want.Groups == nil && want.Quotas == nil {
+		return nil, errors.New(`the file has none of "brokerDefaults", "brokers", "groups" and "quotas"`)
 	}
 	have, err := ExportConfigs(ctx, cl)
 	if err != nil {
@@ -82,6 +100,11 @@ func PlanConfigs(ctx context.Context, cl *ops.Client, want Configs, prune bool) 
 	if want.Brokers != nil {
 		for _, id := range keysOfBoth(have.Brokers, want.Brokers) {
 			err = errors.Join(err, p.configure(cl, ops.BrokerResource(id), have.Brokers[id], want.Brokers[id]))
+		}
+	}
+	if want.Groups != nil {
+		for _, id := range keysOfBoth(have.Groups, want.Groups) {
+			err = errors.Join(err, p.configure(cl, ops.GroupResource(id), have.Groups[id], want.Groups[id]))
 		}
 	}
 	if want.Quotas != nil {
