@@ -25,6 +25,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 	"github.com/tidemark-log/tidemark/internal/registry/service"
 	"github.com/tidemark-log/tidemark/internal/storage"
+	"github.com/tidemark-log/tidemark/internal/storage/bucket"
 	"github.com/tidemark-log/tidemark/internal/web/metrics"
 	"github.com/tidemark-log/tidemark/internal/web/schemas"
 )
@@ -35,6 +36,8 @@ type Options struct {
 	FS      vfs.FS
 	Network wire.Network
 	Logger  *slog.Logger
+	// Buckets opens object stores. Nil means real ones.
+	Buckets bucket.Opener
 	// NewCluster says that all nodes are in this process and start for the first
 	// time in it, so a controller with an empty disk need not listen for others.
 	NewCluster bool
@@ -56,6 +59,9 @@ type Node struct {
 	listeners       atomic.Pointer[[]*listener]
 	listenerChanges map[string]string // the last that apply tried
 	store           *storage.Store    // of a broker
+	buckets         *bucket.Pool      // of a broker that has a bucket
+	bucket          bucket.Store      // its own
+	restoreBucket   bucket.Store      // another that topics may be restored from, or nil
 	copy            *recovery.Copy    // of a broker
 	raft            *raft.Store       // of a controller, with Raft
 	controller      *quorum.Server    // of a node that may become controller
@@ -100,7 +106,7 @@ func Start(opts Options) (*Node, error) {
 	n.image.Store(metadata.Empty())
 	n.api = api.Options{Config: n.config.Load, Image: n.image.Load, Ready: n.ready, Logger: opts.Logger}
 	for _, step := range []func() error{
-		n.openStorage, n.openCopy, n.secure, n.listen, n.startController, n.startBroker, n.offerRecovery, n.observe, n.serve, n.serveHTTP, n.serveSchemaRegistry,
+		n.openStorage, n.openBuckets, n.openCopy, n.secure, n.listen, n.startController, n.startBroker, n.offerRecovery, n.observe, n.serve, n.serveHTTP, n.serveSchemaRegistry,
 	} {
 		if err := step(); err != nil {
 			n.end(err)

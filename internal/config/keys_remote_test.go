@@ -1,0 +1,32 @@
+package config
+
+import (
+	"io/fs"
+	"strings"
+	"testing"
+)
+
+func TestBucketURLs(t *testing.T) {
+	const text = "s3://logs/a/b/?region=eu-west-1&endpoint=http://127.0.0.1:9000"
+	if got, err := ParseBucketURL(text); err != nil || got != (BucketURL{Text: text, Bucket: "logs", Prefix: "a/b", Region: "eu-west-1", Endpoint: "http://127.0.0.1:9000"}) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	for text, cure := range map[string]string{
+		"/mnt/backup": "write s3://", "file://mnt/backup": "whole path", "s3://id:secret@logs": "remove the credentials",
+		"s3://host:9000/logs": "?endpoint=", "s3://logs/../a": "write s3://", "s3://logs?regoin=a": "only region", "s3://logs?endpoint=host:9000": "https://HOST",
+	} {
+		if _, err := ParseBucketURL(text); err == nil || !strings.Contains(err.Error(), cure) {
+			t.Errorf("%s gave %v, want %q", text, err, cure)
+		}
+	}
+}
+
+func FuzzParseBucketURL(f *testing.F) {
+	f.Add("s3://logs/a?region=r&endpoint=http://127.0.0.1:1")
+	f.Add("file:///mnt/backup")
+	f.Fuzz(func(t *testing.T, text string) {
+		if at, err := ParseBucketURL(text); err == nil && ((at.Folder == "") == (at.Bucket == "") || at.Prefix != "" && !fs.ValidPath(at.Prefix)) {
+			t.Errorf("%q gave %+v", text, at)
+		}
+	})
+}
