@@ -37,6 +37,7 @@ type Node struct {
 	ZooKeeper    ZooKeeper
 	Replication  Replication
 	Log          Log
+	Remote       Remote
 	Topics       Topics
 	Groups       Groups
 	ShareState   ShareState

@@ -78,6 +78,7 @@ func areas(d *draft) []area {
 		{"Replication", replicationKeys(&d.Replication)},
 		{"Topics", creationKeys(&d.Topics)},
 		{"Storage", logKeys(&d.Log)},
+		{"Tiered storage and backup", remoteKeys(&d.Remote)},
 		{"Consumer groups", groupKeys(&d.Groups)},
 		{"Share groups", shareGroupKeys(&d.Groups, &d.ShareState)},
 		{"Defaults and bounds of a group's keys", groupDefaultKeys(&d.Groups)},
