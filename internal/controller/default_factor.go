@@ -58,7 +58,7 @@ func checkAddReplicas(image *metadata.Image, topic string, settings map[string]s
 // fewer than three brokers. They are marked with config.AddReplicasKey, so a new
 // controller carries on where the last one stopped.
 func (d *decision) growInternalTopics() {
-	for _, name := range []string{"__consumer_offsets", "__transaction_state", metadata.SchemasTopic} {
+	for _, name := range []string{"__consumer_offsets", "__transaction_state", "__share_group_state", metadata.SchemasTopic} {
 		t := d.image().Topic(name)
 		if t == nil || !strings.EqualFold(strings.TrimSpace(t.Config[config.AddReplicasKey]), "true") {
 			continue

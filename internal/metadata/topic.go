@@ -48,7 +48,7 @@ const SchemasTopic = "_schemas"
 
 // Internal reports whether a coordinator keeps its state in the topic.
 func (t *Topic) Internal() bool {
-	return t.Name == "__consumer_offsets" || t.Name == "__transaction_state"
+	return t.Name == "__consumer_offsets" || t.Name == "__transaction_state" || t.Name == "__share_group_state"
 }
 
 // PartitionID names a partition for good: a topic's name can be used again.

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -16,6 +17,8 @@ import (
 type Read struct {
 	Offset   int64
 	MaxBytes int
+	// Before, unless it is 0, leaves out the batches that do not end before that offset.
+	Before int64
 	// AtLeastOne lets the first batch exceed MaxBytes.
 	AtLeastOne bool
 	// CurrentLeaderEpoch is the epoch that the reader believes in, or AnyEpoch.
@@ -68,7 +71,7 @@ func (p *Partition) Read(r Read) (Fetched, error) {
 	if err != nil || r.Offset >= limit || f.Diverging != nil || f.PreferredReplica != metadata.NoBroker {
 		return f, err
 	}
-	slice, err := p.log.Read(r.Offset, limit, r.MaxBytes, r.AtLeastOne)
+	slice, err := p.log.Read(r.Offset, min(limit, cmp.Or(r.Before, limit)), r.MaxBytes, r.AtLeastOne)
 	if err == nil && r.Committed && slice.Length > 0 {
 		if f.Aborted, err = p.log.Aborted(r.Offset, slice.Next); err != nil {
 			slice.Release()

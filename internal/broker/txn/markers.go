@@ -99,7 +99,7 @@ func (s *Service) sendToLeader(ctx context.Context, leader int32, marker batch.M
 		entry.Topics = append(entry.Topics, kmsg.WriteTxnMarkersRequestMarkerTopic{Topic: name, Partitions: indexes})
 	}
 	req := &kmsg.WriteTxnMarkersRequest{Version: 2, Markers: []kmsg.WriteTxnMarkersRequestMarker{entry}}
-	reply, err := s.markers.do(ctx, s.runtime.Image().Broker(leader), req, s.peerTimeout())
+	reply, err := s.markers.Do(ctx, s.runtime.Image().Broker(leader), req, s.peerTimeout())
 	if err != nil {
 		return repeat(err, len(partitions))
 	}

@@ -41,7 +41,7 @@ type Service struct {
 	runtime *coordinator.Runtime[*machine]
 
 	// Leaders' verifications can wait for markers, so the two share no connections.
-	verifications, markers *brokerClients
+	verifications, markers *coordinator.BrokerClients
 
 	committers, aborted connectionTable
 	seed                maphash.Seed
@@ -49,7 +49,7 @@ type Service struct {
 
 // NewService returns a coordinator that leads nothing yet.
 func NewService(opts Options) *Service {
-	s := &Service{opts: opts, verifications: newBrokerClients(opts.Dialer), markers: newBrokerClients(opts.Dialer)}
+	s := &Service{opts: opts, verifications: coordinator.NewBrokerClients(opts.Dialer), markers: coordinator.NewBrokerClients(opts.Dialer)}
 	s.seed = maphash.MakeSeed()
 	settings := func() *config.Transactions { return &opts.Config().Transactions }
 	note := func(id, sentence string) { opts.Logger.Info(sentence, "transactionalId", id) }
@@ -95,8 +95,8 @@ func (s *Service) Lead(partition, leaderEpoch int32, leading bool) {
 // Close drops all transactional ids. Their next coordinator finishes what is prepared.
 func (s *Service) Close() {
 	s.runtime.Close()
-	s.verifications.close()
-	s.markers.close()
+	s.verifications.Close()
+	s.markers.Close()
 }
 
 // do runs op on the id's machine. If the id's last transaction is still being

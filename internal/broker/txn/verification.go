@@ -92,7 +92,7 @@ func (s *Service) askCoordinator(ctx context.Context, e Verification) []error {
 		request.Topics = append(request.Topics, kmsg.AddPartitionsToTxnRequestTransactionTopic{Topic: name, Partitions: indexes})
 	}
 	req := &kmsg.AddPartitionsToTxnRequest{Version: 5, Transactions: []kmsg.AddPartitionsToTxnRequestTransaction{request}}
-	reply, err := s.verifications.do(ctx, image.Broker(leader), req, s.peerTimeout())
+	reply, err := s.verifications.Do(ctx, image.Broker(leader), req, s.peerTimeout())
 	if err != nil {
 		return repeat(err, len(e.Partitions))
 	}

@@ -59,6 +59,14 @@ const (
 
 	// From `tidemark schemas`, `produce` and `consume`: schemas.go.
 	SchemaRegistry = 10122
+
+	// Between brokers, for share groups: broker/share.
+	ReadShareState   = 10160
+	ChangeShareState = 10161
+	ClaimShareState  = 10162
+	WriteShareState  = 10163
+	ShareProgress    = 10164
+	WriteDeadLetters = 10165
 )
 
 // Listeners is a set of the roles that a listener can have. One may have several.
@@ -134,6 +142,13 @@ func All() []Request {
 		{FetchSchemas, "FetchSchemas", InterBroker, Node},
 		{ChangeSchemas, "ChangeSchemas", InterBroker, Node},
 		{SchemaRegistry, "SchemaRegistry", Broker, Client},
+
+		{ReadShareState, "ReadShareState", InterBroker, Node},
+		{ChangeShareState, "ChangeShareState", InterBroker, Node},
+		{ClaimShareState, "ClaimShareState", InterBroker, Node},
+		{WriteShareState, "WriteShareState", InterBroker, Node},
+		{ShareProgress, "ShareProgress", InterBroker, Node},
+		{WriteDeadLetters, "WriteDeadLetters", InterBroker, Node},
 	}
 }
 
