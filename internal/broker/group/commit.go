@@ -94,7 +94,7 @@ func (c *consumerGroup) checkCommit(commit *Commit, transactional bool) error {
 		return err
 	case !commit.KnowsEpochs && !transactional && !mem.usesClassicProtocol():
 		return kerr.UnsupportedVersion
-	case commit.Epoch == mem.epoch || commit.Epoch < mem.epoch && mem.heldAllSince(commit):
+	case commit.Epoch == mem.epoch || commit.Epoch < mem.epoch && commit.allHeldSinceEpoch(mem.heldSince):
 		return nil
 	case !commit.KnowsEpochs:
 		return kerr.IllegalGeneration
@@ -102,20 +102,24 @@ func (c *consumerGroup) checkCommit(commit *Commit, transactional bool) error {
 	return mem.staleEpoch()
 }
 
-// heldAllSince reports that nobody else can have had the partitions since the
+// allHeldSinceEpoch reports that nobody else can have had the partitions since the
 // commit's epoch, so a commit that crossed a heartbeat need not fail.
-func (mem *consumerMember) heldAllSince(c *Commit) bool {
-	for _, o := range c.Offsets {
-		p := partition{o.TopicID, o.Partition}
-		since, held := mem.assigned[p]
-		if !held {
-			since, held = mem.revoking[p]
-		}
-		if !held || since > c.Epoch {
+func (c *Commit) allHeldSinceEpoch(heldSince func(*Offset) (epoch int32, held bool)) bool {
+	for i := range c.Offsets {
+		if since, held := heldSince(&c.Offsets[i]); !held || since > c.Epoch {
 			return false
 		}
 	}
 	return true
+}
+
+func (mem *consumerMember) heldSince(o *Offset) (int32, bool) {
+	p := partition{o.TopicID, o.Partition}
+	since, held := mem.assigned[p]
+	if !held {
+		since, held = mem.revoking[p]
+	}
+	return since, held
 }
 
 func (mem *consumerMember) staleEpoch() error {

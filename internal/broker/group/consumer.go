@@ -5,15 +5,6 @@ import (
 	"maps"
 	"slices"
 	"time"
-
-	"github.com/tidemark-log/tidemark/internal/broker/coordinator"
-)
-
-// Member epochs with a meaning of their own.
-const (
-	epochJoin        = 0
-	epochLeave       = -1
-	epochStaticLeave = -2 // gone for now: the partitions wait for its return
 )
 
 // consumerGroup is a group under the consumer protocol (KIP-848). A change raises
@@ -22,18 +13,12 @@ const (
 // close together share an epoch.
 type consumerGroup struct {
 	*group
-	epoch    int32
-	since    time.Time // of the epoch
-	hash     int64     // of the subscribed topics at that epoch
+	epochs
 	members  memberSet[*consumerMember]
 	patterns map[string]*pattern
 
-	owners     map[partition]*consumerMember // who holds or has yet to give up each partition
-	revision   uint64                        // of the catalog that hash was last checked against
-	lastChange time.Time                     // when a target or an assignment last changed
-
-	outdatedBy string    // the first change that the targets do not reflect yet, if any
-	nextAssign time.Time // before which no new targets are computed
+	owners   map[partition]*consumerMember // who holds or has yet to give up each partition
+	revision uint64                        // of the catalog that hash was last checked against
 }
 
 func newConsumerGroup(g *group) *consumerGroup {
@@ -202,21 +187,9 @@ func (c *consumerGroup) resume() {
 }
 
 func (c *consumerGroup) tick() {
-	var why string
-	var next time.Time
-	for mem := range c.members.sorted() {
-		switch {
-		case coordinator.Passed(mem.expires, c.m.now):
-			why = fmt.Sprintf("member %q sent no heartbeat for %v", mem.id, c.sessionOf(mem))
-		case coordinator.Passed(mem.rebalanceDeadline, c.m.now):
-			why = fmt.Sprintf("member %q did not follow a rebalance within %v", mem.id, mem.rebalanceTimeout)
-		default:
-			next = coordinator.Earlier(next, coordinator.Earlier(mem.expires, mem.rebalanceDeadline))
-			continue
-		}
-		c.removeMember(mem)
-	}
-	c.m.scheduleNextTick(c.id, next, c.members.len())
+	why := c.members.removeOverdue(c.group, func(mem *consumerMember) timeouts {
+		return timeouts{c.sessionOf(mem), mem.rebalanceTimeout, mem.rebalanceDeadline}
+	}, c.removeMember)
 	if why != "" {
 		c.afterLeave(why)
 	} else if c.outdatedBy != "" {

@@ -45,26 +45,18 @@ func (m *machine) consumerHeartbeat(client Client, req *heartbeatRequest) (*hear
 }
 
 func (m *machine) checkHeartbeat(req *heartbeatRequest) error {
-	blank := func(s *string) bool { return s != nil && strings.TrimSpace(*s) == "" }
 	joining := req.MemberEpoch == epochJoin
-	var problem string
+	from := sender{req.Group, req.MemberID, req.InstanceID, req.RackID, req.MemberEpoch}
+	if req.Version == 0 && joining && blank(&req.MemberID) {
+		from.member = "to be chosen by the coordinator"
+	}
+	problem := from.problem()
 	switch {
 	case !slices.Contains(m.config.Protocols, "consumer"):
 		return errcode.New(kerr.UnsupportedVersion, "The consumer protocol is not in group.coordinator.rebalance.protocols.")
-	case blank(&req.MemberID) && (req.Version > 0 || !joining):
-		problem = "MemberId can't be empty."
-	case blank(&req.Group):
-		problem = "GroupId can't be empty."
-	case blank(req.InstanceID):
-		problem = "InstanceId can't be empty."
-	case blank(req.RackID):
-		problem = "RackId can't be empty."
-	case max(len(req.MemberID), len(deref(req.InstanceID)), len(deref(req.SubscribedTopicRegex))) > maxNameBytes:
-		problem = fmt.Sprintf("MemberId, InstanceId and SubscribedTopicRegex may have at most %d bytes.", maxNameBytes)
-	case req.MemberEpoch < epochStaticLeave:
-		problem = "MemberEpoch is invalid."
-	case req.MemberEpoch == epochStaticLeave && req.InstanceID == nil:
-		problem = "InstanceId can't be null."
+	case problem != "":
+	case len(deref(req.SubscribedTopicRegex)) > maxNameBytes:
+		problem = fmt.Sprintf("SubscribedTopicRegex may have at most %d bytes.", maxNameBytes)
 	case joining && req.RebalanceTimeoutMillis == -1:
 		problem = "RebalanceTimeoutMs must be provided in first request."
 	case joining && (req.Topics == nil || len(req.Topics) > 0):
@@ -93,9 +85,7 @@ func (mem *consumerMember) checkEpoch(req *heartbeatRequest) error {
 	if owned := ownedIn(req); lostReply && owned != nil && owned.within(mem.assigned) {
 		return nil
 	}
-	return errcode.New(kerr.FencedMemberEpoch,
-		"The member sent epoch %d, but the coordinator knows it at %d. It must abandon all its partitions and rejoin.",
-		req.MemberEpoch, mem.epoch)
+	return fencedEpoch(req.MemberEpoch, mem.epoch)
 }
 
 func ownedIn(req *heartbeatRequest) assignment {
@@ -132,22 +122,11 @@ func (m *machine) joinConsumer(client Client, req *heartbeatRequest) (*heartbeat
 	if err != nil {
 		return nil, err
 	}
-	old, holder := c.members.byID[who.id], c.members.static(who.instance)
-	switch {
-	case old != nil && !equalNames(old.instance, who.instance):
-		return nil, errcode.New(kerr.FencedInstanceID, "Member %s is known under another instance id.", who.id)
-	case old != nil || holder == nil:
-	case holder.epoch != epochStaticLeave && !holder.usesClassicProtocol():
-		return nil, errcode.New(kerr.UnreleasedInstanceID,
-			"Instance id %s is held by member %s, which has not left the group.", *who.instance, holder.id)
-	default:
-		old = holder
+	old, err := c.members.predecessor(who, func(mem *consumerMember) bool { return mem.epoch == epochStaticLeave || mem.usesClassicProtocol() })
+	if err != nil {
+		return nil, err
 	}
 	return c.applyHeartbeat(old, who, client, req)
-}
-
-func groupFull() error {
-	return errcode.New(kerr.GroupMaxSizeReached, "The group has reached its limit of members or of subscription bytes.")
 }
 
 // updated returns the metadata with the request's fields. Null means unchanged.
@@ -196,12 +175,8 @@ func (c *consumerGroup) applyHeartbeat(old *consumerMember, who identity, client
 	return resp, nil
 }
 
-// heartbeatInterval is short while the group is changing, because a partition
-// takes a heartbeat of two members to move, and grows back as it calms down.
-// The floor holds a group of any size to a thousand heartbeats a second.
 func (c *consumerGroup) heartbeatInterval() time.Duration {
-	floor := max(100*time.Millisecond, time.Duration(c.members.len())*time.Millisecond)
-	return min(c.m.settings(c.id).Consumer.HeartbeatInterval, max(floor, c.m.now.Sub(c.lastChange)/2))
+	return c.pace(c.m.now, c.members.len(), c.m.settings(c.id).Consumer.HeartbeatInterval)
 }
 
 func (c *consumerGroup) leaveConsumer(mem *consumerMember, epoch int32) {

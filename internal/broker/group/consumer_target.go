@@ -49,24 +49,7 @@ func (c *consumerGroup) assignor() string {
 	return slices.MaxFunc(c.m.config.ConsumerAssignors, func(a, b string) int { return cmp.Compare(votes[a], votes[b]) })
 }
 
-// outdatedHash is stored in place of the topics' hash while new targets are due, so that
-// the next coordinator computes them if this one does not.
-const outdatedHash = -1
-
-// rebalance has new targets computed: at once, unless the last ones are too recent.
-func (c *consumerGroup) rebalance(why string) {
-	c.outdatedBy = cmp.Or(c.outdatedBy, why)
-	if !c.m.now.Before(c.nextAssign) || c.empty() {
-		c.bumpEpoch()
-		return
-	}
-	c.lastChange = c.m.now
-	c.m.deadlines.Schedule(c.id, c.nextAssign)
-	if c.hash != outdatedHash {
-		c.hash = outdatedHash
-		c.storeEpoch()
-	}
-}
+func (c *consumerGroup) rebalance(why string) { c.outdate(c.group, c, why) }
 
 // trimTarget takes from a member's outdated target the topics that it no longer wants.
 func (c *consumerGroup) trimTarget(mem *consumerMember) {
@@ -105,11 +88,8 @@ func (c *consumerGroup) bumpEpoch() {
 			c.storeTarget(mem)
 		}
 	}
-	c.epoch = max(c.epoch, 1) + 1 // Kafka counts the empty group as epoch 1
-	c.since, c.lastChange, c.hash = c.m.now, c.m.now, hashTopics(topics)
+	c.startEpoch(c.group, hashTopics(topics), max(batchInterval(size), c.m.settings(c.id).Consumer.AssignmentInterval))
 	c.storeEpoch()
-	c.m.env.note(c.id, "The group is rebalancing because "+c.outdatedBy+".")
-	c.outdatedBy, c.nextAssign = "", c.m.now.Add(max(batchInterval(size), c.m.settings(c.id).Consumer.AssignmentInterval))
 }
 
 func (c *consumerGroup) subscribers(topics []topic, members []*consumerMember) []subscriber {
