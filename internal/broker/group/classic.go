@@ -40,6 +40,7 @@ type classicGroup struct {
 	protocol       string
 	leader         string
 	members        memberSet[*classicMember]
+	joined         int                  // members whose JoinGroup waits
 	pendingMembers map[string]time.Time // ids handed out, and until when they may be used
 	stored         bool                 // the log has a record of the group
 
@@ -68,14 +69,26 @@ func (mem *classicMember) offered() protocols { return mem.protocols }
 func (mem *classicMember) waiting() bool { return mem.joining != nil || mem.syncing != nil }
 
 // refuse answers whatever the member is waiting for with an error.
-func (mem *classicMember) refuse(err error) {
+func (c *classicGroup) refuse(mem *classicMember, err error) {
 	if mem.joining != nil {
-		mem.joining(joinFailure(mem.id, err))
+		c.answerJoin(mem, joinFailure(mem.id, err))
 	}
 	if mem.syncing != nil {
 		mem.syncing(syncFailure(err))
 	}
-	mem.joining, mem.syncing = nil, nil
+	mem.syncing = nil
+}
+
+// holdJoin keeps a JoinGroup until the others have joined. The member has none waiting.
+func (c *classicGroup) holdJoin(mem *classicMember, j *joinRequest) {
+	mem.joining = j.reply
+	c.joined++
+}
+
+func (c *classicGroup) answerJoin(mem *classicMember, resp *kmsg.JoinGroupResponse) {
+	mem.joining(resp)
+	mem.joining = nil
+	c.joined--
 }
 
 func (c *classicGroup) renewSession(mem *classicMember) {
@@ -139,12 +152,9 @@ func (c *classicGroup) completeJoinIfReady() {
 	if c.state != statePreparing || c.members.len() > 0 && (c.initialDelayEnd.After(c.m.now) || len(c.pendingMembers) > 0) {
 		return
 	}
-	for _, mem := range c.members.byID {
-		if mem.joining == nil {
-			return
-		}
+	if c.joined == c.members.len() {
+		c.completeJoin()
 	}
-	c.completeJoin()
 }
 
 // completeJoin starts the next generation with the members that have joined.
@@ -175,8 +185,7 @@ func (c *classicGroup) completeJoin() {
 	c.enter(stateCompleting)
 	for _, mem := range c.members.byID {
 		if mem.unsynced = mem.joining != nil; mem.unsynced {
-			mem.joining(c.joinReply(mem))
-			mem.joining = nil
+			c.answerJoin(mem, c.joinReply(mem))
 			c.renewSession(mem)
 		}
 	}

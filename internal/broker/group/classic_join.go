@@ -95,20 +95,10 @@ func (c *classicGroup) hasRoom(joiner *classicMember, j *joinRequest) bool {
 		return true
 	case c.state == statePreparing:
 		// Only members that have rejoined count, since the others may be gone for good.
-		return joiner != nil && joiner.joining != nil || c.joined() < c.m.config.MaxSize
+		return joiner != nil && joiner.joining != nil || c.joined < c.m.config.MaxSize
 	default:
 		return joiner != nil
 	}
-}
-
-// joined counts the members whose JoinGroup waits.
-func (c *classicGroup) joined() (n int) {
-	for _, mem := range c.members.byID {
-		if mem.joining != nil {
-			n++
-		}
-	}
-	return n
 }
 
 func (c *classicGroup) requireMemberID(j *joinRequest) {
@@ -134,7 +124,7 @@ func (c *classicGroup) addMember(j *joinRequest) {
 	if !c.initialDelayEnd.IsZero() {
 		c.extendInitialDelay()
 	}
-	mem.joining = j.reply
+	c.holdJoin(mem, j)
 	c.rebalance(fmt.Sprintf("member %q joined", mem.id))
 }
 
@@ -155,16 +145,16 @@ func (c *classicGroup) rejoin(mem *classicMember, j *joinRequest) {
 		j.reply(c.joinReply(mem))
 		return
 	}
-	mem.refuse(kerr.RebalanceInProgress)
+	c.refuse(mem, kerr.RebalanceInProgress)
 	c.putMember(mem, j)
-	mem.joining = j.reply
+	c.holdJoin(mem, j)
 	c.rebalance(fmt.Sprintf("member %q asked for it", mem.id))
 }
 
 // replaceStatic gives a restarted static member its old place, under a new id
 // that fences its earlier instance.
 func (c *classicGroup) replaceStatic(mem *classicMember, j *joinRequest) {
-	mem.refuse(kerr.FencedInstanceID)
+	c.refuse(mem, kerr.FencedInstanceID)
 	oldLeader := c.leader
 	c.members.remove(mem.id)
 	leads := mem.id == c.leader
@@ -174,7 +164,7 @@ func (c *classicGroup) replaceStatic(mem *classicMember, j *joinRequest) {
 	}
 	c.putMember(mem, j)
 	if c.state != stateStable || c.chooseProtocol() != c.protocol {
-		mem.joining = j.reply
+		c.holdJoin(mem, j)
 		c.rebalance(fmt.Sprintf("static member %q restarted", *mem.instance))
 		return
 	}

@@ -30,7 +30,7 @@ func (c *classicGroup) sync(req *kmsg.SyncGroupRequest, reply func(*kmsg.SyncGro
 	case assignmentBytes(req) > maxGroupBytes:
 		return kerr.MessageTooLarge
 	}
-	mem.refuse(kerr.RebalanceInProgress)
+	c.refuse(mem, kerr.RebalanceInProgress)
 	mem.syncing, mem.unsynced = reply, false
 	switch {
 	case c.state == stateStable:
@@ -103,7 +103,7 @@ func (c *classicGroup) leave(leaver kmsg.LeaveGroupRequestMember) (string, error
 	if err != nil {
 		return "", err
 	}
-	mem.refuse(kerr.UnknownMemberID)
+	c.refuse(mem, kerr.UnknownMemberID)
 	c.members.remove(mem.id)
 	return mem.id, nil
 }

@@ -49,7 +49,7 @@ func (c *classicGroup) upgrade() error {
 		next.members.put(converted)
 	}
 	for _, mem := range c.members.byID {
-		mem.refuse(kerr.RebalanceInProgress)
+		c.refuse(mem, kerr.RebalanceInProgress)
 	}
 	c.convertTo(next)
 	next.resume()
