@@ -11,6 +11,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
+	"github.com/tidemark-log/tidemark/internal/security/audit"
 )
 
 // listener is a bound socket, and where others reach it.
@@ -75,6 +76,9 @@ func (n *Node) serve() error {
 	n.server = wire.NewServer(wire.Options{
 		Handler: handlers.Handle, Pipelined: handlers.Pipelined, Answered: n.timings.Request, Logger: n.opts.Logger,
 		Limits: n.limits(), Connections: n.connectionLimits(),
+		HandshakeFailed: func(listener, host string, reason error) {
+			n.api.Guard.Audit.LoginFailed(audit.TLS, host, listener, reason.Error())
+		},
 	})
 	n.onStop(n.server.Close)
 	for _, l := range *n.listeners.Load() {

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/tidemark-log/tidemark/internal/base/logging"
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/broker/api"
 	"github.com/tidemark-log/tidemark/internal/broker/monitor"
@@ -98,13 +99,14 @@ var (
 // cluster. The caller must Stop or Kill it.
 func Start(opts Options) (*Node, error) {
 	timeline := monitor.NewTimeline(opts.Config.ID)
-	opts.Logger = slog.New(slog.NewMultiHandler(opts.Logger.Handler(), timeline.Handler()))
+	log := logging.New(opts.Logger.Handler())
+	opts.Logger = slog.New(slog.NewMultiHandler(log.Handler(), timeline.Handler()))
 	n := &Node{opts: opts, timeline: timeline, timings: metrics.NewTimings(), ready: make(chan struct{}), done: make(chan struct{})}
 	n.life, n.end = context.WithCancelCause(context.Background())
 	n.file, n.reloads = opts.Config, make(chan struct{}, 1)
 	n.config.Store(opts.Config)
 	n.image.Store(metadata.Empty())
-	n.api = api.Options{Config: n.config.Load, Image: n.image.Load, Ready: n.ready, Logger: opts.Logger}
+	n.api = api.Options{Config: n.config.Load, Image: n.image.Load, Ready: n.ready, Observers: &api.Observers{Log: log}, Logger: opts.Logger}
 	for _, step := range []func() error{
 		n.openStorage, n.openBuckets, n.openCopy, n.secure, n.listen, n.startController, n.startBroker, n.offerRecovery, n.observe, n.serve, n.serveHTTP, n.serveSchemaRegistry,
 	} {

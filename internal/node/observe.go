@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/admin/inspect"
 	"github.com/tidemark-log/tidemark/internal/broker/monitor"
+	"github.com/tidemark-log/tidemark/internal/security/audit"
 	"github.com/tidemark-log/tidemark/internal/security/auth"
 	"github.com/tidemark-log/tidemark/internal/web"
 	"github.com/tidemark-log/tidemark/internal/web/console"
@@ -20,6 +21,7 @@ import (
 
 // observe serves the Inspect requests, and prepares what the console and the metrics read.
 func (n *Node) observe() error {
+	n.api.Guard.Audit = audit.New(n.opts.Config.ID, n.api.Log.Unfiltered()) // No level set at run time may silence it.
 	local := &monitor.Node{
 		Config: n.config.Load, Image: n.Image, Timeline: n.timeline,
 		Replicas: n.api.Replicas, Coordinator: n.api.Groups, Traffic: n.api.Traffic,
@@ -37,8 +39,10 @@ func (n *Node) observe() error {
 	}
 	n.onStop(client.Close)
 	n.metrics = &metrics.Source{
-		Node: local, Cluster: client, Timings: n.timings, Controlling: n.Controlling, Connections: func() int { return n.server.Connections() },
+		Node: local, Cluster: client, Timings: n.timings, Clients: &n.api.Clients, Errors: &n.api.Errors,
+		Controlling: n.Controlling, Connections: func() int { return n.server.Connections() },
 	}
+	n.api.Diagnose = n.diagnose
 	return nil
 }
 
@@ -77,7 +81,7 @@ func (n *Node) serveHTTP() error {
 		return err
 	}
 	if options.Certificates == nil && n.api.Guard.Authenticates() {
-		n.opts.Logger.Info("Without tidemark.http.tls.enable, the console takes logins only from this machine, and others get metrics that name no topic or group.")
+		n.opts.Logger.Info("Without tidemark.http.tls.enable, the console takes logins only from this machine, and others get metrics that name no topic, group or user.")
 	}
 	socket, err := n.opts.Network.Listen(cfg.HTTP.Listen)
 	if err != nil {

@@ -29,7 +29,9 @@ func (n *Node) newSchemaService() *service.Service {
 	if n.opts.SchemaRegistry || n.opts.Config.HTTP.SchemaRegistry != "" {
 		n.schemaAPI = schemas.New(s, n.Image)
 		n.api.SchemaRegistry = func(ctx context.Context, user *auth.Identity, req apikey.RESTRequest) (apikey.RESTResponse, error) {
-			return n.schemaAPI.Serve(ctx, schemas.AccessOf(n.api.Guard, user), req)
+			resp, err := n.schemaAPI.Serve(ctx, schemas.AccessOf(n.api.Guard, user), req)
+			schemas.Audit(n.api.Guard.Audit, user, req.Method, req.Path, resp.Status)
+			return resp, err
 		}
 	}
 	return s

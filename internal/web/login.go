@@ -1,12 +1,14 @@
 package web
 
 import (
+	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-log/tidemark/internal/security/audit"
 	"github.com/tidemark-log/tidemark/internal/security/auth"
 )
 
@@ -96,6 +98,8 @@ func (s *Server) login(w http.ResponseWriter, r *Request, access Access) error {
 	if user, password, ok := r.BasicAuth(); ok && s.checkPassword(r, user, password) {
 		r.Identity = auth.NewIdentity(user, host)
 		return nil
+	} else if ok {
+		r.Guard.Audit.LoginFailed(audit.HTTP, host, "HTTP", fmt.Sprintf("%.100q is unknown, or gave a wrong password", user))
 	}
 	w.Header().Set("WWW-Authenticate", `Basic realm="Tidemark", charset="UTF-8"`)
 	return Errorf(http.StatusUnauthorized, "Log in as one of the cluster's PLAIN or SCRAM users, or with a client certificate.")

@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/net/netutil"
 
+	"github.com/tidemark-log/tidemark/internal/security/audit"
 	"github.com/tidemark-log/tidemark/internal/security/auth"
 )
 
@@ -106,6 +107,9 @@ func (s *Server) handler(route Route) http.Handler {
 		err := s.login(w, r, route.Access)
 		if err == nil {
 			err = route.Handle(w, r)
+		}
+		if err != nil && StatusOf(err) == http.StatusForbidden && r.Guard != nil {
+			r.Guard.Audit.RefusedHTTP(audit.Actor{User: r.Identity.User, Host: r.Identity.Host}, r.Method, "Console:"+r.URL.Path, err.Error())
 		}
 		if err != nil {
 			http.Error(w, err.Error(), StatusOf(err))

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
@@ -32,6 +34,7 @@ func (c *call) admit() (err error) {
 // admitNode returns an error unless the sender of a request between nodes is a node.
 func (c *call) admitNode(r *route) error {
 	if err := c.session.peer.RequireNode(); err != nil {
+		c.refused(kmsg.ACLOperationClusterAction, clusterResource())
 		return fmt.Errorf("it sent %s, but %w", r.name, err)
 	}
 	c.req.Conn.Exempt()

@@ -35,6 +35,9 @@ func (c *call) apiVersions(req *kmsg.ApiVersionsRequest) kmsg.Response {
 		resp.ErrorCode = refusal.Code
 		return resp
 	}
+	if req.Version >= 3 {
+		c.session.counted.SetSoftware(req.ClientSoftwareName, req.ClientSoftwareVersion)
+	}
 	for key := range int16(kmsg.MaxKey + 1) {
 		if r := c.routes[key]; r != nil && (r.onController || !c.session.toController) {
 			resp.ApiKeys = append(resp.ApiKeys, r.advertised())

@@ -36,15 +36,17 @@ func (c *call) fromBroker() bool {
 
 // mayProduce reports whether the client may have a producer id.
 func (c *call) mayProduce() bool {
-	return c.authorized(kmsg.ACLOperationIdempotentWrite, clusterResource()) ||
-		c.Guard.AllowsAny(&c.session.peer.Identity, kmsg.ACLOperationWrite, kmsg.ACLResourceTypeTopic)
+	return c.Guard.AllowsAny(&c.session.peer.Identity, kmsg.ACLOperationWrite, kmsg.ACLResourceTypeTopic) ||
+		c.authorize(kmsg.ACLOperationIdempotentWrite, clusterResource()) == nil
 }
 
-// authorize is authorized with Kafka's error for a refusal.
+// authorize is authorized with Kafka's error for a refusal, which the audit log is told.
 func (c *call) authorize(op kmsg.ACLOperation, r resource) error {
 	if c.authorized(op, r) {
+		c.allowed(op, r)
 		return nil
 	}
+	c.refused(op, r)
 	switch r.kind {
 	case kmsg.ACLResourceTypeTopic:
 		return kerr.TopicAuthorizationFailed

@@ -23,6 +23,7 @@ type call struct {
 	session *session
 	image   *metadata.Image // as it was when the request arrived
 	config  *config.Node
+	decoded kmsg.Request // for the audit log; nil where a handler decodes or replies by itself
 
 	reserved int64 // of Server.entries
 	metered  bool  // quotas apply
@@ -32,7 +33,7 @@ type call struct {
 
 // detach returns a copy that is good for replying, also after the handler.
 func (c *call) detach() call {
-	return call{Server: c.Server, req: c.req, session: c.session, image: c.image, config: c.config, throttle: c.throttle}
+	return call{Server: c.Server, req: c.req, session: c.session, image: c.image, config: c.config, decoded: c.decoded, throttle: c.throttle}
 }
 
 // context ends when the client goes away. A handler asks for it in order to
@@ -44,6 +45,13 @@ func (c *call) context() context.Context {
 
 // reply answers the request. It may be called from any goroutine, once.
 func (c *call) reply(resp kmsg.Response) {
+	c.Errors.AddResponse(resp)
+	c.auditReply(resp)
+	c.send(resp)
+}
+
+// send is reply for a handler that has counted the errors itself.
+func (c *call) send(resp kmsg.Response) {
 	resp.SetVersion(c.req.Version)
 	if c.throttle > 0 {
 		if throttled, ok := resp.(kmsg.SetThrottleResponse); ok {

@@ -17,6 +17,7 @@ func forward[Resp kmsg.Response](c *call, req kmsg.Request, timeoutMillis int32)
 	ctx, cancel := context.WithTimeout(c.context(), wait-wait/10)
 	defer cancel()
 	resp, err := c.Controller.Do(ctx, req)
+	c.auditForwarded(req, resp, err)
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = errcode.New(kerr.RequestTimedOut, "No controller answered within %v, so the change may or may not "+
 			"have been made. Check that a majority of the controllers, or ZooKeeper, is up: see `tidemark status`.", wait)

@@ -30,7 +30,7 @@ func importRoutes() []route {
 }
 
 func (c *call) mayImport() error {
-	if c.authorized(kmsg.ACLOperationAlter, clusterResource()) {
+	if c.authorize(kmsg.ACLOperationAlter, clusterResource()) == nil {
 		return nil
 	}
 	return errcode.New(kerr.ClusterAuthorizationFailed, "Importing records takes the Alter right on the cluster.")

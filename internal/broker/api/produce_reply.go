@@ -100,7 +100,7 @@ func (r *produceReply) finishOne() {
 	failure := r.explainFailures()
 	switch {
 	case r.acks != 0:
-		r.call.reply(&r.resp)
+		r.call.send(&r.resp)
 	case failure != nil:
 		// Closing is the only way to make such a producer refresh its metadata.
 		r.call.req.Drop(fmt.Errorf("a write with acks=0 failed: %w", failure))
@@ -120,6 +120,7 @@ func (r *produceReply) explainFailures() (failure error) {
 			if answer.ErrorCode == 0 {
 				continue
 			}
+			r.call.Errors.Add(kmsg.Produce.Int16(), answer.ErrorCode)
 			failure = errcode.FromReply(answer.ErrorCode, answer.ErrorMessage)
 			if answer.ErrorCode == kerr.KafkaStorageError.Code && r.call.req.Version < 4 {
 				answer.ErrorCode = kerr.NotLeaderForPartition.Code // the nearest that these clients retry

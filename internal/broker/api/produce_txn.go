@@ -34,7 +34,7 @@ type txnVerification struct {
 // the request's transaction has not written to yet. The connection reads nothing
 // more meanwhile, so later batches cannot overtake these.
 func (c *call) verifyTransaction(req *produceRequest) *txnVerifications {
-	if req.transactionalID == nil || !c.authorized(kmsg.ACLOperationWrite, transactionResource(*req.transactionalID)) {
+	if req.transactionalID == nil || c.authorize(kmsg.ACLOperationWrite, transactionResource(*req.transactionalID)) != nil {
 		return nil
 	}
 	v := &txnVerifications{byTarget: map[partitionRef]*txnVerification{}}

@@ -34,6 +34,7 @@ type request[T any] interface {
 // from the request.
 func serve[T any, R request[T]](oldest, newest int16, handler func(*call, R) kmsg.Response) route {
 	return serveInPlace(oldest, newest, func(c *call, req R) {
+		c.decoded = req
 		if resp := handler(c, req); resp != nil {
 			c.reply(resp)
 		}

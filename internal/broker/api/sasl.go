@@ -8,6 +8,8 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
+	"github.com/tidemark-log/tidemark/internal/security/audit"
 	"github.com/tidemark-log/tidemark/internal/security/auth"
 )
 
@@ -16,6 +18,7 @@ func (c *call) saslHandshake(req *kmsg.SASLHandshakeRequest) kmsg.Response {
 	c.session.beforeReady = !c.ready() || c.image.ClusterID == ""
 	switch {
 	case err != nil && c.session.peer.Mechanisms() != nil:
+		c.Guard.Audit.LoginFailed(audit.SASL, c.session.peer.Host, c.req.Conn.Listener, err.Error())
 		c.req.Conn.CloseAfterReplies(err)
 	case err == nil && req.Version == 0:
 		c.req.Conn.ExpectToken()
@@ -67,9 +70,13 @@ func (c *call) authenticate(message []byte) (auth.Step, error) {
 	step, err := c.session.peer.Authenticate(c.context(), message)
 	if step.Done {
 		c.req.Conn.Authenticated()
+		c.session.counted.Name(status.Client{User: c.session.peer.User, ClientID: c.req.ClientID})
 		c.session.peer.OnRevoked(c.req.Conn.Close)
 	}
 	if errors.Is(err, kerr.SaslAuthenticationFailed) {
+		if !c.session.beforeReady {
+			c.Guard.Audit.LoginFailed(audit.SASL, c.session.peer.Host, c.req.Conn.Listener, err.Error())
+		}
 		_ = wait.Sleep(c.context(), c.Config().Security.FailedAuthenticationDelay) // or until the client goes
 	}
 	return step, err

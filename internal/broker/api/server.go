@@ -45,7 +45,8 @@ type Options struct {
 	// Image returns the metadata that the node has acted on.
 	Image func() *metadata.Image
 	// Ready is closed once the node has joined its cluster.
-	Ready      <-chan struct{}
+	Ready <-chan struct{}
+	*Observers
 	Guard      *auth.Guard
 	Controller Controller
 	// Quorum describes the controllers, with or without a majority of them.
@@ -93,7 +94,7 @@ func New(opts Options) (*Server, error) {
 	for _, r := range kafkaRoutes() {
 		s.routes[r.key] = &r
 	}
-	own := append(importRoutes(), statusRoute(), schemaRegistryRoute())
+	own := append(importRoutes(), statusRoute(), diagnoseRoute(), schemaRegistryRoute())
 	for _, r := range opts.Routes {
 		own = append(own, nodeRoute(r))
 	}
@@ -145,6 +146,7 @@ func (c *call) handle() {
 		return
 	}
 	c.image, c.config = c.Image(), c.Config()
+	c.noteRequest(r)
 	c.serveMetered(r)
 }
 

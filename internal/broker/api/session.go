@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tidemark-log/tidemark/internal/broker/monitor"
 	"github.com/tidemark-log/tidemark/internal/broker/replica"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
@@ -26,6 +27,7 @@ type session struct {
 	batcher      replica.AppendBatcher
 	deliver      func() // batcher.Dispatch, bound once
 	notedWriters notedWriters
+	counted      *monitor.Connection
 }
 
 func listenerRoles(cfg *config.Node, listener string) apikey.Listeners {

@@ -30,6 +30,12 @@ func (c *call) status(ctx context.Context, _ *wire.Conn, req status.Request) (st
 	if req.Quorum {
 		view.Quorum = new(c.Quorum(ctx))
 	}
+	if req.Connections {
+		view.Connections = c.Clients.Connections()
+	}
+	if req.Clients {
+		view.Clients = c.Clients.Traffic()
+	}
 	if !c.config.Broker {
 		return view, nil
 	}

@@ -29,6 +29,7 @@ func (c *call) charge(quota auth.Quota, amount float64) {
 	if delay > c.throttle {
 		c.throttle = delay
 		c.req.Conn.Mute(delay)
+		c.session.counted.Throttle(delay)
 	}
 }
 

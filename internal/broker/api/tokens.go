@@ -62,6 +62,7 @@ func (c *call) newToken(req *kmsg.CreateDelegationTokenRequest) (metadata.Token,
 	case err != nil:
 		return t, err
 	case t.Owner != peer.User && !c.Guard.Grants(&peer.Identity, kmsg.ACLOperationCreateTokens, kmsg.ACLResourceTypeUser, userType+":"+t.Owner):
+		c.refused(kmsg.ACLOperationCreateTokens, resource{kmsg.ACLResourceTypeUser, t.Owner})
 		return t, kerr.DelegationTokenAuthorizationFailed
 	case !allUsers:
 		return t, kerr.InvalidPrincipalType
@@ -103,6 +104,7 @@ func (c *call) renewToken(req *kmsg.RenewDelegationTokenRequest) kmsg.Response {
 	if err != nil {
 		return &kmsg.RenewDelegationTokenResponse{ErrorCode: errcode.Of(err), ExpiryTimestamp: -1}
 	}
+	c.auditToken(id, resp.ErrorCode, resp.ExpiryTimestamp)
 	return resp
 }
 
@@ -113,6 +115,7 @@ func (c *call) expireToken(req *kmsg.ExpireDelegationTokenRequest) kmsg.Response
 	if err != nil {
 		return &kmsg.ExpireDelegationTokenResponse{ErrorCode: errcode.Of(err), ExpiryTimestamp: -1}
 	}
+	c.auditToken(id, resp.ErrorCode, resp.ExpiryTimestamp)
 	return resp
 }
 

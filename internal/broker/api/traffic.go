@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/broker/replica"
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
@@ -24,6 +25,7 @@ func (c *call) countWrite(p *replica.Partition, w replica.Written, bytes int, ac
 	c.Traffic.BytesIn.Add(int64(bytes))
 	c.Traffic.RecordsIn.Add(w.Last - w.Base + 1)
 	p.CountWrite(int64(bytes), w.Last-w.Base+1)
+	c.session.counted.Count(status.Traffic{BytesIn: int64(bytes), RecordsIn: w.Last - w.Base + 1})
 	if acks == replica.AcksAll {
 		return
 	}
@@ -37,16 +39,20 @@ func (c *call) countWrite(p *replica.Partition, w replica.Written, bytes int, ac
 	}
 }
 
-// countReads meters the records of a Fetch reply.
+// countReads meters the records and errors of a Fetch reply.
 func (c *call) countReads(answers []fetchResult) {
-	var bytes int64
+	var sum status.Traffic
 	for i := range answers {
 		if a := &answers[i]; a.Span.Length > 0 {
-			bytes += a.Span.Length
-			a.from.CountRead(a.Span.Length, a.Next-a.item.asked.FetchOffset)
+			records := a.Next - a.item.asked.FetchOffset
+			sum.BytesOut, sum.RecordsOut = sum.BytesOut+a.Span.Length, sum.RecordsOut+records
+			a.from.CountRead(a.Span.Length, records)
+		} else if a.err != nil {
+			c.Errors.Add(c.req.Key, errcode.Of(a.err))
 		}
 	}
-	if bytes > 0 {
-		c.Traffic.BytesOut.Add(bytes)
+	if sum.BytesOut > 0 {
+		c.Traffic.BytesOut.Add(sum.BytesOut)
+		c.session.counted.Count(sum)
 	}
 }

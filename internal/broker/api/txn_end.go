@@ -56,7 +56,7 @@ func (c *call) writeMarker(m kmsg.WriteTxnMarkersRequestMarker) []error {
 	}
 	var refusal error
 	switch {
-	case !c.fromBroker() && (m.Committed || !c.authorized(kmsg.ACLOperationAlter, clusterResource())):
+	case !c.fromBroker() && (c.authorize(kmsg.ACLOperationAlter, clusterResource()) != nil || m.Committed):
 		// An operator may abort a hanging transaction (KIP-664), and no more.
 		refusal = kerr.ClusterAuthorizationFailed
 	case m.ProducerID < 0 || m.ProducerEpoch < 0 || len(partitions) > txn.MaxPartitions:

@@ -84,3 +84,17 @@ func (m *Manager) Loads() []status.Load {
 	}
 	return loads
 }
+
+// CleanerBacklog returns the bytes that wait for the cleaner in each compacted topic.
+func (m *Manager) CleanerBacklog() map[string]int64 {
+	byTopic := map[string]int64{}
+	for _, p := range m.all() {
+		p.mu.Lock()
+		compacted := p.usable() && p.config.Compact
+		p.mu.Unlock()
+		if compacted {
+			byTopic[p.topic] += p.log.CleanerBacklog()
+		}
+	}
+	return byTopic
+}

@@ -33,6 +33,7 @@ const (
 
 	// From an operator's commands: protocol/status.
 	NodeStatus = 10040
+	Diagnose   = 10041
 
 	// From `tidemark controllers recover` and `take-back`, which log in as the node that they run on: node.
 	DumpMetadata  = 10050
@@ -123,6 +124,7 @@ func All() []Request {
 		{ReadBatches, "ReadBatches", InterBroker, Node},
 
 		{NodeStatus, "NodeStatus", Broker | Controller, Client},
+		{Diagnose, "Diagnose", Broker | Controller, Client},
 
 		{DumpMetadata, "DumpMetadata", InterBroker | Controller, Node},
 		{TakeBackTopic, "TakeBackTopic", InterBroker, Node},

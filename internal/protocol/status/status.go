@@ -24,6 +24,10 @@ type Request struct {
 	Replicas bool `json:"replicas,omitempty"`
 	// Loads lists the same replicas' sizes and traffic.
 	Loads bool `json:"loads,omitempty"`
+	// Clients, Connections and Telemetry ask for the node's lists of those names.
+	Clients     bool `json:"clients,omitempty"`
+	Connections bool `json:"connections,omitempty"`
+	Telemetry   bool `json:"telemetry,omitempty"`
 }
 
 // Node is one node's view.
@@ -45,6 +49,10 @@ type Node struct {
 	Quorum   *Quorum   `json:"quorum,omitempty"`
 	Replicas []Replica `json:"replicas,omitempty"`
 	Loads    []Load    `json:"loads,omitzero"`
+	// Releases of level 1 leave these out.
+	Clients     []ClientTraffic `json:"clients,omitzero"`
+	Connections []Connection    `json:"connections,omitzero"`
+	Telemetry   []Telemetry     `json:"telemetry,omitzero"`
 	// DefaultMinISR is the one stored for the cluster, or 0. Like Disagreements, it
 	// is told only to one who may describe the cluster's settings.
 	DefaultMinISR int            `json:"defaultMinIsr,omitempty"`

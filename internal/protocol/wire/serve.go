@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"runtime/debug"
@@ -18,6 +19,9 @@ func (c *Conn) serve(opts ListenerOptions) {
 	if opts.TLS != nil {
 		var err error
 		if c.TLS, err = c.sock.acceptTLS(opts.TLS); err != nil {
+			if _, refused := errors.AsType[closeReason](err); refused && c.server.handshakeFailed != nil {
+				c.server.handshakeFailed(c.Listener, Host(c.RemoteAddr), err)
+			}
 			c.fail(err)
 			return
 		}

@@ -26,7 +26,9 @@ type Options struct {
 	// Answered, if set, is told how long each request took from its arrival to its
 	// answer. It must not block.
 	Answered func(key int16, took time.Duration)
-	Limits   Limits
+	// HandshakeFailed, if set, is told of each TLS handshake that a peer began and failed.
+	HandshakeFailed func(listener, host string, reason error)
+	Limits          Limits
 	// Connections is asked about each new connection. Nil means no limits.
 	Connections func() ConnectionLimits
 	Logger      *slog.Logger
@@ -88,6 +90,7 @@ type Server struct {
 	handler          Handler
 	pipelined        func(key int16) bool
 	answered         func(key int16, took time.Duration)
+	handshakeFailed  func(listener, host string, reason error)
 	limits           Limits
 	connections      func() ConnectionLimits
 	log              *slog.Logger
@@ -113,6 +116,7 @@ func NewServer(opts Options) *Server {
 		handler:          opts.Handler,
 		pipelined:        opts.Pipelined,
 		answered:         opts.Answered,
+		handshakeFailed:  opts.HandshakeFailed,
 		connections:      opts.Connections,
 		limits:           opts.Limits.withDefaults(),
 		log:              cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),

@@ -16,12 +16,14 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/security/audit"
 )
 
 // Guard is one node's security.
 type Guard struct {
 	*Authorizer
 	Quotas *Quotas
+	Audit  *audit.Log
 
 	config    *config.Node
 	file      Properties // the keys as they are written, with no listener's override
@@ -31,6 +33,7 @@ type Guard struct {
 	image     func() *metadata.Image
 	login     nodeLogin
 	open      openSessions
+	watched   watchedStores
 
 	served  atomic.Pointer[served] // nil until Reconfigure
 	owner   *Guard                 // of one that Reconfigure built to take listeners from
@@ -45,7 +48,7 @@ func New(cfg *config.Node, image func() *metadata.Image, log *slog.Logger) (*Gua
 
 func newGuard(cfg *config.Node, image func() *metadata.Image, log *slog.Logger, replays *replayCache) (*Guard, error) {
 	g := &Guard{
-		Authorizer: newAuthorizer(cfg.Security, image), Quotas: newQuotas(cfg.Security, image),
+		Authorizer: newAuthorizer(cfg.Security, image), Quotas: newQuotas(cfg.Security, image), Audit: audit.New(cfg.ID, log),
 		config: cfg, image: image, log: log, listeners: map[string]*listener{}, replays: replays,
 	}
 	g.open.byUser = map[storedUser]map[*Session]func(error){}

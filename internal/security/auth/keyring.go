@@ -17,8 +17,9 @@ const reloadInterval = time.Second
 
 // keys are one side's material for a handshake.
 type keys struct {
-	identity *tls.Certificate // or nil
-	trusted  *x509.CertPool   // or nil, for the system's authorities
+	identity    *tls.Certificate    // or nil
+	trusted     *x509.CertPool      // or nil, for the system's authorities
+	authorities []*x509.Certificate // what trusted holds
 }
 
 // keyring keeps keys in step with their files. It looks when a handshake asks,
@@ -45,9 +46,9 @@ func (r *keyring) load() error {
 	if err != nil {
 		return err
 	}
-	trusted, err := loadTrust(r.settings)
+	authorities, err := loadAuthorities(r.settings)
 	if err == nil {
-		r.keys.Store(&keys{identity, trusted})
+		r.keys.Store(&keys{identity, poolOf(authorities), authorities})
 	}
 	return err
 }

@@ -64,6 +64,11 @@ func loadIdentity(s Settings) (*tls.Certificate, error) {
 
 // loadTrust returns the configured authorities, or nil.
 func loadTrust(s Settings) (*x509.CertPool, error) {
+	authorities, err := loadAuthorities(s)
+	return poolOf(authorities), err
+}
+
+func loadAuthorities(s Settings) ([]*x509.Certificate, error) {
 	key, data, err := readStore(s, truststoreKey, "ssl.truststore.certificates")
 	if data == nil {
 		return nil, err
@@ -84,11 +89,18 @@ func loadTrust(s Settings) (*x509.CertPool, error) {
 	if len(found.certificates) == 0 {
 		return nil, s.Errorf(key, "add the certificate of an authority; it holds none")
 	}
+	return found.certificates, nil
+}
+
+func poolOf(authorities []*x509.Certificate) *x509.CertPool {
+	if authorities == nil {
+		return nil
+	}
 	pool := x509.NewCertPool()
-	for _, c := range found.certificates {
+	for _, c := range authorities {
 		pool.AddCert(c)
 	}
-	return pool, nil
+	return pool
 }
 
 // withCure adds what to do about a store that Go or a library refuses. Their errors have no types.

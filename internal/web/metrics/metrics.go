@@ -1,7 +1,7 @@
 // Package metrics is what one node tells Prometheus. docs/monitoring.md lists
 // the series.
 //
-// Only durations are recorded as they happen, without a lock. All else is read
+// Only durations and counts are recorded as they happen, without a lock. All else is read
 // from the node at the moment of a scrape, so it costs nothing in between.
 package metrics
 
@@ -67,13 +67,15 @@ type Source struct {
 	Node        *monitor.Node
 	Cluster     *inspect.Client
 	Timings     *Timings
+	Clients     *monitor.Clients
+	Errors      *monitor.Errors
 	Controlling func() bool
 	Connections func() int
 }
 
 // Route returns /metrics. source returns nil while no node is running. Where no login
 // is possible, the route asks for none, so that Prometheus works over plain HTTP,
-// and leaves out every topic and group.
+// and leaves out every topic, group and user.
 func Route(source func() *Source) web.Route {
 	return web.Route{Pattern: "GET /metrics", Access: web.LoggedInIfSecure, Handle: func(w http.ResponseWriter, r *web.Request) error {
 		s := source()
@@ -83,14 +85,18 @@ func Route(source func() *Source) web.Route {
 		if err := r.RequireCluster(); err != nil && !r.LoginSkipped {
 			return err
 		}
-		registry := prometheus.NewRegistry()
-		registry.MustRegister(
-			s.Timings.requests, s.Timings.fsync, s.read(r),
-			collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collectors.NewGoCollector(),
-		)
-		promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}).ServeHTTP(w, r.Request)
+		promhttp.HandlerFor(s.registry(r), promhttp.HandlerOpts{DisableCompression: true}).ServeHTTP(w, r.Request)
 		return nil
 	}}
+}
+
+func (s *Source) registry(viewer *web.Request) *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(
+		s.Timings.requests, s.Timings.fsync, s.read(viewer),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collectors.NewGoCollector(),
+	)
+	return registry
 }
 
 func (s *Source) read(viewer *web.Request) *scrape {
@@ -98,7 +104,15 @@ func (s *Source) read(viewer *web.Request) *scrape {
 	out.cluster(node, s.Controlling())
 	out.events(node.Timeline)
 	out.gauge("connections", "Open connections, from clients and from nodes.", float64(s.Connections()))
+	out.errors(s.Errors)
+	if viewer.Guard != nil {
+		out.security(viewer)
+	}
+	if !viewer.LoginSkipped {
+		out.clients(s.Clients)
+	}
 	if node.Replicas != nil {
+		out.topics(node, viewer)
 		out.traffic(node)
 		out.disks(node)
 		out.replicas(node, viewer)

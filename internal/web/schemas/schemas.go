@@ -71,6 +71,7 @@ func Route(current func() *API) web.Route {
 			return web.Errorf(http.StatusForbidden, "Use the registry of a secured broker, since %s.", err)
 		}
 		status, body := api.serve(r.Request, Access{r.Identity.Principal, r.Allows})
+		Audit(r.Guard.Audit, &r.Identity, r.Method, r.URL.RequestURI(), status)
 		w.Header().Set("Content-Type", contentType)
 		w.WriteHeader(status)
 		_, _ = w.Write(body) // The client may have gone.

@@ -1,0 +1,14 @@
+package config
+
+import "regexp"
+
+var (
+	urlLogin = regexp.MustCompile(`://[^/\s"]*@`)
+	urlQuery = regexp.MustCompile(`(://[^\s"?]*\?)[^\s"]+`)
+)
+
+// HideURLSecrets blanks the logins and queries of the URLs in a text. They can hold a
+// secret under a key that is not Sensitive.
+func HideURLSecrets(text string) string {
+	return urlQuery.ReplaceAllString(urlLogin.ReplaceAllString(text, "://[hidden]@"), "${1}[hidden]")
+}
