@@ -4,7 +4,8 @@
 //
 // Racks come first: a partition's replicas spread over as many as they can.
 // Within that, replicas and preferred leaders are as even as can be. Brokers
-// without a rack count as one rack.
+// without a rack count as one rack. Plan also keeps disks from filling up (space.go),
+// and evens out bytes and traffic by swaps that leave the counts even (load.go).
 package placement
 
 import (
@@ -19,6 +20,8 @@ type Broker struct {
 	// Down brokers lead no new partition, and Place gives them a replica only
 	// if the factor or the racks demand it.
 	Down bool
+	// Space is that of its disks together. Only Plan heeds it.
+	Space Space
 }
 
 // Load tells what the cluster holds already. A metadata image is one.
