@@ -39,8 +39,12 @@ func replicationKeys(r *Replication) []key {
 			"The controller gives partitions back to their preferred leaders."},
 		{"leader.imbalance.check.interval.seconds", "300", static, duration(&r.ImbalanceCheckInterval, time.Second, i64, 1),
 			"How often it does."},
-		{"tidemark.auto.replica.rebalance.enable", "false", static, boolean(&r.AutoReplicaBalance),
-			"The controller evens out replicas when brokers come or go."},
+		{autoBalanceKey, "false", clusterOnly, boolean(&r.AutoBalance.Enabled),
+			"The cluster [balances itself](balancing.md#keep-it-balanced), and replaces the replicas of a broker that stays down."},
+		{autoBalanceRateKey, "52428800", clusterOnly, number(&r.AutoBalance.Rate, i64, 1),
+			"The most bytes per second that a broker sends, receives, or copies between its directories for that."},
+		{autoBalanceExcludeKey, "", clusterOnly, parsed(&r.AutoBalance.Exclude, kmsg.ConfigTypeString, parseTopicPattern),
+			"A regular expression for the whole names of topics that it leaves where they are."},
 	}
 }
 

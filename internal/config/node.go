@@ -120,7 +120,7 @@ type Replication struct {
 	ControlledShutdown     bool
 	AutoLeaderRebalance    bool
 	ImbalanceCheckInterval time.Duration
-	AutoReplicaBalance     bool
+	AutoBalance            AutoBalance
 }
 
 // Log holds the storage settings that belong to the node, not to a topic.

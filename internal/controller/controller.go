@@ -21,6 +21,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/base/event"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
 // Options configure a Controller.
@@ -32,6 +33,9 @@ type Options struct {
 	// Background, if set, runs a long computation away from the decisions, and then has
 	// the controller handle the event that it returns.
 	Background func(compute func() Event)
+	// Survey, if set, asks the active brokers for their disks and loads, and returns the
+	// answers by broker. It is called only within such a computation.
+	Survey func(*metadata.Image) map[int32]status.Summary
 }
 
 // Controller decides for one term as the active controller. Drop it when a commit

@@ -103,6 +103,7 @@ func (d *decision) reconcile(c *partitionChange) {
 		c.ELR, c.LastKnownELR = nil, nil
 	}
 	c.reviewMissing()
+	c.Automatic = c.Automatic && c.Moving()
 
 	lossy := basis == bestLog || basis == unclean
 	if c.raiseLeaderEpoch || lossy || c.Leader != c.old.Leader || len(without(c.old.Replicas, c.Replicas...)) > 0 {

@@ -34,7 +34,11 @@ func (d *decision) reassign(topic string, index int32, target []int32, anyFactor
 		return err
 	}
 	delete(d.newTopics, c.id.TopicID) // The operator has taken over.
+	c.Automatic = false
 	if target == nil {
+		if c.Moving() {
+			d.balancer.yield(c.id, hold{since: d.now, cancelled: true})
+		}
 		return d.cancelReassignment(c)
 	}
 	if err := checkAssignment(c.image, target, c.Replicas); err != nil {
@@ -43,6 +47,7 @@ func (d *decision) reassign(topic string, index int32, target []int32, anyFactor
 	if factor := len(c.Target()); !anyFactor && len(target) != factor {
 		return errcode.New(kerr.InvalidReplicationFactor, "The replication factor is changed from %d to %d", factor, len(target))
 	}
+	d.balancer.yield(c.id, hold{since: d.now})
 	c.startReassignment(target)
 	d.reconcile(c)
 	return nil
@@ -71,6 +76,9 @@ func (c *partitionChange) completeReassignment() bool {
 	awaited := within(c.Adding, target)
 	if len(target) < len(c.Replicas)-len(c.Adding) {
 		awaited = target // with fewer copies, all must be good
+	}
+	if c.Automatic && len(within(c.Removing, c.ISR)) > 0 {
+		awaited = target // Nobody asked for this move, so it gives up no good copy while another is behind.
 	}
 	if len(without(awaited, c.ISR...)) > 0 || len(within(c.ISR, target)) < c.image.MinISRAt(c.topic, len(target)) {
 		return false

@@ -66,6 +66,21 @@ func (c *codec) flag(v *bool) {
 	}
 }
 
+// flags codes up to seven in one number, the first as its lowest bit.
+func (c *codec) flags(all ...*bool) {
+	var n int8
+	for bit, v := range all {
+		if *v {
+			n |= 1 << bit
+		}
+	}
+	if integer(c, &n); c.reading {
+		for bit, v := range all {
+			*v = n&(1<<bit) != 0
+		}
+	}
+}
+
 func (c *codec) float(v *float64) {
 	bits := int64(math.Float64bits(*v))
 	if integer(c, &bits); c.reading {

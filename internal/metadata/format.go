@@ -100,10 +100,12 @@ func (r *PartitionRecord) code(c *codec) {
 	integer(c, &r.LeaderEpoch)
 	integer(c, &r.PartitionEpoch)
 	integer(c, &r.LossEpoch)
-	c.flag(&r.Recovering)
-	if c.since(Level2) {
-		list(c, &r.Missing, func(c *codec, log *MissingLog) { log.code(c) })
+	if !c.since(Level2) {
+		c.flag(&r.Recovering)
+		return
 	}
+	c.flags(&r.Recovering, &r.Automatic)
+	list(c, &r.Missing, func(c *codec, log *MissingLog) { log.code(c) })
 }
 
 func (r *ConfigRecord) code(c *codec) {

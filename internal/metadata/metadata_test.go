@@ -27,7 +27,7 @@ func everyRecord() []Record {
 		&CredentialRecord{Credential: Credential{"u", 1, 4096, []byte{1}, []byte{2}, []byte{3}}},
 		&QuotaRecord{QuotaEntity{User: QuotaName{true, false, "u"}, ClientID: QuotaName{true, true, ""}}, map[string]float64{"q": 1.5}},
 		&TopicRecord{"t", [16]byte{1}},
-		&PartitionRecord{PartitionID{[16]byte{1}, 0}, Partition{[]int32{1, 2}, []int32{3}, []int32{4}, []int32{5}, []int32{6}, []int32{7}, []int32{8}, -1, 9, 10, 11, true, nil}},
+		&PartitionRecord{PartitionID{[16]byte{1}, 0}, Partition{[]int32{1, 2}, []int32{3}, []int32{4}, []int32{5}, []int32{6}, []int32{7}, []int32{8}, -1, 9, 10, 11, true, false, nil}},
 		&RemoveBrokerRecord{9},
 		&RemoveTopicRecord{[16]byte{9}},
 	}

@@ -85,6 +85,9 @@ type Partition struct {
 	// Recovering is set by such an election. The ISR cannot grow unless the
 	// leader reports that it has recovered.
 	Recovering bool
+	// Automatic marks a move that the controller began to balance the cluster. Brokers
+	// throttle it, so its throttle ends with it. It is not set at level 1.
+	Automatic bool
 
 	// Missing holds the members of the ELR and the last known ELR that came back
 	// without a log directory. It is empty at level 1.
@@ -131,7 +134,7 @@ func (p *Partition) Target() []int32 {
 // Equal reports whether two states are the same in every field.
 func (p *Partition) Equal(q *Partition) bool {
 	return p.Leader == q.Leader && p.LeaderEpoch == q.LeaderEpoch && p.PartitionEpoch == q.PartitionEpoch &&
-		p.LossEpoch == q.LossEpoch && p.Recovering == q.Recovering &&
+		p.LossEpoch == q.LossEpoch && p.Recovering == q.Recovering && p.Automatic == q.Automatic &&
 		slices.Equal(p.Replicas, q.Replicas) && slices.Equal(p.ISR, q.ISR) &&
 		slices.Equal(p.ELR, q.ELR) && slices.Equal(p.LastKnownELR, q.LastKnownELR) &&
 		slices.Equal(p.Adding, q.Adding) && slices.Equal(p.Removing, q.Removing) && slices.Equal(p.Offline, q.Offline) &&

@@ -22,7 +22,7 @@ func (n *Node) startController() error {
 		return err
 	}
 	n.controller = quorum.NewServer(quorum.ServerOptions{
-		Config: n.config.Load, Store: store, Dialer: n.toBrokers, Logger: n.opts.Logger,
+		Config: n.config.Load, Store: store, Dialer: n.toBrokers, ToBrokers: n.listenerDialer, Logger: n.opts.Logger,
 	})
 	n.onStop(n.controller.Close)
 	n.api.Routes = append(n.api.Routes, n.controller.Routes()...)

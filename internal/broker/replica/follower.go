@@ -118,7 +118,7 @@ func (f *follower) fetchFrom(offset int64) fetchRequest {
 		highWatermark: f.log.HighWatermark(),
 		cleaned:       f.cleaned,
 		check:         f.check,
-		flags: throttled.when(f.config.FollowerThrottled.Has(f.id.Index, f.m.id)) | draining.when(f.drain.Load() != nil) |
+		flags: throttled.when(f.fetchThrottled) | draining.when(f.drain.Load() != nil) |
 			sawCorruption.when(f.sawCorruption) | appliedLast.when(f.appliedLast),
 	}
 }
@@ -135,6 +135,7 @@ func (p *Partition) receiveResponse(resp *fetchResponse, payload []byte) {
 		return f != nil && f.expects(resp)
 	}, func() (err error) {
 		whole, err = f.apply(resp, payload, epoch)
+		p.replicated.Add(int64(len(payload)))
 		return err
 	}, func(now time.Time, err error) {
 		// Later responses go on from the end of this one. In a compacted log, what is

@@ -80,8 +80,8 @@ func (c *fetcherConn) requestHeader() requestHeader {
 		broker: c.m.id, brokerEpoch: c.brokerEpoch,
 		maxWait:  min(max(r.FetchWait, 10*time.Millisecond), r.SocketTimeout/4+time.Millisecond),
 		maxBytes: max(r.FetchResponseMaxBytes, 1), partitionBytes: max(r.FetchMaxBytes, 1),
-		throttleBytes: burstBytes(r.FollowerThrottle),
-		throttleDelay: c.m.followerThrottle.delay(r.FollowerThrottle, now),
+		throttleBytes: burstBytes(r.FollowerRate()),
+		throttleDelay: c.m.followerThrottle.delay(r.FollowerRate(), now),
 		receipt:       receipt{responses: c.responses, delay: now.Sub(c.arrived)},
 	}
 }
@@ -131,7 +131,7 @@ func (c *fetcherConn) receive() error {
 			return err
 		}
 		if resp.flags&throttled != 0 {
-			c.m.followerThrottle.spend(resp.length, c.m.view.Load().config.Replication.FollowerThrottle, time.Now())
+			c.m.followerThrottle.spend(resp.length, c.m.view.Load().config.Replication.FollowerRate(), time.Now())
 		}
 		if p := c.m.lookup(resp.id); p != nil {
 			p.receiveResponse(&resp, c.payload)

@@ -107,7 +107,7 @@ func (p *Partition) addToResponse(b *responseBuilder) {
 		b.throttledBytes += out.length
 	}
 	if out.leaderThrottled {
-		p.m.leaderThrottle.spend(out.length, p.m.view.Load().config.Replication.LeaderThrottle, time.Now())
+		p.m.leaderThrottle.spend(out.length, p.m.view.Load().config.Replication.LeaderRate(), time.Now())
 	}
 }
 
@@ -167,7 +167,7 @@ func (l *leader) respondTo(r *remoteReplica, b *responseBuilder, out *partitionD
 	// Throttles never slow a follower that commits wait for.
 	if out.from < out.to && !l.isr.InSync(b.session.broker) {
 		out.flags = r.fetch.flags & throttled
-		out.leaderThrottled = l.config.LeaderThrottled.Has(l.id.Index, l.m.id)
+		out.leaderThrottled = l.m.view.Load().throttlesLeader(l.id.Index, l.m.id, b.session.broker, l.state, l.config)
 		if delay := b.throttle(out); delay > 0 {
 			r.urgent, b.throttled = true, append(b.throttled, l.self)
 			if b.throttleFor == 0 || delay < b.throttleFor {
@@ -198,7 +198,7 @@ func (b *responseBuilder) throttle(out *partitionData) (delay time.Duration) {
 		out.maxBytes = min(out.maxBytes, b.header.throttleBytes)
 	}
 	if out.leaderThrottled {
-		rate := m.view.Load().config.Replication.LeaderThrottle
+		rate := m.view.Load().config.Replication.LeaderRate()
 		delay = max(delay, m.leaderThrottle.delay(rate, now))
 		out.maxBytes = min(out.maxBytes, burstBytes(rate))
 	}

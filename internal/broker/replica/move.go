@@ -3,14 +3,25 @@ package replica
 import (
 	"context"
 	"log/slog"
+	"time"
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/controller/placement"
 )
 
 // move is a log's move to another directory of the same broker (KIP-113).
 type move struct {
 	dir    string
 	cancel context.CancelFunc
+	// reason is set if the broker is balancing its directories, and not doing as an operator said.
+	reason placement.Reason
+}
+
+func (mv *move) explanation() string {
+	if mv.reason == placement.Unchanged {
+		return ""
+	}
+	return ", to " + mv.reason.Purpose()
 }
 
 // MoveTo starts moving the replica to another log directory, in place of any
@@ -22,6 +33,7 @@ func (p *Partition) MoveTo(dir string) error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.placed = time.Now()
 	if err := p.checkEpoch(AnyEpoch); err != nil || p.move != nil && p.move.dir == dir {
 		return err
 	}
@@ -52,9 +64,9 @@ func (p *Partition) runMove(ctx context.Context, mv *move) {
 		return
 	}
 	if from := p.log.Dir(); from != mv.dir {
-		pace := p.m.moveThrottle.pace(func() int64 { return p.m.view.Load().config.Replication.LogDirThrottle })
+		pace := p.m.moveThrottle.pace(func() int64 { return p.m.view.Load().config.Replication.LogDirRate(mv.reason != placement.Unchanged) })
 		if err := p.m.store.Move(ctx, p.log, mv.dir, pace); err == nil {
-			p.logEvent(slog.LevelInfo, event.Move, "Broker %d moved %s from %s to %s.", p.m.id, p, from, mv.dir)
+			p.logEvent(slog.LevelInfo, event.Move, "Broker %d moved %s from %s to %s%s.", p.m.id, p, from, mv.dir, mv.explanation())
 		} else if ctx.Err() == nil {
 			p.logEvent(slog.LevelWarn, event.Move, "Broker %d could not move %s to %s, and leaves it in %s: %v.", p.m.id, p, mv.dir, from, err)
 		}

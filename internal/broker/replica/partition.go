@@ -33,12 +33,14 @@ type Partition struct {
 	appendMu     vfs.Mutex       // held by changeLog
 	unassignedBy *metadataUpdate // set while it stays only to be drained; guarded by Manager.applying
 	traffic      traffic
+	replicated   atomic.Int64 // bytes, as a follower
 
 	// Guarded by mu. At most one of leader and follower is set.
 	leader    *leader
 	follower  *follower
 	remotes   remoteReplicas
 	move      *move
+	placed    time.Time // when an operator last chose its directory
 	reported  report
 	reporting bool // it is on the manager's list of partitions to report
 }
@@ -59,13 +61,14 @@ type localReplica struct {
 	minISR int
 	epoch  int32 // the leader epoch of the current role
 	// resigned is its state as leader, if it gave up that role and the epoch still goes on.
-	resigned *isr.Leader
-	closed   bool  // it will never have a role again
-	offline  error // why the log cannot be used
-	damage   *damage
-	cleaned  cleanerProgress
-	watchers []*watch
-	ticking  bool // it is on the manager's list of partitions with deadlines
+	resigned       *isr.Leader
+	closed         bool  // it will never have a role again
+	offline        error // why the log cannot be used
+	damage         *damage
+	cleaned        cleanerProgress
+	watchers       []*watch
+	fetchThrottled bool // as a follower
+	ticking        bool // it is on the manager's list of partitions with deadlines
 
 	// Each is zero while its condition does not hold.
 	writingSince, flushingSince, dirtySince, fullSince time.Time

@@ -15,6 +15,7 @@ func (m *Manager) startLogTasks() {
 	m.tasks.start(m.compact)
 	m.tasks.start(m.scrub)
 	m.tasks.start(m.watchReads)
+	m.tasks.start(m.balanceDirs)
 }
 
 // forEachLog runs a job on every usable log, and follows up on those that report a

@@ -14,9 +14,10 @@ func (p *Partition) update(state *metadata.Partition, cfg *config.Topic, minISR 
 	if state.PartitionEpoch < p.state.PartitionEpoch {
 		return
 	}
-	throttleChanged := cfg.FollowerThrottled.Has(p.id.Index, p.m.id) != p.config.FollowerThrottled.Has(p.id.Index, p.m.id)
+	throttle := p.m.view.Load().throttlesFollower(p.id.Index, p.m.id, state, cfg)
+	throttleChanged := throttle != p.fetchThrottled
 	now := time.Now()
-	p.config, p.minISR = cfg, minISR
+	p.config, p.minISR, p.fetchThrottled = cfg, minISR, throttle
 	p.setState(state, now)
 	if p.log != nil {
 		p.log.SetConfig(cfg)

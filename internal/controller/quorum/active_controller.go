@@ -50,9 +50,7 @@ func (s *Server) newActiveController(ctx context.Context, term Term) *activeCont
 		tasks:    make(chan task, maxQueuedTasks), requests: make(chan task, maxQueuedTasks),
 		wake: make(chan struct{}, 1), probeQueue: make(chan int32, maxQueuedProbes),
 	}
-	r.controller = controller.New(controller.Options{Config: s.config, Background: func(compute func() controller.Event) {
-		r.wg.Go(func() { r.submit(ctx, compute()) })
-	}})
+	r.controller = controller.New(controller.Options{Config: s.config, Background: r.background, Survey: r.survey})
 	return r
 }
 

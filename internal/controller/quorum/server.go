@@ -31,16 +31,19 @@ type ServerOptions struct {
 	Store  Store
 	// Dialer reaches the inter-broker listener of brokers, to probe them.
 	Dialer wire.Dialer
-	Logger *slog.Logger
+	// ToBrokers, if set, reaches the inter-broker listener of that name with a node's login.
+	ToBrokers func(listener string) wire.Dialer
+	Logger    *slog.Logger
 }
 
 // Server is a node's controller role. It is a standby except while its Store
 // makes it the active controller.
 type Server struct {
-	config func() *config.Node
-	store  Store
-	dialer wire.Dialer
-	logger *slog.Logger
+	config    func() *config.Node
+	store     Store
+	dialer    wire.Dialer
+	toBrokers func(listener string) wire.Dialer
+	logger    *slog.Logger
 
 	monitor
 	active *activeController
@@ -53,7 +56,7 @@ type Server struct {
 // NewServer starts a server. The caller serves Routes: on the controller
 // listener with Raft, and on the inter-broker listener with ZooKeeper.
 func NewServer(o ServerOptions) *Server {
-	s := &Server{config: o.Config, store: o.Store, dialer: o.Dialer, logger: o.Logger}
+	s := &Server{config: o.Config, store: o.Store, dialer: o.Dialer, toBrokers: o.ToBrokers, logger: o.Logger}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.wg.Go(s.run)
 	return s

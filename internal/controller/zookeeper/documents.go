@@ -179,6 +179,7 @@ type stateDocument struct {
 	LastKnownELR    []int32 `json:"last_known_elr,omitempty"`
 	Offline         []int32 `json:"offline,omitempty"`
 	LossEpoch       *int32  `json:"loss_epoch,omitempty"`
+	Automatic       bool    `json:"automatic_move,omitempty"`
 
 	Missing []metadata.MissingLog `json:"missing_logs,omitempty"`
 }
@@ -186,7 +187,7 @@ type stateDocument struct {
 func describeState(p *metadata.Partition, controllerEpoch int32) stateDocument {
 	d := stateDocument{
 		Version: 1, Leader: p.Leader, LeaderEpoch: &p.LeaderEpoch, ControllerEpoch: controllerEpoch,
-		ISR: append([]int32{}, p.ISR...), ELR: p.ELR, LastKnownELR: p.LastKnownELR, Offline: p.Offline, Missing: p.Missing,
+		ISR: append([]int32{}, p.ISR...), ELR: p.ELR, LastKnownELR: p.LastKnownELR, Offline: p.Offline, Missing: p.Missing, Automatic: p.Automatic,
 	}
 	if p.Recovering {
 		d.Recovering = 1
@@ -206,7 +207,7 @@ func (d stateDocument) check() error {
 func (d stateDocument) partition(t topicDocument, index, version int32) (metadata.Partition, error) {
 	p := metadata.Partition{
 		Replicas: t.Partitions[index], Adding: t.Adding[index], Removing: t.Removing[index],
-		ELR: d.ELR, LastKnownELR: d.LastKnownELR, Offline: d.Offline, Missing: d.Missing,
+		ELR: d.ELR, LastKnownELR: d.LastKnownELR, Offline: d.Offline, Missing: d.Missing, Automatic: d.Automatic,
 		Leader: d.Leader, LeaderEpoch: *d.LeaderEpoch, PartitionEpoch: version, LossEpoch: -1, Recovering: d.Recovering != 0,
 	}
 	if len(d.ISR) > 0 {
