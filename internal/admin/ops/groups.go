@@ -14,11 +14,21 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/admin/cluster"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
-// Group is a consumer group of either protocol.
+// The types of group, as ListGroups names them.
+const (
+	ClassicGroup  = "classic"
+	ConsumerGroup = "consumer"
+	ShareGroup    = "share"
+	StreamsGroup  = "streams"
+)
+
+// Group is a group of any type.
 type Group struct {
 	Name        string        `json:"group"`
+	Type        string        `json:"type"`
 	State       string        `json:"state"`
 	Assignor    string        `json:"assignor"`
 	Coordinator int32         `json:"coordinator"`
@@ -37,13 +47,15 @@ type GroupMember struct {
 	Assigned   []cluster.PartitionID `json:"assigned"`
 }
 
-// GroupOffset has nil for a number that is not known.
+// GroupOffset has nil for a number that is not known. In a share group, Committed is the
+// first unfinished offset, and no one member has the partition.
 type GroupOffset struct {
 	cluster.PartitionID
-	Committed *int64 `json:"currentOffset"`
-	End       *int64 `json:"logEndOffset"`
-	Lag       *int64 `json:"lag"`
-	MemberID  string `json:"consumerId,omitempty"`
+	Committed           *int64 `json:"currentOffset"`
+	End                 *int64 `json:"logEndOffset"`
+	Lag                 *int64 `json:"lag"`
+	MemberID            string `json:"consumerId,omitempty"`
+	*status.ShareCounts        // only of a share group, and not from Kafka
 
 	Member GroupMember `json:"-"`
 }
@@ -52,7 +64,7 @@ type GroupOffset struct {
 func (c *Client) ConsumerGroups(ctx context.Context) ([]kadm.ListedGroup, error) {
 	listed, err := c.Admin.ListGroups(ctx)
 	return slices.DeleteFunc(listed.Sorted(), func(g kadm.ListedGroup) bool {
-		return g.ProtocolType != "" && g.ProtocolType != "consumer"
+		return !slices.Contains([]string{"", ConsumerGroup, ShareGroup, StreamsGroup}, g.ProtocolType)
 	}), WithHint(err)
 }
 
@@ -71,7 +83,7 @@ func (c *Client) DescribeGroup(ctx context.Context, name string) (*Group, error)
 	if c.serves(kmsg.ConsumerGroupDescribe) {
 		described, err := c.Admin.DescribeConsumerGroups(ctx, name)
 		if d, ok := described[name]; ok && err == nil && d.Err == nil {
-			g := newGroup(name, d.State, d.AssignorName, d.Coordinator)
+			g := newGroup(name, ConsumerGroup, d.State, d.AssignorName, d.Coordinator)
 			for _, m := range d.Members {
 				g.Members = append(g.Members, GroupMember{m.MemberID, deref(m.InstanceID), m.ClientHost, m.ClientID, sortedPartitions(m.Assignment)})
 			}
@@ -81,12 +93,12 @@ func (c *Client) DescribeGroup(ctx context.Context, name string) (*Group, error)
 	described, err := c.Admin.DescribeGroups(ctx, name)
 	d := described[name]
 	if errors.Is(d.Err, kerr.GroupIDNotFound) || d.State == "Dead" {
-		return nil, nil
+		return c.describeShareGroup(ctx, name)
 	}
 	if err := errors.Join(err, d.Err); err != nil {
 		return nil, fmt.Errorf("describe group '%s': %w", name, WithHint(err))
 	}
-	g := newGroup(name, d.State, d.Protocol, d.Coordinator)
+	g := newGroup(name, ClassicGroup, d.State, d.Protocol, d.Coordinator)
 	for _, m := range d.Members {
 		assigned := make(kadm.TopicsSet)
 		if assignment, ok := m.Assigned.AsConsumer(); ok {
@@ -99,39 +111,37 @@ func (c *Client) DescribeGroup(ctx context.Context, name string) (*Group, error)
 	return g, nil
 }
 
-func newGroup(name, state, assignor string, coordinator kadm.BrokerDetail) *Group {
+func newGroup(name, kind, state, assignor string, coordinator kadm.BrokerDetail) *Group {
 	return &Group{
-		Name: name, State: state, Assignor: assignor, Members: []GroupMember{}, Offsets: []GroupOffset{},
+		Name: name, Type: kind, State: state, Assignor: assignor, Members: []GroupMember{}, Offsets: []GroupOffset{},
 		Coordinator: coordinator.NodeID, CoordinatorAddress: net.JoinHostPort(coordinator.Host, strconv.Itoa(int(coordinator.Port))),
 	}
 }
 
 // LoadLag fills in the group's Offsets, for the partitions that it has committed in or is assigned.
 func (c *Client) LoadLag(ctx context.Context, view *cluster.View, g *Group) error {
-	committed, err := c.committedOffsets(ctx, g.Name)
+	shared := g.Type == ShareGroup
+	offsets, err := c.groupOffsets(ctx, g.Name, shared)
 	if err != nil {
 		return err
 	}
-	owners := make(map[cluster.PartitionID]GroupMember)
-	for id := range committed {
-		owners[id] = GroupMember{}
-	}
 	for _, m := range g.Members {
 		for _, id := range m.Assigned {
-			owners[id] = m
+			o := offsets[id]
+			if o.PartitionID = id; !shared {
+				o.MemberID, o.Member = m.ID, m
+			}
+			offsets[id] = o
 		}
 	}
-	ids := slices.SortedFunc(maps.Keys(owners), cluster.PartitionID.Compare)
+	ids := slices.SortedFunc(maps.Keys(offsets), cluster.PartitionID.Compare)
 	ends := c.listOffsets(ctx, view, ids, AtEnd)
 	for _, id := range ids {
-		o := GroupOffset{PartitionID: id, MemberID: owners[id].ID, Member: owners[id]}
-		if at, ok := committed[id]; ok {
-			o.Committed = &at
-		}
+		o := offsets[id]
 		if end, ok := ends[id]; ok {
 			o.End = &end
 		}
-		if o.Committed != nil && o.End != nil {
+		if o.Committed != nil && o.End != nil && !shared {
 			o.Lag = new(*o.End - *o.Committed)
 		}
 		g.Offsets = append(g.Offsets, o)
@@ -175,16 +185,19 @@ func (c *Client) listOffsets(ctx context.Context, view *cluster.View, ids []clus
 	return offsets
 }
 
-// committedOffsets returns the partitions for which the group has an offset.
-func (c *Client) committedOffsets(ctx context.Context, group string) (map[cluster.PartitionID]int64, error) {
+// groupOffsets returns the partitions for which the group has an offset.
+func (c *Client) groupOffsets(ctx context.Context, group string, shared bool) (map[cluster.PartitionID]GroupOffset, error) {
+	if shared {
+		return c.shareOffsets(ctx, group)
+	}
 	fetched, err := c.Admin.FetchOffsets(ctx, group)
 	if err = errors.Join(err, fetched.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return nil, fmt.Errorf("offsets of group '%s': %w", group, WithHint(err))
 	}
-	offsets := make(map[cluster.PartitionID]int64)
+	offsets := make(map[cluster.PartitionID]GroupOffset)
 	fetched.Each(func(o kadm.OffsetResponse) {
-		if o.At >= 0 {
-			offsets[partitionID(o.Topic, o.Partition)] = o.At
+		if id := partitionID(o.Topic, o.Partition); o.At >= 0 {
+			offsets[id] = GroupOffset{PartitionID: id, Committed: &o.At}
 		}
 	})
 	return offsets, nil

@@ -24,6 +24,8 @@ type Reset struct {
 	Shift *int64
 	// Keep leaves the offsets that exist.
 	Keep bool
+	// Share says that the group is a share group, or is to be one if it does not exist.
+	Share bool
 }
 
 // NewOffset is where a reset puts a group in one partition.
@@ -31,6 +33,8 @@ type NewOffset struct {
 	Group string `json:"group"`
 	cluster.PartitionID
 	Offset int64 `json:"newOffset"`
+
+	shared bool
 }
 
 // pastEnd stands for the end of a log, wherever that is.
@@ -46,7 +50,11 @@ func (c *Client) PlanReset(ctx context.Context, view *cluster.View, name string,
 	if group != nil && len(group.Members) > 0 {
 		return nil, fmt.Errorf("group '%s' has %s, and would overwrite the reset: stop its consumers first", name, english.Plural(len(group.Members), "active member", ""))
 	}
-	committed, err := c.committedOffsets(ctx, name)
+	if group != nil && r.Share && group.Type != ShareGroup {
+		return nil, fmt.Errorf("group '%s' is a %s group, and not a share group", name, group.Type)
+	}
+	shared := r.Share || group != nil && group.Type == ShareGroup
+	committed, err := c.groupOffsets(ctx, name, shared)
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +71,7 @@ func (c *Client) PlanReset(ctx context.Context, view *cluster.View, name string,
 		if !hasListed || !hasStart || !hasEnd {
 			return nil, fmt.Errorf("nothing was changed, because no leader of %s answers: see `tidemark status`", id)
 		}
-		wanted, ok := r.wanted(id, committed, listed)
+		wanted, ok := r.wanted(id, committed[id].Committed, listed)
 		if !ok {
 			return nil, fmt.Errorf("group '%s' has no offset in %s to shift: use --to-offset", name, id)
 		}
@@ -71,14 +79,14 @@ func (c *Client) PlanReset(ctx context.Context, view *cluster.View, name string,
 		if offset != wanted && wanted != pastEnd {
 			warn("%s holds offsets %d to %d, so %d becomes %d.", id, start, end, wanted, offset)
 		}
-		plan = append(plan, NewOffset{name, id, offset})
+		plan = append(plan, NewOffset{name, id, offset, shared})
 	}
 	return plan, nil
 }
 
 // wanted is given the partition's offset at r.Timestamp. It fails only for want of an offset to shift.
-func (r Reset) wanted(id cluster.PartitionID, committed map[cluster.PartitionID]int64, listed int64) (offset int64, ok bool) {
-	switch current, has := committed[id]; {
+func (r Reset) wanted(id cluster.PartitionID, committed *int64, listed int64) (offset int64, ok bool) {
+	switch current, has := deref(committed), committed != nil; {
 	case r.To != nil:
 		return r.To(id), true
 	case r.Shift != nil:
@@ -100,7 +108,13 @@ func (c *Client) CommitReset(ctx context.Context, plan []NewOffset) error {
 	for _, o := range plan {
 		offsets.AddOffset(o.Topic, o.Partition, o.Offset, -1)
 	}
-	results, err := c.Admin.CommitOffsets(ctx, plan[0].Group, offsets)
+	var results interface{ Error() error }
+	var err error
+	if plan[0].shared {
+		results, err = c.Admin.AlterShareGroupOffsets(ctx, plan[0].Group, offsets)
+	} else {
+		results, err = c.Admin.CommitOffsets(ctx, plan[0].Group, offsets)
+	}
 	if err := errors.Join(err, results.Error()); err != nil {
 		return fmt.Errorf("reset group '%s': %w", plan[0].Group, WithHint(err))
 	}

@@ -41,6 +41,7 @@ type consumeTool struct {
 	offset          string
 	fromBeginning   bool
 	group           string
+	share           shareFlags
 	isolation       string
 	maxRecords      int
 	idleMillis      int
@@ -61,10 +62,12 @@ func (a *app) consumeCommand() *cobra.Command {
 		Short: "Print records as lines",
 		Long: `Print records as lines, with the flags of kafka-console-consumer.
 Keys and values that name a schema in the cluster's registry are printed as JSON.
-In a group, it commits exactly the records that it has printed.`,
+In a group, it commits exactly the records that it has printed. In a share group, it
+accepts each record once it is printed.`,
 		Example: `  tidemark consume --topic orders --from-beginning --max-messages 10
   tidemark consume --topic orders --partition 2 --offset 500 --json
-  tidemark consume --topic orders --group billing --formatter-property print.key=true`,
+  tidemark consume --topic orders --group billing --formatter-property print.key=true
+  tidemark consume --topic jobs --share workers`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context()) },
 	}
@@ -79,7 +82,7 @@ In a group, it commits exactly the records that it has printed.`,
 	f.StringVar(&c.isolation, "isolation-level", "", "the `level`: read_uncommitted (default) or read_committed")
 	f.IntVar(&c.maxRecords, "max-messages", -1, "stop after this `number` of records; -1 goes on")
 	f.IntVar(&c.idleMillis, "timeout-ms", 0, "stop when no record has come for this many `milliseconds`")
-	f.StringArrayVar(&c.formatterValues, "formatter-property", nil, "what to print, as `key=value`: print.key, print.offset, print.partition, print.timestamp, print.headers, key.separator...")
+	f.StringArrayVar(&c.formatterValues, "formatter-property", nil, "what to print, as `key=value`: print.key, print.offset, print.partition, print.delivery, print.timestamp, print.headers, key.separator...")
 	f.StringVar(&c.formatterFile, "formatter-config", "", "a `file` of formatter properties")
 	f.StringArrayVar(&c.conn.properties, "command-property", nil, "a consumer's setting, as `key=value`; repeatable")
 	f.BoolVar(&c.raw, "raw", false, "print bytes as they are, even if they name a schema")
@@ -88,6 +91,7 @@ In a group, it commits exactly the records that it has printed.`,
 	alias(cmd, map[string]string{
 		"property": "formatter-property", "consumer-property": "command-property", "consumer.config": "command-config", "whitelist": "include",
 	})
+	c.share.add(cmd)
 	cmd.MarkFlagsOneRequired("topic", "include")
 	cmd.MarkFlagsMutuallyExclusive("topic", "include")
 	cmd.MarkFlagsMutuallyExclusive("partition", "include")
@@ -95,6 +99,7 @@ In a group, it commits exactly the records that it has printed.`,
 	cmd.MarkFlagsMutuallyExclusive("offset", "from-beginning")
 	c.conn.completeFrom(cmd, "topic", (*ops.Client).TopicNames)
 	c.conn.completeFrom(cmd, "group", (*ops.Client).GroupNames)
+	c.conn.completeFrom(cmd, "share", (*ops.Client).GroupNames)
 	completeWords(cmd, "isolation-level", "read_uncommitted", "read_committed")
 	return cmd
 }
@@ -133,6 +138,11 @@ func (c *consumeTool) checkTopic(ctx context.Context) (exists bool, err error) {
 }
 
 func (c *consumeTool) options(ctx context.Context) ([]kgo.Opt, error) {
+	if c.share.group != "" {
+		return c.shareOptions(ctx)
+	} else if c.share.release || c.share.reject {
+		return nil, usagef("--release and --reject need --share")
+	}
 	if c.isolation != "" {
 		c.conn.properties = append(c.conn.properties, "isolation.level="+c.isolation)
 	}
@@ -222,6 +232,9 @@ func (c *consumeTool) run(ctx context.Context) error {
 			err = errors.Join(err, fmt.Errorf("commit the group's offsets: %w", ops.WithHint(commitErr)))
 		}
 	}
+	if c.share.group != "" {
+		err = errors.Join(err, flushAcks(ctx, cl))
+	}
 	c.log.Printf("Processed a total of %d messages\n", c.printed)
 	return err
 }
@@ -248,6 +261,8 @@ func (c *consumeTool) print(ctx context.Context, cl *ops.Client, format *recordF
 		}
 		if c.printed += len(records); c.commits {
 			cl.Kafka.MarkCommitRecords(records...)
+		} else if c.share.group != "" && len(records) > 0 { // No records would mean all.
+			cl.Kafka.MarkAcks(c.share.acknowledgement(), records...)
 		}
 		if over || undecoded != nil {
 			return undecoded

@@ -17,8 +17,8 @@ type recordFormat struct {
 	json     bool
 	terminal bool // records must not steer it; a pipe gets their bytes as they are
 
-	timestamp, partition, offset, epoch, headers, key, value bool
-	separator, lineEnd, headerSeparator, null                string
+	timestamp, partition, offset, delivery, epoch, headers, key, value bool
+	separator, lineEnd, headerSeparator, null                          string
 }
 
 func newRecordFormat(settings *properties, json, terminal bool) *recordFormat {
@@ -27,6 +27,7 @@ func newRecordFormat(settings *properties, json, terminal bool) *recordFormat {
 		timestamp:       settings.flag("print.timestamp", false),
 		partition:       settings.flag("print.partition", false),
 		offset:          settings.flag("print.offset", false),
+		delivery:        settings.flag("print.delivery", false),
 		epoch:           settings.flag("print.epoch", false),
 		headers:         settings.flag("print.headers", false),
 		key:             settings.flag("print.key", false),
@@ -58,6 +59,11 @@ func (f *recordFormat) write(out *bufio.Writer, r *kgo.Record, d decoded) {
 	}
 	if f.offset {
 		fields = append(fields, "Offset:"+strconv.FormatInt(r.Offset, 10))
+	}
+	if f.delivery && r.DeliveryCount() > 0 {
+		fields = append(fields, "Delivery:"+strconv.Itoa(int(r.DeliveryCount())))
+	} else if f.delivery {
+		fields = append(fields, "Delivery:NOT_PRESENT")
 	}
 	if f.epoch {
 		fields = append(fields, "Epoch:"+strconv.Itoa(int(r.LeaderEpoch)))
@@ -121,7 +127,8 @@ func recordJSON(r *kgo.Record, d decoded) any {
 		cluster.PartitionID
 		Offset    int64 `json:"offset"`
 		Timestamp int64 `json:"timestamp"`
+		Delivery  int32 `json:"deliveryCount,omitempty"` // only in a share group
 		jsonPair
 		Headers []jsonPair `json:"headers"`
-	}{cluster.PartitionID{Topic: r.Topic, Partition: r.Partition}, r.Offset, r.Timestamp.UnixMilli(), jsonPair{jsonPart(d.key, r.Key), jsonPart(d.value, r.Value)}, headers}
+	}{cluster.PartitionID{Topic: r.Topic, Partition: r.Partition}, r.Offset, r.Timestamp.UnixMilli(), r.DeliveryCount(), jsonPair{jsonPart(d.key, r.Key), jsonPart(d.value, r.Value)}, headers}
 }

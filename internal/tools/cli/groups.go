@@ -9,6 +9,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tidemark-log/tidemark/internal/admin/cluster"
@@ -34,8 +35,8 @@ func (a *app) groupsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "groups",
 		Aliases: []string{"consumer-groups"},
-		Short:   "List consumer groups, show their lag, reset and delete them",
-		Long:    "List consumer groups, show their lag, reset and delete them, with the flags of kafka-consumer-groups.",
+		Short:   "List groups, show their lag, reset and delete them",
+		Long:    "List consumer, share and streams groups, show their lag, reset and delete them,\nwith the flags of kafka-consumer-groups.",
 		Example: `  tidemark groups --list --state
   tidemark groups --describe --group billing
   tidemark groups --reset-offsets --group billing --topic orders --by-duration PT1H --execute
@@ -50,7 +51,7 @@ func (a *app) groupsCommand() *cobra.Command {
 	f.StringArrayVar(&g.topics, "topic", nil, "a `topic`, or some of its partitions as orders:0,1; repeatable")
 	f.BoolVar(&g.allTopics, "all-topics", false, "act on every topic that the group has offsets for")
 	f.StringVar(&g.state, "state", "", "show each group's state; with --list, only groups in these `states`")
-	f.StringVar(&g.kind, "type", "", "show each group's protocol; with a value, only groups of these `types`")
+	f.StringVar(&g.kind, "type", "", "show each group's type; with a value, only groups of these `types`; with --reset-offsets, share makes a new group a share group")
 	f.Lookup("state").NoOptDefVal, f.Lookup("type").NoOptDefVal = noValue, noValue
 	f.BoolVar(&g.members, "members", false, "show members in place of offsets")
 	f.Bool("offsets", false, "show offsets and lag (default)")
@@ -65,7 +66,7 @@ func (a *app) groupsCommand() *cobra.Command {
 		action{"delete", "delete groups that have no members", "group|all-groups", "yes timeout", g.delete},
 		action{"delete-offsets", "delete a group's offsets in a topic", "group topic", "timeout", withView((*ops.Client).View, g.deleteOffsets)},
 		action{"reset-offsets", "move a stopped group's offsets", "group|all-groups " + resetTargets,
-			"topic all-topics execute dry-run export timeout", withView((*ops.Client).View, g.resetOffsets)},
+			"topic all-topics type execute dry-run export timeout", withView((*ops.Client).View, g.resetOffsets)},
 	)
 	cmd.MarkFlagsMutuallyExclusive("state", "members", "offsets")
 	cmd.MarkFlagsMutuallyExclusive("topic", "all-topics", "from-file")
@@ -92,10 +93,12 @@ func (g *groupsTool) optionalValues(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-func groupTypes() []string { return []string{"classic", "consumer"} }
+func groupTypes() []string {
+	return []string{ops.ClassicGroup, ops.ConsumerGroup, ops.ShareGroup, ops.StreamsGroup}
+}
 
 func groupStates() []string {
-	return []string{"preparingrebalance", "completingrebalance", "assigning", "reconciling", "stable", "empty", "dead"}
+	return []string{"preparingrebalance", "completingrebalance", "assigning", "reconciling", "stable", "notready", "empty", "dead"}
 }
 
 // filterOf returns a test for the comma-separated words in a flag's value.
@@ -237,7 +240,7 @@ func (g *groupsTool) deleteOffsets(ctx context.Context, cl *ops.Client, view *cl
 	if err != nil {
 		return err
 	}
-	results, err := cl.Admin.DeleteOffsets(ctx, g.groups[0], ops.ByTopic(ids))
+	results, err := g.deleteOffsetsIn(ctx, cl, ids)
 	if errors.Is(err, kerr.GroupIDNotFound) {
 		return noSuchGroup(g.groups[0])
 	} else if err != nil {
@@ -255,4 +258,15 @@ func (g *groupsTool) deleteOffsets(ctx context.Context, cl *ops.Client, view *cl
 	}
 	g.result(map[string]any{"deleted": deleted}, func() { g.out.Table("TOPIC\tPARTITION\tSTATUS", rows) })
 	return errors.Join(errs...)
+}
+
+func (g *groupsTool) deleteOffsetsIn(ctx context.Context, cl *ops.Client, ids []cluster.PartitionID) (kadm.DeleteOffsetsResponses, error) {
+	// Deleting is allowed to some who may not describe, and the deletion reports any other failure.
+	if group, _ := cl.DescribeGroup(ctx, g.groups[0]); group == nil || group.Type != ops.ShareGroup {
+		return cl.Admin.DeleteOffsets(ctx, g.groups[0], ops.ByTopic(ids))
+	}
+	if slices.ContainsFunc(g.topics, func(arg string) bool { return strings.Contains(arg, ":") }) {
+		return nil, usagef("a share group's offsets are deleted for a whole topic: leave out the partitions")
+	}
+	return cl.DeleteShareOffsets(ctx, g.groups[0], ids)
 }

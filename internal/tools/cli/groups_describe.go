@@ -37,7 +37,8 @@ func (g *groupsTool) describe(ctx context.Context, cl *ops.Client, view *cluster
 
 func (g *groupsTool) printGroup(group *ops.Group) {
 	if len(group.Members) == 0 {
-		g.log.Printf("\nConsumer group '%s' has no active members.\n", group.Name)
+		kind := strings.Replace(group.Type, ops.ClassicGroup, ops.ConsumerGroup, 1)
+		g.log.Printf("\n%s group '%s' has no active members.\n", capitalized(kind), group.Name)
 	}
 	g.out.Printf("\n")
 	var rows [][]any
@@ -48,12 +49,26 @@ func (g *groupsTool) printGroup(group *ops.Group) {
 		g.out.Table("GROUP\tCOORDINATOR (ID)\tASSIGNMENT-STRATEGY\tSTATE\t#MEMBERS", rows)
 	case g.members:
 		g.printMembers(group)
+	case group.Type == ops.ShareGroup:
+		g.printQueue(group)
 	default:
 		for _, o := range group.Offsets {
 			rows = append(rows, []any{group.Name, o.Topic, o.Partition, known(o.Committed), known(o.End), known(o.Lag), o.Member.ID, o.Member.Host, o.Member.ClientID})
 		}
 		g.out.Table("GROUP\tTOPIC\tPARTITION\tCURRENT-OFFSET\tLOG-END-OFFSET\tLAG\tCONSUMER-ID\tHOST\tCLIENT-ID", rows)
 	}
+}
+
+func (g *groupsTool) printQueue(group *ops.Group) {
+	var rows [][]any
+	for _, o := range group.Offsets {
+		counts := []any{"", "", ""}
+		if o.ShareCounts != nil {
+			counts = []any{o.InFlight, o.Redeliveries, o.DeadLetters}
+		}
+		rows = append(rows, append([]any{group.Name, o.Topic, o.Partition, known(o.Committed), known(o.End), known(o.Lag)}, counts...))
+	}
+	g.out.Table("GROUP\tTOPIC\tPARTITION\tSTART-OFFSET\tLOG-END-OFFSET\tLAG\tIN-FLIGHT\tREDELIVERIES\tDEAD-LETTERS", rows)
 }
 
 func (g *groupsTool) printMembers(group *ops.Group) {

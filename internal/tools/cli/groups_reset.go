@@ -78,6 +78,10 @@ func (g *groupsTool) resetOffsets(ctx context.Context, cl *ops.Client, view *clu
 	if len(g.topics) == 0 && !g.allTopics && g.reset.file == "" {
 		return usagef("with --reset-offsets, give --topic or --all-topics")
 	}
+	share := strings.EqualFold(g.kind, ops.ShareGroup)
+	if g.kind != "" && (!share || g.allGroups) {
+		return usagef("with --reset-offsets, --type can only be share, for a --group that does not exist yet")
+	}
 	names, err := g.selected(ctx, cl)
 	if err != nil {
 		return err
@@ -89,6 +93,7 @@ func (g *groupsTool) resetOffsets(ctx context.Context, cl *ops.Client, view *clu
 		if err != nil {
 			return err
 		}
+		reset.Share = share
 		if plans[i], err = cl.PlanReset(ctx, view, name, reset, g.warn); err != nil {
 			return err
 		}
