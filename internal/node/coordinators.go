@@ -3,6 +3,7 @@ package node
 import (
 	"github.com/tidemark-log/tidemark/internal/broker/coordinator"
 	"github.com/tidemark-log/tidemark/internal/broker/group"
+	"github.com/tidemark-log/tidemark/internal/broker/share"
 	"github.com/tidemark-log/tidemark/internal/broker/txn"
 )
 
@@ -16,10 +17,12 @@ func (n *Node) startCoordinators() {
 			return replicas.Partition(topicID, index)
 		},
 	}
+	n.api.Shares = share.NewService(share.Options{Env: env, Replicas: replicas, Dialer: n.toBrokers, Forward: n.client.Do})
+	n.api.Routes = append(n.api.Routes, n.api.Shares.Routes()...)
 	n.api.Groups = group.NewService(env, n.toBrokers)
 	n.api.Transactions = txn.NewService(txn.Options{Env: env, Groups: n.api.Groups, Dialer: n.toBrokers, NewProducerID: n.api.ProducerIDs.Next})
 
-	n.api.Coordinators = []coordinator.Service{n.api.Groups, n.api.Transactions}
+	n.api.Coordinators = []coordinator.Service{n.api.Shares, n.api.Groups, n.api.Transactions}
 	for _, c := range n.api.Coordinators {
 		replicas.OnLeadership(c.Type().Topic, c.Lead)
 		n.onStop(c.Close)

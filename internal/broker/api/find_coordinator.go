@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/broker/coordinator"
+	"github.com/tidemark-log/tidemark/internal/broker/share"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 )
@@ -41,7 +42,7 @@ func (c *call) coordinatorLookup(keyType int8) func(key string) (*metadata.Broke
 	kind, supported := c.coordinatorTypes[keyType]
 	topic := sync.OnceValues(func() (*metadata.Topic, error) { return c.internalTopic(kind) })
 	return func(key string) (*metadata.Broker, error) {
-		if !supported {
+		if !supported || keyType == share.KeyType { // Only brokers talk to share coordinators, and they need not ask.
 			return nil, errcode.New(kerr.InvalidRequest, "Coordinator type %d is not supported.", keyType)
 		}
 		if err := c.authorize(kmsg.ACLOperationDescribe, resource{kind.Resource, key}); err != nil {

@@ -62,6 +62,10 @@ func kafkaRoutes() []route { //nolint:funlen // It is a table.
 		serve(0, 1, (*call).consumerGroupDescribe),
 		serve(0, 3, (*call).deleteGroups),
 
+		// Share groups' records
+		serveInPlace(1, 2, (*call).shareFetch, borrow),
+		serve(1, 2, (*call).shareAcknowledge),
+
 		// Transactions
 		serve(0, 5, (*call).addPartitionsToTxn),
 		serve(0, 4, (*call).addOffsetsToTxn),

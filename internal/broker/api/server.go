@@ -22,6 +22,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/broker/group"
 	"github.com/tidemark-log/tidemark/internal/broker/monitor"
 	"github.com/tidemark-log/tidemark/internal/broker/replica"
+	"github.com/tidemark-log/tidemark/internal/broker/share"
 	"github.com/tidemark-log/tidemark/internal/broker/txn"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/metadata"
@@ -58,7 +59,8 @@ type Options struct {
 	ProducerIDs  *txn.ProducerIDs
 	Groups       *group.Service
 	Transactions *txn.Service
-	Coordinators []coordinator.Service // those two among them
+	Shares       *share.Service
+	Coordinators []coordinator.Service // those three among them
 	Traffic      *monitor.Traffic
 	// CheckListeners says why the broker could not apply these config.ListenerChanges.
 	CheckListeners func(changes map[string]string) error

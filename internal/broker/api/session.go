@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/broker/monitor"
 	"github.com/tidemark-log/tidemark/internal/broker/replica"
+	"github.com/tidemark-log/tidemark/internal/broker/share"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
@@ -23,6 +24,7 @@ type session struct {
 	toController bool             // it is only a controller listener
 	call         call             // of the pipelined request whose handler is running
 	fetch        *fetchSession
+	shares       *share.Connection
 	rejections   rejections
 	batcher      replica.AppendBatcher
 	deliver      func() // batcher.Dispatch, bound once
