@@ -16,7 +16,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"log/slog"
 	"net"
 	"os"
 	"os/signal"
@@ -25,7 +24,6 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
 
 	"github.com/tidemark-log/tidemark/internal/tools/cli/screen"
@@ -46,12 +44,10 @@ type Env struct {
 // Main runs the process's command line and returns its exit code. The first
 // interrupt ends the command's context; a second kills the process.
 func Main() int {
-	// Left alone, Go lets garbage grow to twice what is in use, whatever a
-	// container allows. An error means that there is no cap to stay under.
-	_, _ = memlimit.Set(memlimit.WithRatio(0.75), memlimit.WithLogger(slog.New(slog.DiscardHandler)))
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop)
+	limitHeap(ctx)
 	return Run(ctx, Env{Args: os.Args, Environ: os.Environ(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Daemonize: daemonize})
 }
 
