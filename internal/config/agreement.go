@@ -45,6 +45,7 @@ func sharedKeys() []sharedKey {
 		retentionKey: longer, "retention.bytes": longer, "cleanup.policy": commonPolicies,
 		"delete.retention.ms": longer, "min.compaction.lag.ms": longer, "max.compaction.lag.ms": longer,
 		flushMessagesKey: shorter, flushIntervalKey: shorter, "unclean.leader.election.enable": bothTrue,
+		BackupKey: eitherTrue,
 	}
 	var keys []sharedKey
 	for _, k := range topicKeys(new(Topic)) {
@@ -94,6 +95,10 @@ func shorter(a, b string) string {
 
 func bothTrue(a, b string) string {
 	return strconv.FormatBool(strings.EqualFold(a, "true") && strings.EqualFold(b, "true"))
+}
+
+func eitherTrue(a, b string) string {
+	return strconv.FormatBool(strings.EqualFold(a, "true") || strings.EqualFold(b, "true"))
 }
 
 // commonPolicies may be empty: delete and compact each remove records that the

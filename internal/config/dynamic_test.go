@@ -22,6 +22,7 @@ func TestTopicDefaults(t *testing.T) {
 		IndexIntervalBytes: 4096, FlushMessages: 1, FlushInterval: Forever, DeleteRetention: 24 * time.Hour,
 		MaxCompactionLag: Forever, MinCleanableRatio: 0.5, MaxMessageBytes: 1048588, MaxDecompressedBytes: 64 << 20,
 		Compression: "producer", TimestampBeforeMax: Forever, TimestampAfterMax: time.Hour, MinISR: 2, RetentionByArrival: true,
+		Remote: Tiering{localAge: -2, localBytes: -2, lagBytes: -1},
 	}
 	equal(t, "defaults", fmt.Sprintf("%+v", got), fmt.Sprintf("%+v", want))
 }
@@ -89,7 +90,7 @@ func TestValidation(t *testing.T) {
 		{ValidateTopic(kv{"log.roll.ms": "1"}), kerr.InvalidConfig, "a topic's is segment.ms"},
 		{ValidateTopic(kv{"segment.bytes": "1024"}), kerr.InvalidConfig, "at least 1048576"},
 		{ValidateTopic(kv{"cleanup.policy": "compact,keep"}), kerr.InvalidConfig, "one of delete, compact"},
-		{ValidateTopic(kv{"remote.storage.enable": "true"}), kerr.InvalidConfig, "no tiered storage"},
+		{ValidateTopic(kv{RestoreKey: "done:00:.."}), kerr.InvalidConfig, "only `tidemark restore`"},
 		{ValidateTopic(kv{"leader.replication.throttled.replicas": "*,0:1"}), kerr.InvalidConfig, "partition:broker"},
 		{ValidateTopic(kv{"min.compaction.lag.ms": "5", "max.compaction.lag.ms": "4"}), kerr.InvalidConfig, "above"},
 		{ValidateBroker(kv{"log.dirs": "/x"}, true), kerr.InvalidRequest, "Cannot update these configs dynamically: log.dirs"},

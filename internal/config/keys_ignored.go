@@ -41,7 +41,7 @@ func ignoredGroups() []ignoredGroup {
 			sasl.kerberos.ticket.renew. sasl.oauthbearer.assertion. sasl.oauthbearer.jwt.retriever.class
 			sasl.oauthbearer.jwks.endpoint.retry. sasl.oauthbearer.scope.claim.name password.encoder.
 			zookeeper.clientCnxnSocket zookeeper.ssl.protocol`},
-		{"Features that Tidemark lacks: plug-ins of share and streams groups, tiered storage, two-phase commit, vendors' additions", `
+		{"Features that Tidemark lacks: plug-ins of share and streams groups and of tiered storage, two-phase commit, vendors' additions", `
 			group.share.persister.class.name group.share.dlq.manager.class.name group.streams.topology.description.
 			remote. rsm.config. rlmm.config. follower.fetch.last.tiered.offset.enable
 			transaction.two.phase.commit.enable confluent.`},

@@ -16,6 +16,13 @@ type Remote struct {
 	RestoreURL     string // of another bucket that topics may be restored from
 	UploadInterval time.Duration
 	EncryptionKey  string // for the credentials in the backup; without it they are left out
+
+	systemEnable        bool
+	TaskInterval        time.Duration
+	CopyRate, FetchRate int64 // in bytes per second
+	ListOffsetsTimeout  time.Duration
+	CacheBytes          int64
+	DeletedRetention    time.Duration
 }
 
 // Keys of Remote that messages name.
@@ -27,7 +34,7 @@ const (
 )
 
 func remoteKeys(r *Remote) []key {
-	return []key{
+	return append([]key{
 		{RemoteURLKey, "", static, choice(&r.URL, bucketURL),
 			"The bucket, the same on every broker: `s3://BUCKET/PREFIX?region=REGION&endpoint=URL`, or `file:///PATH` for a mounted folder. Unset, there is none."},
 		{RestoreURLKey, "", static, choice(&r.RestoreURL, bucketURL),
@@ -36,7 +43,7 @@ func remoteKeys(r *Remote) []key {
 			"How far the bucket may trail the cluster."},
 		{RemoteEncryptionKey, "", static, secret(&r.EncryptionKey),
 			"A passphrase that encrypts the users' credentials in the bucket. Unset, they are left out."},
-	}
+	}, tieringNodeKeys(r)...)
 }
 
 // BucketURL locates an object store.

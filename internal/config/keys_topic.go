@@ -37,7 +37,7 @@ func from(name string) []synonym { return []synonym{{name, 1}} }
 
 // topicKeys returns the table of a topic's keys, bound to the fields of t.
 func topicKeys(t *Topic) []topicKey {
-	return slices.Concat(topicLifeKeys(t), topicWriteKeys(t), schemaValidationKeys(&t.SchemaValidation), inertTopicKeys())
+	return slices.Concat(topicLifeKeys(t), topicWriteKeys(t), schemaValidationKeys(&t.SchemaValidation), tieringKeys(&t.Remote), inertTopicKeys())
 }
 
 func topicLifeKeys(t *Topic) []topicKey {
@@ -115,13 +115,6 @@ func inertTopicKeys() []topicKey {
 		{"compression.gzip.level", "-1", from("compression.gzip.level"), rawNumber(i32, -1), noEffect},
 		{"compression.lz4.level", "9", from("compression.lz4.level"), rawNumber(i32, 1), noEffect},
 		{"compression.zstd.level", "3", from("compression.zstd.level"), rawNumber(i32, math.MinInt32), noEffect},
-		{"local.retention.ms", "-2", from("log.local.retention.ms"), rawNumber(i64, -2), noEffect},
-		{"local.retention.bytes", "-2", from("log.local.retention.bytes"), rawNumber(i64, -2), noEffect},
-		{"remote.copy.lag.ms", "0", from("log.remote.copy.lag.ms"), rawNumber(i64, -1), noEffect},
-		{"remote.copy.lag.bytes", "-1", from("log.remote.copy.lag.bytes"), rawNumber(i64, -1), noEffect},
-		{"remote.log.copy.disable", "false", nil, rawFlag(), noEffect},
-		{"remote.log.delete.on.disable", "false", nil, rawFlag(), noEffect},
-		{"remote.storage.enable", "false", nil, onlyOff("Tidemark has no tiered storage"), "Must be false: there is no tiered storage."},
 	}
 }
 

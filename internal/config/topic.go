@@ -49,6 +49,8 @@ type Topic struct {
 	AcceptsDeadLetters bool
 
 	SchemaValidation SchemaValidation
+
+	Remote Tiering
 }
 
 // DefaultTopic returns the configuration of a topic where nothing is set.
@@ -58,6 +60,14 @@ func DefaultTopic() *Topic { return new(Node).Topic(nil) }
 // It skips an override that ValidateTopic would refuse, which only a newer
 // release or a hand-written znode can have stored.
 func (n *Node) Topic(overrides map[string]string) *Topic {
+	t := n.statedTopic(overrides)
+	if t.Remote.Tiered {
+		t.Compact = false // A later default asked for it. It would see only the local records.
+	}
+	return t
+}
+
+func (n *Node) statedTopic(overrides map[string]string) *Topic {
 	defaults := n.topic
 	if defaults == nil {
 		defaults = n.topicDefaults()

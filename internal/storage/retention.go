@@ -3,7 +3,6 @@ package storage
 import (
 	"errors"
 	"io/fs"
-	"math"
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
@@ -48,7 +47,7 @@ func (l *Log) Retain(now time.Time) error {
 // deletableUpTo returns the end of the last segment that may go, or -1.
 func (l *logState) deletableUpTo(now time.Time) (start int64, err error) {
 	l.mu.Lock()
-	cfg, offsets, excess, err := l.cfg, l.offsets, totalSize(l.segments), l.err()
+	cfg, offsets, size, uploaded, err := l.cfg, l.offsets, totalSize(l.segments), l.uploaded, l.err()
 	if l.damage != nil {
 		offsets.HighWatermark = min(offsets.HighWatermark, l.damage.base) // What is damaged is never deleted.
 	}
@@ -57,22 +56,36 @@ func (l *logState) deletableUpTo(now time.Time) (start int64, err error) {
 	if err != nil || blocked {
 		return -1, err
 	}
-	cutoff := int64(math.MinInt64)
-	if cfg == nil || !cfg.Delete {
-		excess = -1
-	} else {
-		excess, cutoff = excess-cfg.RetentionBytes, now.UnixMilli()-cfg.Retention.Milliseconds()
-	}
 	for start = -1; ; {
 		v := locked(&l.mu, func() view { return l.view(l.find(start)) })
 		if v.Size == 0 || v.Next <= start || v.Next > offsets.HighWatermark {
 			return start, nil
 		}
-		if excess -= v.Size; v.Next > offsets.Start && excess < 0 && retainedSince(cfg, &v.Summary) >= cutoff {
+		if size -= v.Size; v.Next > offsets.Start && !expired(cfg, &v.Summary, size, uploaded, now) {
 			return start, nil
 		}
 		start = v.Next
 	}
+}
+
+// expired reports whether retention lets a log's oldest segment go, which would leave so many bytes.
+func expired(cfg *config.Topic, s *segment.Summary, left, uploaded int64, now time.Time) bool {
+	if cfg == nil {
+		return false
+	}
+	age, bytes, since := cfg.Retention, cfg.RetentionBytes, RetainedSince(cfg, s.MaxTimestamp, s.Arrival.Last)
+	switch {
+	case !cfg.Remote.Tiered && !cfg.Delete:
+		return false
+	case !cfg.Remote.Tiered:
+	case s.Next > uploaded:
+		return false
+	default:
+		// The records outlive the segment, so a timestamp in the future need not keep it.
+		age, bytes = cfg.LocalRetention()
+		since = min(since, s.Arrival.Last)
+	}
+	return left >= bytes || since < now.UnixMilli()-age.Milliseconds()
 }
 
 // deleteBelow deletes the sealed segments that end at or before an offset. The caller holds the
@@ -124,12 +137,12 @@ func plausibleTimestamp(timestamp, arrival int64) bool {
 	return timestamp >= 0 && timestamp <= arrival+maxClockSkew.Milliseconds()
 }
 
-// retainedSince returns the time from which a segment's retention runs.
-func retainedSince(cfg *config.Topic, s *segment.Summary) int64 {
-	if cfg == nil || cfg.RetentionByArrival || !plausibleTimestamp(s.MaxTimestamp, s.Arrival.Last) {
-		return s.Arrival.Last
+// RetainedSince returns the time from which retention runs, for records that had all arrived by some time.
+func RetainedSince(cfg *config.Topic, maxTimestamp, arrival int64) int64 {
+	if cfg.RetentionByArrival || !plausibleTimestamp(maxTimestamp, arrival) {
+		return arrival
 	}
-	return s.MaxTimestamp
+	return maxTimestamp
 }
 
 // arrivalOf returns when the batches in a segment's file arrived. Where the checkpoint does not

@@ -89,6 +89,15 @@ func (b Batch) Emptied() Batch {
 	return out.seal()
 }
 
+// ClearProducer makes a data batch that of no producer and no transaction, in place.
+func (b Batch) ClearProducer() {
+	b.setFlags(b.flags() &^ flagTransactional)
+	b.setInt64(atProducerID, -1)
+	be.PutUint16(b[atProducerEpoch:], 0xffff)
+	b.setInt32(atBaseSequence, -1)
+	b.seal()
+}
+
 // Placeholder returns a batch with no records that takes up one offset.
 func Placeholder(offset int64, epoch int32, timestamp int64) Batch {
 	var w Builder

@@ -36,6 +36,8 @@ type Replica struct {
 	Problem string `json:"problem,omitempty"`
 	// Followers is set on the leader.
 	Followers []FollowerProgress `json:"followers,omitempty"`
+	// Remote is set on the leader of a partition that is tiered, backed up or being restored.
+	Remote *Remote `json:"remote,omitempty"`
 }
 
 // FollowerProgress is the leader's view of another replica.

@@ -1,0 +1,123 @@
+package remote
+
+import (
+	"context"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidemark-log/tidemark/internal/storage/bucket"
+)
+
+// deletion is the content of the object that marks a topic as deleted.
+type deletion struct {
+	Time time.Time `json:"time"`
+}
+
+func deletionKey(cluster string, id [16]byte) string {
+	return fmt.Sprintf("%s%x.json", deletedPrefix(cluster), id)
+}
+
+func parseTopicID(text string) (id [16]byte, ok bool) {
+	raw, err := hex.DecodeString(text)
+	return id, err == nil && len(raw) == len(id) && copy(id[:], raw) > 0
+}
+
+// DeletedTopics returns when each deleted topic that still has objects was deleted.
+func DeletedTopics(ctx context.Context, store bucket.Store, cluster string) (map[[16]byte]time.Time, error) {
+	deleted := map[[16]byte]time.Time{}
+	for o, err := range store.List(ctx, deletedPrefix(cluster), "") {
+		if err != nil {
+			return nil, err
+		}
+		id, ok := parseTopicID(strings.TrimSuffix(strings.TrimPrefix(o.Key, deletedPrefix(cluster)), ".json"))
+		if !ok {
+			continue
+		}
+		data, err := bucket.Read(ctx, store, o.Key)
+		if err != nil {
+			return nil, err
+		}
+		var d deletion
+		if decode(data, &d) == nil { // A damaged mark is written again, which only keeps the topic longer.
+			deleted[id] = d.Time
+		}
+	}
+	return deleted, nil
+}
+
+// Topics is what the cluster's metadata says of its topics.
+type Topics struct {
+	Cluster string
+	Exists  func(id [16]byte) bool
+	// WasDeleted must rest on a committed record. The objects of a topic that is merely unknown are left alone.
+	WasDeleted func(id [16]byte) bool
+	// RestoredFrom returns the partitions of the topics that were restored from one.
+	RestoredFrom func(id [16]byte) []Location
+}
+
+// CleanDeleted marks the topics that have been deleted, and deletes the objects of those whose time
+// is up. One broker calls it now and then; two at once do no harm.
+func (t *Tier) CleanDeleted(ctx context.Context, topics Topics) error {
+	deleted, err := DeletedTopics(ctx, t.Store, topics.Cluster)
+	if err != nil {
+		return err
+	}
+	folders, err := t.Store.Folders(ctx, topicsPrefix(topics.Cluster))
+	if err != nil {
+		return err
+	}
+	for _, folder := range folders {
+		id, ok := parseTopicID(strings.TrimSuffix(folder, "/"))
+		if _, marked := deleted[id]; ok && !marked && !topics.Exists(id) && topics.WasDeleted(id) {
+			if err := t.markDeleted(ctx, topics.Cluster, id); err != nil {
+				return err
+			}
+		}
+	}
+	for id, at := range deleted {
+		if topics.Exists(id) {
+			err = t.Store.Delete(ctx, deletionKey(topics.Cluster, id)) // The metadata was taken back to before the deletion.
+		} else if time.Since(at) >= t.Config().DeletedRetention {
+			err = t.deleteTopic(ctx, topics, id)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// markDeleted marks a topic that has any object. A store may list a folder that has none.
+func (t *Tier) markDeleted(ctx context.Context, cluster string, id [16]byte) error {
+	for _, err := range t.Store.List(ctx, topicPrefix(cluster, id), "") {
+		if err != nil {
+			return err
+		}
+		return bucket.Write(ctx, t.Store, deletionKey(cluster, id), encode(deletion{time.Now().UTC()}))
+	}
+	return nil
+}
+
+// deleteTopic deletes a topic's objects, unless a restored topic has yet to copy them.
+func (t *Tier) deleteTopic(ctx context.Context, topics Topics, id [16]byte) error {
+	prefix := topicPrefix(topics.Cluster, id)
+	for _, at := range topics.RestoredFrom(id) {
+		m, _, err := loadManifest(ctx, t.Store, at.prefix())
+		if err != nil || m == nil || slices.ContainsFunc(m.Sources, func(source string) bool { return strings.HasPrefix(source, prefix) }) {
+			return err
+		}
+	}
+	for o, err := range t.Store.List(ctx, prefix, "") {
+		if err == nil {
+			err = t.Store.Delete(ctx, o.Key)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	t.Logger.Info(fmt.Sprintf("The objects under %s have been deleted, as their topic was deleted more than %v ago.", prefix, t.Config().DeletedRetention))
+	return t.Store.Delete(ctx, deletionKey(topics.Cluster, id))
+}

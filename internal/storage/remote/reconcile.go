@@ -1,0 +1,112 @@
+package remote
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/storage"
+	"github.com/tidemark-log/tidemark/internal/storage/bucket"
+	"github.com/tidemark-log/tidemark/internal/storage/epoch"
+)
+
+// open loads the manifest if that is still to be done, and fits it to the local log and the topic's settings.
+func (l *Log) open(ctx context.Context) error {
+	return l.change(ctx, func(m *Manifest) (bool, error) {
+		s, r, was := l.leader.RemoteState(), l.reader(ctx, m), *m
+		if l.Manifest() == nil {
+			if err := l.cutDivergence(r); err != nil {
+				return false, err
+			}
+		}
+		cutTo := m.Next
+		err := l.followLocalStart(r, s)
+		return m.Written.IsZero() || cutTo != was.Next || m.Start != was.Start || m.Next != was.Next || m.Tiered != was.Tiered, err
+	})
+}
+
+// localHistory returns the local log's epochs, this leader's included, and its end.
+func (l *Log) localHistory() (epoch.History, int64) {
+	history := epoch.History(l.local.Epochs())
+	end := l.local.End()
+	history.Assign(l.epoch, end)
+	return history, end
+}
+
+// cutDivergence drops the records that this leader does not have, as after an unclean election.
+// They were committed, so their objects and their manifest stay for as long as a deleted topic's.
+func (l *Log) cutDivergence(r *reader) error {
+	m := r.m
+	agreed := m.agreesUpTo(l.localHistory())
+	if agreed >= m.Next {
+		return nil
+	}
+	if len(m.Entries) > 0 && l.leader.RemoteState().Unclean {
+		key := fmt.Sprintf("%ssuperseded/%s", l.prefix, version{epoch: l.epoch})
+		if err := bucket.Write(r.ctx, l.tier.Store, key, encode(m)); err != nil {
+			return err
+		}
+		m.KeepUntil = time.Now().Add(l.tier.Config().DeletedRetention).UTC()
+		l.logEvent(slog.LevelError, event.PossibleLoss,
+			"The bucket has offsets %d to %d of %s, which its leader lacks after an unclean election. They are no longer part of the log. %s lists their objects, which stay until %s.",
+			max(agreed, m.Start), m.Next-1, l, key, m.KeepUntil.Format(time.RFC3339))
+	}
+	return r.cut(agreed)
+}
+
+// followLocalStart makes the manifest reach the local log. Unless the topic is tiered, and was
+// when the manifest was written, what is gone from the local log is gone from the partition.
+func (l *Log) followLocalStart(r *reader, s State) error {
+	m, start, tiered := r.m, l.local.Start(), s.Config.Remote.Tiered
+	wasTiered := m.Tiered
+	switch m.Tiered = tiered; {
+	case !s.Config.Remote.Uploaded():
+		m.restart(start)
+	case !tiered || !wasTiered || len(m.Entries) == 0:
+		return r.trim(start)
+	case m.Next < start:
+		l.logEvent(slog.LevelError, event.PossibleLoss, "Offsets %d to %d of %s are neither in the bucket nor on its leader's disk.", m.Next, start-1, l)
+		return l.add(r.ctx, m, Entry{Base: m.Next, Next: start, MaxTimestamp: -1, Lost: s.Unclean})
+	}
+	return nil
+}
+
+// retain applies the topic's retention to both tiers together. The start moves first, and sweep
+// deletes the objects afterwards.
+func (l *Log) retain() error {
+	cfg := l.leader.RemoteState().Config
+	if !cfg.Remote.Tiered || !cfg.Delete {
+		return nil
+	}
+	return l.change(l.ctx, func(m *Manifest) (changed bool, err error) {
+		// Each offset counts once: in the manifest, or else on the disk.
+		size, now := m.Bytes()+l.local.BytesFrom(m.Next), time.Now()
+		for r := l.reader(l.ctx, m); err == nil && len(m.Entries) > 0 && expired(cfg, m.Entries[0], size, now); changed = true {
+			size -= m.Entries[0].Bytes
+			err = r.trim(m.Entries[0].Next)
+		}
+		return changed, err
+	})
+}
+
+// expired reports whether the oldest entry of a log of that size may go.
+func expired(cfg *config.Topic, e Entry, size int64, now time.Time) bool {
+	return e.Name == "" || size-e.Bytes >= cfg.RetentionBytes ||
+		storage.RetainedSince(cfg, e.MaxTimestamp, e.Arrival) < now.UnixMilli()-cfg.Retention.Milliseconds()
+}
+
+// AdvanceStart durably raises the log start offset, for DeleteRecords. The caller then raises the local log's.
+func (l *Log) AdvanceStart(ctx context.Context, offset int64) error {
+	ctx, done := l.bind(ctx)
+	defer done()
+	if err := l.open(ctx); err != nil {
+		return err
+	}
+	return l.change(ctx, func(m *Manifest) (bool, error) {
+		changed := offset > m.Start
+		return changed, l.reader(ctx, m).trim(offset)
+	})
+}

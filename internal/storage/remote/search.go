@@ -1,0 +1,122 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/tidemark-log/tidemark/internal/protocol/batch"
+	"github.com/tidemark-log/tidemark/internal/storage"
+	"github.com/tidemark-log/tidemark/internal/storage/segment"
+)
+
+// search looks for a record by time, from the manifest's start up to an offset.
+type search struct {
+	*reader
+	limit int64
+	found *storage.Found
+}
+
+// OffsetForTime finds the first record below limit with that timestamp or a later one, or returns nil.
+func (l *Log) OffsetForTime(ctx context.Context, m *Manifest, timestamp, limit int64) (*storage.Found, error) {
+	s := search{reader: l.reader(ctx, m), limit: limit}
+	err := s.walk(m.Entries, func(e Entry) (bool, error) {
+		if s.found != nil || e.Base >= limit {
+			return false, nil
+		}
+		if e.Name == "" && !e.Lost {
+			return false, fmt.Errorf("offsets %d to %d are missing from %s", e.Base, e.Next-1, s.prefix)
+		}
+		if e.Level > 0 || e.MaxTimestamp < timestamp {
+			return e.MaxTimestamp >= timestamp, nil
+		}
+		return false, s.scan(e, timestamp, func(f storage.Found) bool {
+			s.found = &f
+			return false
+		})
+	})
+	return s.found, l.readError(err)
+}
+
+// MaxTimestamp finds the first record with the greatest timestamp, or returns nil. It starts from
+// the best of the local log, which may be nil and begins at limit.
+func (l *Log) MaxTimestamp(ctx context.Context, m *Manifest, local *storage.Found, limit int64) (*storage.Found, error) {
+	s := search{reader: l.reader(ctx, m), limit: limit, found: local}
+	err := s.greatest(m.Entries)
+	return s.found, l.readError(err)
+}
+
+func (s *search) beats(timestamp, offset int64) bool {
+	return timestamp >= 0 && (s.found == nil || timestamp > s.found.Timestamp || timestamp == s.found.Timestamp && offset < s.found.Offset)
+}
+
+func (s *search) greatest(entries []Entry) error {
+	// The first is nearly always enough, but its greatest may be outside the log.
+	byTime := slices.SortedStableFunc(slices.Values(entries), func(a, b Entry) int { return cmp.Compare(b.MaxTimestamp, a.MaxTimestamp) })
+	for _, e := range byTime {
+		if e.Base >= s.limit || !s.beats(e.MaxTimestamp, e.Base) {
+			continue
+		}
+		if err := s.greatestIn(e); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *search) greatestIn(e Entry) error {
+	if e.Level > 0 {
+		below, err := s.page(e)
+		if err != nil {
+			return err
+		}
+		return s.greatest(below)
+	}
+	reached := false
+	visit := func(f storage.Found) bool {
+		if s.beats(f.Timestamp, f.Offset) {
+			s.found = &f
+		}
+		reached = f.Timestamp >= e.MaxTimestamp
+		return !reached
+	}
+	if err := s.scan(e, e.MaxTimestamp, visit); err != nil || reached {
+		return err
+	}
+	return s.scan(e, 0, visit)
+}
+
+// scan visits an object's records that are not before a time, until visit returns false.
+func (s *search) scan(e Entry, timestamp int64, visit func(storage.Found) bool) error {
+	x, err := s.index(e)
+	if err != nil {
+		return err
+	}
+	from, to := s.m.Start, min(e.Next, s.limit)
+	offset := x.Floor(func(at segment.Entry) bool { return at.Offset <= from || at.MaxBefore < timestamp }).Offset
+	for more := true; more && offset < to && err == nil; {
+		var batches []byte
+		if batches, offset, err = s.chunk(e, x, offset); err != nil {
+			break
+		}
+		err = eachBatch(batches, func(b batch.Batch) (err error) {
+			if more && b.MaxTimestamp() >= timestamp {
+				more, err = visitRecords(b, func(f storage.Found) bool {
+					return f.Offset < from || f.Offset >= to || f.Timestamp < timestamp || visit(f)
+				})
+			}
+			return err
+		})
+	}
+	return err
+}
+
+func visitRecords(b batch.Batch, visit func(storage.Found) bool) (more bool, err error) {
+	for r, err := range b.Records() {
+		if err != nil || !visit(storage.Found{Offset: r.Offset, Timestamp: r.Timestamp, Epoch: b.LeaderEpoch()}) {
+			return false, err
+		}
+	}
+	return true, nil
+}

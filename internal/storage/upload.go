@@ -1,0 +1,47 @@
+package storage
+
+import (
+	"bytes"
+	"sort"
+
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
+	"github.com/tidemark-log/tidemark/internal/storage/segment"
+)
+
+// SetUploaded says below which offset the bucket is known to have this log's records. Retain deletes
+// nothing of a tiered log beyond that, except what Start has passed. Only a leader sets it, and it
+// is not stored.
+func (l *logState) SetUploaded(offset int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.uploaded = offset
+}
+
+// SegmentAt describes the segment that covers an offset, or the nearest.
+func (l *logState) SegmentAt(offset int64) (s segment.Summary, sealed bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	seg := l.segments[l.find(offset)]
+	return seg.Summary, seg != l.active()
+}
+
+// BytesFrom returns the size of the batches from an offset on. It never counts one before it, and may
+// leave out some of the segment that the offset is in.
+func (l *logState) BytesFrom(offset int64) int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	i := l.find(offset)
+	seg, later := l.segments[i], totalSize(l.segments[i+1:])
+	if offset <= seg.Base {
+		return later + seg.Size
+	}
+	if j := sort.Search(len(seg.Entries), func(j int) bool { return seg.Entries[j].Offset >= offset }); j < len(seg.Entries) {
+		return later + seg.Size - seg.Entries[j].Position
+	}
+	return later
+}
+
+// SpanOf returns batches in memory as a Slice's span.
+func SpanOf(batches []byte) vfs.Span {
+	return vfs.Span{File: memoryFile{bytes.NewReader(batches)}, Length: int64(len(batches))}
+}
