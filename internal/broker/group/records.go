@@ -26,6 +26,7 @@ import (
 //	16    group, expression         the topics that a pattern matches
 //
 // The values of kinds 3 to 16 are drawn in records_consumer.go.
+// Kinds 17 to 23 are a streams group's, in records_streams.go.
 const (
 	keyOffset        int16 = 1
 	keyClassicGroup  int16 = 2
@@ -92,6 +93,8 @@ func (m *machine) Apply(producerID int64, r coordinator.Record) error {
 			g.kind = c
 		}
 		return c.apply(kind, &key, r.Value)
+	case keyStreamsGroup, keyStreamsMember, keyStreamsTargetEpoch, keyStreamsTarget, keyStreamsCurrent, keyStreamsTopology:
+		return g.applyStreams(kind, &key, r.Value)
 	default:
 		return unknownFormat("record kind", kind)
 	}
