@@ -1,6 +1,7 @@
 package security
 
 import (
+	"bytes"
 	"encoding/binary"
 	"io"
 	"net"
@@ -40,6 +41,14 @@ func skipFrame(conn net.Conn) error {
 	return err
 }
 
+// withLongRack is a request with a string that is a byte too long for kmsg to encode.
+func withLongRack() []byte {
+	rack := func(n int) []byte { return append(binary.AppendUvarint(nil, uint64(n+1)), strings.Repeat("r", n)...) }
+	frame := framed(&kmsg.ConsumerGroupHeartbeatRequest{Group: theGroup, RackID: new(strings.Repeat("r", 9))})
+	body := bytes.Replace(frame[4:], rack(9), rack(1<<15), 1)
+	return append(claim(len(body)), body...)
+}
+
 func TestLimitsThatCloseAConnection(t *testing.T) {
 	manyTopics := &kmsg.MetadataRequest{Version: 9, Topics: slices.Repeat([]kmsg.MetadataRequestTopic{{Topic: new("")}}, 200_001)}
 	for name, c := range map[string]struct {
@@ -52,6 +61,7 @@ func TestLimitsThatCloseAConnection(t *testing.T) {
 		"a negative size":             {anonymousAt, claim(-1), 0, "socket.request.max.bytes"},
 		"bytes before authentication": {brokerAt(1), claim(512<<10 + 1), 0, "sasl.server.max.receive.size"},
 		"array entries":               {anonymousAt, framed(manyTopics), 0, "tidemark.max.request.partitions"},
+		"a long string":               {anonymousAt, withLongRack(), 0, "a string of 32768 bytes"},
 		"a count that is only claimed": {anonymousAt,
 			append(claim(14), 0, 3, 0, 1, 0, 0, 0, 1, 0, 0, 0x7f, 0xff, 0xff, 0xff), 0, "malformed Metadata request"},
 		"time to authenticate": {brokerAt(1), framed(&kmsg.ApiVersionsRequest{}), 10 * time.Second, "did not authenticate within 10s"},

@@ -2,6 +2,7 @@ package api
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 
@@ -28,7 +29,12 @@ func (c *call) reserveEntries(layout func() *wire.Layout) error {
 	if len(c.req.Body) <= min(maxUncountedEntries, limit) {
 		return nil
 	}
-	entries := layout().Entries(c.req.Body)
+	entries, longestString := layout().Entries(c.req.Body)
+	// Kafka refuses these too. kmsg decodes one but leaves it out when it encodes, which
+	// would make a record or a reply that repeats it unreadable.
+	if longestString > math.MaxInt16 {
+		return fmt.Errorf("it has a string of %d bytes, above the limit of %d", longestString, math.MaxInt16)
+	}
 	if entries > limit {
 		return fmt.Errorf("it lists %d topics, partitions or other entries, above the limit of %d (tidemark.max.request.partitions)", entries, limit)
 	}

@@ -122,22 +122,27 @@ func (l layoutProbe) learnArray(v reflect.Value) (field, bool) {
 // Entries returns how many array elements decoding body would allocate. A tag
 // counts as one more than its bytes, as it may hold arrays itself. The answer is
 // never too low, even for a malformed body, and never above the body's length.
-func (l *Layout) Entries(body []byte) int {
+//
+// It also returns the length of the longest string that is not in a tag.
+func (l *Layout) Entries(body []byte) (entries, longestString int) {
 	c := entryCounter{flexible: l.flexible, rest: body}
 	c.walk(&l.root)
-	return min(c.entries, len(body))
+	return min(c.entries, len(body)), c.longest
 }
 
 type entryCounter struct {
 	flexible bool
 	rest     []byte
 	entries  int
+	longest  int
 }
 
 func (c *entryCounter) walk(f *field) {
 	switch f.kind {
 	case reflect.String:
-		c.skip(c.length(f.size))
+		if n := len(c.skip(c.length(f.size))); f.size == 2 { // and not bytes
+			c.longest = max(c.longest, n)
+		}
 	case reflect.Slice:
 		c.array(c.length(f.size), &f.members[0])
 	case reflect.Pointer:

@@ -74,7 +74,7 @@ func TestLayoutCountsWhatDecodingAllocates(t *testing.T) {
 				req.SetVersion(version)
 				body := req.AppendTo(nil)
 				want, err := decoded(key, version, body)
-				if got := layout.Entries(body); err != nil || got < want || got > want && (!req.IsFlexible() || !tagged[kmsg.Key(key)]) {
+				if got, _ := layout.Entries(body); err != nil || got < want || got > want && (!req.IsFlexible() || !tagged[kmsg.Key(key)]) {
 					t.Errorf("%s v%d: counted %d entries, decoded %d: %v", kmsg.NameForKey(key), version, got, want, err)
 					break
 				}
@@ -90,7 +90,7 @@ func FuzzLayout(f *testing.F) {
 		key := int16(k % (kmsg.MaxKey + 1))
 		version := int16(v) % (kmsg.RequestForKey(key).MaxVersion() + 1)
 		want, _ := decoded(key, version, body)
-		if got := wire.NewLayout(key, version).Entries(body); got < want {
+		if got, _ := wire.NewLayout(key, version).Entries(body); got < want {
 			t.Errorf("counted %d entries, decoded %d", got, want)
 		}
 	})
