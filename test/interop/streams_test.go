@@ -34,6 +34,20 @@ type wordCount struct {
 	lines         int
 }
 
+func newWordCount(c *cluster) *wordCount {
+	c.createTopic("lines", 2)
+	c.createTopic("counts", 2)
+	return &wordCount{t: c.t, sent: map[string]int{}, counted: map[string]int{}, client: c.Connect(c.t,
+		kgo.ConsumeTopics("counts"), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.MetadataMinAge(100*time.Millisecond))}
+}
+
+// drain waits until every word that was written has been counted.
+func (w *wordCount) drain() {
+	for ctx := testkit.Context(w.t); !maps.Equal(w.counted, w.sent); {
+		w.read(ctx)
+	}
+}
+
 func (w *wordCount) write(ctx context.Context) {
 	w.lines++
 	words := []string{fmt.Sprint("a", w.lines%7), fmt.Sprint("b", w.lines%5)}
@@ -70,14 +84,11 @@ func TestStreamsCountsExactlyWhileBrokersAndTheApplicationAreKilled(t *testing.T
 	t.Parallel()
 	java := javaCommand(t, "streams", "test", "kafka", "pom.xml")
 	c := start(t, testkit.Options{Properties: smallInternalTopics()})
-	c.createTopic("lines", 2)
-	c.createTopic("counts", 2)
 	state := t.TempDir()
 	launch := func() (kill func()) {
-		return background(t, testkit.Command(t.Context(), append(java, c.Bootstrap(), state)...))
+		return background(t, testkit.Command(t.Context(), append(java, c.Bootstrap(), state, "classic")...))
 	}
-	w := &wordCount{t: t, sent: map[string]int{}, counted: map[string]int{}, client: c.Connect(c.t,
-		kgo.ConsumeTopics("counts"), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.MetadataMinAge(100*time.Millisecond))}
+	w := newWordCount(c)
 
 	kill := launch()
 	w.flow()
@@ -90,9 +101,7 @@ func TestStreamsCountsExactlyWhileBrokersAndTheApplicationAreKilled(t *testing.T
 		w.flow()
 		c.restart(n)
 	}
-	for ctx := testkit.Context(t); !maps.Equal(w.counted, w.sent); {
-		w.read(ctx)
-	}
+	w.drain()
 	if c.size("word-count-KSTREAM-AGGREGATE-STATE-STORE-0000000003-repartition") < int64(2*w.lines) {
 		t.Error("the words did not pass through a repartition topic")
 	}

@@ -45,6 +45,8 @@ type GroupMember struct {
 	Host       string                `json:"host"`
 	ClientID   string                `json:"clientId"`
 	Assigned   []cluster.PartitionID `json:"assigned"`
+
+	*MemberTasks // only in a streams group
 }
 
 // GroupOffset has nil for a number that is not known. In a share group, Committed is the
@@ -85,7 +87,7 @@ func (c *Client) DescribeGroup(ctx context.Context, name string) (*Group, error)
 		if d, ok := described[name]; ok && err == nil && d.Err == nil {
 			g := newGroup(name, ConsumerGroup, d.State, d.AssignorName, d.Coordinator)
 			for _, m := range d.Members {
-				g.Members = append(g.Members, GroupMember{m.MemberID, deref(m.InstanceID), m.ClientHost, m.ClientID, sortedPartitions(m.Assignment)})
+				g.Members = append(g.Members, GroupMember{m.MemberID, deref(m.InstanceID), m.ClientHost, m.ClientID, sortedPartitions(m.Assignment), nil})
 			}
 			return g, nil
 		}
@@ -93,7 +95,10 @@ func (c *Client) DescribeGroup(ctx context.Context, name string) (*Group, error)
 	described, err := c.Admin.DescribeGroups(ctx, name)
 	d := described[name]
 	if errors.Is(d.Err, kerr.GroupIDNotFound) || d.State == "Dead" {
-		return c.describeShareGroup(ctx, name)
+		if g, err := c.describeShareGroup(ctx, name); g != nil || err != nil {
+			return g, err
+		}
+		return c.describeStreamsGroup(ctx, name)
 	}
 	if err := errors.Join(err, d.Err); err != nil {
 		return nil, fmt.Errorf("describe group '%s': %w", name, WithHint(err))
@@ -106,7 +111,7 @@ func (c *Client) DescribeGroup(ctx context.Context, name string) (*Group, error)
 				assigned.Add(t.Topic, t.Partitions...)
 			}
 		}
-		g.Members = append(g.Members, GroupMember{m.MemberID, deref(m.InstanceID), m.ClientHost, m.ClientID, sortedPartitions(assigned)})
+		g.Members = append(g.Members, GroupMember{m.MemberID, deref(m.InstanceID), m.ClientHost, m.ClientID, sortedPartitions(assigned), nil})
 	}
 	return g, nil
 }
@@ -127,6 +132,9 @@ func (c *Client) LoadLag(ctx context.Context, view *cluster.View, g *Group) erro
 	}
 	for _, m := range g.Members {
 		for _, id := range m.Assigned {
+			if g.Type == StreamsGroup && view.Partition(id) == nil {
+				continue // A task's topics may differ in size.
+			}
 			o := offsets[id]
 			if o.PartitionID = id; !shared {
 				o.MemberID, o.Member = m.ID, m

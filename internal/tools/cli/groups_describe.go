@@ -47,6 +47,8 @@ func (g *groupsTool) printGroup(group *ops.Group) {
 		coordinator := fmt.Sprintf("%s (%d)", group.CoordinatorAddress, group.Coordinator)
 		rows = [][]any{{group.Name, coordinator, group.Assignor, group.State, len(group.Members)}}
 		g.out.Table("GROUP\tCOORDINATOR (ID)\tASSIGNMENT-STRATEGY\tSTATE\t#MEMBERS", rows)
+	case g.members && group.Type == ops.StreamsGroup:
+		g.printTasks(group)
 	case g.members:
 		g.printMembers(group)
 	case group.Type == ops.ShareGroup:
@@ -89,6 +91,16 @@ func (g *groupsTool) printMembers(group *ops.Group) {
 		rows = append(rows, row)
 	}
 	g.out.Table(header, rows)
+}
+
+func (g *groupsTool) printTasks(group *ops.Group) {
+	var rows [][]any
+	for _, m := range group.Members {
+		rows = append(rows, []any{
+			group.Name, m.ID, m.Process, m.Host, m.ClientID, strings.Join(m.Active, ","), strings.Join(m.Standby, ","), strings.Join(m.Warmup, ","),
+		})
+	}
+	g.out.Table("GROUP\tMEMBER\tPROCESS\tHOST\tCLIENT-ID\tACTIVE\tSTANDBY\tWARM-UP", rows)
 }
 
 // known returns a table's cell for a number that may be missing.

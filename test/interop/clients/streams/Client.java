@@ -5,7 +5,10 @@ import org.apache.kafka.streams.KafkaStreams;
 import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.errors.StreamsUncaughtExceptionHandler.StreamThreadExceptionResponse;
 
-/** Counts the words of topic "lines" into topic "counts", exactly once. Arguments: servers, state directory. */
+/**
+ * Counts the words of topic "lines" into topic "counts", exactly once. Arguments: servers, state directory, protocol,
+ * and under the streams protocol a port to tell the other instances of.
+ */
 public final class Client {
   private Client() {}
 
@@ -20,8 +23,13 @@ public final class Client {
     settings.put("commit.interval.ms", 500);
     // Every count is written, so a word's must go up by one each time.
     settings.put("statestore.cache.max.bytes", 0);
-    // A successor need not wait for the end of this one's session.
-    settings.put("group.instance.id", "only");
+    settings.put("group.protocol", args[2]);
+    if (args[2].equals("classic")) {
+      // A successor need not wait for the end of this one's session.
+      settings.put("group.instance.id", "only");
+    } else {
+      settings.put("application.server", "127.0.0.1:" + args[3]);
+    }
 
     var builder = new StreamsBuilder();
     builder.<String, String>stream("lines")
