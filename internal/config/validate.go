@@ -136,6 +136,9 @@ func listDefault(resource kmsg.ConfigResourceType, name string) (def string, isL
 		k, _ := findTopicKey(topicKeys(new(Topic)), name)
 		return k.def, k.field.kind == kmsg.ConfigTypeList
 	}
+	if resource == kmsg.ConfigResourceTypeClientMetrics {
+		return "", name == metricsKey || name == matchKey
+	}
 	if resource == kmsg.ConfigResourceTypeGroupConfig {
 		k, _ := findGroupKey(groupSettingKeys(new(Group)), name)
 		return k.def, k.field.kind == kmsg.ConfigTypeList

@@ -122,8 +122,12 @@ func checkResource(image *metadata.Image, r metadata.Resource) error {
 		}
 	case r.Type == kmsg.ConfigResourceTypeGroupConfig:
 		return checkGroupResource(image, r)
+	case r.Type == kmsg.ConfigResourceTypeClientMetrics:
+		return checkSubscriptionResource(image, r)
+	case r.Type == kmsg.ConfigResourceTypeBrokerLogger:
+		return errcode.New(kerr.InvalidRequest, "Log levels change only by IncrementalAlterConfigs, sent to the node itself.")
 	case r.Type != kmsg.ConfigResourceTypeBroker:
-		return errcode.New(kerr.InvalidRequest, "Only topics, brokers and groups have dynamic settings, not resources of type %s.", r.Type)
+		return errcode.New(kerr.InvalidRequest, "Resources of type %d have no dynamic settings.", r.Type)
 	case r.Name != "":
 		id, err := strconv.ParseInt(r.Name, 10, 32)
 		if err != nil || r != metadata.BrokerResource(int32(id)) {
@@ -161,6 +165,9 @@ func CheckSettings(r metadata.Resource, settings map[string]string) error {
 		return config.ValidateTopic(settings)
 	case r.Type == kmsg.ConfigResourceTypeGroupConfig:
 		return checkGroupSettings(settings)
+	case r.Type == kmsg.ConfigResourceTypeClientMetrics:
+		_, err := config.ParseSubscription(settings)
+		return err
 	case !cluster && hasMinISR:
 		return errcode.New(kerr.InvalidConfig, "Broker-level %s cannot be altered while ELR is enabled.", metadata.MinISRKey)
 	}

@@ -75,6 +75,7 @@ type ReplicaHealth struct {
 	// Offset is the end of its log, and Lag how many records that is behind the leader.
 	Offset int64 `json:"offset"`
 	Lag    int64 `json:"lag"`
+	Bytes  int64 `json:"bytes"`
 	// OutOfSyncSince goes back no further than the last change of leader.
 	OutOfSyncSince time.Time `json:"outOfSyncSince,omitzero"`
 	Problem        string    `json:"problem,omitempty"`
@@ -90,7 +91,7 @@ func (v *View) Health() []*PartitionHealth {
 			h.Leader = -1
 		}
 		for _, id := range p.Replicas {
-			h.Replicas = append(h.Replicas, ReplicaHealth{Broker: id, InSync: p.ISR.Has(id) && !v.Down(id), Adding: p.Adding.Has(id), Offset: -1, Lag: -1})
+			h.Replicas = append(h.Replicas, ReplicaHealth{Broker: id, InSync: p.ISR.Has(id) && !v.Down(id), Adding: p.Adding.Has(id), Offset: -1, Lag: -1, Bytes: -1})
 		}
 		all = append(all, h)
 	}
@@ -106,6 +107,9 @@ func (h *PartitionHealth) AddReport(broker int32, report status.Replica) {
 		if r.Broker == broker {
 			if r.Problem = report.Problem; r.Offset < 0 && report.Role != status.Offline {
 				r.Offset = report.End
+			}
+			if report.Role != status.Offline {
+				r.Bytes = report.Bytes
 			}
 			if broker == h.Leader {
 				r.Lag = 0

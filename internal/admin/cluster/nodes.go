@@ -20,6 +20,8 @@ type Broker struct {
 	Leaders  int          `json:"leaders"`
 	Replicas int          `json:"replicas"`
 	Dirs     []status.Dir `json:"dirs"`
+	// Rate is its clients' traffic per second over about a minute, if it says.
+	Rate *status.Traffic `json:"rate,omitempty"`
 	// MissingLogs counts the offline partitions that wait for a directory that it had.
 	MissingLogs int `json:"missingLogs"`
 

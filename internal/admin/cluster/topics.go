@@ -83,6 +83,8 @@ type Partition struct {
 	Removing     IDs   `json:"removing"`
 	ELR          IDs   `json:"elr"`
 	LastKnownELR IDs   `json:"lastKnownElr"`
+	// Bytes is the size of the leader's log, where that was asked and told.
+	Bytes *int64 `json:"bytes,omitempty"`
 	// Offline are the replicas in a failed log directory.
 	Offline IDs `json:"-"`
 }

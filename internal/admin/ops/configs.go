@@ -38,9 +38,14 @@ func GroupResource(id string) Resource { return Resource{kmsg.ConfigResourceType
 
 // ConfiguredGroups returns, in order, the ids of the groups that have settings of their
 // own. Kafka before 4.1 cannot list them, and seems to have none.
-func (c *Client) ConfiguredGroups(ctx context.Context) (ids []string, err error) {
-	req := &kmsg.ListConfigResourcesRequest{ResourceTypes: []int8{int8(kmsg.ConfigResourceTypeGroupConfig)}}
-	if version, _ := c.versions.LookupMaxKeyVersion(req.Key()); version < 1 {
+func (c *Client) ConfiguredGroups(ctx context.Context) ([]string, error) {
+	return c.Configured(ctx, kmsg.ConfigResourceTypeGroupConfig)
+}
+
+// Configured is ConfiguredGroups for groups or for subscriptions to client metrics.
+func (c *Client) Configured(ctx context.Context, kind kmsg.ConfigResourceType) (ids []string, err error) {
+	req := &kmsg.ListConfigResourcesRequest{ResourceTypes: []int8{int8(kind)}}
+	if version, served := c.versions.LookupMaxKeyVersion(req.Key()); !served || version < 1 && kind != kmsg.ConfigResourceTypeClientMetrics {
 		return nil, nil
 	}
 	resp, err := req.RequestWith(ctx, c.Any)
@@ -73,7 +78,7 @@ func (c *Client) AlterConfigs(ctx context.Context, edits Edits) error {
 		}
 		for r, rejection := range rejections {
 			// Kafka takes a broker's settings only at that broker. Tidemark takes them
-			// anywhere, so also for one that is down.
+			// anywhere, so also for one that is down, except for its log levels.
 			if id, owned := r.owner(); owned && errors.Is(rejection, kerr.InvalidRequest) {
 				if again, err := alterAt(ctx, c.broker(id), edits, r); err == nil {
 					rejection = again[r]

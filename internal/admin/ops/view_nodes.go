@@ -35,9 +35,26 @@ type answer struct {
 
 // View asks the seeds who is in the cluster, and then asks every broker.
 func (n Nodes) View(ctx context.Context, seeds []string) (*cluster.View, error) {
-	first, err := n.askSeeds(ctx, seeds)
+	view, best, err := n.members(ctx, seeds)
 	if err != nil {
 		return nil, err
+	}
+	view.Topics, view.TopicsErr = n.topics(ctx, best)
+	view.CountReplicas()
+	return view, ctx.Err()
+}
+
+// Members is View without the topics.
+func (n Nodes) Members(ctx context.Context, seeds []string) (*cluster.View, error) {
+	view, _, err := n.members(ctx, seeds)
+	return view, cmp.Or(err, ctx.Err())
+}
+
+// members also returns the answer that the view is made from.
+func (n Nodes) members(ctx context.Context, seeds []string) (*cluster.View, answer, error) {
+	first, err := n.askSeeds(ctx, seeds)
+	if err != nil {
+		return nil, first, err
 	}
 	answers := n.askBrokers(ctx, first)
 	// A node that is cut off has old metadata, and knows of no controller.
@@ -52,10 +69,7 @@ func (n Nodes) View(ctx context.Context, seeds []string) (*cluster.View, error) 
 	for _, a := range answers {
 		byBroker[a.ID] = a.Node
 	}
-	view := cluster.FromStatus(best.Node, byBroker)
-	view.Topics, view.TopicsErr = n.topics(ctx, best)
-	view.CountReplicas()
-	return view, ctx.Err()
+	return cluster.FromStatus(best.Node, byBroker), best, nil
 }
 
 func (n Nodes) ask(ctx context.Context, address string, req status.Request, timeout time.Duration) (answer, error) {

@@ -44,13 +44,14 @@ func (c *call) incrementalAlterConfigs(req *kmsg.IncrementalAlterConfigsRequest)
 	answers := func(r *kmsg.IncrementalAlterConfigsResponse) []kmsg.IncrementalAlterConfigsResponseResource {
 		return r.Resources
 	}
-	resp := kmsg.NewPtrIncrementalAlterConfigsResponse()
+	resp, loggers := kmsg.NewPtrIncrementalAlterConfigsResponse(), c.alterLoggers(req)
 	resp.Resources = forwardItems(c, req, &req.Resources, 0, check, answers,
 		func(r kmsg.IncrementalAlterConfigsRequestResource, err error) kmsg.IncrementalAlterConfigsResponseResource {
 			answer := kmsg.IncrementalAlterConfigsResponseResource{ResourceType: r.ResourceType, ResourceName: r.ResourceName}
 			answer.ErrorCode, answer.ErrorMessage = errcode.Fields(err)
 			return answer
 		})
+	resp.Resources = append(resp.Resources, loggers...)
 	return resp
 }
 

@@ -51,8 +51,14 @@ func (c *call) configEntries(kind kmsg.ConfigResourceType, name string) ([]confi
 		return nil, errcode.New(kerr.InvalidRequest, "Group name must not be empty")
 	case kind == kmsg.ConfigResourceTypeGroupConfig:
 		return c.config.DescribeGroup(c.image.Config(metadata.GroupResource(name))), nil
+	case kind == kmsg.ConfigResourceTypeBrokerLogger:
+		return c.describeLoggers(name)
+	case kind == kmsg.ConfigResourceTypeClientMetrics && name == "":
+		return nil, errcode.New(kerr.InvalidRequest, "Client metrics subscription name must not be empty")
+	case kind == kmsg.ConfigResourceTypeClientMetrics:
+		return config.DescribeSubscription(c.image.Config(metadata.Resource{Type: kind, Name: name})), nil
 	case kind != kmsg.ConfigResourceTypeBroker:
-		return nil, errcode.New(kerr.InvalidRequest, "Only topics, brokers and groups have settings, not resources of type %s.", kind)
+		return nil, errcode.New(kerr.InvalidRequest, "Resources of type %d have no settings.", kind)
 	case name == "":
 		return config.DescribeDefaults(c.image.Config(metadata.ClusterResource())), nil
 	case name == strconv.Itoa(int(c.config.ID)):
@@ -96,9 +102,11 @@ func (c *call) listConfigResources(req *kmsg.ListConfigResourcesRequest) kmsg.Re
 		return resp
 	}
 	kinds := slices.Compact(slices.Sorted(slices.Values(req.ResourceTypes)))
+	if req.Version == 0 {
+		kinds = []int8{int8(kmsg.ConfigResourceTypeClientMetrics)} // all that it could list
+	}
 	add := func(kind kmsg.ConfigResourceType, name string) {
-		// Version 0 lists only subscriptions to client metrics, and there are none.
-		if req.Version > 0 && (len(kinds) == 0 || slices.Contains(kinds, int8(kind))) {
+		if len(kinds) == 0 || slices.Contains(kinds, int8(kind)) {
 			resp.ConfigResources = append(resp.ConfigResources,
 				kmsg.ListConfigResourcesResponseConfigResource{Name: name, Type: int8(kind)})
 		}
@@ -106,7 +114,11 @@ func (c *call) listConfigResources(req *kmsg.ListConfigResourcesRequest) kmsg.Re
 	for id := range c.image.Configured(kmsg.ConfigResourceTypeGroupConfig) {
 		add(kmsg.ConfigResourceTypeGroupConfig, id)
 	}
+	for name := range c.image.Configured(kmsg.ConfigResourceTypeClientMetrics) {
+		add(kmsg.ConfigResourceTypeClientMetrics, name)
+	}
 	for b := range c.image.Brokers() {
+		add(kmsg.ConfigResourceTypeBrokerLogger, strconv.Itoa(int(b.ID)))
 		add(kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(b.ID)))
 	}
 	for t := range c.image.Topics() {

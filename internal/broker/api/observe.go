@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/base/logging"
 	"github.com/tidemark-log/tidemark/internal/broker/monitor"
+	"github.com/tidemark-log/tidemark/internal/broker/telemetry"
 	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
@@ -18,9 +19,10 @@ import (
 
 // Observers are what tells who uses a node. Every node has them.
 type Observers struct {
-	Log     *logging.Log
-	Clients monitor.Clients
-	Errors  monitor.Errors
+	Log       *logging.Log
+	Clients   monitor.Clients
+	Errors    monitor.Errors
+	Telemetry telemetry.Service
 	// Diagnose answers an admin.
 	Diagnose func(context.Context, *auth.Identity, status.DiagnoseRequest) (status.Diagnosis, error)
 }

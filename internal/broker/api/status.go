@@ -31,7 +31,13 @@ func (c *call) status(ctx context.Context, _ *wire.Conn, req status.Request) (st
 		view.Quorum = new(c.Quorum(ctx))
 	}
 	if req.Connections {
-		view.Connections = c.Clients.Connections()
+		asker := c.session.counted.Describe()
+		view.Connections = slices.DeleteFunc(c.Clients.Connections(), func(open status.Connection) bool {
+			return open.Address == asker.Address && open.Listener == asker.Listener
+		})
+	}
+	if req.Telemetry {
+		view.Telemetry, _ = c.Telemetry.Latest(time.Now(), func(topic string) bool { return c.authorized(kmsg.ACLOperationDescribe, topicResource(topic)) })
 	}
 	if req.Clients {
 		view.Clients = c.Clients.Traffic()
@@ -39,7 +45,7 @@ func (c *call) status(ctx context.Context, _ *wire.Conn, req status.Request) (st
 	if !c.config.Broker {
 		return view, nil
 	}
-	view.Dirs = c.Replicas.Dirs()
+	view.Dirs, view.Rate = c.Replicas.Dirs(), new(c.Replicas.Rate())
 	view.WeakWriters = slices.DeleteFunc(c.Traffic.WeakWriters(time.Now()), func(w status.WeakWriter) bool {
 		return !c.authorized(kmsg.ACLOperationDescribe, topicResource(w.Topic))
 	})

@@ -98,3 +98,13 @@ func (m *Manager) CleanerBacklog() map[string]int64 {
 	}
 	return byTopic
 }
+
+// Rate returns the sum of the replicas' rates.
+func (m *Manager) Rate() (sum status.Traffic) {
+	for _, p := range m.all() {
+		p.mu.Lock()
+		sum = sum.Plus(p.traffic.rate())
+		p.mu.Unlock()
+	}
+	return sum
+}

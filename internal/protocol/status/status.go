@@ -49,7 +49,8 @@ type Node struct {
 	Quorum   *Quorum   `json:"quorum,omitempty"`
 	Replicas []Replica `json:"replicas,omitempty"`
 	Loads    []Load    `json:"loads,omitzero"`
-	// Releases of level 1 leave these out.
+	// Releases of level 1 leave these out. Rate is the sum over the Loads.
+	Rate        *Traffic        `json:"rate,omitempty"`
 	Clients     []ClientTraffic `json:"clients,omitzero"`
 	Connections []Connection    `json:"connections,omitzero"`
 	Telemetry   []Telemetry     `json:"telemetry,omitzero"`

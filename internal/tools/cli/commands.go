@@ -18,6 +18,7 @@ func (a *app) commands() []commandGroup {
 			a.statusCommand(), a.doctorCommand(), a.canStopCommand(), a.rebalanceCommand(), a.decommissionCommand(),
 			a.controllersCommand(), a.clusterLevelCommand(), a.leaderElectionCommand(), a.reassignCommand(),
 		}},
+		{"See who uses it", []*cobra.Command{a.topCommand(), a.clientsCommand(), a.auditCommand(), a.profileCommand()}},
 		{"Control access", []*cobra.Command{a.aclsCommand(), a.usersCommand()}},
 	}
 }

@@ -41,6 +41,8 @@ func entityKinds() []entityKind {
 		{plural: "topics", flag: "topic", resource: kmsg.ConfigResourceTypeTopic, own: kmsg.ConfigSourceDynamicTopicConfig},
 		{plural: "brokers", flag: "broker", resource: kmsg.ConfigResourceTypeBroker, own: kmsg.ConfigSourceDynamicBrokerConfig},
 		{plural: "groups", flag: "group", resource: kmsg.ConfigResourceTypeGroupConfig, own: kmsg.ConfigSourceGroupConfig},
+		{plural: "broker-loggers", flag: "broker-logger", resource: kmsg.ConfigResourceTypeBrokerLogger, own: kmsg.ConfigSourceDynamicBrokerLoggerConfig},
+		{plural: "client-metrics", flag: "client-metrics", resource: kmsg.ConfigResourceTypeClientMetrics, own: kmsg.ConfigSourceClientMetricsConfig},
 		{plural: "users", flag: "user", quota: "user"},
 		{plural: "clients", flag: "client", quota: "client-id"},
 		{plural: "ips", flag: "ip", quota: "ip"},
@@ -62,6 +64,7 @@ passwords of users and clients, with the flags of kafka-configs. A change acts a
   tidemark configs --alter --topic orders --add-config 'retention.ms=86400000,cleanup.policy=[compact,delete]'
   tidemark configs --alter --broker-defaults --add-config log.retention.ms=604800000
   tidemark configs --alter --group workers --add-config share.auto.offset.reset=earliest
+  tidemark configs --alter --broker-logger 1 --add-config kafka.request.logger=DEBUG
   tidemark configs --alter --entity-type users --entity-name billing --add-config producer_byte_rate=1048576`,
 		Args: noArgs,
 	}
@@ -84,7 +87,7 @@ passwords of users and clients, with the flags of kafka-configs. A change acts a
 		applyAction(files, "the settings of brokers and groups, and the quotas", manifest.PlanConfigs),
 	)
 	cmd.MarkFlagsMutuallyExclusive("add-config", "add-config-file")
-	completeWords(cmd, "entity-type", "topics", "brokers", "groups", "users", "clients", "ips")
+	completeWords(cmd, "entity-type", "topics", "brokers", "groups", "users", "clients", "ips", "broker-loggers", "client-metrics")
 	conn.completeFrom(cmd, "topic", (*ops.Client).TopicNames)
 	conn.completeFrom(cmd, "broker", (*ops.Client).BrokerNames)
 	return cmd
@@ -106,7 +109,7 @@ func (c *configsTool) addEntityFlags(f *pflag.FlagSet) string {
 			return nil
 		}
 	}
-	f.StringArrayVar(&c.types, "entity-type", nil, "the `kind` of entity: topics, brokers, groups, users, clients or ips")
+	f.StringArrayVar(&c.types, "entity-type", nil, "the `kind` of entity: topics, brokers, groups, users, clients, ips, broker-loggers or client-metrics")
 	f.Func("entity-name", "the entity's `name` or id", selects("", true))
 	f.BoolFunc("entity-default", "the defaults for entities of that kind", selects("", false))
 	for _, kind := range entityKinds() {
@@ -134,7 +137,7 @@ func (c *configsTool) entities() ([]entity, error) {
 	for i, plural := range c.types {
 		at := slices.IndexFunc(entityKinds(), func(k entityKind) bool { return k.plural == plural })
 		if at < 0 {
-			return nil, usagef("--entity-type %s: write topics, brokers, groups, users, clients or ips", plural)
+			return nil, usagef("--entity-type %s: write topics, brokers, groups, users, clients, ips, broker-loggers or client-metrics", plural)
 		}
 		e := entity{entityKind: entityKinds()[at], every: i >= len(c.names)}
 		if !e.every {
@@ -147,9 +150,12 @@ func (c *configsTool) entities() ([]entity, error) {
 		return nil, usagef("name one entity; only a user and a client go together")
 	}
 	if !first.hasDefault() && !first.every && first.name == nil {
+		if first.plural == "broker-loggers" || first.plural == "client-metrics" {
+			return nil, usagef("%s have no default: give --entity-name", first.plural)
+		}
 		return nil, usagef("%s take their defaults from the brokers: use --broker-defaults", first.plural)
 	}
-	if _, err := strconv.ParseUint(deref(first.name), 10, 31); first.plural == "brokers" && first.name != nil && err != nil {
+	if _, err := strconv.ParseUint(deref(first.name), 10, 31); strings.HasPrefix(first.plural, "broker") && first.name != nil && err != nil {
 		return nil, usagef("a broker's name is its id, not %q", *first.name)
 	}
 	return entities, nil

@@ -70,14 +70,15 @@ func (c *configsTool) describe(ctx context.Context, cl *ops.Client) error {
 // resolve returns the names that e stands for, with nil for the default.
 func (e entity) resolve(ctx context.Context, cl *ops.Client) ([]*string, error) {
 	isBroker := e.resource == kmsg.ConfigResourceTypeBroker
-	if !e.every && (!isBroker || e.name == nil) {
+	onBroker := isBroker || e.resource == kmsg.ConfigResourceTypeBrokerLogger
+	if !e.every && (!onBroker || e.name == nil) {
 		return []*string{e.name}, nil
 	}
 	list := cl.TopicNames
-	if isBroker {
+	if onBroker {
 		list = cl.BrokerNames
-	} else if e.resource == kmsg.ConfigResourceTypeGroupConfig {
-		list = cl.ConfiguredGroups
+	} else if e.resource != kmsg.ConfigResourceTypeTopic {
+		list = func(ctx context.Context) ([]string, error) { return cl.Configured(ctx, e.resource) }
 	}
 	existing, err := list(ctx)
 	switch {

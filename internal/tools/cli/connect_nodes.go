@@ -37,6 +37,20 @@ func (c *connection) loadReplicas(ctx context.Context, view *cluster.View, parti
 
 // view asks every node for its status, starting from the bootstrap servers and more.
 func (c *connection) view(ctx context.Context, more ...string) (*cluster.View, error) {
+	return c.viewBy(ctx, ops.Nodes.View, more)
+}
+
+// members is view without the topics, and with the client for further requests.
+func (c *connection) members(ctx context.Context, more ...string) (ops.Nodes, *cluster.View, error) {
+	nodes, _, err := c.nodes()
+	if err != nil {
+		return nodes, nil, err
+	}
+	view, err := c.viewBy(ctx, ops.Nodes.Members, more)
+	return nodes, view, err
+}
+
+func (c *connection) viewBy(ctx context.Context, ask func(ops.Nodes, context.Context, []string) (*cluster.View, error), more []string) (*cluster.View, error) {
 	nodes, settings, err := c.nodes()
 	if err != nil {
 		return nil, err
@@ -46,7 +60,7 @@ func (c *connection) view(ctx context.Context, more ...string) (*cluster.View, e
 		return nil, err
 	}
 	seeds = slices.Compact(slices.Sorted(slices.Values(append(seeds, more...))))
-	view, err := nodes.View(ctx, seeds)
+	view, err := ask(nodes, ctx, seeds)
 	failures, ok := errors.AsType[ops.UnreachableError](err)
 	if !ok {
 		return view, err

@@ -22,15 +22,22 @@ func (a *app) doctorCommand() *cobra.Command {
 		Short: "Find what could lose records or stop writes, and say how to fix it",
 		Long: `List what is unsafe or unwell in a cluster, the most severe first, each with its
 consequence and the commands that fix it. It changes nothing, and works on Apache
-Kafka too. The exit code is 4 if any finding is as severe as --fail-on.`,
+Kafka too. The exit code is 4 if any finding is as severe as --fail-on.
+With --bundle it writes what a bug report needs instead, with no secrets and no records.`,
 		Example: `  tidemark doctor
-  tidemark doctor --json --fail-on critical`,
+  tidemark doctor --json --fail-on critical
+  tidemark doctor --bundle report.zip`,
 		Args: noArgs,
 	}
 	conn := a.connectionFlags(cmd)
 	failOn := doctor.Warning
 	cmd.Flags().TextVar(&failOn, "fail-on", failOn, "the least `severity` that fails: note, warning or critical")
+	bundle := cmd.Flags().String("bundle", "", "write the nodes' settings, logs, metrics and profiles to this new zip `file`")
+	cmd.MarkFlagsMutuallyExclusive("bundle", "fail-on")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if *bundle != "" {
+			return a.writeBundle(cmd.Context(), conn, *bundle)
+		}
 		view, unknown, err := doctorView(cmd.Context(), conn)
 		if err != nil {
 			return err

@@ -182,9 +182,13 @@ func (s *statusTool) printBrokers(brokers []*cluster.Broker) {
 				fullest, disk = used, fmt.Sprintf("%.0f%% (%s free)", 100*used, screen.Bytes(dir.Free))
 			}
 		}
-		rows = append(rows, []any{b.ID, b.Address, b.Rack, state, b.Leaders, b.Replicas, data, disk, b.Version})
+		in, out := "", ""
+		if b.Rate != nil {
+			in, out = screen.Bytes(b.Rate.BytesIn), screen.Bytes(b.Rate.BytesOut)
+		}
+		rows = append(rows, []any{b.ID, b.Address, b.Rack, state, b.Leaders, b.Replicas, data, disk, b.Version, in, out})
 	}
-	s.out.Table("BROKER\tADDRESS\tRACK\tSTATE\tLEADERS\tREPLICAS\tDATA\tDISK\tVERSION", rows)
+	s.out.Table("BROKER\tADDRESS\tRACK\tSTATE\tLEADERS\tREPLICAS\tDATA\tDISK\tVERSION\tIN/S\tOUT/S", rows)
 }
 
 func (a *app) printControllers(view *cluster.View) {
@@ -224,16 +228,19 @@ func (s *statusTool) printReplicas(partitions []*cluster.PartitionHealth) {
 			case r.Adding:
 				state = "copying"
 			}
-			since := ""
+			since, size := "", ""
+			if r.Bytes >= 0 {
+				size = screen.Bytes(r.Bytes)
+			}
 			if at := r.OutOfSyncSince; !at.IsZero() {
 				since = fmt.Sprintf("%s (%s)", at.Local().Format(time.DateTime), time.Since(at).Round(time.Second))
 			}
-			if rows = append(rows, []any{p.PartitionID, p.Condition, r.Broker, state, ifKnown(r.Offset), ifKnown(r.Lag), since}); r.Problem != "" {
+			if rows = append(rows, []any{p.PartitionID, p.Condition, r.Broker, state, ifKnown(r.Offset), ifKnown(r.Lag), since, size}); r.Problem != "" {
 				problems = append(problems, fmt.Sprintf("%s on broker %d: %s", p.PartitionID, r.Broker, r.Problem))
 			}
 		}
 	}
-	s.out.Table("PARTITION\tCONDITION\tBROKER\tREPLICA\tOFFSET\tLAG\tOUT-OF-SYNC-SINCE", rows)
+	s.out.Table("PARTITION\tCONDITION\tBROKER\tREPLICA\tOFFSET\tLAG\tOUT-OF-SYNC-SINCE\tSIZE", rows)
 	for _, problem := range problems {
 		s.out.Printf("%s %s\n", s.out.Warn("!"), problem)
 	}

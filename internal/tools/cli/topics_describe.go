@@ -64,6 +64,11 @@ func (t *topicsTool) describe(ctx context.Context, cl *ops.Client, view *cluster
 		topic.Partitions = slices.DeleteFunc(topic.Partitions, func(p *cluster.Partition) bool { return !t.only.admits(view, topic, p) })
 		return len(topic.Partitions) == 0 || t.only.overrides && !topic.Overridden
 	})
+	if !t.actsAsKafkaTool() {
+		sizing, cancel := context.WithTimeout(ctx, ops.ReachTimeout)
+		defer cancel()
+		cl.LoadSizes(sizing, view, topics)
+	}
 	t.result(topics, func() {
 		for _, topic := range topics {
 			t.printTopic(topic)
@@ -89,7 +94,11 @@ func (t *topicsTool) printTopic(topic *cluster.Topic) {
 		if p.Moving() {
 			t.out.Printf("\tAdding Replicas: %s\tRemoving Replicas: %s", p.Adding, p.Removing)
 		}
-		t.out.Printf("\tElr: %s\tLastKnownElr: %s\n", p.ELR, p.LastKnownELR)
+		t.out.Printf("\tElr: %s\tLastKnownElr: %s", p.ELR, p.LastKnownELR)
+		if p.Bytes != nil {
+			t.out.Printf("\tBytes: %d", *p.Bytes)
+		}
+		t.out.Printf("\n")
 	}
 }
 
@@ -99,3 +108,7 @@ func leaderName(id int32) string {
 	}
 	return strconv.Itoa(int(id))
 }
+
+// actsAsKafkaTool reports whether the program was called by the name of one of Kafka's
+// tools, whose output scripts expect to the letter.
+func (a *app) actsAsKafkaTool() bool { return !slices.Equal(arguments(a.Args), a.Args[1:]) }

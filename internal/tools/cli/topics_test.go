@@ -36,11 +36,12 @@ func TestTopicsPrintsKafkasLayout(t *testing.T) {
 	sh.run("topics --list").prints("audit\norders\n")
 	sh.run("topics --list --topic o.*").prints("orders\n")
 
-	o := sh.run("topics --describe --topic orders")
+	o := sh.until("topics --describe --topic orders", "Isr: 2,3,1\tElr: \tLastKnownElr: \tBytes: 0", "Isr: 3,1,2\tElr: \tLastKnownElr: \tBytes: 0")
+	sh.startAs("kafka-topics.sh", "--describe --topic orders").wait().prints(strings.ReplaceAll(o.stdout, "\tBytes: 0", ""))
 	id := regexp.MustCompile(`TopicId: ([\w-]{22})\t`).FindStringSubmatch(o.ok("TopicId").stdout)[1]
 	o.prints("Topic: orders\tTopicId: " + id + "\tPartitionCount: 2\tReplicationFactor: 3\tConfigs: min.insync.replicas=2,retention.ms=86400000\n" +
-		"\tTopic: orders\tPartition: 0\tLeader: 2\tReplicas: 2,3,1\tIsr: 2,3,1\tElr: \tLastKnownElr: \n" +
-		"\tTopic: orders\tPartition: 1\tLeader: 3\tReplicas: 3,1,2\tIsr: 3,1,2\tElr: \tLastKnownElr: \n")
+		"\tTopic: orders\tPartition: 0\tLeader: 2\tReplicas: 2,3,1\tIsr: 2,3,1\tElr: \tLastKnownElr: \tBytes: 0\n" +
+		"\tTopic: orders\tPartition: 1\tLeader: 3\tReplicas: 3,1,2\tIsr: 3,1,2\tElr: \tLastKnownElr: \tBytes: 0\n")
 	sh.run("topics --describe --topic-id=" + id).prints(o.stdout)
 	sh.run("topics --describe --topics-with-overrides").ok("Topic: orders").omits("audit", "Leader")
 

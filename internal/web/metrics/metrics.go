@@ -17,6 +17,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/admin/inspect"
 	"github.com/tidemark-log/tidemark/internal/broker/monitor"
+	"github.com/tidemark-log/tidemark/internal/broker/telemetry"
 	"github.com/tidemark-log/tidemark/internal/web"
 )
 
@@ -69,6 +70,7 @@ type Source struct {
 	Timings     *Timings
 	Clients     *monitor.Clients
 	Errors      *monitor.Errors
+	Telemetry   *telemetry.Service
 	Controlling func() bool
 	Connections func() int
 }
@@ -113,6 +115,7 @@ func (s *Source) read(viewer *web.Request) *scrape {
 	}
 	if node.Replicas != nil {
 		out.topics(node, viewer)
+		out.telemetry(s.Telemetry, viewer)
 		out.traffic(node)
 		out.disks(node)
 		out.replicas(node, viewer)

@@ -5,12 +5,14 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/broker/monitor"
+	"github.com/tidemark-log/tidemark/internal/broker/telemetry"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 	"github.com/tidemark-log/tidemark/internal/security/audit"
 	"github.com/tidemark-log/tidemark/internal/web"
@@ -61,6 +63,21 @@ func (s *scrape) clients(clients *monitor.Clients) {
 		labels := []string{"user", c.User, "client_id", c.ClientID}
 		s.counts("client", "by a user's client", c.Traffic, labels...)
 		s.add(prometheus.CounterValue, "client_throttled_seconds_total", "Time that quotas had a client's connections wait.", c.Throttled.Seconds(), labels)
+	}
+}
+
+// telemetry puts what clients push under one name, so that none can pass for the node's own.
+func (s *scrape) telemetry(service *telemetry.Service, viewer *web.Request) {
+	pushes, dropped := service.Latest(time.Now(), viewer.SeesTopic)
+	s.counter("client_telemetry_dropped_total", "Pushes of clients' metrics for which the broker had no room.", dropped)
+	if viewer.LoginSkipped {
+		return
+	}
+	for _, push := range pushes {
+		for _, p := range push.Points {
+			s.gauge("client_telemetry", "A metric that a client pushed.", p.Value,
+				"user", push.User, "client_id", push.ClientID, "client_instance", push.Instance, "metric", p.Metric, "topic", p.Topic, "labels", p.Labels)
+		}
 	}
 }
 
