@@ -61,8 +61,8 @@ func shareGroupKeys(g *Groups, s *ShareState) []key {
 			"Its copies, by the same rule as `offsets.topic.replication.factor`."},
 		{"share.coordinator.state.topic.min.isr", "2", static, number(&s.MinISR, short, 1),
 			"Its `min.insync.replicas`, by the same rule as `transaction.state.log.min.isr`."},
-		{"share.coordinator.state.topic.segment.bytes", "104857600", static, number(&s.SegmentBytes, i32, 1),
-			"Its segment size."},
+		{"share.coordinator.state.topic.segment.bytes", "8388608", static, number(&s.SegmentBytes, i32, 1),
+			"Its segment size. A new coordinator reads all of the newest segment (Kafka: 104857600)."},
 		{"share.coordinator.write.timeout.ms", "5000", static, millis(&s.WriteTimeout, i32, 1),
 			"How long a write of share state waits to be replicated."},
 	}

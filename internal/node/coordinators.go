@@ -19,7 +19,7 @@ func (n *Node) startCoordinators() {
 	}
 	n.api.Shares = share.NewService(share.Options{Env: env, Replicas: replicas, Dialer: n.toBrokers, Forward: n.client.Do})
 	n.api.Routes = append(n.api.Routes, n.api.Shares.Routes()...)
-	n.api.Groups = group.NewService(env, n.toBrokers)
+	n.api.Groups = group.NewService(env, n.toBrokers, n.api.Shares)
 	n.api.Transactions = txn.NewService(txn.Options{Env: env, Groups: n.api.Groups, Dialer: n.toBrokers, NewProducerID: n.api.ProducerIDs.Next})
 
 	n.api.Coordinators = []coordinator.Service{n.api.Shares, n.api.Groups, n.api.Transactions}

@@ -61,6 +61,11 @@ func kafkaRoutes() []route { //nolint:funlen // It is a table.
 		serve(0, 6, (*call).describeGroups),
 		serve(0, 1, (*call).consumerGroupDescribe),
 		serve(0, 3, (*call).deleteGroups),
+		serve(1, 1, (*call).shareGroupHeartbeat),
+		serve(1, 1, (*call).shareGroupDescribe),
+		serve(0, 1, (*call).describeShareGroupOffsets),
+		serve(0, 0, (*call).alterShareGroupOffsets),
+		serve(0, 0, (*call).deleteShareGroupOffsets),
 
 		// Share groups' records
 		serveInPlace(1, 2, (*call).shareFetch, borrow),

@@ -69,6 +69,7 @@ func (m *machine) checkCommit(c *Commit, transactional bool) error {
 		return groupNotFound(c.Group)
 	case g == nil:
 		return kerr.IllegalGeneration
+	case g.is(typeShare):
 	case c.Epoch < 0 && g.kind.empty(), anonymous && transactional:
 		return nil // old producers do not say which member they work for
 	}

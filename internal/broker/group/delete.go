@@ -44,6 +44,9 @@ func (m *machine) deleteOffsets(id string, topics []kmsg.OffsetDeleteRequestTopi
 	if g == nil {
 		return nil, groupNotFound(id)
 	}
+	if g.is(typeShare) {
+		return nil, g.kind.checkCommit(nil, false)
+	}
 	inUse, known := g.kind.subscribed()
 	if !known {
 		return nil, kerr.NonEmptyGroup
@@ -66,6 +69,9 @@ func (m *machine) deleteGroup(id string) error {
 	}
 	if !g.kind.empty() {
 		return kerr.NonEmptyGroup
+	}
+	if g.is(typeShare) {
+		return errHasShareState
 	}
 	m.eraseOffsets(g, nil, func(string, int32, *offset) bool { return true })
 	m.eraseGroup(g)

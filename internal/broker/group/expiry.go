@@ -26,7 +26,7 @@ func (m *machine) expireOffsets(starts map[partition]int64) {
 			return m.deletableWithTopic(g, topic, index, o) ||
 				known && !inUse[topic] && m.expired(g, o) && !g.unstable(topic, index) && recordGone(topic, index, o)
 		})
-		if g.unused() {
+		if g.unused() && !g.kind.info().permanent {
 			m.eraseGroup(g)
 			m.env.note(g.id, "The group was removed because it has no members and no offsets left.")
 		}

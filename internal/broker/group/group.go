@@ -62,6 +62,7 @@ type groupInfo struct {
 	typeName, protocolType string
 	since                  time.Time // of its last change of state or epoch
 	stored                 bool      // the log has a record of it
+	permanent              bool      // it does not expire when it is unused
 	joining                bool      // it has handed out member ids that are not in use yet
 }
 

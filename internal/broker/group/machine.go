@@ -72,7 +72,8 @@ type machine struct {
 	nextExpiry time.Time
 	changes    []coordinator.Record
 	// needLogStart holds the partitions whose log starts expireOffsets needs, until Service takes them.
-	needLogStart map[partition]struct{}
+	needLogStart   map[partition]struct{}
+	needShareState []shareStateRequest // likewise
 }
 
 func newMachine(w environment) *machine {

@@ -95,6 +95,8 @@ func (m *machine) Apply(producerID int64, r coordinator.Record) error {
 		return c.apply(kind, &key, r.Value)
 	case keyStreamsGroup, keyStreamsMember, keyStreamsTargetEpoch, keyStreamsTarget, keyStreamsCurrent, keyStreamsTopology:
 		return g.applyStreams(kind, &key, r.Value)
+	case keyShareMember, keyShareGroup, keyShareTargetEpoch, keyShareTarget, keyShareCurrent:
+		return g.applyShare(kind, &key, r.Value)
 	default:
 		return unknownFormat("record kind", kind)
 	}

@@ -3,6 +3,7 @@ package group
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"strconv"
 	"sync/atomic"
@@ -32,12 +33,13 @@ type Service struct {
 	runtime *coordinator.Runtime[*machine]
 	topics  atomic.Pointer[imageCatalog]
 	dialer  wire.Dialer
+	shares  ShareState
 	id      int32 // of this broker
 }
 
 // NewService returns a coordinator that leads nothing yet. The dialer reaches the brokers.
-func NewService(env coordinator.Env, dialer wire.Dialer) *Service {
-	s := &Service{dialer: dialer, id: env.Config().ID}
+func NewService(env coordinator.Env, dialer wire.Dialer, shares ShareState) *Service {
+	s := &Service{dialer: dialer, shares: shares, id: env.Config().ID}
 	s.topics.Store(&imageCatalog{metadata.Empty(), 1})
 	w := environment{
 		config:    func() *config.Groups { return &env.Config().Groups },
@@ -47,7 +49,11 @@ func NewService(env coordinator.Env, dialer wire.Dialer) *Service {
 		note:      func(group, sentence string) { env.Logger.Info(sentence, "group", group) },
 	}
 	s.runtime = coordinator.NewRuntime(env, coordinator.Kind[*machine]{
-		Topic: Topic, New: func() *machine { return newMachine(w) }, AfterRun: s.finishExpiry,
+		Topic: Topic, New: func() *machine { return newMachine(w) },
+		AfterRun: func(shard *coordinator.Shard[*machine], m *machine) {
+			s.finishExpiry(shard, m)
+			s.createShareState(shard, m)
+		},
 	})
 	return s
 }
@@ -248,7 +254,11 @@ func (s *Service) DeleteOffsets(ctx context.Context, id string, topics []kmsg.Of
 
 // Delete deletes an empty group and its offsets.
 func (s *Service) Delete(ctx context.Context, id string) error {
-	return s.runtime.Do(ctx, id, func(m *machine) error { return m.deleteGroup(id) })
+	err := s.runtime.Do(ctx, id, func(m *machine) error { return m.deleteGroup(id) })
+	if errors.Is(err, errHasShareState) {
+		return s.deleteShareGroup(ctx, id)
+	}
+	return err
 }
 
 // List returns the groups that this broker coordinates, in no order.
