@@ -59,6 +59,13 @@ func (c *cluster) sample(key, version int16, topic string) kmsg.Request {
 		"ReplicaID": -1, "BrokerID": 99, "EndpointType": 1,
 		"StatesFilter": nil, "TypesFilter": nil, "StateFilters": nil, "ProducerIDFilters": nil, "ForgottenTopics": nil,
 	})
+	switch req := req.(type) {
+	case *kmsg.ShareFetchRequest:
+		req.GroupID, req.MemberID, req.MaxRecords, req.ForgottenTopicsData = new(theGroup), new("member"), 1, nil
+		req.Topics[0].Partitions[0].AcknowledgementBatches = nil
+	case *kmsg.ShareAcknowledgeRequest:
+		req.GroupID = new(theGroup)
+	}
 	req.SetVersion(version)
 	return req
 }

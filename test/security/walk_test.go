@@ -84,6 +84,10 @@ func rightsFor(key kmsg.Key, version int16) (rights []right, listed bool) {
 		kmsg.ConsumerGroupDescribe:  {need(onGroup, describe)},
 		kmsg.DeleteGroups:           {need(onGroup, remove)},
 
+		kmsg.ShareFetch: {need(onGroup, read), need(onTopic, read)},
+		// It takes a session to get as far as a topic. See TestAShareSessionLosesATopicWithItsRight.
+		kmsg.ShareAcknowledge: {need(onGroup, read)},
+
 		kmsg.InitProducerID:       {need(onTransaction, write)},
 		kmsg.AddPartitionsToTxn:   {need(onTransaction, write), need(onTopic, write)},
 		kmsg.AddOffsetsToTxn:      {need(onTransaction, write), need(onGroup, read)},
