@@ -96,11 +96,16 @@ func TestASecuredConsoleNeedsALoginAndObeysTheACLs(t *testing.T) {
 
 	alice := as("alice", authtest.Password("alice"))
 	alice.await("/api/topics", ok, `"open"`, `"listed"`, `"partitions":2`, `"user":"alice"`).omits("hidden")
-	alice.await("/api/records?topic=open", ok, encoded("open"))
-	alice.await("/api/records?topic=listed", http.StatusForbidden, "lacks the right to Read")
+	alice.await("/api/search?topic=open", ok, encoded("open"))
+	for _, path := range []string{"/api/records", "/api/search", "/api/record", "/api/whole-record", "/api/download"} {
+		alice.await(path+"?offset=0&topic=listed", http.StatusForbidden, "lacks the right to Read")
+		alice.await(path+"?offset=0&topic=hidden", http.StatusNotFound, "There is no topic")
+	}
 	alice.await("/api/topic?topic=listed", ok, `"settings":null`)
-	alice.await("/api/group?group=of-open", http.StatusNotFound)
-	for _, path := range []string{"/api/topic", "/api/partition", "/api/records"} {
+	for _, group := range []string{"of-open", "of-nothing"} {
+		alice.await("/api/group?group="+group, http.StatusForbidden, "if there is one")
+	}
+	for _, path := range []string{"/api/topic", "/api/partition"} {
 		alice.await(path+"?topic=hidden", http.StatusNotFound, "There is no topic")
 	}
 	for _, path := range []string{"/metrics", "/api/overview", "/api/timeline", "/api/doctor"} {
@@ -109,15 +114,15 @@ func TestASecuredConsoleNeedsALoginAndObeysTheACLs(t *testing.T) {
 
 	watcher := as("watcher", authtest.Password("watcher"))
 	as("node", authtest.Password("node")).await("/api/timeline?filter=created", ok, "Topic hidden was created")
-	watcher.await("/api/groups", ok, `"topics":["listed","open"]`)
+	watcher.await("/api/groups", ok, `"topics":["listed","open"]`, "any group that User:watcher lacks", "the lag in any topic that")
 	for _, path := range []string{"/metrics", "/api/overview", "/api/map", "/api/timeline", "/api/doctor", "/api/groups", "/api/group?group=readers"} {
 		watcher.await(path, ok).omits("hidden", "of-open", authtest.Secret)
 	}
 
 	_, err = u.admin.AlterBrokerConfigs(u.ctx, []kadm.AlterConfig{{Name: "min.insync.replicas", Value: new("1")}})
 	testkit.Check(t, err)
-	as("node", authtest.Password("node")).await("/api/doctor", ok, "default-min-isr-1")
-	watcher.await("/api/doctor", ok).omits("default-min-isr-1")
+	as("node", authtest.Password("node")).await("/api/doctor", ok, "default-min-isr-1").omits("unchecked")
+	watcher.await("/api/doctor", ok, "any topic that User:watcher lacks", "DescribeConfigs").omits("default-min-isr-1")
 
 	identity := ca.Issue("carol")
 	certificate, err := tls.X509KeyPair(identity.CertificatePEM(), identity.KeyPEM())
@@ -148,7 +153,7 @@ func asNode(r *http.Request) { r.SetBasicAuth("node", authtest.Password("node"))
 func TestASecuredControllerShowsWhatTheBrokersHold(t *testing.T) {
 	site, _ := securedWithController(t, nil, nil)
 	site.await("/api/records?topic=orders", http.StatusUnauthorized)
-	site.with(asNode).await("/api/records?topic=orders", ok, encoded("sale"))
+	site.with(asNode).await("/api/search?topic=orders", ok, encoded("sale"))
 }
 
 func TestAControllerWithNoLoginShowsNothingOfSecuredBrokers(t *testing.T) {

@@ -36,8 +36,8 @@ func TestAnyNodeShowsTheWholeCluster(t *testing.T) {
 			site.await("/api/topics?filter=ORD", ok, `"name":"orders"`).omits("__consumer_offsets")
 			site.await("/api/topic?topic=orders", ok, `"end":30`, `"name":"retention.ms"`)
 			site.await("/api/partition?topic=orders&partition=0", ok, "Every record is committed", `"epochs":[{"epoch":0,"start":0}]`)
-			site.await("/api/records?topic=orders", ok, `"from":10,"next":30`, encoded("order-29")).omits(encoded("order-9"))
-			site.await("/api/records?topic=orders&offset=3", ok, `"from":3,"next":23`)
+			site.await("/api/search?topic=orders&contains=ORDER-2", ok, encoded("order-29"), `"left":[]`).omits(encoded("order-19"))
+			site.await("/api/whole-record?topic=orders&offset=3", ok, encoded("order-3"))
 			site.await("/api/groups", ok, `"id":"billing"`, `"lag":12,"seconds":36`)
 			site.await("/api/group?group=billing", ok, `"offset":18,"end":30`)
 			site.await("/api/doctor", ok, "quorum-size")
@@ -79,8 +79,8 @@ func TestAbortedRecordsAreMarked(t *testing.T) {
 		}
 		testkit.Check(t, u.EndTransaction(u.ctx, outcome))
 	}
-	body := site.await("/api/records?topic=orders", ok, `"next":4`).body
-	if strings.Count(body, encoded("sale")) != 2 || strings.Count(body, `"aborted":true},{"offset":2`) != 1 || strings.Count(body, "aborted") != 1 {
+	body := site.await("/api/search?topic=orders&start=oldest", ok, `"from":0,"to":4`).body
+	if strings.Count(body, encoded("sale")) != 2 || strings.Count(body, `"aborted":true},{"partition":0,"offset":2`) != 1 || strings.Count(body, "aborted") != 1 {
 		t.Errorf("want an aborted record, then a committed one: %s", body)
 	}
 }
@@ -105,8 +105,16 @@ func TestBadParametersAreAnsweredPlainly(t *testing.T) {
 	connect(t, cluster.Addrs()).create("orders", 2)
 	site.await("/api/topic?topic=%3Cb%3E", http.StatusNotFound, "There is no topic").omits("<b>")
 	site.await("/api/partition?topic=orders&partition=4294967296", http.StatusNotFound, "are 0 to 1")
-	site.await("/api/records?topic=orders&partition=-1", http.StatusNotFound, "are 0 to 1")
-	site.await("/api/records?topic=orders&offset=9223372036854775807", ok, `"records":[]`)
+	site.await("/api/records?topic=orders&partition=-1", ok, `"problem":"There is no partition -1`, "are 0 to 1")
+	site.await("/api/search?topic=orders&offset=9223372036854775807", ok, `"hits":[]`)
+	site.await("/api/search?topic=orders&start=since&time=noon", http.StatusBadRequest, "date and the time")
+	site.await("/api/search?topic=orders&field=a%3D", http.StatusBadRequest, "has no value")
+	for _, offset := range []string{"-1", "0", "9223372036854775807", "x"} {
+		site.await("/api/whole-record?topic=orders&offset="+offset, http.StatusNotFound, "has no record at offset")
+	}
+	if status, body := site.do(http.MethodPost, "/api/search?topic=orders"); status != http.StatusBadRequest {
+		t.Errorf("a step with no ranges gave %d: %s", status, body)
+	}
 	site.await("/api/map?page=-9223372036854775808", ok, `"page":1`)
 	site.await("/api/group", http.StatusNotFound, "There is no group")
 }

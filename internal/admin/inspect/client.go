@@ -4,12 +4,8 @@
 package inspect
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -36,7 +32,15 @@ type Client struct {
 
 	mu     sync.Mutex // never held across I/O
 	closed bool
-	peers  map[int32]*wire.Peer
+	peers  map[link]*wire.Peer
+
+	trends trends
+}
+
+// link names a connection. Records have one of their own, so that a search holds up no other page.
+type link struct {
+	node int32
+	bulk bool
 }
 
 // addresses says where each of some nodes is.
@@ -53,10 +57,10 @@ func (c *Client) brokers() addresses {
 	return live
 }
 
-func (c *Client) peer(id int32, address string) *wire.Peer {
+func (c *Client) peer(to link, address string) *wire.Peer {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	p := c.peers[id]
+	p := c.peers[to]
 	if p != nil && p.Addr() == address {
 		return p
 	}
@@ -64,21 +68,22 @@ func (c *Client) peer(id int32, address string) *wire.Peer {
 		p.Close()
 	}
 	dialer := c.ToControllers
-	if b := c.Image().Broker(id); b != nil {
+	if b := c.Image().Broker(to.node); b != nil {
 		dialer = c.ToBrokers(b.InterBrokerListener)
 	}
 	if p = wire.NewPeer(dialer, address); c.closed {
 		p.Close()
 	}
 	if c.peers == nil {
-		c.peers = map[int32]*wire.Peer{}
+		c.peers = map[link]*wire.Peer{}
 	}
-	c.peers[id] = p
+	c.peers[to] = p
 	return p
 }
 
-// Close closes the connections.
+// Close stops measuring trends, and closes the connections.
 func (c *Client) Close() {
+	c.trends.close()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.closed = true
@@ -96,7 +101,7 @@ func ask[Req, Resp any](ctx context.Context, c *Client, id int32, address string
 	if self := c.Config(); id == self.ID && (self.Broker || key == apikey.InspectEvents) {
 		return local(c.Local, ctx, req)
 	}
-	err = wire.CallJSON(ctx, c.peer(id, address), key, req, &resp)
+	err = wire.CallJSON(ctx, c.peer(link{node: id}, address), key, req, &resp)
 	return resp, err
 }
 
@@ -136,49 +141,4 @@ func (c *Client) ReplicaLogs(ctx context.Context, wanted map[int32][]status.Part
 	nodes := c.brokers()
 	maps.DeleteFunc(nodes, func(id int32, _ string) bool { return wanted[id] == nil })
 	return askEach(ctx, c, nodes, apikey.InspectCopies, status.Inspector.ReplicaLogs, func(id int32) []status.PartitionID { return wanted[id] })
-}
-
-// Records reads a page from a partition's leader.
-func (c *Client) Records(ctx context.Context, from status.PartitionOffset) (status.Page, error) {
-	p := c.Image().Partition(metadata.PartitionID(from.PartitionID))
-	if p == nil || p.Leader == metadata.NoBroker {
-		return status.Page{}, errors.New("the partition has no leader")
-	}
-	page, err := ask(ctx, c, p.Leader, c.brokers()[p.Leader], apikey.InspectRecords, status.Inspector.Records, from)
-	if err != nil {
-		return status.Page{}, fmt.Errorf("broker %d: %w", p.Leader, err)
-	}
-	return page, nil
-}
-
-// Groups describes every group or, given an id, that one with its members.
-func (c *Client) Groups(ctx context.Context, only string) []status.Group {
-	var groups []status.Group
-	for _, some := range askEach(ctx, c, c.brokers(), apikey.InspectGroups, status.Inspector.Groups, func(int32) string { return only }) {
-		groups = append(groups, some...)
-	}
-	slices.SortFunc(groups, func(a, b status.Group) int { return cmp.Compare(a.ID, b.ID) })
-	c.LoadLags(ctx, groups)
-	return groups
-}
-
-// LoadLags asks the leaders how far behind each commit is.
-func (c *Client) LoadLags(ctx context.Context, groups []status.Group) {
-	image, brokers := c.Image(), c.brokers()
-	offsets, commits, leaders := map[int32][]status.PartitionOffset{}, map[int32][]*status.Commit{}, addresses{}
-	for _, g := range groups {
-		for i := range g.Commits {
-			commit := &g.Commits[i]
-			t := image.Topic(commit.Topic)
-			if p := t.Partition(commit.Partition); p != nil && brokers[p.Leader] != "" {
-				offsets[p.Leader] = append(offsets[p.Leader], status.PartitionOffset{PartitionID: status.PartitionID{TopicID: t.ID, Index: commit.Partition}, Offset: commit.Offset})
-				commits[p.Leader], leaders[p.Leader] = append(commits[p.Leader], commit), brokers[p.Leader]
-			}
-		}
-	}
-	for leader, lags := range askEach(ctx, c, leaders, apikey.InspectPositions, status.Inspector.Lags, func(id int32) []status.PartitionOffset { return offsets[id] }) {
-		for i, at := range lags[:min(len(lags), len(commits[leader]))] {
-			commits[leader][i].ConsumerLag = at
-		}
-	}
 }

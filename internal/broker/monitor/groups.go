@@ -3,104 +3,99 @@ package monitor
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tidemark-log/tidemark/internal/broker/replica"
-	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
-// The most that one coordinator reports.
+// The most that one coordinator reports. Members count as commits do.
 const maxGroups, maxCommits = 2000, 50000
-
-func unknownLag() status.ConsumerLag { return status.ConsumerLag{End: -1, Lag: -1, Seconds: -1} }
 
 // Groups implements status.Inspector.
 func (n *Node) Groups(ctx context.Context, only string) ([]status.Group, error) {
-	listed, _ := n.Coordinator.List(ctx) // A shard that is loading must not hide the rest.
+	var groups []status.Group
+	listed, err := n.Coordinator.List(ctx)
+	if err != nil { // A shard that is loading must not hide the rest.
+		groups = append(groups, status.Group{Unlisted: err.Error()})
+	}
 	listed = slices.DeleteFunc(listed, func(g kmsg.ListGroupsResponseGroup) bool { return only != "" && g.Group != only })
 	slices.SortFunc(listed, func(a, b kmsg.ListGroupsResponseGroup) int { return cmp.Compare(a.Group, b.Group) })
-	var groups []status.Group
-	limit := maxCommits
+	if len(listed) > maxGroups {
+		groups = append(groups, status.Group{Unlisted: fmt.Sprintf("only the first %d are shown; `tidemark groups --list` has all", maxGroups)})
+	}
+	room := maxCommits
 	for _, l := range listed[:min(len(listed), maxGroups)] {
 		g := status.Group{ID: l.Group, State: l.GroupState, Type: l.GroupType, Coordinator: n.Config().ID}
-		g.Commits = n.commits(ctx, g.ID, limit)
-		limit -= len(g.Commits)
-		if only != "" {
-			g.Members = n.members(ctx, g.ID)
+		if err := n.describe(ctx, &g, room); err != nil {
+			g.Problem = err.Error()
 		}
+		room -= len(g.Commits) + len(g.Members)
 		groups = append(groups, g)
 	}
 	return groups, ctx.Err()
 }
 
-func (n *Node) commits(ctx context.Context, id string, limit int) []status.Commit {
-	topics, _ := n.Coordinator.Fetch(ctx, &kmsg.OffsetFetchRequestGroup{Group: id, MemberEpoch: -1}, false)
-	var commits []status.Commit
+// describe fills in a group's commits and members, as far as there is room.
+func (n *Node) describe(ctx context.Context, g *status.Group, room int) (err error) {
+	if g.Commits, err = n.commits(ctx, g.ID); err == nil && g.State != "Empty" {
+		g.Members, err = n.members(ctx, g)
+	}
+	if len(g.Commits)+len(g.Members) > room {
+		g.Commits = g.Commits[:min(len(g.Commits), room)]
+		g.Members = g.Members[:min(len(g.Members), room-len(g.Commits))]
+		return fmt.Errorf("a coordinator shows only %d offsets and members; `tidemark groups --describe` has all", maxCommits)
+	}
+	return err
+}
+
+func (n *Node) commits(ctx context.Context, id string) (commits []status.Commit, err error) {
+	topics, err := n.Coordinator.Fetch(ctx, &kmsg.OffsetFetchRequestGroup{Group: id, MemberEpoch: -1}, false)
 	for _, t := range topics {
 		for _, p := range t.Partitions {
-			if p.Offset >= 0 && len(commits) < limit {
-				commits = append(commits, status.Commit{Topic: t.Topic, Partition: p.Partition, Offset: p.Offset, ConsumerLag: unknownLag()})
+			if p.Offset >= 0 {
+				commits = append(commits, status.Commit{Topic: t.Topic, Partition: p.Partition, Offset: p.Offset, ConsumerLag: status.UnknownLag()})
 			}
 		}
 	}
-	return commits
+	return commits, err
 }
 
-func (n *Node) members(ctx context.Context, id string) (members []status.GroupMember) {
-	if described, err := n.Coordinator.DescribeConsumer(ctx, id); err == nil && len(described.Members) > 0 {
-		for _, m := range described.Members {
-			members = append(members, status.GroupMember{ID: m.MemberID, ClientID: m.ClientID, Host: m.ClientHost})
-		}
-		return members
+func (n *Node) members(ctx context.Context, g *status.Group) ([]status.GroupMember, error) {
+	switch g.Type {
+	case "consumer":
+		return n.consumerMembers(ctx, g.ID)
+	case "classic":
+		return n.classicMembers(ctx, g.ID)
 	}
-	described, _ := n.Coordinator.DescribeClassic(ctx, id)
+	return nil, nil
+}
+
+func (n *Node) consumerMembers(ctx context.Context, id string) (members []status.GroupMember, err error) {
+	described, err := n.Coordinator.DescribeConsumer(ctx, id)
 	for _, m := range described.Members {
-		members = append(members, status.GroupMember{ID: m.MemberID, ClientID: m.ClientID, Host: m.ClientHost})
-	}
-	return members
-}
-
-// Lags implements status.Inspector.
-func (n *Node) Lags(ctx context.Context, offsets []status.PartitionOffset) ([]status.ConsumerLag, error) {
-	lags := make([]status.ConsumerLag, len(offsets))
-	for i, at := range offsets {
-		lags[i] = unknownLag()
-		if p, err := n.Replicas.Partition(at.TopicID, at.Index); err == nil && ctx.Err() == nil {
-			lags[i] = lagAt(p, at.Offset)
+		member := status.GroupMember{ID: m.MemberID, ClientID: m.ClientID, Host: m.ClientHost, Assigned: map[string][]int32{}}
+		for _, t := range m.Assignment.TopicPartitions {
+			member.Assigned[t.Topic] = t.Partitions
 		}
+		members = append(members, member)
 	}
-	return lags, nil
+	return members, err
 }
 
-func lagAt(p *replica.Partition, offset int64) status.ConsumerLag {
-	state := p.Status()
-	offset = max(offset, state.Start)
-	at := status.ConsumerLag{End: state.HighWatermark, Lag: max(0, state.HighWatermark-offset)}
-	if at.Lag > 0 {
-		at.Seconds = ageAt(p, offset)
+func (n *Node) classicMembers(ctx context.Context, id string) (members []status.GroupMember, err error) {
+	described, err := n.Coordinator.DescribeClassic(ctx, id)
+	for _, m := range described.Members {
+		member := status.GroupMember{ID: m.MemberID, ClientID: m.ClientID, Host: m.ClientHost, Assigned: map[string][]int32{}}
+		var assignment kmsg.ConsumerMemberAssignment
+		if described.ProtocolType == "consumer" && assignment.ReadFrom(m.MemberAssignment) == nil {
+			for _, t := range assignment.Topics {
+				member.Assigned[t.Topic] = t.Partitions
+			}
+		}
+		members = append(members, member)
 	}
-	return at
-}
-
-// ageAt reads only the header of the batch that holds the offset.
-func ageAt(p *replica.Partition, offset int64) float64 {
-	fetched, err := read(p, offset, 1, false)
-	if err != nil {
-		return -1
-	}
-	defer fetched.Span.Release()
-	if fetched.Span.Length < batch.HeaderSize {
-		return -1
-	}
-	header := fetched.Span
-	header.Length = batch.HeaderSize
-	data, err := header.AppendTo(nil)
-	if err != nil || batch.Batch(data).MaxTimestamp() < 0 {
-		return -1
-	}
-	return max(0, time.Since(time.UnixMilli(batch.Batch(data).MaxTimestamp())).Seconds())
+	return members, err
 }

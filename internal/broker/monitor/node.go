@@ -30,6 +30,8 @@ type Node struct {
 	Coordinator *group.Service
 	Traffic     *Traffic
 
+	timestamps timestampCache
+
 	mu      sync.Mutex
 	samples ring[status.Sample]
 	topics  topicTotals
@@ -46,7 +48,7 @@ func (n *Node) Routes() []wire.Route {
 		route(apikey.InspectCopies, "InspectCopies", n.ReplicaLogs),
 		route(apikey.InspectGroups, "InspectGroups", n.Groups),
 		route(apikey.InspectPositions, "InspectPositions", n.Lags),
-		route(apikey.InspectRecords, "InspectRecords", n.Records),
+		wire.Route{Key: apikey.InspectRecords, Name: "InspectRecords", Handler: n.serveBatches},
 	)
 }
 
@@ -76,7 +78,7 @@ func (n *Node) Summary(_ context.Context, req status.SummaryRequest) (status.Sum
 const shownEpochs = 20
 
 // ReplicaLogs implements status.Inspector.
-func (n *Node) ReplicaLogs(_ context.Context, ids []status.PartitionID) ([]status.ReplicaLog, error) {
+func (n *Node) ReplicaLogs(ctx context.Context, ids []status.PartitionID) ([]status.ReplicaLog, error) {
 	var logs []status.ReplicaLog
 	for _, id := range ids {
 		p, err := n.Replicas.Partition(id.TopicID, id.Index)
@@ -86,6 +88,9 @@ func (n *Node) ReplicaLogs(_ context.Context, ids []status.PartitionID) ([]statu
 		c, epochs := status.ReplicaLog{Replica: p.Status()}, p.Epochs()
 		for _, e := range epochs[max(0, len(epochs)-shownEpochs):] {
 			c.Epochs = append(c.Epochs, status.EpochStart{Epoch: e.Epoch, Start: e.Start})
+		}
+		if c.LastStable < c.HighWatermark {
+			c.Open = openTransactions(ctx, p)
 		}
 		logs = append(logs, c)
 	}

@@ -1,95 +1,103 @@
 package monitor
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"fmt"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
 	"slices"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/broker/replica"
-	"github.com/tidemark-log/tidemark/internal/protocol/batch"
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
-	"github.com/tidemark-log/tidemark/internal/storage"
+	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
-// The bounds of a page of records.
-const (
-	shownBytes   = 4 << 10 // of a key, a value or a header
-	shownHeaders = 16
-	readBytes    = 256 << 10
-	maxReads     = 8
-)
+// maxReadBytes bounds the answer to a status.BatchesRequest, but for its first batch.
+const maxReadBytes = 8 << 20
 
-func bytesOf(field []byte) *status.Bytes {
-	if field == nil {
-		return nil
-	}
-	return &status.Bytes{Start: bytes.Clone(field[:min(len(field), shownBytes)]), Size: len(field)}
-}
-
-// Records implements status.Inspector.
-func (n *Node) Records(_ context.Context, from status.PartitionOffset) (status.Page, error) {
-	p, err := n.Replicas.Partition(from.TopicID, from.Index)
+// Batches implements status.Inspector.
+func (n *Node) Batches(ctx context.Context, req status.BatchesRequest, buffer []byte) (status.Batches, error) {
+	found, span, err := n.findBatches(ctx, req)
 	if err != nil {
-		return status.Page{}, err
+		return found, err
 	}
-	state := p.Status()
-	page := status.Page{Records: []status.Record{}, Start: state.Start, End: state.LastStable}
-	if from.Offset < 0 {
-		from.Offset = page.End - status.PageRecords
-	}
-	page.From = min(max(from.Offset, page.Start), page.End)
-	page.Next = page.From
-	for reads := 0; reads < maxReads && len(page.Records) < status.PageRecords && page.Next < page.End; reads++ {
-		if err := fillPage(&page, p); err != nil {
-			return status.Page{}, fmt.Errorf("read %s at offset %d: %w", p, page.Next, err)
-		}
-	}
-	return page, nil
+	defer span.Release()
+	found.Data, err = span.AppendTo(buffer[:0])
+	return found, err
 }
 
-func read(p *replica.Partition, offset int64, maxBytes int, committed bool) (replica.Fetched, error) {
-	return p.Read(replica.Read{
+// serveBatches is Batches for another node. It sends them from the file, as a fetch does.
+func (n *Node) serveBatches(r *wire.Request) {
+	var req status.BatchesRequest
+	if json.Unmarshal(r.Body, &req) != nil || req.MaxBytes <= 0 && req.Time == nil {
+		r.ReplyJSON(nil, errcode.New(kerr.InvalidRequest, "%v", status.ErrOtherRelease))
+		return
+	}
+	found, span, err := n.findBatches(r.Conn.Context(), req)
+	if err != nil {
+		r.ReplyJSON(nil, err)
+		return
+	}
+	out := wire.NewResponse()
+	out.Buf = found.AppendHead(binary.BigEndian.AppendUint16(out.Buf, 0))
+	out.Span(span)
+	r.Send(out)
+}
+
+func (n *Node) findBatches(ctx context.Context, req status.BatchesRequest) (status.Batches, vfs.Span, error) {
+	p, err := n.Replicas.Partition(req.TopicID, req.Index)
+	if err != nil {
+		return status.Batches{}, vfs.Span{}, err
+	}
+	if req.Time == nil {
+		return read(ctx, p, req.Offset, min(req.MaxBytes, maxReadBytes), true)
+	}
+	_, stable := p.Stable()
+	found, err := p.ListOffset(max(*req.Time, 0), replica.AnyEpoch, true)
+	if found.Offset < 0 {
+		found.Offset = stable
+	}
+	return status.Batches{Next: found.Offset}, vfs.Span{}, err
+}
+
+// read returns at least one batch if there is any. It passes over offsets that have been deleted.
+func read(ctx context.Context, p *replica.Partition, offset int64, maxBytes int, committed bool) (status.Batches, vfs.Span, error) {
+	if err := ctx.Err(); err != nil {
+		return status.Batches{}, vfs.Span{}, err
+	}
+	fetched, err := p.Read(replica.Read{
 		Offset: offset, MaxBytes: maxBytes, AtLeastOne: true, Committed: committed,
 		CurrentLeaderEpoch: replica.AnyEpoch, LastFetchedEpoch: replica.AnyEpoch,
 	})
+	if errors.Is(err, kerr.OffsetOutOfRange) {
+		return status.Batches{Next: max(offset, fetched.LogStart)}, vfs.Span{}, nil
+	}
+	found := status.Batches{Next: fetched.Next}
+	for _, txn := range fetched.Aborted {
+		found.Aborted = append(found.Aborted, status.AbortedRun{ProducerID: txn.ProducerID, First: txn.First, Last: txn.Last})
+	}
+	return found, fetched.Span, err
 }
 
-func fillPage(page *status.Page, p *replica.Partition) error {
-	fetched, err := read(p, page.Next, readBytes, true)
-	if err != nil {
-		return err
-	}
-	defer fetched.Span.Release()
-	data, err := fetched.Span.AppendTo(nil)
-	for err == nil && len(data) > 0 && len(page.Records) < status.PageRecords {
-		var b batch.Batch
-		if b, data, err = batch.Next(data); err == nil {
-			err = addBatch(page, b, fetched.Aborted)
-		}
-	}
-	return err
-}
+const shownTransactions = 8
 
-func addBatch(page *status.Page, b batch.Batch, aborted []storage.Aborted) error {
-	isAborted := b.Transactional() && slices.ContainsFunc(aborted, func(txn storage.Aborted) bool {
-		return txn.ProducerID == b.ProducerID() && txn.First <= b.BaseOffset() && b.BaseOffset() <= txn.Last
-	})
-	for r, err := range b.Records() {
-		if err != nil || len(page.Records) == status.PageRecords {
-			return err
+// openTransactions returns the oldest ones, if the replica leads.
+func openTransactions(ctx context.Context, p *replica.Partition) (open []status.OpenTransaction) {
+	producers, _ := p.Producers()
+	for _, producer := range producers {
+		if producer.TxnStart >= 0 {
+			open = append(open, status.OpenTransaction{ProducerID: producer.ID, Start: producer.TxnStart})
 		}
-		if r.Offset < page.Next || b.Control() {
-			continue
-		}
-		shown := status.Record{Offset: r.Offset, Timestamp: r.Timestamp, Key: bytesOf(r.Key), Value: bytesOf(r.Value), Aborted: isAborted}
-		for key, value := range r.Headers.All() {
-			if len(shown.Headers) < shownHeaders {
-				shown.Headers = append(shown.Headers, status.Header{Key: bytesOf(key), Value: bytesOf(value)})
-			}
-		}
-		page.Records, page.Next = append(page.Records, shown), r.Offset+1
 	}
-	page.Next = b.NextOffset()
-	return nil
+	slices.SortFunc(open, func(a, b status.OpenTransaction) int { return cmp.Compare(a.Start, b.Start) })
+	open = open[:min(len(open), shownTransactions)]
+	for i, txn := range open {
+		open[i].Timestamp, _ = nextTimestamp(ctx, p, txn.Start)
+	}
+	return open
 }

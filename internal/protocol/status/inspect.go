@@ -16,12 +16,12 @@ type Inspector interface {
 	Summary(context.Context, SummaryRequest) (Summary, error)
 	// ReplicaLogs describes those of the partitions that have a replica on the broker.
 	ReplicaLogs(context.Context, []PartitionID) ([]ReplicaLog, error)
-	// Groups describes the groups that the broker coordinates or, given an id, that one with its members.
+	// Groups describes the groups that the broker coordinates or, given an id, that one.
 	Groups(ctx context.Context, only string) ([]Group, error)
 	// Lags says how far behind each offset is, in partitions that the broker leads.
 	Lags(context.Context, []PartitionOffset) ([]ConsumerLag, error)
-	// Records reads a page at the leader. A negative offset asks for the last page.
-	Records(context.Context, PartitionOffset) (Page, error)
+	// Batches reads at the leader, into buffer if that is large enough.
+	Batches(ctx context.Context, req BatchesRequest, buffer []byte) (Batches, error)
 }
 
 // PartitionID names a partition by its topic's id.
@@ -29,9 +29,6 @@ type PartitionID struct {
 	TopicID [16]byte `json:"topicId"`
 	Index   int32    `json:"index"`
 }
-
-// PageRecords is the most records in a Page.
-const PageRecords = 20
 
 // Event is a log record that explains a change.
 type Event struct {
@@ -79,6 +76,8 @@ type ReplicaLog struct {
 	Replica
 	// Epochs are its latest leader epochs, oldest first.
 	Epochs []EpochStart `json:"epochs,omitempty"`
+	// Open has the leader's oldest open transactions.
+	Open []OpenTransaction `json:"open,omitempty"`
 }
 
 // EpochStart is a leader epoch and its first offset.
@@ -87,74 +86,8 @@ type EpochStart struct {
 	Start int64 `json:"start"`
 }
 
-// Group is a consumer group and how far it has read.
-type Group struct {
-	ID          string        `json:"id"`
-	State       string        `json:"state"`
-	Type        string        `json:"type"`
-	Coordinator int32         `json:"coordinator"`
-	Members     []GroupMember `json:"members"`
-	Commits     []Commit      `json:"commits"`
-}
-
-// GroupMember is one of a group's consumers.
-type GroupMember struct {
-	ID       string `json:"id"`
-	ClientID string `json:"clientId"`
-	Host     string `json:"host"`
-}
-
-// Commit is a group's offset in a partition.
-type Commit struct {
-	Topic     string `json:"topic"`
-	Partition int32  `json:"partition"`
-	Offset    int64  `json:"offset"`
-	ConsumerLag
-}
-
-// ConsumerLag is how far an offset is behind the high watermark. Its fields are -1 if that is not known.
-type ConsumerLag struct {
-	End int64 `json:"end"`
-	Lag int64 `json:"lag"`
-	// Seconds is the age of the next record to read.
-	Seconds float64 `json:"seconds"`
-}
-
 // PartitionOffset is an offset in a partition.
 type PartitionOffset struct {
 	PartitionID
 	Offset int64 `json:"offset"`
-}
-
-// Page is a run of records from below the last stable offset.
-type Page struct {
-	Records []Record `json:"records"`
-	// Start and End bound what can be read. The page covers From up to Next.
-	Start int64 `json:"start"`
-	End   int64 `json:"end"`
-	From  int64 `json:"from"`
-	Next  int64 `json:"next"`
-}
-
-// Record is one record, cut to a size that can be shown.
-type Record struct {
-	Offset    int64    `json:"offset"`
-	Timestamp int64    `json:"timestamp"`
-	Key       *Bytes   `json:"key"`
-	Value     *Bytes   `json:"value"`
-	Headers   []Header `json:"headers"`
-	// Aborted is set if its transaction was.
-	Aborted bool `json:"aborted,omitempty"`
-}
-
-// Header is one of a record's headers.
-type Header struct {
-	Key   *Bytes `json:"key"`
-	Value *Bytes `json:"value"`
-}
-
-// Bytes is the start of a field. A nil *Bytes is a null field.
-type Bytes struct {
-	Start []byte `json:"start"`
-	Size  int    `json:"size"`
 }

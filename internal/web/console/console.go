@@ -1,7 +1,8 @@
 // Package console is the web console.
 //
 // The pages are static files in web/. They poll one JSON route each, and draw
-// what it returns. Those routes belong to the pages, and may change with them.
+// what it returns; a search of records makes requests of its own.
+// Those routes belong to the pages, and may change with them.
 //
 // Requests share the latest snapshot of the cluster and the events gathered so
 // far. Each of the two has a lock, which makes concurrent requests wait for one
@@ -30,25 +31,40 @@ type console struct {
 	registry  func() *schemas.API
 	snapshots snapshots
 	timeline  timeline
+	buffers   readBuffers
 }
 
 // Routes returns the console's routes. client returns nil while no node is running.
 // registry returns nil also while the schema registry is off.
 // controls is nil except under `tidemark dev`.
 func Routes(client func() *inspect.Client, registry func() *schemas.API, controls Controls) []web.Route {
-	c := &console{controls: controls, registry: registry}
+	c := &console{controls: controls, registry: registry, buffers: newReadBuffers()}
 	pages, _ := fs.Sub(files, "web")
 	static := http.FileServerFS(pages)
 	routes := []web.Route{{Pattern: "GET /", Handle: func(w http.ResponseWriter, r *web.Request) error {
 		static.ServeHTTP(w, r.Request)
 		return nil
 	}}}
-	for name, build := range map[string]func(*request) (any, error){
-		"overview": (*request).overview, "map": (*request).partitionMap, "partition": (*request).partition,
-		"timeline": (*request).timelinePage, "topics": (*request).topics, "topic": (*request).topicPage, "records": (*request).records,
-		"groups": (*request).groups, "group": (*request).group, "doctor": (*request).doctor, "subjects": (*request).subjects, "subject": (*request).subject,
+	for pattern, build := range map[string]func(*request) (any, error){
+		"GET /api/overview":     (*request).overview,
+		"GET /api/map":          (*request).partitionMap,
+		"GET /api/partition":    (*request).partition,
+		"GET /api/timeline":     (*request).timelinePage,
+		"GET /api/topics":       (*request).topics,
+		"GET /api/topic":        (*request).topicPage,
+		"GET /api/records":      (*request).records,
+		"GET /api/search":       (*request).search,
+		"POST /api/search":      (*request).search,
+		"GET /api/record":       (*request).recordPage,
+		"GET /api/whole-record": (*request).wholeRecord,
+		"GET /api/download":     (*request).download,
+		"GET /api/groups":       (*request).groups,
+		"GET /api/group":        (*request).group,
+		"GET /api/doctor":       (*request).doctor,
+		"GET /api/subjects":     (*request).subjects,
+		"GET /api/subject":      (*request).subject,
 	} {
-		routes = append(routes, web.Route{Pattern: "GET /api/" + name, Handle: func(w http.ResponseWriter, r *web.Request) error {
+		routes = append(routes, web.Route{Pattern: pattern, Handle: func(w http.ResponseWriter, r *web.Request) error {
 			return (&request{console: c, Request: r, client: client()}).serve(w, build)
 		}})
 	}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
@@ -53,6 +55,9 @@ func (r *request) partition() (any, error) {
 			shown.Log = &logs[broker][0]
 			// Paths take the right to describe the cluster. A failed disk's error can also name another topic.
 			shown.Log.Dir, shown.Log.MovingTo = "", ""
+			if !r.mayOnTopic(kmsg.ACLOperationRead, t.Name) { // as for DescribeProducers
+				shown.Log.Open = nil
+			}
 			if shown.Log.Problem != "" && r.RequireCluster() != nil {
 				shown.Log.Problem = "out of service; the broker's log says why"
 			}
@@ -86,6 +91,9 @@ func visibility(leaderLog *status.ReplicaLog, inSync, minISR int) string {
 	}
 	if leaderLog.LastStable < leaderLog.HighWatermark {
 		fmt.Fprintf(&text, " With read_committed they stop at offset %d, where a transaction is still open.", leaderLog.LastStable)
+		if len(leaderLog.Open) > 0 {
+			fmt.Fprintf(&text, " It belongs to producer %d.", leaderLog.Open[0].ProducerID)
+		}
 	}
 	return text.String()
 }

@@ -54,6 +54,10 @@ func (r *request) serve(w http.ResponseWriter, build func(*request) (any, error)
 		resp.Cluster, resp.Node, resp.Health = r.view.ClusterID, r.snapshot.Config.ID, new(doctor.HealthOf(r.view))
 		resp.Page, err = build(r)
 	}
+	if file, ok := resp.Page.(download); ok && err == nil {
+		file.send(w)
+		return nil
+	}
 	if r.Identity.User != auth.Anonymous {
 		resp.User = r.Identity.User
 	}
@@ -79,8 +83,6 @@ func (r *request) visible(view cluster.View) *cluster.View {
 func (r *request) mayOnTopic(op kmsg.ACLOperation, name string) bool {
 	return r.Allows(op, kmsg.ACLResourceTypeTopic, name)
 }
-
-func (r *request) doctor() (any, error) { return doctor.Examine(r.view), r.RequireCluster() }
 
 func (r *request) param(name string) string { return r.URL.Query().Get(name) }
 

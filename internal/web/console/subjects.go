@@ -1,19 +1,14 @@
 package console
 
 import (
-	"context"
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/aymanbagabas/go-udiff"
 
-	"github.com/tidemark-log/tidemark/internal/protocol/status"
 	"github.com/tidemark-log/tidemark/internal/registry"
 	"github.com/tidemark-log/tidemark/internal/registry/schema"
-	"github.com/tidemark-log/tidemark/internal/registry/serde"
 	"github.com/tidemark-log/tidemark/internal/web"
 	"github.com/tidemark-log/tidemark/internal/web/schemas"
 )
@@ -117,48 +112,4 @@ func (r *request) subject() (any, error) {
 		page.Difference = lines[min(header, len(lines)):]
 	}
 	return page, nil
-}
-
-// decodedRecord holds the JSON of a key and a value that name a schema, by "key" and "value".
-type decodedRecord map[serde.Part]decodedField
-
-type decodedField struct {
-	JSON  string `json:"json,omitempty"`
-	Error string `json:"error,omitempty"`
-}
-
-// decode returns what the registry makes of some records, by offset.
-func (r *request) decode(topic string, records []status.Record) map[int64]decodedRecord {
-	const timeout, maxJSON = 2 * time.Second, 64 << 10
-	decoded, api := map[int64]decodedRecord{}, r.registry()
-	if api == nil {
-		return decoded
-	}
-	ctx, cancel := context.WithTimeout(r.Context(), timeout)
-	defer cancel()
-	decoder := api.Decoder(ctx, r.schemaAccess())
-	for _, record := range records {
-		decoded[record.Offset] = decodedRecord{}
-		for part, field := range map[serde.Part]*status.Bytes{serde.Key: record.Key, serde.Value: record.Value} {
-			if field == nil || len(field.Start) < field.Size {
-				continue
-			}
-			text, err := decoder.Decode(topic, part, append([]byte{}, field.Start...), headerOf(record, part.Header()))
-			if err != nil {
-				decoded[record.Offset][part] = decodedField{Error: err.Error()}
-			} else if text != nil {
-				decoded[record.Offset][part] = decodedField{JSON: fmt.Sprintf("%.*s", maxJSON, text)}
-			}
-		}
-	}
-	return decoded
-}
-
-func headerOf(record status.Record, name string) (value []byte) {
-	for _, h := range record.Headers {
-		if h.Key != nil && h.Value != nil && string(h.Key.Start) == name {
-			value = h.Value.Start
-		}
-	}
-	return value
 }

@@ -1,15 +1,9 @@
 package console
 
 import (
-	"net/http"
-
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/admin/cluster"
-	"github.com/tidemark-log/tidemark/internal/metadata"
-	"github.com/tidemark-log/tidemark/internal/protocol/status"
-	"github.com/tidemark-log/tidemark/internal/security/auth"
-	"github.com/tidemark-log/tidemark/internal/web"
 )
 
 const listPage = 100
@@ -49,6 +43,7 @@ type topicPage struct {
 	paging
 	Topic      topicRow       `json:"topic"`
 	Partitions []partitionRow `json:"partitions"`
+	Trend      trend          `json:"trend"`
 	// Settings is nil for a user who may not see them.
 	Settings []setting `json:"settings"`
 }
@@ -79,9 +74,18 @@ func (r *request) topicPage() (any, error) {
 	}
 	topic := r.view.Topic(t.Name)
 	shown, paging := pageOf(r, topic.Partitions, listPage)
-	page, extents := topicPage{paging: paging, Topic: r.rowOf(topic)}, r.extents(t, shown)
+	page := topicPage{paging: paging, Topic: r.rowOf(topic), Trend: trendOf(r.client.TopicTrend(t.Name), nil)}
+	var indexes []int32
 	for _, p := range shown {
-		page.Partitions = append(page.Partitions, partitionRow{r.columnOf(p), extents[p.Partition]})
+		indexes = append(indexes, p.Partition)
+	}
+	logs := r.leaderLogs(t, indexes)
+	for _, p := range shown {
+		row := partitionRow{column: r.columnOf(p)}
+		if log, answered := logs[p.Partition]; answered {
+			row.Log = &extent{log.Start, log.HighWatermark, log.Bytes}
+		}
+		page.Partitions = append(page.Partitions, row)
 	}
 	if r.mayOnTopic(kmsg.ACLOperationDescribeConfigs, t.Name) {
 		for _, e := range r.snapshot.Config.DescribeTopic(t.Config, topic.MinISR) {
@@ -89,44 +93,4 @@ func (r *request) topicPage() (any, error) {
 		}
 	}
 	return page, nil
-}
-
-// extents asks the leaders of the partitions how long their logs are.
-func (r *request) extents(t *metadata.Topic, partitions []*cluster.Partition) map[int32]*extent {
-	wanted := map[int32][]status.PartitionID{}
-	for _, p := range partitions {
-		wanted[p.Leader] = append(wanted[p.Leader], status.PartitionID{TopicID: t.ID, Index: p.Partition})
-	}
-	extents := map[int32]*extent{}
-	for _, logs := range r.client.ReplicaLogs(r.Context(), wanted) {
-		for _, c := range logs {
-			extents[c.Partition] = &extent{c.Start, c.HighWatermark, c.Bytes}
-		}
-	}
-	return extents
-}
-
-func (r *request) records() (any, error) {
-	// A port that is open to the network for metrics and probes must not show records to anyone who reaches it.
-	if r.Identity.User == auth.Anonymous && !r.LoopbackOnly && r.controls == nil {
-		return nil, web.Errorf(http.StatusForbidden, "Records are shown only after a login, or if tidemark.http.listen is a loopback address. Use `tidemark consume`.")
-	}
-	t, err := r.topic()
-	if err != nil {
-		return nil, err
-	}
-	if !r.mayOnTopic(kmsg.ACLOperationRead, t.Name) {
-		return nil, web.Errorf(http.StatusForbidden, "%s lacks the right to Read the topic %s.", r.Identity.Principal, t.Name)
-	}
-	id, err := r.partitionOf(t)
-	if err != nil {
-		return nil, err
-	}
-	records, err := r.client.Records(r.Context(), status.PartitionOffset{PartitionID: id, Offset: r.number("offset", -1)})
-	return struct {
-		status.Page
-		Decoded    map[int64]decodedRecord `json:"decoded"`
-		Size       int                     `json:"size"`
-		Partitions int32                   `json:"partitions"`
-	}{records, r.decode(t.Name, records.Records), status.PageRecords, t.NumPartitions()}, err
 }

@@ -96,10 +96,60 @@ func (b browser) press(selector string) {
 	b.do(chromedp.Focus(selector), chromedp.KeyEvent("\r"))
 }
 
+// fill types over a field's text, and then presses Enter.
+func (b browser) fill(selector, text string) {
+	b.t.Helper()
+	b.do(chromedp.Focus(selector))
+	b.eval("document.activeElement.select()")
+	b.do(chromedp.KeyEvent("\b" + text + "\r"))
+}
+
+// await waits until an expression has a value.
+func (b browser) await(expression, want string) {
+	b.t.Helper()
+	testkit.Check(b.t, testkit.Await(testkit.Context(b.t), func() error {
+		if got := b.eval(expression); got != want {
+			return fmt.Errorf("%s is %.2000q, want %.2000q. The page:\n%.2000s", expression, got, want, b.eval("document.body.innerText"))
+		}
+		return nil
+	}))
+}
+
+// lacks checks the page as it is now.
+func (b browser) lacks(unwanted ...string) {
+	b.t.Helper()
+	text := b.eval("document.body.innerText")
+	for _, each := range unwanted {
+		if strings.Contains(text, each) {
+			b.t.Errorf("the page shows %q:\n%.4000s", each, text)
+		}
+	}
+}
+
+// atEachWidth runs a subtest on a desktop and on a phone. Each starts on a page that does
+// not exist, and must end on one that needs no scrolling sideways and has made no element from text.
+func (b browser) atEachWidth(name string, test func(browser)) {
+	b.t.Helper()
+	for _, width := range []int64{1280, 390} {
+		b.t.Run(fmt.Sprint(name, " at ", width), func(t *testing.T) {
+			b := browser{t, b.ctx}
+			b.do(chromedp.EmulateViewport(width, 720))
+			b.visit("none")
+			test(b)
+			b.await("document.documentElement.scrollWidth <= innerWidth", "true")
+			b.await("document.querySelectorAll('main img, main script').length", "0")
+		})
+	}
+}
+
+// shoot adds "-phone" to the name on a narrow screen.
 func (b browser) shoot(name string) {
 	b.t.Helper()
 	if *screenshots == "" {
 		return
+	}
+	if b.eval("innerWidth < 700") == "true" {
+		name += "-phone"
 	}
 	for _, scheme := range []string{"dark", "light"} {
 		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{

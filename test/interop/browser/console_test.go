@@ -65,7 +65,7 @@ func TestANewcomerWatchesAFailover(t *testing.T) {
 	}
 	for _, page := range [][]string{
 		{"topics", "__consumer_offsets"}, {"topic?topic=demo", "retention.bytes", "inherited settings"},
-		{"records?topic=demo&format=json", `"customer": "c-`}, {"groups", "demo-reader"}, {"group?group=demo-reader", "demo-0", "127.0.0.1"},
+		{"records?topic=demo", `"customer":"c-`}, {"groups", "demo-reader"}, {"group?group=demo-reader", "demo-0", "127.0.0.1"},
 	} {
 		b.visit(page[0], page[1:]...)
 		name, _, _ := strings.Cut(page[0], "?")
@@ -73,8 +73,9 @@ func TestANewcomerWatchesAFailover(t *testing.T) {
 	}
 }
 
+const hostile = `"><img src=x onerror="document.title='owned'"><script>document.title='owned'</script>`
+
 func TestWhatClientsWriteStaysText(t *testing.T) {
-	const hostile = `"><img src=x onerror="document.title='owned'"><script>document.title='owned'</script>`
 	console, client := startDev(t, kgo.ClientID(hostile), kgo.RequiredAcks(kgo.LeaderAck()), kgo.DisableIdempotentWrite())
 	ctx, admin := testkit.Context(t), kadm.NewClient(client)
 	testkit.CreateTopic(t, admin, "orders", 1, 3)
@@ -89,12 +90,14 @@ func TestWhatClientsWriteStaysText(t *testing.T) {
 
 	b := openBrowser(t, console)
 	for page, wanted := range map[string][]string{
-		"records?topic=orders":                    {"k" + hostile, "v" + hostile, "h" + hostile, `\u001b[2J\u202egnp.exe`, "null"},
-		"records?topic=orders&format=hex":         {"1b 5b 32 4a"},
-		"records?topic=orders&format=json":        {"{\n  \"id\": 12345678901234567890,\n  \"tags\": [\n    \"a, b\",\n    {}\n  ]\n}"},
-		"groups":                                  {hostile},
-		"group?group=" + url.QueryEscape(hostile): {"Group " + hostile},
-		"topic?topic=" + url.QueryEscape(hostile): {"There is no topic", "<script>"},
+		"records?topic=orders": {"k" + hostile, "v" + hostile, "h" + hostile[:60], "1b 5b 32 4a", "null"},
+		"records?topic=orders&contains=" + url.QueryEscape(hostile): {"1 found", "v" + hostile},
+		"record?topic=orders&offset=0":                              {"k" + hostile, "v" + hostile, "h" + hostile},
+		"record?topic=orders&offset=1&format=text":                  {`\u001b[2J\u202egnp.exe`},
+		"record?topic=orders&offset=2":                              {"{\n  \"id\": 12345678901234567890,\n  \"tags\": [\n    \"a, b\",\n    {}\n  ]\n}"},
+		"groups":                                                    {hostile},
+		"group?group=" + url.QueryEscape(hostile):                   {"Group " + hostile},
+		"topic?topic=" + url.QueryEscape(hostile):                   {"There is no topic", "<script>"},
 		"doctor": {"acks 0 or 1", "<script>"},
 	} {
 		b.visit(page, wanted...)

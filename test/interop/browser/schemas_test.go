@@ -3,6 +3,7 @@
 package browser
 
 import (
+	"encoding/binary"
 	"net"
 	"net/url"
 	"strconv"
@@ -18,6 +19,7 @@ import (
 
 func TestSchemasAndTheirRecordsAreShown(t *testing.T) {
 	const subject = "<img src=x>-value"
+	long := strings.Repeat("x", 100_000) + "-end"
 	console, client := startDev(t)
 	host, port, _ := net.SplitHostPort(strings.TrimPrefix(console, "http://"))
 	number, _ := strconv.Atoi(port)
@@ -31,6 +33,7 @@ func TestSchemasAndTheirRecordsAreShown(t *testing.T) {
 	testkit.Check(t, client.ProduceSync(testkit.Context(t),
 		&kgo.Record{Topic: "orders", Value: []byte("\x00\x00\x00\x00\x02\x06<b>\x00")},
 		&kgo.Record{Topic: "orders", Value: []byte("\x00\x00\x00\x00\x01\x06")},
+		&kgo.Record{Topic: "orders", Value: append(binary.AppendVarint([]byte("\x00\x00\x00\x00\x01"), int64(len(long))), long...)},
 	).FirstErr())
 
 	b := openBrowser(t, console)
@@ -41,5 +44,11 @@ func TestSchemasAndTheirRecordsAreShown(t *testing.T) {
 	if made := b.eval("String(document.querySelectorAll('main img, main script').length)"); made != "0" {
 		t.Errorf("%s elements were made from text", made)
 	}
-	b.visit("records?topic=orders", `{"sku":"<b>","note":null}`, "Not decoded: it does not fit")
+	b.atEachWidth("records are searched as decoded", func(b browser) {
+		b.visit("records?topic=orders", `{"sku":"<b>","note":null}`, "Not decoded:", "it does not fit")
+		b.fill("[name=field]", "sku ~ X-END")
+		b.await(shownRecords, "0-2")
+		b.press(".toggle")
+		b.see(`"sku": "`+long+`"`, "decoded")
+	})
 }

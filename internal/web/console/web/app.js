@@ -7,6 +7,7 @@ import { group, groups } from './pages/groups.js';
 import { map } from './pages/map.js';
 import { overview } from './pages/overview.js';
 import { partition } from './pages/partition.js';
+import { record } from './pages/record.js';
 import { records } from './pages/records.js';
 import { subject, subjects } from './pages/subjects.js';
 import { timeline } from './pages/timeline.js';
@@ -17,14 +18,16 @@ import { here, link, linkHere } from './route.js';
 const refreshMillis = 1000;
 const patienceMillis = 10000;
 
-const pages = new Map(Object.entries({ overview, map, partition, timeline, topics, topic, records, groups, group, subjects, subject, doctor }));
+const pages = new Map(Object.entries({ overview, map, partition, timeline, topics, topic, records, record, groups, group, subjects, subject, doctor }));
 const tabs = { overview: 'Overview', map: 'Partitions', timeline: 'Timeline', topics: 'Topics', groups: 'Groups', subjects: 'Schemas', doctor: 'Doctor' };
-const tabOf = { partition: 'map', topic: 'topics', records: 'topics', group: 'groups', subject: 'subjects' };
+const tabOf = { partition: 'map', topic: 'topics', records: 'topics', record: 'topics', group: 'groups', subject: 'subjects' };
 
 /** @typedef {{cluster?: string, node?: number, user?: string, health?: object, dev?: object, page?: object, error?: string}} Frame */
 
 let timer = 0;
 let asking = new AbortController();
+/** @type {{address: string, page: string, frame: Frame} | undefined} */
+let latest;
 
 /** Draws the page now, in place of any refresh that is planned or under way. */
 async function refresh() {
@@ -32,9 +35,11 @@ async function refresh() {
   asking.abort();
   const { signal } = (asking = new AbortController());
   const { page, params } = here();
+  const address = location.hash;
   const frame = await load(page, params, signal);
-  if (signal.aborted) return;
+  if (signal.aborted || address !== location.hash) return;
   if (!document.hidden) timer = setTimeout(refresh, refreshMillis);
+  latest = { address, page, frame };
   draw(page, frame);
 }
 
@@ -81,11 +86,12 @@ function header(current, { health }) {
     h('div', { role: 'status' }, health && badge(health.severity === 'note' ? 'good' : health.severity, health.verdict)));
 }
 
+document.addEventListener('redraw', () => latest?.address === location.hash && draw(latest.page, latest.frame));
 document.addEventListener('input', ({ target }) => {
+  if (!target.form?.matches('.fields')) return;
   const value = target.type === 'checkbox' && !target.checked ? '' : target.value;
-  // What a new partition or filter selects starts from its own first page.
-  const reset = target.name === 'partition' ? { offset: '' } : { page: '' };
-  history.replaceState(null, '', linkHere({ ...reset, [target.name]: value }));
+  // What a new filter selects starts from its own first page.
+  history.replaceState(null, '', linkHere({ page: '', [target.name]: value }));
   refresh();
 });
 document.addEventListener('submit', (event) => event.preventDefault());

@@ -35,23 +35,34 @@ export function h(selector, ...parts) {
   return element;
 }
 
+/** Has the page drawn again from its last data, for a page with state of its own. */
+export function redraw() {
+  queueMicrotask(() => document.dispatchEvent(new Event('redraw')));
+}
+
 /**
  * Makes one element's children like another's. It keeps the nodes that it can,
- * so that focus, selection and half-typed text outlive a refresh.
+ * so that focus, selection and half-typed text outlive a refresh. An element
+ * with an id also outlives others coming and going before it.
  * @param {Node} live
  * @param {Node} wanted
  */
 export function patch(live, wanted) {
   const children = [...wanted.childNodes];
+  const ids = new Set(children.map((want) => want.id));
+  const had = new Map([...live.childNodes].map((have) => [have.id, have]));
   children.forEach((want, i) => {
+    const kept = want.id && had.get(want.id);
+    had.delete(want.id);
+    while (kept?.parentNode === live && live.childNodes[i] !== kept) live.childNodes[i].remove();
     const have = live.childNodes[i];
-    if (!have) {
-      live.appendChild(want);
+    if (!have || (have.id && have.id !== want.id && ids.has(have.id))) {
+      live.insertBefore(want, have ?? null);
     } else if (have.nodeName !== want.nodeName || have.id !== want.id) {
       have.replaceWith(want);
     } else if (have instanceof Element) {
       copyAttributes(have, want);
-      patch(have, want);
+      if (!have.matches('pre') || !have.isEqualNode(want)) patch(have, want);
     } else if (have.nodeValue !== want.nodeValue) {
       have.nodeValue = want.nodeValue;
     }

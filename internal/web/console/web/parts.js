@@ -42,6 +42,13 @@ export const card = (title, ...body) => h('section.card', title && h('h2', title
 /** @type {(text: Child) => Element} */
 export const empty = (text) => h('p.empty', text);
 
+/**
+ * Says what a page could not find out, so that what it lacks is not taken for an all-clear.
+ * @type {(unchecked?: string[]) => Element}
+ */
+export const notChecked = (unchecked = []) =>
+  h('div.notices', unchecked.map((what) => h('p.notice', badge('warning', 'Not checked:'), ` ${what}.`)));
+
 /** @type {(title: Child, ...beside: Child[]) => Element} */
 export const heading = (title, ...beside) => h('div.heading', h('h1', title), beside);
 
@@ -70,7 +77,7 @@ export function table(titles, rows) {
   const cell = (tag, i) => (titles[i].startsWith('#') ? `${tag}.number` : tag);
   return h('div.scroll', h('table',
     h('thead', h('tr', titles.map((title, i) => h(cell('th', i), { scope: 'col' }, title.replace(/^#/, ''))))),
-    h('tbody', rows.map((row) => h('tr', row.map((value, i) => h(cell('td', i), value)))))));
+    h('tbody', rows.map((row) => h('tr', row.map((value, i) => h(cell('td', i), { 'data-title': titles[i].replace(/^#/, '') }, value)))))));
 }
 
 /**

@@ -1,6 +1,7 @@
 import { h } from '../dom.js';
-import { duration, number } from '../format.js';
-import { badge, card, empty, facts, filter, heading, pager, partitionLink, table, topicLink } from '../parts.js';
+import { count, duration, number } from '../format.js';
+import { badge, card, empty, facts, filter, heading, notChecked, pager, partitionLink, table, topicLink } from '../parts.js';
+import { plot } from '../plot.js';
 import { link } from '../route.js';
 
 /** @typedef {import('../dom.js').Child} Child */
@@ -8,8 +9,27 @@ import { link } from '../route.js';
 /** @type {(state: string) => Element} */
 const stateBadge = (state) => badge({ Stable: 'good', Empty: 'note' }[state] ?? 'warning', state);
 
-/** @type {(g: {lag: number, partial: boolean}) => string} */
-const totalLag = ({ lag, partial }) => `${partial ? 'at least ' : ''}${number(lag)}`;
+/** @type {(figure: string, isZero: boolean, partial: boolean) => string} */
+const atLeast = (figure, isZero, partial) => (!partial ? figure : isZero ? 'not known' : `at least ${figure}`);
+
+/** @type {(g: object) => string} */
+const totalLag = (g) => (g.committed === 0 && !g.problem ? 'No commit' : atLeast(number(g.lag), g.lag === 0, g.partial));
+
+/** @type {(g: object) => string} */
+const totalTime = (g) => (g.committed === 0 && !g.problem ? '–' : atLeast(duration(g.seconds), g.seconds === 0, g.partialTime));
+
+/** @type {(missed: number) => Child} */
+const missedNote = (missed) => missed > 0 && h('div.remark.critical', `${number(missed)} missed: deleted before they were read`);
+
+/** @type {(waiting: number) => string} */
+const wait = (waiting) => `${count(waiting, 'record')} ${waiting === 1 ? 'waits' : 'wait'}`;
+
+/** @type {(g: object) => Child} */
+const remarks = (g) => [
+  missedNote(g.missed),
+  g.uncommitted > 0 && h(g.waiting > 0 ? 'div.remark.warning' : 'div.remark', `No commit in ${count(g.uncommitted, 'partition')}, where ${g.partial ? 'at least ' : ''}${wait(g.waiting)}`),
+  g.problem && h('div.remark.warning', `Not checked: ${g.problem}`),
+];
 
 /**
  * @param {object} page as groups.go sends it
@@ -17,14 +37,16 @@ const totalLag = ({ lag, partial }) => `${partial ? 'at least ' : ''}${number(la
  */
 export function groups(page) {
   const rows = page.groups.map((g) => [
-    h('a', { href: link('group', { group: g.id }) }, g.id), stateBadge(g.state),
-    h('div.tally', g.topics.map(topicLink)), totalLag(g), duration(g.seconds),
+    [h('a', { href: link('group', { group: g.id }) }, g.id), remarks(g)], stateBadge(g.state),
+    totalLag(g), totalTime(g), number(g.members), h('div.tally', g.topics.map(topicLink)),
   ]);
   return [
-    heading('Consumer groups', filter('Filter groups')),
-    card('', rows.length > 0 ? table(['Group', 'State', 'Topics', '#Lag in records', '#Lag in time'], rows) : empty('No groups to show.')),
+    heading('Groups', filter('Filter groups')),
+    notChecked(page.unchecked),
+    card('', h('div.stacked', rows.length > 0 ? table(['Group', 'State', '#Lag in records', '#Lag in time', '#Members', 'Topics'], rows)
+      : empty(page.unchecked ? 'No groups among those that could be checked.' : 'No groups to show.'))),
     pager(page, 'group'),
-    h('p.quiet', 'Lag counts from the committed offsets. Lag in time is the age of the oldest record beyond them.'),
+    h('p.quiet', 'Lag counts the offsets from a commit to the high watermark. Lag in time is the age of the next record to read.'),
   ];
 }
 
@@ -34,19 +56,52 @@ export function groups(page) {
  */
 export function group(page) {
   const g = page.group;
-  const known = (value, format) => (value < 0 ? '–' : format(value));
-  const commits = page.commits.map((c) =>
-    [partitionLink(c.topic, c.partition), number(c.offset), known(c.end, number), known(c.lag, number), known(c.seconds, duration)]);
-  const members = page.members.map((m) => [m.clientId, m.host.replace(/^\//, ''), h('code', m.id)]);
+  const names = memberNames(page.members);
+  const commits = page.commits.map((c) => commitRow(c, names));
+  const members = page.members.map((m, i) => [h('strong', names[i]), assigned(m), m.host.replace(/^\//, ''), h('code', m.id)]);
   return [
     heading(`Group ${g.id}`),
-    card('', facts([
-      ['State', stateBadge(g.state)], ['Protocol', g.type], ['Coordinator', `broker ${g.coordinator}`],
-      ['Lag in records', totalLag(g)], ['Lag in time', duration(g.seconds)],
-    ])),
-    card('Offsets', commits.length > 0
-      ? table(['Partition', '#Committed', '#High watermark', '#Lag in records', '#Lag in time'], commits) : empty('It has committed no offset.')),
+    notChecked(page.unchecked),
+    h('div.columns',
+      card('', facts([
+        ['State', stateBadge(g.state)], ['Protocol', g.type], ['Coordinator', `broker ${g.coordinator}`],
+        ['Lag in records', totalLag(g)], ['Lag in time', totalTime(g)],
+      ]), h('div', remarks(g))),
+      card('', plot(page.trend, { lag: 'lag, since this page was first opened' }, (n) => count(n, 'record')))),
+    card('Partitions', h('div.stacked', commits.length > 0
+      ? table(['Partition', '#Lag in records', '#Lag in time', '#Committed', '#High watermark', 'Member', 'Next record'], commits)
+      : empty(g.problem ? 'They could not be checked.' : 'It has committed no offset, and is assigned no partition.'))),
     pager(page, 'partition'),
-    card('Members', members.length > 0 ? table(['Client', 'Host', 'Member id'], members) : empty('It has no members just now.')),
+    card('Members', h('div.stacked', members.length > 0 ? table(['Client', 'Partitions', 'Host', 'Member id'], members)
+      : empty(g.problem ? 'They could not be checked.' : 'It has no members just now.'))),
+  ];
+}
+
+/** @type {(members: object[]) => string[]} each one's client id, with a number where several share it */
+function memberNames(members) {
+  const alike = Map.groupBy(members, (m) => m.clientId);
+  return members.map((m) => (alike.get(m.clientId).length > 1 ? `${m.clientId} #${alike.get(m.clientId).indexOf(m) + 1}` : m.clientId || m.id));
+}
+
+/** @type {(member: object) => Child} */
+function assigned({ assigned: byTopic = {} }) {
+  const topics = Object.entries(byTopic).filter(([, partitions]) => partitions?.length > 0);
+  if (topics.length === 0) return h('span.quiet', 'none');
+  return topics.map(([topic, partitions]) => h('div', topicLink(topic), `: ${partitions.toSorted((a, b) => a - b).join(', ')}`));
+}
+
+/** @type {(c: object, names: string[]) => Child[]} */
+function commitRow(c, names) {
+  const known = (value, format) => (value < 0 ? 'not known' : format(value));
+  const committed = c.offset >= 0;
+  return [
+    [partitionLink(c.topic, c.partition), missedNote(c.missed), c.end < 0 && h('div.remark.warning', 'No leader answers'),
+      c.end >= 0 && c.offset > c.end && h('div.remark.warning', 'The commit is past the end')],
+    known(c.lag, committed ? number : wait), known(c.seconds, duration), committed ? number(c.offset) : 'No commit', known(c.end, number),
+    c.members.length > 0 ? c.members.map((i) => names[i]).join(', ') : h('span.quiet', 'none'),
+    c.lag > 0 && h('a', {
+      href: link('records', { topic: c.topic, partition: c.partition, start: 'offset', offset: Math.max(c.offset, 0) }),
+      'aria-label': `Browse the records that wait in ${c.topic}-${c.partition}`,
+    }, 'Browse'),
   ];
 }

@@ -1,90 +1,195 @@
-import { h } from '../dom.js';
-import { bytes, number, time } from '../format.js';
-import { badge, card, empty, heading, step, table, topicLink } from '../parts.js';
-import { here } from '../route.js';
+// A topic's records, across its partitions.
+
+import { asHex, asText, fromBase64, isBinary, marked } from '../data.js';
+import { h, redraw } from '../dom.js';
+import { bytes, count, duration, number, time } from '../format.js';
+import { badge, heading, partitionLink, topicLink } from '../parts.js';
+import { here, link } from '../route.js';
+import { Search, bytesPerRun, idOf } from '../search.js';
+import { forget, wholeRecord } from './record.js';
+import { command, isFiltered, searchForm } from './records-form.js';
 
 /** @typedef {import('../dom.js').Child} Child */
 
-/** @type {Map<string, (data: Uint8Array) => string>} */
-const formats = new Map([['text', asText], ['json', asJSON], ['hex', asHex]]);
+const shownNotices = 3;
+
+/** @type {Search | undefined} */
+let search;
+/** @type {object | undefined} the last page whose offsets a live search was given */
+let followed;
+/** @type {Set<string>} the records that are shown whole */
+const open = new Set();
 
 /**
- * @param {object} page as topics.go sends it
+ * @param {object} page as records.go sends it
  * @returns {Child}
  */
 export function records(page) {
   const { params } = here();
-  const format = formats.has(params.get('format')) ? params.get('format') : 'text';
-  const show = (value) => field(value, formats.get(format));
-  const part = (r, name) => {
-    const { json, error } = (format !== 'hex' && page.decoded[r.offset]?.[name]) || {};
-    if (json) return h('pre', format === 'json' ? asJSON(new TextEncoder().encode(json)) : json);
-    return [show(r[name]), error && h('em.quiet', `Not decoded: ${error}`)];
-  };
-  const rows = page.records.map((r) => [
-    number(r.offset), [h('time', r.timestamp < 0 ? '–' : time(r.timestamp)), r.aborted && badge('warning', 'aborted')], part(r, 'key'), part(r, 'value'),
-    (r.headers ?? []).map((header) => h('div.header', field(header.key, asText), show(header.value))),
-  ]);
+  const top = [heading(['Records of ', topicLink(params.get('topic'))]), searchForm(page.partitions)];
+  if (page.problem) return [top, h('p.problem', { role: 'alert' }, page.problem)];
+  keepSearching(params, page);
   return [
-    heading(['Records of ', topicLink(params.get('topic'))], fields(page, params, format)),
-    h('nav.pager', { 'aria-label': 'Pages' },
-      step(page.from > page.start, { offset: page.start }, 'Oldest'),
-      step(page.from > page.start, { offset: Math.max(page.from - page.size, page.start) }, '← Older'),
-      h('span.quiet', page.end > page.start && `Offsets ${number(page.start)} to ${number(page.end - 1)} can be read`),
-      step(page.next < page.end, { offset: page.next }, 'Newer →'),
-      params.has('offset') ? step(true, { offset: '' }, 'Follow the newest') : step(true, { offset: page.from }, 'Pause')),
-    card('', h('div.records', rows.length > 0 ? table(['#Offset', 'Time', 'Key', 'Value', 'Headers'], rows) : empty('No records here.'))),
+    top,
+    h('div.notices', { id: 'notices' }, held(page.held), unread(search.failed),
+      search.undecoded && notice('Not decoded:', `${search.undecoded}. Such records are shown and searched as bytes.`),
+      search.error && h('p.problem', { role: 'alert' }, search.error)),
+    h('section.card.results', { id: 'results' }, statusBar(page), list(search.shown), foot()),
+    h('p.quiet.command', 'The same filters from a shell: ', h('code', command(params))),
   ];
 }
 
-/** @type {(page: object, params: URLSearchParams, format: string) => Element} */
-function fields(page, params, format) {
-  return h('form.fields',
-    h('label', 'Partition', h('input', { type: 'number', name: 'partition', min: 0, max: page.partitions - 1, value: params.get('partition') ?? 0 })),
-    h('label', 'From offset', h('input', { type: 'number', name: 'offset', min: 0, placeholder: 'newest', value: params.get('offset') ?? '' })),
-    h('label', 'Show as', h('select', { name: 'format' }, [...formats.keys()].map((name) =>
-      h('option', { value: name, selected: name === format }, name === 'json' ? 'JSON' : name)))));
-}
-
-/**
- * @param {{start: string, size: number} | null} value its start is in base64
- * @param {(data: Uint8Array) => string} format
- * @returns {Child}
- */
-function field(value, format) {
-  if (value === null) return h('em.quiet', 'null');
-  const data = Uint8Array.from(atob(value.start ?? ''), (c) => c.charCodeAt(0));
-  return [h('pre', format(data)), data.length < value.size && h('em.quiet', `the first ${bytes(data.length)} of ${bytes(value.size)}`)];
-}
-
-/** @type {(data: Uint8Array) => string} */
-function asText(data) {
-  return new TextDecoder('utf-8', { ignoreBOM: true }).decode(data);
-}
-
-/**
- * Indents JSON by its tokens, since parsing it would round large numbers.
- * @type {(data: Uint8Array) => string}
- */
-function asJSON(data) {
-  const text = asText(data);
-  try {
-    JSON.parse(text);
-  } catch {
-    return text;
+/** @type {(params: URLSearchParams, page: object) => void} */
+function keepSearching(params, page) {
+  if (!search) {
+    search = new Search(params, redraw);
+    if (!search.live) search.more();
   }
-  let depth = 0;
-  const newline = () => `\n${'  '.repeat(Math.min(depth, 20))}`;
-  return text.replace(/"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}[\],:]|\s+/g, (token) => {
-    if (token === '{' || token === '[') depth++;
-    if (token === '}' || token === ']') depth--;
-    if ('{[,'.includes(token)) return token + newline();
-    if ('}]'.includes(token)) return newline() + token;
-    return token === ':' ? ': ' : token.trim();
-  });
+  if (search.live && search.state === 'idle' && page !== followed) search.follow((followed = page).readable);
 }
 
-/** @type {(data: Uint8Array) => string} */
-function asHex(data) {
-  return [...data].map((byte, i) => byte.toString(16).padStart(2, '0') + (i % 16 === 15 ? '\n' : ' ')).join('').trimEnd();
+/** @type {(title: string, ...text: Child[]) => Element} */
+const notice = (title, ...text) => h('p.notice', badge('warning', title), ' ', text);
+
+/** @type {(notices: Element[], noun: string) => Child} */
+const folded = (notices, noun) => [notices.slice(0, shownNotices),
+  notices.length > shownNotices && h('details', h('summary', `${count(notices.length - shownNotices, `more ${noun}`)}`), notices.slice(shownNotices))];
+
+/** @type {(transactions: object[]) => Child} */
+function held(transactions) {
+  return folded(transactions.map((t) => notice('Held back:',
+    `${count(t.end - t.start, 'offset')} of `, partitionLink(search.params.get('topic'), t.partition), `, from ${number(t.start)} on. Producer ${t.producerId}`,
+    t.transactionalId && [' (', h('code', t.transactionalId), ')'], ' has a transaction open there',
+    t.timestamp >= 0 && ` since ${time(t.timestamp)}, for ${duration(t.seconds)}`, '. See ', h('code', 'tidemark transactions blocking'), '.')), 'open transaction');
 }
+
+/** @type {(failed: object[]) => Child} */
+function unread(failed) {
+  return folded([...Map.groupBy(failed, (r) => r.problem)].map(([problem, ranges]) =>
+    notice('Not searched:', `partition${ranges.length > 1 ? 's' : ''} ${ranges.map((r) => r.partition).join(', ')}: ${problem}.`)), 'problem');
+}
+
+/** @type {(action: string, label: string, kind?: string) => Element} */
+const button = (action, label, kind = 'plain') => h(`button.${kind}`, { type: 'button', 'data-search': action }, label);
+
+/** @type {(page: object) => Element} */
+function statusBar({ readable }) {
+  const { state, live, ranges } = search;
+  const ends = new Map(ranges?.map((r) => [r.partition, r.to]));
+  const stale = !live && search.start !== 'before' && readable.some((r) => r.to > (ends.get(r.partition) ?? (ranges ? 0 : Infinity)));
+  const interrupted = state === 'stopped' || state === 'spent' || (search.error && !live);
+  let action = stale && button('again', 'Look for new records');
+  if (interrupted) action = button('more', live ? 'Resume' : 'Continue', 'primary');
+  else if (live || state === 'running') action = button('stop', live ? 'Pause' : 'Stop');
+  return h('div.status',
+    h('p', { id: 'found', role: !live && state !== 'running' && 'status' }, live ? liveSummary() : summary()),
+    !live && (state === 'running' || interrupted) && h('progress', { id: 'progress', value: search.progress, 'aria-label': 'Share searched' }),
+    h('div', { id: 'action' }, action));
+}
+
+/** @returns {Child} */
+function summary() {
+  const { state, shown, hasMore, failed } = search;
+  const filtered = isFiltered(search.params);
+  const found = h('strong', filtered ? `${number(shown.length)} found` : count(shown.length, 'record'));
+  const read = `${Math.floor(100 * search.progress)}% searched, ${bytes(search.bytes)}`;
+  if (state === 'running') return [found, ` so far · ${read}`];
+  if (state === 'stopped') return [found, ` · stopped at ${read}`];
+  if (state === 'spent') return [found, ` · ${read} · it pauses after each ${bytes(bytesPerRun)}`];
+  if (hasMore) return [found, search.backward ? ', newest first' : ', oldest first', filtered && ` · ${read}`];
+  if (failed.length > 0) return [found, ` · ${count(failed.length, 'partition')} could not be searched`];
+  return [found, filtered ? ` · searched to the end, ${bytes(search.bytes)}` : ' · that is all'];
+}
+
+/** @returns {Child} */
+function liveSummary() {
+  return [search.state === 'stopped' ? badge('note', 'Paused') : h('span.badge.good', h('span.pulse'), 'Live'), ` · the newest ${count(search.hits.length, 'record')}`,
+    search.skipped > 0 && ` · ${count(search.skipped, 'offset')} passed over to keep up`];
+}
+
+/** @returns {Child} */
+function foot() {
+  const { live, state, hasMore, shown } = search;
+  if (!live && hasMore && shown.length > 0) {
+    return h('div.foot', { id: 'foot' }, state === 'running' ? button('stop', 'Stop') : button('more', search.backward ? 'Older' : 'Newer'));
+  }
+  if (shown.length > 0) return null;
+  if (live) return h('p.empty', 'Waiting for records…');
+  return !hasMore && h('p.empty', isFiltered(search.params) ? 'No record passes these filters.' : 'No records here.');
+}
+
+/** @type {(hits: object[]) => Element} */
+function list(hits) {
+  return h('ol.hits',
+    hits.length > 0 && h('li.titles', { id: 'titles', 'aria-hidden': 'true' },
+      h('div.hit', ['Time', 'Partition', 'Offset', 'Key', 'Value'].map((title) => h('span', title)))),
+    hits.map(row));
+}
+
+/** @type {(hit: object) => Element} */
+function row(hit) {
+  const at = { topic: search.params.get('topic'), partition: hit.partition, offset: hit.offset };
+  const isOpen = open.has(idOf(hit));
+  const more = hit.headerCount - hit.headers.length;
+  return h(isOpen ? 'li.open' : 'li', { id: `record-${idOf(hit)}` },
+    h('div.hit', { 'data-hit': idOf(hit) },
+      h('button.toggle', { type: 'button', 'aria-expanded': String(isOpen), 'aria-label': `Partition ${hit.partition}, offset ${hit.offset}` },
+        h('time', hit.timestamp < 0 ? 'no time' : time(hit.timestamp))),
+      h('span.partition', hit.partition),
+      h('span.offset', h('a', { href: link('record', at), tabindex: -1 }, number(hit.offset))),
+      h('code.hit-key', excerpt(hit.key)),
+      h('div.hit-value', h('code', hit.aborted && [badge('warning', 'aborted'), ' '], excerpt(hit.value, search.params.get('contains'))),
+        hit.headerCount > 0 && h('div.chips', hit.headers.map(([name, value]) => h('span', excerpt(name), '=', excerpt(value))), more > 0 && h('span', `+${number(more)}`)))),
+    isOpen && wholeRecord(at));
+}
+
+/** @type {(field: ?{data: string, from?: number, size: number}, wanted?: string) => Child} */
+function excerpt(field, wanted) {
+  if (field === null) return h('em.quiet', 'null');
+  const { from = 0, size } = field;
+  const data = fromBase64(field.data);
+  const text = asText(data);
+  if (isBinary(text) && !wanted) return h('span.quiet', asHex(data));
+  return [from > 0 && '…', marked(text, wanted), from + data.length < size && '…'];
+}
+
+/** @type {(id: string) => void} */
+function toggle(id) {
+  const [partition, offset] = id.split('-');
+  if (open.delete(id)) return forget({ topic: search.params.get('topic'), partition, offset });
+  open.add(id);
+  if (search.live) search.stop(); // Or the record would move away while it is being read.
+}
+
+function reset() {
+  search?.stop();
+  search = followed = undefined;
+  open.clear();
+}
+
+const actions = {
+  stop: () => search.stop(),
+  more: () => (search.live ? (search.state = 'idle') : search.more()),
+  again: () => window.dispatchEvent(new HashChangeEvent('hashchange')),
+};
+
+document.addEventListener('click', ({ target }) => {
+  const action = target.closest('[data-search]')?.dataset.search;
+  const hit = !target.closest('a') && (target.closest('.toggle') || getSelection().isCollapsed) && target.closest('[data-hit]')?.dataset.hit;
+  if (!search || !(action || hit)) return;
+  if (action) actions[action]();
+  else toggle(hit);
+  redraw();
+});
+
+document.addEventListener('keydown', (event) => {
+  if (here().page !== 'records' || event.ctrlKey || event.metaKey || event.altKey || event.target.matches('input, select')) return;
+  const toggles = [...document.querySelectorAll('.hits .toggle')];
+  const at = toggles.indexOf(event.target);
+  const to = { '/': document.querySelector('[name=contains]'), ArrowDown: at >= 0 && toggles[at + 1], ArrowUp: at >= 0 && toggles[at - 1] }[event.key];
+  if (!to) return;
+  event.preventDefault();
+  to.focus();
+});
+
+window.addEventListener('hashchange', reset);

@@ -1,6 +1,7 @@
 import { h } from '../dom.js';
 import { bytes, number } from '../format.js';
 import { card, conditionBadge, empty, facts, filter, heading, pager, partitionLink, prose, sign, states, table, topicLink } from '../parts.js';
+import { plot } from '../plot.js';
 import { link } from '../route.js';
 
 /** @typedef {import('../dom.js').Child} Child */
@@ -36,7 +37,12 @@ export function topic(page) {
   return [
     heading(t.name, h('a.button', { href: link('records', { topic: t.name }) }, 'Browse records')),
     card('', facts([['State', conditionBadge(t.condition)], ['Partitions', number(t.partitions)], ['Copies', t.factor], ['Min ISR', t.minIsr]])),
-    card('Partitions', table(['Partition', 'State', 'Brokers', '#Log start', '#High watermark', '#Size'], rows)),
+    h('div.columns',
+      card('Size', plot(page.trend, { bytes: 'one copy', allBytes: 'all copies' }, bytes)),
+      card('Throughput', plot(page.trend, { in: 'written', out: 'read' }, (n) => `${bytes(n)}/s`)),
+      card('Records', plot(page.trend, { recordsIn: 'written', recordsOut: 'read' }, (n) => `${number(n)}/s`))),
+    h('p.quiet', 'Measured since this page was first opened. Rates are averages over about a minute.'),
+    card('Partitions', h('div.stacked', table(['Partition', 'State', 'Brokers', '#Log start', '#High watermark', '#Size'], rows))),
     pager(page, 'partition'),
     card('Settings', page.settings ? settings(page.settings) : empty('Seeing them takes the DescribeConfigs right on this topic.')),
   ];
