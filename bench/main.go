@@ -29,7 +29,7 @@ type settings struct {
 	duration, warmup  time.Duration
 	budget            time.Duration
 	partitions, conns int
-	keys              int
+	keys, segments    int
 	dir               string
 	save, beside      string
 	list, publish     bool
@@ -64,6 +64,7 @@ func parse(args []string) *settings {
 	f.IntVar(&s.partitions, "partitions", 3000, "partitions in the row of that name; growth takes ten times as many")
 	f.IntVar(&s.conns, "connections", 1000, "connections in the row of that name; growth takes ten times as many")
 	f.IntVar(&s.keys, "keys", 10_000_000, "keys to compact; a tenth as many offsets go to the coordinator")
+	f.IntVar(&s.segments, "segments", 100_000, "segments to put in the bucket, in the row growth-segments")
 	f.StringVar(&s.dir, "dir", os.TempDir(), "`directory` on the disk to use")
 	f.BoolVar(&s.publish, "publish", false, "rewrite the tables and the chart of docs/performance.md after each row")
 	f.StringVar(&s.save, "save", "", "write the figures to this `file`, as JSON, after each row")
@@ -87,7 +88,7 @@ func run(ctx context.Context, s *settings) error {
 	if err != nil {
 		return err
 	}
-	if min(s.size, s.rounds, s.partitions, s.conns, s.keys) < 1 || s.duration <= 0 {
+	if min(s.size, s.rounds, s.partitions, s.conns, s.keys, s.segments) < 1 || s.duration <= 0 {
 		return errors.New("sizes, counts and the duration must be positive")
 	}
 	if s.against != "" && (s.publish || s.beside != "") {

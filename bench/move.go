@@ -39,37 +39,42 @@ func (s *side) addReplica(ctx context.Context, rate int) (took time.Duration, er
 		if err := s.fill(ctx, t); err != nil {
 			return err
 		}
-		topics, err := s.admin.ListTopics(ctx, t.name)
-		if err = errors.Join(err, topics.Error()); err != nil {
-			return err
-		}
-		old := topics[t.name].Partitions[0].Replicas
-		added := 1 + 2 + 3 - old[0] - old[1]
-		if rate > 0 {
-			defer func() { err = errors.Join(err, s.setRates(ctx, kadm.DeleteConfig, nil)) }()
-			if err := s.limit(ctx, t, old, added, rate); err != nil {
-				return err
-			}
-		}
-		var plan kadm.AlterPartitionAssignmentsReq
-		plan.Assign(t.name, 0, []int32{old[0], old[1], added})
-		newBallast(s.size * mib).free()
-		start := time.Now()
-		replies, err := s.admin.AlterPartitionAssignments(ctx, plan)
-		if err = errors.Join(err, replies.Error()); err != nil {
-			return err
-		}
-		err = testkit.Await(ctx, func() error {
-			topics, err := s.admin.ListTopics(ctx, t.name)
-			if err == nil && len(topics[t.name].Partitions[0].ISR) < 3 {
-				return errors.New("the new replica is not in sync")
-			}
-			return err
-		})
-		took = time.Since(start)
+		took, err = s.addThirdCopy(ctx, t, rate)
 		return err
 	})
 	return took, err
+}
+
+// addThirdCopy times that of a topic's only partition.
+func (s *side) addThirdCopy(ctx context.Context, t topic, rate int) (_ time.Duration, err error) {
+	topics, err := s.admin.ListTopics(ctx, t.name)
+	if err = errors.Join(err, topics.Error()); err != nil {
+		return 0, err
+	}
+	old := topics[t.name].Partitions[0].Replicas
+	added := 1 + 2 + 3 - old[0] - old[1]
+	if rate > 0 {
+		defer func() { err = errors.Join(err, s.setRates(ctx, kadm.DeleteConfig, nil)) }()
+		if err := s.limit(ctx, t, old, added, rate); err != nil {
+			return 0, err
+		}
+	}
+	var plan kadm.AlterPartitionAssignmentsReq
+	plan.Assign(t.name, 0, []int32{old[0], old[1], added})
+	newBallast(s.size * mib).free()
+	start := time.Now()
+	replies, err := s.admin.AlterPartitionAssignments(ctx, plan)
+	if err = errors.Join(err, replies.Error()); err != nil {
+		return 0, err
+	}
+	err = testkit.Await(ctx, func() error {
+		topics, err := s.admin.ListTopics(ctx, t.name)
+		if err == nil && len(topics[t.name].Partitions[0].ISR) < 3 {
+			return errors.New("the new replica is not in sync")
+		}
+		return err
+	})
+	return time.Since(start), err
 }
 
 // limit sets the throttles that kafka-reassign-partitions would.

@@ -80,6 +80,13 @@ func trials() []trial {
 			options: testkit.Options{Configure: serveHTTP},
 			rows:    []row{{name: "console", about: "an open console and a scrape each second", ours: true, run: (*side).console}},
 		},
+		{options: tieringOptions(), rows: []row{{name: "tier-write", about: "writes with tiering and without", ours: true, run: (*side).tieredWrites}}},
+		{options: tieringOptions(), rows: []row{{name: "tier-read", about: "a read from the bucket, beside a plain download", ours: true, run: (*side).tieredReads}}},
+		{options: tieringOptions(), rows: []row{{name: "tier-join", about: "a new replica of a partition that is 90% uploaded", ours: true, run: (*side).tieredJoin}}},
+		{
+			options: tieringOptions(),
+			rows:    []row{{name: "growth-segments", about: "a hundred times the segments in the bucket", ours: true, limit: segmentsLimit, run: (*side).moreSegments}},
+		},
 		{rows: []row{{name: "growth-connections", about: "ten times the connections, and the same to bare servers", ours: true, run: (*side).moreConnections}}},
 		{
 			options: testkit.Options{Nodes: 1},
