@@ -12,7 +12,7 @@ func (m *Image) NodeStatus(cfg *config.Node, listener string) status.Node {
 	node := status.Node{
 		ID: cfg.ID, Broker: cfg.Broker, Controller: cfg.Controller, ZooKeeper: len(cfg.ZooKeeper.Servers) > 0,
 		Version: version.String(), ClusterID: m.ClusterID, Level: m.Level(), MaxLevel: MaxLevel,
-		DefaultMinISR: m.DefaultMinISR(), Disagreements: m.Disagreements(),
+		DefaultMinISR: m.DefaultMinISR(), Disagreements: m.Disagreements(), LeftOut: m.leftOut(cfg),
 	}
 	if cfg.Migrating && m.ClusterID != "" && m.ControllerID != NoBroker && m.Broker(m.ControllerID) == nil {
 		node.ZooKeeper = false // The controller is one of the voters.

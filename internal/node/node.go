@@ -108,7 +108,8 @@ func Start(opts Options) (*Node, error) {
 	n.image.Store(metadata.Empty())
 	n.api = api.Options{Config: n.config.Load, Image: n.image.Load, Ready: n.ready, Observers: &api.Observers{Log: log}, Logger: opts.Logger}
 	for _, step := range []func() error{
-		n.openStorage, n.openBuckets, n.openCopy, n.secure, n.listen, n.startController, n.startBroker, n.offerRecovery, n.observe, n.serve, n.serveHTTP, n.serveSchemaRegistry,
+		n.openStorage, n.openBuckets, n.openCopy, n.secure, n.listen, n.startController, n.startBroker, n.startBackup,
+		n.offerRecovery, n.observe, n.serve, n.serveHTTP, n.serveSchemaRegistry,
 	} {
 		if err := step(); err != nil {
 			n.end(err)

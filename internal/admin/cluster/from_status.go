@@ -13,7 +13,7 @@ import (
 func FromStatus(node status.Node, answers map[int32]status.Node) *View {
 	v := &View{
 		ClusterID: node.ClusterID, ZooKeeper: node.ZooKeeper, Brokers: []*Broker{},
-		DefaultMinISR: node.DefaultMinISR, Disagreements: node.Disagreements,
+		DefaultMinISR: node.DefaultMinISR, Disagreements: node.Disagreements, LeftOut: node.LeftOut,
 	}
 	if node.ClusterID != "" {
 		v.Level = max(node.Level, metadata.Level1)
@@ -25,7 +25,7 @@ func FromStatus(node status.Node, answers map[int32]status.Node) *View {
 		v.Brokers = append(v.Brokers, &Broker{
 			ID: registered.ID, Address: registered.Address, Rack: registered.Rack, State: stateOf(registered, answered, own.ClusterID == node.ClusterID),
 			MaxLevel: max(registered.MaxLevel, metadata.Level1), MissingLogs: registered.MissingLogs,
-			Version: own.Version, Rate: own.Rate, Dirs: append([]status.Dir{}, own.Dirs...),
+			Version: own.Version, Rate: own.Rate, Dirs: append([]status.Dir{}, own.Dirs...), Bucket: own.Bucket,
 		})
 	}
 	return v

@@ -191,6 +191,9 @@ func (v *View) brokerProblems(b *Broker) (problems []string) {
 			"If it is gone for good, accept the loss with `tidemark leader-election --election-type unclean --all-topic-partitions`.",
 			b.ID, english.Plural(b.MissingLogs, "partition", "")))
 	}
+	if problem := b.BucketProblem(); problem != "" {
+		problems = append(problems, problem)
+	}
 	for _, dir := range b.Dirs {
 		if dir.Problem != "" {
 			problems = append(problems, fmt.Sprintf("Broker %d has lost the directory %s: %s.", b.ID, dir.Path, dir.Problem))

@@ -24,6 +24,8 @@ type Broker struct {
 	Rate *status.Traffic `json:"rate,omitempty"`
 	// MissingLogs counts the offline partitions that wait for a directory that it had.
 	MissingLogs int `json:"missingLogs"`
+	// Bucket is nil if it has none, or did not answer.
+	Bucket *status.Bucket `json:"bucket,omitempty"`
 
 	// Throttled is set if it has a replication throttle of its own.
 	Throttled bool `json:"-"`

@@ -40,6 +40,8 @@ type View struct {
 	// DefaultMinISR is the cluster-wide min.insync.replicas, or 0 if none is set.
 	DefaultMinISR int                   `json:"-"`
 	Disagreements []status.Disagreement `json:"-"`
+	// LeftOut names the topics that do not go to the cluster's bucket, if it has one.
+	LeftOut []string `json:"-"`
 }
 
 // Broker returns a broker, or nil.

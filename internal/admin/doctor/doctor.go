@@ -50,7 +50,7 @@ type Finding struct {
 // Examine returns the cluster's findings, the most severe first.
 func Examine(view *cluster.View) []Finding {
 	findings := slices.DeleteFunc(slices.Concat(
-		availability(view), durability(view), maintenance(view), outages(view),
+		availability(view), durability(view), maintenance(view), outages(view), bucket(view),
 	), func(f Finding) bool { return len(f.Subjects) == 0 })
 	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(b.Severity, a.Severity) })
 	return append([]Finding{}, findings...)

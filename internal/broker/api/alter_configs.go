@@ -57,6 +57,11 @@ func (c *call) incrementalAlterConfigs(req *kmsg.IncrementalAlterConfigsRequest)
 
 // checkOnBroker checks what the controller cannot, because it depends on this node's own settings.
 func (c *call) checkOnBroker(r metadata.Resource, replace bool, ops []kmsg.IncrementalAlterConfigsRequestResourceConfig) error {
+	for _, op := range ops {
+		if err := c.authorizeSetting(op.Name); err != nil {
+			return err
+		}
+	}
 	if r.Type != kmsg.ConfigResourceTypeGroupConfig {
 		return c.checkListeners(r, replace, ops)
 	}

@@ -47,6 +47,11 @@ func (c *call) describeCreated(t *kmsg.CreateTopicsResponseTopic, settings []kms
 func (c *call) createEach(req *kmsg.CreateTopicsRequest) []kmsg.CreateTopicsResponseTopic {
 	anyTopic := c.authorized(kmsg.ACLOperationCreate, clusterResource())
 	check := func(t kmsg.CreateTopicsRequestTopic) error {
+		for _, setting := range t.Configs {
+			if err := c.authorizeSetting(setting.Name); err != nil {
+				return err
+			}
+		}
 		if anyTopic {
 			return nil
 		}

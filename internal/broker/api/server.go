@@ -62,6 +62,8 @@ type Options struct {
 	Shares       *share.Service
 	Coordinators []coordinator.Service // those three among them
 	Traffic      *monitor.Traffic
+	// Bucket describes the broker's bucket, or returns nil if it has none.
+	Bucket func() *status.Bucket
 	// CheckListeners says why the broker could not apply these config.ListenerChanges.
 	CheckListeners func(changes map[string]string) error
 

@@ -27,6 +27,7 @@ func (c *call) status(ctx context.Context, _ *wire.Conn, req status.Request) (st
 	if !c.authorized(kmsg.ACLOperationDescribeConfigs, clusterResource()) {
 		view.DefaultMinISR, view.Disagreements = 0, nil
 	}
+	view.LeftOut = slices.DeleteFunc(view.LeftOut, func(topic string) bool { return !c.authorized(kmsg.ACLOperationDescribe, topicResource(topic)) })
 	if req.Quorum {
 		view.Quorum = new(c.Quorum(ctx))
 	}
@@ -45,7 +46,7 @@ func (c *call) status(ctx context.Context, _ *wire.Conn, req status.Request) (st
 	if !c.config.Broker {
 		return view, nil
 	}
-	view.Dirs, view.Rate = c.Replicas.Dirs(), new(c.Replicas.Rate())
+	view.Dirs, view.Rate, view.Bucket = c.Replicas.Dirs(), new(c.Replicas.Rate()), c.Bucket()
 	view.WeakWriters = slices.DeleteFunc(c.Traffic.WeakWriters(time.Now()), func(w status.WeakWriter) bool {
 		return !c.authorized(kmsg.ACLOperationDescribe, topicResource(w.Topic))
 	})

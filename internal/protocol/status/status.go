@@ -60,6 +60,10 @@ type Node struct {
 	Disagreements []Disagreement `json:"disagreements,omitempty"`
 	// WeakWriters lately wrote here with acks 0 or 1, to topics that the asker may describe.
 	WeakWriters []WeakWriter `json:"weakWriters,omitempty"`
+	// Bucket is set on a broker that has one. LeftOut are the topics that do not go to
+	// it, of those that the asker may describe.
+	Bucket  *Bucket  `json:"bucket,omitempty"`
+	LeftOut []string `json:"leftOut,omitempty"`
 }
 
 // Broker is a registered broker.

@@ -57,15 +57,18 @@ func (s *Service) askToCreate(ctx context.Context, topic kmsg.CreateTopicsReques
 	return nil, errors.Join(errors.New("no controller has answered"), err)
 }
 
-// checkTopic refuses changes to a topic that is being mirrored, or that would lose them.
+// checkTopic refuses changes to a topic that is being mirrored or restored, or that would lose them.
 func checkTopic(image *metadata.Image) error {
 	t := image.Topic(metadata.SchemasTopic)
 	if t == nil {
 		return registry.Errorf(registry.StoreFailed, "The topic %s has just been deleted.", metadata.SchemasTopic)
 	}
+	restore, _ := config.ParseRestore(t.Config[config.RestoreKey])
 	switch mirror, _ := config.ParseMirror(t.Config[config.MirrorKey]); {
 	case mirror.Guarded():
 		return registry.Errorf(registry.NotPermitted, "The topic %s is being mirrored, so the registry takes changes only after `tidemark mirror --cut-over`.", t.Name)
+	case restore.Adopting():
+		return registry.Errorf(registry.NotPermitted, "The topic %s is being restored, so the registry takes changes only once `tidemark restore` has finished.", t.Name)
 	case strings.TrimSpace(t.Config["cleanup.policy"]) != "compact":
 		return registry.Errorf(registry.StoreFailed, "The topic %s could lose schemas. Set its cleanup.policy to compact.", t.Name)
 	case t.NumPartitions() != 1:

@@ -16,7 +16,7 @@ func (a *app) commands() []commandGroup {
 		}},
 		{"Operate a cluster", []*cobra.Command{
 			a.statusCommand(), a.doctorCommand(), a.canStopCommand(), a.rebalanceCommand(), a.decommissionCommand(),
-			a.controllersCommand(), a.clusterLevelCommand(), a.leaderElectionCommand(), a.reassignCommand(),
+			a.controllersCommand(), a.clusterLevelCommand(), a.leaderElectionCommand(), a.reassignCommand(), a.restoreCommand(),
 		}},
 		{"See who uses it", []*cobra.Command{a.topCommand(), a.clientsCommand(), a.auditCommand(), a.profileCommand()}},
 		{"Control access", []*cobra.Command{a.aclsCommand(), a.usersCommand()}},

@@ -48,9 +48,9 @@ func (p *Plan) extra(what string) bool {
 	return p.prune
 }
 
-// transient reports whether a setting belongs to a running mirror or reassignment, and so in no file.
+// transient reports whether a setting belongs to a mirror, a restore or a reassignment, and so in no file.
 func transient(key string) bool {
-	return key == config.MirrorKey || strings.Contains(key, ".replication.throttled.")
+	return key == config.MirrorKey || key == config.RestoreKey || strings.Contains(key, ".replication.throttled.")
 }
 
 // compare notes how one thing's settings differ. It returns the new values, with nil for the keys that go.

@@ -92,7 +92,7 @@ func (t *topic) lacks(want kadm.Config, source []kadm.Config) bool {
 	have, known := setting(t.settings, want.Key)
 	same := known && have.MaybeValue() == want.MaybeValue()
 	switch {
-	case want.Key == config.MirrorKey || strings.HasSuffix(want.Key, ".throttled.replicas"): // They speak of the source's brokers.
+	case want.Key == config.MirrorKey || want.Key == config.RestoreKey || strings.HasSuffix(want.Key, ".throttled.replicas"): // They speak of the source's brokers.
 		return false
 	case isOwn(want):
 		return !same || !isOwn(*have)

@@ -18,6 +18,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/admin/inspect"
 	"github.com/tidemark-log/tidemark/internal/broker/monitor"
 	"github.com/tidemark-log/tidemark/internal/broker/telemetry"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
 	"github.com/tidemark-log/tidemark/internal/web"
 )
 
@@ -71,6 +72,7 @@ type Source struct {
 	Clients     *monitor.Clients
 	Errors      *monitor.Errors
 	Telemetry   *telemetry.Service
+	Bucket      func() *status.Bucket
 	Controlling func() bool
 	Connections func() int
 }
@@ -118,6 +120,7 @@ func (s *Source) read(viewer *web.Request) *scrape {
 		out.telemetry(s.Telemetry, viewer)
 		out.traffic(node)
 		out.disks(node)
+		out.bucket(s.Bucket())
 		out.replicas(node, viewer)
 		groups, _ := node.Groups(viewer.Context(), "")
 		s.Cluster.LoadLags(viewer.Context(), groups)

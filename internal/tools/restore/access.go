@@ -1,0 +1,140 @@
+package restore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/admin/ops"
+	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/metadata"
+)
+
+// planAccess plans all that belongs to the cluster and not to a topic. What the target has stays.
+func (p *Plan) planAccess(ctx context.Context) error {
+	if len(p.opts.Topics) > 0 {
+		return nil
+	}
+	plans := map[string]func(context.Context) error{Settings: p.planSettings, Users: p.planUsers, ACLs: p.planACLs, Quotas: p.planQuotas}
+	// ACLs come last, since they may take rights from whoever restores.
+	for _, part := range []string{Settings, Users, Quotas, ACLs} {
+		if p.skips(part) {
+			continue
+		}
+		if err := plans[part](ctx); err != nil {
+			return skippable(part, err)
+		}
+	}
+	return nil
+}
+
+func skippable(part string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("the %s cannot be restored, and --skip %[1]s goes on without them: %w", part, err)
+}
+
+func (p *Plan) add(part string, count int, step func(context.Context) error) {
+	p.Adds[part] += count
+	p.steps = append(p.steps, func(ctx context.Context) error { return skippable(part, step(ctx)) })
+}
+
+func (p *Plan) planSettings(ctx context.Context) error {
+	for _, s := range p.backup.Settings {
+		resource, lacking := ops.Resource{Type: kmsg.ConfigResourceType(s.Type), Name: s.Name}, map[string]*string{}
+		for key, value := range s.Configs {
+			if !transient(key) {
+				lacking[key] = &value
+			}
+		}
+		if p.opts.To != nil {
+			entries, err := p.opts.To.DescribeConfigs(ctx, resource)
+			if err != nil {
+				return err
+			}
+			for _, e := range entries {
+				if e.Source != kmsg.ConfigSourceDefaultConfig && e.Source != kmsg.ConfigSourceStaticBrokerConfig {
+					delete(lacking, e.Name)
+				}
+			}
+		}
+		if len(lacking) > 0 {
+			p.add(Settings, len(lacking), func(ctx context.Context) error { return p.opts.To.AlterConfigs(ctx, ops.Edits{resource: lacking}) })
+		}
+	}
+	return nil
+}
+
+func (p *Plan) planUsers(ctx context.Context) (err error) {
+	b := p.backup
+	switch count := english.Plural(b.Credentials, "SCRAM credential", ""); {
+	case b.Credentials == 0:
+		return nil
+	case b.Sealed == nil:
+		p.note("The backup lacks %s, since the brokers had no %s. Set those users' passwords again.", count, config.RemoteEncryptionKey)
+		return nil
+	case p.opts.Key == "":
+		p.refuse("The backup has %s, encrypted. Give the brokers' %s with --key-file, or add --skip users.", count, config.RemoteEncryptionKey)
+		return nil
+	}
+	credentials, err := b.Sealed.Open(p.opts.Key)
+	var existing []ops.Credential
+	if err == nil && p.opts.To != nil {
+		existing, err = p.opts.To.Credentials(ctx)
+	}
+	has := map[[2]string]bool{}
+	for _, c := range existing {
+		has[[2]string{c.User, c.Mechanism}] = true
+	}
+	for _, c := range credentials {
+		if metadata.ScramKeySize(c.Mechanism) > 0 && !has[[2]string{c.User, ops.Mechanisms()[c.Mechanism-1]}] {
+			p.add(Users, 1, func(ctx context.Context) error { return p.opts.To.ImportCredential(ctx, c) })
+		}
+	}
+	return err
+}
+
+func (p *Plan) planACLs(ctx context.Context) error {
+	var acls []ops.ACL
+	for _, a := range p.backup.ACLs {
+		acls = append(acls, ops.ACL{
+			ACLResource: ops.ACLResource{Type: a.Type, Name: a.Name, Pattern: a.Pattern},
+			Principal:   a.Principal, Host: a.Host, Operation: a.Operation, Permission: a.Permission,
+		})
+	}
+	if len(acls) > 0 && p.opts.To != nil {
+		existing, err := p.opts.To.AllACLs(ctx)
+		if errors.Is(err, kerr.SecurityDisabled) {
+			p.refuse("The backup has ACLs, and the target has no authorizer, so anyone could read the records. Set %s, or add --skip acls.", config.AuthorizerKey)
+			return nil
+		} else if err != nil {
+			return err
+		}
+		acls = ops.ACLsNotIn(existing, ops.SortedACLs(acls))
+	}
+	if len(acls) > 0 {
+		p.add(ACLs, len(acls), func(ctx context.Context) error { return p.opts.To.ChangeACLs(ctx, acls, nil) })
+	}
+	return nil
+}
+
+func (p *Plan) planQuotas(ctx context.Context) (err error) {
+	var existing []ops.Quota
+	if len(p.backup.Quotas) > 0 && p.opts.To != nil {
+		existing, err = p.opts.To.Quotas(ctx)
+	}
+	for _, stored := range p.backup.Quotas {
+		q := ops.Quota(stored)
+		if _, found := slices.BinarySearchFunc(existing, q.Who(), func(e ops.Quota, who string) int { return strings.Compare(e.Who(), who) }); !found {
+			p.add(Quotas, 1, func(ctx context.Context) error { return p.opts.To.AlterQuota(ctx, q) })
+		}
+	}
+	return err
+}
