@@ -24,7 +24,7 @@ func (n *Node) observe() error {
 	n.api.Guard.Audit = audit.New(n.opts.Config.ID, n.api.Log.Unfiltered()) // No level set at run time may silence it.
 	local := &monitor.Node{
 		Config: n.config.Load, Image: n.Image, Timeline: n.timeline,
-		Replicas: n.api.Replicas, Coordinator: n.api.Groups, Traffic: n.api.Traffic,
+		Replicas: n.api.Replicas, Coordinator: n.api.Groups, Traffic: n.api.Traffic, Bucket: n.api.Bucket,
 	}
 	n.api.Routes = append(n.api.Routes, local.Routes()...)
 	if local.Replicas != nil {

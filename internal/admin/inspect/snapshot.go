@@ -59,7 +59,7 @@ func (s *Snapshot) nodesView(asked addresses) *cluster.View {
 		node.Brokers[i].Address = asked[b.ID]
 	}
 	for id, summary := range s.Summaries {
-		answers[id] = status.Node{ClusterID: node.ClusterID, Dirs: summary.Dirs, WeakWriters: summary.WeakWriters}
+		answers[id] = status.Node{ClusterID: node.ClusterID, Dirs: summary.Dirs, Bucket: summary.Bucket, WeakWriters: summary.WeakWriters}
 	}
 	view := cluster.FromStatus(node, answers)
 	for _, b := range view.Brokers {

@@ -29,6 +29,7 @@ type Node struct {
 	Replicas    *replica.Manager
 	Coordinator *group.Service
 	Traffic     *Traffic
+	Bucket      func() *status.Bucket
 
 	timestamps timestampCache
 
@@ -63,7 +64,7 @@ func (n *Node) Events(_ context.Context, after time.Time) ([]status.Event, error
 
 // Summary implements status.Inspector.
 func (n *Node) Summary(_ context.Context, req status.SummaryRequest) (status.Summary, error) {
-	s := status.Summary{Dirs: n.Replicas.Dirs(), WeakWriters: n.Traffic.WeakWriters(time.Now())}
+	s := status.Summary{Dirs: n.Replicas.Dirs(), Bucket: n.Bucket(), WeakWriters: n.Traffic.WeakWriters(time.Now())}
 	if req.Loads {
 		s.Loads = slices.DeleteFunc(n.Replicas.Loads(), func(l status.Load) bool {
 			return len(req.Topics) > 0 && !slices.Contains(req.Topics, l.Topic)

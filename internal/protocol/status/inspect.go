@@ -53,6 +53,7 @@ type Summary struct {
 	Dirs        []Dir        `json:"dirs"`
 	Samples     []Sample     `json:"samples"`
 	WeakWriters []WeakWriter `json:"weakWriters"`
+	Bucket      *Bucket      `json:"bucket,omitempty"`
 	Loads       []Load       `json:"loads,omitzero"`
 }
 
