@@ -46,8 +46,10 @@ type thread struct {
 	client   Client
 	lag      int64 // that it reports for its copies; negative for none
 
-	running, given, listed streams.Tasks
-	last                   StreamsReply
+	running, given streams.Tasks
+	listed         bool // the coordinator has been told what it runs
+	full           bool // it may have missed a reply
+	last           StreamsReply
 }
 
 func (f *fixture) thread(id, process string) *thread {
@@ -60,11 +62,11 @@ func (f *fixture) thread(id, process string) *thread {
 func (c *thread) send() (StreamsReply, error) {
 	sent := c.req
 	if sent.MemberEpoch == epochJoin {
-		sent.Topology, c.listed = c.topology, nil
+		sent.Topology, c.full = c.topology, true
 	}
-	if c.listed == nil || c.given == nil && !maps.Equal(c.listed, c.running) {
+	if c.full || c.given == nil && !c.listed {
 		c.apply()
-		c.listed = c.running
+		c.listed, c.full = true, false
 		sent.ActiveTasks, sent.StandbyTasks, sent.WarmupTasks = c.running.List(streams.Active), c.running.List(streams.Standby), c.running.List(streams.Warmup)
 	}
 	sent.TaskOffsets, sent.TaskEndOffsets = []kmsg.TaskOffset{}, []kmsg.TaskOffset{}
@@ -91,6 +93,7 @@ func (c *thread) hear() error {
 	}
 	c.last, c.req.MemberEpoch, c.req.EndpointInformationEpoch = reply, reply.MemberEpoch, reply.EndpointInformationEpoch
 	if reply.ActiveTasks != nil {
+		c.apply() // It never skips one.
 		c.given = streams.TasksOf(reply.ActiveTasks, reply.StandbyTasks, reply.WarmupTasks)
 	}
 	return nil
@@ -98,6 +101,7 @@ func (c *thread) hear() error {
 
 func (c *thread) apply() {
 	if c.given != nil {
+		c.listed = c.listed && maps.Equal(c.running, c.given)
 		c.running, c.given = c.given, nil
 	}
 }

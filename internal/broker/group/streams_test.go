@@ -306,7 +306,7 @@ func threadActions(f *fixture, threads []*thread) map[string]func(*rapid.T) {
 			c := pick(t)
 			c.apply()
 			_, _ = c.send()
-			c.listed = nil
+			c.full = true
 			f.want(c.beat(), nil)
 		},
 		"restart": func(t *rapid.T) {
