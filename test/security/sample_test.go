@@ -49,6 +49,9 @@ func initRequest(transactionalID string) *kmsg.InitProducerIDRequest {
 // sample returns a request of any API that is about a topic, and about the
 // group and transaction of furnish. Each of its lists has one entry.
 func (c *cluster) sample(key, version int16, topic string) kmsg.Request {
+	if key == kmsg.StreamsGroupHeartbeat.Int16() {
+		return streamsJoin(version, topic)
+	}
 	req := kmsg.RequestForKey(key)
 	fill(reflect.ValueOf(req).Elem(), "", map[string]any{
 		"Topic": topic, "TopicNames": topic, "ResourceName": topic, "SubscribedTopicNames": topic, "TopicID": c.nodes[1].Image().Topic(theTopic).ID,

@@ -82,6 +82,8 @@ func rightsFor(key kmsg.Key, version int16) (rights []right, listed bool) {
 		kmsg.ListGroups:             {need(onGroup, describe)},
 		kmsg.DescribeGroups:         {need(onGroup, describe)},
 		kmsg.ConsumerGroupDescribe:  {need(onGroup, describe)},
+		kmsg.StreamsGroupHeartbeat:  {need(onGroup, read), need(onTopic, describe)},
+		kmsg.StreamsGroupDescribe:   {need(onGroup, describe)},
 		kmsg.DeleteGroups:           {need(onGroup, remove)},
 
 		kmsg.ShareFetch: {need(onGroup, read), need(onTopic, read)},

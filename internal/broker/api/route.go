@@ -61,6 +61,8 @@ func kafkaRoutes() []route { //nolint:funlen // It is a table.
 		serve(0, 6, (*call).describeGroups),
 		serve(0, 1, (*call).consumerGroupDescribe),
 		serve(0, 3, (*call).deleteGroups),
+		serve(0, 1, (*call).streamsGroupHeartbeat),
+		serve(0, 1, (*call).streamsGroupDescribe),
 		serve(1, 1, (*call).shareGroupHeartbeat),
 		serve(1, 1, (*call).shareGroupDescribe),
 		serve(0, 1, (*call).describeShareGroupOffsets),
