@@ -67,7 +67,10 @@ func (d *decision) editConfigs(edits []configEdit, validateOnly bool) []error {
 		var settings map[string]string
 		if counts[edit.resource] > 1 {
 			errs[i] = errcode.New(kerr.InvalidRequest, "Each resource must appear at most once.")
-		} else if settings, errs[i] = edit.result(d.image()); errs[i] == nil && !validateOnly {
+		} else if settings, errs[i] = edit.result(d.image()); errs[i] == nil && edit.resource.Type == kmsg.ConfigResourceTypeTopic {
+			errs[i] = d.checkTiering(edit.resource.Name, settings)
+		}
+		if errs[i] == nil && !validateOnly {
 			before := d.image()
 			d.setConfig(edit.resource, settings)
 			if edit.resource.Type == kmsg.ConfigResourceTypeBroker {
@@ -86,8 +89,11 @@ func (e configEdit) result(image *metadata.Image) (map[string]string, error) {
 	settings := map[string]string{}
 	if !e.replace {
 		maps.Copy(settings, image.Config(e.resource))
-	} else if claim, ok := image.Config(e.resource)[config.MirrorKey]; ok {
-		settings[config.MirrorKey] = claim // A tool that rewrites all settings does not mean to end a mirror.
+	}
+	for _, key := range []string{config.MirrorKey, config.RestoreKey} {
+		if state, ok := image.Config(e.resource)[key]; ok {
+			settings[key] = state // A tool that rewrites all settings does not mean to end a mirror or a restore.
+		}
 	}
 	seen := map[string]bool{}
 	for _, op := range e.ops {

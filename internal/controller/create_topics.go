@@ -49,6 +49,9 @@ func (d *decision) createTopic(t kmsg.CreateTopicsRequestTopic, validateOnly boo
 	if err := cmp.Or(CheckSettings(metadata.TopicResource(t.Topic), settings), checkAddReplicas(d.image(), t.Topic, settings), checkSchemaValidation(d.image(), settings)); err != nil {
 		return err
 	}
+	if err := d.checkTiering(t.Topic, settings); err != nil {
+		return err
+	}
 	assign := d.automaticAssignments
 	if len(t.ReplicaAssignment) > 0 {
 		assign = d.manualAssignments

@@ -59,6 +59,7 @@ func (n *Node) startBroker() error {
 	n.schemas = n.newSchemaService()
 	replicas := replica.NewManager(replica.Options{
 		Config: n.config.Load, Store: n.store, Controller: n.client, Dialer: n.toBrokers, CheckSchemas: n.schemas.CheckBatch, Logger: n.opts.Logger,
+		Bucket: n.bucket, RestoreBucket: n.restoreBucket,
 	})
 	n.onStop(replicas.Close)
 	n.onStop(n.schemas.Close)
@@ -90,6 +91,9 @@ func (n *Node) registration() metadata.Registration {
 		if value, ok := stated[key]; ok {
 			r.Stated[key] = value
 		}
+	}
+	if cfg.Remote.Enabled() {
+		r.Stated[config.RemoteSystemKey] = "true"
 	}
 	return r
 }

@@ -69,7 +69,7 @@ func (l *logState) deletableUpTo(now time.Time) (start int64, err error) {
 }
 
 // expired reports whether retention lets a log's oldest segment go, which would leave so many bytes.
-func expired(cfg *config.Topic, s *segment.Summary, left, uploaded int64, now time.Time) bool {
+func expired(cfg *config.Topic, s *segment.Summary, left int64, up uploaded, now time.Time) bool {
 	if cfg == nil {
 		return false
 	}
@@ -77,8 +77,8 @@ func expired(cfg *config.Topic, s *segment.Summary, left, uploaded int64, now ti
 	switch {
 	case !cfg.Remote.Tiered && !cfg.Delete:
 		return false
-	case !cfg.Remote.Tiered:
-	case s.Next > uploaded:
+	case !cfg.Remote.Tiered || cfg.Delete && cfg.Remote.CopyDisabled && up.none:
+	case s.Next > up.below:
 		return false
 	default:
 		// The records outlive the segment, so a timestamp in the future need not keep it.

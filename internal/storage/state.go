@@ -46,7 +46,7 @@ type logState struct {
 	tail           tail
 	snapshots      []segment.Checkpoint // recent ones of the active segment, for a quick truncation
 	gapsEnd        int64
-	uploaded       int64 // see SetUploaded
+	uploaded       uploaded // see SetUploaded
 	damage         *Damage
 	move           *mover
 	namesUnsynced  bool // files were made in the folder since the last sync

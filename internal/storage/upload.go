@@ -9,12 +9,17 @@ import (
 )
 
 // SetUploaded says below which offset the bucket is known to have this log's records. Retain deletes
-// nothing of a tiered log beyond that, except what Start has passed. Only a leader sets it, and it
-// is not stored.
-func (l *logState) SetUploaded(offset int64) {
+// nothing of a tiered log beyond that, except what Start has passed. If the bucket has none
+// of them and uploads are disabled, retention goes on here. Only a leader sets this, and it is not stored.
+func (l *logState) SetUploaded(offset int64, none bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.uploaded = offset
+	l.uploaded = uploaded{offset, none}
+}
+
+type uploaded struct {
+	below int64
+	none  bool
 }
 
 // SegmentAt describes the segment that covers an offset, or the nearest.

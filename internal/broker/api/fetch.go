@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"errors"
 	"sync"
 	"time"
@@ -21,6 +22,10 @@ const (
 	debuggerID = -2
 )
 
+// bucketWaitMillis is how long a fetch that asks for no wait waits all the same, if all that it could
+// return is on its way from the bucket. It is Kafka's default of remote.fetch.max.wait.ms.
+const bucketWaitMillis = 500
+
 // fetch serves consumers. It waits on the connection's own goroutine, which has
 // nothing else to do: replies keep the order of requests.
 func (c *call) fetch(req *kmsg.FetchRequest) {
@@ -33,9 +38,9 @@ func (c *call) fetch(req *kmsg.FetchRequest) {
 		defer s.close()
 	}
 	var timeout <-chan time.Time
-	for mayWait := req.MaxWaitMillis > 0 && len(s.items) > 0; ; {
+	for expired := false; ; {
 		answers, enough := c.readDue(s, req)
-		if enough || !mayWait {
+		if enough || expired {
 			c.checkLeadership(answers)
 			s.recordReply(answers)
 			c.sendFetched(s.id, answers)
@@ -46,12 +51,12 @@ func (c *call) fetch(req *kmsg.FetchRequest) {
 		}
 		if timeout == nil {
 			c.releaseEntries()
-			timeout = time.After(c.timeout(req.MaxWaitMillis))
+			timeout = time.After(c.timeout(cmp.Or(max(req.MaxWaitMillis, 0), bucketWaitMillis)))
 		}
 		select {
 		case <-s.watcher.Ready():
 		case <-timeout:
-			mayWait = false
+			expired = true
 		case <-c.context().Done():
 			c.req.NoReply()
 			return
@@ -113,16 +118,20 @@ func awaitLeadershipChecks(answers []fetchResult) {
 func (c *call) readDue(s *fetchSession, req *kmsg.FetchRequest) (answers []fetchResult, enough bool) {
 	room := int64(max(0, min(int(req.MaxBytes), c.config.Network.FetchMaxBytes, c.fetchAllowance())))
 	var total int64
+	var loading bool
 	for _, item := range s.takeChanges() {
 		a := c.readItem(s, item, req, max(0, room-total), total == 0)
 		total += a.Span.Length
 		enough = enough || a.endsWait() || (a.More && a.Span.Length > 0)
-		item.hasMore = a.More
+		item.hasMore, loading = a.More, loading || a.Loading
 		if a.endsWait() || a.Span.Length > 0 || item.lastSent != offsetsOf(a.Fetched) {
 			answers = append(answers, a)
 		}
 	}
-	return answers, enough || total >= int64(req.MinBytes)
+	if loading && total == 0 {
+		return answers, enough
+	}
+	return answers, enough || total >= int64(req.MinBytes) || req.MaxWaitMillis <= 0 || len(s.items) == 0
 }
 
 func (c *call) readItem(s *fetchSession, item *fetchItem, req *kmsg.FetchRequest, room int64, first bool) fetchResult {
@@ -142,7 +151,7 @@ func (c *call) readItem(s *fetchSession, item *fetchItem, req *kmsg.FetchRequest
 	fetched, err := p.Read(replica.Read{
 		Offset: item.asked.FetchOffset, MaxBytes: int(max(0, min(int64(item.asked.PartitionMaxBytes), room))), AtLeastOne: first,
 		CurrentLeaderEpoch: item.asked.CurrentLeaderEpoch, LastFetchedEpoch: item.asked.LastFetchedEpoch,
-		Committed: req.IsolationLevel == 1, AllowFollower: req.Version >= 11, Rack: req.Rack, Debug: reader == debuggerID,
+		Committed: req.IsolationLevel == 1, AllowFollower: req.Version >= 11, Rack: req.Rack, Debug: reader == debuggerID, NoWait: true,
 	})
 	switch {
 	case req.Version < 10 && (t.Config["compression.type"] == "zstd" || startsWithZstd(fetched.Span)):

@@ -2,6 +2,7 @@ package api
 
 import (
 	"errors"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -11,14 +12,8 @@ import (
 	"github.com/tidemark-log/tidemark/internal/storage"
 )
 
-// Timestamps that ask about tiered storage. Without it, they find nothing.
-const (
-	latestTiered          int64 = -5
-	earliestPendingUpload int64 = -6
-)
-
 func (c *call) listOffsets(req *kmsg.ListOffsetsRequest) kmsg.Response {
-	times := map[partitionRef]int{}
+	times, began := map[partitionRef]int{}, time.Now()
 	for _, t := range req.Topics {
 		for _, asked := range t.Partitions {
 			times[partitionRef{named(t.Topic), asked.Partition}]++
@@ -35,7 +30,7 @@ func (c *call) listOffsets(req *kmsg.ListOffsetsRequest) kmsg.Response {
 				continue // A repeated partition is refused once.
 			} else if times[at] > 1 {
 				answer.ErrorCode, times[at] = kerr.InvalidRequest.Code, 0
-			} else if found, err := c.findOffset(req, at, asked); err != nil {
+			} else if found, err := c.findOffset(req, at, asked, began); err != nil {
 				answer.ErrorCode = errcode.Of(err)
 			} else {
 				answer.Offset, answer.Timestamp, answer.LeaderEpoch = found.Offset, found.Timestamp, found.Epoch
@@ -47,7 +42,7 @@ func (c *call) listOffsets(req *kmsg.ListOffsetsRequest) kmsg.Response {
 	return resp
 }
 
-func (c *call) findOffset(req *kmsg.ListOffsetsRequest, at partitionRef, asked kmsg.ListOffsetsRequestTopicPartition) (storage.Found, error) {
+func (c *call) findOffset(req *kmsg.ListOffsetsRequest, at partitionRef, asked kmsg.ListOffsetsRequestTopicPartition, began time.Time) (storage.Found, error) {
 	nothing := storage.Found{Offset: -1, Timestamp: -1, Epoch: -1}
 	var p *replica.Partition
 	var err error
@@ -63,11 +58,11 @@ func (c *call) findOffset(req *kmsg.ListOffsetsRequest, at partitionRef, asked k
 	if err != nil {
 		return nothing, err
 	}
-	if asked.Timestamp <= latestTiered {
-		_, err := p.ListOffset(replica.Earliest, asked.CurrentLeaderEpoch, false)
-		return nothing, err
+	timeout := c.config.Remote.ListOffsetsTimeout
+	if req.Version >= 10 && req.TimeoutMillis > 0 {
+		timeout = c.timeout(req.TimeoutMillis)
 	}
-	found, err := p.ListOffset(asked.Timestamp, asked.CurrentLeaderEpoch, req.IsolationLevel == 1)
+	found, err := p.ListOffsetWithin(asked.Timestamp, asked.CurrentLeaderEpoch, req.IsolationLevel == 1, began, timeout)
 	if errors.Is(err, kerr.OffsetNotAvailable) && req.Version < 5 {
 		err = kerr.LeaderNotAvailable
 	}
@@ -81,9 +76,9 @@ func knownTimestamp(timestamp int64, version int16) bool {
 		return version >= 7
 	case replica.EarliestLocal:
 		return version >= 8
-	case latestTiered:
+	case replica.LatestTiered:
 		return version >= 9
-	case earliestPendingUpload:
+	case replica.EarliestPendingUpload:
 		return version >= 11
 	default:
 		return timestamp >= replica.Earliest

@@ -62,6 +62,9 @@ func (m *Manager) Apply(image *metadata.Image, delta *metadata.Delta) {
 			u.remove(metadata.PartitionID{TopicID: t.ID, Index: index})
 		}
 	}
+	if len(delta.DeletedTopics) > 0 && m.tiering != nil {
+		m.tiering.topicDeleted.raise()
+	}
 	for _, c := range delta.Partitions {
 		u.partition(c.Topic, c.Index, c.New)
 	}

@@ -68,6 +68,9 @@ func (p *Partition) updateCleanerProgress() (progress cleanerProgress, wanted bo
 		now := time.Now()
 		cutoff := now.Add(-max(p.config.DeleteRetention, minAbsence))
 		progress.byAll, progress.byAny = p.leader.isr.Cleaned(p.log.Compacted(), cutoff, p.electable)
+		if p.remote != nil && p.config.Remote.Uploaded() && !p.config.Remote.CopyDisabled {
+			progress.byAll = min(progress.byAll, p.remote.Copied()) // The bucket must see each tombstone too.
+		}
 		p.cleaned = p.cleaned.merge(progress)
 		p.leader.step(now)
 	}

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"cmp"
+	"context"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -27,11 +28,12 @@ func (p *Partition) Import(in Import) (Written, error) {
 	if err := p.writeImport(in); err != nil {
 		return Written{}, err
 	}
-	if start := min(in.Start, p.log.HighWatermark()); start > p.log.Start() {
-		if err := p.log.AdvanceStart(start); err != nil {
-			return Written{}, p.readFailed(err)
+	if start, _ := p.Stable(); min(in.Start, p.log.HighWatermark()) > start {
+		ctx, cancel := context.WithTimeout(p.m.tasks.ctx, remoteReadTimeout)
+		defer cancel()
+		if err := p.advanceStart(ctx, min(in.Start, p.log.HighWatermark())); err != nil {
+			return Written{}, err
 		}
-		p.refresh()
 	}
 	return p.Tail(AnyEpoch)
 }
@@ -83,4 +85,9 @@ func (p *Partition) checkMirror(origin storage.Origin) error {
 }
 
 // Stable returns the log's start and its last stable offset.
-func (p *Partition) Stable() (start, stable int64) { return p.log.Start(), p.log.LastStable() }
+func (p *Partition) Stable() (start, stable int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	start, _ = p.logStart()
+	return max(start, 0), p.log.LastStable()
+}

@@ -80,7 +80,8 @@ func (p *Partition) Append(w Write) (written Written, err error) {
 			return
 		}
 		p.replicate(at.Last+1, w.Batcher.accept(len(w.Records)), now)
-		written = Written{Base: at.Base, Last: at.Last, LogStart: p.log.Start(), LogAppendTime: -1, Epoch: epoch}
+		logStart, _ := p.logStart()
+		written = Written{Base: at.Base, Last: at.Last, LogStart: logStart, LogAppendTime: -1, Epoch: epoch}
 		if cfg.LogAppendTime {
 			written.LogAppendTime = at.MaxTimestamp
 		}
@@ -108,7 +109,7 @@ func (p *Partition) checkWrite(w Write) error {
 	if w.Origin != storage.FromClient && w.LeaderEpoch != AnyEpoch && w.LeaderEpoch != p.epoch {
 		return kerr.NotLeaderForPartition
 	}
-	if err := p.checkMirror(w.Origin); err != nil || w.Acks != AcksAll {
+	if err := cmp.Or(p.checkMirror(w.Origin), p.checkRestore()); err != nil || w.Acks != AcksAll {
 		return err
 	}
 	return p.leader.checkMinISR()

@@ -57,7 +57,8 @@ func (rs *remoteReplicas) hasPrefix(req *fetchRequest) bool {
 		return false
 	}
 	if req.lastEpoch < 0 {
-		return req.End == rs.log.Start()
+		// An empty follower of a tiered topic begins where the uploads had come to.
+		return req.End == rs.log.Start() || rs.config.Remote.Tiered && req.End <= rs.log.HighWatermark()
 	}
 	_, diverges := rs.divergingEpoch(req.lastEpoch, req.End)
 	return !diverges

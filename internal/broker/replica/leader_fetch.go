@@ -207,8 +207,9 @@ func (l *leader) compareLogs(r *remoteReplica) fetchStatus {
 	if req.lastEpoch < 0 {
 		// An empty log has no epochs to compare. After an election that lost
 		// records, its offset may belong to a history that was abandoned.
-		abandoned := req.End > start && l.state.LossEpoch >= 0 && !l.electable(follower) && !l.isr.InSync(follower)
-		if abandoned || req.End > l.isr.End() {
+		from, outsider := l.copyFrom(), !l.electable(follower) && !l.isr.InSync(follower)
+		abandoned := req.End > from && l.state.LossEpoch >= 0
+		if outsider && (abandoned || req.End < from) || req.End > l.isr.End() {
 			return outOfRange
 		}
 		return matched

@@ -164,6 +164,9 @@ func (l *leader) respondTo(r *remoteReplica, b *responseBuilder, out *partitionD
 	} else {
 		out.gapsEnd = l.log.GapsEnd()
 	}
+	if r.status == outOfRange {
+		out.start = l.copyFrom()
+	}
 	// Throttles never slow a follower that commits wait for.
 	if out.from < out.to && !l.isr.InSync(b.session.broker) {
 		out.flags = r.fetch.flags & throttled

@@ -19,6 +19,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 	"github.com/tidemark-log/tidemark/internal/storage"
+	"github.com/tidemark-log/tidemark/internal/storage/bucket"
 )
 
 // Controller is the broker's way to the active controller.
@@ -42,6 +43,8 @@ type Options struct {
 	// Dialer reaches other brokers' inter-broker listeners.
 	Dialer wire.Dialer
 	Logger *slog.Logger
+	// Bucket, if set, takes tiered and backed-up topics. RestoreBucket is another to restore topics from.
+	Bucket, RestoreBucket bucket.Store
 	// CheckSchemas vets a client's valid batch, for a topic that asks for it. It may block.
 	CheckSchemas func(topic string, rules config.SchemaValidation, b batch.Batch) error
 }
@@ -54,6 +57,7 @@ type Manager struct {
 	controller Controller
 	dialer     wire.Dialer
 	logger     *slog.Logger
+	tiering    *tiering // nil without a bucket
 
 	checkSchemas func(topic string, rules config.SchemaValidation, b batch.Batch) error
 
@@ -111,6 +115,7 @@ func NewManager(o Options) *Manager {
 		pruneNow:     newSignal(),
 	}
 	m.view.Store(newView(metadata.Empty(), cfg))
+	m.tiering = m.newTiering(o)
 	m.store.OnFailure(m.directoryFailed)
 	m.tasks.start(m.runTicks)
 	m.tasks.start(m.sendProposals)

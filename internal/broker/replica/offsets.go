@@ -17,6 +17,9 @@ const (
 	Earliest      int64 = -2
 	MaxTimestamp  int64 = -3
 	EarliestLocal int64 = -4
+	// These two find nothing in a topic that is not tiered.
+	LatestTiered          int64 = -5
+	EarliestPendingUpload int64 = -6
 )
 
 // ListOffset finds the first readable record at or after a timestamp. If there
@@ -25,6 +28,11 @@ const (
 // A new leader's high watermark may trail one that clients have seen. Until it reaches
 // the epoch's start, an answer that depends on it fails with OFFSET_NOT_AVAILABLE (KIP-207).
 func (p *Partition) ListOffset(timestamp int64, currentEpoch int32, committed bool) (storage.Found, error) {
+	return p.ListOffsetWithin(timestamp, currentEpoch, committed, time.Now(), remoteReadTimeout)
+}
+
+// ListOffsetWithin is ListOffset for a request that came at some time, and may wait so long for the bucket.
+func (p *Partition) ListOffsetWithin(timestamp int64, currentEpoch int32, committed bool, asked time.Time, timeout time.Duration) (storage.Found, error) {
 	none := storage.Found{Offset: -1, Timestamp: -1, Epoch: -1}
 	p.mu.Lock()
 	if err := p.checkLeader(currentEpoch); err != nil {
@@ -40,6 +48,32 @@ func (p *Partition) ListOffset(timestamp int64, currentEpoch int32, committed bo
 	}
 	p.mu.Unlock()
 
+	switch {
+	case timestamp == Latest && established:
+		return storage.Found{Offset: limit, Timestamp: -1, Epoch: epoch}, nil
+	case timestamp == Latest:
+		return none, kerr.OffsetNotAvailable
+	}
+	// The local log goes first, so that what leaves it meanwhile is found in the bucket.
+	found, err := p.listLocal(timestamp)
+	if err == nil && timestamp != EarliestLocal {
+		found, err = p.listRemote(timestamp, found, asked, asked.Add(timeout))
+	}
+	searched := timestamp >= 0 || timestamp == MaxTimestamp
+	switch {
+	case err != nil || found == nil:
+		return none, err
+	case !searched || found.Offset < limit:
+		return *found, nil
+	case !established:
+		return none, kerr.OffsetNotAvailable
+	default:
+		return none, nil
+	}
+}
+
+// listLocal is ListOffset for the local log alone. It returns nil if it finds nothing.
+func (p *Partition) listLocal(timestamp int64) (*storage.Found, error) {
 	var (
 		found storage.Found
 		ok    bool
@@ -48,26 +82,16 @@ func (p *Partition) ListOffset(timestamp int64, currentEpoch int32, committed bo
 	switch {
 	case timestamp == Earliest || timestamp == EarliestLocal:
 		start := p.log.Start()
-		return storage.Found{Offset: start, Timestamp: -1, Epoch: p.log.EpochAt(start)}, nil
-	case timestamp == Latest && established:
-		return storage.Found{Offset: limit, Timestamp: -1, Epoch: epoch}, nil
-	case timestamp == Latest:
-		return none, kerr.OffsetNotAvailable
+		return &storage.Found{Offset: start, Timestamp: -1, Epoch: p.log.EpochAt(start)}, nil
 	case timestamp == MaxTimestamp:
 		found, ok, err = p.log.MaxTimestamp()
 	case timestamp >= 0:
 		found, ok, err = p.log.OffsetForTime(timestamp)
 	}
-	switch {
-	case err != nil:
-		return none, p.readFailed(err)
-	case ok && found.Offset < limit:
-		return found, nil
-	case ok && !established:
-		return none, kerr.OffsetNotAvailable
-	default:
-		return none, nil
+	if !ok {
+		return nil, p.readFailed(err)
 	}
+	return &found, nil
 }
 
 // EndOfEpoch returns the leader's greatest epoch that is at most the given one,
@@ -90,10 +114,9 @@ func (p *Partition) DeleteRecords(ctx context.Context, offset int64) (lowWaterma
 	if offset, err = p.checkDeletion(offset); err != nil {
 		return -1, err
 	}
-	if err := p.log.AdvanceStart(offset); err != nil {
-		return -1, p.readFailed(err)
+	if err := p.advanceStart(ctx, offset); err != nil {
+		return -1, err
 	}
-	p.refresh()
 	backoff := wait.Backoff{Min: time.Millisecond, Max: tickInterval}
 	for pause := backoff.Min; ; pause = backoff.Next(pause) {
 		if lowWatermark, err = p.lowWatermark(); err != nil || lowWatermark >= offset {
@@ -130,5 +153,6 @@ func (p *Partition) lowWatermark() (int64, error) {
 	if err := p.checkLeader(AnyEpoch); err != nil {
 		return -1, err
 	}
-	return p.leader.isr.LowWatermark(p.log.Start(), p.m.view.Load()), nil
+	start, _ := p.logStart()
+	return p.leader.isr.LowWatermark(max(start, 0), p.m.view.Load()), nil
 }

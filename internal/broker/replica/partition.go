@@ -65,6 +65,7 @@ type localReplica struct {
 	closed         bool  // it will never have a role again
 	offline        error // why the log cannot be used
 	damage         *damage
+	remote         *remoteLog // set while it leads, or is about to, a topic that uses the bucket
 	cleaned        cleanerProgress
 	watchers       []*watch
 	fetchThrottled bool // as a follower

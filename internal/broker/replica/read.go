@@ -31,12 +31,15 @@ type Read struct {
 	AllowFollower bool
 	// Rack is the reader's, if it has named one.
 	Rack string
+	// NoWait returns no records rather than wait for the bucket. Watchers are woken when they are there.
+	NoWait bool
 	// Debug is for tools that compare replicas: any replica serves it.
 	Debug bool
 }
 
 // Fetched is the answer to a Read. Its offsets are also set with
-// OFFSET_OUT_OF_RANGE, and are -1 with any other error.
+// OFFSET_OUT_OF_RANGE, and are -1 with any other error. LogStart is also -1 if only
+// the bucket or the leader can tell.
 type Fetched struct {
 	// Span holds whole batches. Release it exactly once.
 	Span vfs.Span
@@ -44,6 +47,8 @@ type Fetched struct {
 	// be read at once.
 	Next int64
 	More bool
+	// Loading is set if NoWait has left out records that are on their way from the bucket.
+	Loading bool
 
 	HighWatermark, LastStable, LogStart int64
 	Aborted                             []storage.Aborted
@@ -71,6 +76,16 @@ func (p *Partition) Read(r Read) (Fetched, error) {
 	if err != nil || r.Offset >= limit || f.Diverging != nil || f.PreferredReplica != metadata.NoBroker {
 		return f, err
 	}
+	if r.Offset >= p.log.Start() {
+		// Local retention may pass the offset meanwhile.
+		if f, err = p.readLocal(r, f, limit); !errors.Is(err, kerr.OffsetOutOfRange) {
+			return f, err
+		}
+	}
+	return p.readRemote(r, f, limit)
+}
+
+func (p *Partition) readLocal(r Read, f Fetched, limit int64) (Fetched, error) {
 	slice, err := p.log.Read(r.Offset, min(limit, cmp.Or(r.Before, limit)), r.MaxBytes, r.AtLeastOne)
 	if err == nil && r.Committed && slice.Length > 0 {
 		if f.Aborted, err = p.log.Aborted(r.Offset, slice.Next); err != nil {
@@ -102,8 +117,11 @@ func (p *Partition) locate(r Read) (f Fetched, limit int64, err error) {
 	if p.leader == nil && !servesAsFollower && !r.Debug {
 		return f, 0, kerr.NotLeaderForPartition
 	}
-	f.HighWatermark, f.LastStable, f.LogStart = p.log.HighWatermark(), p.log.LastStable(), p.log.Start()
-	if r.Offset < f.LogStart {
+	f.HighWatermark, f.LastStable = p.log.HighWatermark(), p.log.LastStable()
+	if f.LogStart, _ = p.logStart(); r.Debug && p.leader == nil {
+		f.LogStart = p.log.Start()
+	}
+	if r.Offset < max(f.LogStart, 0) {
 		return f, 0, kerr.OffsetOutOfRange
 	}
 	if beyond := r.Offset > p.log.End(); p.leader != nil {

@@ -15,6 +15,10 @@ func (m *Manager) startLogTasks() {
 	m.tasks.start(m.compact)
 	m.tasks.start(m.scrub)
 	m.tasks.start(m.watchReads)
+	if m.tiering != nil {
+		m.tasks.start(m.maintainRemotes)
+		m.tasks.start(m.cleanDeletedTopics)
+	}
 	m.tasks.start(m.balanceDirs)
 }
 

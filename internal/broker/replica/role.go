@@ -49,6 +49,7 @@ func (p *Partition) updateRole(now time.Time) {
 	if !leads {
 		p.resign()
 	}
+	p.endRemote(leads)
 	if p.follower != nil && (!follows || p.follower.fetcher.key != p.fetcherKey()) {
 		p.follower.stop()
 		p.follower = nil
@@ -60,6 +61,7 @@ func (p *Partition) updateRole(now time.Time) {
 		p.epoch, p.resigned = p.state.LeaderEpoch, nil
 	}
 	switch {
+	case leads && p.beginRemote():
 	case leads:
 		if p.leader == nil {
 			p.leader = &leader{localReplica: &p.localReplica, remotes: &p.remotes, firstEpoch: p.epoch}
@@ -83,5 +85,6 @@ func (p *Partition) resign() {
 	if p.leader != nil {
 		p.leader.stop()
 		p.leader = nil
+		p.endRemote(false)
 	}
 }

@@ -30,7 +30,10 @@ func (p *Partition) Status() status.Replica {
 	if p.log != nil {
 		s.Start, s.End, s.Flushed = p.log.Start(), p.log.End(), p.log.Flushed()
 		s.HighWatermark, s.LastStable = p.log.HighWatermark(), p.log.LastStable()
-		s.Bytes, s.Dir = p.log.Size(), p.log.Dir()
+		s.Bytes, s.Dir, s.Remote = p.log.Size(), p.log.Dir(), p.remoteStatus()
+		if start, known := p.logStart(); known {
+			s.Start = start
+		}
 	}
 	if p.move != nil {
 		s.MovingTo = p.move.dir

@@ -54,8 +54,8 @@ type Topics struct {
 	Exists  func(id [16]byte) bool
 	// WasDeleted must rest on a committed record. The objects of a topic that is merely unknown are left alone.
 	WasDeleted func(id [16]byte) bool
-	// RestoredFrom returns the partitions of the topics that were restored from one.
-	RestoredFrom func(id [16]byte) []Location
+	// RestoredFrom returns the partitions of the topics that were restored from one, and whether any still is being.
+	RestoredFrom func(id [16]byte) (partitions []Location, adopting bool)
 }
 
 // CleanDeleted marks the topics that have been deleted, and deletes the objects of those whose time
@@ -104,9 +104,13 @@ func (t *Tier) markDeleted(ctx context.Context, cluster string, id [16]byte) err
 // deleteTopic deletes a topic's objects, unless a restored topic has yet to copy them.
 func (t *Tier) deleteTopic(ctx context.Context, topics Topics, id [16]byte) error {
 	prefix := topicPrefix(topics.Cluster, id)
-	for _, at := range topics.RestoredFrom(id) {
+	restored, adopting := topics.RestoredFrom(id)
+	if adopting {
+		return nil
+	}
+	for _, at := range restored {
 		m, _, err := loadManifest(ctx, t.Store, at.prefix())
-		if err != nil || m == nil || slices.ContainsFunc(m.Sources, func(source string) bool { return strings.HasPrefix(source, prefix) }) {
+		if err != nil || m != nil && slices.ContainsFunc(m.Sources, func(source string) bool { return strings.HasPrefix(source, prefix) }) {
 			return err
 		}
 	}

@@ -39,6 +39,8 @@ type Result struct {
 	// Next is the offset after them. If there are none, it is where the next record may be.
 	Next    int64
 	Aborted []storage.Aborted
+	// Loading is set if the query's waker is to be woken.
+	Loading bool
 }
 
 // Load returns the manifest, loading it if need be. With a waker it returns nil rather than wait.
@@ -49,7 +51,7 @@ func (l *Log) Load(ctx context.Context, w Waker) (*Manifest, error) {
 	r := l.reader(ctx, nil)
 	r.waker = w
 	_, err := r.get(load{key: cacheKey{l.prefix + manifestsFolder, l.id}, run: func(context.Context) (any, error) { return nil, l.open(l.ctx) }})
-	return l.Manifest(), l.readError(err)
+	return l.Manifest(), l.ClientError(err)
 }
 
 // Read reads from a manifest that Load returned. The offset must not be below its start.
@@ -57,7 +59,8 @@ func (l *Log) Read(ctx context.Context, m *Manifest, q Query) (Result, error) {
 	r := l.reader(ctx, m)
 	r.waker = q.Waker
 	result, err := r.read(q)
-	return result, l.readError(err)
+	result.Loading = errors.Is(err, errPending)
+	return result, l.ClientError(err)
 }
 
 func (r *reader) read(q Query) (Result, error) {
@@ -142,8 +145,8 @@ func (r *reader) readAhead(offset, limit int64) {
 	}
 }
 
-// readError turns the failure of a read into one that a client retries, and logs it.
-func (l *Log) readError(err error) error {
+// ClientError turns the failure of a client's request into one that a client retries, and logs it.
+func (l *Log) ClientError(err error) error {
 	switch {
 	case err == nil || errors.Is(err, errPending):
 		return nil
@@ -159,9 +162,9 @@ func (l *Log) readError(err error) error {
 	}
 	l.mu.Unlock()
 	if news {
-		l.logEvent(slog.LevelError, event.Disk, "Old records of %s cannot be read from the bucket: %v.", l, err)
+		l.logEvent(slog.LevelError, event.Disk, "Old records of %s cannot be reached in the bucket: %v.", l, err)
 	}
-	return errcode.New(kerr.KafkaStorageError, "Old records of %s cannot be read from the bucket: %v.", l, err)
+	return errcode.New(kerr.KafkaStorageError, "Old records of %s cannot be reached in the bucket: %v.", l, err)
 }
 
 // ReadFailure returns why a recent read failed, or nil.

@@ -44,7 +44,8 @@ func (l *Log) cutDivergence(r *reader) error {
 	if agreed >= m.Next {
 		return nil
 	}
-	if len(m.Entries) > 0 && l.leader.RemoteState().Unclean {
+	// A leader that copied a compacted log may never have seen some epochs, and lacks nothing for it.
+	if s := l.leader.RemoteState(); len(m.Entries) > 0 && (s.Unclean || !s.Config.Compact) {
 		key := fmt.Sprintf("%ssuperseded/%s", l.prefix, version{epoch: l.epoch})
 		if err := bucket.Write(r.ctx, l.tier.Store, key, encode(m)); err != nil {
 			return err

@@ -36,7 +36,7 @@ func (l *Log) OffsetForTime(ctx context.Context, m *Manifest, timestamp, limit i
 			return false
 		})
 	})
-	return s.found, l.readError(err)
+	return s.found, l.ClientError(err)
 }
 
 // MaxTimestamp finds the first record with the greatest timestamp, or returns nil. It starts from
@@ -44,7 +44,7 @@ func (l *Log) OffsetForTime(ctx context.Context, m *Manifest, timestamp, limit i
 func (l *Log) MaxTimestamp(ctx context.Context, m *Manifest, local *storage.Found, limit int64) (*storage.Found, error) {
 	s := search{reader: l.reader(ctx, m), limit: limit, found: local}
 	err := s.greatest(m.Entries)
-	return s.found, l.readError(err)
+	return s.found, l.ClientError(err)
 }
 
 func (s *search) beats(timestamp, offset int64) bool {

@@ -1,0 +1,218 @@
+package replica
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/base/wait"
+	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+	"github.com/tidemark-log/tidemark/internal/storage/remote"
+)
+
+const (
+	// consultTimeout is how long an election waits for a bucket that does not answer.
+	consultTimeout = 5 * time.Second
+	consultRetry   = 250 * time.Millisecond
+)
+
+// mayTrailBucket reports whether the bucket may have committed records beyond this log's end:
+// because the topic is restored from there, or because an unclean election has just been held.
+func (p *Partition) mayTrailBucket() bool {
+	cfg := &p.config.Remote
+	return cfg.Tiered && cfg.Restore.Stage != "" && p.log.End() == 0 ||
+		cfg.Uploaded() && p.state.LossEpoch > p.log.LastEpoch() && len(p.state.ISR) == 1
+}
+
+// consultBucket brings the log up to the bucket's end before the replica leads. Only a restore
+// waits for as long as that takes.
+func (p *Partition) consultBucket(ctx context.Context, r *remoteLog) {
+	for deadline := time.Now().Add(consultTimeout); ; {
+		err := p.takeFromBucket(ctx, r)
+		p.mu.Lock()
+		adopting := p.config.Remote.Restore.Adopting()
+		if r.restoreFailed = err; err == nil || p.remote != r || !adopting && time.Now().After(deadline) {
+			break
+		}
+		p.mu.Unlock()
+		if wait.Sleep(ctx, consultRetry) != nil {
+			return
+		}
+	}
+	defer p.unlock()
+	if r.restoreFailed != nil && p.remote == r {
+		p.logEvent(slog.LevelWarn, event.PossibleLoss, "Broker %d leads %s without the records that the bucket may have beyond offset %d: %v.",
+			p.m.id, p, p.log.End(), r.restoreFailed)
+	}
+	r.consulting, r.restoreFailed = false, nil
+	p.updateRole(time.Now())
+	p.m.tiering.due.raise()
+}
+
+func (p *Partition) takeFromBucket(ctx context.Context, r *remoteLog) error {
+	// A restore may be slow. An election must not be, however many partitions wait.
+	cfg := p.RemoteState().Config
+	if !cfg.Remote.Restore.Adopting() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, consultTimeout)
+		defer cancel()
+	}
+	select {
+	case p.m.tiering.consulting <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	m, err := r.Stored(ctx)
+	if <-p.m.tiering.consulting; err != nil {
+		return err
+	}
+	agreed, ahead := r.Ahead(m)
+	if !ahead {
+		return nil
+	}
+	end, tiered := p.log.End(), cfg.Remote.Tiered && m.Tiered
+	err = p.writeRestored(r, func() error {
+		_, err := p.log.TruncateTo(agreed, true)
+		if err == nil && tiered {
+			err = p.log.Reset(m.Next)
+		} else if err == nil && p.log.End() < m.Start {
+			err = p.log.Reset(m.Start)
+		}
+		return err
+	})
+	if err == nil {
+		err = r.Download(m, p.log.End(), consultTimeout, func(result remote.Result) error {
+			return p.writeRestored(r, func() error {
+				_, err := p.log.AppendFollower(result.Batches, r.Epoch(), result.Next)
+				p.log.SetHighWatermark(p.log.End()) // Only committed records are uploaded.
+				return err
+			})
+		})
+	}
+	if err == nil && !cfg.Remote.Restore.Adopting() {
+		p.logEvent(slog.LevelWarn, event.Repair, "Broker %d took %s up to offset %d from the bucket before it began to lead. Its own log ended at %d.", p.m.id, p, m.Next, end)
+	}
+	return err
+}
+
+// writeRestored changes the log, unless the leader epoch of r is over.
+func (p *Partition) writeRestored(r *remoteLog, write func() error) error {
+	var refusal error
+	err := p.changeLog(time.Now(), func() bool {
+		if p.remote != r {
+			refusal = kerr.NotLeaderForPartition
+		}
+		return refusal == nil
+	}, write, func(now time.Time, _ error) {
+		if p.leader != nil && p.remote == r {
+			p.replicate(p.log.End(), nil, now)
+		}
+	})
+	return cmp.Or(err, refusal)
+}
+
+// importing reports whether the topic is being restored into its local log, as one that is not tiered is.
+func (r *localReplica) importing() bool {
+	return r.config.Remote.Restore.Adopting() && !r.config.Remote.Tiered
+}
+
+// maybeRestore starts the import of a restored topic, or the copying of the objects that it has adopted.
+func (p *Partition) maybeRestore(r *remoteLog) {
+	var task func() error
+	switch m, from := r.Manifest(), p.config.Remote.Restore; {
+	case r.restoring:
+		return
+	case p.importing() && !r.imported:
+		task = func() error { return p.importRestored(r, from) }
+	case m != nil && len(m.Sources) > 0:
+		task = r.CopyAdopted
+	default:
+		r.restoreFailed = nil
+		return
+	}
+	t := p.m.tiering
+	select {
+	case t.restoring <- struct{}{}:
+	default:
+		return // The task that ends next has the others looked at again.
+	}
+	r.restoring = p.m.tasks.start(func(ctx context.Context) {
+		err := task()
+		if <-t.restoring; err == nil {
+			t.due.raise()
+		}
+		p.mu.Lock()
+		r.restoreFailed = err
+		p.mu.Unlock()
+		if err != nil {
+			_ = wait.Sleep(ctx, t.Interval()) // The other partitions go first.
+		}
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		r.restoring = false
+	})
+}
+
+func (p *Partition) importRestored(r *remoteLog, from config.Restore) error {
+	var start int64
+	err := r.Import(from, func(first, next int64) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		start, r.restoreEnd = first, next
+	}, func(batches []byte) error {
+		return p.writeRestored(r, func() error {
+			if !p.RemoteState().Config.Remote.Restore.Adopting() {
+				return errcode.New(kerr.PolicyViolation, "%s is no longer being restored.", p)
+			}
+			return p.log.AppendImported(batches, r.Epoch())
+		})
+	})
+	if err == nil && start > p.log.Start() {
+		err = p.startOnceCommitted(start)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	r.imported = err == nil
+	return err
+}
+
+// startOnceCommitted raises the log's start when the followers have the records that were imported.
+func (p *Partition) startOnceCommitted(start int64) error {
+	tail, err := p.Tail(AnyEpoch)
+	if err != nil {
+		return err
+	}
+	done := make(chan error, 1)
+	p.AwaitCommit(tail, time.Now().Add(remoteReadTimeout), func(err error) { done <- err })
+	if err := <-done; err != nil {
+		return err
+	}
+	return p.advanceStart(p.m.tasks.ctx, start)
+}
+
+// restoreProgress returns where a restore ends, or -1, and whether any leader would have all of it.
+func (p *Partition) restoreProgress(r *remoteLog) (end int64, done bool) {
+	if p.leader == nil || p.importing() && !r.imported {
+		return r.restoreEnd, false
+	}
+	end = p.log.End()
+	for _, f := range p.leader.isr.Followers() {
+		if f.InSync && f.End < end {
+			return end, false
+		}
+	}
+	return end, p.log.HighWatermark() == end
+}
+
+// checkRestore keeps writes out of a topic that is being restored, where they would take the source's offsets.
+func (p *Partition) checkRestore() error {
+	if p.config.Remote.Restore.Adopting() {
+		return errcode.New(kerr.NotEnoughReplicas, "%s is being restored, and takes writes once `tidemark restore` has finished.", p)
+	}
+	return nil
+}

@@ -1,0 +1,63 @@
+package controller
+
+import (
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
+)
+
+// checkTiering says why a topic, which may be new, cannot have these settings for the bucket.
+func (d *decision) checkTiering(name string, settings map[string]string) error {
+	image := d.image()
+	var before map[string]string
+	existing := image.Topic(name)
+	if existing != nil {
+		before = existing.Config
+	}
+	if !slices.ContainsFunc([]string{config.TieredKey, config.BackupKey, config.RestoreKey}, func(key string) bool { return before[key]+settings[key] != "" }) {
+		return nil
+	}
+	cfg := image.Settings(d.config)
+	was, next := cfg.Topic(before).Remote, cfg.Topic(settings).Remote
+	_, hasBackup := settings[config.BackupKey]
+	_, hasRestore := settings[config.RestoreKey]
+	if (next.Tiered || hasBackup || hasRestore) && image.Level() < metadata.Level2 {
+		return errcode.New(kerr.InvalidConfig, "Tiered storage and backups need cluster level 2. Upgrade every node, and run: tidemark cluster-level raise")
+	}
+	if next.Tiered && !was.Tiered || next.Backup && !was.Backup || next.Restore.Adopting() && existing == nil {
+		if err := checkBuckets(image, name); err != nil {
+			return err
+		}
+	}
+	if existing != nil && !mayFollow(was, next) {
+		return errcode.New(kerr.InvalidConfig, "Only `tidemark restore` sets %s, on a topic that it creates. To give a restore up, delete the topic.", config.RestoreKey)
+	}
+	return cfg.CheckTiering(before, settings)
+}
+
+// mayFollow lets a restore end, and be forgotten afterwards. Until then the topic stays tiered, or not.
+func mayFollow(was, next config.Tiering) bool {
+	done := was.Restore
+	done.Stage = config.RestoreDone
+	if was.Restore.Adopting() {
+		return was.Tiered == next.Tiered && (next.Restore == was.Restore || next.Restore == done)
+	}
+	return next.Restore == was.Restore || next.Restore.Stage == ""
+}
+
+func checkBuckets(image *metadata.Image, topic string) error {
+	if (&metadata.Topic{Name: topic}).Internal() {
+		return errcode.New(kerr.InvalidConfig, "%s cannot be tiered, backed up or restored as a topic.", topic)
+	}
+	for b := range image.Brokers() {
+		if b.Active() && b.Stated[config.RemoteSystemKey] != "true" {
+			return errcode.New(kerr.InvalidConfig, "Tiered Storage functionality is disabled in the broker. Set %s on broker %d, and leave %s on.",
+				config.RemoteURLKey, b.ID, config.RemoteSystemKey)
+		}
+	}
+	return nil
+}
