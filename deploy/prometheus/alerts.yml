@@ -100,3 +100,45 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A group has left records unread for over ten minutes.
+      - alert: TidemarkCertificateExpiring
+        expr: min by (job, store, subject) (tidemark_certificate_expiry_timestamp_seconds) - time() < 21 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: A certificate expires within three weeks. Replace it, or take it out of the trust store if nothing uses it.
+      - alert: TidemarkCertificateAboutToExpire
+        expr: min by (job, subject) (tidemark_certificate_expiry_timestamp_seconds{store="keystore"}) - time() < 3 * 86400
+        labels: {severity: critical}
+        annotations:
+          summary: The certificate of a node expires within three days, and then nobody can connect to it.
+      - alert: TidemarkLoginsFailing
+        expr: sum by (job, kind) (rate(tidemark_failed_logins_total[5m])) > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Logins keep failing. `tidemark audit --refused` says from where.
+      - alert: TidemarkRequestsRefused
+        expr: sum by (job, resource) (rate(tidemark_refusals_total[5m])) > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The ACLs keep refusing requests. `tidemark audit --refused` says whose.
+      - alert: TidemarkRequestsFailing
+        expr: |
+          sum by (job, api, error) (rate(tidemark_request_errors_total{
+            error=~"UNKNOWN_SERVER_ERROR|KAFKA_STORAGE_ERROR|CORRUPT_MESSAGE|MESSAGE_TOO_LARGE|INVALID_RECORD"}[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Requests keep failing with an error that a retry does not cure.
+      - alert: TidemarkClientThrottled
+        expr: sum by (job, user, client_id) (rate(tidemark_client_throttled_seconds_total[5m])) > 0.5
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: A client has spent most of half an hour waiting for its quota.
+      - alert: TidemarkCleanerBehind
+        expr: tidemark_cleaner_backlog_bytes > 1e9
+        for: 2h
+        labels: {severity: warning}
+        annotations:
+          summary: Over a gigabyte has been due for compaction for two hours.

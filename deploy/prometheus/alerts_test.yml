@@ -62,3 +62,33 @@ tests:
           - {labels: '{alertname="TidemarkPossibleLoss"}', value: 1}
           - {labels: '{alertname="TidemarkUncleanElection"}', value: 1}
       - {eval_time: 65m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
+
+  - name: what lasts fires, and what passes does not
+    interval: 1m
+    input_series:
+      - {series: 'tidemark_node_info{job="t", instance="1"}', values: 1x130}
+      - {series: 'tidemark_certificate_expiry_timestamp_seconds{job="t", instance="1", store="keystore", subject="CN=k1"}', values: 262800x130}
+      - {series: 'tidemark_certificate_expiry_timestamp_seconds{job="t", instance="1", store="truststore", subject="CN=ca"}', values: 9000000x130}
+      - {series: 'tidemark_failed_logins_total{job="t", instance="1", kind="sasl"}', values: 0+60x130}
+      - {series: 'tidemark_failed_logins_total{job="t", instance="1", kind="http"}', values: 0x115 500x15}
+      - {series: 'tidemark_refusals_total{job="t", instance="1", resource="topic"}', values: 0+60x130}
+      - {series: 'tidemark_request_errors_total{job="t", instance="1", api="Produce", error="MESSAGE_TOO_LARGE"}', values: 0+1x130}
+      - {series: 'tidemark_request_errors_total{job="t", instance="1", api="JoinGroup", error="MEMBER_ID_REQUIRED"}', values: 0+9x130}
+      - {series: 'tidemark_client_throttled_seconds_total{job="t", instance="1", user="ann", client_id="a"}', values: 0+50x130}
+      - {series: 'tidemark_client_throttled_seconds_total{job="t", instance="1", user="bob", client_id="b"}', values: 0+5x130}
+      - {series: 'tidemark_cleaner_backlog_bytes{job="t", instance="1"}', values: 2e9x130}
+    promql_expr_test:
+      - eval_time: 10m
+        expr: count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="TidemarkCertificateExpiring"}', value: 1}
+      - eval_time: 125m
+        expr: count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="TidemarkCertificateExpiring"}', value: 1}
+          - {labels: '{alertname="TidemarkCertificateAboutToExpire"}', value: 1}
+          - {labels: '{alertname="TidemarkLoginsFailing"}', value: 1}
+          - {labels: '{alertname="TidemarkRequestsRefused"}', value: 1}
+          - {labels: '{alertname="TidemarkRequestsFailing"}', value: 1}
+          - {labels: '{alertname="TidemarkClientThrottled"}', value: 1}
+          - {labels: '{alertname="TidemarkCleanerBehind"}', value: 1}

@@ -65,6 +65,7 @@ func TestEveryMetricIsInTheManual(t *testing.T) {
 		`tidemark_request_duration_seconds_count{api="Produce"}`, `tidemark_replica_lag_records{follower="3",topic="orders"} 2`,
 		`tidemark_consumer_lag_records{group="billing\n\"}`+"\uFFFD"+`",topic="orders"} 2`)
 	served.omits("tidemark_fsync_duration_seconds_count 0")
+	served.body += usageMetrics(t)
 
 	manual, names := read(t, "../../docs/monitoring.md"), regexp.MustCompile(`tidemark_[a-z_]+`)
 	for _, m := range regexp.MustCompile(`# TYPE (tidemark_\w+)`).FindAllStringSubmatch(served.body, -1) {
@@ -72,7 +73,7 @@ func TestEveryMetricIsInTheManual(t *testing.T) {
 			t.Errorf("the manual lacks %s", m[1])
 		}
 	}
-	for _, name := range names.FindAllString(manual+read(t, "../../deploy/prometheus/alerts.yml"), -1) {
+	for _, name := range names.FindAllString(manual+read(t, "../../deploy/prometheus/alerts.yml")+read(t, "../../deploy/prometheus/dashboard.json"), -1) {
 		if !strings.Contains(served.body, "\n"+name) {
 			t.Errorf("%s is named, but not served", name)
 		}

@@ -52,6 +52,7 @@ func rightsFor(key kmsg.Key, version int16) (rights []right, listed bool) {
 	}
 	rights, listed = map[kmsg.Key][]right{
 		kmsg.ApiVersions: nil, kmsg.SASLHandshake: nil, kmsg.SASLAuthenticate: nil, kmsg.DescribeCluster: nil,
+		kmsg.GetTelemetrySubscriptions: nil, kmsg.PushTelemetry: nil,
 		// These go by whose token it is. See TestDelegationTokens.
 		kmsg.CreateDelegationToken: nil, kmsg.RenewDelegationToken: nil, kmsg.ExpireDelegationToken: nil, kmsg.DescribeDelegationToken: nil,
 
@@ -253,6 +254,7 @@ func TestEveryPrivateRequestHasARule(t *testing.T) {
 		// A key that operators send must be listed here, with what it takes on the cluster.
 		forOperators := map[int16]kmsg.ACLOperation{
 			status.Key: kmsg.ACLOperationDescribe, apikey.ReserveProducerIDs: kmsg.ACLOperationAlter, apikey.Import: kmsg.ACLOperationAlter,
+			apikey.Diagnose: kmsg.ACLOperationAlter,
 		}
 		guarded := 0
 		for key := int16(wire.FirstPrivateKey); key < wire.FirstPrivateKey+1000; key++ {

@@ -82,6 +82,10 @@ func kafkaRoutes() []route { //nolint:funlen // It is a table.
 		serve(0, 2, (*call).listTransactions),
 		serve(0, 0, (*call).describeTransactions),
 
+		// Clients' metrics
+		serve(0, 0, (*call).telemetrySubscriptions),
+		serve(0, 0, (*call).pushTelemetry),
+
 		// Security
 		serve(0, 1, (*call).saslHandshake).alsoOnController().alsoBeforeJoin(),
 		serve(0, 2, (*call).saslAuthenticate).alsoOnController().alsoBeforeJoin(),

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tidemark-log/tidemark/internal/base/ring"
 	"github.com/tidemark-log/tidemark/internal/broker/group"
 	"github.com/tidemark-log/tidemark/internal/broker/replica"
 	"github.com/tidemark-log/tidemark/internal/config"
@@ -34,7 +35,7 @@ type Node struct {
 	timestamps timestampCache
 
 	mu      sync.Mutex
-	samples ring[status.Sample]
+	samples ring.Ring[status.Sample]
 	topics  topicTotals
 }
 
@@ -72,7 +73,7 @@ func (n *Node) Summary(_ context.Context, req status.SummaryRequest) (status.Sum
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	s.Samples = n.samples.list()
+	s.Samples = n.samples.List()
 	return s, nil
 }
 

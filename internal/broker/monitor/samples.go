@@ -31,7 +31,7 @@ func (n *Node) Run(ctx context.Context) {
 		n.sampleTopics()
 		n.topics.mu.Unlock()
 		n.mu.Lock()
-		n.samples.add(sample, status.KeptSamples)
+		n.samples.Add(sample, status.KeptSamples)
 		n.mu.Unlock()
 		before, last = total, now
 	}

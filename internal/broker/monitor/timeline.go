@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/base/ring"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
@@ -20,7 +21,7 @@ type Timeline struct {
 	mu sync.Mutex
 	// One death can cause thousands of elections. Kept apart, they cannot push
 	// out the event that explains them.
-	ofPartitions, others ring[status.Event]
+	ofPartitions, others ring.Ring[status.Event]
 	counts               map[event.Kind]int64
 	latest               time.Time
 }
@@ -53,9 +54,9 @@ func (t *Timeline) add(kind event.Kind, r slog.Record) {
 	t.latest = e.Time
 	t.counts[kind]++
 	if e.Partition >= 0 {
-		t.ofPartitions.add(e, keptEvents)
+		t.ofPartitions.Add(e, keptEvents)
 	} else {
-		t.others.add(e, keptEvents)
+		t.others.Add(e, keptEvents)
 	}
 }
 
@@ -69,23 +70,5 @@ func (t *Timeline) Count(kind event.Kind) int64 {
 func (t *Timeline) since(after time.Time) []status.Event {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return slices.DeleteFunc(append(t.others.list(), t.ofPartitions.list()...), func(e status.Event) bool { return !e.Time.After(after) })
+	return slices.DeleteFunc(append(t.others.List(), t.ofPartitions.List()...), func(e status.Event) bool { return !e.Time.After(after) })
 }
-
-// ring keeps the latest values. It takes memory only as it fills.
-type ring[T any] struct {
-	values []T
-	oldest int
-}
-
-func (r *ring[T]) add(value T, limit int) {
-	if len(r.values) < limit {
-		r.values = append(r.values, value)
-		return
-	}
-	r.values[r.oldest] = value
-	r.oldest = (r.oldest + 1) % limit
-}
-
-// list returns a copy of the values, oldest first.
-func (r *ring[T]) list() []T { return slices.Concat(r.values[r.oldest:], r.values[:r.oldest]) }
