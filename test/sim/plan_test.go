@@ -44,6 +44,8 @@ type plan struct {
 	classic []bool
 	// bank adds transactions to the workload, in a topic that may be compacted.
 	bank, compactBank bool
+	// balance has the cluster move replicas by itself, and soon.
+	balance bool
 
 	acks int16
 	// settings override those of every node. An empty value leaves a key out.
@@ -65,12 +67,13 @@ func newPlan(seed uint64) plan {
 		fetchBytes: pick(rng, []int{512, 1 << 20}),
 		classic:    pick(rng, [][]bool{{true, true}, {false, false}, {true, false}}),
 		bank:       seed%2 == 0, compactBank: seed%4 == 0,
+		balance: seed%3 == 0,
 	}
 }
 
 func (p plan) String() string {
-	return fmt.Sprintf("seed %d: controllers %v, brokers %v, log dirs %v, metadata apart %t, stated %t, flush %t, latency up to %v, classic members %v, bank %t",
-		p.seed, p.controllers, p.brokers, p.logDirs, p.metadataApart, p.stated, p.flush, p.latency, p.classic, p.bank)
+	return fmt.Sprintf("seed %d: controllers %v, brokers %v, log dirs %v, metadata apart %t, stated %t, flush %t, latency up to %v, classic members %v, bank %t, balance %t",
+		p.seed, p.controllers, p.brokers, p.logDirs, p.metadataApart, p.stated, p.flush, p.latency, p.classic, p.bank, p.balance)
 }
 
 // dirs returns every directory in which a node may keep data.
@@ -113,6 +116,10 @@ func (p plan) properties(id int32, broker, controller bool) map[string]string {
 		"log.retention.check.interval.ms":                 "10000",
 		"tidemark.scrub.interval.ms":                      fmt.Sprint(scrubInterval.Milliseconds()),
 	})
+	if p.balance {
+		// A fault then often lasts long enough for a broker to count as dead.
+		properties["tidemark.auto.replica.rebalance.enable"], properties["leader.imbalance.check.interval.seconds"] = "true", "8"
+	}
 	if p.metadataApart {
 		properties["metadata.log.dir"] = metadataDir
 	}

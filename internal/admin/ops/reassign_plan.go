@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/controller/placement"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
 // Move is a change of one partition's replicas.
@@ -17,6 +18,8 @@ type Move struct {
 	Bytes int64 `json:"bytes"`
 	// Started is set if the cluster is already making this very move.
 	Started bool `json:"started"`
+	// Reason is the planner's, if it chose the move.
+	Reason string `json:"reason,omitempty"`
 }
 
 // Adding returns the brokers that get a new copy.
@@ -89,19 +92,54 @@ func PlanOn(view *cluster.View, brokers []placement.Broker, goals Goals) ([]Move
 	var all []*cluster.Partition
 	var wanted []placement.Partition
 	for _, p := range view.Partitions() {
-		all, wanted = append(all, p), append(wanted, placement.Partition{Replicas: p.Target(), Factor: goals.Factor, Pinned: !goals.Selects(p)})
+		load := view.Load(p)
+		all, wanted = append(all, p), append(wanted, placement.Partition{
+			Replicas: p.Target(), Factor: goals.Factor, Pinned: !goals.Selects(p), Bytes: load.Bytes, BytesIn: load.Rate.BytesIn, BytesOut: load.Rate.BytesOut,
+		})
 	}
-	targets, err := placement.Plan(brokers, wanted, goals.Placement)
+	brokers, space := slices.Clone(brokers), spaceAfterMoves(view)
+	for i, b := range brokers {
+		brokers[i].Space = space[b.ID]
+	}
+	targets, err := placement.PlanWithReasons(brokers, wanted, goals.Placement)
 	if err != nil {
 		return nil, err
 	}
 	moves := []Move{}
 	for i, p := range all {
-		if !wanted[i].Pinned && (p.Moving() || !slices.Equal(targets[i], p.Replicas)) {
-			moves = append(moves, MoveTo(view, p, targets[i]))
+		if !wanted[i].Pinned && (p.Moving() || targets[i].Reason != placement.Unchanged) {
+			move := MoveTo(view, p, targets[i].Replicas)
+			move.Reason = targets[i].Reason.String()
+			moves = append(moves, move)
 		}
 	}
 	return moves, nil
+}
+
+// spaceAfterMoves returns each broker's, as it will be when the moves under way have ended.
+func spaceAfterMoves(view *cluster.View) map[int32]placement.Space {
+	space := make(map[int32]placement.Space)
+	for _, b := range view.Brokers {
+		for _, dir := range b.Dirs {
+			space[b.ID] = space[b.ID].Plus(spaceOf(dir))
+		}
+	}
+	for _, p := range view.Partitions() {
+		for _, id := range p.Adding {
+			space[id] = space[id].With(view.Load(p).Bytes - view.Log(id, p.PartitionID).Bytes)
+		}
+		for _, id := range p.Removing {
+			space[id] = space[id].With(-view.Load(p).Bytes)
+		}
+	}
+	return space
+}
+
+func spaceOf(dir status.Dir) placement.Space {
+	if dir.Problem != "" || dir.Total <= 0 { // Kafka says -1 if it does not know.
+		return placement.Space{}
+	}
+	return placement.Space{Total: dir.Total, Free: dir.Free}
 }
 
 // Load is what a broker holds before and after a plan.
@@ -111,48 +149,62 @@ type Load struct {
 	// Leaders counts the partitions that prefer it as their leader.
 	Replicas Change `json:"replicas"`
 	Leaders  Change `json:"leaders"`
+	Bytes    Change `json:"bytes"`
+	// Traffic is, in bytes per second, the writes to its replicas and the reads of the partitions that prefer it.
+	Traffic Change `json:"traffic"`
 }
 
-// Change is a count before and after.
+// Change is an amount before and after.
 type Change struct {
-	Before int `json:"before"`
-	After  int `json:"after"`
+	Before int64 `json:"before"`
+	After  int64 `json:"after"`
 }
 
-func (c Change) String() string {
-	if c.Before == c.After {
-		return fmt.Sprint(c.Before)
+func (c Change) String() string { return c.In(func(n int64) string { return fmt.Sprint(n) }) }
+
+// In is String with a unit.
+func (c Change) In(unit func(int64) string) string {
+	if before, after := unit(c.Before), unit(c.After); before != after {
+		return before + " -> " + after
 	}
-	return fmt.Sprintf("%d -> %d", c.Before, c.After)
+	return unit(c.Before)
 }
 
 // Loads returns what these moves do to each broker.
 func Loads(view *cluster.View, moves []Move) []Load {
-	after := make(map[cluster.PartitionID]cluster.IDs, len(moves))
+	moved := make(map[cluster.PartitionID]cluster.IDs, len(moves))
 	for _, m := range moves {
-		after[m.PartitionID] = m.To
+		moved[m.PartitionID] = m.To
 	}
-	counts := func(replicasOf func(*cluster.Partition) cluster.IDs) (replicas, leaders map[int32]int) {
-		replicas, leaders = make(map[int32]int), make(map[int32]int)
-		for _, p := range view.Partitions() {
-			for i, id := range replicasOf(p) {
-				if replicas[id]++; i == 0 {
-					leaders[id]++
-				}
-			}
-		}
-		return replicas, leaders
-	}
-	oldReplicas, oldLeaders := counts(func(p *cluster.Partition) cluster.IDs { return p.Replicas.Without(p.Adding...) })
-	newReplicas, newLeaders := counts(func(p *cluster.Partition) cluster.IDs {
-		if to, moves := after[p.PartitionID]; moves {
+	before := holdings(view, func(p *cluster.Partition) cluster.IDs { return p.Replicas.Without(p.Adding...) })
+	after := holdings(view, func(p *cluster.Partition) cluster.IDs {
+		if to, moves := moved[p.PartitionID]; moves {
 			return to
 		}
 		return p.Target()
 	})
 	var loads []Load
 	for _, b := range view.Brokers {
-		loads = append(loads, Load{b.ID, b.Rack, Change{oldReplicas[b.ID], newReplicas[b.ID]}, Change{oldLeaders[b.ID], newLeaders[b.ID]}})
+		x, y := before[b.ID], after[b.ID]
+		loads = append(loads, Load{b.ID, b.Rack, Change{x.replicas, y.replicas}, Change{x.leaders, y.leaders}, Change{x.bytes, y.bytes}, Change{x.traffic, y.traffic}})
 	}
 	return loads
+}
+
+type holding struct{ replicas, leaders, bytes, traffic int64 }
+
+func holdings(view *cluster.View, replicasOf func(*cluster.Partition) cluster.IDs) map[int32]holding {
+	all := make(map[int32]holding)
+	for _, p := range view.Partitions() {
+		load := view.Load(p)
+		for i, id := range replicasOf(p) {
+			h := all[id]
+			h.replicas, h.bytes, h.traffic = h.replicas+1, h.bytes+load.Bytes, h.traffic+load.Rate.BytesIn
+			if i == 0 {
+				h.leaders, h.traffic = h.leaders+1, h.traffic+load.Rate.BytesOut
+			}
+			all[id] = h
+		}
+	}
+	return all
 }

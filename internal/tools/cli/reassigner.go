@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
@@ -22,6 +23,8 @@ type reassigner struct {
 	*app
 	dryRun, yes bool
 	throttle    byteRate
+	// disks is set if each broker's directories are balanced too.
+	disks bool
 }
 
 // reassignerFlags are the names of the flags that newReassigner adds.
@@ -37,10 +40,11 @@ func (a *app) newReassigner(f *pflag.FlagSet) *reassigner {
 
 // movePlan is a plan as it is shown.
 type movePlan struct {
-	Moves    []ops.Move `json:"moves"`
-	Bytes    int64      `json:"bytes"`
-	Brokers  []ops.Load `json:"brokers"`
-	Executed bool       `json:"executed"`
+	Moves    []ops.Move    `json:"moves"`
+	LogMoves []ops.LogMove `json:"logMoves,omitempty"`
+	Bytes    int64         `json:"bytes"`
+	Brokers  []ops.Load    `json:"brokers"`
+	Executed bool          `json:"executed"`
 
 	view    *cluster.View
 	selects func(*cluster.Partition) bool
@@ -53,7 +57,10 @@ func (m *reassigner) plan(ctx context.Context, view *cluster.View, goals ops.Goa
 		return nil, err
 	}
 	plan := &movePlan{Moves: moves, Brokers: ops.Loads(view, moves), view: view, selects: goals.Selects}
-	fresh, shrinks := 0, 0
+	if m.disks && len(moves) == 0 { // Otherwise they are planned once the replicas have arrived.
+		plan.setLogMoves(view)
+	}
+	fresh, shrinks := len(plan.LogMoves), 0
 	for _, move := range moves {
 		if plan.Bytes += move.Bytes; move.Started {
 			continue
@@ -77,25 +84,37 @@ func (m *reassigner) plan(ctx context.Context, view *cluster.View, goals ops.Goa
 }
 
 func (m *reassigner) printPlan(plan *movePlan) {
+	if len(plan.LogMoves) > 0 {
+		m.printLogMoves(plan.LogMoves)
+		return
+	}
 	if len(plan.Moves) == 0 {
 		m.out.Printf("No replica needs to move.\n")
 		return
 	}
+	size := func(n int64) string { return fmt.Sprint(screen.Bytes(n)) }
+	rate := func(n int64) string { return size(n) + "/s" }
 	var moves, loads [][]any
 	for _, move := range plan.Moves {
-		moves = append(moves, []any{move.PartitionID, move.From, move.To, screen.Bytes(move.Bytes)})
+		moves = append(moves, []any{move.PartitionID, move.From, move.To, screen.Bytes(move.Bytes), move.Reason})
 	}
 	for _, load := range plan.Brokers {
-		loads = append(loads, []any{load.Broker, load.Rack, load.Replicas, load.Leaders})
+		loads = append(loads, []any{load.Broker, load.Rack, load.Replicas, load.Leaders, load.Bytes.In(size), load.Traffic.In(rate)})
 	}
-	m.printTruncated("PARTITION\tFROM\tTO\tCOPY", moves)
+	m.printTruncated("PARTITION\tFROM\tTO\tCOPY\tREASON", moves)
 	m.out.Printf("\n")
-	m.out.Table("BROKER\tRACK\tREPLICAS\tLEADERS", loads)
-	pace := "with no throttle"
-	if m.throttle > 0 {
-		pace = "at up to " + m.throttle.String() + " for each broker"
+	m.out.Table("BROKER\tRACK\tREPLICAS\tLEADERS\tDATA\tTRAFFIC", loads)
+	m.out.Printf("\n%s to change, and %s to copy %s.\n", english.Plural(len(plan.Moves), "partition", ""), screen.Bytes(plan.Bytes), m.pace())
+	if m.disks && slices.ContainsFunc(plan.view.Brokers, func(b *cluster.Broker) bool { return len(b.Dirs) > 1 }) {
+		m.out.Printf("Each broker's directories are balanced after that.\n")
 	}
-	m.out.Printf("\n%s to change, and %s to copy %s.\n", english.Plural(len(plan.Moves), "partition", ""), screen.Bytes(plan.Bytes), pace)
+}
+
+func (m *reassigner) pace() string {
+	if m.throttle == 0 {
+		return "with no throttle"
+	}
+	return "at up to " + m.throttle.String() + " for each broker"
 }
 
 // execute runs the plan, and shows its progress.
@@ -145,9 +164,17 @@ func (m *reassigner) run(ctx context.Context, cl *ops.Client, view *cluster.View
 	if err := m.execute(ctx, cl, plan); err != nil {
 		return err
 	}
+	if m.disks {
+		if err := m.balanceDisks(ctx, cl, plan); err != nil {
+			return err
+		}
+	}
 	m.result(plan, func() {
 		if len(plan.Moves) > 0 {
 			m.out.Printf("%s: %s changed.\n", m.out.Good("Done"), english.Plural(len(plan.Moves), "partition", ""))
+		}
+		if len(plan.LogMoves) > 0 {
+			m.out.Printf("%s: %s moved between directories.\n", m.out.Good("Done"), english.Plural(len(plan.LogMoves), "replica", ""))
 		}
 	})
 	return nil
