@@ -14,6 +14,7 @@ import (
 )
 
 func TestPromtoolAcceptsTheDashboardsQueriesAndTheMetricsOfClients(t *testing.T) {
+	t.Parallel()
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}

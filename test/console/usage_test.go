@@ -16,13 +16,16 @@ import (
 	"github.com/tidemark-log/tidemark/internal/security/auth"
 	"github.com/tidemark-log/tidemark/internal/security/auth/authtest"
 	"github.com/tidemark-log/tidemark/internal/testkit"
+	"github.com/tidemark-log/tidemark/internal/testkit/testutil"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
 // usageMetrics has clients use and misuse a secured broker, checks what it counts, and returns its scrape.
 func usageMetrics(t *testing.T) string {
-	ca := authtest.NewAuthority(t)
-	anybody, cluster := serve(t, tidemarktest.Config{Brokers: 1, Settings: authtest.Merge(ca.Secured(t, "alice"), map[string]string{"log.cleaner.enable": "false"})}, 1, nil)
+	ca, addr := authtest.NewAuthority(t), testutil.Address(t)
+	settings := authtest.Merge(ca.Secured(t, "alice"), map[string]string{"log.cleaner.enable": "false", "tidemark.http.listen": addr})
+	cluster := tidemarktest.Start(t, tidemarktest.Config{Brokers: 1, Settings: settings})
+	anybody := site{t: t, base: "http://" + addr, client: new(http.Client)}
 	as := func(user, password string) site {
 		return anybody.with(func(r *http.Request) { r.SetBasicAuth(user, password) })
 	}

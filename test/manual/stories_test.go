@@ -26,6 +26,7 @@ func TestTheCommandsOfEachPageWork(t *testing.T) {
 	stories := map[string]func(*reader){
 		"README.md": tour, "docs/operations.md": runbook, "docs/migration.md": migration,
 		"docs/configuration.md": configuration, "docs/transactions.md": openTransaction, "docs/changing.md": changing,
+		"docs/usage.md":     usage,
 		"docs/balancing.md": balancing,
 	}
 	for _, p := range pages(t) {
