@@ -11,6 +11,8 @@ import (
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/broker/replica"
 	"github.com/tidemark-log/tidemark/internal/broker/share/inflight"
+	"github.com/tidemark-log/tidemark/internal/protocol/batch"
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 	"github.com/tidemark-log/tidemark/internal/storage"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
 )
@@ -128,7 +130,7 @@ func (r *reader) read(plan inflight.Plan, b Budget) error {
 	if err := r.add(within); err != nil || within.Next >= plan.End || within.Span.Length > 0 && !within.More {
 		return err
 	}
-	if limit := within.HighWatermark; within.Next >= limit || r.committed && within.Next >= within.LastStable {
+	if within.Next >= within.HighWatermark || r.committed && within.Next >= within.LastStable {
 		return nil
 	}
 	ask.Offset, ask.Before, ask.MaxBytes, ask.AtLeastOne = within.Next, 0, 0, true
@@ -160,18 +162,47 @@ func (r *reader) add(f replica.Fetched) error {
 	} else {
 		r.spans = append(r.spans, span)
 	}
+	known := len(r.batches)
+	gaps, err := r.scan(f, false)
+	if gaps && err == nil {
+		r.batches = r.batches[:known]
+		_, err = r.scan(f, true)
+	}
+	if err != nil {
+		return errcode.New(kerr.KafkaStorageError, "The log cannot be read: %v", err)
+	}
+	return nil
+}
+
+// scan lists the batches, and reports whether there are gaps between them. Storage does not check
+// what was just written, and an offset that is skipped is skipped for good. So a batch is skipped
+// only if its checksum holds, and gaps are believed only after checkAll.
+func (r *reader) scan(f replica.Fetched, checkAll bool) (gaps bool, err error) {
 	buffer := headerBuffers.Get().(*[headerWindow]byte)
 	defer headerBuffers.Put(buffer)
-	for headers := segment.NewScanner(span.File, span.Offset, span.Offset+span.Length, buffer[:]); ; {
+	headers, end := segment.NewScanner(f.Span.File, f.Span.Offset, f.Span.Offset+f.Span.Length, buffer[:]), int64(-1)
+	for {
 		h, err := headers.Next()
-		if err != nil {
-			return errors.Join(kerr.KafkaStorageError, err)
-		} else if h == nil {
-			return nil
+		switch {
+		case err != nil:
+			return false, err
+		case h == nil && end == f.Next:
+			return gaps, nil
+		case h == nil || h.BaseOffset() < end:
+			return false, segment.ErrOrder
 		}
-		aborted := h.Transactional() && slices.ContainsFunc(f.Aborted, func(a storage.Aborted) bool {
-			return a.ProducerID == h.ProducerID() && a.First <= h.BaseOffset() && h.BaseOffset() <= a.Last
-		})
-		r.batches = append(r.batches, inflight.Batch{First: h.BaseOffset(), End: h.NextOffset(), Skip: aborted || h.Control() || h.Count() == 0})
+		b := inflight.Batch{First: h.BaseOffset(), End: h.NextOffset(), Skip: h.Control() || h.Count() == 0 || aborted(h, f.Aborted)}
+		if b.Skip || checkAll {
+			if err := headers.Check(); err != nil {
+				return false, err
+			}
+		}
+		gaps, end, r.batches = gaps || end >= 0 && b.First > end, b.End, append(r.batches, b)
 	}
+}
+
+func aborted(h batch.Batch, transactions []storage.Aborted) bool {
+	return h.Transactional() && slices.ContainsFunc(transactions, func(a storage.Aborted) bool {
+		return a.ProducerID == h.ProducerID() && a.First <= h.BaseOffset() && h.BaseOffset() <= a.Last
+	})
 }
