@@ -59,6 +59,12 @@ func trials() []trial {
 			{name: "freeze", about: "pause in writes after each node freezes", run: (*side).freeze},
 			{name: "kill", about: "pause in writes after kill -9 of each node", run: (*side).kill},
 		}},
+		{options: testkit.Options{Properties: queueProperties()}, rows: []row{
+			{name: "queue1", about: "a share group's one worker accepts a backlog", warm: true, run: queueLoad{name: "queue1", groups: 1, workers: 1, scale: 0.25}.measure},
+			{name: "queue20", about: "the same with 20 workers", warm: true, run: queueLoad{name: "queue20", groups: 1, workers: 20, scale: 0.25}.measure},
+			{name: "growth-queues", about: "ten times the share groups, and the records in flight", ours: true, run: (*side).moreQueues},
+			{name: "queue-kill", about: "pause in a share group's deliveries after kill -9 of each node", run: (*side).killUnderQueue},
+		}},
 		{rows: []row{{name: "partitions", about: "thousands of partitions", run: (*side).manyPartitions}}},
 		{aside: true, rows: []row{
 			{name: "kill-default", about: "pause after kill -9, with the client's default timers", run: (*side).killDefault},

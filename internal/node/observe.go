@@ -40,7 +40,7 @@ func (n *Node) observe() error {
 	n.onStop(client.Close)
 	n.metrics = &metrics.Source{
 		Node: local, Cluster: client, Timings: n.timings, Clients: &n.api.Clients, Errors: &n.api.Errors, Telemetry: &n.api.Telemetry,
-		Bucket: n.api.Bucket, Controlling: n.Controlling, Connections: func() int { return n.server.Connections() },
+		Shares: n.api.Shares, Bucket: n.api.Bucket, Controlling: n.Controlling, Connections: func() int { return n.server.Connections() },
 	}
 	n.api.Diagnose = n.diagnose
 	return nil

@@ -35,7 +35,7 @@ const (
 // settings make a short run reach what a cluster does only now and then.
 func settings() map[string]string {
 	return map[string]string{
-		"offsets.topic.num.partitions": "3", "transaction.state.log.num.partitions": "3",
+		"offsets.topic.num.partitions": "3", "transaction.state.log.num.partitions": "3", "share.coordinator.state.topic.num.partitions": "1",
 		"log.roll.ms": "10000", "log.cleaner.backoff.ms": "3000", "log.cleaner.delete.retention.ms": "5000",
 		"log.cleaner.min.cleanable.ratio": "0.1", "leader.imbalance.check.interval.seconds": "10",
 		"group.consumer.session.timeout.ms": "6000", "group.consumer.heartbeat.interval.ms": "1000",
@@ -53,6 +53,8 @@ func (r *run) actors() map[string]actor {
 		"the table's producer": r.produce(tableTopic, 100*time.Millisecond),
 		"the version 1 bank":   r.bank("bank-1", kversion.V3_5_0()),
 		"the version 2 bank":   r.bank("bank-2", kversion.Stable()),
+		"the first worker":     r.work,
+		"the second worker":    r.work,
 	}
 	for _, g := range []*group{
 		{name: "classic", topic: logTopic, isolation: checker.Uncommitted, protocol: kgo.Balancers(kgo.CooperativeStickyBalancer())},
@@ -74,6 +76,7 @@ func (r *run) runFaults(more ...fault) {
 		_, err := kadm.NewClient(client).CreateTopic(testkit.Context(t), partitions, nodes, map[string]*string{"cleanup.policy": &policy}, topic)
 		testkit.Check(t, err)
 	}
+	r.openQueue(client)
 	actors := r.launch(r.actors())
 	testkit.Check(t, actors.awaitProgress(testkit.Context(t)))
 
@@ -102,6 +105,7 @@ func (r *run) checkHistory(client *kgo.Client) {
 		}
 		return err
 	}))
+	r.drainQueue(client)
 	for _, finding := range r.history.Check(logs) {
 		t.Error(finding)
 	}

@@ -44,6 +44,7 @@ func (h *History) Check(logs map[Partition][]Copy) []Finding {
 		}
 	}
 	h.checkTransactions(logs)
+	h.checkQueues(logs)
 	return slices.Clone(h.findings)
 }
 

@@ -22,6 +22,9 @@ const (
 	Torn        Kind = "torn"         // Only part of a transaction is visible.
 	LostCommit  Kind = "lost-commit"  // A committed transaction is not visible.
 	Unbalanced  Kind = "unbalanced"   // The visible transfers do not add up to zero.
+	Unprocessed Kind = "unprocessed"  // A share group lost a record: nobody accepted it, and it has no dead letter.
+	Redelivered Kind = "redelivered"  // A record was delivered after its acceptance was answered.
+	HeldTwice   Kind = "held-twice"   // Two members of a share group held one record.
 )
 
 // maxPerKind keeps one fault from burying the others.

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"strconv"
 	"sync"
+	"sync/atomic"
 )
 
 // Partition names a partition. A topic that is deleted and created again needs
@@ -133,6 +134,9 @@ type History struct {
 	transactions map[int64]Outcome
 	offsetsSeen  map[int64]bool // By transaction.
 	marks        map[string]*mark
+	fates        map[queuedOffset]*fate
+	drained      []Queue
+	moments      atomic.Int64
 	findings     []Finding
 }
 

@@ -121,7 +121,7 @@ type reader struct {
 func (r *reader) read(plan inflight.Plan, b Budget) error {
 	ask := replica.Read{
 		Offset: plan.First, Before: plan.End, MaxBytes: b.Bytes, AtLeastOne: !b.started,
-		CurrentLeaderEpoch: r.epoch, LastFetchedEpoch: replica.AnyEpoch, Committed: r.committed,
+		CurrentLeaderEpoch: r.epoch, LastFetchedEpoch: replica.AnyEpoch, Committed: r.committed, NoWait: true,
 	}
 	within, err := r.log.Read(ask)
 	if r.logStart = within.LogStart; err != nil {
@@ -130,7 +130,7 @@ func (r *reader) read(plan inflight.Plan, b Budget) error {
 	if err := r.add(within); err != nil || within.Next >= plan.End || within.Span.Length > 0 && !within.More {
 		return err
 	}
-	if within.Next >= within.HighWatermark || r.committed && within.Next >= within.LastStable {
+	if within.Loading || within.Next >= within.HighWatermark || r.committed && within.Next >= within.LastStable {
 		return nil
 	}
 	ask.Offset, ask.Before, ask.MaxBytes, ask.AtLeastOne = within.Next, 0, 0, true

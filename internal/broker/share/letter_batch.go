@@ -61,7 +61,8 @@ func (l *letterBatch) addBare(end int64) {
 // addCopies adds at least one letter. Those of records that retention or compaction has taken are bare.
 func (l *letterBatch) addCopies(p *partition) error {
 	fetched, err := p.log.Read(replica.Read{
-		Offset: l.next, MaxBytes: letterBatchBytes, AtLeastOne: true, CurrentLeaderEpoch: p.epoch, LastFetchedEpoch: replica.AnyEpoch,
+		Offset: l.next, MaxBytes: letterBatchBytes, AtLeastOne: true, NoWait: true,
+		CurrentLeaderEpoch: p.epoch, LastFetchedEpoch: replica.AnyEpoch,
 	})
 	if errors.Is(err, kerr.OffsetOutOfRange) && l.next < fetched.LogStart {
 		l.addBare(fetched.LogStart)
@@ -72,7 +73,7 @@ func (l *letterBatch) addCopies(p *partition) error {
 	data, err := fetched.Span.AppendTo(nil)
 	fetched.Span.Release()
 	if err == nil && len(data) == 0 {
-		return kerr.OffsetNotAvailable // A new leader's high watermark has yet to reach it.
+		return kerr.OffsetNotAvailable // It is on its way from the bucket, or a new leader's high watermark has yet to reach it.
 	}
 	for err == nil && len(data) > 0 && !l.done() {
 		var b batch.Batch

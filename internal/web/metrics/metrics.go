@@ -17,6 +17,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/admin/inspect"
 	"github.com/tidemark-log/tidemark/internal/broker/monitor"
+	"github.com/tidemark-log/tidemark/internal/broker/share"
 	"github.com/tidemark-log/tidemark/internal/broker/telemetry"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 	"github.com/tidemark-log/tidemark/internal/web"
@@ -72,6 +73,7 @@ type Source struct {
 	Clients     *monitor.Clients
 	Errors      *monitor.Errors
 	Telemetry   *telemetry.Service
+	Shares      *share.Service
 	Bucket      func() *status.Bucket
 	Controlling func() bool
 	Connections func() int
@@ -125,6 +127,7 @@ func (s *Source) read(viewer *web.Request) *scrape {
 		groups, _ := node.Groups(viewer.Context(), "")
 		s.Cluster.LoadLags(viewer.Context(), groups)
 		out.consumers(groups, viewer)
+		out.queues(s.Shares.Coordinated(viewer.Context()), node.Image(), viewer)
 	}
 	return out
 }
