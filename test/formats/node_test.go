@@ -43,7 +43,7 @@ func start(t *testing.T, disk vfs.FS, logger *slog.Logger) *broker {
 		"node.id": "1", "process.roles": "broker,controller", "log.dirs": dataDir,
 		"listeners": "PLAINTEXT://node:9092,CONTROLLER://node:9093", "controller.listener.names": "CONTROLLER",
 		"controller.quorum.voters": "1@node:9093", "metadata.log.max.record.bytes.between.snapshots": "2048",
-		"offsets.topic.num.partitions": "1", "transaction.state.log.num.partitions": "1",
+		"offsets.topic.num.partitions": "1", "transaction.state.log.num.partitions": "1", "share.coordinator.state.topic.num.partitions": "1",
 		"offsets.topic.replication.factor": "1", "transaction.state.log.replication.factor": "1", "transaction.state.log.min.isr": "1",
 		"authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer", "super.users": "User:ANONYMOUS",
 	})

@@ -58,6 +58,7 @@ func write(t *testing.T) *vfs.Mem {
 		member := b.client(opts...)
 		testkit.Check(b.t, member.CommitRecords(b.ctx, member.PollRecords(b.ctx, 1).Records()...))
 	}
+	b.workOnQueue()
 	payer := b.client(kgo.TransactionalID("payer"), kgo.TransactionTimeout(15*time.Minute))
 	for _, text := range []string{"committed", "aborted", "open"} {
 		testkit.Check(b.t, payer.BeginTransaction())
