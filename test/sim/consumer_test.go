@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/test/checker"
 )
@@ -184,6 +185,14 @@ func (c *client) readCopies(r *route, all bool) (copies []checker.Copy, err erro
 	followers := slices.DeleteFunc(slices.Clone(r.replicas), func(id int32) bool { return id == r.leader || !all })
 	var end int64
 	for _, broker := range append([]int32{r.leader}, followers...) {
+		if broker != r.leader && c.image().Topic(r.topic).Config[config.TieredKey] == "true" {
+			one, err := c.readTiered(r, broker, copies[0], &end)
+			if err != nil {
+				return nil, fmt.Errorf("%v on broker %d: %w", r.partition(), broker, err)
+			}
+			copies = append(copies, one)
+			continue
+		}
 		// A deletion that was cut short may have reached only some of the copies.
 		first, err := c.fetch(r, broker, checker.Uncommitted, 0, 0)
 		one := checker.Copy{Broker: broker, Start: first.LogStartOffset}

@@ -81,7 +81,7 @@ func (m *machine) start() {
 	}
 	p := &process{machine: m, network: m.world.net.Host(m.host), end: make(chan struct{}), done: make(chan struct{})}
 	m.current = p
-	options := node.Options{Config: m.config, FS: m.disk.Mount(), Network: p.network, Logger: slog.New(nodeLog{process: p})}
+	options := node.Options{Config: m.config, FS: m.disk.Mount(), Network: p.network, Buckets: m.world.bucket.Open, Logger: slog.New(nodeLog{process: p})}
 	m.world.processes.Go(func() {
 		defer close(p.done)
 		err := p.run(options)

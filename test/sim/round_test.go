@@ -55,6 +55,10 @@ func (w *world) runRound() {
 	var wg sync.WaitGroup
 	var pendingDeletes [][16]byte
 	wg.Go(func() { pendingDeletes = operator.operate(ctx) })
+	if w.plan.hasBucket() {
+		c := w.newClient()
+		wg.Go(func() { c.troubleBucket(ctx) })
+	}
 	for len(kinds) > 0 && r.wait(between(w.rng, 0, gap)>>(4*(w.rng.IntN(4)/3))) {
 		s, kind := &injection{round: r, rng: rand.New(rand.NewPCG(w.rng.Uint64(), 0))}, pick(w.rng, kinds)
 		wg.Go(func() { s.inject(kind) })

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/broker/group"
 	"github.com/tidemark-log/tidemark/internal/broker/txn"
+	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/test/checker"
 )
 
@@ -33,6 +34,8 @@ func (p plan) topic(name string) kmsg.CreateTopicsRequestTopic {
 	if name == tableTopic || name == group.Topic || name == txn.Topic || name == bankTopic && p.compactBank {
 		topic.Configs = append(topic.Configs, configs(
 			"cleanup.policy", "compact", "delete.retention.ms", "2000", "min.cleanable.dirty.ratio", "0.1", "segment.ms", "5000")...)
+	} else if p.hasBucket() {
+		topic.Configs = append(topic.Configs, configs(config.TieredKey, "true")...)
 	}
 	return topic
 }

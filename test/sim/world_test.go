@@ -12,6 +12,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/storage/bucket"
 	"github.com/tidemark-log/tidemark/internal/testkit/memnet"
 	"github.com/tidemark-log/tidemark/test/checker"
 )
@@ -22,6 +23,7 @@ const clientHost = "client"
 type world struct {
 	plan        plan
 	net         *memnet.Net
+	bucket      *bucket.Mem
 	machines    []*machine
 	history     *checker.History
 	timeline    *timeline
@@ -49,7 +51,7 @@ type result struct {
 
 func newWorld(p plan) *world {
 	w := &world{
-		plan: p, net: memnet.New(), history: new(checker.History), rng: rand.New(rand.NewPCG(p.seed, 1)),
+		plan: p, net: memnet.New(), bucket: bucket.NewMem(), history: new(checker.History), rng: rand.New(rand.NewPCG(p.seed, 1)),
 		timeline: &timeline{start: time.Now(), counts: map[string]int{}},
 	}
 	w.wakeUp.Store(new(make(chan struct{})))

@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -99,10 +100,11 @@ func (l *Log) fence(ctx context.Context) error {
 // caller holds changing.
 func (l *Log) commit(ctx context.Context, m *Manifest) error {
 	own := version{l.epoch, l.tier.serial.Add(1)}
-	if err := l.ctx.Err(); err != nil {
+	// The check keeps out objects that no longer fit, because the topic's settings changed during their upload.
+	if err := cmp.Or(l.ctx.Err(), m.check()); err != nil {
 		return err
 	}
-	m.Topic, m.Written, l.settled = l.local.Name().Topic, time.Now().UTC(), false
+	m.Topic, m.LeaderEpoch, m.Written, l.settled = l.local.Name().Topic, l.epoch, time.Now().UTC(), false
 	store, folder := l.tier.Store, l.prefix+manifestsFolder
 	if err := bucket.Write(ctx, store, folder+own.String(), encode(m)); err != nil {
 		return err

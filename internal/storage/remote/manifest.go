@@ -17,6 +17,8 @@ const pageEntries = 32
 type Manifest struct {
 	Topic   string    `json:"topic"`
 	Written time.Time `json:"written"`
+	// LeaderEpoch is that of the leader that wrote it.
+	LeaderEpoch int32 `json:"leaderEpoch"`
 	// Start and Next bound the offsets. The first entry may begin before Start.
 	Start int64 `json:"start"`
 	Next  int64 `json:"next"`
@@ -74,7 +76,8 @@ func (m *Manifest) restart(offset int64) {
 // agreesUpTo returns the offset below which the manifest has the same records as a log with that
 // history and end. It is the comparison that a follower makes (KIP-279).
 func (m *Manifest) agreesUpTo(history epoch.History, end int64) int64 {
-	next := min(m.Next, end)
+	_, next := history.End(m.LeaderEpoch, end) // It says nothing of later records, even those before its start.
+	next = min(next, m.Next)
 	for next > m.Start {
 		last := m.Epochs.At(next - 1)
 		found, theirs := history.End(last, end)
@@ -143,11 +146,15 @@ func decodeManifest(data []byte) (*Manifest, error) {
 	if err := decode(data, m); err != nil {
 		return nil, err
 	}
+	return m, m.check()
+}
+
+func (m *Manifest) check() error {
 	if m.Start < 0 || len(m.Entries) == 0 && m.Start != m.Next ||
 		len(m.Entries) > 0 && (m.Entries[0].Level > 0 || m.Entries[0].Base > m.Start || m.Entries[0].Next <= m.Start) {
-		return nil, errEntries
+		return errEntries
 	}
-	return m, checkEntries(m.Entries, m.Next, maxLevel)
+	return checkEntries(m.Entries, m.Next, maxLevel)
 }
 
 func decodePage(data []byte, page Entry) (entries []Entry, err error) {

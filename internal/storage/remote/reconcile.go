@@ -55,6 +55,10 @@ func (l *Log) cutDivergence(r *reader) error {
 			"The bucket has offsets %d to %d of %s, which its leader lacks after an unclean election. They are no longer part of the log. %s lists their objects, which stay until %s.",
 			max(agreed, m.Start), m.Next-1, l, key, m.KeepUntil.Format(time.RFC3339))
 	}
+	if agreed <= m.Start {
+		m.restart(l.local.Start()) // The old start could hide records that this leader has acknowledged.
+		return nil
+	}
 	return r.cut(agreed)
 }
 

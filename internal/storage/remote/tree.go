@@ -52,13 +52,9 @@ func (r *reader) trim(start int64) error {
 	return nil
 }
 
-// cut lowers the end of the reader's manifest.
+// cut lowers the end of the reader's manifest, to an offset after its start.
 func (r *reader) cut(next int64) error {
 	m := r.m
-	if next <= m.Start {
-		m.restart(next)
-		return nil
-	}
 	for {
 		last := covering(m.Entries, next-1)
 		m.Entries = m.Entries[:last+1]
