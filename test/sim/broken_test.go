@@ -117,6 +117,9 @@ func findHarm(t *testing.T, name string) {
 	if script == nil {
 		p, script = defaultPlan(), r.scriptOnDefaults()
 	}
+	if script == nil {
+		p, script = bucketPlan(), r.scriptWithABucket()
+	}
 	if script != nil && *seedCount == 0 {
 		findings := findingsOf(t, p, script)
 		i := slices.IndexFunc(findings, harmful)

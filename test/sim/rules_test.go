@@ -85,6 +85,8 @@ func brokenRules() []rule {
 			"if BROKEN { return refusal }; $0", kinds(checker.LostCommit)},
 		{"txn-mark-only-once", "broker/txn/markers.go", "len(left) == 0 {",
 			"BROKEN || $0", partial},
+		{"delete-before-the-upload", "storage/retention.go", "case s.Next > up.below:", "case s.Next > up.below && !BROKEN:", lost},
+		{"keep-a-divergent-bucket", "storage/remote/reconcile.go", "if agreed >= m.Next {", "if agreed >= m.Next || BROKEN {", kinds(checker.Diverged)},
 		{"txn-forget-prepared", "broker/txn/machine.go", "func (m *machine) Resume(now time.Time) {",
 			"$0 for id, e := range m.entries { if m.now = now; BROKEN && e.prepared() { m.complete(id) } };", partial},
 		{"txn-skip-the-coordinator", "broker/txn/verification.go", "results := s.askCoordinator(ctx, e)",
@@ -109,6 +111,11 @@ func (r rule) script() func(scenario) {
 		"txn-mark-before-prepare":  loseThePrepareRecord,
 		"txn-obey-a-late-marker":   func(s scenario) { delayAMarker(s, true) },
 	}[r.name]
+}
+
+// scriptWithABucket is script for the rules of tiering.
+func (r rule) scriptWithABucket() func(scenario) {
+	return map[string]func(scenario){"delete-before-the-upload": writeWhileTheBucketRefuses, "keep-a-divergent-bucket": overwriteTheBucket}[r.name]
 }
 
 // scriptOnDefaults is script for the rules that need the default settings.

@@ -9,6 +9,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/base/event"
 	"github.com/tidemark-log/tidemark/internal/broker/replica"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
+	"github.com/tidemark-log/tidemark/internal/storage/bucket"
 	"github.com/tidemark-log/tidemark/test/checker"
 )
 
@@ -113,19 +114,21 @@ func (l lineage) verifyRetention() {
 	l.want(live < size*3/2, "the bucket has %d bytes for a log of %d: %v", live, size, l.objects(".segment"))
 }
 
-// uncleanFindings leaves out the losses that unclean elections are allowed.
-func uncleanFindings(t *testing.T, seed uint64) []checker.Finding {
-	p := bucketPlan()
-	p.seed = seed
-	return slices.DeleteFunc(findingsOf(t, p, electUncleanlyWithAFaultyBucket), func(f checker.Finding) bool { return f.Kind == checker.Conflict })
+// wantOneHistory runs a script whose unclean elections may give an offset to a second record.
+func wantOneHistory(t *testing.T, p plan, script func(scenario)) {
+	for _, f := range findingsOf(t, p, script) {
+		if f.Kind != checker.Conflict {
+			t.Error(f)
+		}
+	}
 }
 
 func TestUncleanElectionsLeaveOneHistoryInTheBucket(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+max(*seedCount, 2); seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			for _, f := range uncleanFindings(t, seed) {
-				t.Error(f)
-			}
+			p := bucketPlan()
+			p.seed = seed
+			wantOneHistory(t, p, electUncleanlyWithAFaultyBucket)
 		})
 	}
 }

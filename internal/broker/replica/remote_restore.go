@@ -33,10 +33,10 @@ func (p *Partition) mayTrailBucket() bool {
 // waits for as long as that takes.
 func (p *Partition) consultBucket(ctx context.Context, r *remoteLog) {
 	for deadline := time.Now().Add(consultTimeout); ; {
-		err := p.takeFromBucket(ctx, r)
+		err := p.takeFromBucket(ctx, r, deadline)
 		p.mu.Lock()
 		adopting := p.config.Remote.Restore.Adopting()
-		if r.restoreFailed = err; err == nil || p.remote != r || !adopting && time.Now().After(deadline) {
+		if r.restoreFailed = err; err == nil || p.remote != r || !adopting && time.Until(deadline) <= consultRetry {
 			break
 		}
 		p.mu.Unlock()
@@ -54,12 +54,12 @@ func (p *Partition) consultBucket(ctx context.Context, r *remoteLog) {
 	p.m.tiering.due.raise()
 }
 
-func (p *Partition) takeFromBucket(ctx context.Context, r *remoteLog) error {
+func (p *Partition) takeFromBucket(ctx context.Context, r *remoteLog, deadline time.Time) error {
 	// A restore may be slow. An election must not be, however many partitions wait.
 	cfg := p.RemoteState().Config
 	if !cfg.Remote.Restore.Adopting() {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, consultTimeout)
+		ctx, cancel = context.WithDeadline(ctx, deadline)
 		defer cancel()
 	}
 	select {

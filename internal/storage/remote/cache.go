@@ -81,7 +81,8 @@ type item struct {
 	element *list.Element // in idle
 }
 
-func (it *item) weight() int64 { return min(it.size, it.budget.size) }
+// weight leaves room for a small load that another is waiting for.
+func (it *item) weight() int64 { return min(it.size, it.budget.size/2) }
 
 func newCache(capacity int64, start func(func(context.Context)) bool) *cache {
 	return &cache{capacity: capacity, wanted: newBudget(capacity / 4), ahead: newBudget(capacity / 2), start: start, items: map[cacheKey]*item{}}

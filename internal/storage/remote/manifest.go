@@ -30,8 +30,9 @@ type Manifest struct {
 	// Entries follow each other without a gap. The first is never a page, so retention reads nothing.
 	Entries []Entry `json:"entries"`
 
-	// Adopted is the offset below which the records were restored from another topic.
-	Adopted int64 `json:"adopted,omitempty"`
+	// Adopted is the offset below which the records were restored from another topic, at AdoptedAt.
+	Adopted   int64     `json:"adopted,omitempty"`
+	AdoptedAt time.Time `json:"adoptedAt,omitzero"`
 	// Sources are the prefixes that hold the adopted objects, until those have been copied.
 	Sources []string `json:"sources,omitempty"`
 	// KeepUntil suspends deletion, after committed records were cut from the log.

@@ -89,7 +89,7 @@ func (l *Log) retain() error {
 	return l.change(l.ctx, func(m *Manifest) (changed bool, err error) {
 		// Each offset counts once: in the manifest, or else on the disk.
 		size, now := m.Bytes()+l.local.BytesFrom(m.Next), time.Now()
-		for r := l.reader(l.ctx, m); err == nil && len(m.Entries) > 0 && expired(cfg, m.Entries[0], size, now); changed = true {
+		for r := l.reader(l.ctx, m); err == nil && len(m.Entries) > 0 && m.oldestExpired(cfg, size, now); changed = true {
 			size -= m.Entries[0].Bytes
 			err = r.trim(m.Entries[0].Next)
 		}
@@ -97,8 +97,12 @@ func (l *Log) retain() error {
 	})
 }
 
-// expired reports whether the oldest entry of a log of that size may go.
-func expired(cfg *config.Topic, e Entry, size int64, now time.Time) bool {
+// oldestExpired reports whether the first entry may go, from a log of that size.
+func (m *Manifest) oldestExpired(cfg *config.Topic, size int64, now time.Time) bool {
+	e := m.Entries[0]
+	if e.Base < m.Adopted {
+		e.Arrival = max(e.Arrival, m.AdoptedAt.UnixMilli()) // Or an old backup would expire as it is restored.
+	}
 	return e.Name == "" || size-e.Bytes >= cfg.RetentionBytes ||
 		storage.RetainedSince(cfg, e.MaxTimestamp, e.Arrival) < now.UnixMilli()-cfg.Retention.Milliseconds()
 }

@@ -26,7 +26,7 @@ func (l *Log) source(ctx context.Context, from config.Restore) (*Manifest, error
 		}
 		if m != nil {
 			m.Sources, m.Adopted, m.Epochs = append([]string{prefix}, m.Sources...), m.Next, epoch.History{{Start: m.Start}}
-			m.Purged, m.KeepUntil = 0, time.Time{}
+			m.Purged, m.KeepUntil, m.AdoptedAt = 0, time.Time{}, time.Now().UTC()
 			return m, nil
 		}
 	}

@@ -3,6 +3,7 @@ package remote
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -156,6 +157,33 @@ func TestCopyOfACompactedLogStaysWithinTwiceItsSize(t *testing.T) {
 		objects := len(b.objects(segmentSuffix))
 		b.want(b.Manifest().Next == 96 && objects == len(b.values()) && int64(objects)<<16 <= 2*b.local.Size()+rewriteSlack, "the bucket has %d objects", objects)
 	}, "cleanup.policy", "compact", config.TieredKey, "false", config.BackupKey, "true")
+}
+
+func TestAdoptedRecordsAgeFromTheirRestoreAndOutliveTheirSource(t *testing.T) {
+	run(t, func(b *broker) {
+		b.fill(400)
+		b.maintain()
+		time.Sleep(30 * 24 * time.Hour)
+		source := b.objects("")
+		from := config.Restore{Stage: config.RestoreAdopting, Cluster: b.cluster, TopicID: b.at.TopicID}
+		restored := newBroker(b.t, b.bucket, "new", 0, config.RestoreKey, from.String())
+		m, err := restored.Stored(b.t.Context())
+		b.ok(err)
+		b.ok(restored.local.Reset(m.Next))
+		restored.maintain()
+		b.ok(restored.CopyAdopted())
+		b.want(slices.Equal(b.objects("cluster/"), source), "the source was changed")
+		for _, key := range source {
+			b.ok(b.bucket.Delete(b.t.Context(), key))
+		}
+		restored.lead(1)
+		restored.maintain()
+		restored.maintain()
+		b.want(len(restored.values()) == 400, "%d records are left", len(restored.values()))
+		time.Sleep(7 * 24 * time.Hour)
+		restored.maintain()
+		b.want(len(b.objects(objectsFolder)) == 0, "retention left %q", b.objects(objectsFolder))
+	})
 }
 
 func TestTwoClustersShareAPrefix(t *testing.T) {

@@ -8,10 +8,12 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 )
 
 const flushMessages, flushMillis = "flush.messages", "flush.ms"
@@ -78,13 +80,21 @@ func (r *run) changes(t *topic, source []kadm.Config) (changes []kadm.AlterConfi
 			continue
 		}
 		value := want.MaybeValue()
-		if err := config.ValidateTopic(map[string]string{want.Key: value}); err != nil {
+		if err := checkCopyable(want.Key, value); err != nil {
 			t.uncopied = append(t.uncopied, r.differ("The setting %s of %s is not copied. %v", want.Key, t.name, err))
 			continue
 		}
 		changes = append(changes, kadm.AlterConfig{Name: want.Key, Value: &value})
 	}
 	return changes
+}
+
+// checkCopyable leaves tiering to the operator: the target may have no bucket.
+func checkCopyable(key, value string) error {
+	if (key == config.TieredKey || key == config.BackupKey) && strings.EqualFold(value, "true") {
+		return errcode.New(kerr.InvalidConfig, "Set it on the target, if that has a bucket.")
+	}
+	return config.ValidateTopic(map[string]string{key: value})
 }
 
 // lacks reports whether the copy is yet to be given one of the source's settings.
