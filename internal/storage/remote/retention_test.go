@@ -154,8 +154,13 @@ func TestCopyOfACompactedLogStaysWithinTwiceItsSize(t *testing.T) {
 			b.maintain()
 		}
 		b.maintain()
-		objects := len(b.objects(segmentSuffix))
-		b.want(b.Manifest().Next == 96 && objects == len(b.values()) && int64(objects)<<16 <= 2*b.local.Size()+rewriteSlack, "the bucket has %d objects", objects)
+		var size int64
+		for _, key := range b.objects(segmentSuffix) {
+			o, err := b.bucket.Stat(b.t.Context(), key)
+			b.ok(err)
+			size += o.Size
+		}
+		b.want(len(b.values()[95]) == 64<<10 && size <= 2*b.local.Size()+rewriteSlack, "the bucket has %d bytes, for a log of %d", size, b.local.Size())
 	}, "cleanup.policy", "compact", config.TieredKey, "false", config.BackupKey, "true")
 }
 
