@@ -59,6 +59,9 @@ func write(t *testing.T) *vfs.Mem {
 		testkit.Check(b.t, member.CommitRecords(b.ctx, member.PollRecords(b.ctx, 1).Records()...))
 	}
 	b.workOnQueue()
+	for range 2 { // The second heartbeat gets the task.
+		testkit.Check(b.t, b.joinStreams())
+	}
 	payer := b.client(kgo.TransactionalID("payer"), kgo.TransactionTimeout(15*time.Minute))
 	for _, text := range []string{"committed", "aborted", "open"} {
 		testkit.Check(b.t, payer.BeginTransaction())
