@@ -92,9 +92,9 @@ func TestAStreamsGroupCountsExactlyThroughWarmUpsAndFailovers(t *testing.T) {
 	w.flow()
 	c.awaitStreamsGroup("Stable", "2 0 0")
 	w.drain()
+	mustContain(t, c.RunTool(t, streamsGroupsTool, "--describe", "--group", wordCountGroup).OK(t), "OFFSET-LAG", "lines", "-repartition")
 
 	killSecond()
-	mustContain(t, c.RunTool(t, streamsGroupsTool, "--describe", "--group", wordCountGroup).OK(t), "OFFSET-LAG", "lines", "-repartition")
 	c.awaitStreamsGroup("Empty")
 	mustContain(t, c.RunTool(t, streamsGroupsTool, "--delete", "--group", wordCountGroup, "--delete-all-internal-topics").OK(t),
 		"Deletion of requested streams groups ('word-count') was successful", "Deletion of associated internal topics")
