@@ -44,14 +44,16 @@ func everyPartition(view *cluster.View, g status.Group) (commits []status.Commit
 	for _, m := range g.Members {
 		for topic, partitions := range m.Assigned {
 			for _, partition := range partitions {
-				used = append(used, cluster.PartitionID{Topic: topic, Partition: partition})
+				if id := (cluster.PartitionID{Topic: topic, Partition: partition}); view.Partition(id) != nil {
+					used = append(used, id)
+				}
 			}
 		}
 	}
 	for _, id := range view.PartitionsOfGroup(used) {
 		if commit, found := known[id]; found {
 			commits = append(commits, commit)
-		} else if g.Problem == "" {
+		} else if g.Problem == "" && g.Type != status.ShareGroup {
 			commits = append(commits, status.Commit{Topic: id.Topic, Partition: id.Partition, Offset: status.NoCommit, ConsumerLag: status.UnknownLag()})
 		}
 	}
@@ -95,7 +97,13 @@ func (c *Client) LoadLags(ctx context.Context, groups []status.Group) {
 	}
 	for leader, lags := range askEach(ctx, c, leaders, apikey.InspectPositions, status.Inspector.Lags, func(id int32) []status.PartitionOffset { return offsets[id] }) {
 		for i, at := range lags[:min(len(lags), len(commits[leader]))] {
-			commits[leader][i].ConsumerLag = at
+			commit := commits[leader][i]
+			if commit.ShareCounts != nil { // Its lag came with it, and leaves out the finished records after its offset.
+				if at.Lag, at.Missed = commit.Lag, 0; at.Lag <= 0 {
+					at.Seconds = float64(at.Lag)
+				}
+			}
+			commit.ConsumerLag = at
 		}
 	}
 }

@@ -34,6 +34,8 @@ type Group struct {
 	Coordinator int32         `json:"coordinator"`
 	Members     []GroupMember `json:"members"`
 	Offsets     []GroupOffset `json:"offsets"`
+	// Uncommitted has the partitions of its topics in which it has no commit.
+	Uncommitted []Uncommitted `json:"uncommitted,omitempty"`
 
 	CoordinatorAddress string `json:"-"`
 }
@@ -46,7 +48,14 @@ type GroupMember struct {
 	ClientID   string                `json:"clientId"`
 	Assigned   []cluster.PartitionID `json:"assigned"`
 
-	*MemberTasks // only in a streams group
+	*status.MemberTasks // only in a streams group
+}
+
+// Uncommitted is a partition in which a group has no commit.
+type Uncommitted struct {
+	cluster.PartitionID
+	// Waiting counts the offsets that it holds, or is nil if that is not known.
+	Waiting *int64 `json:"waiting"`
 }
 
 // GroupOffset has nil for a number that is not known. In a share group, Committed is the
@@ -56,6 +65,7 @@ type GroupOffset struct {
 	Committed           *int64 `json:"currentOffset"`
 	End                 *int64 `json:"logEndOffset"`
 	Lag                 *int64 `json:"lag"`
+	Missed              int64  `json:"missed,omitempty"` // those of Lag that were deleted before the group got to them
 	MemberID            string `json:"consumerId,omitempty"`
 	*status.ShareCounts        // only of a share group, and not from Kafka
 
@@ -123,7 +133,7 @@ func newGroup(name, kind, state, assignor string, coordinator kadm.BrokerDetail)
 	}
 }
 
-// LoadLag fills in the group's Offsets, for the partitions that it has committed in or is assigned.
+// LoadLag fills in the group's Offsets, for the partitions that it has committed in or is assigned, and its Uncommitted.
 func (c *Client) LoadLag(ctx context.Context, view *cluster.View, g *Group) error {
 	shared := g.Type == ShareGroup
 	offsets, err := c.groupOffsets(ctx, g.Name, shared)
@@ -142,17 +152,27 @@ func (c *Client) LoadLag(ctx context.Context, view *cluster.View, g *Group) erro
 			offsets[id] = o
 		}
 	}
-	ids := slices.SortedFunc(maps.Keys(offsets), cluster.PartitionID.Compare)
-	ends := c.listOffsets(ctx, view, ids, AtEnd)
+	ids := view.PartitionsOfGroup(slices.Collect(maps.Keys(offsets)))
+	starts, ends := c.listOffsets(ctx, view, ids, AtStart), c.listOffsets(ctx, view, ids, AtEnd)
 	for _, id := range ids {
-		o := offsets[id]
+		o, listed := offsets[id]
+		start, hasStart := starts[id]
 		if end, ok := ends[id]; ok {
 			o.End = &end
 		}
-		if o.Committed != nil && o.End != nil && !shared {
-			o.Lag = new(*o.End - *o.Committed)
+		switch {
+		case shared:
+		case o.Committed == nil && o.End != nil && hasStart:
+			g.Uncommitted = append(g.Uncommitted, Uncommitted{id, new(status.LagOf(status.NoCommit, start, *o.End).Lag)})
+		case o.Committed == nil:
+			g.Uncommitted = append(g.Uncommitted, Uncommitted{PartitionID: id})
+		case o.End != nil:
+			lag := status.LagOf(*o.Committed, start, *o.End)
+			o.Lag, o.Missed = &lag.Lag, lag.Missed
 		}
-		g.Offsets = append(g.Offsets, o)
+		if listed {
+			g.Offsets = append(g.Offsets, o)
+		}
 	}
 	return ctx.Err()
 }

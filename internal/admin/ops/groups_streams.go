@@ -8,15 +8,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
-)
 
-// MemberTasks is what a member of a streams group runs. A task is named subtopology_partition.
-type MemberTasks struct {
-	Process string   `json:"processId"`
-	Active  []string `json:"activeTasks"`
-	Standby []string `json:"standbyTasks"`
-	Warmup  []string `json:"warmupTasks"`
-}
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
+)
 
 // describeStreamsGroup returns nil if there is no streams group of that name.
 func (c *Client) describeStreamsGroup(ctx context.Context, name string) (*Group, error) {
@@ -39,40 +33,15 @@ func (c *Client) describeStreamsGroup(ctx context.Context, name string) (*Group,
 		return nil, fmt.Errorf("describe group '%s': %w", name, WithHint(err))
 	}
 	g := newGroup(name, StreamsGroup, d.State, deref(d.AssignorName), kadm.BrokerDetail{NodeID: found.NodeID, Host: found.Host, Port: found.Port})
-	inputs := inputsOf(deref(d.Topology))
 	for _, m := range d.Members {
-		read, tasks := make(kadm.TopicsSet), m.Assignment
-		for _, ids := range tasks.ActiveTasks {
-			for _, topic := range inputs[ids.SubtopologyID] {
-				read.Add(topic, ids.Partitions...)
-			}
+		read := make(kadm.TopicsSet)
+		tasks, byTopic := status.TasksOf(d.Topology, m)
+		for topic, partitions := range byTopic {
+			read.Add(topic, partitions...)
 		}
 		g.Members = append(g.Members, GroupMember{
-			ID: m.MemberID, InstanceID: deref(m.InstanceID), Host: m.ClientHost, ClientID: m.ClientID, Assigned: sortedPartitions(read),
-			MemberTasks: &MemberTasks{m.ProcessID, taskNames(tasks.ActiveTasks), taskNames(tasks.StandbyTasks), taskNames(tasks.WarmupTasks)},
+			ID: m.MemberID, InstanceID: deref(m.InstanceID), Host: m.ClientHost, ClientID: m.ClientID, Assigned: sortedPartitions(read), MemberTasks: tasks,
 		})
 	}
 	return g, nil
-}
-
-// inputsOf returns the topics that each subtopology reads.
-func inputsOf(topology kmsg.StreamsGroupDescribeResponseGroupTopology) map[string][]string {
-	inputs := map[string][]string{}
-	for _, s := range topology.Subtopologies {
-		inputs[s.SubtopologyID] = s.SourceTopics
-		for _, topic := range s.RepartitionSourceTopics {
-			inputs[s.SubtopologyID] = append(inputs[s.SubtopologyID], topic.Topic)
-		}
-	}
-	return inputs
-}
-
-func taskNames(tasks []kmsg.TaskIDs) []string {
-	names := []string{}
-	for _, ids := range tasks {
-		for _, partition := range ids.Partitions {
-			names = append(names, fmt.Sprintf("%s_%d", ids.SubtopologyID, partition))
-		}
-	}
-	return names
 }

@@ -18,6 +18,8 @@ type Record struct {
 	Headers           []Header
 	// Aborted is set if its transaction was.
 	Aborted bool
+	// DeliveryCount is set only in a share group.
+	DeliveryCount int32
 }
 
 // Header is one of a record's headers. Value is nil for null.
@@ -78,9 +80,10 @@ func (r *Record) Export() any {
 		cluster.PartitionID
 		Offset    int64 `json:"offset"`
 		Timestamp int64 `json:"timestamp"`
+		Delivery  int32 `json:"deliveryCount,omitempty"`
 		jsonPair
 		Headers []jsonPair `json:"headers"`
-	}{r.PartitionID, r.Offset, r.Timestamp, jsonPair{r.Key.export(), r.Value.export()}, headers}
+	}{r.PartitionID, r.Offset, r.Timestamp, r.DeliveryCount, jsonPair{r.Key.export(), r.Value.export()}, headers}
 }
 
 // export returns null, a string, {"json": ...} for what was decoded, or {"base64": ...} for what is not UTF-8.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-log/tidemark/internal/broker/group"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
@@ -22,7 +23,7 @@ func (n *Node) Groups(ctx context.Context, only string) ([]status.Group, error) 
 		groups = append(groups, status.Group{Unlisted: err.Error()})
 	}
 	listed = slices.DeleteFunc(listed, func(g kmsg.ListGroupsResponseGroup) bool { return only != "" && g.Group != only })
-	slices.SortFunc(listed, func(a, b kmsg.ListGroupsResponseGroup) int { return cmp.Compare(a.Group, b.Group) })
+	slices.SortFunc(listed, byName)
 	if len(listed) > maxGroups {
 		groups = append(groups, status.Group{Unlisted: fmt.Sprintf("only the first %d are shown; `tidemark groups --list` has all", maxGroups)})
 	}
@@ -35,12 +36,31 @@ func (n *Node) Groups(ctx context.Context, only string) ([]status.Group, error) 
 		room -= len(g.Commits) + len(g.Members)
 		groups = append(groups, g)
 	}
+	n.addShareProgress(ctx, groups)
 	return groups, ctx.Err()
 }
 
+// Commits is Groups with nothing but the committed offsets, which is all that the metrics need.
+func (n *Node) Commits(ctx context.Context) (groups []status.Group) {
+	listed, _ := n.Coordinator.List(ctx) // A shard that is loading must not hide the rest.
+	slices.SortFunc(listed, byName)
+	room := maxCommits
+	for _, l := range listed[:min(len(listed), maxGroups)] {
+		commits, _ := n.commits(ctx, l.Group)
+		commits = commits[:min(len(commits), room)]
+		groups, room = append(groups, status.Group{ID: l.Group, Commits: commits}), room-len(commits)
+	}
+	return groups
+}
+
+func byName(a, b kmsg.ListGroupsResponseGroup) int { return cmp.Compare(a.Group, b.Group) }
+
 // describe fills in a group's commits and members, as far as there is room.
 func (n *Node) describe(ctx context.Context, g *status.Group, room int) (err error) {
-	if g.Commits, err = n.commits(ctx, g.ID); err == nil && g.State != "Empty" {
+	if g.Type != status.ShareGroup {
+		g.Commits, err = n.commits(ctx, g.ID)
+	}
+	if err == nil && g.State != "Empty" {
 		g.Members, err = n.members(ctx, g)
 	}
 	if len(g.Commits)+len(g.Members) > room {
@@ -69,6 +89,10 @@ func (n *Node) members(ctx context.Context, g *status.Group) ([]status.GroupMemb
 		return n.consumerMembers(ctx, g.ID)
 	case "classic":
 		return n.classicMembers(ctx, g.ID)
+	case "streams":
+		return n.streamsMembers(ctx, g.ID)
+	case status.ShareGroup:
+		return n.shareMembers(ctx, g.ID)
 	}
 	return nil, nil
 }
@@ -95,6 +119,16 @@ func (n *Node) classicMembers(ctx context.Context, id string) (members []status.
 				member.Assigned[t.Topic] = t.Partitions
 			}
 		}
+		members = append(members, member)
+	}
+	return members, err
+}
+
+func (n *Node) streamsMembers(ctx context.Context, id string) (members []status.GroupMember, err error) {
+	described, err := n.Coordinator.DescribeStreams(ctx, group.Client{MayDescribe: func(string) bool { return true }}, id)
+	for _, m := range described.Members {
+		member := status.GroupMember{ID: m.MemberID, ClientID: m.ClientID, Host: m.ClientHost}
+		member.MemberTasks, member.Assigned = status.TasksOf(described.Topology, m)
 		members = append(members, member)
 	}
 	return members, err

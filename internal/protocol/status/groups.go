@@ -1,5 +1,8 @@
 package status
 
+// ShareGroup is the Type of a share group.
+const ShareGroup = "share"
+
 // Group is a group and how far it has read.
 type Group struct {
 	ID          string        `json:"id"`
@@ -20,18 +23,21 @@ type GroupMember struct {
 	ClientID string `json:"clientId"`
 	Host     string `json:"host"`
 	// Assigned has its partitions, by topic.
-	Assigned map[string][]int32 `json:"assigned,omitempty"`
+	Assigned     map[string][]int32 `json:"assigned,omitempty"`
+	*MemberTasks                    // only in a streams group
 }
 
 // NoCommit is the offset of a group in a partition where it has committed none.
 const NoCommit = -1
 
-// Commit is a group's offset in a partition.
+// Commit is a group's offset in a partition. In a share group, Offset is the first
+// unfinished one, and Lag counts only those that are not finished.
 type Commit struct {
 	Topic     string `json:"topic"`
 	Partition int32  `json:"partition"`
 	Offset    int64  `json:"offset"`
 	ConsumerLag
+	*ShareCounts // only in a share group
 }
 
 // ConsumerLag is how far an offset is behind the high watermark. End, Lag and Seconds are -1 if not known.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
+	"github.com/tidemark-log/tidemark/internal/admin/search"
 	"github.com/tidemark-log/tidemark/internal/registry/serde"
 )
 
@@ -48,7 +49,9 @@ type consumeTool struct {
 	formatterFile   string
 	formatterValues []string
 	raw             bool
+	query           search.Query
 
+	filter           *search.Filter
 	commits          bool
 	printed          int
 	decoder          *serde.Decoder // nil with --raw
@@ -61,11 +64,13 @@ func (a *app) consumeCommand() *cobra.Command {
 		Use:   "consume --topic NAME",
 		Short: "Print records as lines",
 		Long: `Print records as lines, with the flags of kafka-console-consumer.
-Keys and values that name a schema in the cluster's registry are printed as JSON.
-In a group, it commits exactly the records that it has printed. In a share group, it
-accepts each record once it is printed.`,
+Keys and values that name a schema in the cluster's registry are printed as JSON,
+and the filters see them so. A record must pass every filter.
+In a group, it commits exactly the records that it has printed or filtered out. In a
+share group, it accepts each record once it is printed.`,
 		Example: `  tidemark consume --topic orders --from-beginning --max-messages 10
   tidemark consume --topic orders --partition 2 --offset 500 --json
+  tidemark consume --topic orders --from-beginning --field customer.id=42 --timeout-ms 2000
   tidemark consume --topic orders --group billing --formatter-property print.key=true
   tidemark consume --topic jobs --share workers`,
 		Args: noArgs,
@@ -80,7 +85,7 @@ accepts each record once it is printed.`,
 	f.BoolVar(&c.fromBeginning, "from-beginning", false, "start at the oldest record, unless the group has a committed offset")
 	f.StringVar(&c.group, "group", "", "join the consumer group of this `name`")
 	f.StringVar(&c.isolation, "isolation-level", "", "the `level`: read_uncommitted (default) or read_committed")
-	f.IntVar(&c.maxRecords, "max-messages", -1, "stop after this `number` of records; -1 goes on")
+	f.IntVar(&c.maxRecords, "max-messages", -1, "stop after printing this `number` of records; -1 goes on")
 	f.IntVar(&c.idleMillis, "timeout-ms", 0, "stop when no record has come for this many `milliseconds`")
 	f.StringArrayVar(&c.formatterValues, "formatter-property", nil, "what to print, as `key=value`: print.key, print.offset, print.partition, print.delivery, print.timestamp, print.headers, key.separator...")
 	f.StringVar(&c.formatterFile, "formatter-config", "", "a `file` of formatter properties")
@@ -92,6 +97,7 @@ accepts each record once it is printed.`,
 		"property": "formatter-property", "consumer-property": "command-property", "consumer.config": "command-config", "whitelist": "include",
 	})
 	c.share.add(cmd)
+	addFilterFlags(cmd, &c.query)
 	cmd.MarkFlagsOneRequired("topic", "include")
 	cmd.MarkFlagsMutuallyExclusive("topic", "include")
 	cmd.MarkFlagsMutuallyExclusive("partition", "include")
@@ -207,6 +213,9 @@ func (c *consumeTool) run(ctx context.Context) error {
 	if err := settings.strictErr("--formatter-property"); err != nil {
 		return err
 	}
+	if c.filter, err = c.query.Parse(); err != nil {
+		return usagef("%v", err)
+	}
 	options, err := c.options(ctx)
 	if err != nil {
 		return err
@@ -246,20 +255,11 @@ func (c *consumeTool) print(ctx context.Context, cl *ops.Client, format *recordF
 	}
 	for c.printed < c.maxRecords {
 		fetches, over := c.poll(ctx, cl)
-		records := fetches.Records()
-		var undecoded error
-		for i, r := range records {
-			var d decoded
-			if d, undecoded = c.decode(r); undecoded != nil {
-				records = records[:i]
-				break
-			}
-			format.write(out, r, d)
-		}
+		records, undecoded := c.write(out, format, fetches.Records())
 		if err := out.Flush(); err != nil {
 			return err
 		}
-		if c.printed += len(records); c.commits {
+		if c.commits {
 			cl.Kafka.MarkCommitRecords(records...)
 		} else if c.share.group != "" && len(records) > 0 { // No records would mean all.
 			cl.Kafka.MarkAcks(c.share.acknowledgement(), records...)
@@ -274,6 +274,24 @@ func (c *consumeTool) print(ctx context.Context, cl *ops.Client, format *recordF
 	return nil
 }
 
+// write prints the records that pass the filters, and returns all that it has dealt with.
+func (c *consumeTool) write(out *bufio.Writer, format *recordFormat, records []*kgo.Record) ([]*kgo.Record, error) {
+	for i, r := range records {
+		if c.printed == c.maxRecords {
+			return records[:i], nil
+		}
+		d, err := c.decode(r)
+		if err != nil {
+			return records[:i], err
+		}
+		if c.passes(r, d) {
+			format.write(out, r, d)
+			c.printed++
+		}
+	}
+	return records, nil
+}
+
 // poll reports the end as over: an interrupt, or --timeout-ms without a record.
 func (c *consumeTool) poll(ctx context.Context, cl *ops.Client) (fetches kgo.Fetches, over bool) {
 	wait := ctx
@@ -282,7 +300,11 @@ func (c *consumeTool) poll(ctx context.Context, cl *ops.Client) (fetches kgo.Fet
 		wait, cancel = context.WithTimeout(ctx, time.Duration(c.idleMillis)*time.Millisecond)
 		defer cancel()
 	}
-	fetches = cl.Kafka.PollRecords(wait, min(c.maxRecords-c.printed, 10_000))
+	most := 10_000
+	if c.filter.Empty() {
+		most = min(most, c.maxRecords-c.printed)
+	}
+	fetches = cl.Kafka.PollRecords(wait, most)
 	return fetches, wait.Err() != nil && fetches.NumRecords() == 0
 }
 

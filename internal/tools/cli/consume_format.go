@@ -4,11 +4,9 @@ import (
 	"bufio"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/tools/cli/screen"
 )
 
@@ -42,7 +40,7 @@ func newRecordFormat(settings *properties, json, terminal bool) *recordFormat {
 // write leaves any error for out's Flush to report.
 func (f *recordFormat) write(out *bufio.Writer, r *kgo.Record, d decoded) {
 	if f.json {
-		line, _ := screen.EncodeJSON(recordJSON(r, d), "") // All of it has a JSON form.
+		line, _ := screen.EncodeJSON(wholeRecord(r, d).Export(), "") // All of it has a JSON form.
 		_, _ = out.WriteString(line)
 		return
 	}
@@ -72,10 +70,10 @@ func (f *recordFormat) write(out *bufio.Writer, r *kgo.Record, d decoded) {
 		fields = append(fields, f.headerText(r.Headers))
 	}
 	if f.key {
-		fields = append(fields, f.text(orBytes(d.key, r.Key)))
+		fields = append(fields, f.text(d.key.Shown()))
 	}
 	if f.value {
-		fields = append(fields, f.text(orBytes(d.value, r.Value)))
+		fields = append(fields, f.text(d.value.Shown()))
 	}
 	_, _ = out.WriteString(strings.Join(fields, f.separator))
 	_, _ = out.WriteString(f.lineEnd)
@@ -100,35 +98,4 @@ func (f *recordFormat) headerText(headers []kgo.RecordHeader) string {
 		pairs[i] = f.text([]byte(h.Key)) + ":" + f.text(h.Value)
 	}
 	return strings.Join(pairs, f.headerSeparator)
-}
-
-// jsonBytes returns null, a string, or {"base64": ...} for what is not UTF-8.
-func jsonBytes(data []byte) any {
-	switch {
-	case data == nil:
-		return nil
-	case utf8.Valid(data):
-		return string(data)
-	}
-	return map[string][]byte{"base64": data}
-}
-
-type jsonPair struct {
-	Key   any `json:"key"`
-	Value any `json:"value"`
-}
-
-func recordJSON(r *kgo.Record, d decoded) any {
-	headers := make([]jsonPair, len(r.Headers))
-	for i, h := range r.Headers {
-		headers[i] = jsonPair{h.Key, jsonBytes(h.Value)}
-	}
-	return struct {
-		cluster.PartitionID
-		Offset    int64 `json:"offset"`
-		Timestamp int64 `json:"timestamp"`
-		Delivery  int32 `json:"deliveryCount,omitempty"` // only in a share group
-		jsonPair
-		Headers []jsonPair `json:"headers"`
-	}{cluster.PartitionID{Topic: r.Topic, Partition: r.Partition}, r.Offset, r.Timestamp.UnixMilli(), r.DeliveryCount(), jsonPair{jsonPart(d.key, r.Key), jsonPart(d.value, r.Value)}, headers}
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -10,17 +9,14 @@ import (
 	"github.com/tidemark-log/tidemark/internal/registry/serde"
 )
 
-// decoded holds a record's key and value as JSON. Each is nil if it has no schema.
-type decoded struct{ key, value []byte }
-
 // decode fails if the registry cannot say, since the output would otherwise
 // depend on its health. Data that does not fit its schema is printed as it is.
 func (c *consumeTool) decode(r *kgo.Record) (d decoded, err error) {
-	if c.decoder == nil {
+	if d.key.Data, d.value.Data = r.Key, r.Value; c.decoder == nil {
 		return d, nil
 	}
-	if d.key, err = c.decodePart(r, serde.Key, r.Key); err == nil {
-		d.value, err = c.decodePart(r, serde.Value, r.Value)
+	if d.key.JSON, err = c.decodePart(r, serde.Key, r.Key); err == nil {
+		d.value.JSON, err = c.decodePart(r, serde.Value, r.Value)
 	}
 	return d, err
 }
@@ -45,19 +41,4 @@ func (c *consumeTool) decodePart(r *kgo.Record, part serde.Part, data []byte) ([
 		c.warn("%v. Such data is printed as it is.", err)
 	}
 	return nil, nil
-}
-
-func orBytes(decoded, data []byte) []byte {
-	if decoded == nil {
-		return data
-	}
-	return decoded
-}
-
-// jsonPart is jsonBytes, or {"json": ...} for what was decoded.
-func jsonPart(decoded, data []byte) any {
-	if decoded == nil {
-		return jsonBytes(data)
-	}
-	return map[string]json.RawMessage{"json": decoded}
 }

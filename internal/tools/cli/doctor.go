@@ -62,7 +62,9 @@ func doctorView(ctx context.Context, conn *connection) (view *cluster.View, unch
 	defer cl.Close()
 	tidemark, err := cl.IsTidemark(ctx)
 	if tidemark {
-		view, err = conn.view(ctx)
+		if view, err = conn.view(ctx); err == nil {
+			unchecked = doctor.Unchecked(view)
+		}
 	} else if err == nil {
 		view, unchecked, err = cl.KafkaView(ctx)
 	}

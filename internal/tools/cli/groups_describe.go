@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
 )
@@ -58,6 +60,24 @@ func (g *groupsTool) printGroup(group *ops.Group) {
 			rows = append(rows, []any{group.Name, o.Topic, o.Partition, known(o.Committed), known(o.End), known(o.Lag), o.Member.ID, o.Member.Host, o.Member.ClientID})
 		}
 		g.out.Table("GROUP\tTOPIC\tPARTITION\tCURRENT-OFFSET\tLOG-END-OFFSET\tLAG\tCONSUMER-ID\tHOST\tCLIENT-ID", rows)
+		g.noteGaps(group)
+	}
+}
+
+// noteGaps says what Kafka's table has no column for.
+func (g *groupsTool) noteGaps(group *ops.Group) {
+	for _, o := range group.Offsets {
+		if o.Missed > 0 {
+			g.log.Printf("%s: %d of its lag of %d were deleted before the group read them.\n", o.PartitionID, o.Missed, *o.Lag)
+		}
+		if o.Committed != nil && o.End != nil && *o.Committed > *o.End {
+			g.log.Printf("%s: the commit is past the end of the log.\n", o.PartitionID)
+		}
+	}
+	for _, u := range group.Uncommitted {
+		if waiting := deref(u.Waiting); waiting > 0 {
+			g.log.Printf("%s: no commit, and %s.\n", u.PartitionID, english.Plural(int(waiting), "record waits", "records wait"))
+		}
 	}
 }
 

@@ -53,6 +53,21 @@ func TestProduceAndConsume(t *testing.T) {
 		sh.piping("x\n").run("produce --topic keyed --partition 3").exits(exitFailed, "partitions are 0 to 2")
 		sh.run("consume --topic keyed --partition 0 --timeout-ms 100").ok("a total of 0").prints("")
 	})
+	t.Run("filters", func(t *testing.T) {
+		sh := sh.in(t)
+		const tea, jam, bun = `{"sku":"Tea","count":1}` + "\n", `{"sku":"jam","count":20}` + "\n", `{"sku":"bun","count":30}` + "\n"
+		sh.piping("via:web\to-1\t" + tea + "via:till\to-2\t" + jam + "via:web\tp-3\t" + bun).
+			run("produce --topic sold --property parse.key=true --property parse.headers=true").ok()
+		read(sh, "sold", 2, "--key", "o-*").prints(tea + jam)
+		read(sh, "sold", 1, "--contains", "JAM").ok("a total of 1").prints(jam)
+		read(sh, "sold", 1, "--header", "via=web", "--field", "count > 3").prints(bun)
+		read(sh, "sold", 1, "--field", "count>").exits(exitUsage, "has no value")
+		sh.run("consume --topic sold --share workers --key o-1").exits(exitUsage, "share")
+
+		// A group goes on after the last record that it printed, though it has fetched more.
+		read(sh, "sold", 1, "--group", "picky", "--key", "o-2").prints(jam)
+		read(sh, "sold", 1, "--group", "picky").prints(bun)
+	})
 	t.Run("a record that is not delivered fails the command", func(t *testing.T) {
 		sh := sh.in(t)
 		sh.piping("k\tv\nno key\nk\tv\n").run("produce --topic partial --reader-property parse.key=true").exits(exitFailed, "line 2", "1 record acknowledged")

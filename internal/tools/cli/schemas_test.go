@@ -81,6 +81,7 @@ func TestRecordsWithSchemas(t *testing.T) {
 		t.Error(got)
 	}
 	sh.run(consume + "1 --json").ok(`"key":{"json":"a"},"value":{"json":{"item":{"sku":"x"}}}`)
+	sh.run(consume + "1 --key a --field item.sku=x").prints(`{"item":{"sku":"x"}}` + "\n")
 	sh.run(consume + "1 --raw").prints("\x00\x00\x00\x00\x03\x02\x02\n\x03\n\x01x\n")
 }
 

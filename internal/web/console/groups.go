@@ -32,6 +32,8 @@ type groupRow struct {
 	Partial     bool   `json:"partial"`
 	PartialTime bool   `json:"partialTime"`
 	Problem     string `json:"problem,omitempty"`
+	// These are sums, and zero but in a share group.
+	status.ShareCounts
 }
 
 // visibleGroups returns the groups, and their partitions, that the user may see. It also says what may be missing.
@@ -67,8 +69,13 @@ func summarize(g status.Group) groupRow {
 	row := groupRow{ID: g.ID, State: g.State, Type: g.Type, Coordinator: g.Coordinator, Members: len(g.Members), Topics: []string{}, Problem: g.Problem}
 	row.Partial, row.PartialTime = g.Problem != "", g.Problem != ""
 	for _, c := range g.Commits {
-		row.Topics, row.Partial = append(row.Topics, c.Topic), row.Partial || c.Lag < 0
-		if c.Offset == status.NoCommit {
+		if row.Topics = append(row.Topics, c.Topic); c.ShareCounts != nil {
+			row.InFlight, row.Redeliveries, row.DeadLetters = row.InFlight+c.InFlight, row.Redeliveries+c.Redeliveries, row.DeadLetters+c.DeadLetters
+			if c.Offset == status.NoCommit {
+				continue // Where it starts is decided by the first fetch.
+			}
+		}
+		if row.Partial = row.Partial || c.Lag < 0; c.Offset == status.NoCommit {
 			row.Uncommitted, row.Waiting = row.Uncommitted+1, row.Waiting+max(c.Lag, 0)
 			continue
 		}
@@ -89,7 +96,7 @@ func (r *request) groups() (any, error) {
 	groups, unchecked := r.visibleGroups("")
 	matches := r.matcher()
 	for _, g := range groups {
-		if row := summarize(g); matches(g.ID) || matches(g.State) || slices.ContainsFunc(row.Topics, matches) {
+		if row := summarize(g); matches(g.ID) || matches(g.State) || matches(g.Type) || slices.ContainsFunc(row.Topics, matches) {
 			rows = append(rows, row)
 		}
 	}

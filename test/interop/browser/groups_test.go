@@ -60,6 +60,12 @@ func TestAGroupSaysWhyItIsBehind(t *testing.T) {
 	for _, name := range []string{"north", "south"} {
 		s.connect(kgo.ClientID(name), kgo.ConsumerGroup("post"), kgo.ConsumeTopics("mail"), kgo.Balancers(kgo.RangeBalancer()), kgo.HeartbeatInterval(200*time.Millisecond))
 	}
+	described := s.tidemark("groups", "--describe", "--group", "billing")
+	for _, same := range []string{"billing orders 0 10 100 90", "orders-0: 50 of its lag of 90 were deleted", "orders-1: no commit, and 7 records wait"} {
+		if !strings.Contains(described, same) {
+			t.Errorf("the command does not say %q, as the pages do: %s", same, described)
+		}
+	}
 	b := openBrowser(t, s.console)
 	b.visit("topic?topic=orders", "Throughput") // Its plots fill meanwhile.
 	b.atEachWidth("missed records, no commit and lag in time", func(b browser) {

@@ -5,6 +5,7 @@ package browser
 import (
 	"context"
 	"maps"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/testkit"
 	"github.com/tidemark-log/tidemark/internal/testkit/testutil"
+	"github.com/tidemark-log/tidemark/internal/tools/cli"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
@@ -53,4 +55,15 @@ func (s site) commit(group, topic string, partition int32, offset int64) {
 	var offsets kadm.Offsets
 	offsets.AddOffset(topic, partition, offset, -1)
 	testkit.Eventually(s.t, func() error { return s.admin.CommitAllOffsets(s.ctx, group, offsets) })
+}
+
+// tidemark runs a command that must succeed, and returns its output and its notes.
+func (s site) tidemark(args ...string) string {
+	s.t.Helper()
+	var stdout, stderr strings.Builder
+	args = append(append([]string{"tidemark"}, args...), "--bootstrap-server", strings.Join(s.Addrs(), ","))
+	if code := cli.Run(testkit.Context(s.t), cli.Env{Args: args, Stdin: strings.NewReader(""), Stdout: &stdout, Stderr: &stderr}); code != 0 {
+		s.t.Fatalf("%q ended with %d: %s", args, code, &stderr)
+	}
+	return strings.Join(strings.Fields(stdout.String()+stderr.String()), " ")
 }

@@ -13,7 +13,10 @@ const stateBadge = (state) => badge({ Stable: 'good', Empty: 'note' }[state] ?? 
 const atLeast = (figure, isZero, partial) => (!partial ? figure : isZero ? 'not known' : `at least ${figure}`);
 
 /** @type {(g: object) => string} */
-const totalLag = (g) => (g.committed === 0 && !g.problem ? 'No commit' : atLeast(number(g.lag), g.lag === 0, g.partial));
+const noOffset = (g) => (g.type === 'share' ? 'Not started' : 'No commit');
+
+/** @type {(g: object) => string} */
+const totalLag = (g) => (g.committed === 0 && !g.problem ? noOffset(g) : atLeast(number(g.lag), g.lag === 0, g.partial));
 
 /** @type {(g: object) => string} */
 const totalTime = (g) => (g.committed === 0 && !g.problem ? '–' : atLeast(duration(g.seconds), g.seconds === 0, g.partialTime));
@@ -37,7 +40,9 @@ const remarks = (g) => [
  */
 export function groups(page) {
   const rows = page.groups.map((g) => [
-    [h('a', { href: link('group', { group: g.id }) }, g.id), remarks(g)], stateBadge(g.state),
+    [h('a', { href: link('group', { group: g.id }) }, g.id), ['share', 'streams'].includes(g.type) && h('span.tag', g.type), remarks(g),
+      g.type === 'share' && h('div.remark', `${number(g.inFlight)} in flight, ${number(g.redeliveries)} redelivered, ${count(g.deadLetters, 'dead letter')}`)],
+    stateBadge(g.state),
     totalLag(g), totalTime(g), number(g.members), h('div.tally', g.topics.map(topicLink)),
   ]);
   return [
@@ -57,22 +62,24 @@ export function groups(page) {
 export function group(page) {
   const g = page.group;
   const names = memberNames(page.members);
-  const commits = page.commits.map((c) => commitRow(c, names));
-  const members = page.members.map((m, i) => [h('strong', names[i]), assigned(m), m.host.replace(/^\//, ''), h('code', m.id)]);
+  const isShare = g.type === 'share';
+  const hasTasks = g.type === 'streams';
+  const rows = page.commits.map((c) => [...(isShare ? shareCells(c) : commitCells(c)), owners(c, names), browseLink(c)]);
+  const members = page.members.map((m, i) => [h('strong', names[i]), assigned(m), ...(hasTasks ? [tasks(m)] : []), m.host.replace(/^\//, ''), h('code', m.id)]);
   return [
     heading(`Group ${g.id}`),
     notChecked(page.unchecked),
     h('div.columns',
       card('', facts([
         ['State', stateBadge(g.state)], ['Protocol', g.type], ['Coordinator', `broker ${g.coordinator}`],
-        ['Lag in records', totalLag(g)], ['Lag in time', totalTime(g)],
+        [isShare ? 'Backlog' : 'Lag in records', totalLag(g)], ['Lag in time', totalTime(g)],
+        ...(isShare ? [['In flight', number(g.inFlight)], ['Redeliveries', number(g.redeliveries)], ['Dead letters', number(g.deadLetters)]] : []),
       ]), h('div', remarks(g))),
-      card('', plot(page.trend, { lag: 'lag, since this page was first opened' }, (n) => count(n, 'record')))),
-    card('Partitions', h('div.stacked', commits.length > 0
-      ? table(['Partition', '#Lag in records', '#Lag in time', '#Committed', '#High watermark', 'Member', 'Next record'], commits)
+      card('', plot(page.trend, { lag: `${isShare ? 'backlog' : 'lag'}, since this page was first opened` }, (n) => count(n, 'record')))),
+    card('Partitions', h('div.stacked', rows.length > 0 ? table(isShare ? shareTitles : commitTitles, rows)
       : empty(g.problem ? 'They could not be checked.' : 'It has committed no offset, and is assigned no partition.'))),
     pager(page, 'partition'),
-    card('Members', h('div.stacked', members.length > 0 ? table(['Client', 'Partitions', 'Host', 'Member id'], members)
+    card('Members', h('div.stacked', members.length > 0 ? table(['Client', 'Partitions', ...(hasTasks ? ['Tasks'] : []), 'Host', 'Member id'], members)
       : empty(g.problem ? 'They could not be checked.' : 'It has no members just now.'))),
   ];
 }
@@ -90,18 +97,36 @@ function assigned({ assigned: byTopic = {} }) {
   return topics.map(([topic, partitions]) => h('div', topicLink(topic), `: ${partitions.toSorted((a, b) => a - b).join(', ')}`));
 }
 
-/** @type {(c: object, names: string[]) => Child[]} */
-function commitRow(c, names) {
-  const known = (value, format) => (value < 0 ? 'not known' : format(value));
-  const committed = c.offset >= 0;
-  return [
-    [partitionLink(c.topic, c.partition), missedNote(c.missed), c.end < 0 && h('div.remark.warning', 'No leader answers'),
-      c.end >= 0 && c.offset > c.end && h('div.remark.warning', 'The commit is past the end')],
-    known(c.lag, committed ? number : wait), known(c.seconds, duration), committed ? number(c.offset) : 'No commit', known(c.end, number),
-    c.members.length > 0 ? c.members.map((i) => names[i]).join(', ') : h('span.quiet', 'none'),
-    c.lag > 0 && h('a', {
-      href: link('records', { topic: c.topic, partition: c.partition, start: 'offset', offset: Math.max(c.offset, 0) }),
-      'aria-label': `Browse the records that wait in ${c.topic}-${c.partition}`,
-    }, 'Browse'),
-  ];
+/** @type {(member: object) => Child} */
+function tasks({ activeTasks, standbyTasks, warmupTasks }) {
+  return Object.entries({ active: activeTasks, standby: standbyTasks, 'warm-up': warmupTasks })
+    .map(([role, ids]) => ids?.length > 0 && h('div', h('span.quiet', `${role} `), ids.join(', ')));
 }
+
+/** @type {(value: number, format?: (n: number) => string) => string} */
+const known = (value, format = number) => (value < 0 ? 'not known' : format(value));
+
+/** @type {(c: object) => Child} */
+const partitionCell = (c) => [partitionLink(c.topic, c.partition), missedNote(c.missed), c.end < 0 && h('div.remark.warning', 'No leader answers'),
+  c.end >= 0 && c.offset > c.end && h('div.remark.warning', 'The commit is past the end')];
+
+const commitTitles = ['Partition', '#Lag in records', '#Lag in time', '#Committed', '#High watermark', 'Member', 'Next record'];
+
+/** @type {(c: object) => Child[]} */
+const commitCells = (c) =>
+  [partitionCell(c), known(c.lag, c.offset < 0 ? wait : number), known(c.seconds, duration), c.offset < 0 ? 'No commit' : number(c.offset), known(c.end)];
+
+const shareTitles = ['Partition', '#Backlog', '#Lag in time', '#In flight', '#Redeliveries', '#Dead letters', '#First unfinished', 'Members', 'Next record'];
+
+/** @type {(c: object) => Child[]} */
+const shareCells = (c) => [partitionCell(c), ...(c.offset < 0 ? ['Not started', '–', '0'] : [known(c.lag), known(c.seconds, duration), known(c.lag < 0 ? -1 : c.inFlight)]),
+  number(c.redeliveries), number(c.deadLetters), c.offset < 0 ? '–' : number(c.offset)];
+
+/** @type {(c: object, names: string[]) => Child} */
+const owners = (c, names) => (c.members.length > 0 ? c.members.map((i) => names[i]).join(', ') : h('span.quiet', 'none'));
+
+/** @type {(c: object) => Child} */
+const browseLink = (c) => c.lag > 0 && h('a', {
+  href: link('records', { topic: c.topic, partition: c.partition, start: 'offset', offset: Math.max(c.offset, 0) }),
+  'aria-label': `Browse the records that wait in ${c.topic}-${c.partition}`,
+}, 'Browse');
