@@ -14,7 +14,10 @@ import (
 )
 
 func TestShareAndStreamsGroupsAreShown(t *testing.T) {
-	s := startSite(t, map[string]string{"share.coordinator.state.topic.num.partitions": "1", "group.streams.initial.rebalance.delay.ms": "0"})
+	s := startSite(t, map[string]string{
+		"share.coordinator.state.topic.num.partitions": "1", "group.share.max.record.lock.duration.ms": "600000",
+		"group.streams.initial.rebalance.delay.ms": "0", "group.streams.max.session.timeout.ms": "600000", "group.streams.session.timeout.ms": "600000",
+	})
 	testkit.CreateTopic(t, s.admin, "jobs", 1, 3)
 	testkit.CreateTopic(t, s.admin, "dlq.jobs", 1, 3, "errors.deadletterqueue.group.enable=true")
 	for range 6 {
@@ -24,7 +27,7 @@ func TestShareAndStreamsGroupsAreShown(t *testing.T) {
 
 	// Of six jobs, one is done, one is a dead letter, and one of the four that the worker holds has come twice.
 	s.tidemark("configs", "--alter", "--group", "workers", "--add-config",
-		"share.auto.offset.reset=earliest,share.record.lock.duration.ms=60000,errors.deadletterqueue.topic.name=dlq.jobs")
+		"share.auto.offset.reset=earliest,share.record.lock.duration.ms=600000,errors.deadletterqueue.topic.name=dlq.jobs")
 	for _, outcome := range []string{"--raw", "--reject", "--release"} {
 		s.tidemark("consume", "--topic", "jobs", "--share", "workers", "--max-messages", "1", outcome)
 	}

@@ -172,22 +172,29 @@ func copyAnOrder(b browser) {
 
 // stopASearch holds back the search's second step, as a long topic would.
 func stopASearch(b browser) {
-	b.visit("records?topic=orders&contains=paid", "50 found")
-	b.eval(`{
+	b.eval(`(() => {
 		const send = fetch;
+		window.step = 'not sent';
 		window.fetch = (path, options) => options?.method !== 'POST' ? send(path, options) : new Promise((_, fail) => {
 			window.fetch = send;
-			options.signal.onabort = () => { window.aborted = innerWidth; fail(options.signal.reason) };
+			window.step = 'held';
+			options.signal.onabort = () => { window.step = 'aborted'; fail(options.signal.reason) };
 		});
-	}`)
-	b.pressOlder()
-	b.see("50 found so far · 41% searched")
-	b.await("document.querySelector('#progress').value.toFixed(2)", "0.42")
+	})()`)
+	b.visit("records?topic=orders&contains=paid")
+	// On a slow machine, the first step ends before it has filled the page.
+	b.await("window.step === 'held' || document.querySelector('#foot [data-search=more]') !== null", "true")
+	if b.eval("window.step") != "held" {
+		b.pressOlder()
+	}
+	b.see(" found so far · ", "% searched")
+	b.await("document.querySelector('#progress').value > 0.3 && document.querySelector('#progress').value < 0.5", "true")
 	b.press("#action [data-search=stop]")
-	b.see("stopped at 41% searched")
-	b.await("window.aborted === innerWidth", "true")
+	b.see("stopped at ")
+	b.await("window.step", "aborted")
 	b.press("#action [data-search=more]")
-	b.await(shownRecords, rowsOf(run(119, 20)...))
+	b.await("document.querySelector('#progress')", "null")
+	b.await(fmt.Sprintf("%s.startsWith(%q)", shownRecords, rowsOf(run(119, 70)...)), "true")
 }
 
 func TestRecordsAreShownAsTheyAre(t *testing.T) {

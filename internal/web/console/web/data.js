@@ -21,7 +21,7 @@ export const asText = (data) => new TextDecoder('utf-8', { ignoreBOM: true }).de
 export const asHex = (data) => Array.from(data, (byte) => byte.toString(16).padStart(2, '0')).join(' ');
 
 /** @type {(text: string) => boolean} */
-export const isBinary = (text) => /[\0-\x08\ufffd]/.test(text);
+export const isBinary = (text) => /[\0-\x08\ufffd]/.test(text); // eslint-disable-line no-control-regex
 
 /** @type {(text: string) => boolean} */
 export function isJSON(text) {

@@ -25,7 +25,7 @@ const totalTime = (g) => (g.committed === 0 && !g.problem ? '–' : atLeast(dura
 const missedNote = (missed) => missed > 0 && h('div.remark.critical', `${number(missed)} missed: deleted before they were read`);
 
 /** @type {(waiting: number) => string} */
-const wait = (waiting) => `${count(waiting, 'record')} ${waiting === 1 ? 'waits' : 'wait'}`;
+const wait = (waiting) => waiting === 0 ? 'none wait' : `${count(waiting, 'record')} ${waiting === 1 ? 'waits' : 'wait'}`;
 
 /** @type {(g: object) => Child} */
 const remarks = (g) => [
@@ -75,7 +75,7 @@ export function group(page) {
         [isShare ? 'Backlog' : 'Lag in records', totalLag(g)], ['Lag in time', totalTime(g)],
         ...(isShare ? [['In flight', number(g.inFlight)], ['Redeliveries', number(g.redeliveries)], ['Dead letters', number(g.deadLetters)]] : []),
       ]), h('div', remarks(g))),
-      card('', plot(page.trend, { lag: `${isShare ? 'backlog' : 'lag'}, since this page was first opened` }, (n) => count(n, 'record')))),
+      (g.committed > 0 || g.problem !== undefined) && card('', plot(page.trend, { lag: `${isShare ? 'backlog' : 'lag'}, since this page was first opened` }, (n) => count(n, 'record')))),
     card('Partitions', h('div.stacked', rows.length > 0 ? table(isShare ? shareTitles : commitTitles, rows)
       : empty(g.problem ? 'They could not be checked.' : 'It has committed no offset, and is assigned no partition.'))),
     pager(page, 'partition'),
