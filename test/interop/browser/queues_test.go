@@ -25,18 +25,18 @@ func TestShareAndStreamsGroupsAreShown(t *testing.T) {
 	}
 	b := openBrowser(t, s.console)
 
-	// Of six jobs, one is done, one is a dead letter, and one of the four that the worker holds has come twice.
+	// Of six jobs, one is done, one is a dead letter, one is done at its second delivery, and the worker holds three.
 	s.tidemark("configs", "--alter", "--group", "workers", "--add-config",
 		"share.auto.offset.reset=earliest,share.record.lock.duration.ms=600000,errors.deadletterqueue.topic.name=dlq.jobs")
-	for _, outcome := range []string{"--raw", "--reject", "--release"} {
+	for _, outcome := range []string{"--raw", "--reject", "--release", "--raw"} {
 		s.tidemark("consume", "--topic", "jobs", "--share", "workers", "--max-messages", "1", outcome)
 	}
 	worker := s.connect(kgo.ClientID("worker"), kgo.ShareGroup("workers"), kgo.ConsumeTopics("jobs"))
 	testkit.Check(t, worker.PollFetches(testkit.Context(t)).Err())
 	b.atEachWidth("a share group", func(b browser) {
-		b.visit("groups", "share", "4 in flight, 1 redelivered, 1 dead letter")
+		b.visit("groups", "share", "3 in flight, 1 redelivered, 1 dead letter")
 		b.press("a[href$='group=workers']")
-		b.await(cells(0, 1, 3, 4, 5, 6, 7), "jobs-0|4|4|1|1|2|worker")
+		b.await(cells(0, 1, 3, 4, 5, 6, 7), "jobs-0|3|3|1|1|3|worker")
 		b.shoot("share")
 	})
 
