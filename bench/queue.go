@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -72,6 +73,9 @@ func (q queueLoad) measure(s *side, ctx context.Context) error { //nolint:revive
 			}
 			return all.Wait()
 		})
+		for _, g := range groups {
+			err = cmp.Or(err, g.flush(ctx))
+		}
 		if err == nil {
 			s.recordCost(q.name, c, float64(records)*float64(q.groups)/1e6)
 		}
@@ -158,30 +162,38 @@ func (s *side) awaitWorkers(ctx context.Context, groups ...*workers) error {
 	return wait.Sleep(ctx, 4*queueHeartbeat)
 }
 
-// accept returns once the acceptance of so many records has been answered.
+// accept returns once so many records have been delivered. Each poll accepts those of the one before.
 func (w *workers) accept(ctx context.Context, records int64) error {
 	polling, stop := context.WithCancel(ctx)
 	defer stop()
 	var got atomic.Int64
-	var all errgroup.Group
+	var all sync.WaitGroup
 	for _, client := range w.clients {
-		all.Go(func() error {
+		all.Go(func() {
 			for polling.Err() == nil {
-				fetches := client.PollFetches(polling) // This accepts the records of the poll before.
-				if got.Add(int64(fetches.NumRecords())) >= records {
+				if got.Add(int64(client.PollFetches(polling).NumRecords())) >= records {
 					stop()
 				}
 			}
-			client.MarkAcks(kgo.AckAccept)
-			return client.FlushAcks(ctx)
 		})
 	}
-	err := errors.Join(all.Wait(), ctx.Err())
+	if all.Wait(); got.Load() != records {
+		return errors.Join(ctx.Err(), fmt.Errorf("%d records were delivered, not %d", got.Load(), records))
+	}
+	return nil
+}
+
+// flush accepts the last records, and checks that every acceptance succeeded. It is not
+// timed, because the client sends them only once its fetch has waited in vain.
+func (w *workers) flush(ctx context.Context) error {
+	var all errgroup.Group
+	for _, client := range w.clients {
+		client.MarkAcks(kgo.AckAccept)
+		all.Go(func() error { return client.FlushAcks(ctx) })
+	}
+	err := all.Wait()
 	if refused := w.refused.Load(); refused != nil {
 		return fmt.Errorf("an acknowledgement failed: %w", *refused)
-	}
-	if err == nil && got.Load() != records {
-		return fmt.Errorf("%d records were delivered, not %d", got.Load(), records)
 	}
 	return err
 }
