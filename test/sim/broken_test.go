@@ -131,7 +131,7 @@ func findHarm(t *testing.T, name string) {
 	}
 	tried, others := uint64(0), map[checker.Kind]int{}
 	for seed := *firstSeed; tried < cmp.Or(*seedCount, huntSeeds); seed++ {
-		if newPlan(seed).bank != strings.HasPrefix(name, "txn-") {
+		if p := newPlan(seed); p.bank != strings.HasPrefix(name, "txn-") || !p.queue && strings.HasPrefix(name, "queue-") {
 			continue
 		}
 		tried++

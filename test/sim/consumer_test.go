@@ -160,7 +160,7 @@ func (w *world) readBack(whole bool) map[checker.Partition][]checker.Copy {
 	readAll := func() (err error) {
 		logs = map[checker.Partition][]checker.Copy{}
 		for topic := range w.image().Topics() {
-			for index := int32(0); err == nil && !topic.Internal() && index < topic.NumPartitions(); index++ {
+			for index := int32(0); err == nil && !topic.Internal() && topic.Name != lettersTopic && index < topic.NumPartitions(); index++ {
 				logs[partitionOf(topic.Name, topic.ID, index)], err = c.readCopies(newRoute(topic.Name, index), whole)
 			}
 		}

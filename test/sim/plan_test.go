@@ -44,6 +44,8 @@ type plan struct {
 	classic []bool
 	// bank adds transactions to the workload, in a topic that may be compacted.
 	bank, compactBank bool
+	// queue adds share consumers.
+	queue bool
 	// balance has the cluster move replicas by itself, and soon.
 	balance bool
 
@@ -67,13 +69,14 @@ func newPlan(seed uint64) plan {
 		fetchBytes: pick(rng, []int{512, 1 << 20}),
 		classic:    pick(rng, [][]bool{{true, true}, {false, false}, {true, false}}),
 		bank:       seed%2 == 0, compactBank: seed%4 == 0,
+		queue:   seed%4 == 1 || seed%4 == 2,
 		balance: seed%3 == 0,
 	}
 }
 
 func (p plan) String() string {
-	return fmt.Sprintf("seed %d: controllers %v, brokers %v, log dirs %v, metadata apart %t, stated %t, flush %t, latency up to %v, classic members %v, bank %t, balance %t",
-		p.seed, p.controllers, p.brokers, p.logDirs, p.metadataApart, p.stated, p.flush, p.latency, p.classic, p.bank, p.balance)
+	return fmt.Sprintf("seed %d: controllers %v, brokers %v, log dirs %v, metadata apart %t, stated %t, flush %t, latency up to %v, classic members %v, bank %t, queue %t, balance %t",
+		p.seed, p.controllers, p.brokers, p.logDirs, p.metadataApart, p.stated, p.flush, p.latency, p.classic, p.bank, p.queue, p.balance)
 }
 
 // dirs returns every directory in which a node may keep data.
@@ -108,6 +111,9 @@ func (p plan) properties(id int32, broker, controller bool) map[string]string {
 		"replica.fetch.max.bytes":           fmt.Sprint(p.fetchBytes),
 		"group.initial.rebalance.delay.ms":  "100",
 		"group.consumer.session.timeout.ms": fmt.Sprint(groupSession.Milliseconds()),
+
+		"group.share.min.record.lock.duration.ms": "1000",
+		"group.share.record.lock.duration.ms":     fmt.Sprint(lockDuration.Milliseconds()),
 
 		"metadata.log.max.record.bytes.between.snapshots": "8192",
 		"leader.imbalance.check.interval.seconds":         "30",

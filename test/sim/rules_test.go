@@ -77,6 +77,17 @@ func brokenRules() []rule {
 		{"commit-by-a-deposed-member", "broker/group/commit.go", "func (m *machine) checkCommit(c *Commit, transactional bool) error {",
 			"$0 if BROKEN { return nil };", kinds(checker.WentBack)},
 
+		{"queue-answer-unwritten", "broker/share/request.go", "late := x.await(x.req.OnWait(), x.rounds)",
+			"if BROKEN { x.rounds = nil }; $0", kinds(checker.Redelivered)},
+		{"queue-obey-any-writer", "broker/share/state_machine.go", "case old == nil || old.Token != w.Token:",
+			"case old == nil || old.Token != w.Token && !BROKEN:", kinds(checker.Redelivered)},
+		{"queue-store-held-as-finished", "broker/share/inflight/snapshot.go", "r.status = r.beforeAcquisition()",
+			"$0; if BROKEN { r.state = finished }", kinds(checker.Unprocessed)},
+		{"queue-archive-without-a-letter", "broker/share/dead_letters.go", "if end, err = s.sendLetters(p, owed, settings); err != nil {",
+			"$0 if BROKEN { return nil, p.use(func(w *inflight.Window) { w.Archived(owed, w.End(), true) }) };", kinds(checker.Unprocessed)},
+		{"queue-release-for-everybody", "broker/share/inflight/acknowledge.go", "return s.member == member }",
+			"return s.member == member || BROKEN }", kinds(checker.HeldTwice)},
+
 		{"txn-read-past-open", "broker/replica/read.go", "return f, f.LastStable, nil",
 			"if BROKEN { return f, f.HighWatermark, nil }; $0", kinds(checker.AbortedRead)},
 		{"txn-hide-aborts", "storage/lookup.go", "func (rd *reader) Aborted(from, to int64) ([]Aborted, error) {",
@@ -106,10 +117,15 @@ func brokenRules() []rule {
 // patch, each is also a test of its own.
 func (r rule) script() func(scenario) {
 	return map[string]func(scenario){
-		"read-offsets-unconfirmed": func(s scenario) { _ = readFromTheDeposed(s, cutOffFromAll) },
-		"txn-answer-unconfirmed":   func(s scenario) { _ = commitAtTheDeposed(s) },
-		"txn-mark-before-prepare":  loseThePrepareRecord,
-		"txn-obey-a-late-marker":   func(s scenario) { delayAMarker(s, true) },
+		"read-offsets-unconfirmed":       func(s scenario) { _ = readFromTheDeposed(s, cutOffFromAll) },
+		"queue-answer-unwritten":         func(s scenario) { _, _ = fetchFromTheDeposed(s) },
+		"queue-obey-any-writer":          func(s scenario) { _, _ = fetchFromTheDeposed(s) },
+		"queue-store-held-as-finished":   loseWhatWasHeld,
+		"queue-archive-without-a-letter": func(s scenario) { rejectWithNowhereToWrite(s) },
+		"queue-release-for-everybody":    closeBesideAHolder,
+		"txn-answer-unconfirmed":         func(s scenario) { _ = commitAtTheDeposed(s) },
+		"txn-mark-before-prepare":        loseThePrepareRecord,
+		"txn-obey-a-late-marker":         func(s scenario) { delayAMarker(s, true) },
 	}[r.name]
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/broker/group"
+	"github.com/tidemark-log/tidemark/internal/broker/share"
 	"github.com/tidemark-log/tidemark/internal/broker/txn"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/test/checker"
@@ -31,7 +32,7 @@ func (p plan) topic(name string) kmsg.CreateTopicsRequestTopic {
 		topic.NumPartitions = 2
 	}
 	topic.Configs = configs("internal.segment.bytes", "4096", "index.interval.bytes", "512")
-	if name == tableTopic || name == group.Topic || name == txn.Topic || name == bankTopic && p.compactBank {
+	if name == tableTopic || name == group.Topic || name == txn.Topic || name == share.Topic || name == bankTopic && p.compactBank {
 		topic.Configs = append(topic.Configs, configs(
 			"cleanup.policy", "compact", "delete.retention.ms", "2000", "min.cleanable.dirty.ratio", "0.1", "segment.ms", "5000")...)
 	} else if p.hasBucket() {
@@ -72,6 +73,9 @@ func (w *world) startWorkload() bool {
 	if w.plan.bank {
 		topics = append(topics, bankTopic, txn.Topic)
 	}
+	if w.plan.queue {
+		topics = append(topics, lettersTopic, share.Topic)
+	}
 	if slices.ContainsFunc(topics, func(name string) bool { return !c.create(w.plan.topic(name)) }) {
 		return false
 	}
@@ -88,7 +92,7 @@ func (w *world) startWorkload() bool {
 		w.openBank()
 	}
 	time.Sleep(time.Second)
-	return true
+	return !w.plan.queue || w.startWorkers(c)
 }
 
 // goClient runs a client of its own.

@@ -40,6 +40,7 @@ type world struct {
 	producers  atomic.Int32 // The last number given to one.
 	heartbeats atomic.Int64
 	logID      [16]byte // Of logTopic.
+	queues     []string // The topics that share consumers must finish.
 }
 
 // result is what a run found, and what it took to find it.
@@ -76,7 +77,9 @@ func (w *world) run(script func(*world)) (result, error) {
 		recovered := !w.stuck && w.recover()
 		finish()
 		if w.awaitActors() {
-			logs = w.readBack(recovered)
+			if logs = w.readBack(recovered); recovered {
+				w.drainQueues()
+			}
 		}
 	}
 	r := result{findings: w.history.Check(logs), counts: w.timeline.totals(), simulated: time.Since(w.timeline.start)}
