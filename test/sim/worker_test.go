@@ -275,9 +275,11 @@ func (c *client) readLetters() (letters []letter, err error) {
 		return nil, err
 	}
 	for from := int64(0); ; {
-		got, err := c.fetch(r, r.leader, checker.Uncommitted, from, 0)
-		if err != nil || got.next == from {
+		got, err := c.fetch(r, r.leader, checker.Uncommitted, from, time.Second)
+		if err != nil || from >= got.HighWatermark {
 			return letters, err
+		} else if got.next == from {
+			return nil, fmt.Errorf("nothing can be read from offset %d, below the end at %d", from, got.HighWatermark)
 		}
 		for data := got.RecordBatches; len(data) > 0; {
 			var b batch.Batch
