@@ -93,6 +93,10 @@ func trials() []trial {
 			options: tieringOptions(),
 			rows:    []row{{name: "growth-segments", about: "a hundred times the segments in the bucket", ours: true, limit: segmentsLimit, run: (*side).moreSegments}},
 		},
+		{
+			options: testkit.Options{Configure: serveHTTP},
+			rows:    []row{{name: "search", about: "the console's search of a topic, beside tidemark consume", ours: true, run: (*side).search}},
+		},
 		{rows: []row{{name: "growth-connections", about: "ten times the connections, and the same to bare servers", ours: true, run: (*side).moreConnections}}},
 		{
 			options: testkit.Options{Nodes: 1},

@@ -124,7 +124,7 @@ func (s *Source) read(viewer *web.Request) *scrape {
 		out.disks(node)
 		out.bucket(s.Bucket())
 		out.replicas(node, viewer)
-		groups, _ := node.Groups(viewer.Context(), "")
+		groups := node.Commits(viewer.Context())
 		s.Cluster.LoadLags(viewer.Context(), groups)
 		out.consumers(groups, viewer)
 		out.queues(s.Shares.Coordinated(viewer.Context()), node.Image(), viewer)
