@@ -58,10 +58,11 @@ const (
 
 // nextTimestamp returns that of the first record from an offset on, or -1 if it is not known.
 // Markers and aborted records do not count: none is set if the log has nothing else.
+// It never waits for the bucket, which would hold up a page or a scrape.
 func nextTimestamp(ctx context.Context, p *replica.Partition, offset int64) (timestamp int64, none bool) {
 	for reads := range maxTimestampReads {
 		_, stable := p.Stable()
-		found, span, err := read(ctx, p, offset, min(reads, 1)*timestampReadBytes, offset < stable)
+		found, span, err := read(ctx, p, replica.Read{Offset: offset, MaxBytes: min(reads, 1) * timestampReadBytes, Committed: offset < stable, NoWait: true})
 		if err != nil || found.Next <= offset {
 			return -1, err == nil
 		}

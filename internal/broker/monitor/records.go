@@ -20,6 +20,8 @@ import (
 // maxReadBytes bounds the answer to a status.BatchesRequest, but for its first batch.
 const maxReadBytes = 8 << 20
 
+var errLoading = errors.New("the records are on their way from the bucket")
+
 // Batches implements status.Inspector.
 func (n *Node) Batches(ctx context.Context, req status.BatchesRequest, buffer []byte) (status.Batches, error) {
 	found, span, err := n.findBatches(ctx, req)
@@ -55,7 +57,7 @@ func (n *Node) findBatches(ctx context.Context, req status.BatchesRequest) (stat
 		return status.Batches{}, vfs.Span{}, err
 	}
 	if req.Time == nil {
-		return read(ctx, p, req.Offset, min(req.MaxBytes, maxReadBytes), true)
+		return read(ctx, p, replica.Read{Offset: req.Offset, MaxBytes: min(req.MaxBytes, maxReadBytes), Committed: true})
 	}
 	_, stable := p.Stable()
 	found, err := p.ListOffset(max(*req.Time, 0), replica.AnyEpoch, true)
@@ -66,16 +68,17 @@ func (n *Node) findBatches(ctx context.Context, req status.BatchesRequest) (stat
 }
 
 // read returns at least one batch if there is any. It passes over offsets that have been deleted.
-func read(ctx context.Context, p *replica.Partition, offset int64, maxBytes int, committed bool) (status.Batches, vfs.Span, error) {
+func read(ctx context.Context, p *replica.Partition, r replica.Read) (status.Batches, vfs.Span, error) {
 	if err := ctx.Err(); err != nil {
 		return status.Batches{}, vfs.Span{}, err
 	}
-	fetched, err := p.Read(replica.Read{
-		Offset: offset, MaxBytes: maxBytes, AtLeastOne: true, Committed: committed,
-		CurrentLeaderEpoch: replica.AnyEpoch, LastFetchedEpoch: replica.AnyEpoch,
-	})
+	r.AtLeastOne, r.CurrentLeaderEpoch, r.LastFetchedEpoch = true, replica.AnyEpoch, replica.AnyEpoch
+	fetched, err := p.Read(r)
+	if err == nil && fetched.Loading && fetched.Span.Length == 0 {
+		return status.Batches{}, vfs.Span{}, errLoading
+	}
 	if errors.Is(err, kerr.OffsetOutOfRange) {
-		return status.Batches{Next: max(offset, fetched.LogStart)}, vfs.Span{}, nil
+		return status.Batches{Next: max(r.Offset, fetched.LogStart)}, vfs.Span{}, nil
 	}
 	found := status.Batches{Next: fetched.Next}
 	for _, txn := range fetched.Aborted {
