@@ -396,6 +396,7 @@ func TestFetchServesEveryRemotePartitionWithinItsLimits(t *testing.T) {
 			return served, total
 		}
 		sizes(1 << 20) // It may be answered as soon as one has been read from the bucket.
+		time.Sleep(100 * time.Millisecond)
 		served, _ := sizes(1 << 20)
 		s.want(served == 4, "%d partitions were served", served)
 		served, total := sizes(1000)

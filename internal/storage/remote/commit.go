@@ -163,7 +163,7 @@ type Description struct {
 func Describe(ctx context.Context, store bucket.Store, at Location) (Description, error) {
 	m, _, err := loadManifest(ctx, store, at.prefix())
 	if errors.Is(err, bucket.ErrNotFound) {
-		return Description{}, fmt.Errorf("the manifest keeps changing: %s", err.Error()) // It must not pass for an empty partition.
+		return Description{}, errors.New("the manifest keeps changing: " + err.Error()) // It must not pass for an empty partition.
 	} else if err != nil {
 		return Description{}, err
 	}

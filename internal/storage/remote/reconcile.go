@@ -22,6 +22,10 @@ func (l *Log) open(ctx context.Context) error {
 				return false, err
 			}
 		}
+		if start := l.local.Start(); m.Written.IsZero() && s.Config.Remote.Tiered && start > 0 {
+			l.logEvent(slog.LevelWarn, event.Disk,
+				"The bucket has nothing under %s, so %s starts at offset %d. Unless its tiering has just been turned on, this broker has the wrong bucket.", l.prefix, l, start)
+		}
 		cutTo := m.Next
 		err := l.followLocalStart(r, s)
 		return m.Written.IsZero() || cutTo != was.Next || m.Start != was.Start || m.Next != was.Next || m.Tiered != was.Tiered, err
