@@ -94,6 +94,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: One fsync in a hundred takes over a second.
+      - alert: TidemarkBucketFailing
+        expr: tidemark_bucket_failing == 1 or tidemark_bucket_delay_seconds >= 10
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The bucket fails or is slow. Uploads wait, and reads of old records may fail.
+      - alert: TidemarkBackupBehind
+        expr: tidemark_bucket_trailing_seconds > tidemark_bucket_upload_interval_seconds + 60
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The bucket trails by more than the upload interval, so a restore would lose more than that.
       - alert: TidemarkConsumerBehind
         expr: tidemark_consumer_lag_seconds > 600
         for: 10m

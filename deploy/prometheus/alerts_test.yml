@@ -92,3 +92,18 @@ tests:
           - {labels: '{alertname="TidemarkRequestsFailing"}', value: 1}
           - {labels: '{alertname="TidemarkClientThrottled"}', value: 1}
           - {labels: '{alertname="TidemarkCleanerBehind"}', value: 1}
+
+  - name: one failed request to the bucket is quiet, and an outage is not
+    interval: 1m
+    input_series:
+      - {series: 'tidemark_node_info{job="t", instance="1"}', values: 1x30}
+      - {series: 'tidemark_bucket_failing{job="t", instance="1"}', values: 0 1 0x7 1x20}
+      - {series: 'tidemark_bucket_trailing_seconds{job="t", instance="1"}', values: 200x9 260+60x20}
+      - {series: 'tidemark_bucket_upload_interval_seconds{job="t", instance="1"}', values: 300x30}
+    promql_expr_test:
+      - {eval_time: 9m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
+      - eval_time: 25m
+        expr: count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="TidemarkBucketFailing"}', value: 1}
+          - {labels: '{alertname="TidemarkBackupBehind"}', value: 1}

@@ -65,7 +65,7 @@ func TestEveryMetricIsInTheManual(t *testing.T) {
 		`tidemark_request_duration_seconds_count{api="Produce"}`, `tidemark_replica_lag_records{follower="3",topic="orders"} 2`,
 		`tidemark_consumer_lag_records{group="billing\n\"}`+"\uFFFD"+`",topic="orders"} 2`)
 	served.omits("tidemark_fsync_duration_seconds_count 0")
-	served.body += usageMetrics(t) + queueMetrics(t)
+	served.body += usageMetrics(t) + bucketMetrics(t) + queueMetrics(t)
 
 	manual, names := read(t, "../../docs/monitoring.md"), regexp.MustCompile(`tidemark_[a-z_]+`)
 	for _, m := range regexp.MustCompile(`# TYPE (tidemark_\w+)`).FindAllStringSubmatch(served.body, -1) {

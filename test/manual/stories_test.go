@@ -26,8 +26,9 @@ func TestTheCommandsOfEachPageWork(t *testing.T) {
 	stories := map[string]func(*reader){
 		"README.md": tour, "docs/operations.md": runbook, "docs/migration.md": migration,
 		"docs/configuration.md": configuration, "docs/transactions.md": openTransaction, "docs/changing.md": changing,
-		"docs/usage.md":     usage,
-		"docs/balancing.md": balancing,
+		"docs/tiered-storage.md": restoreDrill,
+		"docs/usage.md":          usage,
+		"docs/balancing.md":      balancing,
 	}
 	for _, p := range pages(t) {
 		story := stories[p.path]

@@ -124,10 +124,11 @@ func (s *S3) Stat(ctx context.Context, key string) (Object, error) {
 func (s *S3) List(ctx context.Context, prefix, after string) iter.Seq2[Object, error] {
 	return func(yield func(Object, error) bool) {
 		opts := minio.ListObjectsOptions{Recursive: true}
-		if after != "" {
+		// SeaweedFS ends a listing early if it starts inside a deeper folder.
+		if rest, inside := strings.CutPrefix(after, prefix); inside && rest != "" && !strings.Contains(rest, "/") {
 			opts.StartAfter = s.prefix + after
 		}
-		err := s.list(ctx, prefix, opts, func(o Object) bool { return strings.HasSuffix(o.Key, "/") || yield(o, nil) })
+		err := s.list(ctx, prefix, opts, func(o Object) bool { return o.Key <= after || strings.HasSuffix(o.Key, "/") || yield(o, nil) })
 		if err != nil {
 			yield(Object{}, err)
 		}
