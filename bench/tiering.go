@@ -14,6 +14,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/storage/bucket"
 	"github.com/tidemark-log/tidemark/internal/testkit"
 )
@@ -104,8 +105,16 @@ func (s *side) uploaded(ctx context.Context, b store, t topic) (bytes float64, e
 	return bytes, err
 }
 
-// awaitOnlyRemote waits until the leaders have none of the topic's records on their disks.
-func (s *side) awaitOnlyRemote(ctx context.Context, t topic) error {
+// awaitOnlyRemote waits until the leaders have none of the topic's records on their disks. Meanwhile
+// it shortens the interval after which active segments are uploaded.
+func (s *side) awaitOnlyRemote(ctx context.Context, t topic) (err error) {
+	interval := func(op kadm.IncrementalOp, millis *string) error {
+		return firstRefusal(s.admin.AlterBrokerConfigs(ctx, []kadm.AlterConfig{{Op: op, Name: config.UploadIntervalKey, Value: millis}}))
+	}
+	if err := interval(kadm.SetConfig, new("500")); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, interval(kadm.DeleteConfig, nil)) }()
 	return testkit.Await(ctx, func() error {
 		ends, endsErr := s.admin.ListEndOffsets(ctx, t.name)
 		starts, err := s.admin.ListLocalLogStartOffsets(ctx, t.name)

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 	"github.com/tidemark-log/tidemark/internal/storage/backup"
 	"github.com/tidemark-log/tidemark/internal/storage/bucket"
@@ -21,7 +22,7 @@ func (n *Node) startBackup() error {
 	uploader := backup.NewUploader(backup.Options{
 		Store: store, Config: n.config.Load, Image: n.Image, Shards: n.api.Groups.BackupShards, Logger: n.opts.Logger,
 	})
-	n.api.Bucket = func() *status.Bucket { return withPartitions(uploader.Health(), n.api.Replicas.Status()) }
+	n.api.Bucket = func() *status.Bucket { return n.withPartitions(uploader.Health()) }
 	ctx, cancel := context.WithCancel(n.life)
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -36,14 +37,22 @@ func (n *Node) startBackup() error {
 }
 
 // withPartitions adds how the uploads and reads of the broker's partitions fare.
-func withPartitions(health *status.Bucket, replicas []status.Replica) *status.Bucket {
-	for _, r := range replicas {
+func (n *Node) withPartitions(health *status.Bucket) *status.Bucket {
+	for _, r := range n.api.Replicas.Status() {
 		if r.Remote == nil {
 			continue
 		}
-		if health.Error = cmp.Or(health.Error, r.Remote.Problem); !r.Remote.PendingSince.IsZero() {
-			health.Trailing = max(health.Trailing, time.Since(r.Remote.PendingSince))
+		health.Error = cmp.Or(health.Error, r.Remote.Problem)
+		if since := r.Remote.PendingSince; !since.IsZero() && time.Since(since) > health.Trailing && !n.delaysUploads(r.Topic) {
+			health.Trailing = time.Since(since)
 		}
 	}
 	return health
+}
+
+// delaysUploads reports whether a topic's own copy lag applies in place of the upload interval.
+func (n *Node) delaysUploads(topic string) bool {
+	cfg := n.config.Load().Topic(n.Image().Config(metadata.TopicResource(topic)))
+	age, bytes := cfg.CopyLag()
+	return !cfg.Remote.Backup && age != 0 && bytes != 0
 }
