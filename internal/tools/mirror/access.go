@@ -28,14 +28,14 @@ type access struct {
 	uncopied []string
 }
 
-// copyAccess copies ACLs and quotas, and notes the users and topics that stay behind.
+// copyAccess copies ACLs, quotas and the settings of groups, and notes the users and topics that stay behind.
 func (r *run) copyAccess(ctx context.Context) error {
 	if len(r.copying()) == 0 { // The target is on its own by now.
 		r.access.uncopied = nil
 		return nil
 	}
 	var uncopied []string
-	for _, part := range []func(context.Context) ([]string, error){r.copyACLs, r.copyQuotas, r.compareUsers} {
+	for _, part := range []func(context.Context) ([]string, error){r.copyACLs, r.copyQuotas, r.copyGroupSettings, r.compareUsers} {
 		found, err := part(ctx)
 		if err != nil {
 			return err

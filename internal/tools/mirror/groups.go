@@ -36,7 +36,7 @@ func (r *run) copyGroups(ctx context.Context) error {
 				err = errors.Join(err, wrap("read the offsets of the group "+id, failure, ""))
 				continue
 			}
-			done, failure := r.copyGroup(ctx, id, source[id].Fetched)
+			done, failure := r.copyGroup(ctx, groups[id], source[id].Fetched)
 			if failure == nil && r.Mode == CutOver {
 				failure = r.checkStopped(ctx, groups[id], done)
 			}
@@ -50,7 +50,14 @@ func (r *run) copyGroups(ctx context.Context) error {
 }
 
 // copyGroup reports whether the target now has offsets of the group from the source.
-func (r *run) copyGroup(ctx context.Context, group string, source kadm.OffsetResponses) (bool, error) {
+func (r *run) copyGroup(ctx context.Context, listed kadm.ListedGroup, source kadm.OffsetResponses) (bool, error) {
+	if listed.ProtocolType == ops.ShareGroup {
+		return r.copyShareGroup(ctx, listed.Group)
+	}
+	return r.copyCommitted(ctx, listed.Group, source)
+}
+
+func (r *run) copyCommitted(ctx context.Context, group string, source kadm.OffsetResponses) (bool, error) {
 	var wanted, changed kadm.Offsets
 	for _, o := range source.Sorted() {
 		t := r.topics[o.Topic]
