@@ -172,7 +172,7 @@ func (g *Groups) CheckBounds(old, overrides map[string]string) error {
 func (n *Node) DescribeGroup(overrides map[string]string) []Entry {
 	var entries []Entry
 	for _, k := range groupSettingKeys(n.Groups.Group(overrides)) {
-		e := Entry{Name: k.name, Source: kmsg.ConfigSourceDefaultConfig, Type: k.field.kind, Doc: k.doc, Value: &k.def}
+		e := Entry{Name: k.name, Type: k.field.kind, Doc: k.doc}
 		if text, set := overrides[k.name]; set {
 			e.Synonyms = []Synonym{{k.name, &text, kmsg.ConfigSourceGroupConfig}}
 		} else if k.internal {
@@ -181,10 +181,10 @@ func (n *Node) DescribeGroup(overrides map[string]string) []Entry {
 		if k.inherits {
 			e.Synonyms = append(e.Synonyms, n.layers.values("group."+k.name)...)
 			e.Synonyms = append(e.Synonyms, Synonym{"group." + k.name, &k.def, kmsg.ConfigSourceDefaultConfig})
+		} else {
+			e.Synonyms = append(e.Synonyms, Synonym{k.name, &k.def, kmsg.ConfigSourceDefaultConfig})
 		}
-		if len(e.Synonyms) > 0 {
-			e.Value, e.Source = e.Synonyms[0].Value, e.Synonyms[0].Source
-		}
+		e.Value, e.Source = e.Synonyms[0].Value, e.Synonyms[0].Source
 		if k.number != nil {
 			e.Value = new(strconv.FormatInt(k.number(), 10)) // The one in force.
 		}

@@ -55,19 +55,16 @@ func (c *cluster) sample(key, version int16, topic string) kmsg.Request {
 	req := kmsg.RequestForKey(key)
 	fill(reflect.ValueOf(req).Elem(), "", map[string]any{
 		"Topic": topic, "TopicNames": topic, "ResourceName": topic, "SubscribedTopicNames": topic, "TopicID": c.nodes[1].Image().Topic(theTopic).ID,
-		"Group": theGroup, "Groups": theGroup, "CoordinatorKey": theGroup, "CoordinatorKeys": theGroup,
+		"Group": theGroup, "Groups": theGroup, "GroupID": theGroup, "GroupIDs": theGroup, "CoordinatorKey": theGroup, "CoordinatorKeys": theGroup,
 		"TransactionalID": theTransaction, "TransactionalIDs": theTransaction,
 		"ResourceType": 2, // a topic, for ACLs and settings alike
 		"ProtocolType": "consumer", "Protocol": "range", "Acks": 1, "Records": batchOf(batch.Uncompressed, nil, 1),
 		"ReplicaID": -1, "BrokerID": 99, "EndpointType": 1,
 		"StatesFilter": nil, "TypesFilter": nil, "StateFilters": nil, "ProducerIDFilters": nil, "ForgottenTopics": nil,
 	})
-	switch req := req.(type) {
-	case *kmsg.ShareFetchRequest:
-		req.GroupID, req.MemberID, req.MaxRecords, req.ForgottenTopicsData = new(theGroup), new("member"), 1, nil
+	if req, ok := req.(*kmsg.ShareFetchRequest); ok {
+		req.MemberID, req.MaxRecords, req.ForgottenTopicsData = new("member"), 1, nil
 		req.Topics[0].Partitions[0].AcknowledgementBatches = nil
-	case *kmsg.ShareAcknowledgeRequest:
-		req.GroupID = new(theGroup)
 	}
 	req.SetVersion(version)
 	return req

@@ -87,7 +87,12 @@ func rightsFor(key kmsg.Key, version int16) (rights []right, listed bool) {
 		kmsg.StreamsGroupDescribe:   {need(onGroup, describe)},
 		kmsg.DeleteGroups:           {need(onGroup, remove)},
 
-		kmsg.ShareFetch: {need(onGroup, read), need(onTopic, read)},
+		kmsg.ShareGroupHeartbeat:       {need(onGroup, read), need(onTopic, describe)},
+		kmsg.ShareGroupDescribe:        {need(onGroup, describe)},
+		kmsg.DescribeShareGroupOffsets: {need(onGroup, describe), need(onTopic, describe)},
+		kmsg.AlterShareGroupOffsets:    {need(onGroup, read), need(onTopic, read)},
+		kmsg.DeleteShareGroupOffsets:   {need(onGroup, remove), need(onTopic, read)},
+		kmsg.ShareFetch:                {need(onGroup, read), need(onTopic, read)},
 		// It takes a session to get as far as a topic. See TestAShareSessionLosesATopicWithItsRight.
 		kmsg.ShareAcknowledge: {need(onGroup, read)},
 
@@ -153,6 +158,7 @@ func TestEveryAPIHasARule(t *testing.T) {
 			simulate(t, func(t *testing.T) {
 				c := start(t, "x", withACLs())
 				c.as("node").createFixtures()
+				c.as("node").makeShareGroup(kmsg.Key(api.ApiKey))
 				var samples []kmsg.Request
 				for version := api.MinVersion; version <= api.MaxVersion; version++ {
 					c.checkUnauthorized(api.ApiKey, version, slices.ContainsFunc(onController, func(a kmsg.ApiVersionsResponseApiKey) bool { return a.ApiKey == api.ApiKey }))

@@ -38,7 +38,7 @@ func (c *Client) describeShareGroup(ctx context.Context, name string) (*Group, e
 // start offset, which is unknown until the first fetch.
 func (c *Client) shareOffsets(ctx context.Context, group string) (map[cluster.PartitionID]GroupOffset, error) {
 	req := &kmsg.DescribeShareGroupOffsetsRequest{Groups: []kmsg.DescribeShareGroupOffsetsRequestGroup{{GroupID: group}}}
-	status.AskForShareCounts(req)
+	status.AskForShareCounts(&req.Groups[0])
 	resp, err := req.RequestWith(ctx, c.Kafka)
 	offsets := map[cluster.PartitionID]GroupOffset{}
 	for _, g := range deref(resp).Groups {

@@ -18,12 +18,13 @@ type (
 
 func (c *call) describeShareGroupOffsets(req *kmsg.DescribeShareGroupOffsetsRequest) kmsg.Response {
 	resp := &kmsg.DescribeShareGroupOffsetsResponse{}
-	answered, withCounts := seenSet[string]{}, status.WantsShareCounts(req)
+	answered := seenSet[string]{}
 	for _, asked := range req.Groups {
 		if answered.seen(asked.GroupID) {
 			continue
 		}
 		var summaries []share.Summary
+		withCounts := status.WantsShareCounts(&asked)
 		err := c.authorizeShareGroup(kmsg.ACLOperationDescribe, asked.GroupID)
 		if err == nil {
 			summaries, err = c.Groups.ShareOffsets(c.context(), asked.GroupID)
@@ -43,8 +44,8 @@ func (c *call) describeShareGroupOffsets(req *kmsg.DescribeShareGroupOffsetsRequ
 func (c *call) allShareOffsets(summaries []share.Summary, withCounts bool) (topics []shareOffsetsTopic) {
 	for _, s := range summaries {
 		if len(topics) == 0 || topics[len(topics)-1].TopicID != s.Topic {
-			t, err := c.topic(topicRef{id: s.Topic}, kmsg.ACLOperationDescribe)
-			if err != nil {
+			t := c.image.TopicByID(s.Topic)
+			if t == nil || !c.authorized(kmsg.ACLOperationDescribe, topicResource(t.Name)) {
 				continue
 			}
 			topics = append(topics, shareOffsetsTopic{Topic: t.Name, TopicID: t.ID})
@@ -80,7 +81,7 @@ func (c *call) namedShareOffsets(wanted []kmsg.DescribeShareGroupOffsetsRequestG
 }
 
 func describeShareOffset(s share.Summary, withCounts bool) shareOffsetsPartition {
-	p := shareOffsetsPartition{Partition: s.Partition, StartOffset: s.Start, LeaderEpoch: s.LeaderEpoch, Lag: s.Lag}
+	p := shareOffsetsPartition{Partition: s.Partition, StartOffset: s.Start, LeaderEpoch: max(0, s.LeaderEpoch), Lag: s.Lag}
 	if withCounts {
 		status.ShareCounts{InFlight: s.InFlight, Redeliveries: s.Redeliveries, DeadLetters: s.DeadLetters}.AddTo(&p)
 	}
@@ -150,8 +151,10 @@ func (c *call) deleteShareGroupOffsets(req *kmsg.DeleteShareGroupOffsetsRequest)
 		return resp
 	}
 	for i, asked := range req.Topics {
-		answer := kmsg.DeleteShareGroupOffsetsResponseTopic{Topic: asked.Topic, TopicID: ids[i]}
-		if !had[ids[i]] {
+		answer := kmsg.DeleteShareGroupOffsetsResponseTopic{Topic: asked.Topic}
+		if had[ids[i]] {
+			answer.TopicID = ids[i]
+		} else {
 			answer.ErrorCode, answer.ErrorMessage = errcode.Fields(cmp.Or(lookups[i], errcode.New(kerr.UnknownTopicOrPartition, "There is no offset information to delete.")))
 		}
 		resp.Topics = append(resp.Topics, answer)

@@ -31,6 +31,7 @@ type shareGroup struct {
 	// At most one change of the group's share state is under way: it is being created,
 	// or an operator is changing it. Members cannot join during the latter.
 	initializing, administering bool
+	afterInitializing           []func() // wake the joins that wait for it
 }
 
 func newShareGroup(g *group) *shareGroup {
@@ -134,6 +135,10 @@ type shareStateRequest struct {
 func (r shareStateRequest) done(ok bool) {
 	s := r.group
 	s.initializing, s.revision = false, 0
+	for _, wake := range s.afterInitializing {
+		wake()
+	}
+	s.afterInitializing = nil
 	if !ok || s.empty() {
 		return
 	}

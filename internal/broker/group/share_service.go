@@ -21,8 +21,13 @@ type ShareState interface {
 	Summarize(ctx context.Context, group string) ([]share.Summary, error)
 }
 
-// shareStateTimeout bounds one call of ShareState, which retries until then.
-const shareStateTimeout = 10 * time.Second
+const (
+	// shareStateTimeout bounds one call of ShareState, which retries until then.
+	shareStateTimeout = 10 * time.Second
+	// shareJoinWait bounds a join's wait for share state. Some clients send no second
+	// heartbeat for a second, so a first reply with partitions starts them sooner.
+	shareJoinWait = time.Second
+)
 
 // ShareHeartbeat handles ShareGroupHeartbeat.
 func (s *Service) ShareHeartbeat(ctx context.Context, client Client, req *kmsg.ShareGroupHeartbeatRequest) (*kmsg.ShareGroupHeartbeatResponse, error) {
@@ -34,8 +39,28 @@ func (s *Service) ShareHeartbeat(ctx context.Context, client Client, req *kmsg.S
 		return nil, err
 	}
 	var resp *kmsg.ShareGroupHeartbeatResponse
-	heartbeat := func(m *machine) (err error) { resp, err = m.shareHeartbeat(client, req); return err }
-	if err := shard.Decide(heartbeat).Replicated(ctx); err != nil {
+	var initialized chan struct{}
+	decision := shard.Decide(func(m *machine) (err error) {
+		if resp, err = m.shareHeartbeat(client, req); err == nil && req.MemberEpoch == epochJoin {
+			if g := m.groups[req.GroupID].kind.(*shareGroup); g.initializing {
+				initialized = make(chan struct{})
+				g.afterInitializing = append(g.afterInitializing, func() { close(initialized) })
+			}
+		}
+		return err
+	})
+	if initialized != nil {
+		select {
+		case <-initialized:
+			next := *req
+			next.MemberEpoch = resp.MemberEpoch
+			decision = shard.Decide(func(m *machine) (err error) { resp, err = m.shareHeartbeat(client, &next); return err })
+		case <-time.After(shareJoinWait):
+		case <-shard.Done():
+		case <-ctx.Done():
+		}
+	}
+	if err := decision.Replicated(ctx); err != nil {
 		return nil, err
 	}
 	return resp, nil
@@ -97,12 +122,15 @@ func (s *Service) AlterShareOffsets(ctx context.Context, id string, starts map[s
 	if id == "" {
 		return kerr.InvalidGroupID
 	}
-	return s.administer(ctx, id, shareChange{create: true, apply: func(ctx context.Context) error {
-		if len(starts) == 0 {
-			return nil
+	if len(starts) > 0 {
+		return s.administer(ctx, id, shareChange{create: true, apply: func(ctx context.Context) error { return s.shares.Reset(ctx, id, starts) }})
+	}
+	return s.runtime.Do(ctx, id, func(m *machine) error {
+		if g := m.groups[id]; g != nil && !g.kind.empty() {
+			return kerr.NonEmptyGroup
 		}
-		return s.shares.Reset(ctx, id, starts)
-	}})
+		return nil
+	})
 }
 
 // DeleteShareOffsets deletes a share group's state in these topics, and returns those in which it had any.

@@ -6,7 +6,7 @@ import (
 )
 
 // shareCountsTag is a tagged field of DescribeShareGroupOffsets, far above Kafka's own.
-// Empty in a request, it asks for ShareCounts in each partition of the reply.
+// Empty in a request's group, it asks for ShareCounts in each partition of the reply.
 const shareCountsTag = 10082
 
 // ShareCounts is what the leader of a share partition knows beyond Kafka's reply.
@@ -17,12 +17,12 @@ type ShareCounts struct {
 }
 
 // AskForShareCounts marks a request. Kafka ignores the mark.
-func AskForShareCounts(req *kmsg.DescribeShareGroupOffsetsRequest) {
+func AskForShareCounts(req *kmsg.DescribeShareGroupOffsetsRequestGroup) {
 	req.UnknownTags.Set(shareCountsTag, nil)
 }
 
 // WantsShareCounts reports whether a request is marked.
-func WantsShareCounts(req *kmsg.DescribeShareGroupOffsetsRequest) (marked bool) {
+func WantsShareCounts(req *kmsg.DescribeShareGroupOffsetsRequestGroup) (marked bool) {
 	req.UnknownTags.Each(func(tag uint32, _ []byte) { marked = marked || tag == shareCountsTag })
 	return marked
 }

@@ -57,6 +57,9 @@ func (c *consumeTool) shareOptions(ctx context.Context) ([]kgo.Opt, error) {
 	}
 	c.conn.warnUnused(&properties{values: values})
 	exists, err := c.checkTopic(ctx)
+	if err == nil {
+		err = c.conn.with(ctx, c.share.checkType)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -74,6 +77,14 @@ func (c *consumeTool) shareOptions(ctx context.Context) ([]kgo.Opt, error) {
 		options = append(options, kgo.MetadataMaxAge(time.Second))
 	}
 	return options, nil
+}
+
+// checkType refuses a group of another type, which the client would try to join for ever without a word.
+func (s *shareFlags) checkType(ctx context.Context, cl *ops.Client) error {
+	if group, _ := cl.DescribeGroup(ctx, s.group); group != nil && group.Type != ops.ShareGroup { // Joining reports other failures.
+		return fmt.Errorf("group '%s' is a %s group, and not a share group: choose another name, or delete it", s.group, group.Type)
+	}
+	return nil
 }
 
 func (c *consumeTool) warnOfLostAcks(_ *kgo.Client, results kgo.ShareAckResults) {
