@@ -137,6 +137,12 @@ func (s *session) coordinator() *testkit.Node {
 // awaitConsumer waits until the group has read and committed all that was acked.
 func (s *session) awaitConsumer() {
 	s.t.Helper()
+	s.awaitRead()
+	s.awaitCommitted()
+}
+
+func (s *session) awaitRead() {
+	s.t.Helper()
 	testkit.Eventually(s.t, func() error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -150,6 +156,10 @@ func (s *session) awaitConsumer() {
 		}
 		return nil
 	})
+}
+
+func (s *session) awaitCommitted() {
+	s.t.Helper()
 	testkit.Eventually(s.t, func() error {
 		offsets, err := s.admin.FetchOffsets(s.t.Context(), topic)
 		var committed int64

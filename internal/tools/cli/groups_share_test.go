@@ -37,7 +37,7 @@ func TestQueues(t *testing.T) {
 
 	// What was accepted before a reset is delivered again after it (KAFKA-20910).
 	sh.run("groups --reset-offsets --group workers --all-topics --shift-by -2 --execute").ok("workers jobs 0 8")
-	sh.run(work + "--max-messages 1 --json").ok(`"offset":8`, `"deliveryCount":1`)
+	sh.run(work+"--max-messages 1 --json").ok(`"offset":8`, `"deliveryCount":1`)
 	sh.run("groups --delete-offsets --group workers --topic jobs:0").exits(exitUsage, "whole topic")
 	sh.run("groups --delete-offsets --group workers --topic jobs").ok("jobs 0 Successful")
 	sh.run(describe).ok().omits("jobs")
