@@ -2,6 +2,7 @@ package console
 
 import (
 	"errors"
+	"net/http"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -10,14 +11,17 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/testkit"
+	"github.com/tidemark-log/tidemark/internal/testkit/testutil"
 	"github.com/tidemark-log/tidemark/tidemarktest"
 )
 
 // queueMetrics returns the metrics of a broker with a share group at work.
 func queueMetrics(t *testing.T) string {
-	site, cluster := serve(t, tidemarktest.Config{Brokers: 1, Settings: map[string]string{
-		"offsets.topic.num.partitions": "1", "share.coordinator.state.topic.num.partitions": "1",
-	}}, 1, nil)
+	addr := testutil.Address(t)
+	cluster := tidemarktest.Start(t, tidemarktest.Config{Brokers: 1, Settings: map[string]string{
+		"offsets.topic.num.partitions": "1", "share.coordinator.state.topic.num.partitions": "1", "tidemark.http.listen": addr,
+	}})
+	site := site{t: t, base: "http://" + addr, client: new(http.Client)}
 	u := connect(t, cluster.Addrs())
 	testkit.CreateTopic(t, u.admin, "orders", 1, 1)
 	u.write(&kgo.Record{Topic: "orders"}, &kgo.Record{Topic: "orders"}, &kgo.Record{Topic: "orders"})
