@@ -75,9 +75,10 @@ func fillSource(t *testing.T, dir string) {
 	sh.run("schemas register first", sh.file("a.avsc", `"string"`)).ok()
 	sh.run("schemas register second", sh.file("b.avsc", `"long"`)).ok()
 	sh.run("configs --alter --entity-type users --entity-name shop --add-config producer_byte_rate=1000").ok()
-	sh.run("configs --alter --entity-type users --entity-name shop --add-config SCRAM-SHA-256=[password=the-password]").ok()
 	sh.run("configs --alter --entity-type groups --entity-name billing --add-config consumer.session.timeout.ms=50000").ok()
 	sh.run("acls --add --allow-principal User:shop --operation read --topic orders").ok()
+	// This is the last change, so a backup that has it has them all.
+	sh.run("configs --alter --entity-type users --entity-name shop --add-config SCRAM-SHA-256=[password=the-password]").ok()
 
 	unfinished := c.Connect(t, testkit.Quick(kgo.TransactionalID("open"))...)
 	testkit.Check(t, unfinished.BeginTransaction())
@@ -86,7 +87,7 @@ func fillSource(t *testing.T, dir string) {
 	commitAt(t, c, "eager\xff", "orders", 4)
 
 	sh.until("doctor", "Topics are left out of the backup", "- scratch")
-	sh.until("restore --dry-run --from "+folderURL(dir), "offsets of 2 groups", "orders 1 3 ", "_schemas 1 2 ", "own backup")
+	sh.until("restore --dry-run --from "+folderURL(dir), "offsets of 2 groups", "orders 1 3 ", "_schemas 1 2 ", "own backup", "1 SCRAM credential")
 	c.Nodes[0].Kill()
 	// With no cluster to compare with, everything is to be added.
 	sh.run("restore --dry-run --skip users --from", folderURL(dir)).ok("No cluster answers", "never: it was left out")
