@@ -49,5 +49,15 @@ func TestAStreamsMemberCreatesInternalTopicsWithItsOwnRights(t *testing.T) {
 
 		c.as("node").setACLs(acls...)
 		c.as("ann").expect(describe, kerr.TopicAuthorizationFailed)
+
+		audited := strings.Join(c.as("node").audited(), "\n")
+		for _, want := range []string{
+			"refused ann StreamsGroupHeartbeat Topic:counts lacks Describe", "refused ann StreamsGroupHeartbeat Topic:counts lacks Create",
+			"done ann CreateTopics Topic:counts created", "refused ann StreamsGroupDescribe Topic:counts lacks Describe",
+		} {
+			if !strings.Contains(audited, want) {
+				t.Errorf("the audit log lacks %q:\n%s", want, audited)
+			}
+		}
 	})
 }

@@ -67,7 +67,7 @@ func (c *call) auditForwarded(req kmsg.Request, resp kmsg.Response, err error) {
 	if err != nil {
 		resp = nil
 	}
-	if c.req.Key == req.Key() || c.req.Key == kmsg.Metadata.Int16() {
+	if c.req.Key == req.Key() || c.req.Key == kmsg.Metadata.Int16() || c.req.Key == kmsg.StreamsGroupHeartbeat.Int16() {
 		c.Guard.Audit.Request(c.actor(), c.image, req, resp)
 	}
 }

@@ -23,11 +23,19 @@ func (c *call) checkStreamsGroup(op kmsg.ACLOperation, id string) error {
 	return c.authorize(op, groupResource(id))
 }
 
+// streamsClient tells the audit log of a topic that the client may not describe, since
+// that fails its request.
+func (c *call) streamsClient() group.Client {
+	client := c.groupClient()
+	client.MayDescribe = func(topic string) bool { return c.authorize(kmsg.ACLOperationDescribe, topicResource(topic)) == nil }
+	return client
+}
+
 func (c *call) streamsGroupHeartbeat(req *kmsg.StreamsGroupHeartbeatRequest) kmsg.Response {
 	var reply group.StreamsReply
 	err := c.checkStreamsGroup(kmsg.ACLOperationRead, req.Group)
 	if err == nil {
-		reply, err = c.Groups.StreamsHeartbeat(c.context(), c.groupClient(), req)
+		reply, err = c.Groups.StreamsHeartbeat(c.context(), c.streamsClient(), req)
 	}
 	if err != nil {
 		resp := kmsg.NewPtrStreamsGroupHeartbeatResponse()
@@ -72,7 +80,7 @@ func (c *call) streamsGroupDescribe(req *kmsg.StreamsGroupDescribeRequest) kmsg.
 		var answer kmsg.StreamsGroupDescribeResponseGroup
 		err := c.checkStreamsGroup(kmsg.ACLOperationDescribe, id)
 		if err == nil {
-			answer, err = c.Groups.DescribeStreams(c.context(), c.groupClient(), id)
+			answer, err = c.Groups.DescribeStreams(c.context(), c.streamsClient(), id)
 		}
 		if err == nil && req.IncludeTopologyDescription {
 			answer.TopologyDescriptionStatus = topologyNotStored

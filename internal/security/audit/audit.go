@@ -20,12 +20,15 @@ import (
 )
 
 const (
-	// keptEntries bounds each of the two lists in memory.
+	// keptEntries bounds each list in memory.
 	keptEntries = 1000
 	// An entry that can repeat is written once in a window. So many different ones are,
 	// for each outcome, so that failed logins cannot hide refusals.
 	repeatWindow = time.Minute
 	maxPerWindow = 500
+	// Beyond that, each sender still gets a few, so that one who floods the log hides
+	// nobody else. All of them together get maxPerWindow more.
+	reservedPerSender = 10
 
 	maxNameBytes   = 300
 	maxDetailBytes = 4 << 10
@@ -49,18 +52,40 @@ type Log struct {
 	node   int32
 	logger *slog.Logger
 
-	mu              sync.Mutex
-	changes, others ring.Ring[status.AuditEntry] // apart, so that refusals push out no change
-	repeats         map[status.Outcome]*repeats
-	refusals        map[string]int64 // by kind of resource
-	failedLogins    map[Login]int64
+	mu           sync.Mutex
+	changes      ring.Ring[status.AuditEntry] // those that are never left out
+	repeats      map[status.Outcome]*repeats
+	refusals     map[string]int64 // by kind of resource
+	failedLogins map[Login]int64
 }
 
-// repeats is what was written of one outcome in the present window.
+// repeats holds the entries of one outcome that can repeat, so they push out no others.
 type repeats struct {
-	since   time.Time
-	written map[status.AuditEntry]bool
+	kept    ring.Ring[status.AuditEntry]
 	omitted int64
+
+	// What was written in the present window.
+	since    time.Time
+	written  map[status.AuditEntry]bool
+	bySender map[Actor]int
+}
+
+// admit reports whether an entry is to be written, and counts it.
+func (r *repeats) admit(e status.AuditEntry, now time.Time) bool {
+	if now.Sub(r.since) >= repeatWindow {
+		r.since, r.written, r.bySender = now, map[status.AuditEntry]bool{}, map[Actor]int{}
+	}
+	sender, limit := Actor{User: e.User, Host: e.Host}, maxPerWindow // A client id is free to make up.
+	if r.bySender[sender] < reservedPerSender {
+		limit += maxPerWindow
+	}
+	if r.written[e] || len(r.written) >= limit {
+		r.omitted++
+		return false
+	}
+	r.written[e] = true
+	r.bySender[sender]++
+	return true
 }
 
 // New returns an empty log.
@@ -154,17 +179,12 @@ func (l *Log) unlessRepeated(e status.AuditEntry) {
 		r = new(repeats)
 		l.repeats[e.Outcome] = r
 	}
-	if now.Sub(r.since) >= repeatWindow {
-		r.since, r.written = now, map[status.AuditEntry]bool{}
-	}
-	if r.written[e] || len(r.written) == maxPerWindow {
-		r.omitted++
+	if !r.admit(e, now) {
 		l.mu.Unlock()
 		return
 	}
-	r.written[e] = true
 	e.Time, e.Omitted, r.omitted = now, r.omitted, 0
-	l.others.Add(e, keptEntries)
+	r.kept.Add(e, keptEntries)
 	l.mu.Unlock()
 	l.write(e)
 }
@@ -180,7 +200,10 @@ func (l *Log) write(e status.AuditEntry) {
 // Recent returns the entries in memory, oldest first.
 func (l *Log) Recent() []status.AuditEntry {
 	l.mu.Lock()
-	entries := append(l.changes.List(), l.others.List()...)
+	entries := l.changes.List()
+	for _, outcome := range slices.Sorted(maps.Keys(l.repeats)) {
+		entries = append(entries, l.repeats[outcome].kept.List()...)
+	}
 	l.mu.Unlock()
 	slices.SortStableFunc(entries, func(a, b status.AuditEntry) int { return a.Time.Compare(b.Time) })
 	return entries

@@ -3,6 +3,7 @@ package audit
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -66,12 +67,28 @@ func (l *Log) Request(by Actor, image *metadata.Image, req kmsg.Request, resp km
 func (l *Log) flush(req kmsg.Request, e status.AuditEntry) {
 	switch {
 	case e.Outcome == "":
-	case req.Key() == kmsg.OffsetCommit.Int16():
-		l.unlessRepeated(e) // A consumer that assigns its own partitions commits as a reset does.
+	case routine(req, e):
+		l.unlessRepeated(e)
 	default:
 		l.change(e)
 	}
 }
+
+// routine reports a change that clients also ask for in their ordinary work, again and again.
+func routine(req kmsg.Request, e status.AuditEntry) bool {
+	switch req.(type) {
+	case *kmsg.OffsetCommitRequest:
+		return true // A consumer that assigns its own partitions commits as a reset does.
+	case *kmsg.DeleteRecordsRequest:
+		return purgedByStreams(e.Resource)
+	case *kmsg.CreateTopicsRequest:
+		return e.Outcome == status.Unknown // Clients retry for as long as there is no controller.
+	}
+	return false
+}
+
+// purgedByStreams reports a topic from which Kafka Streams deletes what it has read, twice a minute.
+func purgedByStreams(name string) bool { return strings.HasSuffix(name, "-repartition") }
 
 func topic(name string) string { return "Topic:" + name }
 func group(id string) string   { return "Group:" + id }
@@ -135,13 +152,21 @@ func unless[T any](validateOnly bool, items []T) []T {
 	return items
 }
 
+func (c *changes) ofDeletedRecords(t kmsg.DeleteRecordsRequestTopic) {
+	for _, p := range t.Partitions {
+		if purgedByStreams(t.Topic) { // With the offset, no entry would repeat.
+			c.add(topic(t.Topic), p.Partition, "partition %d", p.Partition)
+		} else {
+			c.add(topic(t.Topic), p.Partition, "partition %d before offset %d", p.Partition, p.Offset)
+		}
+	}
+}
+
 func (c *changes) ofPartitions(req kmsg.Request) {
 	switch req := req.(type) {
 	case *kmsg.DeleteRecordsRequest:
 		for _, t := range req.Topics {
-			for _, p := range t.Partitions {
-				c.add(topic(t.Topic), p.Partition, "partition %d before offset %d", p.Partition, p.Offset)
-			}
+			c.ofDeletedRecords(t)
 		}
 	case *kmsg.AlterPartitionAssignmentsRequest:
 		for _, t := range req.Topics {
@@ -185,7 +210,7 @@ func (c *changes) ofSettings(req kmsg.Request) {
 				if op.Remove {
 					c.add(quotaEntity(e.Entity), 0, "delete %s", op.Key)
 				} else {
-					c.add(quotaEntity(e.Entity), 0, "set %s=%.f", op.Key, op.Value)
+					c.add(quotaEntity(e.Entity), 0, "set %s=%s", op.Key, strconv.FormatFloat(op.Value, 'f', -1, 64))
 				}
 			}
 		}
@@ -233,20 +258,20 @@ func (c *changes) ofGroups(req kmsg.Request) {
 			c.add(group(id), 0, "deleted")
 		}
 	case *kmsg.OffsetDeleteRequest:
-		for _, t := range req.Topics {
-			c.add(group(req.Group), 0, "offsets of %s", t.Topic)
+		for i, t := range req.Topics {
+			c.add(group(req.Group), int32(i), "offsets of %s", t.Topic)
 		}
 	case *kmsg.OffsetCommitRequest:
 		if req.Generation < 0 {
 			c.add(group(req.Group), 0, "offsets, from outside the group")
 		}
 	case *kmsg.AlterShareGroupOffsetsRequest:
-		for _, t := range req.Topics {
-			c.add(group(req.GroupID), 0, "offsets of %s", t.Topic)
+		for i, t := range req.Topics {
+			c.add(group(req.GroupID), int32(i), "offsets of %s", t.Topic)
 		}
 	case *kmsg.DeleteShareGroupOffsetsRequest:
-		for _, t := range req.Topics {
-			c.add(group(req.GroupID), 0, "offsets of %s", t.Topic)
+		for i, t := range req.Topics {
+			c.add(group(req.GroupID), int32(i), "offsets of %s", t.Topic)
 		}
 	}
 }

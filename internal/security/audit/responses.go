@@ -42,6 +42,7 @@ func codesOf(image *metadata.Image, resp kmsg.Response) codes {
 	}
 	c.ofResources(image, resp)
 	c.ofPartitions(resp)
+	c.ofGroupOffsets(resp)
 	c.ofWhole(resp)
 	return c
 }
@@ -119,6 +120,31 @@ func (c *codes) ofPartitions(resp kmsg.Response) {
 	}
 }
 
+// ofGroupOffsets takes a topic's offsets as changed if one partition's were.
+func (c *codes) ofGroupOffsets(resp kmsg.Response) {
+	switch resp := resp.(type) {
+	case *kmsg.OffsetDeleteResponse:
+		c.whole = resp.ErrorCode
+		for i, t := range resp.Topics {
+			for _, p := range t.Partitions {
+				c.set("", int32(i), p.ErrorCode)
+			}
+		}
+	case *kmsg.AlterShareGroupOffsetsResponse:
+		c.whole = resp.ErrorCode
+		for i, t := range resp.Topics {
+			for _, p := range t.Partitions {
+				c.set("", int32(i), p.ErrorCode)
+			}
+		}
+	case *kmsg.DeleteShareGroupOffsetsResponse:
+		c.whole = resp.ErrorCode
+		for i, t := range resp.Topics {
+			c.set("", int32(i), t.ErrorCode)
+		}
+	}
+}
+
 func (c *codes) ofWhole(resp kmsg.Response) {
 	switch resp := resp.(type) {
 	case *kmsg.OffsetCommitResponse:
@@ -130,12 +156,6 @@ func (c *codes) ofWhole(resp kmsg.Response) {
 				}
 			}
 		}
-	case *kmsg.OffsetDeleteResponse:
-		c.whole = resp.ErrorCode
-	case *kmsg.AlterShareGroupOffsetsResponse:
-		c.whole = resp.ErrorCode
-	case *kmsg.DeleteShareGroupOffsetsResponse:
-		c.whole = resp.ErrorCode
 	case *kmsg.UnregisterBrokerResponse:
 		c.whole = resp.ErrorCode
 	case *kmsg.AddRaftVoterResponse:
