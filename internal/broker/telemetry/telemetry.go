@@ -29,9 +29,11 @@ import (
 const (
 	// MaxBytes bounds a push, both as it is sent and once decompressed.
 	MaxBytes = 1 << 20
-	// A broker keeps so many instances and points. Further ones are dropped, and counted.
-	maxInstances, maxKeptPoints = 1000, 10_000
-	// An instance is forgotten after it has missed so many pushes, but no sooner than minExpiry.
+	// A broker keeps so many points, and an instance counts as no fewer than minPoints.
+	// Further pushes are dropped, and counted.
+	maxKeptPoints, minPoints = 10_000, 10
+	// An instance is forgotten after it has missed so many pushes, but no sooner than
+	// minExpiry, which is also how long the last push of one that has closed is kept.
 	missedPushes, minExpiry = 3, time.Minute
 )
 
@@ -68,7 +70,8 @@ type Service struct {
 	mu            sync.Mutex
 	subscriptions map[string]parsed // by name
 	instances     map[instanceKey]*instance
-	points        int // in instances
+	points        int            // the sum of the instances' sizes
+	byUser        map[string]int // the same for each user
 	dropped       int64
 }
 
@@ -89,6 +92,8 @@ type instance struct {
 	expires    time.Time
 	terminated bool
 }
+
+func (i *instance) size() int { return max(len(i.Points), minPoints) }
 
 // current returns the subscriptions of an image, and parses only those that have changed.
 func (s *Service) current(image *metadata.Image) map[string]parsed {
@@ -147,9 +152,13 @@ func (s *Service) Push(image *metadata.Image, from Sender, req *kmsg.PushTelemet
 	}
 	// Or a client could fill the broker's room with what nobody asked for.
 	points = slices.Clone(slices.DeleteFunc(points, func(p status.Point) bool { return !terms.cover(p.Metric) }))
+	expiry := minExpiry
+	if !req.Terminating {
+		expiry = max(expiry, missedPushes*terms.Interval)
+	}
 	s.keep(key, &instance{
 		Telemetry: status.Telemetry{Client: from.Client, Instance: metadata.FormatID(from.Instance), Pushed: now, Points: points},
-		terms:     terms.ID, expires: now.Add(max(missedPushes*terms.Interval, minExpiry)), terminated: req.Terminating,
+		terms:     terms.ID, expires: now.Add(expiry), terminated: req.Terminating,
 	}, now)
 	return nil
 }
@@ -193,23 +202,44 @@ func (s *Service) keep(key instanceKey, pushed *instance, now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.forget(key)
-	full := func() bool { return len(s.instances) >= maxInstances || s.points+len(pushed.Points) > maxKeptPoints }
+	full := func() bool { return s.points+pushed.size() > maxKeptPoints }
 	if full() {
 		s.expire(now)
 	}
-	if full() {
-		s.dropped++
-		return
+	for full() {
+		if s.dropped++; !s.evictAbove(s.byUser[key.user] + pushed.size()) {
+			return
+		}
 	}
 	if s.instances == nil {
-		s.instances = map[instanceKey]*instance{}
+		s.instances, s.byUser = map[instanceKey]*instance{}, map[string]int{}
 	}
-	s.instances[key], s.points = pushed, s.points+len(pushed.Points)
+	s.instances[key] = pushed
+	s.points += pushed.size()
+	s.byUser[key.user] += pushed.size()
+}
+
+// evictAbove forgets an instance of the user who has the most points, if that is above
+// a size. Pushing takes no right, so one user must not be able to keep all others out.
+func (s *Service) evictAbove(size int) (evicted bool) {
+	var victim instanceKey
+	for key := range s.instances {
+		if held := s.byUser[key.user]; held > size {
+			victim, size, evicted = key, held, true
+		}
+	}
+	if evicted {
+		s.forget(victim)
+	}
+	return evicted
 }
 
 func (s *Service) forget(key instanceKey) {
 	if known := s.instances[key]; known != nil {
-		s.points -= len(known.Points)
+		s.points -= known.size()
+		if s.byUser[key.user] -= known.size(); s.byUser[key.user] == 0 {
+			delete(s.byUser, key.user)
+		}
 		delete(s.instances, key)
 	}
 }

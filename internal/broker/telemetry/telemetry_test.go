@@ -120,6 +120,39 @@ func TestWhatIsKeptIsBounded(t *testing.T) {
 	}
 }
 
+func TestNeitherOneUserNorClosedClientsKeepOthersOut(t *testing.T) {
+	var s Service
+	image, now := subscribed(map[string]string{"metrics": "*"}), time.Unix(0, 0)
+	push := func(user string, n int, terminating bool) {
+		for i := range n {
+			from := Sender{Instance: [16]byte{1, byte(i), byte(i >> 8)}, Client: status.Client{User: user}}
+			req := &kmsg.PushTelemetryRequest{SubscriptionID: s.Terms(image, from).ID, Metrics: gauge("x", 1), Terminating: terminating}
+			if err := s.Push(image, from, req, now); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	expect := func(at time.Time, want string) {
+		t.Helper()
+		kept, _ := s.Latest(at, seesAll)
+		byUser := map[string]int{}
+		for _, instance := range kept {
+			byUser[instance.User]++
+		}
+		if fmt.Sprint(byUser) != want {
+			t.Errorf("it keeps %v, want %s", byUser, want)
+		}
+	}
+	push("flood", 1010, false)
+	push("ann", 3, false)
+	push("script", 2, true)
+	expect(now, "map[ann:3 flood:995 script:2]")
+	expect(now.Add(minExpiry+time.Second), "map[ann:3 flood:995]")
+	if expect(now.Add(time.Hour), "map[]"); s.points != 0 || len(s.byUser) > 0 {
+		t.Errorf("it still counts %d points, and %v", s.points, s.byUser)
+	}
+}
+
 func FuzzDecode(f *testing.F) {
 	f.Add(gauge("a\xff", 1, "topic", "t", "k", string(bytes.Repeat([]byte("\xffé"), 200))))
 	f.Fuzz(func(t *testing.T, data []byte) {
