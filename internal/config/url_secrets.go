@@ -4,7 +4,7 @@ import "regexp"
 
 var (
 	urlLogin = regexp.MustCompile(`://[^/\s"]*@`)
-	urlQuery = regexp.MustCompile(`(://[^\s"?]*\?)[^\s"]+`)
+	urlQuery = regexp.MustCompile(`(://[^\s"?]*\?)(?:[^\s"\\]|\\[^\s"])+`) // In a quoted text, \" ends it.
 )
 
 // HideURLSecrets blanks the logins and queries of the URLs in a text. They can hold a
