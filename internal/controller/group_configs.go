@@ -1,7 +1,9 @@
 package controller
 
 import (
+	"maps"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -14,6 +16,9 @@ import (
 // maxConfigured bounds the resources, besides topics, that have settings. Anyone who may
 // configure a group can make up ids, and every node holds them all.
 const maxConfigured = 100_000
+
+// maxGroupValueBytes bounds a setting's value, for the same reason.
+const maxGroupValueBytes = 1024
 
 func checkGroupResource(image *metadata.Image, r metadata.Resource) error {
 	switch {
@@ -35,5 +40,13 @@ func checkGroupSettings(settings map[string]string) error {
 	if topic != "" && (metadata.CheckTopicName(topic) != nil || strings.HasPrefix(topic, "__")) {
 		return errcode.New(kerr.InvalidConfig, "%s must be a topic's name, and not start with __.", config.DeadLetterTopicKey)
 	}
-	return config.ValidateGroup(settings)
+	if err := config.ValidateGroup(settings); err != nil {
+		return err
+	}
+	for _, key := range slices.Sorted(maps.Keys(settings)) {
+		if len(settings[key]) > maxGroupValueBytes {
+			return errcode.New(kerr.InvalidConfig, "%s may have at most %d bytes.", key, maxGroupValueBytes)
+		}
+	}
+	return nil
 }

@@ -9,6 +9,7 @@ package group
 
 import (
 	"iter"
+	"maps"
 	"math"
 	"time"
 
@@ -64,6 +65,7 @@ type machine struct {
 	now    time.Time
 	config *config.Groups
 	topics catalog
+	parsed parsedSettings
 
 	groups     map[string]*group
 	open       map[int64]map[string]struct{} // by producer: the groups where it has pending offsets
@@ -111,7 +113,24 @@ func (m *machine) observe(now time.Time) {
 }
 
 // settings returns a group's configuration.
-func (m *machine) settings(id string) *config.Group { return m.config.Group(m.env.overrides(id)) }
+func (m *machine) settings(id string) *config.Group {
+	overrides := m.env.overrides(id)
+	if len(overrides) == 0 {
+		return &m.config.Defaults
+	}
+	if m.parsed.defaults != m.config || !maps.Equal(m.parsed.overrides, overrides) {
+		m.parsed = parsedSettings{m.config, overrides, m.config.Group(overrides)}
+	}
+	return m.parsed.group
+}
+
+// parsedSettings are the last that were asked for. One heartbeat asks several times, and
+// parsing takes longer than all the rest of it.
+type parsedSettings struct {
+	defaults  *config.Groups
+	overrides map[string]string
+	group     *config.Group
+}
 
 // Deadline implements coordinator.Machine.
 func (m *machine) Deadline() time.Time {
