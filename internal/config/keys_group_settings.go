@@ -109,7 +109,7 @@ func streamsKeys(s *StreamsGroup) []groupKey {
 		timeKey("streams.task.offset.interval.ms", "60000", &s.TaskOffsetInterval, 1,
 			"How often members report their tasks' offsets.").between("15000", "").hidden(),
 		{name: "streams.rack.aware.assignment.tags", field: parsed(&s.RackAwareTags, kmsg.ConfigTypeList, parseTags), inherits: true,
-			doc: "The client tags in which a task's copies should differ."},
+			doc: "The client tags that every member should have. One that lacks any is told so. Tasks are not placed by them."},
 		{name: "streams.assignor.name", def: "sticky", field: choice(new(string), oneOf("sticky")),
 			doc: "The assignor. There is only `sticky`."},
 	}
