@@ -14,6 +14,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/tidemark-log/tidemark/internal/admin/inspect"
 	"github.com/tidemark-log/tidemark/internal/base/logging"
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/broker/api"
@@ -76,10 +77,11 @@ type Node struct {
 	// These reach other nodes' inter-broker and controller listeners.
 	toBrokers, toControllers wire.Dialer
 
-	timeline *monitor.Timeline
-	timings  *metrics.Timings
-	metrics  *metrics.Source
-	caughtUp atomic.Bool // see readiness
+	timeline  *monitor.Timeline
+	allEvents inspect.Timeline // of every node, if this one has a console
+	timings   *metrics.Timings
+	metrics   *metrics.Source
+	caughtUp  atomic.Bool // see readiness
 
 	stops []func() error // run in reverse
 	life  context.Context

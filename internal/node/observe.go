@@ -9,7 +9,10 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/tidemark-log/tidemark/internal/admin/inspect"
+	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/broker/monitor"
 	"github.com/tidemark-log/tidemark/internal/security/audit"
 	"github.com/tidemark-log/tidemark/internal/security/auth"
@@ -22,8 +25,11 @@ import (
 // observe serves the Inspect requests, and prepares what the console and the metrics read.
 func (n *Node) observe() error {
 	n.api.Guard.Audit = audit.New(n.opts.Config.ID, n.api.Log.Unfiltered()) // No level set at run time may silence it.
+	if n.lastKnownImage().ClusterID != "" {
+		n.timeline.MarkRestart()
+	}
 	local := &monitor.Node{
-		Config: n.config.Load, Image: n.Image, Timeline: n.timeline,
+		Config: n.config.Load, Image: n.Image, Timeline: n.timeline, Copied: n.allEvents.CopiedAfter,
 		Replicas: n.api.Replicas, Coordinator: n.api.Groups, Traffic: n.api.Traffic, Bucket: n.api.Bucket,
 	}
 	n.api.Routes = append(n.api.Routes, local.Routes()...)
@@ -34,8 +40,9 @@ func (n *Node) observe() error {
 		n.onStop(func() { cancel(); sampler.Wait() })
 	}
 	client := &inspect.Client{
-		Local: local, Config: n.config.Load, Image: n.Image, Quorum: n.api.Quorum,
-		ToBrokers: n.listenerDialer, ToControllers: n.toControllers,
+		Local: local, Config: n.config.Load, Quorum: n.api.Quorum,
+		Image: n.lastKnownImage, Current: func() bool { return n.Image().ClusterID != "" },
+		ToBrokers: n.listenerDialer, ToControllers: n.toControllers, Logger: n.opts.Logger,
 	}
 	n.onStop(client.Close)
 	n.metrics = &metrics.Source{
@@ -50,14 +57,24 @@ func (n *Node) observe() error {
 func (n *Node) Readiness() error { return n.readiness() }
 
 // ServeConsole serves the console, the metrics and the probes of the node that current
-// returns, which may be nil. It sets options.Guard.
-func ServeConsole(l net.Listener, current func() *Node, options web.Options, controls console.Controls) *web.Server {
+// returns, which may be nil. It gathers all nodes' events, and sets options.Guard and Background.
+func ServeConsole(l net.Listener, current func() *Node, options web.Options, events *inspect.Timeline, controls console.Controls) *web.Server {
+	client := ofCurrent(current, nil, func(n *Node) *inspect.Client { return n.metrics.Cluster })
+	options.Background = func(ctx context.Context) { events.Follow(ctx, client) }
 	options.Guard = ofCurrent(current, nil, func(n *Node) *auth.Guard { return n.api.Guard })
 	return web.Serve(l, options, slices.Concat(
 		web.Probes(ofCurrent(current, errors.New("no node is running"), (*Node).Readiness), ofCurrent(current, nil, (*Node).unreachableVoters)),
 		[]web.Route{metrics.Route(ofCurrent(current, nil, func(n *Node) *metrics.Source { return n.metrics }))},
-		console.Routes(ofCurrent(current, nil, func(n *Node) *inspect.Client { return n.metrics.Cluster }),
-			ofCurrent(current, nil, func(n *Node) *schemas.API { return n.schemaAPI }), controls),
+		console.Routes(console.Options{
+			Client: client, Events: events, Controls: controls,
+			Registry: ofCurrent(current, nil, func(n *Node) *schemas.API { return n.schemaAPI }),
+			Connect: func(ctx context.Context, options ...kgo.Opt) (*ops.Client, error) {
+				if n := current(); n != nil {
+					return n.connect(ctx, options...)
+				}
+				return nil, web.ErrNoNode
+			},
+		}),
 	))
 }
 
@@ -87,7 +104,7 @@ func (n *Node) serveHTTP() error {
 	if err != nil {
 		return fmt.Errorf("the console cannot use %s; free the port, or change `tidemark.http.listen`: %w", cfg.HTTP.Listen, err)
 	}
-	n.onStop(ServeConsole(socket, func() *Node { return n }, options, nil).Close)
+	n.onStop(ServeConsole(socket, func() *Node { return n }, options, &n.allEvents, nil).Close)
 	n.opts.Logger.Info("The console is listening", "address", scheme+"://"+socket.Addr().String())
 	return nil
 }

@@ -15,6 +15,8 @@ import (
 // concurrentLogins bounds the processors that guesses at a password can take.
 const concurrentLogins = 1
 
+const challenge = `Basic realm="Tidemark", charset="UTF-8"`
+
 // Access says who may use a route.
 type Access int
 
@@ -36,6 +38,8 @@ type Request struct {
 	Guard *auth.Guard
 	// LoginSkipped is set if a LoggedInIfSecure route is served with no login.
 	LoginSkipped bool
+	// ByPassword is set if the user logged in with a password, and so can sign out.
+	ByPassword bool
 	// LoopbackOnly is set if the server listens on a loopback address.
 	LoopbackOnly bool
 }
@@ -96,12 +100,12 @@ func (s *Server) login(w http.ResponseWriter, r *Request, access Access) error {
 		return Errorf(http.StatusForbidden, "A login from another machine needs TLS. Set tidemark.http.tls.enable=true, and use https.")
 	}
 	if user, password, ok := r.BasicAuth(); ok && s.checkPassword(r, user, password) {
-		r.Identity = auth.NewIdentity(user, host)
+		r.Identity, r.ByPassword = auth.NewIdentity(user, host), true
 		return nil
-	} else if ok {
+	} else if ok && !signedOut(r.Request) {
 		r.Guard.Audit.LoginFailed(audit.HTTP, host, "HTTP", fmt.Sprintf("%.100q is unknown, or gave a wrong password", user))
 	}
-	w.Header().Set("WWW-Authenticate", `Basic realm="Tidemark", charset="UTF-8"`)
+	w.Header().Set("WWW-Authenticate", challenge)
 	return Errorf(http.StatusUnauthorized, "Log in as one of the cluster's PLAIN or SCRAM users, or with a client certificate.")
 }
 

@@ -46,6 +46,8 @@ type Options struct {
 	Logger       *slog.Logger
 	// MaxConnections is how many are served at once. Zero is a number that suits the console.
 	MaxConnections int
+	// Background, if set, runs beside the server until its context ends.
+	Background func(context.Context)
 }
 
 // Server serves HTTP until Close.
@@ -65,6 +67,7 @@ func Serve(l net.Listener, o Options, routes []Route) *Server {
 	s := &Server{options: o, stop: stop, logins: make(chan struct{}, concurrentLogins), loopback: isLoopback(l.Addr().String())}
 	public, private := http.NewServeMux(), http.NewServeMux()
 	public.Handle("/", s.sameOrigin(private))
+	private.HandleFunc("POST /sign-out", signOut)
 	for _, route := range routes {
 		if route.Access == Public {
 			public.Handle(route.Pattern, s.handler(route))
@@ -86,6 +89,9 @@ func Serve(l net.Listener, o Options, routes []Route) *Server {
 			o.Logger.Error("The HTTP server has stopped", "address", l.Addr().String(), "error", err)
 		}
 	})
+	if o.Background != nil {
+		s.running.Go(func() { o.Background(ctx) })
+	}
 	return s
 }
 

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -41,14 +42,39 @@ func HealthOf(view *cluster.View) Health {
 			details = append(details, detail)
 		}
 	}
-	say(h.Offline > 0, Critical, "Some data cannot be reached", english.Plural(h.Offline, "partition", "")+" with no leader")
-	say(h.UnderMinISR > 0, Critical, "Some writes are refused", english.Plural(h.UnderMinISR, "partition", "")+" below min ISR")
+	say(h.Partitions > 0 && h.Offline+h.UnderMinISR == h.Partitions, Critical, "Every write has stopped",
+		fmt.Sprintf("Writes have stopped in %d of %s", h.Partitions, english.Plural(h.Partitions, "partition", "")))
+	say(h.Offline > 0, Critical, "Some data cannot be reached", english.Plural(h.Offline, "partition", "")+" with no leader, which cannot be read or written")
+	say(h.UnderMinISR > 0, Critical, "Some writes are refused", english.Plural(h.UnderMinISR, "partition", "")+" below min ISR, where no write is committed")
 	say(view.Controller < 0, Critical, "Nothing can fail over", "no active controller")
 	say(h.UnderReplicated > 0, Warning, "Serving, with fewer copies", english.Plural(h.UnderReplicated, "partition", "")+" with a copy out of sync")
 	say(down > 0, Warning, "Serving, with a broker down", english.Plural(down, "broker", "")+" down")
 	say(len(details) == 0, Note, "Healthy", "Every partition has a leader, and all its copies are in sync")
-	h.Detail = strings.Join(details, "; ") + "."
+	h.Detail = strings.TrimSpace(strings.Join(details, "; ") + ". " + WhoIsSilent(view))
 	return h
+}
+
+// WhoIsSilent returns a sentence that names the nodes that do not answer, or "".
+func WhoIsSilent(view *cluster.View) string {
+	var ids cluster.IDs
+	for _, b := range view.Brokers {
+		if !b.Answers() {
+			ids = append(ids, b.ID)
+		}
+	}
+	for _, c := range view.Controllers {
+		if c.Missing && view.Broker(c.ID) == nil {
+			ids = append(ids, c.ID)
+		}
+	}
+	slices.Sort(ids)
+	switch len(ids) {
+	case 0:
+		return ""
+	case 1:
+		return fmt.Sprintf("Node %s does not answer.", ids)
+	}
+	return fmt.Sprintf("Nodes %s do not answer.", english.WordSeries(strings.Split(ids.String(), ","), "and"))
 }
 
 // availability finds what is out of service just now.

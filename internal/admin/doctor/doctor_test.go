@@ -116,6 +116,11 @@ func TestTheVerdictNamesTheWorst(t *testing.T) {
 	expect(Critical, "Some writes are refused")
 	p.Leader = -1
 	expect(Critical, "Some data cannot be reached")
+	c.Brokers[1].State, c.Brokers[2].State = cluster.Silent, cluster.Silent
+	expect(Critical, "Every write has stopped")
+	if detail := HealthOf(c).Detail; !strings.Contains(detail, "in 3 of 3 partitions") || !strings.HasSuffix(detail, "Nodes 2 and 3 do not answer.") {
+		t.Errorf("the detail is %q", detail)
+	}
 }
 
 func TestAPartitionThatIsShortAlreadyCanBeMadeWorse(t *testing.T) {

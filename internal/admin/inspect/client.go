@@ -5,6 +5,7 @@ package inspect
 
 import (
 	"context"
+	"log/slog"
 	"maps"
 	"sync"
 	"time"
@@ -24,15 +25,19 @@ type Client struct {
 	// Local answers in place of a request to the node itself.
 	Local  status.Inspector
 	Config func() *config.Node
-	Image  func() *metadata.Image
-	Quorum func(context.Context) status.Quorum
+	// Image returns the newest metadata that the node has. Until Current, that is from its disk.
+	Image   func() *metadata.Image
+	Current func() bool
+	Quorum  func(context.Context) status.Quorum
 	// ToBrokers reaches the inter-broker listener of that name.
 	ToBrokers     func(listener string) wire.Dialer
 	ToControllers wire.Dialer
+	Logger        *slog.Logger
 
 	mu     sync.Mutex // never held across I/O
 	closed bool
 	peers  map[link]*wire.Peer
+	silent map[int32]bool // the brokers that were last logged as not answering
 
 	trends trends
 }
@@ -121,18 +126,6 @@ func askEach[Req, Resp any](ctx context.Context, c *Client, nodes addresses, key
 	}
 	wg.Wait()
 	return answers
-}
-
-// Events returns each node's events that are later than the time given for it.
-func (c *Client) Events(ctx context.Context, controllers []status.Member, after map[int32]time.Time) map[int32][]status.Event {
-	nodes := c.brokers()
-	for _, m := range controllers {
-		if !m.Missing && c.Image().Broker(m.ID) == nil {
-			nodes[m.ID] = m.Address
-		}
-	}
-	nodes[c.Config().ID] = ""
-	return askEach(ctx, c, nodes, apikey.InspectEvents, status.Inspector.Events, func(id int32) time.Time { return after[id] })
 }
 
 // ReplicaLogs returns, by broker, the replicas that each has of the partitions that

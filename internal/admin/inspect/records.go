@@ -56,7 +56,7 @@ func (r *Reader) ask(ctx context.Context, partition int32, req status.BatchesReq
 	c := r.client
 	req.PartitionID = status.PartitionID{TopicID: r.topic, Index: partition}
 	p := c.Image().Partition(metadata.PartitionID(req.PartitionID))
-	if p == nil || p.Leader == metadata.NoBroker {
+	if p == nil || p.Leader == metadata.NoBroker || !c.Current() {
 		return found, ErrNoLeader
 	}
 	if err := r.silent[p.Leader]; err != nil {

@@ -16,6 +16,8 @@ import (
 type Snapshot struct {
 	View  *cluster.View
 	Image *metadata.Image
+	// Current is not set while Image is empty, or what the node knew before it last stopped.
+	Current bool
 	// Config is the node's, with the settings that the metadata makes cluster-wide.
 	Config *config.Node
 	Quorum status.Quorum
@@ -35,6 +37,7 @@ func (c *Client) Snapshot(ctx context.Context, previous *Snapshot) *Snapshot {
 	wg.Wait()
 
 	var topics []*cluster.Topic
+	s.Current = c.Current()
 	if s.Image = c.Image(); previous != nil && previous.Image == s.Image {
 		s.Config, s.node, topics = previous.Config, previous.node, previous.View.Topics
 	} else {
@@ -59,7 +62,11 @@ func (s *Snapshot) nodesView(asked addresses) *cluster.View {
 		node.Brokers[i].Address = asked[b.ID]
 	}
 	for id, summary := range s.Summaries {
-		answers[id] = status.Node{ClusterID: node.ClusterID, Dirs: summary.Dirs, Bucket: summary.Bucket, WeakWriters: summary.WeakWriters}
+		own := status.Node{Dirs: summary.Dirs, Bucket: summary.Bucket, WeakWriters: summary.WeakWriters}
+		if !summary.Joining {
+			own.ClusterID = node.ClusterID
+		}
+		answers[id] = own
 	}
 	view := cluster.FromStatus(node, answers)
 	for _, b := range view.Brokers {

@@ -25,6 +25,8 @@ type Node struct {
 	Config   func() *config.Node
 	Image    func() *metadata.Image
 	Timeline *Timeline
+	// Copied returns the events that the node's console has gathered from all nodes since a time.
+	Copied func(after time.Time) status.CopiedEvents
 
 	// These are nil on a node that is only a controller.
 	Replicas    *replica.Manager
@@ -41,7 +43,7 @@ type Node struct {
 
 // Routes returns the Inspect requests that this node serves.
 func (n *Node) Routes() []wire.Route {
-	routes := []wire.Route{route(apikey.InspectEvents, "InspectEvents", n.Events)}
+	routes := []wire.Route{route(apikey.InspectEvents, "InspectEvents", n.firstEvents)}
 	if n.Replicas == nil {
 		return routes
 	}
@@ -63,9 +65,17 @@ func (n *Node) Events(_ context.Context, after time.Time) ([]status.Event, error
 	return n.Timeline.since(after), nil
 }
 
+func (n *Node) firstEvents(_ context.Context, after time.Time) ([]status.Event, error) {
+	events := n.Timeline.since(after)
+	return events[:min(len(events), status.EventsPerReply)], nil
+}
+
 // Summary implements status.Inspector.
 func (n *Node) Summary(_ context.Context, req status.SummaryRequest) (status.Summary, error) {
-	s := status.Summary{Dirs: n.Replicas.Dirs(), Bucket: n.Bucket(), WeakWriters: n.Traffic.WeakWriters(time.Now())}
+	if req.CopiedAfter != nil {
+		return status.Summary{Copied: n.Copied(*req.CopiedAfter)}, nil
+	}
+	s := status.Summary{Joining: n.Image().ClusterID == "", Dirs: n.Replicas.Dirs(), Bucket: n.Bucket(), WeakWriters: n.Traffic.WeakWriters(time.Now())}
 	if req.Loads {
 		s.Loads = slices.DeleteFunc(n.Replicas.Loads(), func(l status.Load) bool {
 			return len(req.Topics) > 0 && !slices.Contains(req.Topics, l.Topic)

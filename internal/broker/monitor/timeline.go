@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -12,7 +13,7 @@ import (
 )
 
 // keptEvents bounds each of a timeline's two lists.
-const keptEvents = 500
+const keptEvents = 10_000
 
 // Timeline keeps a node's latest events, and counts all of them.
 type Timeline struct {
@@ -67,8 +68,31 @@ func (t *Timeline) Count(kind event.Kind) int64 {
 	return t.counts[kind]
 }
 
+// MarkRestart notes that the node has run before, and has forgotten the events of that time.
+func (t *Timeline) MarkRestart() {
+	message := fmt.Sprintf("Node %d has started again. Its earlier events are here only as far as another node had copied them.", t.node)
+	t.add(status.Gap, slog.NewRecord(time.Now(), slog.LevelInfo, message, 0))
+}
+
+// since returns the events that are later than a time, the oldest first.
 func (t *Timeline) since(after time.Time) []status.Event {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return slices.DeleteFunc(append(t.others.List(), t.ofPartitions.List()...), func(e status.Event) bool { return !e.Time.After(after) })
+	if !t.latest.After(after) {
+		return nil
+	}
+	events := slices.DeleteFunc(append(t.markGap(t.others.List()), t.markGap(t.ofPartitions.List())...), func(e status.Event) bool { return !e.Time.After(after) })
+	slices.SortFunc(events, func(a, b status.Event) int { return a.Time.Compare(b.Time) })
+	return events
+}
+
+// markGap replaces the oldest event of a full list. So only a reader who has missed events sees the mark.
+func (t *Timeline) markGap(events []status.Event) []status.Event {
+	if len(events) == keptEvents {
+		events[0] = status.Event{
+			Time: events[0].Time, Node: t.node, Kind: status.Gap, Level: slog.LevelWarn, Partition: -1,
+			Message: fmt.Sprintf("Node %d logged more events than it keeps. Some up to here are only in its log.", t.node),
+		}
+	}
+	return events
 }

@@ -42,10 +42,25 @@ type Event struct {
 	Partition int32  `json:"partition"`
 }
 
+// Gap is the kind of an Event that no node logged. It marks where events may be missing.
+const Gap event.Kind = "gap"
+
+// EventsPerReply bounds a list of events that is sent. Whoever gets a full one asks again.
+const EventsPerReply = 2000
+
+// CopiedEvents are events of any node, as a broker's console has gathered them.
+type CopiedEvents struct {
+	Events []Event `json:"events"`
+	// Next is the SummaryRequest.CopiedAfter that continues the list.
+	Next time.Time `json:"next"`
+}
+
 // SummaryRequest says whether Summary.Loads is wanted: of these topics, or else of all.
 type SummaryRequest struct {
 	Loads  bool     `json:"loads,omitempty"`
 	Topics []string `json:"topics,omitempty"`
+	// CopiedAfter asks for Summary.Copied alone: the events that the broker has gathered since then.
+	CopiedAfter *time.Time `json:"copiedAfter,omitempty"`
 }
 
 // Summary is what a broker says of itself. Only Loads grows with the cluster.
@@ -55,6 +70,9 @@ type Summary struct {
 	WeakWriters []WeakWriter `json:"weakWriters"`
 	Bucket      *Bucket      `json:"bucket,omitempty"`
 	Loads       []Load       `json:"loads,omitzero"`
+	// Joining is set until this process has been sent the metadata.
+	Joining bool         `json:"joining,omitempty"`
+	Copied  CopiedEvents `json:"copied,omitzero"`
 }
 
 // A broker keeps five minutes of samples.

@@ -38,6 +38,9 @@ func (g *Guard) Enforces(image *metadata.Image) error {
 	if !g.config.Broker && !g.settings.Authorizer && image.NumACLs() > 0 {
 		return errors.New("the cluster has ACLs, and this node has no authorizer.class.name")
 	}
+	if g.authorizerUnset && image.NumACLs() > 0 && g.image().ClusterID == "" {
+		return errors.New("the cluster has ACLs, and this node has neither authorizer.class.name nor current metadata")
+	}
 	if g.Authenticates() {
 		return nil
 	}

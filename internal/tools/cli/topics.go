@@ -158,22 +158,15 @@ func (t *topicsTool) create(ctx context.Context, cl *ops.Client) error {
 	if err != nil {
 		return err
 	}
-	req := &kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{topic}, TimeoutMillis: cl.TimeoutMillis()}
-	resp, err := req.RequestWith(ctx, cl.Any)
-	if err != nil {
+	err = cl.CreateTopic(ctx, topic, false)
+	if err != nil && (!t.ifNotExists || !errors.Is(err, kerr.TopicAlreadyExists)) {
 		return err
 	}
-	for _, r := range resp.Topics {
-		err := ops.ReplyError(r.ErrorCode, r.ErrorMessage)
-		if err != nil && (!t.ifNotExists || !errors.Is(err, kerr.TopicAlreadyExists)) {
-			return err
+	t.result(map[string]any{"topic": topic.Topic, "created": err == nil}, func() {
+		if err == nil {
+			t.out.Printf("Created topic %s.\n", topic.Topic)
 		}
-		t.result(map[string]any{"topic": r.Topic, "created": err == nil}, func() {
-			if err == nil {
-				t.out.Printf("Created topic %s.\n", r.Topic)
-			}
-		})
-	}
+	})
 	return nil
 }
 

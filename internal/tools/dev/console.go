@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"net"
 
+	"github.com/tidemark-log/tidemark/internal/admin/inspect"
 	"github.com/tidemark-log/tidemark/internal/node"
 	"github.com/tidemark-log/tidemark/internal/web"
 	"github.com/tidemark-log/tidemark/internal/web/console"
@@ -11,7 +12,7 @@ import (
 
 // serveHTTP serves from outside the nodes, so that the console and the schema registry outlive any of them.
 func (c *Cluster) serveHTTP(l, registry net.Listener, logger *slog.Logger) {
-	c.console = node.ServeConsole(l, c.consoleNode, web.Options{Logger: logger}, controls{c})
+	c.console = node.ServeConsole(l, c.consoleNode, web.Options{Logger: logger}, new(inspect.Timeline), controls{c})
 	c.registry = node.ServeSchemaRegistry(registry, c.consoleNode, web.Options{Logger: logger})
 }
 
@@ -34,8 +35,8 @@ func (c controls) Press(action string, node int32) error { return c.Do(Action(ac
 func (c controls) SetTraffic(on bool)                    { c.traffic.set(on) }
 
 func (c controls) State() console.DevState {
-	t := c.traffic
-	state := console.DevState{Traffic: t.on.Load(), Acknowledged: t.acknowledged.Load(), Read: t.read.Load(), Failed: t.failed.Load()}
+	n := c.traffic.tally.snapshot()
+	state := console.DevState{Traffic: c.traffic.on.Load(), Acknowledged: n.acknowledged, Read: n.read, ReadAgain: n.readAgain, Failed: n.failed}
 	for _, m := range c.nodes {
 		node := console.DevNode{ID: m.config.ID, State: "running"}
 		if m.running.Load() == nil {

@@ -2,10 +2,13 @@ package dev
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
 	"math"
+	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,6 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 )
 
 const (
@@ -31,12 +36,14 @@ type traffic struct {
 	start   sync.Once
 	running sync.WaitGroup
 
-	on                         atomic.Bool
-	acknowledged, read, failed atomic.Int64
+	on    atomic.Bool
+	tally tally
+	// idPrefix tells this process's records from those of an earlier one, and from a user's.
+	idPrefix string
 }
 
 func newTraffic(brokers []string, logger *slog.Logger) *traffic {
-	t := &traffic{brokers: brokers, logger: logger}
+	t := &traffic{brokers: brokers, logger: logger, idPrefix: rand.Text()[:6] + "-"}
 	t.life, t.end = context.WithCancel(context.Background())
 	return t
 }
@@ -53,61 +60,100 @@ func (t *traffic) close() {
 }
 
 func (t *traffic) run() {
-	client, err := kgo.NewClient(
-		kgo.WithContext(t.life), kgo.SeedBrokers(t.brokers...), kgo.ClientID("demo"), kgo.DefaultProduceTopic(demoTopic),
-		kgo.ConsumerGroup("demo-reader"), kgo.ConsumeTopics(demoTopic),
-		kgo.AutoCommitInterval(time.Second), kgo.SessionTimeout(6*time.Second), kgo.FetchMaxWait(500*time.Millisecond),
-		// The client's own timers would hide how soon the cluster fails over.
-		kgo.MetadataMinAge(100*time.Millisecond), kgo.RetryBackoffFn(func(int) time.Duration { return 100 * time.Millisecond }),
-		kgo.ProduceRequestTimeout(4*time.Second), kgo.RequestTimeoutOverhead(time.Second), kgo.UnknownTopicRetries(-1),
-	)
-	if err != nil {
-		t.logger.Error("The demo's client cannot start", "error", err)
-		return
-	}
-	defer client.Close()
-	var reader sync.WaitGroup
-	defer reader.Wait()
-	reader.Go(func() {
-		for t.life.Err() == nil {
-			t.read.Add(int64(client.PollFetches(t.life).NumRecords()))
+	for t.life.Err() == nil {
+		client, err := kgo.NewClient(
+			kgo.WithContext(t.life), kgo.SeedBrokers(t.brokers...), kgo.ClientID("demo"), kgo.DefaultProduceTopic(demoTopic),
+			kgo.ConsumerGroup("demo-reader"), kgo.ConsumeTopics(demoTopic),
+			kgo.AutoCommitInterval(time.Second), kgo.SessionTimeout(6*time.Second), kgo.FetchMaxWait(500*time.Millisecond),
+			// The client's own timers would hide how soon the cluster fails over.
+			kgo.MetadataMinAge(100*time.Millisecond), kgo.RetryBackoffFn(func(int) time.Duration { return 100 * time.Millisecond }),
+			kgo.ProduceRequestTimeout(4*time.Second), kgo.RequestTimeoutOverhead(time.Second), kgo.UnknownTopicRetries(-1),
+		)
+		if err != nil {
+			t.logger.Error("The demo's client cannot start", "error", err)
+			return
 		}
-	})
-	t.write(client)
+		t.runUntilDeleted(client)
+		client.Close()
+		t.tally.forget()
+	}
 }
 
-func (t *traffic) write(client *kgo.Client) {
+// runUntilDeleted returns if the topic is deleted, since a client does not follow a name to a new topic.
+func (t *traffic) runUntilDeleted(client *kgo.Client) {
+	admin := kadm.NewClient(client)
+	// Creating fails while a broker is down.
+	for err := createTopic(t.life, admin); err != nil && !errors.Is(err, kerr.TopicAlreadyExists); err = createTopic(t.life, admin) {
+		if wait.Sleep(t.life, demoTick) != nil {
+			return
+		}
+	}
+	ctx, cancel := context.WithCancel(t.life)
+	var workers sync.WaitGroup
+	workers.Go(func() { t.write(ctx, client) })
+	workers.Go(func() { t.read(ctx, client) })
+	awaitDeletion(ctx, admin)
+	cancel()
+	workers.Wait()
+}
+
+// awaitDeletion returns once the topic has been made anew, by somebody else or by itself.
+func awaitDeletion(ctx context.Context, admin *kadm.Client) {
+	var id kadm.TopicID
+	for next := time.Duration(0); wait.Sleep(ctx, next) == nil; next = time.Second {
+		topics, _ := admin.ListTopics(ctx, demoTopic)
+		switch topic, answered := topics[demoTopic]; {
+		case errors.Is(topic.Err, kerr.UnknownTopicOrPartition):
+			// The broker may only be behind, which the controller's refusal then shows.
+			if createTopic(ctx, admin) == nil {
+				return
+			}
+		case !answered || topic.Err != nil:
+		case id == kadm.TopicID{}:
+			id = topic.ID
+		case id != topic.ID:
+			return
+		}
+	}
+}
+
+func (t *traffic) write(ctx context.Context, client *kgo.Client) {
 	ticker := time.NewTicker(demoTick)
 	defer ticker.Stop()
-	for created, sent := false, 0; ; {
+	for {
 		select {
-		case <-t.life.Done():
+		case <-ctx.Done():
 			return
 		case now := <-ticker.C:
-			if created = created || t.createTopic(client); !created || !t.on.Load() {
+			if !t.on.Load() {
 				continue
 			}
 			// A slow tide makes a livelier chart than a flat line.
 			for range 10 + int(5*math.Sin(float64(now.Unix())/10)) {
-				sent++
-				value := fmt.Sprintf(`{"order":%d,"customer":"c-%d","cents":%d}`, sent, sent%97, sent*7919%20000)
-				client.Produce(t.life, kgo.KeyStringRecord(fmt.Sprint("c-", sent%97), value), t.count)
+				n := t.tally.send()
+				record := kgo.KeyStringRecord(fmt.Sprint("c-", n%97), fmt.Sprintf(`{"order":%d,"customer":"c-%d","cents":%d}`, n, n%97, n*7919%20000))
+				record.Headers = []kgo.RecordHeader{{Key: "id", Value: fmt.Append(nil, t.idPrefix, n)}}
+				client.Produce(ctx, record, func(_ *kgo.Record, err error) { t.tally.answered(n, err) })
 			}
 		}
 	}
 }
 
-func (t *traffic) count(_ *kgo.Record, err error) {
-	if err == nil {
-		t.acknowledged.Add(1)
-	} else {
-		t.failed.Add(1)
+func (t *traffic) read(ctx context.Context, client *kgo.Client) {
+	for ctx.Err() == nil {
+		client.PollFetches(ctx).EachRecord(func(r *kgo.Record) {
+			for _, header := range r.Headers {
+				number, ours := strings.CutPrefix(string(header.Value), t.idPrefix)
+				if n, err := strconv.ParseInt(number, 10, 64); ours && err == nil {
+					t.tally.consumed(n)
+				}
+			}
+		})
 	}
 }
 
-// createTopic fails while a broker is down, and is then tried again.
-func (t *traffic) createTopic(client *kgo.Client) bool {
+func createTopic(ctx context.Context, admin *kadm.Client) error {
 	settings := map[string]*string{"retention.bytes": new("16777216"), "segment.bytes": new("4194304")}
-	_, err := kadm.NewClient(client).CreateTopic(t.life, demoPartitions, Nodes, settings, demoTopic)
-	return err == nil || errors.Is(err, kerr.TopicAlreadyExists)
+	_, err := admin.CreateTopic(ctx, demoPartitions, Nodes, settings, demoTopic)
+	return err
 }

@@ -2,7 +2,7 @@
 //
 // The pages are static files in web/. They poll one JSON route each, and draw
 // what it returns; a search of records makes requests of its own.
-// Those routes belong to the pages, and may change with them.
+// An action is posted twice: for a preview, and confirmed. Those routes belong to the pages, and may change with them.
 //
 // Requests share the latest snapshot of the cluster and the events gathered so
 // far. Each of the two has a lock, which makes concurrent requests wait for one
@@ -16,7 +16,10 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/tidemark-log/tidemark/internal/admin/inspect"
+	"github.com/tidemark-log/tidemark/internal/admin/ops"
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 	"github.com/tidemark-log/tidemark/internal/web"
@@ -29,16 +32,27 @@ var files embed.FS
 type console struct {
 	controls  Controls
 	registry  func() *schemas.API
+	connect   func(context.Context, ...kgo.Opt) (*ops.Client, error)
 	snapshots snapshots
 	timeline  timeline
 	buffers   readBuffers
 }
 
-// Routes returns the console's routes. client returns nil while no node is running.
-// registry returns nil also while the schema registry is off.
-// controls is nil except under `tidemark dev`.
-func Routes(client func() *inspect.Client, registry func() *schemas.API, controls Controls) []web.Route {
-	c := &console{controls: controls, registry: registry, buffers: newReadBuffers()}
+// Options are what the console sees of its node.
+type Options struct {
+	// Client returns nil while no node is running, and Registry also while the schema registry is off.
+	Client   func() *inspect.Client
+	Registry func() *schemas.API
+	Events   *inspect.Timeline
+	// Connect returns a client that is logged in as the node, for the actions.
+	Connect func(context.Context, ...kgo.Opt) (*ops.Client, error)
+	// Controls is nil except under `tidemark dev`.
+	Controls Controls
+}
+
+// Routes returns the console's routes.
+func Routes(o Options) []web.Route {
+	c := &console{controls: o.Controls, registry: o.Registry, connect: o.Connect, timeline: timeline{all: o.Events}, buffers: newReadBuffers()}
 	pages, _ := fs.Sub(files, "web")
 	static := http.FileServerFS(pages)
 	routes := []web.Route{{Pattern: "GET /", Handle: func(w http.ResponseWriter, r *web.Request) error {
@@ -63,12 +77,14 @@ func Routes(client func() *inspect.Client, registry func() *schemas.API, control
 		"GET /api/doctor":       (*request).doctor,
 		"GET /api/subjects":     (*request).subjects,
 		"GET /api/subject":      (*request).subject,
+		"GET /api/action":       (*request).actionPage,
+		"POST /api/action":      (*request).act,
 	} {
 		routes = append(routes, web.Route{Pattern: pattern, Handle: func(w http.ResponseWriter, r *web.Request) error {
-			return (&request{console: c, Request: r, client: client()}).serve(w, build)
+			return (&request{console: c, Request: r, client: o.Client()}).serve(w, build)
 		}})
 	}
-	if controls != nil {
+	if o.Controls != nil {
 		routes = append(routes, web.Route{Pattern: "POST /api/dev", Handle: c.control})
 	}
 	return routes

@@ -7,8 +7,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/web"
 )
 
-// Controls are the buttons of `tidemark dev`. Nothing else that the console
-// serves changes anything.
+// Controls are the buttons of `tidemark dev`. Unlike actions, they need no login.
 type Controls interface {
 	State() DevState
 	// Press acts on a node: "stop", "kill", "freeze" or "start".
@@ -23,6 +22,7 @@ type DevState struct {
 	// These count the records of that traffic.
 	Acknowledged int64 `json:"acknowledged"`
 	Read         int64 `json:"read"`
+	ReadAgain    int64 `json:"readAgain"`
 	Failed       int64 `json:"failed"`
 }
 

@@ -1,6 +1,10 @@
 package console
 
-import "github.com/tidemark-log/tidemark/internal/admin/cluster"
+import (
+	"slices"
+
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
+)
 
 // state is the role of one replica, as the pages colour it.
 type state string
@@ -55,11 +59,12 @@ type column struct {
 }
 
 func (r *request) partitionMap() (any, error) {
-	troubled := r.param("troubled") != ""
+	matches, troubled := r.matcher(), r.param("troubled") != ""
 	var partitions []*cluster.Partition
 	for _, t := range r.matchingTopics() {
+		whole := matches(t.Name)
 		for _, p := range t.Partitions {
-			if !troubled || r.view.Condition(t, p) != cluster.Healthy {
+			if (whole || matches(p.String())) && (!troubled || r.view.Condition(t, p) != cluster.Healthy) {
 				partitions = append(partitions, p)
 			}
 		}
@@ -80,11 +85,13 @@ func (r *request) columnOf(p *cluster.Partition) column {
 	return c
 }
 
-// matchingTopics returns those that pass the page's filter, the internal ones last.
+// matchingTopics returns those that pass the page's filter, by their own name or a partition's, the internal ones last.
 func (r *request) matchingTopics() []*cluster.Topic {
 	matches := r.matcher()
 	only := func(internal bool) []*cluster.Topic {
-		return r.view.TopicsWhere(func(t *cluster.Topic) bool { return t.Internal == internal && matches(t.Name) })
+		return r.view.TopicsWhere(func(t *cluster.Topic) bool {
+			return t.Internal == internal && (matches(t.Name) || slices.ContainsFunc(t.Partitions, func(p *cluster.Partition) bool { return matches(p.String()) }))
+		})
 	}
 	return append(only(false), only(true)...)
 }

@@ -15,7 +15,7 @@ type overview struct {
 	Samples       []status.Sample `json:"samples"`
 	SampleSeconds float64         `json:"sampleSeconds"`
 	Findings      int             `json:"findings"`
-	Events        []status.Event  `json:"events"`
+	Events        []eventRow      `json:"events"`
 }
 
 // broker is a broker, and how many of its replicas are in each state.
@@ -23,6 +23,7 @@ type broker struct {
 	ID       int32         `json:"id"`
 	Rack     string        `json:"rack"`
 	Down     bool          `json:"down"`
+	Joining  bool          `json:"joining"` // it is down, but its process answers
 	Stopping bool          `json:"stopping"`
 	Replicas map[state]int `json:"replicas"`
 	Dirs     []status.Dir  `json:"dirs,omitempty"`
@@ -34,7 +35,7 @@ func (r *request) overview() (any, error) {
 	if err := r.RequireCluster(); err != nil {
 		return nil, err
 	}
-	events := r.events(func(status.Event) bool { return true })
+	events := foldBursts(r.events(func(status.Event) bool { return true }))
 	o := overview{
 		Controller: r.view.Controller, Controllers: r.snapshot.Quorum.Controllers, ZooKeeper: r.view.ZooKeeper,
 		Brokers: r.brokers(), Topics: len(r.view.Topics),
@@ -50,7 +51,7 @@ func (r *request) overview() (any, error) {
 func (r *request) brokers() []*broker {
 	all, byID := []*broker{}, map[int32]*broker{}
 	for _, b := range r.view.Brokers {
-		byID[b.ID] = &broker{ID: b.ID, Rack: b.Rack, Down: b.Down(), Stopping: b.State == cluster.Stopping, Replicas: map[state]int{}}
+		byID[b.ID] = &broker{ID: b.ID, Rack: b.Rack, Down: b.Down(), Joining: b.Down() && b.Answers(), Stopping: b.State == cluster.Stopping, Replicas: map[state]int{}}
 		all = append(all, byID[b.ID])
 	}
 	for _, p := range r.view.Partitions() {

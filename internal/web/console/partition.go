@@ -10,9 +10,11 @@ import (
 )
 
 type partition struct {
-	Topic       string         `json:"topic"`
-	Index       int32          `json:"index"`
-	Leader      int32          `json:"leader"`
+	Topic  string `json:"topic"`
+	Index  int32  `json:"index"`
+	Leader int32  `json:"leader"`
+	// LeaderDown is set if the metadata still names a leader that is down.
+	LeaderDown  bool           `json:"leaderDown"`
 	LeaderEpoch int32          `json:"leaderEpoch"`
 	ISR         []int32        `json:"isr"`
 	MinISR      int            `json:"minIsr"`
@@ -25,7 +27,8 @@ type replica struct {
 	Broker int32 `json:"broker"`
 	State  state `json:"state"`
 	// Log is nil if the broker did not answer.
-	Log *status.ReplicaLog `json:"log"`
+	Log       *status.ReplicaLog `json:"log"`
+	LastKnown *lastKnown         `json:"lastKnown,omitempty"`
 }
 
 const partitionEvents = 20
@@ -46,7 +49,7 @@ func (r *request) partition() (any, error) {
 	logs := r.client.ReplicaLogs(r.Context(), wanted)
 	page := partition{
 		Topic: t.Name, Index: id.Index, Leader: p.Leader, LeaderEpoch: p.LeaderEpoch,
-		ISR: append([]int32{}, p.ISR...), MinISR: r.snapshot.Image.MinISR(t, p),
+		LeaderDown: p.Leader >= 0 && r.view.Down(p.Leader), ISR: append([]int32{}, r.view.Live(p.ISR)...), MinISR: r.snapshot.Image.MinISR(t, p),
 	}
 	var leaderLog *status.ReplicaLog
 	for _, broker := range p.Replicas {
@@ -62,12 +65,17 @@ func (r *request) partition() (any, error) {
 				shown.Log.Problem = "out of service; the broker's log says why"
 			}
 		}
-		if broker == p.Leader {
+		if broker == p.Leader && !page.LeaderDown {
 			leaderLog = shown.Log
 		}
 		page.Replicas = append(page.Replicas, shown)
 	}
-	page.Visibility = visibility(leaderLog, len(p.ISR), page.MinISR)
+	for i, shown := range page.Replicas {
+		if shown.Log == nil && r.snapshot.Current {
+			page.Replicas[i].LastKnown = lastKnownOf(shown.Broker, r.view.Topic(t.Name).Partitions[id.Index], leaderLog, page.Replicas)
+		}
+	}
+	page.Visibility = visibility(leaderLog, len(page.ISR), page.MinISR)
 	if r.RequireCluster() == nil {
 		events := r.events(func(e status.Event) bool { return e.Topic == t.Name && e.Partition == id.Index })
 		page.Events = events[:min(len(events), partitionEvents)]

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -34,13 +35,23 @@ type response struct {
 	User    string         `json:"user,omitempty"`
 	Health  *doctor.Health `json:"health,omitempty"`
 	Dev     *DevState      `json:"dev,omitempty"`
+	// Stale says why the page may be out of date. Blind is set if the node has no metadata at all.
+	Stale string `json:"stale,omitempty"`
+	Blind bool   `json:"blind,omitempty"`
+	// Limited is set for a user who may not see the pages about the whole cluster.
+	Limited bool     `json:"limited,omitempty"`
+	SignOut bool     `json:"signOut,omitempty"`
+	Actions []string `json:"actions,omitempty"`
 	// One of these is set. The rest stays useful beside an error.
 	Page  any    `json:"page,omitempty"`
 	Error string `json:"error,omitempty"`
 }
 
 func (r *request) serve(w http.ResponseWriter, build func(*request) (any, error)) error {
-	var resp response
+	resp := response{SignOut: r.ByPassword}
+	if r.Method == http.MethodPost { // An action can outlast the server's usual limit.
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(2 * actionTimeout))
+	}
 	if r.controls != nil {
 		resp.Dev = new(r.controls.State())
 	}
@@ -51,7 +62,9 @@ func (r *request) serve(w http.ResponseWriter, build func(*request) (any, error)
 			return web.Errorf(http.StatusForbidden, "Open the console of a secured broker, since %s.", err)
 		}
 		r.view = r.visible(*r.snapshot.View)
-		resp.Cluster, resp.Node, resp.Health = r.view.ClusterID, r.snapshot.Config.ID, new(doctor.HealthOf(r.view))
+		resp.Cluster, resp.Node, resp.Health = r.view.ClusterID, r.snapshot.Config.ID, r.health()
+		resp.Stale, resp.Blind = r.staleness(), r.snapshot.Image.ClusterID == ""
+		resp.Limited, resp.Actions = r.RequireCluster() != nil, r.offered()
 		resp.Page, err = build(r)
 	}
 	if file, ok := resp.Page.(download); ok && err == nil {
@@ -96,7 +109,7 @@ func (r *request) number(name string, fallback int64) int64 {
 
 // matcher returns a test of whether a text holds what the user typed into the page's filter.
 func (r *request) matcher() func(text string) bool {
-	filter := strings.ToLower(r.param("filter"))
+	filter := strings.ToLower(strings.Join(strings.Fields(r.param("filter")), " "))
 	return func(text string) bool { return filter == "" || strings.Contains(strings.ToLower(text), filter) }
 }
 
@@ -106,6 +119,9 @@ func (r *request) topic() (*metadata.Topic, error) {
 	name := r.param("topic")
 	if t := r.snapshot.Image.Topic(name); t != nil && r.SeesTopic(name) {
 		return t, nil
+	}
+	if !r.snapshot.Current {
+		return nil, web.Errorf(http.StatusServiceUnavailable, "With no current metadata, this node cannot tell whether there is a topic %q.", name)
 	}
 	return nil, web.Errorf(http.StatusNotFound, "There is no topic %q.", name)
 }

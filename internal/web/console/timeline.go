@@ -2,53 +2,40 @@ package console
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
-	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/admin/inspect"
+	"github.com/tidemark-log/tidemark/internal/base/event"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
 
 const (
-	keptEvents   = 5000
 	timelinePage = 100
+	// More than maxListed events of one kind about partitions, each within burstGap of the last, are shown as one.
+	maxListed = 8
+	burstGap  = 5 * time.Second
 )
 
-// timeline merges the nodes' events. It keeps them, so that those of a node that
-// has since died stay on the page.
+// timeline has open pages bring the events up to date, at most once in cacheTTL.
 type timeline struct {
-	mu     sync.Mutex
-	events []status.Event // newest first; never changed in place
-	latest map[int32]time.Time
-	asked  time.Time
+	all   *inspect.Timeline
+	mu    sync.Mutex
+	asked time.Time
 }
 
 func (t *timeline) get(ctx context.Context, client *inspect.Client, snapshot *inspect.Snapshot) []status.Event {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if time.Since(t.asked) < cacheTTL {
-		return t.events
+	if time.Since(t.asked) > cacheTTL {
+		// Cancelling a call would close the connection under the other requests.
+		client.Gather(context.WithoutCancel(ctx), t.all, snapshot.Quorum.Controllers)
+		t.asked = time.Now()
 	}
-	if t.latest == nil {
-		t.latest = map[int32]time.Time{}
-	}
-	var fresh []status.Event
-	for node, events := range client.Events(ctx, snapshot.Quorum.Controllers, t.latest) {
-		for _, e := range events {
-			if e.Time.After(t.latest[node]) {
-				t.latest[node] = e.Time
-			}
-		}
-		fresh = append(fresh, events...)
-	}
-	if t.asked = time.Now(); len(fresh) > 0 {
-		fresh = append(fresh, t.events...)
-		slices.SortStableFunc(fresh, func(a, b status.Event) int { return b.Time.Compare(a.Time) })
-		t.events = fresh[:min(len(fresh), keptEvents)]
-	}
-	return t.events
+	return t.all.Events()
 }
 
 // events returns those that are wanted and that the user may see, newest first.
@@ -62,17 +49,75 @@ func (r *request) events(wanted func(status.Event) bool) []status.Event {
 	return events
 }
 
+// eventRow is one event, or a burst of Count that begins at From. Event is then the
+// latest of the burst's most severe, with the time of the burst's end.
+type eventRow struct {
+	status.Event
+	Count int       `json:"count,omitempty"`
+	From  time.Time `json:"from,omitzero"`
+}
+
+// foldBursts takes and returns the newest first.
+func foldBursts(events []status.Event) []eventRow {
+	open, burstOf := map[event.Kind]*eventRow{}, make([]*eventRow, len(events))
+	for i, e := range events {
+		if e.Partition < 0 {
+			continue
+		}
+		burst := open[e.Kind]
+		if burst == nil || burst.From.Sub(e.Time) > burstGap {
+			burst = &eventRow{Event: e}
+			open[e.Kind] = burst
+		}
+		if end := burst.Time; e.Level > burst.Level {
+			burst.Event = e
+			burst.Time = end
+		}
+		burst.Count, burst.From, burstOf[i] = burst.Count+1, e.Time, burst
+	}
+	rows, shown := []eventRow{}, map[*eventRow]bool{}
+	for i, burst := range burstOf {
+		if burst == nil || burst.Count <= maxListed {
+			rows = append(rows, eventRow{Event: events[i]})
+		} else if !shown[burst] {
+			rows, shown[burst] = append(rows, *burst), true
+		}
+	}
+	return rows
+}
+
 func (r *request) timelinePage() (any, error) {
 	if err := r.RequireCluster(); err != nil {
 		return nil, err
 	}
 	matches, troubled := r.matcher(), r.param("troubled") != ""
+	// These name a burst that has been opened.
+	kind := event.Kind(r.param("kind"))
+	from, _ := time.Parse(time.RFC3339Nano, r.param("from"))
+	to, _ := time.Parse(time.RFC3339Nano, r.param("to"))
+	events := r.events(func(e status.Event) bool {
+		label := strings.ReplaceAll(string(e.Kind), "-", " ")
+		return (kind == "" || e.Kind == kind && e.Partition >= 0 && !e.Time.Before(from) && !e.Time.After(to)) &&
+			(!troubled || e.Level >= slog.LevelWarn) && (matches(label+" "+e.Message) || matches(string(e.Kind)))
+	})
 	var page struct {
 		paging
-		Events []status.Event `json:"events"`
+		Events    []eventRow `json:"events"`
+		Unchecked []string   `json:"unchecked,omitempty"`
 	}
-	page.Events, page.paging = pageOf(r, r.events(func(e status.Event) bool {
-		return (!troubled || e.Level >= slog.LevelWarn) && (matches(e.Message) || matches(string(e.Kind)))
-	}), timelinePage)
+	if kind == "" {
+		page.Events, page.paging = pageOf(r, foldBursts(events), timelinePage)
+	} else {
+		events, page.paging = pageOf(r, events, timelinePage)
+		page.Events = make([]eventRow, len(events))
+		for i, e := range events {
+			page.Events[i].Event = e
+		}
+	}
+	for _, b := range r.view.Brokers {
+		if !b.Answers() {
+			page.Unchecked = append(page.Unchecked, fmt.Sprintf("what broker %d has logged since it last answered", b.ID))
+		}
+	}
 	return page, nil
 }

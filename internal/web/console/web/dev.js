@@ -29,15 +29,15 @@ export async function press(action, node = '') {
 }
 
 /**
- * @param {{nodes: {id: number, state: string}[], traffic: boolean, acknowledged: number, read: number, failed: number}} dev
+ * @param {{nodes: {id: number, state: string}[], traffic: boolean, acknowledged: number, read: number, readAgain: number, failed: number}} dev
  * @returns {Element}
  */
-export function devBar({ nodes, traffic, acknowledged, read, failed }) {
+export function devBar({ nodes, traffic, acknowledged, read, readAgain, failed }) {
   return h('section.dev', { 'aria-label': 'Try a failover' },
     h('div.unit',
       h('button.primary', { 'data-action': traffic ? 'traffic-off' : 'traffic-on' }, traffic ? 'Pause traffic' : 'Send traffic'),
       h('span.quiet', { id: 'traffic' }, acknowledged > 0 || traffic
-        ? `${number(acknowledged)} acknowledged, ${number(read)} read, ${number(failed)} failed`
+        ? `${number(acknowledged)} acknowledged, ${number(read)} read, ${readAgain > 0 ? `${number(readAgain)} read again, ` : ''}${number(failed)} failed`
         : 'Then kill a node, and watch.')),
     nodes.map(nodeControls),
     complaint && h('p.problem', { role: 'alert' }, complaint));

@@ -28,14 +28,16 @@ export function duration(seconds) {
   return seconds < 172800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86400)} days`;
 }
 
+const clockFormat = new Intl.DateTimeFormat('en-GB', { hour: '2-digit', minute: '2-digit', second: '2-digit', fractionalSecondDigits: 3, timeZoneName: 'shortOffset' });
+
 /**
- * Gives the local time, with the date unless it is today.
+ * Gives the local time and its zone, with the date unless it is today.
  * @param {string | number} when
  * @returns {string}
  */
 export function time(when) {
   const date = new Date(when);
   if (Number.isNaN(date.getTime())) return String(when);
-  const clock = date.toLocaleTimeString('en-GB', { hour: '2-digit', minute: '2-digit', second: '2-digit', fractionalSecondDigits: 3 });
+  const clock = clockFormat.format(date).replace(/GMT(\+0$)?/, 'UTC');
   return date.toDateString() === new Date().toDateString() ? clock : `${date.toLocaleDateString('sv')} ${clock}`;
 }

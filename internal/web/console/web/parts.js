@@ -118,8 +118,18 @@ export function eventList(events) {
   if (events.length === 0) return empty('No events.');
   return h('ol.events', events.map((e) => h('li',
     h('time', { datetime: e.time }, time(e.time)),
-    badge(levels[e.level] ?? 'note', e.kind.replace('-', ' ').replace('isr', 'ISR')),
-    h('span', linkPartition(e)))));
+    badge(levels[e.level] ?? 'note', kindName(e.kind)),
+    e.count ? h('span', burstLink(e), ', such as: ', linkPartition(e)) : h('span', linkPartition(e)))));
+}
+
+/** @type {(kind: string) => string} */
+export const kindName = (kind) => kind.replace('-', ' ').replace('isr', 'ISR');
+
+/** @type {(burst: {kind: string, count: number, from: string, time: string}) => Element} a link to all its events */
+function burstLink({ kind, count: events, from, time: to }) {
+  const { page, params } = here();
+  const kept = page === 'timeline' ? { filter: params.get('filter'), troubled: params.get('troubled') } : {};
+  return h('a.burst', { href: link('timeline', { ...kept, kind, from, to }) }, count(events, `${kindName(kind)} event`));
 }
 
 /**

@@ -15,13 +15,13 @@ const columnsPerGrid = 32;
 export function map(page) {
   const topics = [...Map.groupBy(page.partitions, (p) => p.topic)];
   return [
-    heading('Partitions by broker', filter('Filter topics', 'Only lagging, offline or moving')),
+    heading('Partitions by broker', filter('Filter topics or partitions', 'Only lagging, offline or moving')),
     h('div.legend', Object.keys(states).map(stateLabel)),
     topics.length === 0 && card('', empty('No partitions to show.')),
     h('div.map', topics.map(([topic, partitions]) => card(topicLink(topic), chunks(partitions).map(grid)))),
     pager(page, 'partition'),
-    card('All replicas', table(['Broker', 'Rack', ...Object.values(states).map(([, name]) => `#${name[0].toUpperCase()}${name.slice(1)}`)], page.brokers.map((b) =>
-      [`Broker ${b.id}${b.down ? ' (down)' : ''}`, b.rack || '–', ...Object.keys(states).map((state) => number(b.replicas[state] ?? 0))]))),
+    card('All replicas', h('div.stacked', table(['Broker', 'Rack', ...Object.values(states).map(([, name]) => `#${name[0].toUpperCase()}${name.slice(1)}`)], page.brokers.map((b) =>
+      [`Broker ${b.id}${b.down ? ' (down)' : ''}`, b.rack || '–', ...Object.keys(states).map((state) => number(b.replicas[state] ?? 0))])))),
   ];
 }
 

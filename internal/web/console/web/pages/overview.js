@@ -30,12 +30,13 @@ function verdict(page, health) {
   const tone = health.severity === 'note' ? 'good' : health.severity;
   const voters = (page.controllers ?? []).filter((c) => !c.learner);
   const up = page.brokers.filter((b) => !b.down).length;
+  const joining = page.brokers.filter((b) => b.joining).length;
   return h(`section.card.verdict.${tone}`,
     h('div', h('h1', badge(tone, health.verdict)), h('p', health.detail)),
     facts([
       ['Controller', page.controller < 0 ? 'none' : `node ${page.controller}`],
       page.zookeeper ? ['Metadata in', 'ZooKeeper'] : ['Voters up', `${voters.filter((c) => !c.missing).length} of ${voters.length}`],
-      ['Brokers up', `${up} of ${page.brokers.length}`],
+      ['Brokers up', [`${up} of ${page.brokers.length}`, joining > 0 && h('div.remark', `${joining} waiting to join`)]],
       ['Topics', h('a', { href: link('topics') }, number(page.topics))],
       ['Partitions', h('a', { href: link('map') }, number(health.partitions))],
       ['Findings', h('a', { href: link('doctor') }, number(page.findings))],
@@ -52,7 +53,7 @@ function racks({ brokers, controller }) {
 
 /** @type {(b: object, controls: boolean) => Element} */
 function broker(b, controls) {
-  const standing = b.down ? badge('critical', 'down') : b.stopping ? badge('warning', 'stopping') : badge('good', 'up');
+  const standing = b.joining ? badge('warning', 'waits to join') : b.down ? badge('critical', 'down') : b.stopping ? badge('warning', 'stopping') : badge('good', 'up');
   const held = Object.keys(states).filter((state) => b.replicas[state]);
   return h('div.broker', { id: `broker-${b.id}` },
     h('div.row', h('strong', `Broker ${b.id}`), controls && h('span.tag', 'controller'), standing),

@@ -20,14 +20,14 @@ export function partition(page) {
     heading([topicLink(page.topic), `, partition ${page.index}`],
       h('a.button', { href: link('records', { topic: page.topic, partition: page.index }) }, 'Browse records')),
     h('section.card.verdict', h('p', { id: 'visibility' }, page.visibility), facts([
-      ['Leader', page.leader < 0 ? 'none' : `broker ${page.leader}`],
+      ['Leader', page.leader < 0 || page.leaderDown ? ['none', page.leaderDown && h('div.remark', `broker ${page.leader} led, and is down`)] : `broker ${page.leader}`],
       ['Leader epoch', page.leaderEpoch],
       ['In sync', page.isr.join(', ') || 'none'],
       ['Min ISR', page.minIsr],
     ])),
     logs.length > 0 && card('Each copy of the log', legend(), bars(page.replicas, whole),
       tail.from > whole.from && [h('h3', 'The newest records, magnified'), bars(page.replicas, tail)]),
-    card('Offsets', offsets(page.replicas, whole.to)),
+    card('Offsets', h('div.stacked', offsets(page.replicas, whole.to))),
     page.events && card('Events', eventList(page.events)),
   ];
 }
@@ -47,7 +47,7 @@ function legend() {
 /** @type {(replicas: object[], range: Range) => Element} */
 function bars(replicas, range) {
   return h('div.bars',
-    replicas.map((r) => [h('div', h('strong', `Broker ${r.broker}`), stateLabel(r.state)), r.log ? bar(r.log, range) : h('div.silent', 'does not answer')]),
+    replicas.map((r) => [h('div', h('strong', `Broker ${r.broker}`), stateLabel(r.state)), r.log ? bar(r.log, range) : h('div.silent', 'does not answer', r.lastKnown && `; last known to end at ${bounded(r.lastKnown.end, r.lastKnown.bound)}`)]),
     h('div'), h('div.axis', h('span', `offset ${number(range.from)}`), h('span', number(range.to))));
 }
 
@@ -68,8 +68,19 @@ function bar({ start, end, highWatermark, epochs = [] }, { from, to }) {
 
 /** @type {(replicas: object[], newest: number) => Element} */
 function offsets(replicas, newest) {
-  return table(['Replica', 'State', '#Log start', '#High watermark', '#Log end', '#Behind', '#Size'], replicas.map(({ broker, state, log }) => [
+  return table(['Replica', 'State', '#Log start', '#High watermark', '#Log end', '#Behind', '#Size'], replicas.map(({ broker, state, log, lastKnown }) => [
     `Broker ${broker}`, [stateLabel(state), log?.problem && h('div.quiet', log.problem)],
-    ...(log ? [...[log.start, log.highWatermark, log.end, newest - log.end].map(number), bytes(log.bytes)] : Array(5).fill('–')),
+    ...(log ? [...[log.start, log.highWatermark, log.end, newest - log.end].map(number), bytes(log.bytes)] : ['–', '–', ...lastFigures(lastKnown, newest), '–']),
   ]));
+}
+
+/** @type {(n: number, bound?: string) => string} */
+const bounded = (n, bound) => (bound ? `${bound === 'at most' ? '≤' : '≥'}\u00a0${number(n)}` : number(n));
+
+/** @type {(known: {end: number, bound?: string} | undefined, newest: number) => Child[]} a silent copy's end and lag */
+function lastFigures(known, newest) {
+  if (!known) return ['not known', 'not known'];
+  // A copy that has at least so much may even be ahead of those that answer.
+  const behind = bounded(Math.max(newest - known.end, 0), known.bound && (known.bound === 'at most' ? 'at least' : 'at most'));
+  return [bounded(known.end, known.bound), behind].map((figure) => [figure, h('div.remark', 'last known')]);
 }

@@ -17,7 +17,7 @@ export function topics(page) {
   ]);
   return [
     heading('Topics', filter('Filter topics')),
-    card('', rows.length > 0 ? table(['Topic', 'State', '#Partitions', '#Copies', '#Min ISR', '#Records'], rows) : empty('No topics to show.')),
+    card('', rows.length > 0 ? h('div.stacked', table(['Topic', 'State', '#Partitions', '#Copies', '#Min ISR', '#Records'], rows)) : empty('No topics to show.')),
     pager(page, 'topic'),
   ];
 }
