@@ -46,7 +46,7 @@ func TestAnyNodeShowsTheWholeCluster(t *testing.T) {
 			site.await("/api/map?troubled=1", ok, `"1":"offline"`, `"condition":"under-replicated"`, "Serving, with fewer copies")
 			site.await("/api/timeline?filter=orders", ok, "Broker 1 left the ISR of orders-0", `"kind":"election"`)
 			cluster.Restart(1)
-			site.await("/api/timeline?filter=isr-expand", ok, "Broker 1 joined the ISR of orders-0")
+			site.await("/api/timeline?filter=ISR+expand+Broker+1+joined+the+ISR+of+orders", ok, "Broker 1 joined the ISR of orders-0")
 		})
 	}
 }

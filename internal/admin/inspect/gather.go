@@ -63,7 +63,7 @@ func (c *Client) Gather(ctx context.Context, t *Timeline, controllers []status.M
 	}
 	for round := 0; round < maxReplies && len(nodes)+len(sources) > 0; round++ {
 		own, copies := c.askForEvents(ctx, t, nodes, sources)
-		if round == 0 && ctx.Err() == nil {
+		if round == 0 && ctx.Err() == nil && c.Current() {
 			c.noteSilence(brokers, own)
 		}
 		maps.DeleteFunc(nodes, func(id int32, _ string) bool { return len(own[id]) < status.EventsPerReply })

@@ -31,6 +31,11 @@ type Snapshot struct {
 // shares what comes from the image with the previous snapshot, which may be nil.
 func (c *Client) Snapshot(ctx context.Context, previous *Snapshot) *Snapshot {
 	s, asked := new(Snapshot), c.brokers()
+	if !c.Current() { // Those that were fenced then may run by now, as this node does.
+		for b := range c.Image().Brokers() {
+			asked[b.ID] = b.InternalAddress()
+		}
+	}
 	var wg sync.WaitGroup
 	wg.Go(func() { s.Quorum = c.Quorum(ctx) })
 	s.Summaries = askEach(ctx, c, asked, apikey.InspectSummary, status.Inspector.Summary, func(int32) status.SummaryRequest { return status.SummaryRequest{} })

@@ -147,7 +147,11 @@ func (s *statusTool) print(r *statusReport) {
 			troubles += fmt.Sprintf(", %d %s", r.Counts[condition], condition)
 		}
 	}
-	s.out.Printf("Cluster %s is %s: %s, %s%s.\n", cmp.Or(r.ClusterID, "(not joined yet)"), verdict, english.Plural(r.Topics, "topic", ""), english.Plural(total, "partition", ""), troubles)
+	contents := english.Plural(r.Topics, "topic", "") + ", " + english.Plural(total, "partition", "") + troubles
+	if r.TopicsErr != nil {
+		contents = "its topics cannot be counted" // "0 topics" would read as their loss.
+	}
+	s.out.Printf("Cluster %s is %s: %s.\n", cmp.Or(r.ClusterID, "(not joined yet)"), verdict, contents)
 	for _, problem := range r.Problems {
 		s.out.Printf("%s %s\n", s.out.Warn("!"), problem)
 	}

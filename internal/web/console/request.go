@@ -65,7 +65,9 @@ func (r *request) serve(w http.ResponseWriter, build func(*request) (any, error)
 		resp.Cluster, resp.Node, resp.Health = r.view.ClusterID, r.snapshot.Config.ID, r.health()
 		resp.Stale, resp.Blind = r.staleness(), r.snapshot.Image.ClusterID == ""
 		resp.Limited, resp.Actions = r.RequireCluster() != nil, r.offered()
-		resp.Page, err = build(r)
+		if resp.Page, err = build(r); !r.snapshot.Current && web.StatusOf(err) == http.StatusNotFound {
+			err = web.Errorf(http.StatusServiceUnavailable, "With no current metadata, this node cannot tell whether that exists.")
+		}
 	}
 	if file, ok := resp.Page.(download); ok && err == nil {
 		file.send(w)
@@ -119,9 +121,6 @@ func (r *request) topic() (*metadata.Topic, error) {
 	name := r.param("topic")
 	if t := r.snapshot.Image.Topic(name); t != nil && r.SeesTopic(name) {
 		return t, nil
-	}
-	if !r.snapshot.Current {
-		return nil, web.Errorf(http.StatusServiceUnavailable, "With no current metadata, this node cannot tell whether there is a topic %q.", name)
 	}
 	return nil, web.Errorf(http.StatusNotFound, "There is no topic %q.", name)
 }

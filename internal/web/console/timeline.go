@@ -42,6 +42,9 @@ func (t *timeline) get(ctx context.Context, client *inspect.Client, snapshot *in
 func (r *request) events(wanted func(status.Event) bool) []status.Event {
 	events := []status.Event{}
 	for _, e := range r.timeline.get(r.Context(), r.client, r.snapshot) {
+		if rest, unnamed := strings.CutPrefix(e.Message, "This broker "); unnamed { // Here all nodes' events stand together.
+			e.Message = fmt.Sprintf("Broker %d %s", e.Node, rest)
+		}
 		if wanted(e) && (e.Topic == "" || r.SeesTopic(e.Topic)) {
 			events = append(events, e)
 		}

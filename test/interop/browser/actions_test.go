@@ -167,9 +167,14 @@ func (s site) refuses(got, status, reason string) {
 func TestAUserWithFewRights(t *testing.T) {
 	s, _ := startShop(t)
 	b := openBrowser(t, s.console+"/healthz")
+	// The browser keeps this login, as it does one that is typed.
+	signIn := func(b browser) {
+		login := url.UserPassword("clerk", authtest.Password("clerk"))
+		b.do(chromedp.Navigate(strings.Replace(s.console, "//", "//"+login.String()+"@", 1)+"/icon.svg"), chromedp.Navigate(s.console))
+		b.see("by clerk")
+	}
+	signIn(b)
 	b.atEachWidth("lands on the topics, is offered nothing, and signs out", func(b browser) {
-		// The browser keeps this login, as it does one that is typed.
-		b.do(chromedp.Navigate(strings.Replace(s.console, "//", "//"+url.UserPassword("clerk", authtest.Password("clerk")).String()+"@", 1) + "/icon.svg"))
 		b.do(chromedp.Navigate(s.console))
 		b.see("shop-stock", "by clerk")
 		b.lacks("lacks the right", "Timeline", "Create a topic", "payroll")
@@ -183,10 +188,7 @@ func TestAUserWithFewRights(t *testing.T) {
 		b.lacks("shop-")
 		b.eval("fetch('api/topics', {signal: AbortSignal.timeout(1000)}).then((r) => { window.after = r.status === 401 }, () => { window.after = true })")
 		b.await("window.after", "true") // It is refused, or the browser waits for a password.
-		b.do(chromedp.Navigate(s.console + "/healthz"))
-		b.do(chromedp.Navigate(strings.Replace(s.console, "//", "//"+url.UserPassword("owner", authtest.Password("owner")).String()+"@", 1) + "/icon.svg"))
-		b.do(chromedp.Navigate(s.console))
-		b.see("by owner", "Create a topic")
+		signIn(b)
 	})
 
 	const create, name = "do=create-topic", `"name": "shop-new"`

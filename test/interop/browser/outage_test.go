@@ -162,6 +162,7 @@ func (o *outage) loseTwo(how string, lose, restore func(*testkit.Node) error) {
 // startOneOfThree leaves node 1 with no controller: with ZooKeeper, that is down too.
 func (o *outage) startOneOfThree() {
 	awaited := "until one more controller starts"
+	testkit.Check(o.t, o.Node(1).Stop(testkit.Context(o.t))) // So the last that it knew is its own shutdown.
 	if o.zookeeper != nil {
 		o.zookeeper.Nodes[0].Kill()
 		awaited = "until it reaches ZooKeeper"
@@ -179,7 +180,7 @@ func (o *outage) startOneOfThree() {
 		b.visit("topics", "orders")
 		b.press("a[href$='topic=orders']")
 		b.see("Browse records", "Out of date")
-		b.visit("topic?topic=newer", "cannot tell whether there is a topic")
+		b.visit("topic?topic=newer", "cannot tell whether that exists")
 		b.visit("records?topic=orders", "Out of date")
 		b.lacks("There is no topic")
 	})
@@ -210,7 +211,6 @@ func (o *outage) askForTopic() string {
 	for _, command := range commands {
 		go func() {
 			out, err := testkit.Command(ctx, slices.Concat([]string{binary}, strings.Fields(command), []string{"--bootstrap-server", o.Node(1).Addr})...).CombinedOutput()
-			o.t.Logf("tidemark %s: %v\n%s", command, err, out)
 			fault := ""
 			if text := string(out); err == nil || strings.Contains(text, "does not exist") || strings.Contains(text, "UNKNOWN_TOPIC") || strings.Contains(text, " 0 topics") {
 				fault = fmt.Sprintf("`tidemark %s` ended with %v, and said:\n%s\n", command, err, text)
@@ -236,8 +236,16 @@ func (b browser) open(console string) {
 	testkit.Eventually(b.t, func() error { return chromedp.Do(b.ctx, chromedp.Navigate(console)) })
 }
 
+// onlyKillsMatter keeps a slow machine from adding elections and ISR changes to those that a test counts.
+func onlyKillsMatter() map[string]string {
+	return map[string]string{
+		"auto.leader.rebalance.enable": "false", "broker.session.timeout.ms": "600000",
+		"replica.lag.time.max.ms": "600000", "tidemark.replica.stall.timeout.ms": "600000",
+	}
+}
+
 func TestABrokerWithAThousandPartitionsDies(t *testing.T) {
-	s := startSite(t, map[string]string{"auto.leader.rebalance.enable": "false"})
+	s := startSite(t, onlyKillsMatter())
 	testkit.CreateTopic(t, s.admin, "orders", 1, 3)
 	req := &kmsg.CreateTopicsRequest{TimeoutMillis: 60_000, Topics: []kmsg.CreateTopicsRequestTopic{{Topic: "big", NumPartitions: -1, ReplicationFactor: -1}}}
 	for i := range int32(999) {
@@ -275,7 +283,7 @@ func TestABrokerWithAThousandPartitionsDies(t *testing.T) {
 }
 
 func TestACopyThatIsDownShowsWhereItEnded(t *testing.T) {
-	s := startSite(t, map[string]string{"auto.leader.rebalance.enable": "false", "min.insync.replicas": "1"})
+	s := startSite(t, onlyKillsMatter())
 	_, err := (&kmsg.CreateTopicsRequest{TimeoutMillis: 60_000, Topics: []kmsg.CreateTopicsRequestTopic{{
 		Topic: "orders", NumPartitions: -1, ReplicationFactor: -1,
 		ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Partition: 0, Replicas: []int32{1, 2, 3}}, {Partition: 1, Replicas: []int32{2, 3, 1}}},
