@@ -179,6 +179,9 @@ func (r *request) changeSettings(ctx context.Context, f form) (o outcome, err er
 		return o, err
 	}
 	keys, old := slices.Sorted(maps.Keys(edits)), r.settingsOf(t)
+	if !r.mayOnTopic(kmsg.ACLOperationDescribeConfigs, t.Name) {
+		clear(old)
+	}
 	var added, removed []string
 	for _, key := range keys {
 		if err := r.maySet(key); err != nil {

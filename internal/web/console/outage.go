@@ -20,11 +20,19 @@ func (r *request) health() *doctor.Health {
 	return &h
 }
 
+// blind reports whether the node can show the user nothing, for want of metadata.
+func (r *request) blind() bool {
+	return r.snapshot.Image.ClusterID == "" || !r.snapshot.Current && len(r.view.Topics) == 0 && !r.seesAllTopics()
+}
+
 // staleness says why every page may be out of date, or is empty.
 func (r *request) staleness() string {
 	switch node := r.snapshot.Config.ID; {
 	case r.snapshot.Image.ClusterID == "":
 		return fmt.Sprintf("Node %d has no metadata %s, so it cannot list brokers, topics or groups. That does not mean that any are gone.", node, r.awaited())
+	case r.blind():
+		return fmt.Sprintf("Node %d has no current metadata %s. It may lack the ACLs too, and then shows what it last knew only to super users. "+
+			"That does not mean that any topic is gone.", node, r.awaited())
 	case !r.snapshot.Current:
 		return fmt.Sprintf("Node %d has no current metadata %s. This is what it last knew, before it stopped.", node, r.awaited())
 	case r.view.Controller < 0 && r.view.MetadataAge > 0:

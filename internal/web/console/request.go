@@ -35,7 +35,7 @@ type response struct {
 	User    string         `json:"user,omitempty"`
 	Health  *doctor.Health `json:"health,omitempty"`
 	Dev     *DevState      `json:"dev,omitempty"`
-	// Stale says why the page may be out of date. Blind is set if the node has no metadata at all.
+	// Stale says why the page may be out of date. Blind is set if it has nothing to show.
 	Stale string `json:"stale,omitempty"`
 	Blind bool   `json:"blind,omitempty"`
 	// Limited is set for a user who may not see the pages about the whole cluster.
@@ -63,7 +63,7 @@ func (r *request) serve(w http.ResponseWriter, build func(*request) (any, error)
 		}
 		r.view = r.visible(*r.snapshot.View)
 		resp.Cluster, resp.Node, resp.Health = r.view.ClusterID, r.snapshot.Config.ID, r.health()
-		resp.Stale, resp.Blind = r.staleness(), r.snapshot.Image.ClusterID == ""
+		resp.Stale, resp.Blind = r.staleness(), r.blind()
 		resp.Limited, resp.Actions = r.RequireCluster() != nil, r.offered()
 		if resp.Page, err = build(r); !r.snapshot.Current && web.StatusOf(err) == http.StatusNotFound {
 			err = web.Errorf(http.StatusServiceUnavailable, "With no current metadata, this node cannot tell whether that exists.")

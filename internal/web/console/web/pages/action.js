@@ -85,6 +85,7 @@ export function action() {
       state.preview.warnings?.map((warning) => h('p.notice', badge('warning', 'Take care:'), ` ${warning}`)),
       h('div.offers', h(state.preview.warnings ? 'button.danger' : 'button.primary', { id: 'confirm', 'aria-disabled': state.busy && 'true' }, confirm))),
     state.done && h('section.card.outcome', { id: 'done', tabindex: -1, role: 'status' }, h('h2', badge('good', 'Done')), details(state.done),
+      state.done.offsets && state.done.warnings?.map((warning) => h('p.notice', warning)),
       h('div.offers', state.done.record && h('a.button', { href: link('record', { topic, ...state.done.record }) }, 'Open the record'),
         h('a.button', { href: state.typed.name ? link('topic', { topic: state.typed.name.trim() }) : back }, group ? 'Open the group' : 'Open the topic'))),
   ];
