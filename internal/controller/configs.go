@@ -6,6 +6,7 @@ import (
 	"iter"
 	"log/slog"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 
@@ -103,6 +104,10 @@ func (e configEdit) result(image *metadata.Image) (map[string]string, error) {
 		seen[op.Name] = true
 		if err := config.Patch(e.resource.Type, settings, op.Name, op.Op, op.Value); err != nil {
 			return nil, err
+		}
+		// No reply could carry a longer string, so the resource could never be described again.
+		if size := len(settings[op.Name]); op.Op == kmsg.IncrementalAlterConfigOpAppend && size > math.MaxInt16 {
+			return nil, errcode.New(kerr.InvalidConfig, "%s would have %d bytes, more than the limit of %d. Append fewer items.", op.Name, size, math.MaxInt16)
 		}
 	}
 	if e.resource.Type != kmsg.ConfigResourceTypeTopic {

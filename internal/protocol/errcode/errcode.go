@@ -9,6 +9,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 )
@@ -42,7 +44,8 @@ func Of(err error) int16 {
 	return kerr.UnknownServerError.Code
 }
 
-// Message returns err's text for a reply's nullable message field.
+// Message returns err's text for a reply's nullable message field. It is cut to the longest string
+// that clients can read, as it may repeat a name of that length.
 func Message(err error) *string {
 	if err == nil {
 		return nil
@@ -50,7 +53,11 @@ func Message(err error) *string {
 	if bare, ok := err.(*kerr.Error); ok { //nolint:errorlint // A wrapped code has a better message of its own.
 		return new(bare.Description)
 	}
-	return new(err.Error())
+	text := err.Error()
+	if len(text) > math.MaxInt16 {
+		text = strings.ToValidUTF8(text[:math.MaxInt16], "")
+	}
+	return &text
 }
 
 // FromReply is the inverse of Of and Message.
