@@ -126,6 +126,14 @@ func TestAFailedDirectoryTakesOnlyItsOwnPartitionsOffline(t *testing.T) {
 		_, err := bad.on(2).Read(fromStart(bad.on(2)))
 		c.expect(err, kerr.KafkaStorageError)
 
+		// Started without that directory, it has no log at all. The console may still ask for an offset by time.
+		c.brokers[2].kill()
+		c.brokers[2].start()
+		synctest.Wait()
+		if start, stable := bad.on(2).Stable(); start != 0 || stable != 0 {
+			t.Errorf("a replica without a log is stable from %d to %d", start, stable)
+		}
+
 		c.brokers[2].kill()
 		c.brokers[2].disk.SetHook(nil)
 		c.brokers[2].start()

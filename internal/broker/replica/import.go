@@ -84,8 +84,11 @@ func (p *Partition) checkMirror(origin storage.Origin) error {
 		"%s is being mirrored from another cluster, and takes writes only after `tidemark mirror --cut-over`.", p)
 }
 
-// Stable returns the log's start and its last stable offset.
+// Stable returns the log's start and its last stable offset. Both are 0 if the log could not be opened.
 func (p *Partition) Stable() (start, stable int64) {
+	if p.log == nil {
+		return 0, 0
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	start, _ = p.logStart()
