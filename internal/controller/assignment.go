@@ -35,14 +35,18 @@ func (d *decision) place(existing [][]int32, count, factor int) ([][]int32, erro
 	return placement.Place(brokers, image, existing, count, factor), nil
 }
 
+func cordonedDirs(image *metadata.Image, broker int32) []string {
+	return config.SplitList(brokerSetting(image, broker, metadata.CordonedDirsKey))
+}
+
 // cordoned reports whether a broker takes no new replicas in any directory.
 func cordoned(image *metadata.Image, b *metadata.Broker) bool {
-	dirs := config.SplitList(brokerSetting(image, b.ID, metadata.CordonedDirsKey))
+	dirs := cordonedDirs(image, b.ID)
 	if slices.Contains(dirs, "*") {
 		return true
 	}
 	for dir := range b.Directories {
-		if !slices.Contains(dirs, dir) {
+		if !config.Cordons(dirs, dir) {
 			return false
 		}
 	}

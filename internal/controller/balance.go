@@ -174,7 +174,11 @@ func (d *decision) startMoves(r roundResult) {
 	}
 	for _, move := range r.moves {
 		t := image.TopicByID(move.TopicID)
-		if p := t.Partition(move.Index); p == nil || !p.Equal(r.image.Partition(move.PartitionID)) || b.settings.Excludes(t.Name) {
+		if p := t.Partition(move.Index); p == nil || !p.Equal(r.image.Partition(move.PartitionID)) {
+			continue
+		}
+		// Nothing else is planned until a move that cannot end is taken back.
+		if b.settings.Excludes(t.Name) && !move.takesBack {
 			continue
 		}
 		c := newPartitionChange(image, t, move.Index, move.why)

@@ -34,7 +34,7 @@ func (r *round) newMoveBudget() *moveBudget {
 			b.operatorBusy = true
 			continue
 		case len(r.lost(p)) > 0: // It waits for a dead broker, and must not keep its own repair from starting.
-		case slices.ContainsFunc(p.Removing, func(id int32) bool { return !r.usable[id] }):
+		case slices.ContainsFunc(p.Removing, func(id int32) bool { return r.unusable(p, id) }):
 			b.repairs++
 		default:
 			b.others++

@@ -24,6 +24,7 @@ type loadedCluster struct {
 	*cluster
 	bytes, writes map[int32]int64 // by partition
 	capacity      map[int32]int64 // by broker
+	spare         map[int32]int64 // by broker: the size of a second, empty directory
 	silent        int32
 }
 
@@ -60,7 +61,7 @@ func (c *loadedCluster) survey(image *metadata.Image) map[int32]status.Summary {
 			}
 		}
 		if b.Active() && b.ID != c.silent {
-			answers[b.ID] = status.Summary{Dirs: []status.Dir{dir}, Loads: loads}
+			answers[b.ID] = status.Summary{Dirs: []status.Dir{dir, {Path: "/spare", Total: c.spare[b.ID], Free: c.spare[b.ID]}}, Loads: loads}
 		}
 	}
 	return answers
@@ -249,4 +250,54 @@ func TestNothingIsBalancedOnPartialKnowledge(t *testing.T) {
 		c.setISR(index, 1)
 	}
 	c.wantMoving(0)
+}
+
+func TestAMoveThatCannotEndIsTakenBackThoughItsTopicIsExcluded(t *testing.T) {
+	c := newLoadedCluster(t, 2, copies(2, 1)...)
+	c.wantMoving(1)
+	c.set("exclude", "t")
+	c.handle(Fence{2, c.epoch(2), "it died"})
+	c.wantMoving(0)
+	c.wantNote("gave up its move")
+}
+
+func TestACordonedDirectoryOffersNoRoom(t *testing.T) {
+	c := newLoadedCluster(t, 2, copies(2, 1)...)
+	c.bytes, c.capacity, c.spare = map[int32]int64{0: 10 * gib, 1: 10 * gib}, map[int32]int64{1: 100 * gib, 2: gib}, map[int32]int64{2: 100 * gib}
+	c.admin(setting(metadata.BrokerResource(2), metadata.CordonedDirsKey, "/spare/"))
+	c.wantMoving(0)
+	c.admin(setting(metadata.BrokerResource(2), metadata.CordonedDirsKey, ""))
+	c.wantMoving(1)
+}
+
+// failDirectory takes a broker's replica of the first partition offline.
+func (c *loadedCluster) failDirectory(broker int32) {
+	replica := TroubledReplica{metadata.PartitionID{TopicID: c.image.Topic("t").ID}, c.partition(0).LeaderEpoch}
+	c.handle(ReplicaTrouble{broker, c.epoch(broker), Offline, "its log directory has failed", []TroubledReplica{replica}})
+}
+
+func TestAReplicaInAFailedDirectoryWaitsForAnotherBroker(t *testing.T) {
+	c := newLoadedCluster(t, 3, []int32{1, 2, 3})
+	c.failDirectory(3)
+	c.wantMoving(0)
+	c.start(4)
+	c.wantMoving(1)
+}
+
+func TestReplicasInFailedDirectoriesAreReplaced(t *testing.T) {
+	c := newLoadedCluster(t, 5, []int32{1, 2, 3}, []int32{2, 3, 4})
+	c.failDirectory(2)
+	c.failDirectory(3)
+	for range 2 {
+		c.check()
+		target := c.partition(0).Target()
+		if c.check(); len(c.partition(0).Adding) != 1 || !slices.Equal(c.partition(0).Target(), target) {
+			t.Fatalf("it was moving to %v, and is %+v", target, c.partition(0))
+		}
+		c.setISR(0, without(c.partition(0).Replicas, c.partition(0).Offline...)...)
+	}
+	c.wantNote("replaces the replica of broker 3, which has it in a failed directory")
+	if p := c.partition(0); len(p.ISR) != 3 || len(p.Replicas) != 3 {
+		t.Errorf("got %+v", p)
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/controller/placement"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
@@ -45,8 +46,9 @@ func newClusterLoad(image *metadata.Image, answers map[int32]status.Summary) clu
 
 func (l *clusterLoad) add(image *metadata.Image, broker int32, answer status.Summary) {
 	var space placement.Space
+	cordoned := cordonedDirs(image, broker)
 	for _, dir := range answer.Dirs {
-		if dir.Problem == "" {
+		if dir.Problem == "" && !config.Cordons(cordoned, dir.Path) {
 			space = space.Plus(placement.Space{Total: dir.Total, Free: dir.Free})
 		}
 	}

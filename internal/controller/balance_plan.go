@@ -37,6 +37,8 @@ type plannedMove struct {
 	from, to []int32
 	reason   placement.Reason
 	why      string
+	// takesBack is set if it undoes a move under way.
+	takesBack bool
 }
 
 func (m plannedMove) adding() []int32 { return without(m.to, m.from...) }
@@ -135,9 +137,9 @@ func (r *round) abandoned() (moves []plannedMove) {
 			continue
 		}
 		for _, b := range without(within(p.Adding, p.Target()), p.ISR...) {
-			if !r.usable[b] || slices.Contains(p.Offline, b) || !r.load.space[b].Fits(0) {
+			if r.unusable(p, b) || !r.load.space[b].Fits(0) {
 				why := fmt.Sprintf("automatic balancing gave up its move, since broker %d cannot take the replica", b)
-				moves = append(moves, plannedMove{PartitionID: id, to: without(p.Replicas, p.Adding...), why: why})
+				moves = append(moves, plannedMove{PartitionID: id, to: without(p.Replicas, p.Adding...), why: why, takesBack: true})
 				break
 			}
 		}
@@ -145,22 +147,50 @@ func (r *round) abandoned() (moves []plannedMove) {
 	return moves
 }
 
-// plan replaces the replicas of brokers that are dead or cordoned, and balances only if there are none to replace.
+// plan replaces lost replicas, and balances only if there are none to replace.
 func (m *movePlanner) plan(r *round) []plannedMove {
-	moves := m.planFor(r, placement.Fit, r.mayRepair)
+	moves := m.planFor(r, r.brokers, placement.Fit, r.mayRepair)
+	if len(moves) == 0 {
+		moves = m.planForFailedDirs(r)
+	}
 	if len(moves) > 0 || m.partlyBlind(r) {
 		inSync := func(move plannedMove) int { return len(r.image.Partition(move.PartitionID).ISR) }
 		slices.SortStableFunc(moves, func(a, b plannedMove) int { return inSync(a) - inSync(b) })
 		return moves
 	}
-	moves = m.planFor(r, placement.Balance, r.mayBalance)
+	moves = m.planFor(r, r.brokers, placement.Balance, r.mayBalance)
 	slices.SortStableFunc(moves, func(a, b plannedMove) int { return cmp.Compare(a.reason, b.reason) })
 	return moves
 }
 
+// planForFailedDirs replaces the offline replicas of one broker that still runs, by planning
+// those partitions as if it did not.
+func (m *movePlanner) planForFailedDirs(r *round) []plannedMove {
+	failed := map[int32]bool{}
+	for _, p := range allPartitions(r.image) {
+		for _, b := range p.Offline {
+			failed[b] = true
+		}
+	}
+	for i, b := range r.brokers {
+		if !failed[b.ID] {
+			continue
+		}
+		others := slices.Concat(r.brokers[:i], r.brokers[i+1:])
+		moves := m.planFor(r, others, placement.Fit, func(id metadata.PartitionID, p *metadata.Partition) bool {
+			// The plan could choose an offline replica that the partition is already leaving.
+			return slices.Contains(p.Offline, b.ID) && len(within(p.Offline, p.Removing)) == 0 && len(p.Target()) <= len(others) && r.mayRepair(id, p)
+		})
+		if len(moves) > 0 {
+			return moves
+		}
+	}
+	return nil
+}
+
 type partitionTest func(metadata.PartitionID, *metadata.Partition) bool
 
-func (m *movePlanner) planFor(r *round, goal placement.Goal, mayMove partitionTest) (moves []plannedMove) {
+func (m *movePlanner) planFor(r *round, brokers []placement.Broker, goal placement.Goal, mayMove partitionTest) (moves []plannedMove) {
 	var ids []metadata.PartitionID
 	var partitions []placement.Partition
 	for id, p := range allPartitions(r.image) {
@@ -173,7 +203,7 @@ func (m *movePlanner) planFor(r *round, goal placement.Goal, mayMove partitionTe
 	if !slices.ContainsFunc(partitions, func(p placement.Partition) bool { return !p.Pinned }) {
 		return nil
 	}
-	brokers := slices.Clone(r.brokers)
+	brokers = slices.Clone(brokers)
 	for i, b := range brokers {
 		brokers[i].Space = r.load.spaceAfterMoves(b.ID)
 	}
@@ -192,9 +222,14 @@ func (r *round) movable(id metadata.PartitionID, p *metadata.Partition) bool {
 	return !leaderless(p) && len(p.Replicas)-len(p.Removing) <= len(r.brokers) && !r.settings.Excludes(r.image.TopicByID(id.TopicID).Name)
 }
 
-// lost returns the partition's replicas on brokers that are dead or cordoned, but for those that it is moving off.
+// unusable reports whether a replica's broker is dead or cordoned, or its directory has failed.
+func (r *round) unusable(p *metadata.Partition, broker int32) bool {
+	return !r.usable[broker] || slices.Contains(p.Offline, broker)
+}
+
+// lost returns the partition's unusable replicas, but for those that it is moving off.
 func (r *round) lost(p *metadata.Partition) []int32 {
-	return only(p.Replicas, func(b int32) bool { return !r.usable[b] && !slices.Contains(p.Removing, b) })
+	return only(p.Replicas, func(b int32) bool { return r.unusable(p, b) && !slices.Contains(p.Removing, b) })
 }
 
 func (r *round) mayRepair(id metadata.PartitionID, p *metadata.Partition) bool {
@@ -214,7 +249,9 @@ func (r *round) explain(move plannedMove) string {
 		return "automatic balancing does so to " + move.reason.Purpose()
 	}
 	lost, state := without(move.from, move.to...)[0], "stays down"
-	if r.image.Broker(lost).Active() {
+	if r.usable[lost] {
+		state = "has it in a failed directory"
+	} else if r.image.Broker(lost).Active() {
 		state = "is cordoned"
 	}
 	why := fmt.Sprintf("automatic balancing replaces the replica of broker %d, which %s", lost, state)

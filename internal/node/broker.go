@@ -26,6 +26,7 @@ func (n *Node) openStorage() (err error) {
 		FS: n.opts.FS, Dirs: cfg.LogDirs, NodeID: cfg.ID, OnSync: n.timings.Fsync, Logger: n.opts.Logger,
 		MaxOpenFiles: cfg.Log.MaxOpenFiles, MaxProducers: cfg.Log.MaxProducers,
 		RecallIdentity: n.recallIdentity,
+		Cordoned:       func(dir string) bool { return config.Cordons(n.config.Load().CordonedLogDirs, dir) },
 		ProducerExpiry: func() time.Duration { return n.config.Load().Log.ProducerIDExpiration },
 	})
 	if err == nil {

@@ -105,7 +105,7 @@ func (n *Node) listenerDialer(listener string) wire.Dialer {
 	}
 	client, err := n.api.Guard.Client(listener)
 	if err != nil {
-		n.opts.Logger.Warn("The console lacks the settings with which to ask the brokers", "listener", listener, "error", err)
+		n.opts.Logger.Warn("This controller lacks the settings with which to ask the brokers", "listener", listener, "error", err)
 	}
 	return client.Dialer(n.opts.Network, n.toBrokers.ClientID)
 }

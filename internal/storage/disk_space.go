@@ -19,14 +19,17 @@ const (
 	compactedParts = 20
 	// maxAllowance is the most that is appended between two looks at the free space.
 	maxAllowance = 16 << 20
+	// A disk with less than one of reserveParts free is nearly full. Balancing fills none further either.
+	reserveParts = 5
 )
 
 // diskSpace is what a directory knows of the free space on its volume.
 type diskSpace struct {
-	full      atomic.Bool
-	allowance atomic.Int64 // bytes that may be appended before measuring again
-	capacity  atomic.Int64 // of the volume, or 0 if it does not say
-	largest   atomic.Int64 // of the segments that compacted logs have had here since start-up
+	full       atomic.Bool
+	nearlyFull atomic.Bool  // as last measured
+	allowance  atomic.Int64 // bytes that may be appended before measuring again
+	capacity   atomic.Int64 // of the volume, or 0 if it does not say
+	largest    atomic.Int64 // of the segments that compacted logs have had here since start-up
 }
 
 func headroom(u vfs.Usage) int64 { return min(u.Total/headroomParts, maxHeadroom) }
@@ -109,6 +112,7 @@ func (d *dir) measure() vfs.Usage {
 		return vfs.Usage{}
 	}
 	d.capacity.Store(u.Total)
+	d.nearlyFull.Store(u.Free < u.Total/reserveParts)
 	if appendable := d.appendable(u); appendable <= 0 {
 		d.setFull(true)
 	} else if appendable >= headroom(u) {

@@ -34,6 +34,8 @@ type Options struct {
 	// RecallIdentity, if set, returns the ids of the cluster and of this node's directory at a path
 	// that has lost its identity.json, or nothing if they are not known.
 	RecallIdentity func(dir string) (clusterID, directoryID string)
+	// Cordoned, if set, reports whether a directory is to get new logs only if no other works. It must not block.
+	Cordoned func(dir string) bool
 	// OnSync, if set, is told how long each fsync of a segment or of the write-ahead log took.
 	OnSync func(time.Duration)
 
@@ -137,18 +139,21 @@ func (s *Store) findOrAdd(name Name, mayCreate bool) (*Log, error) {
 	return l, nil
 }
 
-// place picks the directory for a new log: one that works, has room, and holds the fewest.
+// place picks the directory for a new log: of those that are least troubled, the one that holds the fewest.
 func (s *Store) place() *dir {
-	rank := func(d *dir) int64 {
-		switch {
-		case d.err() != nil:
-			return 1 << 62
-		case d.full.Load():
-			return 1<<61 + d.count.Load()
+	trouble := func(d *dir) int {
+		cordoned := s.opts.Cordoned != nil && s.opts.Cordoned(d.path)
+		sum := 0
+		for i, has := range [...]bool{d.nearlyFull.Load(), d.full.Load(), cordoned, d.err() != nil} {
+			if has {
+				sum += 1 << i // Each outweighs all before it.
+			}
 		}
-		return d.count.Load()
+		return sum
 	}
-	return slices.MinFunc(s.dirs, func(a, b *dir) int { return cmp.Compare(rank(a), rank(b)) })
+	return slices.MinFunc(s.dirs, func(a, b *dir) int {
+		return cmp.Or(trouble(a)-trouble(b), cmp.Compare(a.count.Load(), b.count.Load()))
+	})
 }
 
 // Delete closes a log. Its files are removed in the background.

@@ -175,3 +175,47 @@ func TestABrokerBalancesItsDirectories(t *testing.T) {
 		}
 	})
 }
+
+func fourBalancingBrokers() plan { return balancingPlan([]int32{9}, 1, 2, 3, 4) }
+
+func (s scenario) cordon(broker int32, dirs string) {
+	s.request(1, &kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{{
+		ResourceType: kmsg.ConfigResourceTypeBroker, ResourceName: fmt.Sprint(broker),
+		Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: metadata.CordonedDirsKey, Value: &dirs}},
+	}}})
+}
+
+func cordonEveryReplica(s scenario) {
+	topic := s.newTopic(logTopic, 1, 2)
+	topic.write(20)
+	s.cordon(1, "*")
+	s.cordon(2, "*")
+	s.startBalancing()
+	topic.awaitISR(6*balanceInterval, 3, 4)
+}
+
+func TestEveryReplicaCanMoveAtOnce(t *testing.T) {
+	runScenario(t, fourBalancingBrokers(), cordonEveryReplica)
+}
+
+func TestACordonedDirectoryGetsNoNewLog(t *testing.T) {
+	p := statedPlan()
+	p.logDirs = []string{"/a", "/b"}
+	runScenario(t, p, func(s scenario) {
+		s.cordon(1, "/a/")
+		for i := range 2 {
+			s.newTopic(fmt.Sprint("t", i), 1, 2, 3).write(1)
+		}
+		for id, want := range map[int32]int{1: 0, 2: 1} {
+			entries, err := s.machine(id).disk.ReadDir("/a")
+			s.check(err)
+			logs := 0
+			for _, entry := range entries {
+				if matched, _ := path.Match("t?-0", entry.Name()); matched {
+					logs++
+				}
+			}
+			s.want(logs == want, "broker %d has %d logs in /a", id, logs)
+		}
+	})
+}

@@ -120,6 +120,9 @@ func findHarm(t *testing.T, name string) {
 	if script == nil {
 		p, script = bucketPlan(), r.scriptWithABucket()
 	}
+	if script == nil {
+		p, script = fourBalancingBrokers(), r.scriptWithBalancing()
+	}
 	if script != nil && *seedCount == 0 {
 		findings := findingsOf(t, p, script)
 		i := slices.IndexFunc(findings, harmful)

@@ -98,6 +98,8 @@ func brokenRules() []rule {
 			"BROKEN || $0", partial},
 		{"delete-before-the-upload", "storage/retention.go", "case s.Next > up.below:", "case s.Next > up.below && !BROKEN:", lost},
 		{"keep-a-divergent-bucket", "storage/remote/reconcile.go", "if agreed >= m.Next {", "if agreed >= m.Next || BROKEN {", kinds(checker.Diverged)},
+		{"balance-before-the-copy", "controller/reassignment.go", "if len(without(awaited, c.ISR...)) > 0 ||",
+			"if BROKEN && c.Automatic { c.removeReplicas(c.Removing...); c.Adding, c.Removing = nil, nil; return true }; $0", lost},
 		{"txn-forget-prepared", "broker/txn/machine.go", "func (m *machine) Resume(now time.Time) {",
 			"$0 for id, e := range m.entries { if m.now = now; BROKEN && e.prepared() { m.complete(id) } };", partial},
 		{"txn-skip-the-coordinator", "broker/txn/verification.go", "results := s.askCoordinator(ctx, e)",
@@ -132,6 +134,11 @@ func (r rule) script() func(scenario) {
 // scriptWithABucket is script for the rules of tiering.
 func (r rule) scriptWithABucket() func(scenario) {
 	return map[string]func(scenario){"delete-before-the-upload": writeWhileTheBucketRefuses, "keep-a-divergent-bucket": overwriteTheBucket}[r.name]
+}
+
+// scriptWithBalancing is script for the rules of automatic balancing.
+func (r rule) scriptWithBalancing() func(scenario) {
+	return map[string]func(scenario){"balance-before-the-copy": cordonEveryReplica}[r.name]
 }
 
 // scriptOnDefaults is script for the rules that need the default settings.

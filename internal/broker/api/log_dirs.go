@@ -2,11 +2,11 @@ package api
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
@@ -68,7 +68,7 @@ func describeLogs(logs []replicaInDir) (topics []kmsg.DescribeLogDirsResponseDir
 }
 
 func (c *call) cordoned(dir string) bool {
-	return slices.Contains(c.config.CordonedLogDirs, dir) || slices.Contains(c.config.CordonedLogDirs, "*")
+	return config.Cordons(c.config.CordonedLogDirs, dir)
 }
 
 // alterReplicaLogDirs starts moves between this broker's directories (KIP-113).
@@ -96,7 +96,7 @@ func (c *call) moveReplica(t *metadata.Topic, index int32, dir string) error {
 	if t.Partition(index) == nil {
 		return kerr.UnknownTopicOrPartition
 	}
-	if c.cordoned(dir) {
+	if path, err := c.Store.FindDir(dir); err == nil && c.cordoned(path) {
 		return kerr.InvalidReplicaAssignment
 	}
 	p, err := c.Replicas.Partition(t.ID, index)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/base/wait"
+	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/controller/placement"
 )
 
@@ -66,7 +67,7 @@ func (b *dirBalancer) balance(ctx context.Context) {
 func (b *dirBalancer) dirs() (dirs []placement.Dir) {
 	cordoned := b.m.view.Load().config.CordonedLogDirs
 	for _, d := range b.m.store.Dirs() {
-		if d.Err == nil && !slices.Contains(cordoned, d.Path) && !slices.Contains(cordoned, "*") {
+		if d.Err == nil && !config.Cordons(cordoned, d.Path) {
 			dirs = append(dirs, placement.Dir{Path: d.Path, Space: placement.Space{Total: d.Usage.Total, Free: d.Usage.Free}})
 		}
 	}
