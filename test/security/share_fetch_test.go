@@ -61,3 +61,30 @@ func TestShareFetchesCountTowardsTheFetchRate(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyWhoMayWriteToATopicSendsDeadLettersThere(t *testing.T) {
+	set := func(key, value string) kmsg.Request {
+		return &kmsg.IncrementalAlterConfigsRequest{Version: 1, Resources: []kmsg.IncrementalAlterConfigsRequestResource{{
+			ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: "workers",
+			Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: key, Value: &value}},
+		}}}
+	}
+	const topicKey, copyKey = "errors.deadletterqueue.topic.name", "errors.deadletterqueue.copy.record.enable"
+	simulate(t, func(t *testing.T) {
+		c := start(t, "x", withACLs())
+		admin, ann := c.as("node"), c.as("ann")
+		admin.setACLs(allow("ann", kmsg.ACLOperationAlterConfigs, onGroup, "workers"), allow("ann", kmsg.ACLOperationWrite, onTopic, "dlq.ann"))
+		ann.expect(set(topicKey, "dlq.ann"), nil)
+		ann.expect(set(topicKey, "dlq.payments"), kerr.TopicAuthorizationFailed)
+		ann.expect(&kmsg.AlterConfigsRequest{Version: 2, Resources: []kmsg.AlterConfigsRequestResource{{
+			ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: "workers",
+			Configs: []kmsg.AlterConfigsRequestResourceConfig{{Name: topicKey, Value: new("dlq.payments")}},
+		}}}, kerr.TopicAuthorizationFailed)
+
+		admin.expect(set(topicKey, "dlq.payments"), nil)
+		time.Sleep(time.Second) // The broker hears of it.
+		ann.expect(set(copyKey, "true"), kerr.TopicAuthorizationFailed)
+		ann.expect(set("share.delivery.count.limit", "3"), nil)
+		ann.expect(set(topicKey, ""), nil)
+	})
+}

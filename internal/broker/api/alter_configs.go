@@ -2,6 +2,8 @@ package api
 
 import (
 	"maps"
+	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -72,5 +74,21 @@ func (c *call) checkOnBroker(r metadata.Resource, replace bool, ops []kmsg.Incre
 	for _, op := range ops {
 		_ = config.Patch(r.Type, settings, op.Name, op.Op, op.Value) // The controller says what is wrong with it.
 	}
-	return c.config.Groups.CheckBounds(c.image.Config(r), settings)
+	if err := c.config.Groups.CheckBounds(c.image.Config(r), settings); err != nil {
+		return err
+	}
+	return c.authorizeDeadLetters(settings, ops)
+}
+
+// authorizeDeadLetters asks for Write on the topic from whoever directs a group's dead letters
+// there, or changes what they hold. The brokers write them later, with no client to check.
+func (c *call) authorizeDeadLetters(settings map[string]string, ops []kmsg.IncrementalAlterConfigsRequestResourceConfig) error {
+	topic := strings.TrimSpace(settings[config.DeadLetterTopicKey])
+	concerned := slices.ContainsFunc(ops, func(op kmsg.IncrementalAlterConfigsRequestResourceConfig) bool {
+		return strings.HasPrefix(op.Name, "errors.deadletterqueue.")
+	})
+	if topic == "" || !concerned {
+		return nil
+	}
+	return c.authorize(kmsg.ACLOperationWrite, topicResource(topic))
 }
