@@ -19,6 +19,7 @@ type ShareState interface {
 	Reset(ctx context.Context, group string, starts map[share.Key]int64) error
 	Delete(ctx context.Context, group string, topics [][16]byte) error
 	Summarize(ctx context.Context, group string) ([]share.Summary, error)
+	Stored(ctx context.Context, group string) ([]share.Summary, error)
 }
 
 const (
@@ -143,7 +144,7 @@ func (s *Service) DeleteShareOffsets(ctx context.Context, id string, topics [][1
 		if len(topics) == 0 {
 			return nil // To ShareState, no topics means all.
 		}
-		summaries, err := s.shares.Summarize(ctx, id)
+		summaries, err := s.shares.Stored(ctx, id)
 		if err != nil {
 			return err
 		}

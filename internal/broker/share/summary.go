@@ -35,6 +35,12 @@ type Summary struct {
 
 // Summarize describes every partition on which a group has state, in order.
 func (s *Service) Summarize(ctx context.Context, group string) ([]Summary, error) {
+	summaries, err := s.Stored(ctx, group)
+	return s.addProgress(ctx, summaries), err
+}
+
+// Stored is Summarize without what only the partitions' leaders know.
+func (s *Service) Stored(ctx context.Context, group string) ([]Summary, error) {
 	if s.image().Topic(Topic) == nil {
 		return nil, nil
 	}
@@ -46,7 +52,7 @@ func (s *Service) Summarize(ctx context.Context, group string) ([]Summary, error
 	if err != nil {
 		return nil, unavailable(err)
 	}
-	return s.addProgress(ctx, summarize(nil, group, states)), nil
+	return summarize(nil, group, states), nil
 }
 
 // Coordinated is Summarize for the groups whose state this broker keeps. It is for

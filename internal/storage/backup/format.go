@@ -115,6 +115,8 @@ type Commit struct {
 	Partition int32  `json:"partition"`
 	Offset    int64  `json:"offset"`
 	Metadata  []byte `json:"metadata,omitempty"`
+	// Share is set if Offset is a share group's start offset.
+	Share bool `json:"share,omitempty"`
 	// Deleted is when the topic was found to be deleted.
 	Deleted time.Time `json:"deleted,omitzero"`
 }

@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,32 +15,39 @@ import (
 	"github.com/tidemark-log/tidemark/internal/base/wait"
 )
 
+// group names a group with its kind, since an id may have passed from one kind to the other.
+type group struct {
+	id    string
+	share bool
+}
+
 // commitGroups gives the groups their offsets in these topics, and notes the topics for which that fails.
 func (p *Plan) commitGroups(ctx context.Context, topics []*Topic, ends map[*Topic][]int64, failures map[*Topic]error) {
-	groups, byName := map[string]kadm.Offsets{}, map[string]*Topic{}
+	groups, byName := map[group]kadm.Offsets{}, map[string]*Topic{}
 	for _, t := range topics {
 		byName[t.Name] = t
 		for _, c := range t.commits {
 			// An offset beyond the end would make a consumer reset. The source's leader epochs mean nothing here.
-			offsets := groups[c.Group]
+			g := group{c.Group, c.Share}
+			offsets := groups[g]
 			offsets.Add(kadm.Offset{Topic: t.Name, Partition: c.Partition, At: min(c.Offset, ends[t][c.Partition]), LeaderEpoch: -1, Metadata: string(c.Metadata)})
-			groups[c.Group] = offsets
+			groups[g] = offsets
 		}
 	}
 	var mu sync.Mutex
 	var running errgroup.Group
 	running.SetLimit(requestsAtOnce)
-	for id, offsets := range groups {
+	for g, offsets := range groups {
 		running.Go(func() error {
-			kept, err := p.commitPatiently(ctx, id, offsets)
+			kept, err := p.commitPatiently(ctx, g, offsets)
 			mu.Lock()
 			defer mu.Unlock()
 			if kept {
-				p.note("The group %s has other offsets on the target already, and keeps them.", id)
+				p.note("The group %s has other offsets on the target already, and keeps them.", g.id)
 			}
 			for name := range offsets {
 				if err != nil {
-					failures[byName[name]] = fmt.Errorf("group %s: %w", id, err)
+					failures[byName[name]] = fmt.Errorf("group %s: %w", g.id, err)
 				}
 			}
 			return nil
@@ -49,10 +57,14 @@ func (p *Plan) commitGroups(ctx context.Context, topics []*Topic, ends map[*Topi
 }
 
 // commitPatiently waits for a coordinator that is new, or has not heard of a topic yet.
-func (p *Plan) commitPatiently(ctx context.Context, group string, offsets kadm.Offsets) (kept bool, err error) {
+func (p *Plan) commitPatiently(ctx context.Context, g group, offsets kadm.Offsets) (kept bool, err error) {
+	commit := p.commit
+	if g.share {
+		commit = p.setShareStarts
+	}
 	for start := time.Now(); ; {
-		kept, err = p.commit(ctx, group, offsets)
-		if errors.Is(err, kerr.UnknownMemberID) {
+		kept, err = commit(ctx, g.id, offsets)
+		if errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.NonEmptyGroup) {
 			return kept, errors.New("it has members, so its offsets cannot be set. Stop them and run this again, or add --skip offsets")
 		}
 		if !kerr.IsRetriable(err) || time.Since(start) > p.opts.To.Timeout || wait.Sleep(ctx, 100*time.Millisecond) != nil {
@@ -67,16 +79,36 @@ func (p *Plan) commit(ctx context.Context, group string, offsets kadm.Offsets) (
 	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return false, err
 	}
-	var lacking kadm.Offsets
-	offsets.Each(func(o kadm.Offset) {
-		if have, ok := existing.Lookup(o.Topic, o.Partition); !ok || have.At < 0 {
-			lacking.Add(o)
-		} else if have.At != o.At {
-			kept = true
-		}
-	})
+	lacking, kept := compareOffsets(offsets, existing.Offsets())
 	if len(lacking) == 0 {
 		return kept, nil
 	}
 	return kept, p.opts.To.Admin.CommitAllOffsets(ctx, group, lacking)
+}
+
+// setShareStarts is commit for a share group.
+func (p *Plan) setShareStarts(ctx context.Context, group string, offsets kadm.Offsets) (kept bool, err error) {
+	described, err := p.opts.To.Admin.DescribeShareGroupOffsets(ctx, group)
+	if err = cmp.Or(err, described.Error(), described[group].Offsets.Error()); err != nil {
+		return false, err
+	}
+	var existing kadm.Offsets
+	described[group].Offsets.Each(func(o kadm.ShareOffset) { existing.AddOffset(o.Topic, o.Partition, o.StartOffset, -1) })
+	lacking, kept := compareOffsets(offsets, existing)
+	if len(lacking) == 0 {
+		return kept, nil
+	}
+	results, err := p.opts.To.Admin.AlterShareGroupOffsets(ctx, group, lacking)
+	return kept, cmp.Or(err, results.Error())
+}
+
+func compareOffsets(wanted, existing kadm.Offsets) (lacking kadm.Offsets, differ bool) {
+	wanted.Each(func(o kadm.Offset) {
+		if have, ok := existing.Lookup(o.Topic, o.Partition); !ok || have.At < 0 {
+			lacking.Add(o)
+		} else if have.At != o.At {
+			differ = true
+		}
+	})
+	return lacking, differ
 }
