@@ -1,6 +1,7 @@
 package share
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -197,9 +198,7 @@ func (x *exchange) confirm() {
 	late := x.await(x.req.OnWait(), x.rounds)
 	for _, r := range x.results {
 		if p := r.ackedIn; p != nil {
-			if r.AckErr = p.err(); r.AckErr == nil {
-				r.AckErr = late
-			}
+			r.AckErr = cmp.Or(r.AckErr, p.err(), late) // A request may list a partition twice.
 		}
 		p := r.acquiredIn
 		if p == nil {
@@ -240,4 +239,5 @@ func (x *exchange) tidy() {
 			x.removeIfUnused(session, session.items[key])
 		}
 	}
+	session.due.prune(session.items)
 }

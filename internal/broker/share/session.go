@@ -2,6 +2,7 @@ package share
 
 import (
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -89,6 +90,15 @@ func (d *dueList) pop() *item {
 	it := d.items[0]
 	d.items[0], d.items, it.listed = nil, d.items[1:], false
 	return it
+}
+
+// prune keeps removed items from piling up under requests that fetch nothing, and so pop none.
+func (d *dueList) prune(current map[Key]*item) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if len(d.items) > 2*len(current) {
+		d.items = slices.DeleteFunc(d.items, func(it *item) bool { return current[it.Key] != it })
+	}
 }
 
 // Connection lists the sessions that one connection has opened. The zero value is ready for use.

@@ -166,13 +166,13 @@ func (p *partition) firstOffset() (int64, error) {
 	settings, at := p.service.settings(p.group).Share, replica.Latest
 	switch {
 	case settings.Reset.Earliest:
-		at = replica.Earliest
+		return 0, nil // The first read moves on to the log's start. Asking a bucket for it here would hold up the group's writes.
 	case settings.Reset.ByDuration:
 		at = max(0, time.Now().Add(-settings.Reset.Duration).UnixMilli())
 	}
 	// The end is read first, so that a record which arrives in between is not skipped.
 	found, err := p.log.ListOffset(replica.Latest, p.epoch, settings.ReadCommitted)
-	if at == replica.Latest || err != nil && at != replica.Earliest {
+	if at == replica.Latest || err != nil {
 		return found.Offset, err
 	}
 	end := found.Offset

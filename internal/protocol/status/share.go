@@ -9,10 +9,10 @@ import (
 // Empty in a request's group, it asks for ShareCounts in each partition of the reply.
 const shareCountsTag = 10082
 
-// ShareCounts is what the leader of a share partition knows beyond Kafka's reply.
+// ShareCounts is what is known of a share partition beyond Kafka's reply.
 type ShareCounts struct {
 	InFlight     int64 `json:"inFlight"`     // records that members hold
-	Redeliveries int64 `json:"redeliveries"` // since this broker became the leader
+	Redeliveries int64 `json:"redeliveries"` // since the group began on the partition
 	DeadLetters  int64 `json:"deadLetters"`  // likewise
 }
 

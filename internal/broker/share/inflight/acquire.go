@@ -114,6 +114,7 @@ func (w *Window) Acquire(member string, p Plan, batches []Batch, now time.Time) 
 			r.cohort = int32(min(end-p.First, math.MaxInt32))
 		} else {
 			w.totals.Redeliveries += r.end - r.first
+			w.changes++
 		}
 		r.state, r.member, r.expires = acquired, member, now.Add(w.Rules.LockDuration)
 		r.deliveries++
@@ -137,6 +138,7 @@ func (w *Window) Unacquire(member string, records []Acquired) {
 			}
 			if r.status = r.beforeAcquisition(); r.deliveries > 0 {
 				w.totals.Redeliveries -= r.end - r.first
+				w.changes++
 			}
 		}
 	}

@@ -307,3 +307,15 @@ func BenchmarkAcceptAndAcquire(b *testing.B) {
 		})
 	}
 }
+
+func TestARedeliveryIsStoredAtOnceAndAFirstDeliveryIsNot(t *testing.T) {
+	q := newQueue(t, 1)
+	if q.fetch("a", 1, "0-0×1"); q.Changes() != 0 {
+		t.Error("a first delivery asks for a write")
+	}
+	q.ReleaseAll("a")
+	before := q.Changes()
+	if q.fetch("a", 1, "0-0×2"); q.Changes() == before {
+		t.Error("the count of redeliveries would not be stored")
+	}
+}
