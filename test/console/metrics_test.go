@@ -103,6 +103,6 @@ func TestANodeIsAliveBeforeItIsReady(t *testing.T) {
 	site := site{t: t, base: "http://" + addrs[0], client: new(http.Client)}
 	site.await("/healthz", ok)
 	site.await("/readyz", http.StatusServiceUnavailable, "has not joined")
-	site.await("/api/overview", ok, "Nothing can fail over")
+	site.await("/api/overview", ok, "No current metadata")
 	site.await("/metrics", ok, "tidemark_active_controller 0")
 }

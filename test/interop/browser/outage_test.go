@@ -53,6 +53,7 @@ func startOutage(t *testing.T, zookeeper bool) *outage {
 		testkit.Check(t, err)
 		t.Cleanup(func() { testkit.Check(t, o.zookeeper.Close()) })
 		properties["zookeeper.connect"], properties["zookeeper.session.timeout.ms"] = o.zookeeper.Connect(), "4000"
+		properties["zookeeper.connection.timeout.ms"] = "600000" // After that, a broker that starts without ZooKeeper exits.
 	}
 	o.Cluster = testkit.Start(t, testkit.Options{Properties: properties, Configure: func(n *testkit.Node) {
 		address, err := n.Reserve()
