@@ -18,13 +18,13 @@ func (d *decision) checkTiering(name string, settings map[string]string) error {
 	if existing != nil {
 		before = existing.Config
 	}
-	if !slices.ContainsFunc([]string{config.TieredKey, config.BackupKey, config.RestoreKey}, func(key string) bool { return before[key]+settings[key] != "" }) {
+	_, hasBackup := settings[config.BackupKey]
+	_, hasRestore := settings[config.RestoreKey]
+	if !hasRestore && !slices.ContainsFunc([]string{config.TieredKey, config.BackupKey, config.RestoreKey}, func(key string) bool { return before[key]+settings[key] != "" }) {
 		return nil
 	}
 	cfg := image.Settings(d.config)
 	was, next := cfg.Topic(before).Remote, cfg.Topic(settings).Remote
-	_, hasBackup := settings[config.BackupKey]
-	_, hasRestore := settings[config.RestoreKey]
 	if (next.Tiered || hasBackup || hasRestore) && image.Level() < metadata.Level2 {
 		return errcode.New(kerr.InvalidConfig, "Tiered storage and backups need cluster level 2. Upgrade every node, and run: tidemark cluster-level raise")
 	}

@@ -2,10 +2,13 @@ package mirror
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/config"
 )
 
 func TestACopyGoesOnSyncingUnlessItsTopicSaysOtherwise(t *testing.T) {
@@ -31,5 +34,22 @@ func TestACopyGoesOnSyncingUnlessItsTopicSaysOtherwise(t *testing.T) {
 		if got != tc.want {
 			t.Errorf("%s: the copy is given %q, want %q", name, got, tc.want)
 		}
+	}
+}
+
+func TestACopyIsNeitherTieredNorBackedUpNorRestored(t *testing.T) {
+	own := func(key, value string) kadm.Config {
+		return kadm.Config{Key: key, Value: &value, Source: kmsg.ConfigSourceDynamicTopicConfig}
+	}
+	copied := &topic{name: "orders"}
+	changes := new(run).changes(copied, []kadm.Config{
+		own(config.TieredKey, "TRUE"), own(config.BackupKey, "true"), own("local.retention.ms", "1000"),
+		own(config.RestoreKey, config.Restore{Stage: config.RestoreDone, Cluster: "old"}.String()),
+	})
+	if len(changes) != 1 || changes[0].Name != "local.retention.ms" {
+		t.Errorf("the copy is given %+v", changes)
+	}
+	if told := fmt.Sprint(copied.uncopied); len(copied.uncopied) != 2 || !strings.Contains(told, config.TieredKey) || !strings.Contains(told, config.BackupKey) {
+		t.Errorf("the operator is told %s", told)
 	}
 }
