@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -65,11 +66,36 @@ func (p *Plan) planSettings(ctx context.Context) error {
 				}
 			}
 		}
+		p.spareOwnTopics(resource, lacking)
 		if len(lacking) > 0 {
 			p.add(Settings, len(lacking), func(ctx context.Context) error { return p.opts.To.AlterConfigs(ctx, ops.Edits{resource: lacking}) })
 		}
 	}
 	return nil
+}
+
+// spareOwnTopics leaves out the brokers' defaults that could delete records of the topics that the target
+// has already. The restored topics get those as settings of their own, where they keep more.
+func (p *Plan) spareOwnTopics(resource ops.Resource, settings map[string]*string) {
+	if resource.Type != kmsg.ConfigResourceTypeBroker || p.opts.View == nil {
+		return
+	}
+	restored := map[string]bool{}
+	for _, t := range p.inState(Unfinished, Restored) {
+		restored[t.Name] = true
+	}
+	for _, t := range p.opts.View.Topics {
+		if t.Internal || restored[t.Name] {
+			continue
+		}
+		for _, key := range slices.Sorted(maps.Keys(settings)) {
+			if strings.Contains(key, "retention") || key == "log.cleanup.policy" {
+				p.note("The brokers' default %s=%s is left out, since it would also apply to the target's own topics, such as %s.", key, *settings[key], t.Name)
+				delete(settings, key)
+			}
+		}
+		return
+	}
 }
 
 func (p *Plan) planUsers(ctx context.Context) (err error) {

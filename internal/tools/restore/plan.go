@@ -194,7 +194,24 @@ func (p *Plan) readOffsets(ctx context.Context) error {
 		}
 	}
 	p.OffsetsTime, p.Groups = offsets.Time, len(groups)
+	for _, t := range p.Topics {
+		p.noteMissing(t)
+	}
 	return nil
+}
+
+// noteMissing names the partitions that groups have read, and of which the bucket has nothing.
+func (p *Plan) noteMissing(t *Topic) {
+	var missing []int32
+	for _, c := range t.commits {
+		if !t.LeftOut && c.Offset > 0 && t.ends[c.Partition] == 0 {
+			missing = append(missing, c.Partition)
+		}
+	}
+	if slices.Sort(missing); len(missing) > 0 {
+		p.note("Groups had read from partitions %v of %s, but the bucket has none of their records under %s/topics/%x/. They are restored empty.",
+			slices.Compact(missing), t.source.Name, p.Cluster, t.source.ID[:])
+	}
 }
 
 // marker returns the value of config.RestoreKey for a topic.

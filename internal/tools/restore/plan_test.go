@@ -1,0 +1,34 @@
+package restore
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-log/tidemark/internal/admin/cluster"
+	"github.com/tidemark-log/tidemark/internal/admin/ops"
+	"github.com/tidemark-log/tidemark/internal/storage/backup"
+)
+
+func TestRestoredDefaultsDeleteNothingOfTheTargetsOwnTopics(t *testing.T) {
+	for name, want := range map[string]int{"orders": 3, "own": 1} {
+		p := &Plan{Topics: []*Topic{{Name: "orders", State: Unfinished}}}
+		p.opts.View = &cluster.View{Topics: []*cluster.Topic{{Name: "__consumer_offsets", Internal: true}, {Name: name}}}
+		settings := map[string]*string{"log.retention.ms": new("1000"), "log.cleanup.policy": new("compact"), "num.partitions": new("3")}
+		p.spareOwnTopics(ops.Resource{Type: kmsg.ConfigResourceTypeBroker}, settings)
+		if len(settings) != want || settings["num.partitions"] == nil || len(p.Notes) != 3-want {
+			t.Errorf("a target with the topic %s is given %v, and told %q", name, slices.Sorted(maps.Keys(settings)), p.Notes)
+		}
+	}
+}
+
+func TestPartitionThatWasReadAndIsNotInTheBucketIsNamed(t *testing.T) {
+	p := new(Plan)
+	p.noteMissing(&Topic{ends: []int64{5, 0, 0}, commits: []backup.Commit{{Partition: 0, Offset: 9}, {Partition: 1}, {Partition: 2, Offset: 3}, {Partition: 2, Offset: 4}}})
+	if len(p.Notes) != 1 || !strings.Contains(p.Notes[0], "partitions [2]") {
+		t.Errorf("the notes are %q", p.Notes)
+	}
+}
