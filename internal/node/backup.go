@@ -38,6 +38,7 @@ func (n *Node) startBackup() error {
 
 // withPartitions adds how the uploads and reads of the broker's partitions fare.
 func (n *Node) withPartitions(health *status.Bucket) *status.Bucket {
+	health.Restoring = n.api.Replicas.Restoring()
 	for _, r := range n.api.Replicas.Status() {
 		if r.Remote == nil {
 			continue

@@ -268,6 +268,7 @@ func (l *logState) FollowStart(offset int64) {
 	defer l.mu.Unlock()
 	if offset = min(offset, l.offsets.HighWatermark); offset > l.offsets.Start {
 		l.offsets.Start = offset
+		l.noteOffloaded(offset)
 		l.markDirty()
 	}
 }

@@ -239,7 +239,8 @@ func (l lockedLog) reset(start int64) error {
 	l.mu.Lock()
 	l.replace(0, len(l.segments), l.newSegment(start))
 	l.logID, l.savedStart, l.revision = newLogID(), start, 0
-	l.offsets = offsetsfile.Entry{Start: start, HighWatermark: start, Flushed: start}
+	l.offsets = offsetsfile.Entry{Start: start, HighWatermark: start, Flushed: start, Offloaded: min(l.offsets.Offloaded, start)}
+	l.noteOffloaded(start)
 	l.derivedState, l.tail, l.snapshots, l.damage = derivedState{}, nil, nil, nil
 	l.priorCheckpoint, l.gapsEnd, l.namesUnsynced, l.epochFile = -1, 0, false, nil
 	l.generation++
@@ -247,7 +248,13 @@ func (l lockedLog) reset(start int64) error {
 	if start == 0 {
 		return nil
 	}
-	return l.ensureFolder()
+	err := l.ensureFolder()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.offsets.Offloaded > 0 {
+		l.markDirty()
+	}
+	return err
 }
 
 // discardFolder deletes the log's folder or, given a reason, sets it aside. The caller goes on to

@@ -17,6 +17,22 @@ func (l *logState) SetUploaded(offset int64, none bool) {
 	l.uploaded = uploaded{offset, none}
 }
 
+// Offloaded returns the offset below which the log has left records to the bucket. It is stored, so
+// a leader can tell a bucket that has lost the partition from one that never had it.
+func (l *logState) Offloaded() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.offsets.Offloaded
+}
+
+// noteOffloaded is told each new Start. While a tiered log uploads, that never passes the bucket's
+// end. The caller holds mu.
+func (l *logState) noteOffloaded(start int64) {
+	if l.cfg != nil && l.cfg.Remote.Tiered && !l.cfg.Remote.CopyDisabled {
+		l.offsets.Offloaded = start
+	}
+}
+
 type uploaded struct {
 	below int64
 	none  bool

@@ -194,6 +194,43 @@ func TestDamagedOrMissingObjectIsAnErrorThatNamesIt(t *testing.T) {
 	})
 }
 
+func TestMissingFolderIsAnErrorOnEveryLeader(t *testing.T) {
+	runScenario(t, bucketPlan(), func(s scenario) {
+		topic := s.newTopic(logTopic, 1, 2, 3)
+		topic.write(50)
+		topic.awaitOffloaded(50)
+		time.Sleep(10 * time.Second) // Every replica has stored what it left to the bucket.
+		folder, objects := fmt.Sprintf("topics/%x/0/", topic.route().id), map[string][]byte{}
+		for _, key := range s.objects(folder) {
+			data, err := bucket.Read(s.ctx, s.bucket, key)
+			s.check(errors.Join(err, s.bucket.Delete(s.ctx, key)))
+			objects[key] = data
+		}
+		wantError := func() {
+			topic.awaitRemote("the leader names the folder", func(r status.Remote) bool { return strings.Contains(r.Problem, folder) })
+			start, err := topic.offset(replica.Earliest)
+			s.want(errors.Is(err, kerr.OffsetNotAvailable), "the earliest offset is %d, with error %v", start, err)
+			_, err = s.fetch(topic.route(), topic.state().Leader, checker.Uncommitted, 0, time.Second)
+			s.want(errors.Is(err, kerr.KafkaStorageError), "an old read gave %v", err)
+			topic.write(1)
+		}
+		topic.failOver(2)
+		wantError()
+		for _, id := range s.plan.brokers {
+			s.machine(id).kill()
+		}
+		s.close()
+		s.recover()
+		wantError()
+
+		for key, data := range objects {
+			s.check(bucket.Write(s.ctx, s.bucket, key, data))
+		}
+		topic.awaitOffloaded(52)
+		topic.wantReadable(topic.state().Leader, 52)
+	})
+}
+
 func TestTieringIsTurnedOffOnlyWithItsSwitch(t *testing.T) {
 	runScenario(t, bucketPlan(config.BackupKey, "false"), func(s scenario) {
 		topic := s.newTopic(logTopic, 1, 2, 3)
@@ -299,8 +336,16 @@ func TestDeletedTopicIsRestoredAtItsOffsetsAndThenCleanedUp(t *testing.T) {
 		s.want(len(want) == 1013 && sameRecords(got, want), "%d records were restored, of %d", len(got), len(want))
 		s.want(!slices.ContainsFunc(batches, func(b batch.Batch) bool { return b.LeaderEpoch() != 0 }), "a batch has an epoch of its source")
 
+		needSource := func() int {
+			node, err := status.Ask(s.ctx, s.peer(restored.state().Leader), status.Request{})
+			s.check(err)
+			return node.Bucket.Restoring
+		}
+		s.want(needSource() == 1, "the leader does not say that it needs the source")
+
 		s.bucket.SetFaults(nil)
 		s.within(2*deletedLifetime, "the source is deleted", func() bool { return len(s.objects(fmt.Sprintf("%x", source))) == 0 })
+		s.want(needSource() == 0, "the leader says that it still needs the source")
 		restored.failOver(slices.DeleteFunc([]int32{1, 2, 3}, func(id int32) bool { return id == restored.state().Leader })...)
 		restored.write(1)
 		_, got = restored.batches()
@@ -408,9 +453,15 @@ func TestFetchServesEveryRemotePartitionWithinItsLimits(t *testing.T) {
 
 func writeWhileTheBucketRefuses(s scenario) {
 	s.bucket.SetFaults(everyRequest(bucket.Fault{Fail: true}))
-	s.newTopic(logTopic, 1, 2, 3).write(50)
+	topic := s.newTopic(logTopic, 1, 2, 3)
+	topic.write(50)
 	time.Sleep(30 * time.Second)
+	start := topic.remote().LocalStart
 	s.bucket.SetFaults(nil)
+	if start > 0 {
+		s.history.Report(checker.Lost, "the local log starts at %d, and nothing was uploaded", start)
+		s.check(s.deleteRecords(topic.route(), start)) // Or the run's last read would fail.
+	}
 	time.Sleep(2 * uploadInterval)
 }
 

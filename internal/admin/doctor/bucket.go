@@ -44,7 +44,21 @@ func bucket(view *cluster.View) []Finding {
 			users.add(fmt.Sprintf("broker %d has no key to encrypt them with", b.ID), showStatus)
 		}
 	}
-	return []Finding{trouble, differs, users, leftOut(view)}
+	return []Finding{trouble, differs, users, leftOut(view), restoring(view)}
+}
+
+func restoring(view *cluster.View) Finding {
+	f := Finding{
+		Check: "restore-needs-source", Severity: Warning, Summary: "Restored topics still need their source's objects",
+		Consequence: "If those are deleted now, the restored records are lost.",
+		Fix:         "Keep the source, and any " + config.RestoreURLKey + ", until the brokers have copied them.",
+	}
+	for _, b := range view.Brokers {
+		if b.Bucket != nil && b.Bucket.Restoring > 0 {
+			f.add(fmt.Sprintf("broker %d has yet to copy %d of its partitions", b.ID, b.Bucket.Restoring), "tidemark doctor")
+		}
+	}
+	return f
 }
 
 func leftOut(view *cluster.View) Finding {

@@ -88,7 +88,7 @@ func (p *Partition) beginRemote() (wait bool) {
 func (p *Partition) RemoteState() remote.State {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return remote.State{Config: p.config, Purged: p.cleaned.byAll, Unclean: p.state.LossEpoch >= 0}
+	return remote.State{Config: p.config, Purged: p.cleaned.byAll, Unclean: p.state.LossEpoch >= 0, LossEpoch: p.state.LossEpoch}
 }
 
 // maintainRemotes gives each partition that this broker leads its turns.
@@ -134,7 +134,7 @@ func (p *Partition) maintainRemote(r *remoteLog) {
 	p.mu.Lock()
 	current, m, cfg := p.remote == r, r.Manifest(), p.config
 	if current && m != nil && m.Tiered {
-		p.log.SetUploaded(m.Next, len(m.Entries) == 0)
+		p.log.SetUploaded(r.Uploaded())
 		p.log.FollowStart(m.Start)
 		p.maybeRestore(r)
 	}
@@ -240,12 +240,13 @@ func firstActive(image *metadata.Image, id int32) bool {
 
 func topicsOf(v *view) remote.Topics {
 	return remote.Topics{
-		Cluster: v.image.ClusterID, WasDeleted: v.image.WasDeleted,
+		Cluster: v.image.ClusterID, Terms: v.image.TermIDs(), WasDeleted: v.image.WasDeleted,
 		Exists: func(id [16]byte) bool { return v.image.TopicByID(id) != nil },
 		RestoredFrom: func(id [16]byte) (partitions []remote.Location, adopting bool) {
 			for t := range v.image.Topics() {
 				from, _ := config.ParseRestore(t.Config[config.RestoreKey]) // It was checked when it was set.
-				if from.TopicID != id {
+				// A source that is deleted may itself have been restored from that topic.
+				if from.TopicID != id && !v.image.WasDeleted(from.TopicID) {
 					continue
 				}
 				adopting = adopting || from.Adopting()

@@ -209,6 +209,30 @@ func (p *Partition) restoreProgress(r *remoteLog) (end int64, done bool) {
 	return end, p.log.HighWatermark() == end
 }
 
+// Restoring counts the partitions that this broker leads, and that may still need the objects of the
+// topic that they were restored from.
+func (m *Manager) Restoring() (count int) {
+	for _, p := range m.all() {
+		if p.needsSource() {
+			count++
+		}
+	}
+	return count
+}
+
+func (p *Partition) needsSource() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.remote == nil {
+		return false
+	}
+	cfg, m := &p.config.Remote, p.remote.Manifest()
+	if m == nil {
+		return cfg.Restore.Adopting() || cfg.Restore.Stage != "" && cfg.Tiered && p.log.End() > 0
+	}
+	return cfg.Restore.Adopting() || len(m.Sources) > 0
+}
+
 // checkRestore keeps writes out of a topic that is being restored, where they would take the source's offsets.
 func (p *Partition) checkRestore() error {
 	if p.config.Remote.Restore.Adopting() {

@@ -19,6 +19,8 @@ type Bucket struct {
 	Interval time.Duration `json:"interval"`
 	// LacksCredentials is set if the cluster has users, and the broker no key to encrypt them with.
 	LacksCredentials bool `json:"lacksCredentials,omitempty"`
+	// Restoring counts the restored partitions that it leads, and that still need their source's objects.
+	Restoring int `json:"restoring,omitempty"`
 
 	Requests     int64 `json:"requests"`
 	Failures     int64 `json:"failures"`

@@ -8,7 +8,8 @@
 // is mostly outdated. A body is:
 //
 //	log id, 1 if the log exists or else 0 and no more,
-//	start, high watermark, flushed, compacted, purged, purge offset, purge time
+//	start, high watermark, flushed, compacted, purged, purge offset, purge time,
+//	and offloaded unless it is 0
 //
 // One mutex guards the entries and is never held across I/O. Another lets one
 // Commit run at a time.
@@ -37,6 +38,8 @@ const (
 type Entry struct {
 	Start, HighWatermark, Flushed int64
 	Compaction
+	// Offloaded is the offset below which a tiered log has left its records to the bucket.
+	Offloaded int64
 }
 
 // Compaction is how far compaction has come.
@@ -106,6 +109,9 @@ func (o *File) replay(data []byte) (rest []byte, err error) {
 	}
 	e := Entry{Start: r.Int(), HighWatermark: r.Int(), Flushed: r.Int()}
 	e.Compaction = Compaction{Compacted: r.Int(), Purged: r.Int(), PurgeOffset: r.Int(), PurgeTime: r.Int()}
+	if len(r.Rest()) > 0 {
+		e.Offloaded = r.Int()
+	}
 	if err = r.Close(); err == nil {
 		o.entries[id] = e
 	}
@@ -118,6 +124,9 @@ func (o *File) encode(ids []int64) (data []byte) {
 		body = body[:0]
 		if e, ok := o.entries[id]; ok {
 			body.Put(id, 1, e.Start, e.HighWatermark, e.Flushed, e.Compacted, e.Purged, e.PurgeOffset, e.PurgeTime)
+			if e.Offloaded > 0 {
+				body.Put(e.Offloaded)
+			}
 		} else {
 			body.Put(id, 0)
 		}
@@ -151,7 +160,7 @@ func (o *File) Put(id int64, e Entry) {
 
 // Lower brings every offset of an entry down to at most end.
 func (e *Entry) Lower(end int64) {
-	for _, offset := range []*int64{&e.Start, &e.HighWatermark, &e.Flushed, &e.Compacted, &e.Purged} {
+	for _, offset := range []*int64{&e.Start, &e.HighWatermark, &e.Flushed, &e.Compacted, &e.Purged, &e.Offloaded} {
 		*offset = min(*offset, end)
 	}
 }

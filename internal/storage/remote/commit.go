@@ -51,6 +51,7 @@ func loadManifest(ctx context.Context, store bucket.Store, prefix string) (m *Ma
 			if m, err = decodeManifest(data); err != nil {
 				return nil, latest, damaged(key, err)
 			}
+			m.version = versions[len(versions)-1]
 		}
 		if !errors.Is(err, bucket.ErrNotFound) {
 			break
@@ -91,9 +92,28 @@ func (l *Log) fence(ctx context.Context) error {
 		l.tier.serial.CompareAndSwap(serial, latest.serial)
 	}
 	if l.stored = m; m == nil {
-		l.stored = new(Manifest)
+		l.stored = &Manifest{version: version{epoch: l.epoch}}
 	}
 	return nil
+}
+
+// checkPresent makes sure that the bucket still has the manifest. A folder that is unmounted, or a bucket
+// that is emptied, takes writes as before, and they would lead to objects that are not there. After
+// the error, the manifest is loaded anew. The caller holds changing.
+func (l *Log) checkPresent(ctx context.Context) error {
+	versions, err := listVersions(ctx, l.tier.Store, l.prefix)
+	switch {
+	case err != nil:
+		return err
+	case len(versions) > 0 && versions[len(versions)-1].epoch > l.epoch:
+		return ErrFenced
+	case slices.Contains(versions, l.stored.version):
+		return nil
+	}
+	err = fmt.Errorf("%s%s%s has vanished from %s", l.prefix, manifestsFolder, l.stored.version, l.tier.Store.URL())
+	l.stored = nil
+	l.fitted.Store(false)
+	return err
 }
 
 // commit makes m the partition's manifest. After an error it may or may not be, or come to be. The
@@ -104,7 +124,10 @@ func (l *Log) commit(ctx context.Context, m *Manifest) error {
 	if err := cmp.Or(l.ctx.Err(), m.check()); err != nil {
 		return err
 	}
-	m.Topic, m.LeaderEpoch, m.Written, l.settled = l.local.Name().Topic, l.epoch, time.Now().UTC(), false
+	if err := l.checkPresent(ctx); err != nil {
+		return err
+	}
+	m.Topic, m.LeaderEpoch, m.Written, m.version, l.settled = l.local.Name().Topic, l.epoch, time.Now().UTC(), own, false
 	store, folder := l.tier.Store, l.prefix+manifestsFolder
 	if err := bucket.Write(ctx, store, folder+own.String(), encode(m)); err != nil {
 		return err
@@ -127,9 +150,19 @@ func (l *Log) commit(ctx context.Context, m *Manifest) error {
 	return nil
 }
 
-// change applies an edit to a copy of the manifest. If the edit reports a change, the copy is
-// committed, and only then shown to readers.
+// change is apply, for a manifest that open has fitted to the local log.
 func (l *Log) change(ctx context.Context, edit func(*Manifest) (changed bool, err error)) error {
+	return l.apply(ctx, func(m *Manifest) (bool, error) {
+		if !l.fitted.Load() {
+			return false, fmt.Errorf("the manifest of %s is yet to be loaded again", l.prefix)
+		}
+		return edit(m)
+	})
+}
+
+// apply makes an edit to a copy of the manifest. If the edit reports a change, the copy is
+// committed, and only then shown to readers.
+func (l *Log) apply(ctx context.Context, edit func(*Manifest) (changed bool, err error)) error {
 	if err := l.changing.Acquire(ctx, 1); err != nil {
 		return err
 	}
@@ -147,6 +180,7 @@ func (l *Log) change(ctx context.Context, edit func(*Manifest) (changed bool, er
 	}
 	if err == nil {
 		l.manifest.Store(l.stored)
+		l.fitted.Store(true)
 	}
 	return err
 }

@@ -14,25 +14,27 @@ import (
 // deletion is the content of the object that marks a topic as deleted.
 type deletion struct {
 	Time time.Time `json:"time"`
+	// Term is the id of a controller term, in hex. It tells clusters with one cluster id apart.
+	Term string `json:"term"`
 }
 
 func deletionKey(cluster string, id [16]byte) string {
 	return fmt.Sprintf("%s%x.json", deletedPrefix(cluster), id)
 }
 
-func parseTopicID(text string) (id [16]byte, ok bool) {
+func parseID(text string) (id [16]byte, ok bool) {
 	raw, err := hex.DecodeString(text)
 	return id, err == nil && len(raw) == len(id) && copy(id[:], raw) > 0
 }
 
-// DeletedTopics returns when each deleted topic that still has objects was deleted.
-func DeletedTopics(ctx context.Context, store bucket.Store, cluster string) (map[[16]byte]time.Time, error) {
-	deleted := map[[16]byte]time.Time{}
+// deletedTopics returns when each topic that this cluster has marked was deleted.
+func deletedTopics(ctx context.Context, store bucket.Store, topics Topics) (map[[16]byte]time.Time, error) {
+	deleted, cluster := map[[16]byte]time.Time{}, topics.Cluster
 	for o, err := range store.List(ctx, deletedPrefix(cluster), "") {
 		if err != nil {
 			return nil, err
 		}
-		id, ok := parseTopicID(strings.TrimSuffix(strings.TrimPrefix(o.Key, deletedPrefix(cluster)), ".json"))
+		id, ok := parseID(strings.TrimSuffix(strings.TrimPrefix(o.Key, deletedPrefix(cluster)), ".json"))
 		if !ok {
 			continue
 		}
@@ -41,7 +43,10 @@ func DeletedTopics(ctx context.Context, store bucket.Store, cluster string) (map
 			return nil, err
 		}
 		var d deletion
-		if decode(data, &d) == nil { // A damaged mark is written again, which only keeps the topic longer.
+		if decode(data, &d) != nil {
+			continue // A damaged mark is written again, which only keeps the topic longer.
+		}
+		if term, _ := parseID(d.Term); topics.Exists(id) || topics.WasDeleted(id) || slices.Contains(topics.Terms, term) {
 			deleted[id] = d.Time
 		}
 	}
@@ -51,17 +56,19 @@ func DeletedTopics(ctx context.Context, store bucket.Store, cluster string) (map
 // Topics is what the cluster's metadata says of its topics.
 type Topics struct {
 	Cluster string
-	Exists  func(id [16]byte) bool
+	// Terms are the ids of its latest controller terms, oldest first.
+	Terms  [][16]byte
+	Exists func(id [16]byte) bool
 	// WasDeleted must rest on a committed record. The objects of a topic that is merely unknown are left alone.
 	WasDeleted func(id [16]byte) bool
-	// RestoredFrom returns the partitions of the topics that were restored from one, and whether any still is being.
+	// RestoredFrom returns the partitions of the topics that may have been restored from one, and whether any still is being.
 	RestoredFrom func(id [16]byte) (partitions []Location, adopting bool)
 }
 
 // CleanDeleted marks the topics that have been deleted, and deletes the objects of those whose time
 // is up. One broker calls it now and then; two at once do no harm.
 func (t *Tier) CleanDeleted(ctx context.Context, topics Topics) error {
-	deleted, err := DeletedTopics(ctx, t.Store, topics.Cluster)
+	deleted, err := deletedTopics(ctx, t.Store, topics)
 	if err != nil {
 		return err
 	}
@@ -70,9 +77,9 @@ func (t *Tier) CleanDeleted(ctx context.Context, topics Topics) error {
 		return err
 	}
 	for _, folder := range folders {
-		id, ok := parseTopicID(strings.TrimSuffix(folder, "/"))
+		id, ok := parseID(strings.TrimSuffix(folder, "/"))
 		if _, marked := deleted[id]; ok && !marked && !topics.Exists(id) && topics.WasDeleted(id) {
-			if err := t.markDeleted(ctx, topics.Cluster, id); err != nil {
+			if err := t.markDeleted(ctx, topics, id); err != nil {
 				return err
 			}
 		}
@@ -91,12 +98,16 @@ func (t *Tier) CleanDeleted(ctx context.Context, topics Topics) error {
 }
 
 // markDeleted marks a topic that has any object. A store may list a folder that has none.
-func (t *Tier) markDeleted(ctx context.Context, cluster string, id [16]byte) error {
-	for _, err := range t.Store.List(ctx, topicPrefix(cluster, id), "") {
+func (t *Tier) markDeleted(ctx context.Context, topics Topics, id [16]byte) error {
+	mark := deletion{Time: time.Now().UTC()}
+	if n := len(topics.Terms); n > 0 {
+		mark.Term = hex.EncodeToString(topics.Terms[n-1][:])
+	}
+	for _, err := range t.Store.List(ctx, topicPrefix(topics.Cluster, id), "") {
 		if err != nil {
 			return err
 		}
-		return bucket.Write(ctx, t.Store, deletionKey(cluster, id), encode(deletion{time.Now().UTC()}))
+		return bucket.Write(ctx, t.Store, deletionKey(topics.Cluster, id), encode(mark))
 	}
 	return nil
 }

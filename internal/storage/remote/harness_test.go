@@ -145,7 +145,7 @@ func (b *broker) tryMaintain() (err error) {
 		more, err = b.Maintain()
 	}
 	if m := b.Manifest(); m != nil && m.Tiered {
-		b.local.SetUploaded(m.Next, len(m.Entries) == 0)
+		b.local.SetUploaded(b.Uploaded())
 		b.local.FollowStart(m.Start)
 	}
 	b.ok(b.local.Retain(time.Now()))

@@ -101,3 +101,7 @@ func decode(data []byte, content any) error {
 func damaged(key string, cause error) error {
 	return fmt.Errorf("the object %s cannot be used: %w", key, cause)
 }
+
+func missing(prefix string, base, next int64) error {
+	return fmt.Errorf("offsets %d to %d are missing from %s. If they are gone for good, delete the records before offset %d", base, next-1, prefix, next)
+}

@@ -56,6 +56,8 @@ type State struct {
 	Purged int64
 	// Unclean is set if some election may have lost committed records.
 	Unclean bool
+	// LossEpoch is then the leader epoch that the latest such election began.
+	LossEpoch int32
 }
 
 // Log is one partition's records in the bucket, as its leader sees them in one leader epoch.
@@ -75,6 +77,8 @@ type Log struct {
 
 	// manifest is nil until it has been fitted to the local log.
 	manifest atomic.Pointer[Manifest]
+	// fitted is set once stored has been compared with the local log, and until it vanishes from the bucket.
+	fitted atomic.Bool
 	// copied is how far the copy that is being made has come.
 	copied atomic.Int64
 
@@ -114,6 +118,15 @@ func (l *Log) Epoch() int32 { return l.epoch }
 // Manifest returns the current manifest, which must not be changed, or nil if it is not loaded.
 func (l *Log) Manifest() *Manifest { return l.manifest.Load() }
 
+// Uploaded returns what storage.Log.SetUploaded is to be told. Once the manifest has vanished, the
+// local segments may be the only copy again.
+func (l *Log) Uploaded() (below int64, none bool) {
+	if m := l.Manifest(); m != nil && m.Tiered && l.fitted.Load() {
+		return m.Next, len(m.Entries) == 0
+	}
+	return 0, false
+}
+
 // Copied returns the offset from which compaction must keep tombstones, as the bucket may have the
 // records that they delete.
 func (l *Log) Copied() int64 { return l.copied.Load() }
@@ -144,7 +157,7 @@ func (l *Log) Maintain() (more bool, err error) {
 	if l.local.End() == 0 && l.Manifest() == nil {
 		return false, nil
 	}
-	if err := l.open(l.ctx); err != nil {
+	if err := l.open(l.ctx, 0); err != nil {
 		return false, err
 	}
 	// Retention goes on while uploads fail, as it may be what frees the room for them.

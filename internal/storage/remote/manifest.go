@@ -37,6 +37,9 @@ type Manifest struct {
 	Sources []string `json:"sources,omitempty"`
 	// KeepUntil suspends deletion, after committed records were cut from the log.
 	KeepUntil time.Time `json:"keepUntil,omitzero"`
+
+	// version names the object that it was read from or written to.
+	version version
 }
 
 // Entry is a range of offsets: a segment object at level 0, or else a page of entries of the level below.

@@ -15,7 +15,7 @@ import (
 func TestAHundredThousandObjectsMakeASmallManifest(t *testing.T) {
 	run(t, func(b *broker) {
 		const objects = 100_000
-		b.ok(b.change(b.t.Context(), func(m *Manifest) (_ bool, err error) {
+		b.ok(b.apply(b.t.Context(), func(m *Manifest) (_ bool, err error) {
 			m.Tiered, m.Epochs = true, epoch.History{{}}
 			for i := int64(0); i < objects && err == nil; i++ {
 				err = b.add(b.t.Context(), m, Entry{Name: "0-0-0-.segment", Base: i, Next: i + 1, Bytes: 1, IndexAt: 1, Size: 2, Arrival: time.Now().UnixMilli()})

@@ -3,7 +3,6 @@ package remote
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"time"
 
@@ -50,7 +49,7 @@ func (l *Log) Load(ctx context.Context, w Waker) (*Manifest, error) {
 	}
 	r := l.reader(ctx, nil)
 	r.waker = w
-	_, err := r.get(load{key: cacheKey{l.prefix + manifestsFolder, l.id}, run: func(context.Context) (any, error) { return nil, l.open(l.ctx) }})
+	_, err := r.get(load{key: cacheKey{l.prefix + manifestsFolder, l.id}, run: func(context.Context) (any, error) { return nil, l.open(l.ctx, 0) }})
 	return l.Manifest(), l.ClientError(err)
 }
 
@@ -70,7 +69,7 @@ func (r *reader) read(q Query) (Result, error) {
 			if q.Offset = e.Next; e.Lost {
 				continue
 			}
-			return Result{Next: e.Base}, fmt.Errorf("offsets %d to %d are missing from %s", e.Base, e.Next-1, r.prefix)
+			return Result{Next: e.Base}, missing(r.prefix, e.Base, e.Next)
 		}
 		var x *index
 		if err == nil {

@@ -14,17 +14,19 @@ import (
 )
 
 // open loads the manifest if that is still to be done, and fits it to the local log and the topic's settings.
-func (l *Log) open(ctx context.Context) error {
-	return l.change(ctx, func(m *Manifest) (bool, error) {
+// The caller is about to delete the records below an offset, so the bucket need not have those.
+func (l *Log) open(ctx context.Context, deleting int64) error {
+	return l.apply(ctx, func(m *Manifest) (bool, error) {
 		s, r, was := l.leader.RemoteState(), l.reader(ctx, m), *m
-		if l.Manifest() == nil {
+		if offloaded := l.local.Offloaded(); m.Written.IsZero() && s.Config.Remote.Tiered && offloaded > deleting {
+			l.stored = nil // The next attempt looks again.
+			return false, fmt.Errorf("%s has no manifest under %s, where the records before offset %d were uploaded. Check %s and any mount. "+
+				"If they are gone for good, delete the records before that offset", l.tier.Store.URL(), l.prefix, offloaded, config.RemoteURLKey)
+		}
+		if !l.fitted.Load() {
 			if err := l.cutDivergence(r); err != nil {
 				return false, err
 			}
-		}
-		if start := l.local.Start(); m.Written.IsZero() && s.Config.Remote.Tiered && start > 0 {
-			l.logEvent(slog.LevelWarn, event.Disk,
-				"The bucket has nothing under %s, so %s starts at offset %d. Unless its tiering has just been turned on, this broker has the wrong bucket.", l.prefix, l, start)
 		}
 		cutTo := m.Next
 		err := l.followLocalStart(r, s)
@@ -66,19 +68,27 @@ func (l *Log) cutDivergence(r *reader) error {
 	return r.cut(agreed)
 }
 
-// followLocalStart makes the manifest reach the local log. Unless the topic is tiered, and was
-// when the manifest was written, what is gone from the local log is gone from the partition.
+// followLocalStart makes the manifest reach the local log. What is gone from the local log is
+// gone from the partition, unless the topic is tiered and it was left to the bucket.
 func (l *Log) followLocalStart(r *reader, s State) error {
 	m, start, tiered := r.m, l.local.Start(), s.Config.Remote.Tiered
-	wasTiered := m.Tiered
+	offloaded := l.local.Offloaded()
+	keepsStart := m.Tiered && len(m.Entries) > 0 || !m.Written.IsZero() && offloaded > m.Start
 	switch m.Tiered = tiered; {
 	case !s.Config.Remote.Uploaded():
 		m.restart(start)
-	case !tiered || !wasTiered || len(m.Entries) == 0:
+	case !tiered || !keepsStart:
 		return r.trim(start)
 	case m.Next < start:
 		l.logEvent(slog.LevelError, event.PossibleLoss, "Offsets %d to %d of %s are neither in the bucket nor on its leader's disk.", m.Next, start-1, l)
-		return l.add(r.ctx, m, Entry{Base: m.Next, Next: start, MaxTimestamp: -1, Lost: s.Unclean})
+		// An election before the manifest was written explains nothing.
+		gap := Entry{Base: m.Next, Next: start, MaxTimestamp: -1, Lost: s.Unclean && s.LossEpoch > m.LeaderEpoch}
+		if !gap.Lost && offloaded > m.Next {
+			// Reads of the range are to fail for as long as its records would have been kept, under later leaders too.
+			gap.Arrival = time.Now().UnixMilli()
+			m.Epochs.Assign(l.local.EpochAt(start-1), gap.Base)
+		}
+		return l.add(r.ctx, m, gap)
 	}
 	return nil
 }
@@ -107,7 +117,7 @@ func (m *Manifest) oldestExpired(cfg *config.Topic, size int64, now time.Time) b
 	if e.Base < m.Adopted {
 		e.Arrival = max(e.Arrival, m.AdoptedAt.UnixMilli()) // Or an old backup would expire as it is restored.
 	}
-	return e.Name == "" || size-e.Bytes >= cfg.RetentionBytes ||
+	return e.Lost || size-e.Bytes >= cfg.RetentionBytes ||
 		storage.RetainedSince(cfg, e.MaxTimestamp, e.Arrival) < now.UnixMilli()-cfg.Retention.Milliseconds()
 }
 
@@ -115,7 +125,7 @@ func (m *Manifest) oldestExpired(cfg *config.Topic, size int64, now time.Time) b
 func (l *Log) AdvanceStart(ctx context.Context, offset int64) error {
 	ctx, done := l.bind(ctx)
 	defer done()
-	if err := l.open(ctx); err != nil {
+	if err := l.open(ctx, offset); err != nil {
 		return err
 	}
 	return l.change(ctx, func(m *Manifest) (bool, error) {

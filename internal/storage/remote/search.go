@@ -3,7 +3,6 @@ package remote
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
@@ -26,7 +25,7 @@ func (l *Log) OffsetForTime(ctx context.Context, m *Manifest, timestamp, limit i
 			return false, nil
 		}
 		if e.Name == "" && !e.Lost {
-			return false, fmt.Errorf("offsets %d to %d are missing from %s", e.Base, e.Next-1, s.prefix)
+			return false, missing(s.prefix, e.Base, e.Next)
 		}
 		if e.Level > 0 || e.MaxTimestamp < timestamp {
 			return e.MaxTimestamp >= timestamp, nil

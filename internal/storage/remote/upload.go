@@ -43,7 +43,15 @@ func (l *Log) upload() (more bool, err error) {
 		return false, nil
 	}
 	// A copy that lacks a tombstone that is now gone would bring a deleted key back.
-	if s.Purged > max(m.Next, m.Purged) || s.Config.Compact && m.Bytes() > 2*l.local.Size()+rewriteSlack {
+	anew := s.Purged > max(m.Next, m.Purged) || s.Config.Compact && m.Bytes() > 2*l.local.Size()+rewriteSlack
+	limit := l.dueUpTo(s.Config, m.Next, stable, now)
+	if anew || limit > m.Next {
+		// Objects without their manifest would keep the partition from starting over.
+		if err := l.change(l.ctx, func(*Manifest) (bool, error) { return false, l.checkPresent(l.ctx) }); err != nil {
+			return false, err
+		}
+	}
+	if anew {
 		if stable < m.Next {
 			return false, nil
 		}
@@ -53,7 +61,6 @@ func (l *Log) upload() (more bool, err error) {
 		return false, err
 	}
 	l.copied.Store(m.Next)
-	limit := l.dueUpTo(s.Config, m.Next, stable, now)
 	objects, err := l.putObjects(m.Next, limit)
 	if len(objects) > 0 {
 		err = errors.Join(err, l.change(l.ctx, func(m *Manifest) (bool, error) { return true, l.addObjects(m, objects) }))
