@@ -173,8 +173,10 @@ func (o *outage) startOneOfThree() {
 	}
 	testkit.Check(o.t, o.Node(1).Start())
 	o.b.open(o.consoles[1])
+	binary, err := testkit.Binary(testkit.Context(o.t))
+	testkit.Check(o.t, err)
 	told := make(chan string, 1)
-	go func() { told <- o.askForTopic() }()
+	go func() { told <- o.askForTopic(binary) }()
 	o.b.atEachWidth("one of three started", func(b browser) {
 		b.visit("overview", "No current metadata", awaited, "what it last knew", "0 of 3", "waits to join", "Nodes 2 and 3 do not answer")
 		b.shoot("last-known")
@@ -197,13 +199,9 @@ func (o *outage) startOneOfThree() {
 }
 
 // askForTopic says how a client or a command was misled by node 1, or returns "".
-func (o *outage) askForTopic() string {
+func (o *outage) askForTopic(binary string) string {
 	ctx, cancel := context.WithTimeout(o.t.Context(), time.Minute)
 	defer cancel()
-	binary, err := testkit.Binary(ctx)
-	if err != nil {
-		return err.Error()
-	}
 	commands := []string{
 		"topics --list", "topics --describe --topic orders", "configs --describe --entity-type topics --entity-name orders",
 		"consume --topic orders --from-beginning --max-messages 1", "groups --list", "status", "doctor",
