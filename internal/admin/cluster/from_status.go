@@ -13,7 +13,7 @@ import (
 func FromStatus(node status.Node, answers map[int32]status.Node) *View {
 	v := &View{
 		ClusterID: node.ClusterID, ZooKeeper: node.ZooKeeper, Brokers: []*Broker{},
-		DefaultMinISR: node.DefaultMinISR, Disagreements: node.Disagreements, LeftOut: node.LeftOut,
+		DefaultMinISR: node.DefaultMinISR, Disagreements: node.Disagreements, LeftOut: node.LeftOut, Withheld: node.Withheld,
 	}
 	if node.ClusterID != "" {
 		v.Level = max(node.Level, metadata.Level1)

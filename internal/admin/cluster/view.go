@@ -42,6 +42,8 @@ type View struct {
 	Disagreements []status.Disagreement `json:"-"`
 	// LeftOut names the topics that do not go to the cluster's bucket, if it has one.
 	LeftOut []string `json:"-"`
+	// Withheld says what the view lacks for want of the user's rights.
+	Withheld []string `json:"-"`
 }
 
 // Broker returns a broker, or nil.

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"crypto/rand"
 	"slices"
 	"time"
 
@@ -24,7 +25,9 @@ func (c *call) status(ctx context.Context, _ *wire.Conn, req status.Request) (st
 		return status.Node{}, err
 	}
 	view := c.image.NodeStatus(c.config, c.req.Conn.Listener)
-	if !c.authorized(kmsg.ACLOperationDescribeConfigs, clusterResource()) {
+	seesSettings := c.authorized(kmsg.ACLOperationDescribeConfigs, clusterResource())
+	view.Withheld = status.Withheld(c.session.peer.Identity.Principal, c.seesAllTopics(), seesSettings)
+	if !seesSettings {
 		view.DefaultMinISR, view.Disagreements = 0, nil
 	}
 	view.LeftOut = slices.DeleteFunc(view.LeftOut, func(topic string) bool { return !c.authorized(kmsg.ACLOperationDescribe, topicResource(topic)) })
@@ -61,4 +64,17 @@ func (c *call) status(ctx context.Context, _ *wire.Conn, req status.Request) (st
 		})
 	}
 	return view, nil
+}
+
+// seesAllTopics also asks about a name that no ACL mentions, so that the answer does not give away whether a hidden topic exists.
+func (c *call) seesAllTopics() bool {
+	if !c.authorized(kmsg.ACLOperationDescribe, topicResource(rand.Text())) {
+		return false
+	}
+	for t := range c.image.Topics() {
+		if !c.authorized(kmsg.ACLOperationDescribe, topicResource(t.Name)) {
+			return false
+		}
+	}
+	return true
 }

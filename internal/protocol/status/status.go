@@ -64,6 +64,19 @@ type Node struct {
 	// it, of those that the asker may describe.
 	Bucket  *Bucket  `json:"bucket,omitempty"`
 	LeftOut []string `json:"leftOut,omitempty"`
+	// Withheld says what the asker's rights keep from it. Releases of level 1 leave it out.
+	Withheld []string `json:"withheld,omitempty"`
+}
+
+// Withheld says what a doctor cannot check for a user who may not describe all topics, or the cluster's settings.
+func Withheld(principal string, seesAllTopics, seesSettings bool) (withheld []string) {
+	if !seesAllTopics {
+		withheld = append(withheld, fmt.Sprintf("any topic that %s lacks the right to Describe", principal))
+	}
+	if !seesSettings {
+		withheld = append(withheld, fmt.Sprintf("the brokers' settings: %s lacks the right to DescribeConfigs on the cluster", principal))
+	}
+	return withheld
 }
 
 // Broker is a registered broker.

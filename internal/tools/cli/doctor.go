@@ -63,7 +63,7 @@ func doctorView(ctx context.Context, conn *connection) (view *cluster.View, unch
 	tidemark, err := cl.IsTidemark(ctx)
 	if tidemark {
 		if view, err = conn.view(ctx); err == nil {
-			unchecked = doctor.Unchecked(view)
+			unchecked = append(doctor.Unchecked(view), view.Withheld...)
 		}
 	} else if err == nil {
 		view, unchecked, err = cl.KafkaView(ctx)

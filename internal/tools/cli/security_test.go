@@ -100,3 +100,18 @@ func TestEveryCommandThatConnectsTakesAClientsFile(t *testing.T) {
 		sh.run(line, node).ok()
 	}
 }
+
+func TestDoctorSaysWhatTheUserMayNotSee(t *testing.T) {
+	sh, as := startSecured(t)
+	node, ann := as("node"), as("ann")
+	sh.piping(authtest.Password("ann")).run("users set-password ann", node).ok()
+	sh.run("acls --add --allow-principal User:ann --operation Describe --cluster", node).ok()
+	const topics = "Not checked: any topic that User:ann lacks the right to Describe."
+	sh.until("doctor "+ann, topics, "Not checked: the brokers' settings")
+
+	sh.run("acls --add --allow-principal User:ann --operation DescribeConfigs --operation Describe --cluster --topic *", node).ok()
+	sh.until("doctor "+ann, "finding").omits("Not checked")
+	sh.run("topics --create --topic payroll", node).ok()
+	sh.run("acls --add --deny-principal User:ann --operation Describe --topic payroll", node).ok()
+	sh.until("doctor "+ann, topics).omits("payroll")
+}
