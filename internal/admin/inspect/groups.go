@@ -15,6 +15,10 @@ import (
 
 const offsetsTopic = "__consumer_offsets"
 
+// maxUncommitted bounds the partitions with no commit that one list of groups has. With a group
+// for each partition of a topic, they would be the square of its size.
+const maxUncommitted = 50000
+
 // Groups describes every group or, given an id, that one. A group has a Commit for each partition
 // of its topics in the view, in order. unchecked says which groups may be missing, and why.
 func (c *Client) Groups(ctx context.Context, view *cluster.View, only string) (groups []status.Group, unchecked []string) {
@@ -25,13 +29,27 @@ func (c *Client) Groups(ctx context.Context, view *cluster.View, only string) (g
 				unchecked = append(unchecked, fmt.Sprintf("some groups of broker %d: %s", id, g.Unlisted))
 				continue
 			}
-			g.Commits = everyPartition(view, g)
 			groups = append(groups, g)
 		}
 	}
 	slices.SortFunc(groups, func(a, b status.Group) int { return cmp.Compare(a.ID, b.ID) })
+	addUncommitted(view, groups, maxUncommitted)
 	c.LoadLags(ctx, groups)
 	return groups, append(unchecked, silentCoordinators(c.Image(), answers)...)
+}
+
+// addUncommitted gives the groups every partition of their topics, until about room have been added.
+func addUncommitted(view *cluster.View, groups []status.Group, room int) {
+	for i := range groups {
+		g := &groups[i]
+		if room <= 0 {
+			view = new(cluster.View)
+			g.Problem = cmp.Or(g.Problem, "the partitions in which it has no commit; its own page has them")
+		}
+		committed := len(g.Commits)
+		g.Commits = everyPartition(view, *g)
+		room -= len(g.Commits) - committed
+	}
 }
 
 // everyPartition adds the partitions where a group has no commit, unless its commits are not all known.

@@ -22,6 +22,9 @@ import (
 // plotted is whether the page's first plot has a line between two points.
 const plotted = "document.querySelector('.plot .series0').getAttribute('d').includes('L')"
 
+// allChecked must be waited for: a broker that is slow to answer is left out of one refresh.
+const allChecked = "!document.body.innerText.includes('Not checked')"
+
 // cells returns an expression for some columns of the page's first table.
 func cells(columns ...int) string {
 	return fmt.Sprintf("[...document.querySelector('tbody')?.rows ?? []].map((row) => %s.map((i) => row.cells[i]?.textContent).join('|'))",
@@ -71,7 +74,7 @@ func TestAGroupSaysWhyItIsBehind(t *testing.T) {
 	b.atEachWidth("missed records, no commit and lag in time", func(b browser) {
 		b.visit("groups", "50 missed", "No commit in 1 partition, where 7 records wait")
 		b.await(cells(2, 3), "1|0 s,90|3 h,No commit|–")
-		b.lacks("Not checked")
+		b.await(allChecked, "true")
 		b.shoot("groups")
 		b.press("a[href$='group=billing']")
 		b.see("90 records")
@@ -124,7 +127,8 @@ func TestWhatCouldNotBeCheckedIsSaid(t *testing.T) {
 	b.logIn(s.console, "node")
 	b.atEachWidth("all findings", func(b browser) {
 		b.visit("doctor", "single-00", " more")
-		b.lacks("single-11", "Not checked")
+		b.lacks("single-11")
+		b.await(allChecked, "true")
 		b.press(".finding:has(details) summary")
 		b.see("single-11")
 	})

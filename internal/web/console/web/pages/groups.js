@@ -21,6 +21,9 @@ const totalLag = (g) => (g.committed === 0 && !g.problem ? noOffset(g) : atLeast
 /** @type {(g: object) => string} */
 const totalTime = (g) => (g.committed === 0 && !g.problem ? '–' : atLeast(duration(g.seconds), g.seconds === 0, g.partialTime));
 
+/** @type {(g: object) => string} a coordinator of cluster level 1 lists a group without its members */
+const memberCount = (g) => (g.members === 0 && !['Empty', 'Dead'].includes(g.state) ? 'not known' : number(g.members));
+
 /** @type {(missed: number) => Child} */
 const missedNote = (missed) => missed > 0 && h('div.remark.critical', `${number(missed)} missed: deleted before they were read`);
 
@@ -43,7 +46,7 @@ export function groups(page) {
     [h('a', { href: link('group', { group: g.id }) }, g.id), ['share', 'streams'].includes(g.type) && h('span.tag', g.type), remarks(g),
       g.type === 'share' && h('div.remark', `${number(g.inFlight)} in flight, ${number(g.redeliveries)} redelivered, ${count(g.deadLetters, 'dead letter')}`)],
     stateBadge(g.state),
-    totalLag(g), totalTime(g), number(g.members), h('div.tally', g.topics.map(topicLink)),
+    totalLag(g), totalTime(g), memberCount(g), h('div.tally', g.topics.map(topicLink)),
   ]);
   return [
     heading('Groups', filter('Filter groups')),
