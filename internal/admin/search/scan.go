@@ -56,6 +56,8 @@ type Step struct {
 	Left []Range `json:"left"`
 	// Bytes is the size of the batches that it searched.
 	Bytes int64 `json:"bytes"`
+	// Loading is set if it ended to wait for records from the bucket.
+	Loading bool `json:"loading,omitempty"`
 }
 
 // cursor is a Range during a step.
@@ -90,7 +92,11 @@ func (s *Scan) Step(ctx context.Context, ranges []Range) Step {
 		if len(step.Hits) == s.Limit && c.Reached != nil && s.rankOf(c) >= step.Hits[s.Limit-1].rank {
 			break
 		}
-		if err := s.advance(ctx, c, &step); err != nil {
+		err := s.advance(ctx, c, &step)
+		if step.Loading = status.IsLoading(err); step.Loading {
+			break // The other partitions' records come later, and would only pile up.
+		}
+		if err != nil {
 			c.Problem = err.Error()
 		} else if c.From < c.To {
 			heap.Push(next, c)

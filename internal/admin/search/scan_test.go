@@ -8,6 +8,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 )
@@ -17,11 +19,15 @@ type logs struct {
 	partitions [][]batch.Batch
 	records    []Hit // those that the search wants, oldest first
 	bytesRead  int
+	loading    func() bool // whether a read finds its records still in the bucket
 }
 
 func (l *logs) Read(_ context.Context, partition int32, offset int64, maxBytes int) (status.Batches, error) {
 	if int(partition) >= len(l.partitions) {
 		return status.Batches{}, errors.New("it has no leader")
+	}
+	if l.loading != nil && l.loading() {
+		return status.Batches{}, kerr.RequestTimedOut
 	}
 	read := status.Batches{Next: offset}
 	for _, b := range l.partitions[partition] {
@@ -97,6 +103,7 @@ func TestEveryRecordIsFoundOnceAndInOrder(t *testing.T) {
 		backward, orderly, timestamp := seed&1 == 0, seed&2 == 0, newClock()
 		if !orderly {
 			timestamp = func() int64 { return random.Int64N(50) - 1 }
+			l.loading = func() bool { return seed&4 == 0 && random.IntN(8) == 0 }
 		}
 		for range random.IntN(25) {
 			sizes := make([]int, 1+random.IntN(6))
@@ -152,5 +159,19 @@ func TestAPartitionThatCannotBeReadIsReportedAndKept(t *testing.T) {
 	step := l.scan(true, 50, func() bool { return false }).Step(t.Context(), []Range{{To: 1}, {Partition: 1, To: 5}, {Partition: 2, To: 5}})
 	if len(step.Hits) != 1 || len(step.Left) != 2 || step.Left[0].Problem == "" || step.Left[1] != (Range{Partition: 2, To: 5, Problem: "it has no leader"}) {
 		t.Errorf("found %v, and left %+v", names(step.Hits), step.Left)
+	}
+}
+
+func TestAStepEndsWhereItWouldWaitForTheBucket(t *testing.T) {
+	l := &logs{partitions: make([][]batch.Batch, 1), loading: func() bool { return true }}
+	step := l.scan(true, 50, func() bool { return false }).Step(t.Context(), []Range{{To: 5}})
+	if !step.Loading || !slices.Equal(step.Left, []Range{{To: 5}}) {
+		t.Errorf("the step is %+v", step)
+	}
+}
+
+func TestTextIsFoundWithEitherSigma(t *testing.T) {
+	if newText("ΟΔΟΣ").index([]byte("οδος")) != 0 {
+		t.Error("not found")
 	}
 }

@@ -73,7 +73,7 @@ func lowerUnicode(dst, data []byte) []byte {
 		if r == utf8.RuneError {
 			dst = append(dst, data[:size]...)
 		} else {
-			dst = utf8.AppendRune(dst, unicode.ToLower(r))
+			dst = utf8.AppendRune(dst, unicode.ToLower(unicode.ToUpper(r))) // Σ has two lower cases.
 		}
 		data = data[size:]
 	}

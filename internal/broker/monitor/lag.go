@@ -29,6 +29,12 @@ func (n *Node) lagAt(ctx context.Context, p *replica.Partition, offset int64) st
 	if state.Role != status.Leader {
 		return status.UnknownLag()
 	}
+	if state.StartUnknown {
+		if offset == status.NoCommit {
+			return status.ConsumerLag{End: state.HighWatermark, Lag: -1, Seconds: -1}
+		}
+		state.Start = 0 // What has left the disks is not missed.
+	}
 	lag := status.LagOf(offset, state.Start, state.HighWatermark)
 	if offset = max(offset, state.Start); offset >= state.HighWatermark {
 		return lag
@@ -62,7 +68,7 @@ const (
 func nextTimestamp(ctx context.Context, p *replica.Partition, offset int64) (timestamp int64, none bool) {
 	for reads := range maxTimestampReads {
 		_, stable := p.Stable()
-		found, span, err := read(ctx, p, replica.Read{Offset: offset, MaxBytes: min(reads, 1) * timestampReadBytes, Committed: offset < stable, NoWait: true})
+		found, span, err := read(ctx, p, replica.Read{Offset: offset, MaxBytes: min(reads, 1) * timestampReadBytes, Committed: offset < stable})
 		if err != nil || found.Next <= offset {
 			return -1, err == nil
 		}

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -20,7 +21,13 @@ import (
 // maxReadBytes bounds the answer to a status.BatchesRequest, but for its first batch.
 const maxReadBytes = 8 << 20
 
-var errLoading = errors.New("the records are on their way from the bucket")
+// How long a request waits for the bucket. It holds up the other searches, and the load goes on without it.
+const (
+	bucketReadTimeout = 250 * time.Millisecond
+	bucketSeekTimeout = 2 * time.Second
+)
+
+var errLoading = errcode.New(kerr.RequestTimedOut, "the records are still on their way from the bucket")
 
 // Batches implements status.Inspector.
 func (n *Node) Batches(ctx context.Context, req status.BatchesRequest, buffer []byte) (status.Batches, error) {
@@ -57,22 +64,41 @@ func (n *Node) findBatches(ctx context.Context, req status.BatchesRequest) (stat
 		return status.Batches{}, vfs.Span{}, err
 	}
 	if req.Time == nil {
-		return read(ctx, p, replica.Read{Offset: req.Offset, MaxBytes: min(req.MaxBytes, maxReadBytes), Committed: true})
+		return readOrLoad(ctx, p, replica.Read{Offset: req.Offset, MaxBytes: min(req.MaxBytes, maxReadBytes), Committed: true})
 	}
 	_, stable := p.Stable()
-	found, err := p.ListOffset(max(*req.Time, 0), replica.AnyEpoch, true)
+	found, err := p.ListOffsetWithin(max(*req.Time, 0), replica.AnyEpoch, true, time.Now(), bucketSeekTimeout)
 	if found.Offset < 0 {
 		found.Offset = stable
 	}
 	return status.Batches{Next: found.Offset}, vfs.Span{}, err
 }
 
-// read returns at least one batch if there is any. It passes over offsets that have been deleted.
+// readOrLoad is read, with a short wait for the bucket.
+func readOrLoad(ctx context.Context, p *replica.Partition, r replica.Read) (status.Batches, vfs.Span, error) {
+	watcher := replica.NewWatcher()
+	defer watcher.Close()
+	watcher.Add(p)
+	for timeout := time.After(bucketReadTimeout); ; watcher.Drain() {
+		found, span, err := read(ctx, p, r)
+		if !errors.Is(err, errLoading) {
+			return found, span, err
+		}
+		select {
+		case <-watcher.Ready():
+		case <-timeout:
+			return found, span, err
+		}
+	}
+}
+
+// read returns at least one batch if there is any. It passes over offsets that have been deleted,
+// and returns errLoading rather than wait for the bucket.
 func read(ctx context.Context, p *replica.Partition, r replica.Read) (status.Batches, vfs.Span, error) {
 	if err := ctx.Err(); err != nil {
 		return status.Batches{}, vfs.Span{}, err
 	}
-	r.AtLeastOne, r.CurrentLeaderEpoch, r.LastFetchedEpoch = true, replica.AnyEpoch, replica.AnyEpoch
+	r.AtLeastOne, r.NoWait, r.CurrentLeaderEpoch, r.LastFetchedEpoch = true, true, replica.AnyEpoch, replica.AnyEpoch
 	fetched, err := p.Read(r)
 	if err == nil && fetched.Loading && fetched.Span.Length == 0 {
 		return status.Batches{}, vfs.Span{}, errLoading

@@ -33,6 +33,8 @@ func (p *Partition) Status() status.Replica {
 		s.Bytes, s.Dir, s.Remote = p.log.Size(), p.log.Dir(), p.remoteStatus()
 		if start, known := p.logStart(); known {
 			s.Start = start
+		} else {
+			s.StartUnknown = p.leader != nil
 		}
 	}
 	if p.move != nil {

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 )
 
@@ -48,6 +50,9 @@ func (bs Batches) AppendHead(dst []byte) []byte {
 
 // ErrOtherRelease is for a console and a leader of which only one reads records as batches.
 var ErrOtherRelease = errors.New("it runs another release than this node; until the upgrade is over, open its own console")
+
+// IsLoading reports whether a leader is still waiting for its bucket. The same request succeeds once that has answered.
+func IsLoading(err error) bool { return errors.Is(err, kerr.RequestTimedOut) }
 
 // ParseBatches returns batches whose Data is a part of reply.
 func ParseBatches(reply []byte) (bs Batches, err error) {

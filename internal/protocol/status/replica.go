@@ -29,6 +29,8 @@ type Replica struct {
 	HighWatermark int64 `json:"highWatermark"`
 	LastStable    int64 `json:"lastStable"`
 	Bytes         int64 `json:"bytes"`
+	// StartUnknown is set if only the bucket can tell where a tiered log starts. Start is then the local one.
+	StartUnknown bool `json:"startUnknown,omitempty"`
 
 	Dir      string `json:"dir,omitempty"`
 	MovingTo string `json:"movingTo,omitempty"`

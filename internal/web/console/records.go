@@ -50,7 +50,8 @@ type heldTransaction struct {
 	Partition int32  `json:"partition"`
 	End       int64  `json:"end"`
 	ID        string `json:"transactionalId,omitempty"`
-	// Seconds is the age of its first record, or 0 if that has no timestamp.
+	// Since is when it began, in milliseconds, and Seconds how long ago. Both are 0 unless its coordinator tells.
+	Since   int64   `json:"since"`
 	Seconds float64 `json:"seconds"`
 }
 
@@ -66,7 +67,7 @@ func (r *request) records() (any, error) {
 		return page, nil //nolint:nilerr // The page shows it beside the form.
 	}
 	logs := r.leaderLogs(t, q.partitions)
-	page.Readable, page.Held = readable(t, q.partitions, logs), r.heldIn(logs)
+	page.Readable, page.Held = readable(t, q.partitions, logs), r.heldIn(logs, t.Name)
 	return page, nil
 }
 
@@ -95,6 +96,8 @@ func readable(t *metadata.Topic, partitions []int32, logs map[int32]status.Repli
 			ranges[i] = search.Range{Partition: index, Problem: inspect.ErrNoLeader.Error()}
 		case !answered || log.Role != status.Leader:
 			ranges[i] = search.Range{Partition: index, Problem: fmt.Sprintf("its leader, broker %d, does not answer", leader)}
+		case log.StartUnknown: // A read passes over what the bucket no longer has.
+			ranges[i] = search.Range{Partition: index, To: log.LastStable}
 		default:
 			ranges[i] = search.Range{Partition: index, From: log.Start, To: max(log.Start, log.LastStable)}
 		}
@@ -105,27 +108,35 @@ func readable(t *metadata.Topic, partitions []int32, logs map[int32]status.Repli
 // briefTransaction is the age below which an open transaction is not worth a word. A busy topic always has some.
 const briefTransaction = 2 * time.Second
 
-func (r *request) heldIn(logs map[int32]status.ReplicaLog) []heldTransaction {
+func isBrief(beganMillis int64) bool {
+	return time.Since(time.UnixMilli(beganMillis)).Abs() < briefTransaction
+}
+
+func (r *request) heldIn(logs map[int32]status.ReplicaLog, topic string) []heldTransaction {
 	held, producers := []heldTransaction{}, []int64(nil)
 	for _, log := range logs {
 		for _, txn := range log.Open {
-			age := time.Since(time.UnixMilli(txn.Timestamp))
-			if age.Abs() < briefTransaction || txn.Start >= log.HighWatermark {
-				continue
+			if txn.Start < log.HighWatermark && !isBrief(txn.Timestamp) {
+				held = append(held, heldTransaction{OpenTransaction: txn, Partition: log.Partition, End: log.HighWatermark})
+				producers = append(producers, txn.ProducerID)
 			}
-			if txn.Timestamp < 0 {
-				age = 0
-			}
-			held = append(held, heldTransaction{OpenTransaction: txn, Partition: log.Partition, End: log.HighWatermark, Seconds: max(0, age.Seconds())})
-			producers = append(producers, txn.ProducerID)
 		}
 	}
-	ids := r.client.TransactionalIDs(r.Context(), producers)
-	for i, txn := range held {
-		if id, found := ids[txn.ProducerID]; found && r.Allows(kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeTransactionalId, id) {
-			held[i].ID = id
+	// A record's timestamp may be that of its input, so only the coordinator knows when a transaction began.
+	transactions := r.client.Transactions(r.Context(), producers)
+	for i := range held {
+		h := &held[i]
+		txn, found := transactions[h.ProducerID]
+		if found && r.Allows(kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeTransactionalId, txn.TransactionalID) {
+			h.ID = txn.TransactionalID
+		}
+		if slices.ContainsFunc(txn.Topics, func(t kmsg.DescribeTransactionsResponseTransactionStateTopic) bool {
+			return t.Topic == topic && slices.Contains(t.Partitions, h.Partition)
+		}) {
+			h.Since, h.Seconds = txn.StartTimestamp, max(0, time.Since(time.UnixMilli(txn.StartTimestamp)).Seconds())
 		}
 	}
+	held = slices.DeleteFunc(held, func(h heldTransaction) bool { return isBrief(h.Since) })
 	slices.SortFunc(held, func(a, b heldTransaction) int {
 		return cmp.Or(cmp.Compare(a.Partition, b.Partition), cmp.Compare(a.Start, b.Start))
 	})
@@ -150,6 +161,9 @@ type wholeField struct {
 	JSON []byte `json:"json"`
 }
 
+// bucketTimeout is how long one record is waited for. The page gives up soon after.
+const bucketTimeout = 10 * time.Second
+
 // getRecord reads the record that the request names.
 func (r *request) getRecord() (*search.Record, *decoder, error) {
 	t, err := r.readableTopic()
@@ -162,12 +176,16 @@ func (r *request) getRecord() (*search.Record, *decoder, error) {
 	}
 	var record *search.Record
 	at, offset := cluster.PartitionID{Topic: t.Name, Partition: id.Index}, r.number("offset", -1)
-	decoder, err := r.scan(t, func(scan *search.Scan) (err error) {
+	get := func(scan *search.Scan) (err error) {
 		if record, err = scan.Get(r.Context(), at, offset); err != nil {
 			return fmt.Errorf("%s cannot be read: %w", at, err)
 		}
 		return nil
-	})
+	}
+	decoder, err := r.scan(t, get)
+	for began := time.Now(); status.IsLoading(err) && time.Since(began) < bucketTimeout; {
+		decoder, err = r.scan(t, get)
+	}
 	if err == nil && record == nil {
 		err = web.Errorf(http.StatusNotFound, "%s has no record at offset %q. It may have been deleted or compacted, be a transaction's marker, or not be committed yet.", at, r.param("offset"))
 	}

@@ -233,7 +233,7 @@ func TestRecordsAreShownAsTheyAre(t *testing.T) {
 	b.atEachWidth("an open transaction", func(b browser) {
 		id, _, err := till.ProducerID(s.ctx)
 		testkit.Check(b.t, err)
-		b.visit("records?topic=sales", fmt.Sprintf("2 offsets of sales-0, from 1 on. Producer %d (till) has a transaction open there since ", id), " min.")
+		b.visit("records?topic=sales", fmt.Sprintf("2 offsets of sales-0, from 1 on. Producer %d (till) has a transaction open there since ", id))
 		b.await(shownRecords, "0-0")
 		b.shoot("held")
 	})

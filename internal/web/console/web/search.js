@@ -29,6 +29,8 @@ export class Search {
   /** @type {Range[]} */
   failed = [];
   bytes = 0;
+  /** Whether the last step ended to wait for the bucket. */
+  loading = false;
   /** Offsets that a live search passed over to keep up. */
   skipped = 0;
   /** @type {'running' | 'idle' | 'stopped' | 'spent'} */
@@ -123,6 +125,7 @@ export class Search {
     this.left = step.left.filter((r) => !r.problem);
     this.failed.push(...step.left.filter((r) => r.problem));
     this.bytes += step.bytes;
+    this.loading = Boolean(step.loading);
     this.undecoded ||= step.undecoded ?? '';
     this.#merge(step.hits);
     this.changed();

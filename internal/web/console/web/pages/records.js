@@ -60,7 +60,8 @@ function held(transactions) {
   return folded(transactions.map((t) => notice('Held back:',
     `${count(t.end - t.start, 'offset')} of `, partitionLink(search.params.get('topic'), t.partition), `, from ${number(t.start)} on. Producer ${t.producerId}`,
     t.transactionalId && [' (', h('code', t.transactionalId), ')'], ' has a transaction open there',
-    t.timestamp >= 0 && ` since ${time(t.timestamp)}, for ${duration(t.seconds)}`, '. See ', h('code', 'tidemark transactions blocking'), '.')), 'open transaction');
+    t.since > 0 ? ` since ${time(t.since)}, for ${duration(t.seconds)}` : t.timestamp >= 0 && `, whose first record is dated ${time(t.timestamp)}`,
+    '. See ', h('code', 'tidemark transactions blocking'), '.')), 'open transaction');
 }
 
 /** @type {(failed: object[]) => Child} */
@@ -93,7 +94,7 @@ function summary() {
   const filtered = isFiltered(search.params);
   const found = h('strong', filtered ? `${number(shown.length)} found` : count(shown.length, 'record'));
   const read = `${Math.floor(100 * search.progress)}% searched, ${bytes(search.bytes)}`;
-  if (state === 'running') return [found, ` so far · ${read}`];
+  if (state === 'running') return [found, ` so far · ${read}`, search.loading && ' · waiting for the bucket'];
   if (state === 'stopped') return [found, ` · stopped at ${read}`];
   if (state === 'spent') return [found, ` · ${read} · it pauses after each ${bytes(bytesPerRun)}`];
   if (hasMore) return [found, search.backward ? ', newest first' : ', oldest first', filtered && ` · ${read}`];
@@ -115,7 +116,7 @@ function foot() {
   }
   if (shown.length > 0) return null;
   if (live) return h('p.empty', 'Waiting for records…');
-  return !hasMore && h('p.empty', isFiltered(search.params) ? 'No record passes these filters.' : 'No records here.');
+  return !hasMore && search.failed.length === 0 && h('p.empty', isFiltered(search.params) ? 'No record passes these filters.' : 'No records here.');
 }
 
 /** @type {(hits: object[]) => Element} */
