@@ -8,10 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"sync"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
@@ -99,32 +96,4 @@ func (r *Reader) call(ctx context.Context, leader int32, req status.BatchesReque
 		return status.Batches{}, errcode.FromReply(code, new(string(r.buffer[2:])))
 	}
 	return status.ParseBatches(r.buffer[2:])
-}
-
-// TransactionalIDs returns the ids of some producers, as far as the coordinators tell them to this node.
-func (c *Client) TransactionalIDs(ctx context.Context, producers []int64) map[int64]string {
-	ids := map[int64]string{}
-	if len(producers) == 0 {
-		return ids
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), askTimeout)
-	defer cancel()
-	var mu sync.Mutex
-	var wg sync.WaitGroup
-	for id, address := range c.brokers() {
-		wg.Go(func() {
-			req := kmsg.NewPtrListTransactionsRequest()
-			req.ProducerIDFilters = producers
-			resp, _ := c.peer(link{node: id}, address).Do(ctx, req)
-			if listed, ok := resp.(*kmsg.ListTransactionsResponse); ok {
-				mu.Lock()
-				defer mu.Unlock()
-				for _, txn := range listed.TransactionStates {
-					ids[txn.ProducerID] = txn.TransactionalID
-				}
-			}
-		})
-	}
-	wg.Wait()
-	return ids
 }

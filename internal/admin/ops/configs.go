@@ -72,7 +72,7 @@ type Edits map[Resource]map[string]*string
 func (c *Client) AlterConfigs(ctx context.Context, edits Edits) error {
 	var errs []error
 	for chunk := range slices.Chunk(slices.Collect(maps.Keys(edits)), TopicsPerRequest) {
-		rejections, err := alterAt(ctx, c.Any, edits, chunk...)
+		rejections, err := alterAt(ctx, c.Any, edits, false, chunk...)
 		if err != nil {
 			return err
 		}
@@ -80,7 +80,7 @@ func (c *Client) AlterConfigs(ctx context.Context, edits Edits) error {
 			// Kafka takes a broker's settings only at that broker. Tidemark takes them
 			// anywhere, so also for one that is down, except for its log levels.
 			if id, owned := r.owner(); owned && errors.Is(rejection, kerr.InvalidRequest) {
-				if again, err := alterAt(ctx, c.broker(id), edits, r); err == nil {
+				if again, err := alterAt(ctx, c.broker(id), edits, false, r); err == nil {
 					rejection = again[r]
 				}
 			}
@@ -92,8 +92,15 @@ func (c *Client) AlterConfigs(ctx context.Context, edits Edits) error {
 	return errors.Join(errs...)
 }
 
-func alterAt(ctx context.Context, to kmsg.Requestor, edits Edits, resources ...Resource) (rejections map[Resource]error, err error) {
+// ValidateConfigs returns why AlterConfigs would refuse one resource's edits. It changes nothing.
+func (c *Client) ValidateConfigs(ctx context.Context, r Resource, edits map[string]*string) error {
+	rejections, err := alterAt(ctx, c.Any, Edits{r: edits}, true, r)
+	return errors.Join(err, rejections[r])
+}
+
+func alterAt(ctx context.Context, to kmsg.Requestor, edits Edits, validateOnly bool, resources ...Resource) (rejections map[Resource]error, err error) {
 	req := kmsg.NewPtrIncrementalAlterConfigsRequest()
+	req.ValidateOnly = validateOnly
 	for _, r := range resources {
 		asked := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: r.Type, ResourceName: r.Name}
 		for _, key := range slices.Sorted(maps.Keys(edits[r])) {

@@ -201,12 +201,11 @@ func (r *request) changeSettings(ctx context.Context, f form) (o outcome, err er
 	}
 	o.Command = "tidemark configs --alter --entity-type topics" + flag("entity-name", t.Name) +
 		flag("add-config", strings.Join(added, ",")) + flag("delete-config", strings.Join(removed, ","))
+	resource := ops.Resource{Type: kmsg.ConfigResourceTypeTopic, Name: t.Name}
 	if o.Summary = fmt.Sprintf("These settings of %s would change.", t.Name); !f.Confirmed {
-		return o, nil
+		return o, r.withClient(ctx, func(c *ops.Client) error { return c.ValidateConfigs(ctx, resource, edits) })
 	}
-	err = r.withClient(ctx, func(c *ops.Client) error {
-		return c.AlterConfigs(ctx, ops.Edits{{Type: kmsg.ConfigResourceTypeTopic, Name: t.Name}: edits})
-	})
+	err = r.withClient(ctx, func(c *ops.Client) error { return c.AlterConfigs(ctx, ops.Edits{resource: edits}) })
 	if o.Summary = fmt.Sprintf("The settings of %s were changed.", t.Name); err == nil {
 		r.audit(kmsg.IncrementalAlterConfigs, topicType, t.Name, "changed "+strings.Join(keys, ", "))
 	}
