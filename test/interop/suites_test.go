@@ -74,16 +74,18 @@ func editedCopy(t *testing.T, module, pattern string, edits ...string) string {
 func TestFranzGosOwnSuite(t *testing.T) {
 	t.Parallel()
 	c := start(t, testkit.Options{})
-	// These are the tests that use a broker, less those of share groups.
+	// These are the tests that use a broker.
 	tests := strings.Fields(`Ping Issue325 Issue337 Issue434 Issue523 Issue648 Issue769 Issue810 Issue831 Issue865 Issue1034
 		UnknownGroupOffsetFetchPinned ConsumeTopicRetrieval ConsumeTopicRetrieval_Many ConsumeRegex 848RegexBrokerResolves
 		DirectPartitionPurge AddRemovePartitions PauseIssue489 PauseIssueOct2023 IssueFetchLargerThanBrokerMaxReadBytes Pooling
-		GroupSimple HookPollStart LookbackMilli ConsumeMaxDecompressBatchBytes Client_Produce Client_ProduceLargeMessages GroupETL TxnEtl`)
+		GroupSimple HookPollStart LookbackMilli ConsumeMaxDecompressBatchBytes Client_Produce Client_ProduceLargeMessages GroupETL TxnEtl
+		ShareGroup ShareGroupETL ShareGroupAckOnClose ShareGroupOffsetsAdmin`)
 	// This loop also counts __consumer_offsets, so it can end before a wanted topic is read, on Kafka too.
 	dir := editedCopy(t, "github.com/twmb/franz-go", "pkg/kgo/consumer_test.go",
 		"for len(seen) < len(want) && ctx.Err() == nil {",
 		"for slices.ContainsFunc(want, func(topic string) bool { return !seen[topic] }) && ctx.Err() == nil {")
-	runSuite(t, len(tests), dir, []string{"KGO_SEEDS=" + c.Bootstrap(), "KGO_TEST_RECORDS=20000", "KGO_LOG_LEVEL=none"},
+	const withSubtests = 60 // The share tests skip themselves if an API is missing, which must not pass.
+	runSuite(t, withSubtests, dir, []string{"KGO_SEEDS=" + c.Bootstrap(), "KGO_TEST_RECORDS=20000", "KGO_LOG_LEVEL=none"},
 		"-run=^Test("+strings.Join(tests, "|")+")$", "./pkg/kgo")
 }
 

@@ -30,11 +30,20 @@ func TestRepliesAgreeWithKafka(t *testing.T) {
 		"offsets.topic.num.partitions":         "1",
 		"transaction.state.log.num.partitions": "1",
 		// Otherwise a member's assignment comes with some later heartbeat.
-		"group.consumer.assignment.interval.ms":  "0",
-		"group.consumer.assignor.offload.enable": "false",
+		"group.consumer.assignment.interval.ms":            "0",
+		"group.consumer.assignor.offload.enable":           "false",
+		"group.share.assignment.interval.ms":               "0",
+		"group.share.assignor.offload.enable":              "false",
+		"share.coordinator.state.topic.num.partitions":     "1",
+		"share.coordinator.state.topic.replication.factor": "1",
+		"share.coordinator.state.topic.min.isr":            "1",
+		"group.share.record.lock.duration.ms":              "600000",
+		"group.share.max.record.lock.duration.ms":          "600000",
 		// Members here must not time out.
 		"group.consumer.session.timeout.ms":     "600000",
 		"group.consumer.max.session.timeout.ms": "600000",
+		"group.share.session.timeout.ms":        "600000",
+		"group.share.max.session.timeout.ms":    "600000",
 	}}
 	ours := connect(t, testkit.Start(t, opts))
 	var err error
@@ -42,7 +51,10 @@ func TestRepliesAgreeWithKafka(t *testing.T) {
 	testkit.Check(t, err)
 	theirs := connect(t, testkit.Start(t, opts))
 	for seed := *first; seed < *first+*seeds; seed++ {
-		for name, mix := range map[string][]action{"records": recordActions(), "transactions": transactionActions(), "members": memberActions()} {
+		for name, mix := range map[string][]action{
+			"records": recordActions(), "transactions": transactionActions(), "members": memberActions(),
+			"share groups": shareGroupActions(), "queue": shareRecordActions(),
+		} {
 			t.Run(fmt.Sprint(name, seed), func(t *testing.T) {
 				compare(t, mix, newScript(t, theirs, name, seed), newScript(t, ours, name, seed))
 			})
@@ -87,6 +99,7 @@ const (
 	changesState
 	changesMetadata
 	changesTransaction
+	changesShareGroup
 )
 
 // action is a kind of request, and how often to send it.
@@ -138,6 +151,7 @@ type script struct {
 	members   map[string]member
 	producers map[string]producer
 	consumers map[string]consumer
+	share     shareState
 }
 
 func newScript(t *testing.T, b *broker, name string, seed uint64) *script {
@@ -145,6 +159,7 @@ func newScript(t *testing.T, b *broker, name string, seed uint64) *script {
 		t: t, broker: b, rng: rand.New(rand.NewPCG(seed, seed)), prefix: fmt.Sprint(name[:1], seed),
 		topicIDs: map[string][16]byte{}, sequences: map[string]int32{}, members: map[string]member{},
 		producers: map[string]producer{}, consumers: map[string]consumer{},
+		share: shareState{epochs: map[string]int32{}, subscriptions: map[string][]string{}, sessions: map[string]int32{}},
 	}
 }
 
@@ -160,7 +175,11 @@ func (s *script) perform(a action) (kmsg.Request, any) {
 	if err != nil {
 		return request, "the connection was closed"
 	}
+	if a.effect == changesShareGroup {
+		reply = s.settleShareGroup(request.(*kmsg.ShareGroupHeartbeatRequest), reply.(*kmsg.ShareGroupHeartbeatResponse))
+	}
 	s.learn(request, reply)
+	s.learnShare(request, reply)
 	if a.effect == changesMetadata {
 		s.broker.settle(s.t)
 		s.learnTopicIDs()

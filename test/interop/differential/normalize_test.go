@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
@@ -57,6 +58,31 @@ func excuse(reply kmsg.Response) {
 		}
 	case *kmsg.ConsumerGroupHeartbeatResponse: // Tidemark calls members back sooner while their group changes.
 		reply.HeartbeatIntervalMillis = min(reply.HeartbeatIntervalMillis, 1)
+	case *kmsg.ShareGroupHeartbeatResponse: // Likewise. Epochs only have to rise, and Kafka spends more of them.
+		reply.HeartbeatIntervalMillis, reply.MemberEpoch = min(reply.HeartbeatIntervalMillis, 1), min(reply.MemberEpoch, 1)
+	case *kmsg.DeleteShareGroupOffsetsResponse: // For a group that has never had offsets, Kafka lists no topic.
+		reply.Topics = slices.DeleteFunc(reply.Topics, func(t kmsg.DeleteShareGroupOffsetsResponseTopic) bool {
+			return t.ErrorCode == kerr.UnknownTopicOrPartition.Code
+		})
+	case *kmsg.ShareFetchResponse: // Brokers cut the same records into different ranges.
+		for _, t := range reply.Topics {
+			p := &t.Partitions[0]
+			var single []kmsg.ShareFetchResponseTopicPartitionAcquiredRecord
+			for _, r := range p.AcquiredRecords {
+				for offset := r.FirstOffset; offset <= r.LastOffset; offset++ {
+					single = append(single, kmsg.ShareFetchResponseTopicPartitionAcquiredRecord{FirstOffset: offset, LastOffset: offset, DeliveryCount: r.DeliveryCount})
+				}
+			}
+			p.AcquiredRecords = single
+		}
+	case *kmsg.ShareGroupDescribeResponse:
+		for i := range reply.Groups {
+			g := &reply.Groups[i]
+			g.GroupEpoch, g.AssignmentEpoch = min(g.GroupEpoch, 1), min(g.AssignmentEpoch, 1)
+			for k := range g.Members {
+				g.Members[k].MemberEpoch = min(g.Members[k].MemberEpoch, 1)
+			}
+		}
 	case *kmsg.DescribeGroupsResponse: // During a rebalance, Kafka shows the assignments from before it.
 		for _, g := range reply.Groups {
 			for i := range g.Members {
@@ -130,6 +156,9 @@ func fields(v reflect.Value, mask bool) map[string]any {
 		default:
 			out[name] = plain(value, mask)
 		}
+	}
+	if strings.HasPrefix(v.Type().Name(), "Share") {
+		delete(out, "CurrentLeader") // Clients read it only after a change of leader. Otherwise Kafka leaves it at zero.
 	}
 	// Beside an error, clients ignore these, and Kafka fills them for some codes only.
 	if code, ok := out["ErrorCode"].(int16); ok && code != 0 {
