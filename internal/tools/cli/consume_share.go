@@ -3,10 +3,12 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
@@ -58,7 +60,7 @@ func (c *consumeTool) shareOptions(ctx context.Context) ([]kgo.Opt, error) {
 	c.conn.warnUnused(&properties{values: values})
 	exists, err := c.checkTopic(ctx)
 	if err == nil {
-		err = c.conn.with(ctx, c.share.checkType)
+		err = c.conn.with(ctx, c.share.check)
 	}
 	if err != nil {
 		return nil, err
@@ -79,8 +81,11 @@ func (c *consumeTool) shareOptions(ctx context.Context) ([]kgo.Opt, error) {
 	return options, nil
 }
 
-// checkType refuses a group of another type, which the client would try to join for ever without a word.
-func (s *shareFlags) checkType(ctx context.Context, cl *ops.Client) error {
+// check explains what the client would not: it tries to join a group of another type for ever, without a word.
+func (s *shareFlags) check(ctx context.Context, cl *ops.Client) error {
+	if described, _ := cl.Admin.DescribeShareGroups(ctx, s.group); errors.Is(described[s.group].Err, kerr.UnsupportedVersion) {
+		return errors.New("the cluster has share groups turned off: after an upgrade, run `tidemark cluster-level raise`; otherwise raise the feature share.version")
+	}
 	if group, _ := cl.DescribeGroup(ctx, s.group); group != nil && group.Type != ops.ShareGroup { // Joining reports other failures.
 		return fmt.Errorf("group '%s' is a %s group, and not a share group: choose another name, or delete it", s.group, group.Type)
 	}
