@@ -1,6 +1,9 @@
 package main
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // measure is one line of a table. Less is better for all of them.
 type measure struct {
@@ -10,7 +13,9 @@ type measure struct {
 	ratio, limit float64
 }
 
-func measures() []measure {
+func measures() []measure { return slices.Concat(mainMeasures(), otherMeasures()) }
+
+func mainMeasures() []measure {
 	return []measure{
 		{"durable16k.time", "16 KiB batches: time per GiB", "s", 1.5, 0},
 		{"durable16k.cpu", "16 KiB batches: broker CPU per GiB", "s", 2, 0},
@@ -41,6 +46,11 @@ func measures() []measure {
 		{"kill.worst", "Pause after kill -9: worst", "ms", 15, 1000},
 		{"freeze.median", "Pause after a node freezes: median", "ms", 5, 0},
 		{"freeze.worst", "Pause after a node freezes: worst", "ms", 0, 0},
+	}
+}
+
+func otherMeasures() []measure {
+	return []measure{
 		{"partitions.create", "Many partitions: create and write to all", "s", 5, 0},
 		{"partitions.restart", "Many partitions: restart to in sync", "s", 5, 0},
 		{"partitions.cpu", "Many partitions: idle CPU of the cluster", "% core", 10, 0},

@@ -32,7 +32,9 @@ type trial struct {
 }
 
 // trials lists every row, the most important first.
-func trials() []trial {
+func trials() []trial { return append(trialsBesideKafka(), trialsAlone()...) }
+
+func trialsBesideKafka() []trial {
 	lz4, zstd := kgo.Lz4Compression(), kgo.ZstdCompression()
 	return []trial{
 		{rows: []row{
@@ -82,6 +84,11 @@ func trials() []trial {
 			rows: []row{{name: "compaction", about: "compacting ten million keys on one node", run: (*side).compaction}},
 		},
 		{aside: true, rows: []row{{name: "distance", about: "commits and a catch-up with 60 ms between brokers", run: (*side).distance}}},
+	}
+}
+
+func trialsAlone() []trial {
+	return []trial{
 		{
 			options: testkit.Options{Configure: serveHTTP},
 			rows:    []row{{name: "console", about: "an open console and a scrape each second", ours: true, run: (*side).console}},

@@ -83,8 +83,8 @@ func (c *Client) TopicLoad(ctx context.Context, name string) map[string]int64 {
 	}
 	load := view.TopicLoad(topic)
 	return map[string]int64{
-		"bytes": load.Bytes, "allBytes": load.AllBytes, "in": int64(load.Rate.BytesIn), "out": int64(load.Rate.BytesOut),
-		"recordsIn": int64(load.Rate.RecordsIn), "recordsOut": int64(load.Rate.RecordsOut),
+		"bytes": load.Bytes, "allBytes": load.AllBytes, "in": load.Rate.BytesIn, "out": load.Rate.BytesOut,
+		"recordsIn": load.Rate.RecordsIn, "recordsOut": load.Rate.RecordsOut,
 	}
 }
 
