@@ -70,8 +70,9 @@ func (s *socket) setBuffers(send, receive int) {
 func (s *socket) acceptTLS(config *tls.Config) (*tls.ConnectionState, error) {
 	secure := newTLSStream(s.plain, config)
 	if err := secure.Handshake(); err != nil {
-		if errors.Is(err, io.EOF) || errors.Is(err, os.ErrDeadlineExceeded) {
-			return nil, err // A port probe, or a close that has its own reason.
+		_, broken := errors.AsType[*os.SyscallError](err)
+		if broken || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, os.ErrDeadlineExceeded) {
+			return nil, err // A port probe, a dial that was given up, or a close that has its own reason.
 		}
 		return nil, closeReason("the TLS handshake failed: " + ExplainTLS(err).Error())
 	}
