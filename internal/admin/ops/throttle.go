@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -43,10 +44,13 @@ func (c *Client) Throttle(ctx context.Context, view *cluster.View, moves []Move,
 		return err
 	}
 	for _, t := range topics {
-		edits[Resource{kmsg.ConfigResourceTypeTopic, t.Name}] = map[string]*string{
-			cluster.LeaderThrottledKey:   new(mergeList(t.Configs[cluster.LeaderThrottledKey], senders[t.Name])),
-			cluster.FollowerThrottledKey: new(mergeList(t.Configs[cluster.FollowerThrottledKey], receivers[t.Name])),
+		sending := mergeList(t.Configs[cluster.LeaderThrottledKey], senders[t.Name])
+		receiving := mergeList(t.Configs[cluster.FollowerThrottledKey], receivers[t.Name])
+		if max(len(sending), len(receiving)) > math.MaxInt16 {
+			return fmt.Errorf("too many replicas of %s move for a setting to list them; set the topic's %s and %s to *, and run this again",
+				t.Name, cluster.LeaderThrottledKey, cluster.FollowerThrottledKey)
 		}
+		edits[Resource{kmsg.ConfigResourceTypeTopic, t.Name}] = map[string]*string{cluster.LeaderThrottledKey: &sending, cluster.FollowerThrottledKey: &receiving}
 	}
 	return c.AlterConfigs(ctx, edits)
 }
