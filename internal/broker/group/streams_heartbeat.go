@@ -289,7 +289,7 @@ func (s *streamsGroup) answer(mem *streamsMember, req *streamsRequest, why strin
 			mem.assigned.List(streams.Active), mem.assigned.List(streams.Standby), mem.assigned.List(streams.Warmup)
 	}
 	known := s.currentEndpoints()
-	if resp.EndpointInformationEpoch = known.epoch; known.epoch != req.EndpointInformationEpoch {
+	if resp.EndpointInformationEpoch = known.epoch; known.epoch != req.EndpointInformationEpoch && !s.stale(mem) {
 		resp.PartitionsByUserEndpoint = known.list
 	}
 	return StreamsReply{resp, s.configured.Missing}
@@ -317,10 +317,10 @@ func (s *streamsGroup) statuses(mem *streamsMember, version int16) []streams.Sta
 	add := func(code int8, format string, args ...any) {
 		statuses = append(statuses, *streams.NewStatus(code, format, args...))
 	}
+	// A stale member's rights were checked on its own topology, so it is told nothing of the group's topics.
 	if s.stale(mem) {
 		add(streams.StaleTopology, "The member's topology epoch %d is behind the group's topology epoch %d.", mem.topologyEpoch, s.topology.Epoch)
-	}
-	if problem := s.configure().Problem; problem != nil {
+	} else if problem := s.configure().Problem; problem != nil {
 		statuses = append(statuses, *problem)
 	}
 	if s.shutdownBy != "" {

@@ -193,6 +193,11 @@ func TestATopologyChangesOnlyWhileTheGroupIsEmpty(t *testing.T) {
 	first.leave(epochLeave)
 	f.settleThreads(changed, stale)
 	equal(t, "tasks", fmt.Sprint(len(changed.running), len(stale.running), stale.hasStatus(streams.StaleTopology)), "2 0 true")
+
+	f.dropTopic("a")
+	f.want(changed.beat(), nil)
+	f.want(stale.beat(), nil)
+	equal(t, "told of the group's topics", fmt.Sprint(changed.hasStatus(streams.MissingSourceTopics), stale.hasStatus(streams.MissingSourceTopics)), "true false")
 }
 
 func TestAShutdownReachesEveryMemberAndEndsWithTheLast(t *testing.T) {
