@@ -93,7 +93,7 @@ type statusReport struct {
 	Healthy bool `json:"healthy"`
 	*cluster.View
 	Problems []string                  `json:"problems"`
-	Topics   int                       `json:"topics"`
+	Topics   *int                      `json:"topics"` // nil if they cannot be counted
 	Counts   map[cluster.Condition]int `json:"partitionCounts"`
 	// Partitions are those in trouble, or else those of --topic.
 	Partitions []*cluster.PartitionHealth `json:"partitions"`
@@ -110,7 +110,10 @@ func (s *statusTool) collect(ctx context.Context) (*statusReport, error) {
 	for _, b := range view.Brokers {
 		s.known = append(s.known, b.Address)
 	}
-	r := &statusReport{View: view, Problems: view.Problems(), Topics: len(view.Topics), Counts: make(map[cluster.Condition]int), Partitions: view.Health()}
+	r := &statusReport{View: view, Problems: view.Problems(), Counts: make(map[cluster.Condition]int), Partitions: view.Health()}
+	if view.TopicsErr == nil { // Otherwise "0 topics" would read as their loss.
+		r.Topics = new(len(view.Topics))
+	}
 	for _, condition := range cluster.Conditions() {
 		r.Counts[condition] = 0
 	}
@@ -147,9 +150,9 @@ func (s *statusTool) print(r *statusReport) {
 			troubles += fmt.Sprintf(", %d %s", r.Counts[condition], condition)
 		}
 	}
-	contents := english.Plural(r.Topics, "topic", "") + ", " + english.Plural(total, "partition", "") + troubles
-	if r.TopicsErr != nil {
-		contents = "its topics cannot be counted" // "0 topics" would read as their loss.
+	contents := "its topics cannot be counted"
+	if r.Topics != nil {
+		contents = english.Plural(*r.Topics, "topic", "") + ", " + english.Plural(total, "partition", "") + troubles
 	}
 	s.out.Printf("Cluster %s is %s: %s.\n", cmp.Or(r.ClusterID, "(not joined yet)"), verdict, contents)
 	for _, problem := range r.Problems {
