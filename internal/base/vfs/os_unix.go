@@ -43,8 +43,13 @@ func tryLock(f *os.File) error {
 func usage(dir string) (Usage, error) {
 	var st unix.Statfs_t
 	err := uninterrupted(func() error { return unix.Statfs(dir, &st) })
-	block := blockSize(&st)
-	return Usage{Total: int64(st.Blocks) * block, Free: int64(st.Bavail) * block}, err
+	return usageOf(&st), err
+}
+
+// usageOf counts reserved blocks as neither used nor free, so the share used is the one that df shows.
+func usageOf(st *unix.Statfs_t) Usage {
+	used, free := int64(st.Blocks-st.Bfree)*blockSize(st), int64(st.Bavail)*blockSize(st)
+	return Usage{Total: used + free, Free: free}
 }
 
 func isFull(error) bool { return false }
