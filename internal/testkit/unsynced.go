@@ -13,6 +13,12 @@ func (u unsyncedFS) OpenFile(name string, flag int) (vfs.File, error) {
 	return unsyncedFile{f}, nil
 }
 
+// Usage leaves out what other programs have stored, so that no test depends on how full its machine is.
+func (u unsyncedFS) Usage(dir string) (vfs.Usage, error) {
+	usage, err := u.FS.Usage(dir)
+	return vfs.Usage{Total: usage.Free, Free: usage.Free}, err
+}
+
 func (unsyncedFS) SyncDir(string) error { return nil }
 
 type unsyncedFile struct{ vfs.File }
