@@ -113,7 +113,9 @@ func (o operator) agree(line string) {
 	o.t.Helper()
 	testkit.Check(o.t, testkit.Await(testkit.Context(o.t), func() error {
 		theirs, ours := o.kafka("%s", line), o.tidemark("", "%s", line)
-		if theirs.Exit != 0 || ours.Exit != 0 || theirs.Stdout != ours.Stdout {
+		// Ours also ends a partition's line with its size.
+		alike := regexp.MustCompile(`(?m)\tBytes: \d+$`).ReplaceAllString(ours.Stdout, "")
+		if theirs.Exit != 0 || ours.Exit != 0 || theirs.Stdout != alike {
 			return fmt.Errorf("%s\ndiffers from\n%s", ours, theirs)
 		}
 		return nil
