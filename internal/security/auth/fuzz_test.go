@@ -15,7 +15,8 @@ import (
 func FuzzJAAS(f *testing.F) {
 	f.Add(authtest.JAAS(Plain, "node", "alice"))
 	f.Add(`KafkaServer { a.B optional x='\101\n' /* c */ y=z; // d` + "\n};")
-	complaint := regexp.MustCompile(`^at line \d+, character \d+ of the JAAS text, write [a-z ,'(){};=]+$`)
+	f.Add("a.B required password=\"hush\x00\";")
+	complaint := regexp.MustCompile(`^at line \d+, character \d+ of the JAAS text, write ([a-z ,'(){};=]+|valid text: save the file as UTF-8)$`)
 	escaper := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 	quote := func(s string) string { return ` "` + escaper.Replace(s) + `"` }
 	f.Fuzz(func(t *testing.T, text string) {
