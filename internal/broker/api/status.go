@@ -26,7 +26,7 @@ func (c *call) status(ctx context.Context, _ *wire.Conn, req status.Request) (st
 	}
 	view := c.image.NodeStatus(c.config, c.req.Conn.Listener)
 	seesSettings := c.authorized(kmsg.ACLOperationDescribeConfigs, clusterResource())
-	view.Withheld = status.Withheld(c.session.peer.Identity.Principal, c.seesAllTopics(), seesSettings)
+	view.Withheld = status.Withheld(c.session.peer.Principal, c.seesAllTopics(), seesSettings)
 	if !seesSettings {
 		view.DefaultMinISR, view.Disagreements = 0, nil
 	}

@@ -13,7 +13,8 @@ def outcome(record: Message) -> AcknowledgeType:
 
 
 def work() -> None:
-    consumer = ShareConsumer({"bootstrap.servers": SERVERS, "group.id": TOPIC, "share.acknowledgement.mode": "explicit"})
+    settings = {"bootstrap.servers": SERVERS, "group.id": TOPIC, "share.acknowledgement.mode": "explicit"}
+    consumer = ShareConsumer(settings)
     consumer.subscribe([TOPIC])
     while True:
         for record in consumer.poll(1):

@@ -2,7 +2,7 @@
 
 import { h, redraw } from '../dom.js';
 import { number } from '../format.js';
-import { badge, card, heading, prose, table } from '../parts.js';
+import { badge, heading, prose, table } from '../parts.js';
 import { here, link } from '../route.js';
 
 /** @typedef {import('../dom.js').Child} Child */
