@@ -56,29 +56,52 @@ func (s *Server) Describe() status.Quorum {
 func (c *Client) Describe(ctx context.Context) status.Quorum {
 	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
 	defer cancel()
-	var mu sync.Mutex
-	var wg sync.WaitGroup
-	var views []status.Quorum
-	for _, address := range c.candidates() {
-		wg.Go(func() {
-			l := c.dial(address)
-			defer l.close()
-			if view, err := call(ctx, l, apikey.DescribeControllers, (*Server).serveDescribe, struct{}{}); err == nil {
-				mu.Lock()
-				defer mu.Unlock()
-				views = append(views, view)
-			}
-		})
-	}
-	wg.Wait()
 	clusterID := c.clusterID()
-	views = slices.DeleteFunc(views, func(s status.Quorum) bool {
-		return clusterID != "" && s.ClusterID != clusterID && (s.ClusterID != "" || !s.Empty)
+	views := gatherViews(c.candidates(), func(address string) (status.Quorum, bool) {
+		l := c.dial(address)
+		defer l.close()
+		s, err := call(ctx, l, apikey.DescribeControllers, (*Server).serveDescribe, struct{}{})
+		foreign := clusterID != "" && s.ClusterID != clusterID && (s.ClusterID != "" || !s.Empty)
+		return s, err == nil && !foreign
 	})
 	known := c.lastKnown()
 	merged := merge(append(views, known))
 	merged.ClusterID, merged.Silence = cmp.Or(merged.ClusterID, clusterID), known.Silence
 	return merged
+}
+
+// gatherViews asks at each address, and at those that the answers name. Without an active
+// controller, nobody else tells a broker that a controller has moved.
+func gatherViews(addresses []string, ask func(address string) (status.Quorum, bool)) (views []status.Quorum) {
+	var mu sync.Mutex
+	var wg sync.WaitGroup
+	asked := map[string]bool{}
+	var visit func(address string) // The caller holds mu.
+	visit = func(address string) {
+		if asked[address] {
+			return
+		}
+		asked[address] = true
+		wg.Go(func() {
+			view, ok := ask(address)
+			if !ok {
+				return
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			views = append(views, view)
+			for _, m := range Addresses(view) {
+				visit(m.Address)
+			}
+		})
+	}
+	mu.Lock()
+	for _, address := range addresses {
+		visit(address)
+	}
+	mu.Unlock()
+	wg.Wait()
+	return views
 }
 
 // lastKnown is the view of a broker that no controller answers.
