@@ -172,11 +172,15 @@ func (v *view) seek(h *filecache.Handle, at segment.Boundary, ok func(segment.Bo
 func inMemory(span vfs.Span) (vfs.Span, error) {
 	data, err := span.AppendTo(nil)
 	span.Release()
-	return vfs.Span{File: memoryFile{bytes.NewReader(data)}, Length: int64(len(data))}, err
+	return SpanOf(data, nil), err
 }
 
-type memoryFile struct{ *bytes.Reader }
+type memoryFile struct {
+	*bytes.Reader
+	data []byte
+}
 
+func (f memoryFile) Bytes() []byte                    { return f.data }
 func (memoryFile) WriteAt([]byte, int64) (int, error) { return 0, fs.ErrPermission }
 func (memoryFile) Truncate(int64) error               { return fs.ErrPermission }
 func (memoryFile) Sync() error                        { return errors.ErrUnsupported }

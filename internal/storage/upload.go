@@ -63,6 +63,6 @@ func (l *logState) BytesFrom(offset int64) int64 {
 }
 
 // SpanOf returns batches in memory as a Slice's span.
-func SpanOf(batches []byte) vfs.Span {
-	return vfs.Span{File: memoryFile{bytes.NewReader(batches)}, Length: int64(len(batches))}
+func SpanOf(batches []byte, owner interface{ Release() }) vfs.Span {
+	return vfs.Span{File: memoryFile{bytes.NewReader(batches), batches}, Length: int64(len(batches)), Owner: owner}
 }

@@ -65,6 +65,12 @@ type File interface {
 	Fd() (uintptr, bool)
 }
 
+// InMemory is a File whose content can be sent without a copy.
+type InMemory interface {
+	// Bytes returns the content, which must not be changed.
+	Bytes() []byte
+}
+
 // ReadWatcher is told of each read of a file, so that it can notice one that hangs.
 // A File that is also a ReadWatcher tells it of ReadAt by itself.
 type ReadWatcher interface {

@@ -91,7 +91,7 @@ func (p *Partition) readRemote(r Read, f Fetched, limit int64) (Fetched, error) 
 	case err != nil:
 		return f, err
 	case len(result.Batches) > 0:
-		f.Span, f.Next, f.More = storage.SpanOf(result.Batches), result.Next, result.Next < limit
+		f.Span, f.Next, f.More = storage.SpanOf(result.Batches, result.Chunk), result.Next, result.Next < limit
 		if r.Committed {
 			f.Aborted = result.Aborted
 		}

@@ -6,15 +6,20 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 )
 
 const (
 	// copyBuffer is the size of the pieces in which file ranges are copied where
 	// sendfile is not to be had.
 	copyBuffer = 128 << 10
+	// directPiece is the size of the pieces in which bytes that are in memory already are written.
+	directPiece = 1 << 20
 	// More than bulk bytes arrive in so many packets that a reader is better
 	// woken once, by the last.
 	bulk = 128 << 10
@@ -176,6 +181,10 @@ func (s *socket) sendCopy(r *Response, progress func()) error {
 		}
 		w.bytes(r.Buf[r.start:span.at])
 		r.start = span.at
+		if data := inMemory(span.Span); s.raw != nil && len(data) >= copyBuffer {
+			w.direct(data)
+			continue
+		}
 		w.fill(span.Length, func(p []byte, done int64) error {
 			if err := readFull(span.File, p, span.Offset+done); err != nil {
 				return closeReason(err.Error())
@@ -186,6 +195,14 @@ func (s *socket) sendCopy(r *Response, progress func()) error {
 	w.bytes(r.Buf[r.start:])
 	w.flush()
 	return w.err
+}
+
+// inMemory returns a span's bytes, or nil if they must be read.
+func inMemory(span vfs.Span) []byte {
+	if f, ok := span.File.(vfs.InMemory); ok && span.Offset+span.Length <= int64(len(f.Bytes())) {
+		return f.Bytes()[span.Offset:][:span.Length]
+	}
+	return nil
 }
 
 // copyWriter is a buffered writer that lets a source read straight into its buffer.
@@ -201,6 +218,18 @@ func (g *copyWriter) bytes(b []byte) {
 		copy(p, b[done:])
 		return nil
 	})
+}
+
+// direct writes what is buffered and then b, without copying b.
+func (g *copyWriter) direct(b []byte) {
+	for piece := range slices.Chunk(b, directPiece) {
+		if g.err != nil {
+			return
+		}
+		_, g.err = (&net.Buffers{g.buf, piece}).WriteTo(g.to)
+		g.buf = g.buf[:0]
+		g.progress()
+	}
 }
 
 func (g *copyWriter) fill(total int64, source func(p []byte, done int64) error) {

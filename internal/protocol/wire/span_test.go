@@ -39,10 +39,21 @@ func randomFile(t testing.TB, fs vfs.FS, size int) (vfs.File, string) {
 	return f, string(content)
 }
 
-func bothDisks(t *testing.T, test func(t *testing.T, file vfs.File, content string, held *leases)) {
-	for name, fs := range map[string]vfs.FS{"sendfile": vfs.OS(), "copy": vfs.NewMem().Mount()} {
+// fileInMemory implements vfs.InMemory.
+type fileInMemory struct {
+	vfs.File
+	content []byte
+}
+
+func (f fileInMemory) Bytes() []byte { return f.content }
+
+func eachKindOfFile(t *testing.T, test func(t *testing.T, file vfs.File, content string, held *leases)) {
+	for name, fs := range map[string]vfs.FS{"sendfile": vfs.OS(), "copy": vfs.NewMem().Mount(), "direct": vfs.NewMem().Mount()} {
 		t.Run(name, func(t *testing.T) {
 			file, content := randomFile(t, fs, 8<<20)
+			if name == "direct" {
+				file = fileInMemory{file, []byte(content)}
+			}
 			var held leases
 			test(t, file, content, &held)
 			held.Wait()
@@ -51,7 +62,7 @@ func bothDisks(t *testing.T, test func(t *testing.T, file vfs.File, content stri
 }
 
 func TestSpansOfOneFileToManyReaders(t *testing.T) {
-	bothDisks(t, func(t *testing.T, file vfs.File, content string, held *leases) {
+	eachKindOfFile(t, func(t *testing.T, file vfs.File, content string, held *leases) {
 		ranges := [][2]int{{5, 100}, {1 << 20, 6 << 20}, {0, 0}, {77, 40_000}, {3, 50_000}}
 		f := overTCP(t, wire.Options{Handler: func(r *wire.Request) {
 			resp := wire.NewResponse()
@@ -77,7 +88,7 @@ func TestSpansOfOneFileToManyReaders(t *testing.T) {
 }
 
 func TestTruncatedFileClosesTheConnection(t *testing.T) {
-	bothDisks(t, func(t *testing.T, file vfs.File, content string, held *leases) {
+	eachKindOfFile(t, func(t *testing.T, file vfs.File, content string, held *leases) {
 		for _, length := range []int{100, 1 << 20} {
 			p := overTCP(t, wire.Options{Handler: func(r *wire.Request) {
 				resp := wire.NewResponse()
@@ -93,7 +104,7 @@ func TestTruncatedFileClosesTheConnection(t *testing.T) {
 }
 
 func TestUnsentSpansAreReleased(t *testing.T) {
-	bothDisks(t, func(t *testing.T, file vfs.File, content string, held *leases) {
+	eachKindOfFile(t, func(t *testing.T, file vfs.File, content string, held *leases) {
 		waiting := newParked()
 		f := overTCP(t, wire.Options{Handler: waiting.handle})
 		f.connect().send(frame(pipelinedKey, 1, ""), frame(pipelinedKey, 2, ""), frame(pipelinedKey, 3, ""), frame(pipelinedKey, 4, ""))
@@ -111,7 +122,7 @@ func TestUnsentSpansAreReleased(t *testing.T) {
 }
 
 func TestCachedSpansNeverWaitForThePeer(t *testing.T) {
-	bothDisks(t, func(t *testing.T, file vfs.File, content string, held *leases) {
+	eachKindOfFile(t, func(t *testing.T, file vfs.File, content string, held *leases) {
 		waiting := newParked()
 		p := overTCP(t, wire.Options{Handler: waiting.handle}).connect()
 		// The socket takes all of the first reply at once, and only a part of the second.

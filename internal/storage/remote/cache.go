@@ -38,6 +38,7 @@ type cache struct {
 	capacity      int64
 	wanted, ahead budget
 	start         func(func(context.Context)) bool
+	buffers       buffers
 
 	mu    sync.Mutex
 	items map[cacheKey]*item
@@ -90,6 +91,7 @@ func newCache(capacity int64, start func(func(context.Context)) bool) *cache {
 
 // get returns a value, and whether it had been read ahead. If it is not there, get starts to load it
 // and returns errPending. Without a waker it is only read ahead, which is left out if there is no room.
+// With a waker, a value that is a buffer is returned as a Chunk.
 func (c *cache) get(l load, w Waker) (value any, readAhead bool, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -108,6 +110,9 @@ func (c *cache) get(l load, w Waker) (value any, readAhead bool, err error) {
 	case w != nil && it.err == nil:
 		c.release(it)
 		c.idle.MoveToFront(it.element)
+		if b, ok := it.value.(*buffer); ok {
+			return b.hold(), it.budget == &c.ahead, nil
+		}
 	}
 	return it.value, it.budget == &c.ahead, it.err
 }
@@ -186,4 +191,7 @@ func (c *cache) release(it *item) {
 func (c *cache) drop(it *item) {
 	delete(c.items, it.key)
 	c.used -= it.size
+	if b, ok := it.value.(*buffer); ok {
+		b.release()
+	}
 }

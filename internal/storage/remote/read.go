@@ -35,6 +35,8 @@ type Query struct {
 // Result holds whole batches of one object. They belong to the cache, and must not be changed.
 type Result struct {
 	Batches []byte
+	// Chunk holds Batches, if there are any. Releasing it lets their memory be reused.
+	Chunk *Chunk
 	// Next is the offset after them. If there are none, it is where the next record may be.
 	Next    int64
 	Aborted []storage.Aborted
@@ -78,14 +80,20 @@ func (r *reader) read(q Query) (Result, error) {
 		if err != nil {
 			return Result{Next: q.Offset}, err
 		}
-		batches, next, err := r.chunk(e, x, q.Offset)
+		chunk, next, err := r.chunk(e, x, q.Offset)
 		if err == nil || errors.Is(err, errPending) {
 			r.readAhead(next, q.Limit)
 		}
 		if err != nil {
 			return Result{Next: q.Offset}, err
 		}
-		if result, found := q.pick(batches, e.Next); found {
+		result, found := q.pick(chunk.batches, e.Next)
+		if len(result.Batches) > 0 {
+			result.Chunk = chunk
+		} else {
+			chunk.Release()
+		}
+		if found {
 			result.Aborted = x.AppendAborted(nil, q.Offset, result.Next)
 			return result, nil
 		}

@@ -111,17 +111,16 @@ func (o object) find(read func(store bucket.Store, key string) error) error {
 	return err
 }
 
-// read gives a range of the object to use, whose error means that the object is damaged.
-func (o object) read(ctx context.Context, from, to int64, use func([]byte) error) error {
-	if err := pace(ctx, o.ThrottleFetch, to-from); err != nil {
+// read fills data from a position in the object. An error of check means that the object is damaged.
+func (o object) read(ctx context.Context, from int64, data []byte, check func() error) error {
+	if err := pace(ctx, o.ThrottleFetch, int64(len(data))); err != nil {
 		return err
 	}
-	data := make([]byte, to-from)
 	return o.find(func(store bucket.Store, key string) error {
 		if err := bucket.ReadRange(ctx, store, key, from, data); err != nil {
 			return err
 		}
-		if err := use(data); err != nil {
+		if err := check(); err != nil {
 			return damaged(key, err)
 		}
 		return nil
@@ -130,21 +129,22 @@ func (o object) read(ctx context.Context, from, to int64, use func([]byte) error
 
 func (r *reader) page(e Entry) ([]Entry, error) {
 	o := r.object(e)
-	value, err := r.get(load{cacheKey{o.key(), wholeObject}, pageBytes, func(ctx context.Context) (any, error) {
-		var entries []Entry
-		err := o.find(func(store bucket.Store, key string) error {
-			data, err := bucket.Read(ctx, store, key)
-			if err != nil {
-				return err
-			}
-			if entries, err = decodePage(data, e); err != nil {
-				return damaged(key, err)
-			}
-			return nil
-		})
-		return entries, err
-	}})
+	value, err := r.get(load{cacheKey{o.key(), wholeObject}, pageBytes, func(ctx context.Context) (any, error) { return o.readPage(ctx) }})
 	entries, _ := value.([]Entry)
+	return entries, err
+}
+
+func (o object) readPage(ctx context.Context) (entries []Entry, err error) {
+	err = o.find(func(store bucket.Store, key string) error {
+		data, err := bucket.Read(ctx, store, key)
+		if err != nil {
+			return err
+		}
+		if entries, err = decodePage(data, o.Entry); err != nil {
+			return damaged(key, err)
+		}
+		return nil
+	})
 	return entries, err
 }
 
@@ -162,8 +162,8 @@ func (r *reader) index(e Entry) (*index, error) {
 	const inMemory = 4 // An index takes more room than its varints.
 	size := e.IndexAt - from + inMemory*(e.Size-e.IndexAt)
 	value, err := r.get(load{cacheKey{o.key(), wholeObject}, size, func(ctx context.Context) (any, error) {
-		x := new(index)
-		return x, o.read(ctx, from, e.Size, func(data []byte) error {
+		x, data := new(index), make([]byte, e.Size-from)
+		return x, o.read(ctx, from, data, func() error {
 			c, err := segment.DecodeCheckpoint(data[e.IndexAt-from:])
 			if err == nil && (c.Base != e.Base || c.Next < e.Next || c.Size != e.IndexAt || c.NoDigests) {
 				err = errors.New("its index is not the one that the manifest describes")
@@ -180,22 +180,20 @@ func (r *reader) index(e Entry) (*index, error) {
 }
 
 // chunk returns the verified batches around an offset, and the offset at which the next chunk begins.
-func (r *reader) chunk(e Entry, x *index, offset int64) (batches []byte, next int64, err error) {
+// A reader that reads ahead may get no chunk.
+func (r *reader) chunk(e Entry, x *index, offset int64) (c *Chunk, next int64, err error) {
 	if x.batches != nil {
-		return x.batches, e.Next, nil
+		return &Chunk{batches: x.batches}, e.Next, nil
 	}
 	o := r.object(e)
 	from, to := x.Around(x.Before(offset).Position)
-	value, err := r.get(load{cacheKey{o.key(), from.Position}, to.Position - from.Position, func(ctx context.Context) (any, error) {
-		var batches []byte
-		err := o.read(ctx, from.Position, to.Position, func(data []byte) error {
-			batches = data
-			return o.verify(data, from.Digest, to.Digest)
-		})
-		return batches, err
+	length := to.Position - from.Position
+	value, err := r.get(load{cacheKey{o.key(), from.Position}, bufferBytes(length), func(ctx context.Context) (any, error) {
+		b := o.cache.buffers.get(length)
+		return b, o.read(ctx, from.Position, b.data, func() error { return o.verify(b.data, from.Digest, to.Digest) })
 	}})
-	batches, _ = value.([]byte)
-	return batches, min(to.Offset, e.Next), err
+	c, _ = value.(*Chunk)
+	return c, min(to.Offset, e.Next), err
 }
 
 // verify checks batches against their checksums, and their offsets and epochs against the digests

@@ -95,11 +95,11 @@ func (s *search) scan(e Entry, timestamp int64, visit func(storage.Found) bool) 
 	from, to := s.m.Start, min(e.Next, s.limit)
 	offset := x.Floor(func(at segment.Entry) bool { return at.Offset <= from || at.MaxBefore < timestamp }).Offset
 	for more := true; more && offset < to && err == nil; {
-		var batches []byte
-		if batches, offset, err = s.chunk(e, x, offset); err != nil {
+		var chunk *Chunk
+		if chunk, offset, err = s.chunk(e, x, offset); err != nil {
 			break
 		}
-		err = eachBatch(batches, func(b batch.Batch) (err error) {
+		err = eachBatch(chunk.batches, func(b batch.Batch) (err error) {
 			if more && b.MaxTimestamp() >= timestamp {
 				more, err = visitRecords(b, func(f storage.Found) bool {
 					return f.Offset < from || f.Offset >= to || f.Timestamp < timestamp || visit(f)
@@ -107,6 +107,7 @@ func (s *search) scan(e Entry, timestamp int64, visit func(storage.Found) bool) 
 			}
 			return err
 		})
+		chunk.Release()
 	}
 	return err
 }

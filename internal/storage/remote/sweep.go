@@ -45,7 +45,7 @@ func (l *Log) sweep() error {
 
 // deleteUnnamed looks at the objects that begin below an offset. It leaves those of later leaders alone.
 func (l *Log) deleteUnnamed(m *Manifest, below int64) error {
-	r, folder := l.reader(l.ctx, m), l.prefix+objectsFolder
+	page, folder := l.reader(l.ctx, m).pagesInOrder(), l.prefix+objectsFolder
 	for o, err := range l.tier.Store.List(l.ctx, folder, "") {
 		if err != nil {
 			return err
@@ -59,7 +59,7 @@ func (l *Log) deleteUnnamed(m *Manifest, below int64) error {
 		if !ok || epoch > l.epoch && next > m.Adopted {
 			continue
 		}
-		path, err := r.path(base)
+		path, err := m.path(base, page)
 		if err == nil && !slices.ContainsFunc(path, func(e Entry) bool { return e.Name == name }) {
 			err = l.tier.Store.Delete(l.ctx, o.Key)
 		}

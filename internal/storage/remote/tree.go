@@ -72,8 +72,8 @@ func (r *reader) cut(next int64) error {
 }
 
 // path returns the entries that cover an offset, from the top down to level 0. It is empty if there are none.
-func (r *reader) path(offset int64) (path []Entry, err error) {
-	for entries := r.m.Entries; err == nil; {
+func (m *Manifest) path(offset int64, page func(Entry) ([]Entry, error)) (path []Entry, err error) {
+	for entries := m.Entries; err == nil; {
 		i := covering(entries, offset)
 		if i == len(entries) || entries[i].Base > offset {
 			break
@@ -81,14 +81,34 @@ func (r *reader) path(offset int64) (path []Entry, err error) {
 		if path = append(path, entries[i]); entries[i].Level == 0 {
 			break
 		}
-		entries, err = r.page(entries[i])
+		entries, err = page(entries[i])
 	}
 	return path, err
 }
 
+// pagesInOrder returns page for a pass through the whole log. It keeps only the last page of each
+// level, so the pass neither fills the cache nor evicts what consumers read.
+func (r *reader) pagesInOrder() func(Entry) ([]Entry, error) {
+	var last [maxLevel]struct {
+		name    string
+		entries []Entry
+	}
+	return func(e Entry) ([]Entry, error) {
+		kept := &last[e.Level]
+		if kept.name != e.Name {
+			entries, err := r.object(e).readPage(r.ctx)
+			if err != nil {
+				return nil, err
+			}
+			kept.name, kept.entries = e.Name, entries
+		}
+		return kept.entries, nil
+	}
+}
+
 // entryAt returns the entry of level 0 that covers an offset, which must be in the manifest.
 func (r *reader) entryAt(offset int64) (Entry, error) {
-	path, err := r.path(offset)
+	path, err := r.m.path(offset, r.page)
 	if err != nil {
 		return Entry{}, err
 	}
