@@ -308,10 +308,8 @@ func (d *dir) loadLog(name Name) (*Log, error) {
 	case ls.idFile != nil:
 		name.TopicID = ls.idFile.topicID
 		l := newLog(d.store, d, name, *ls.idFile)
-		// A log that is new here may have been moved by hand, from a directory whose write-ahead log
-		// is yet to be replayed. Its records there must not overwrite what is appended from now on.
-		if d.offsetsFile.Get(l.logID) == (offsetsfile.Entry{}) && d.hasFormat(walFormat) {
-			if err := l.renameIDFile(l.savedStart, l.revision+1); err != nil && !errors.Is(err, ErrFull) {
+		if d.offsetsFile.Get(l.logID) == (offsetsfile.Entry{}) {
+			if err := d.settleNewLog(l); err != nil {
 				return nil, err
 			}
 		}
@@ -326,4 +324,20 @@ func (d *dir) loadLog(name Name) (*Log, error) {
 	// Power failed before the log's first flush, which would have covered the id file.
 	_, err = d.setFolderAside(name, unlabelled)
 	return nil, err
+}
+
+// settleNewLog prepares a log that the offsets file does not know for recovery.
+func (d *dir) settleNewLog(l *Log) error {
+	// It may have been moved by hand, from a directory whose write-ahead log is yet to be
+	// replayed. Its records there must not overwrite what is appended from now on.
+	if d.hasFormat(walFormat) {
+		if err := l.renameIDFile(l.savedStart, l.revision+1); !errors.Is(err, ErrFull) {
+			return err
+		}
+	}
+	if l.savedStart == 0 {
+		return nil
+	}
+	// A reset may have been killed before its sync, and recovery counts the start as flushed.
+	return d.syncFolder(l.folder())
 }

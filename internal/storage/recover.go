@@ -49,7 +49,7 @@ func (l lockedLog) recover(ls listing) (err error) {
 	}
 	if l.end() < start && !l.blocked() {
 		// Power failed after records were deleted that had never been flushed.
-		if err := l.reset(start); !errors.Is(err, ErrFull) {
+		if err := l.reset(start, nil); !errors.Is(err, ErrFull) {
 			return err
 		}
 		return nil

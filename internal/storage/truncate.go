@@ -67,7 +67,7 @@ func (l lockedLog) truncate(offset int64, keep bool, reason string) (aside strin
 				return "", err
 			}
 		}
-		return aside, l.reset(offset)
+		return aside, l.resetFollower(offset, nil)
 	}
 	return l.truncateSegment(l.find(offset), offset, keep, reason)
 }
@@ -196,43 +196,51 @@ func (l lockedLog) shorten(seg *logSegment, size int64) error {
 	return h.Sync()
 }
 
-// Reset empties the log, which goes on at start.
-func (l *Log) Reset(start int64) error { return l.ResetWithProducers(start, nil) }
+// Reset durably empties the log, which goes on at start.
+func (l *Log) Reset(start int64) error {
+	return l.resetBy(start, func(l lockedLog) error { return l.reset(start, nil) })
+}
 
-// ResetWithProducers is Reset, after which the log recognises retries of the batches
-// before start. The snapshot is what ProducersBelow returned for start.
+// ResetWithProducers is Reset for a follower, after which the log recognises retries of the batches
+// before start. The snapshot is what ProducersBelow returned for start. If either cannot be stored,
+// the log goes on at offset 0.
 func (l *Log) ResetWithProducers(start int64, snapshot []byte) error {
+	var producers *producer.Table
+	if len(snapshot) > 0 && start > 0 {
+		table, err := decodeProducers(snapshot)
+		if err != nil {
+			return errcode.New(kerr.CorruptMessage, "The leader's producer state cannot be read: %v.", err)
+		}
+		producers = &table
+	}
+	return l.resetBy(start, func(l lockedLog) error { return l.resetFollower(start, producers) })
+}
+
+func (l *Log) resetBy(start int64, reset func(lockedLog) error) error {
 	if start < 0 {
 		return kerr.OffsetOutOfRange
 	}
-	var producers producer.Table
-	var err error
-	restore := len(snapshot) > 0 && start > 0
-	if restore {
-		if producers, err = decodeProducers(snapshot); err != nil {
-			return errcode.New(kerr.CorruptMessage, "The leader's producer state cannot be read: %v.", err)
-		}
-	}
 	return l.withFileLocks(func(l lockedLog) error {
-		if err = l.Err(); err == nil {
-			err = l.reset(start)
-		}
-		if err != nil || !restore {
+		if err := l.Err(); err != nil {
 			return err
 		}
-		// It is kept as retention keeps it: in the checkpoint of a segment that is gone.
-		state := derivedState{producers: producers}
-		prior := segment.Checkpoint{Index: segment.NewIndex(start - 1), State: state.encode()}
-		prior.Next = start
-		l.mu.Lock()
-		l.priorCheckpoint, l.derivedState = prior.Base, state
-		l.mu.Unlock()
-		return l.dir.check(vfs.WriteFile(l.dir.fs, checkpointPath(l.folder(), prior.Base), prior.Encode(), true))
+		return reset(l)
 	})
 }
 
+// resetFollower is reset, but falls back to offset 0, which needs nothing on disk. Otherwise the
+// follower could join the ISR at an offset that it has only in memory.
+func (l lockedLog) resetFollower(start int64, producers *producer.Table) error {
+	err := l.reset(start, producers)
+	if err != nil && l.Err() == nil && l.End() == start {
+		_ = l.dir.must(l.reset(0, nil))
+	}
+	return err
+}
+
 // reset swaps the log's folder for a new one, so that a crash leaves all of the old log or none.
-func (l lockedLog) reset(start int64) error {
+// It syncs at once: a replica may acknowledge start, and no flush follows until it has a record.
+func (l lockedLog) reset(start int64, producers *producer.Table) error {
 	if err := l.discardFolder(""); err != nil {
 		return err
 	}
@@ -249,12 +257,33 @@ func (l lockedLog) reset(start int64) error {
 		return nil
 	}
 	err := l.ensureFolder()
+	if err == nil && producers != nil {
+		err = l.restoreProducers(start, *producers)
+	}
+	if err == nil {
+		err = l.dir.syncFolder(l.folder())
+	}
+	if err == nil {
+		err = l.dir.syncNames()
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.offsets.Offloaded > 0 {
 		l.markDirty()
 	}
 	return err
+}
+
+// restoreProducers keeps the producer state from before start as retention keeps it: in the
+// checkpoint of a segment that is gone.
+func (l lockedLog) restoreProducers(start int64, producers producer.Table) error {
+	state := derivedState{producers: producers}
+	prior := segment.Checkpoint{Index: segment.NewIndex(start - 1), State: state.encode()}
+	prior.Next = start
+	l.mu.Lock()
+	l.priorCheckpoint, l.derivedState = prior.Base, state
+	l.mu.Unlock()
+	return l.dir.check(vfs.WriteFile(l.dir.fs, checkpointPath(l.folder(), prior.Base), prior.Encode(), true))
 }
 
 // discardFolder deletes the log's folder or, given a reason, sets it aside. The caller goes on to
