@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/storage/epoch"
 )
 
 // maxEarlyFetches bounds the partitions that followers fetch but this broker does not (yet) hold.
@@ -204,10 +205,11 @@ func (l *leader) compareLogs(r *remoteReplica) fetchStatus {
 	if req.End < start {
 		return outOfRange
 	}
+	outsider := !l.electable(follower) && !l.isr.InSync(follower)
 	if req.lastEpoch < 0 {
 		// An empty log has no epochs to compare. After an election that lost
 		// records, its offset may belong to a history that was abandoned.
-		from, outsider := l.copyFrom(), !l.electable(follower) && !l.isr.InSync(follower)
+		from := l.copyFrom()
 		abandoned := req.End > from && l.state.LossEpoch >= 0
 		if outsider && (abandoned || req.End < from) || req.End > l.isr.End() {
 			return outOfRange
@@ -217,6 +219,11 @@ func (l *leader) compareLogs(r *remoteReplica) fetchStatus {
 	var diverges bool
 	if r.diverging, diverges = l.divergingEpoch(req.lastEpoch, req.End); diverges {
 		return diverged
+	}
+	// A log that began at another leader's start has no epochs from before that, so it cannot tell
+	// whether the follower's last records were committed. Those of an electable follower were.
+	if outsider && l.log.EpochAt(req.End-1) == epoch.None && l.log.EpochAt(req.End) != req.lastEpoch {
+		return outOfRange
 	}
 	// Holding the tombstones is not enough: if it led with the records that they delete,
 	// it could hand those to a new replica, and drop the tombstones before they follow.
