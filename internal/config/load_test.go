@@ -179,6 +179,13 @@ func TestTimersFitEachOther(t *testing.T) {
 	equal(t, "session", n.Quorum.SessionTimeout, 8*time.Second)
 }
 
+func TestAStatedTimerTurnsFastFailoverOff(t *testing.T) {
+	for _, line := range []string{"", "broker.session.timeout.ms=3000", "broker.heartbeat.interval.ms=250", "controller.quorum.election.timeout.ms=1000"} {
+		n, _ := mustLoad(t, line)
+		equal(t, "fast failover with "+line, n.Quorum.FastFailover, line == "")
+	}
+}
+
 func TestWrongSettingsNamePlaceValueAndCure(t *testing.T) {
 	for line, cure := range map[string]string{
 		"num.partitions=3 # three":                     "a line of its own",

@@ -87,6 +87,7 @@ type Quorum struct {
 	RequestTimeout    time.Duration
 	SessionTimeout    time.Duration // a silent broker is fenced after this long
 	HeartbeatInterval time.Duration
+	FastFailover      bool  // none of the election timeout, session timeout and heartbeat interval is stated
 	SnapshotBytes     int64 // bytes of metadata log between snapshots
 }
 

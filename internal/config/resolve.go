@@ -130,6 +130,7 @@ func (l *loader) resolveDirs() {
 func (l *loader) reconcile() {
 	const session, heartbeat = "broker.session.timeout.ms", "broker.heartbeat.interval.ms"
 	q, r, g := &l.Quorum, &l.Replication, &l.Groups
+	q.FastFailover = !l.isSet(session) && !l.isSet(heartbeat) && !l.isSet("controller.quorum.election.timeout.ms")
 	if !l.isSet(session) {
 		q.SessionTimeout = max(q.SessionTimeout, 4*q.HeartbeatInterval)
 	}

@@ -172,10 +172,11 @@ func (c *Client) fail(err error) {
 // whenever that fails.
 func (c *Client) maintainSession() {
 	for lost := time.Now(); ; {
-		found := c.findController()
+		found := c.findController(c.ctx, nil)
 		if found == nil {
 			return
 		}
+		found.ctx, found.cancel = context.WithCancelCause(c.ctx)
 		start := time.Now()
 		err := c.sendHeartbeats(found)
 		c.lease.revoke()
@@ -227,7 +228,10 @@ func (c *Client) sendHeartbeats(to *controllerConn) error {
 func (c *Client) heartbeat(to *controllerConn) error {
 	c.Lock()
 	self := c.applied.Broker(c.o.Registration.ID)
-	request := heartbeatRequest{brokerRef{c.o.Registration.ID, c.epoch}, self != nil && self.Epoch == c.epoch && !c.stopping}
+	request := heartbeatRequest{
+		brokerRef: brokerRef{c.o.Registration.ID, c.epoch}, Ready: self != nil && self.Epoch == c.epoch && !c.stopping,
+		ShortLease: c.o.Config.Quorum.FastFailover && c.applied.Level() >= metadata.Level2,
+	}
 	outdated := !c.stopping && !slices.Equal(c.endpoints, c.registered)
 	c.Unlock()
 	if request.Epoch == NoEpoch || outdated {
@@ -236,10 +240,15 @@ func (c *Client) heartbeat(to *controllerConn) error {
 	// Half, so that there is time to try another connection or controller.
 	ctx, cancel := context.WithTimeout(to.ctx, to.sessionTimeout/2)
 	defer cancel()
+	defer c.watchForSuccessor(ctx, to)()
 	sent := time.Now()
 	reply, err := call(ctx, to.session, apikey.BrokerHeartbeat, (*Server).serveHeartbeat, request)
 	if err == nil {
-		c.lease.renew(sent.Add(to.sessionTimeout/2), reply.Position)
+		lease := to.sessionTimeout / 2
+		if c.o.Config.Quorum.FastFailover {
+			lease = min(lease, fastLease)
+		}
+		c.lease.renew(sent.Add(lease-reply.Unconfirmed), reply.Position)
 		c.Lock()
 		c.answered = time.Now()
 		c.Unlock()

@@ -111,15 +111,20 @@ func raiseLevel(ctx context.Context, n *node) error {
 	return err
 }
 
+// seedLevelOne has the voters found their cluster at level 1.
+func (c *cluster) seedLevelOne() {
+	old, _ := metadata.Empty().Apply([]metadata.Record{
+		&metadata.ClusterRecord{ID: metadata.NewClusterID()}, &metadata.FeatureRecord{Name: metadata.LevelFeature, Level: metadata.Level1, Epoch: 1},
+	})
+	c.must(raft.Seed(c.nodes[1].disk, "/data", old))
+}
+
 func TestRaisingTheLevelAsksNodesThatAreOnlyControllers(t *testing.T) {
 	simulate(t, 3, func(c *cluster) {
 		for id := range c.nodes {
 			c.define(id, "controller")
 		}
-		old, _ := metadata.Empty().Apply([]metadata.Record{
-			&metadata.ClusterRecord{ID: metadata.NewClusterID()}, &metadata.FeatureRecord{Name: metadata.LevelFeature, Level: metadata.Level1, Epoch: 1},
-		})
-		c.must(raft.Seed(c.nodes[1].disk, "/data", old))
+		c.seedLevelOne()
 		c.start(1, 2, 3)
 		leader := c.nodes[c.leader()]
 		absent := c.others(leader.id)[0]

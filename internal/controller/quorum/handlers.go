@@ -76,7 +76,7 @@ func (s *Server) serveRegister(ctx context.Context, conn *wire.Conn, request con
 	})
 	registered, _ := o.reply.(controller.Registered)
 	if b := r.feed.current().Broker(request.ID); o.err == nil && b != nil && b.Epoch == registered.Epoch {
-		r.sessions.recordHeartbeat(b, false)
+		r.sessions.recordHeartbeat(b, false, false)
 	}
 	return registered, o.err
 }
@@ -123,7 +123,7 @@ func (s *Server) serveHeartbeat(_ context.Context, conn *wire.Conn, request hear
 	if err != nil {
 		return heartbeatReply{}, err
 	}
-	if r.sessions.recordHeartbeat(b, request.Ready) {
+	if r.sessions.recordHeartbeat(b, request.Ready, request.ShortLease) {
 		notify(r.wake)
 	}
 	if conn != nil && conn.Value(watched{}) == nil {
@@ -135,7 +135,11 @@ func (s *Server) serveHeartbeat(_ context.Context, conn *wire.Conn, request hear
 			}
 		})
 	}
-	return heartbeatReply{Position: r.feed.current().Position}, nil
+	reply := heartbeatReply{Position: r.feed.current().Position}
+	if term, ok := r.term.(MajorityTerm); ok && b.ID == s.config().ID && s.config().Quorum.FastFailover {
+		reply.Unconfirmed = term.Unconfirmed()
+	}
+	return reply, nil
 }
 
 func (s *Server) serveFollow(ctx context.Context, _ *wire.Conn, request followRequest) (followReply, error) {

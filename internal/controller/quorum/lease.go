@@ -14,6 +14,7 @@ import (
 //
 // It lasts half a session from when the heartbeat left. A controller fences after
 // a whole session of silence, and one that has just taken over after two thirds.
+// Under fast failover it lasts fastLease, and a controller fences after fastTimeout.
 type lease struct {
 	until atomic.Pointer[time.Time]
 

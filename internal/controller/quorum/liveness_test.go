@@ -89,13 +89,11 @@ func TestARequestWhoseReplyDiesWithTheControllerSucceeds(t *testing.T) {
 	})
 }
 
-func TestSilentNodeIsFencedAfterItsSessionAndReturns(t *testing.T) {
+func TestSilentNodeIsFencedAndReturns(t *testing.T) {
 	for victim := int32(1); victim <= 2; victim++ {
 		running(t, 3, func(c *cluster) {
 			host, others := c.nodes[victim].host, c.others(victim)
 			c.net.Isolate(host)
-			time.Sleep(2400 * time.Millisecond)
-			c.eventually(0, "still unfenced", c.seenBy(others, active(victim)))
 			c.eventually(8*time.Second, "fenced", c.seenBy(others, fenced(victim)))
 			c.create(others[0], "meanwhile", 1, 2)
 			c.net.Heal()
@@ -106,7 +104,9 @@ func TestSilentNodeIsFencedAfterItsSessionAndReturns(t *testing.T) {
 }
 
 func TestTheElectionCountsAgainstASilentControllersSession(t *testing.T) {
-	running(t, 3, func(c *cluster) {
+	simulate(t, 3, func(c *cluster) {
+		c.settings["broker.session.timeout.ms"] = "3000"
+		c.startReady(c.up(false)...)
 		first := c.leader()
 		others := c.others(first)
 		// A snapshot, which is all that a follower may have so far, names no controller.

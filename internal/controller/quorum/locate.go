@@ -33,6 +33,7 @@ const (
 
 // controllerConn is a controller that said it was active, and the connections to it.
 type controllerConn struct {
+	node           int32
 	address        string
 	sessionTimeout time.Duration
 	session        link
@@ -124,18 +125,18 @@ func (c *Client) setControllers(controllers []config.Voter) {
 }
 
 // findController asks all candidates at once, and returns the first to say that it is
-// active, or nil if the client stops.
-func (c *Client) findController() *controllerConn {
-	ctx, cancel := context.WithCancel(c.ctx)
+// active, or nil if ctx ends. It passes over the node of except, if that is set.
+func (c *Client) findController(ctx context.Context, except *controllerConn) *controllerConn {
+	ctx, cancel := context.WithCancel(ctx)
 	var pollers sync.WaitGroup
 	defer pollers.Wait()
 	defer cancel()
 	found, asked := make(chan *controllerConn), map[string]bool{}
 	for start, warned := time.Now(), false; ; {
 		for _, address := range c.candidates() {
-			if !asked[address] {
+			if !asked[address] && (except == nil || address != except.address) {
 				asked[address] = true
-				pollers.Go(func() { c.pollCandidate(ctx, address, found) })
+				pollers.Go(func() { c.pollCandidate(ctx, address, except, found) })
 			}
 		}
 		pause := Backoff(start)
@@ -144,7 +145,6 @@ func (c *Client) findController() *controllerConn {
 		}
 		select {
 		case t := <-found:
-			t.ctx, t.cancel = context.WithCancelCause(c.ctx)
 			return t
 		case <-ctx.Done():
 			return nil
@@ -158,8 +158,28 @@ func (c *Client) findController() *controllerConn {
 	}
 }
 
+// watchForSuccessor gives up a controller that is slow to answer a heartbeat, as soon as
+// another is active. So a broker follows an election at once, and yet waits for a controller
+// that is merely slow. The caller must call stop.
+func (c *Client) watchForSuccessor(ctx context.Context, to *controllerConn) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	done := make(chan struct{})
+	timer := time.AfterFunc(to.sessionTimeout/sessionTicks, func() {
+		defer close(done)
+		if successor := c.findController(ctx, to); successor != nil {
+			successor.session.close()
+			to.cancel(kerr.NotController)
+		}
+	})
+	return func() {
+		if cancel(); !timer.Stop() {
+			<-done
+		}
+	}
+}
+
 // pollCandidate keeps asking one address until the active controller is there.
-func (c *Client) pollCandidate(ctx context.Context, address string, found chan<- *controllerConn) {
+func (c *Client) pollCandidate(ctx context.Context, address string, except *controllerConn, found chan<- *controllerConn) {
 	l := c.dial(address)
 	var stale staleness
 	for start := time.Now(); ctx.Err() == nil; {
@@ -174,11 +194,13 @@ func (c *Client) pollCandidate(ctx context.Context, address string, found chan<-
 			l.close()
 			l = c.dial(address) // The Registry may have named the address, and its listener, since.
 		case err != nil:
+		case except != nil && reply.Node == except.node:
+			_ = wait.Sleep(ctx, locateWait) // Another of its addresses.
 		case address != inProcess && c.o.Local != nil && reply.Node == c.o.Local.config().ID && c.o.Local.Active():
 			_ = wait.Sleep(ctx, locateWait) // Better reached in this process.
 		case reply.Active:
 			select {
-			case found <- &controllerConn{address: address, sessionTimeout: reply.SessionTimeout, session: l}:
+			case found <- &controllerConn{node: reply.Node, address: address, sessionTimeout: reply.SessionTimeout, session: l}:
 				return
 			case <-ctx.Done():
 			}

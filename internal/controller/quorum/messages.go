@@ -77,6 +77,8 @@ type heartbeatRequest struct {
 	brokerRef
 	// Ready says that the broker has applied its registration and wants work.
 	Ready bool `json:"ready,omitempty"`
+	// ShortLease says that its lease is at most fastLease. It needs level 2.
+	ShortLease bool `json:"shortLease,omitempty"`
 }
 
 // followRequest asks for what comes after the position that a broker has applied.
@@ -130,4 +132,6 @@ type probeReply struct {
 type heartbeatReply struct {
 	// Position is how far the controller's metadata had come.
 	Position metadata.Position `json:"position"`
+	// Unconfirmed is MajorityTerm's, for the broker on the controller's own node.
+	Unconfirmed time.Duration `json:"unconfirmed,omitempty"`
 }

@@ -69,12 +69,14 @@ func (r *activeController) watch() {
 	for b := range r.feed.current().Brokers() {
 		r.check(b)
 	}
+	r.checkPredecessor()
 	ticker := time.NewTicker(r.sessions.timeout / sessionTicks)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ticker.C:
 			r.sessions.tick()
+			r.checkOverdue()
 			notify(r.wake)
 		case id := <-r.probeQueue:
 			r.check(r.feed.current().Broker(id))

@@ -32,6 +32,8 @@ type session struct {
 	deadReason  string // Why it is taken for dead, or "".
 	ready       bool
 	stopping    bool
+	shortLease  bool
+	late        time.Time // When a heartbeat last came overdue.
 
 	applied         metadata.Position
 	heard, caughtUp time.Time
@@ -62,11 +64,15 @@ func (s *sessions) peek(b *metadata.Broker) session {
 }
 
 // recordHeartbeat notes a heartbeat, and reports whether the broker should be unfenced.
-func (s *sessions) recordHeartbeat(b *metadata.Broker, ready bool) bool {
+func (s *sessions) recordHeartbeat(b *metadata.Broker, ready, shortLease bool) bool {
 	s.Lock()
 	defer s.Unlock()
 	session := s.of(b)
+	if session.overdue() {
+		session.late = time.Now()
+	}
 	session.heartbeats++
+	session.shortLease = shortLease
 	session.missedTicks, session.deadReason, session.ready, session.heard = 0, "", ready, time.Now()
 	return b.Fenced && session.mayUnfence()
 }

@@ -12,6 +12,7 @@ package quorum
 
 import (
 	"context"
+	"time"
 
 	"github.com/tidemark-log/tidemark/internal/controller"
 	"github.com/tidemark-log/tidemark/internal/metadata"
@@ -53,6 +54,17 @@ type Term interface {
 	Done() <-chan struct{}
 	// Resign ends the term, if it is not over. It must be called once.
 	Resign()
+}
+
+// MajorityTerm is a Term that a majority of controllers upholds, as with Raft. Under fast
+// failover, the lease of the broker on the controller's own node runs from that majority's
+// last answer. Any later majority shares a voter with it, and so can tell when the lease is over.
+type MajorityTerm interface {
+	// Unconfirmed returns, without blocking, how long ago a majority was last known to follow this node.
+	Unconfirmed() time.Duration
+	// Predecessor returns the last controller, or metadata.NoBroker unless fast failover
+	// applies to it, and the last time that any of this one's electors may have heard it.
+	Predecessor() (id int32, heard time.Time)
 }
 
 // SizeLimited is a Term whose store limits what it can hold, as ZooKeeper does.

@@ -29,6 +29,7 @@ type election struct {
 	earlySince time.Time
 	delay      time.Duration // This node's turn.
 	quietUntil time.Time
+	yieldUntil time.Time // See yields.
 	resigning  bool
 }
 
@@ -63,16 +64,26 @@ func (l *loop) noteVote(sent *pb.Message) {
 	switch kind := sent.GetType(); {
 	case kind == pb.MsgVote, (kind == pb.MsgVoteResp || kind == pb.MsgPreVoteResp) && !sent.GetReject():
 		l.quietUntil = time.Now().Add(voteGracePeriod + 2*l.delay)
+		if kind == pb.MsgPreVoteResp && sent.GetTo() < l.id.raftID() {
+			l.yieldUntil = time.Now().Add(voteGracePeriod)
+		}
 	case kind == pb.MsgPreVoteResp && time.Since(l.earlySince) > earlyCampaignPeriod:
 		l.startEarlyCampaigns(sent.GetTo()) // This node has the better log.
 	}
+}
+
+// yields reports whether this node should pass up a pre-vote, because it has just given its own
+// to a voter with an earlier turn. Voters that are further apart than campaignStagger would
+// otherwise both stand, and split the vote.
+func (l *loop) yields(m *pb.Message) bool {
+	return m.GetType() == pb.MsgPreVoteResp && !m.GetReject() && time.Now().Before(l.yieldUntil)
 }
 
 // leaderLost acts on a sign that a node has died, if that is the leader.
 func (l *loop) leaderLost(id uint64) {
 	if l.node.BasicStatus().Lead == id {
 		_ = l.node.ForgetLeader() // Cannot fail.
-		l.quietUntil = time.Time{}
+		l.quietUntil, l.yieldUntil = time.Time{}, time.Time{}
 		l.startEarlyCampaigns(id)
 	}
 }
@@ -98,6 +109,7 @@ func (l *loop) tick() {
 	} else {
 		_ = l.node.ForgetLeader() // Without ticks it would wait for that leader for ever.
 	}
+	l.reviewConfirmed()
 	l.reviewAddresses()
 	l.pingMembers()
 	l.dropIdlePeers()

@@ -40,6 +40,7 @@ type loop struct {
 	writeTicks int // Age of the first write.
 
 	election
+	silence
 	active          *term
 	proposal        chan<- *metadata.Image // Awaits the one entry of records that is on its way.
 	changeTerm      uint64                 // Raft term in which a change of members is under way.
@@ -67,7 +68,8 @@ func (v logView) Snapshot() (*pb.Snapshot, error) {
 
 func newLoop(s *Store) (l *loop, err error) {
 	l = &loop{Store: s, peers: map[int32]*peer{}, locations: map[int32]*location{}, toDisk: make(chan diskJob, 1), state: emptyState()}
-	l.campaign = time.NewTimer(0)
+	l.campaign, l.silenceTimer = time.NewTimer(0), time.NewTimer(0)
+	l.silenceTimer.Stop()
 	l.publish(s.disk.base)
 	l.node, err = raft.NewRawNode(&raft.Config{
 		ID: s.id.raftID(), ElectionTick: electionTicks, HeartbeatTick: 1,
@@ -84,6 +86,7 @@ func (l *loop) run() {
 	ticker := time.NewTicker(l.config.Quorum.ElectionTimeout / electionTicks)
 	defer ticker.Stop()
 	defer l.campaign.Stop()
+	defer l.silenceTimer.Stop()
 	defer l.endTerm()
 	l.startEarlyCampaigns(raft.None)
 	for {
@@ -97,6 +100,8 @@ func (l *loop) run() {
 			l.tick()
 		case <-l.campaign.C:
 			l.campaignEarly()
+		case <-l.silenceTimer.C:
+			l.countSilence()
 		case <-l.ctx.Done():
 			return
 		}

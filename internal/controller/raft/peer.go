@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/tidemark-log/tidemark/internal/controller/quorum"
 	"github.com/tidemark-log/tidemark/internal/protocol/apikey"
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
@@ -33,6 +34,8 @@ type peer struct {
 	repliedAs       identity // Who last replied at its address.
 	refused         bool
 	heard, caughtUp time.Time
+	// When the oldest heartbeat that it has yet to answer was sent, and the last that it has answered.
+	asked, confirmed time.Time
 }
 
 type outbound struct {
@@ -128,7 +131,11 @@ func (c *sender) send(ctx context.Context, messages []*pb.Message) (who identity
 			c.confirmed = time.Time{}
 		}
 	}()
-	e := envelope{clusterID: c.store.clusterID(), address: c.store.address, recoveryEpoch: c.store.Image().RecoveryEpoch(), messages: messages}
+	image := c.store.Image()
+	e := envelope{
+		clusterID: c.store.clusterID(), address: c.store.address, recoveryEpoch: image.RecoveryEpoch(),
+		fast: quorum.FastFailover(c.store.config, image), messages: messages,
+	}
 	e.wantsReply = time.Since(c.confirmed) > confirmEvery || slices.ContainsFunc(messages, func(m *pb.Message) bool {
 		return m.GetType() != pb.MsgHeartbeat && m.GetType() != pb.MsgHeartbeatResp
 	})

@@ -3,6 +3,8 @@ package raft
 import (
 	"context"
 	"errors"
+	"sync/atomic"
+	"time"
 
 	"go.etcd.io/raft/v3"
 
@@ -20,6 +22,11 @@ type term struct {
 	image    *metadata.Image
 	level    int16 // as of the last commit
 	done     chan struct{}
+
+	began            time.Time
+	predecessor      int32
+	predecessorHeard time.Time
+	confirmed        atomic.Pointer[time.Time] // Nil for a sole voter.
 }
 
 // reviewTerm starts or ends the term, to match Raft's state.
@@ -31,6 +38,7 @@ func (l *loop) reviewTerm() {
 	}
 	if l.active == nil && leads && l.state.term == status.GetTerm() && !l.resigning {
 		l.active = &term{store: l.Store, raftTerm: status.GetTerm(), image: l.state.image, level: l.state.image.Level(), done: make(chan struct{})}
+		l.succeed(l.active)
 		l.terms <- l.active
 	}
 }

@@ -25,6 +25,7 @@ import (
 // member has come back with an empty disk.
 type envelope struct {
 	wantsReply bool
+	fast       bool // The sender offers fast failover, which needs level 2.
 	clusterID  string
 	address    string // The sender's, for a node that knows no members yet.
 	// recoveryEpoch is that of the sender's metadata. It is 0, and left out, below level 2.
@@ -37,12 +38,16 @@ const (
 	flagWantsReply = 1 << iota
 	flagRecovered
 	flagPiece // Stands alone. See pieces.go.
+	flagFast
 )
 
 func (e envelope) encode() ([]byte, error) {
 	b := kbin.AppendString(kbin.AppendString([]byte{0}, e.clusterID), e.address)
 	if e.wantsReply {
 		b[0] |= flagWantsReply
+	}
+	if e.fast {
+		b[0] |= flagFast
 	}
 	if e.recoveryEpoch != 0 {
 		b[0] |= flagRecovered
@@ -61,7 +66,7 @@ func (e envelope) encode() ([]byte, error) {
 func decodeEnvelope(body []byte) (envelope, error) {
 	r := kbin.Reader{Src: body}
 	flags := r.Int8()
-	e := envelope{wantsReply: flags&flagWantsReply != 0, clusterID: r.String(), address: r.String()}
+	e := envelope{wantsReply: flags&flagWantsReply != 0, fast: flags&flagFast != 0, clusterID: r.String(), address: r.String()}
 	if flags&flagRecovered != 0 {
 		e.recoveryEpoch = r.Int64()
 	}
@@ -148,7 +153,7 @@ func (s *Store) deliver(conn *wire.Conn, e envelope, own string) {
 	}
 	s.post(func(l *loop) {
 		for _, m := range e.messages {
-			l.receive(m, e.address)
+			l.receive(m, e.address, e.fast)
 		}
 	})
 	if first {
@@ -158,13 +163,13 @@ func (s *Store) deliver(conn *wire.Conn, e envelope, own string) {
 	}
 }
 
-func (l *loop) receive(m *pb.Message, address string) {
+func (l *loop) receive(m *pb.Message, address string, fast bool) {
 	switch {
 	case m.GetTo() != l.id.raftID() || nodeOf(m.GetFrom()) == l.id.Node:
 		return // Meant for this node's earlier log.
 	case l.stalled() && !l.leading():
 		return // Each would add to the writes that are waiting.
-	case m.GetType() == pb.MsgTimeoutNow && !l.eligible():
+	case m.GetType() == pb.MsgTimeoutNow && !l.eligible(), l.yields(m):
 		return
 	case m.GetType() == pb.MsgAppResp && m.GetReject() && m.GetRejectHint() < l.matched(m.GetFrom()):
 		return // Raft would send the same again without pause. A heartbeat will stop that node.
@@ -174,11 +179,11 @@ func (l *loop) receive(m *pb.Message, address string) {
 	}
 	p := l.peer(nodeOf(m.GetFrom()))
 	p.heard, p.refused, p.claimed = time.Now(), false, address
-	if m.GetType() != pb.MsgAppResp && m.GetType() != pb.MsgHeartbeatResp {
-		_ = l.node.Step(m) // Fails only for a reply from a node that is no member.
-		return
+	if l.node.Step(m) != nil {
+		return // A reply from a node that is no member.
 	}
-	if l.node.Step(m) == nil && l.matched(m.GetFrom()) >= l.state.index {
+	l.noteMessage(m, p, fast)
+	if (m.GetType() == pb.MsgAppResp || m.GetType() == pb.MsgHeartbeatResp) && l.matched(m.GetFrom()) >= l.state.index {
 		p.caughtUp = p.heard
 	}
 }
@@ -191,6 +196,7 @@ var errRolledBack = errors.New("the metadata log has lost entries that this cont
 func (l *loop) send(m *pb.Message) {
 	l.noteVote(m)
 	id := nodeOf(m.GetTo())
+	l.noteSending(m, l.peer(id))
 	select {
 	case l.peer(id).queue <- outbound{m, l.addressOf(id)}:
 	default:
