@@ -28,6 +28,7 @@ type dir struct {
 	lock           io.Closer
 	offsetsFile    *offsetsfile.File
 	wal            *wal.WAL[*flusher]
+	writeBacks     chan writeBack
 	stoppedCleanly bool
 	sameBoot       bool    // the machine has kept its page cache since the last process
 	intact         *Intact // as found at start-up; nil if any log may have lost records
@@ -56,7 +57,7 @@ type dir struct {
 func newDir(s *Store, path string) *dir {
 	return &dir{
 		store: s, fs: s.fs, logger: s.opts.Logger.With("dir", path), path: path, run: lastRun{brokerEpoch: -1},
-		sealed: map[*logState]struct{}{}, stale: map[*logState]struct{}{},
+		sealed: map[*logState]struct{}{}, stale: map[*logState]struct{}{}, writeBacks: make(chan writeBack, maxWriteBacks),
 		wakeRounds: make(chan struct{}, 1), wakeTasks: make(chan struct{}, 1), wakeReclaim: make(chan struct{}, 1),
 	}
 }

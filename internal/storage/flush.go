@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"errors"
 	"path/filepath"
 	"slices"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
+	"github.com/tidemark-log/tidemark/internal/storage/wal"
 )
 
 // flusher makes a log durable: it flushes through the write-ahead log, syncs segments, writes their
@@ -43,7 +45,7 @@ func (fl *flusher) Flush() error {
 	if fl.Flushed() >= target {
 		return fl.Err()
 	}
-	if done, err := fl.flushToWAL(); done || err != nil {
+	if err := fl.flushToWAL(); !errors.Is(err, wal.ErrRefused) {
 		return err
 	}
 	return fl.sync()

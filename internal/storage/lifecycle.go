@@ -94,6 +94,7 @@ func (s *Store) open() error {
 		s.workers.Go(d.runRounds)
 		s.workers.Go(d.runTasks)
 		s.workers.Go(d.runReclaim)
+		s.workers.Go(d.runWriteBack)
 	}
 	return nil
 }

@@ -10,17 +10,25 @@ import (
 	"github.com/tidemark-log/tidemark/internal/config"
 )
 
-func TestRoomReservedForLargeWritesIsUnseenAndGivenBack(t *testing.T) {
+func TestReservedRoomIsUnseenAndGivenBack(t *testing.T) {
+	t.Run("large writes", func(t *testing.T) { testReservedRoom(t, minReservation) })
+	t.Run("small writes", func(t *testing.T) { testReservedRoom(t, minReservation/16) })
+}
+
+func testReservedRoom(t *testing.T, bytes int) {
 	r := &rig{t: t, cfg: config.DefaultTopic()}
 	var err error
 	r.store, err = Open(Options{FS: vfs.OS(), Dirs: []string{t.TempDir()}})
 	r.ok(err)
 	defer r.store.Abandon()
 	r.ok(r.create())
-	for seg := r.active(); seg.preallocated < seg.Size+largeWrite && r.End() < 40; {
-		r.add(strings.Repeat("x", largeWrite))
+	for seg := r.active(); seg.preallocated < seg.Size+minReservation && r.Size() < 10<<20; {
+		r.add(strings.Repeat("x", bytes))
+		if bytes < minReservation && r.Size() < 1<<20 {
+			expect(t, "reserved for a small log", seg.preallocated, 0)
+		}
 	}
-	expect(t, "room is reserved ahead", r.active().preallocated >= r.Size()+largeWrite, true)
+	expect(t, "room is reserved ahead", r.active().preallocated >= r.Size()+minReservation, true)
 	path := r.active().file.Path()
 	info, err := os.Stat(path)
 	r.ok(err)
@@ -30,7 +38,7 @@ func TestRoomReservedForLargeWritesIsUnseenAndGivenBack(t *testing.T) {
 	r.ok(r.verify())
 	info, err = os.Stat(path)
 	r.ok(err)
-	if taken := info.Sys().(*syscall.Stat_t).Blocks * 512; taken >= r.Size()+largeWrite {
+	if taken := info.Sys().(*syscall.Stat_t).Blocks * 512; taken >= r.Size()+minReservation {
 		t.Fatalf("a sealed segment of %d bytes takes %d", r.Size(), taken)
 	}
 }

@@ -129,8 +129,8 @@ func (a *appender) makeFolder(folder string) error {
 }
 
 const (
-	// largeWrite is the least for which reserving the room first saves processor time.
-	largeWrite = 256 << 10
+	// minReservation is the least for which reserving the room first saves processor time.
+	minReservation = 256 << 10
 	// A reservation reaches beyond its write, or logs that take turns would be scattered
 	// over the disk: by one of aheadParts of the segment so far, and at most maxAhead.
 	aheadParts = 8
@@ -141,10 +141,10 @@ const (
 func (a *appender) preallocate(file vfs.File, bytes int64) {
 	seg := a.active()
 	end := seg.Size + bytes
-	if bytes < largeWrite || end <= seg.preallocated {
+	from, to := max(seg.Size, seg.preallocated), end+min(end/aheadParts, maxAhead)
+	if end <= seg.preallocated || to-seg.Size < minReservation {
 		return
 	}
-	from, to := max(seg.Size, seg.preallocated), end+min(end/aheadParts, maxAhead)
 	// What is taken ahead counts as written, so that it cannot eat into the headroom.
 	if a.dir.takeSpace(to - end) {
 		vfs.Preallocate(file, from, to-from)

@@ -142,6 +142,9 @@ func (w *workload) flush() error {
 	if len(w.model.history) == 0 {
 		w.model.safeEnd = 0
 	}
+	if pending, ok := w.BeginFlush(); ok && pending.End() {
+		return nil
+	}
 	return w.Flush()
 }
 

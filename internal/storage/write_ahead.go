@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tidemark-log/tidemark/internal/storage/segment"
 	"github.com/tidemark-log/tidemark/internal/storage/wal"
 )
 
@@ -37,34 +38,75 @@ func (d *dir) newWAL() *wal.WAL[*flusher] {
 	})
 }
 
-// flushToWAL makes the log durable up to its end, unless that takes a sync of its own files.
-func (fl *flusher) flushToWAL() (done bool, err error) {
+// PendingFlush is a small flush whose bytes are in the WAL's next write. It holds the flush lock.
+type PendingFlush struct {
+	// Bytes is how many it adds to that write.
+	Bytes int64
+
+	fl     *flusher
+	seg    *logSegment
+	end    segment.Boundary
+	ticket wal.Ticket
+}
+
+// BeginFlush lets one goroutine flush many logs with one write: it begins with each, and then calls
+// End on each. It waits for no other flush, and reports false if the log needs Flush instead.
+func (fl *flusher) BeginFlush() (PendingFlush, bool) {
+	if !fl.flushLock.TryLock() {
+		return PendingFlush{}, false
+	}
+	pending, err := fl.addToWAL()
+	if err != nil {
+		fl.flushLock.Unlock()
+	}
+	return pending, err == nil
+}
+
+// End reports whether all that was appended before BeginFlush is on disk. If not, the log needs
+// Flush, which also meets any error again.
+func (p PendingFlush) End() bool {
+	defer p.fl.flushLock.Unlock()
+	return p.await() == nil
+}
+
+// flushToWAL makes the log durable up to its end, or returns wal.ErrRefused.
+func (fl *flusher) flushToWAL() error {
+	pending, err := fl.addToWAL()
+	if err != nil {
+		return err
+	}
+	return pending.await()
+}
+
+// addToWAL returns wal.ErrRefused if the flush takes a sync of the log's own files.
+func (fl *flusher) addToWAL() (PendingFlush, error) {
 	fl.mu.Lock()
 	seg := fl.active()
 	end := seg.End()
 	// Replay creates no file, and writes only to segments.
 	suitable := fl.store.format() >= walFormat && fl.err() == nil && !fl.namesUnsynced && !fl.epochsUnsynced &&
-		seg == fl.flushedIn && end.Position-fl.flushedSize <= maxWALFlush
+		seg == fl.flushedIn && end.Position-fl.flushedSize <= maxWALFlush && end.Offset > fl.offsets.Flushed
 	if suitable {
 		fl.needsWAL, fl.inWAL = seg, true
 	}
 	fl.mu.Unlock()
 	if !suitable {
-		return false, nil
+		return PendingFlush{}, wal.ErrRefused
 	}
 	ticket, err := fl.copyToWAL(seg, end.Position)
-	if err == nil {
-		err = fl.dir.walError(fl.dir.wal.Await(ticket))
+	return PendingFlush{end.Position - fl.flushedSize, fl, seg, end, ticket}, err
+}
+
+func (p PendingFlush) await() error {
+	fl := p.fl
+	if err := fl.dir.walError(fl.dir.wal.Await(p.ticket)); err != nil {
+		return err
 	}
-	if errors.Is(err, wal.ErrRefused) {
-		return false, nil
-	} else if err != nil {
-		return false, err
-	}
+	fl.dir.hintWriteBack(p.seg, p.end.Position-p.Bytes, p.end.Position)
 	fl.mu.Lock()
 	defer fl.mu.Unlock()
-	fl.setFlushed(seg, end)
-	return true, nil
+	fl.setFlushed(p.seg, p.end)
+	return nil
 }
 
 // copyToWAL adds a record of a segment's bytes from the last flush up to a position.

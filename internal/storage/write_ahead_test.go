@@ -67,6 +67,52 @@ func TestOnlySmallFlushesGoToTheWAL(t *testing.T) {
 	})
 }
 
+func TestFlushesThatBeginTogetherShareOneWrite(t *testing.T) {
+	withWAL(t, func(t *testing.T, r *rig) {
+		first := r.Log
+		r.add("k=4")
+		r.flushAnotherLog()
+		r.add("c")
+		expect(t, "synced", r.syncedDuring(func() {
+			a, began := first.BeginFlush()
+			b, beganToo := r.BeginFlush()
+			_, twice := r.BeginFlush()
+			expect(t, "begun", []bool{began, beganToo, twice}, []bool{true, true, false})
+			expect(t, "flushed before the write", first.Flushed(), 4)
+			r.add("d") // It comes too late.
+			expect(t, "ended", a.End() && b.End(), true)
+		}), []string{"wal.0"})
+		expect(t, "flushed", []int64{first.Flushed(), r.Flushed()}, []int64{5, 3})
+		r.losePower(0)
+		r.expectRecords("0:k=0 1:k=1 2:k=2 3:k=3 4:k=4")
+	})
+}
+
+func TestABegunFlushThatFailsIsLeftToFlush(t *testing.T) {
+	withWAL(t, func(t *testing.T, r *rig) {
+		r.add("k=4")
+		pending, began := r.BeginFlush()
+		r.mem.SetHook(func(vfs.Op) error { return syscall.EIO })
+		expect(t, "begun and ended", []bool{began, pending.End()}, []bool{true, false})
+		r.mem.SetHook(nil)
+		expectError(t, r.Flush(), kerr.KafkaStorageError)
+		expect(t, "flushed", r.Flushed(), 4)
+	})
+}
+
+func TestEachFullPieceIsWrittenBackOnce(t *testing.T) {
+	d, seg := &dir{writeBacks: make(chan writeBack, 3)}, &logSegment{}
+	for at := int64(0); at < 9*writeBackPiece; at += maxWALFlush - 1 {
+		d.hintWriteBack(seg, at, at+maxWALFlush-1)
+	}
+	close(d.writeBacks)
+	var pieces []int64
+	for w := range d.writeBacks {
+		pieces = append(pieces, w.offset)
+	}
+	expect(t, "as many as fit", pieces, []int64{0, writeBackPiece, 2 * writeBackPiece})
+}
+
 // The release before level 2 would not replay it, nor know an id file with a revision.
 func TestLevelOneHasNoWAL(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {

@@ -111,6 +111,14 @@ func Preallocate(f File, offset, length int64) {
 	}
 }
 
+// StartWriteBack hints that a range of a file should go to the disk now, and not all at the next
+// Sync. It makes nothing durable, and leaves any error for that Sync to report.
+func StartWriteBack(f File, offset, length int64) {
+	if fd, ok := f.Fd(); ok {
+		startWriteBack(fd, offset, length)
+	}
+}
+
 // IsFull reports whether err says that a volume or a quota has no room left.
 func IsFull(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || isFull(err)

@@ -64,6 +64,11 @@ func preallocate(fd uintptr, offset, length int64) {
 	}
 }
 
+// startWriteBack must not ask to wait: that would collect a write error, which fsync then misses.
+func startWriteBack(fd uintptr, offset, length int64) {
+	_ = unix.SyncFileRange(int(fd), offset, length, unix.SYNC_FILE_RANGE_WRITE)
+}
+
 // blockSize returns the unit of a volume's counts. Bsize is only the best size for
 // a transfer, which on FUSE and virtiofs can be hundreds of times as large.
 func blockSize(st *unix.Statfs_t) int64 {

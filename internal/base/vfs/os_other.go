@@ -15,6 +15,8 @@ func direct(f osFile) File { return f }
 
 func preallocate(uintptr, int64, int64) {}
 
+func startWriteBack(uintptr, int64, int64) {}
+
 func (osFS) BootID() string { return "" }
 
 // ChangeTime returns 0: only on Linux does it tell when a file's inode last changed.

@@ -123,8 +123,9 @@ func (f *follower) fetchFrom(offset int64) fetchRequest {
 	}
 }
 
-// receiveResponse applies the leader's response to the log, and acknowledges it.
-func (p *Partition) receiveResponse(resp *fetchResponse, payload []byte) {
+// receiveResponse applies the leader's response to the log, and acknowledges it. With deferFlush,
+// it may report instead that the leader waits for a flush, which the caller must then start.
+func (p *Partition) receiveResponse(resp *fetchResponse, payload []byte, deferFlush bool) (owesFlush bool) {
 	var (
 		f     *follower
 		epoch int32
@@ -144,12 +145,15 @@ func (p *Partition) receiveResponse(resp *fetchResponse, payload []byte) {
 			f.inFlight = 0
 		}
 		f.applied(resp, err, now)
-		p.maybeFlush(now)
+		if owesFlush = deferFlush && !f.streaming && p.storedEnd() < p.log.End(); !owesFlush {
+			p.maybeFlush(now)
+		}
 		p.advanceDrain(resp, err, now)
 		if p.follower != nil && (f.streaming || err == nil && p.storedEnd() == p.log.End()) {
 			p.follower.acknowledge()
 		}
 	})
+	return owesFlush
 }
 
 // expects reports whether a response is to be applied, and notes whether more will follow it.

@@ -9,10 +9,15 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
-const maxFetches = 4096 // in one request
+const (
+	maxFetches = 4096 // in one request
+	// The flushes for a response of up to smallResponse start together, at its end. In
+	// a longer one, the disk can work while the rest arrives.
+	smallResponse = 256 << 10
+)
 
-// fetcherConn is one connection of a fetcher. The goroutine that receives also sends
-// the request that follows each response, so steady copying wakes no other. A
+// fetcherConn is one connection of a fetcher. The goroutine that receives also flushes a small
+// response and sends the request that follows it, so steady copying wakes no other. A
 // second goroutine sends what comes up while the first is waiting.
 type fetcherConn struct {
 	*fetcher
@@ -29,9 +34,10 @@ type fetcherConn struct {
 	arrived   time.Time // when the last began to be
 
 	// These belong to the receiver.
-	header   [maxFetchResponseSize]byte
-	payload  []byte
-	extended time.Time // when the deadlines were last put off
+	header    [maxFetchResponseSize]byte
+	payload   []byte
+	unflushed []*Partition // those in the response whose flush is yet to start
+	extended  time.Time    // when the deadlines were last put off
 }
 
 // sendDue sends all that is due. With nothing due it still sends a request if the leader holds none.
@@ -52,26 +58,38 @@ func (c *fetcherConn) sendAfter(correlation int32, arrived time.Time) error {
 }
 
 func (c *fetcherConn) send() error {
-	for more := true; more; {
-		h := c.requestHeader()
-		c.request = h.appendTo(c.request[:0], c.version)
-		more = c.collect()
-		for _, f := range c.fetching {
-			if req, ok := f.nextFetch(c); ok {
-				c.request = req.appendTo(c.request, c.version)
-			}
-		}
-		clear(c.fetching)
-		if len(c.request) == c.version.headerSize() && c.parked {
-			continue
-		}
-		var err error
-		if c.lastSent, err = c.conn.Send(replicateKey, int16(c.version), c.request); err != nil {
-			return err
-		}
-		c.parked = true
+	err := c.conn.Finish()
+	for more := true; more && err == nil; {
+		more = c.beginRequest()
+		err = c.conn.Finish()
 	}
-	return nil
+	return err
+}
+
+// trySend is sendDue for a goroutine that must not wait. It reports whether nothing is left to do.
+func (c *fetcherConn) trySend() bool {
+	if !c.sending.TryLock() {
+		return false
+	}
+	defer c.sending.Unlock()
+	return c.conn.Finished() && !c.beginRequest() && c.conn.Finished()
+}
+
+// beginRequest begins to send a request, if one is needed, and reports whether more is due than fits.
+func (c *fetcherConn) beginRequest() (more bool) {
+	h := c.requestHeader()
+	c.request = h.appendTo(c.request[:0], c.version)
+	more = c.collect()
+	for _, f := range c.fetching {
+		if req, ok := f.nextFetch(c); ok {
+			c.request = req.appendTo(c.request, c.version)
+		}
+	}
+	clear(c.fetching)
+	if len(c.request) > c.version.headerSize() || !c.parked {
+		c.lastSent, c.parked = c.conn.BeginSend(replicateKey, int16(c.version), c.request), true
+	}
+	return more
 }
 
 func (c *fetcherConn) requestHeader() requestHeader {
@@ -105,19 +123,35 @@ func (c *fetcherConn) collect() (more bool) {
 	return len(c.forgotten)+len(c.due) > 0
 }
 
-// receive applies one response, partition by partition as it arrives.
+// receive applies one response, and sends the request that follows it.
 func (c *fetcherConn) receive() error {
 	c.extendDeadlines()
-	correlation, rest, body, err := c.conn.Receive()
+	correlation, size, body, err := c.conn.Receive()
 	if err != nil {
 		return err
 	}
-	arrived, header := time.Now(), c.header[:c.version.fetchResponseSize()]
-	if rest == 0 {
+	arrived := time.Now()
+	if size == 0 {
 		c.payload = nil // The leader is idle.
 	}
 	c.setReceiving(true)
-	for rest > 0 {
+	err = c.apply(body, size)
+	if len(c.unflushed) > 0 {
+		c.m.flusherOf(c.key.dir).flushInline(c.unflushed)
+		clear(c.unflushed)
+		c.unflushed = c.unflushed[:0]
+	}
+	if err != nil {
+		return err
+	}
+	c.setReceiving(false)
+	return c.sendAfter(correlation, arrived)
+}
+
+// apply applies a response, partition by partition as it arrives.
+func (c *fetcherConn) apply(body io.Reader, size int) error {
+	header := c.header[:c.version.fetchResponseSize()]
+	for rest := size; rest > 0; {
 		if _, err := io.ReadFull(body, header); err != nil {
 			return err
 		}
@@ -133,13 +167,12 @@ func (c *fetcherConn) receive() error {
 		if resp.flags&throttled != 0 {
 			c.m.followerThrottle.spend(resp.length, c.m.view.Load().config.Replication.FollowerRate(), time.Now())
 		}
-		if p := c.m.lookup(resp.id); p != nil {
-			p.receiveResponse(&resp, c.payload)
+		if p := c.m.lookup(resp.id); p != nil && p.receiveResponse(&resp, c.payload, size <= smallResponse) {
+			c.unflushed = append(c.unflushed, p)
 		}
 		c.extendDeadlines()
 	}
-	c.setReceiving(false)
-	return c.sendAfter(correlation, arrived)
+	return nil
 }
 
 func (c *fetcherConn) setReceiving(receiving bool) {

@@ -53,7 +53,9 @@ type fetcher struct {
 	due        []*follower // those with a fetch to send
 	forgotten  []metadata.PartitionID
 	receiving  bool               // a response is being applied, and a request will follow
-	disconnect context.CancelFunc // ends the present connection
+	holds      int                // of ackBatchers, each of which will send what is due
+	serving    *fetcherConn       // the present connection
+	disconnect context.CancelFunc // ends it
 	answering  *wire.Duplex       // that connection, once the leader has responded on it
 	heard      time.Time          // when the leader last sent anything; zero without a connection
 }
@@ -113,7 +115,7 @@ func (f *fetcher) enqueue(r *follower) {
 	defer f.mu.Unlock()
 	if !r.queued {
 		r.queued, f.due = true, append(f.due, r)
-		if !f.receiving {
+		if !f.receiving && f.holds == 0 {
 			f.wake.raise()
 		}
 	}
@@ -190,6 +192,7 @@ func (f *fetcher) connect(ctx context.Context) (responses int, err error) {
 
 // serve sends and receives until either fails, or ctx ends.
 func (c *fetcherConn) serve(ctx context.Context, disconnect context.CancelFunc) (responses int, err error) {
+	c.setServing(c)
 	var sender sync.WaitGroup
 	end := func() {
 		c.connectionEnded(ctx.Err() == nil)
@@ -207,7 +210,15 @@ func (c *fetcherConn) serve(ctx context.Context, disconnect context.CancelFunc) 
 	}
 	end()
 	sender.Wait()
+	c.setServing(nil)
+	c.sending.Lock() // For good: what is due from now on belongs to the next connection.
 	return responses, err
+}
+
+func (f *fetcher) setServing(c *fetcherConn) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.serving = c
 }
 
 // newSession makes every partition due, as a new fetch session knows of none.

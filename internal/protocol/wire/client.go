@@ -221,9 +221,14 @@ func (c *Client) begin(key, version int16) {
 	c.out = append(b, c.clientID...)
 }
 
-func (c *Client) send() error {
+// frame fills in the request's length, and returns it.
+func (c *Client) frame() []byte {
 	binary.BigEndian.PutUint32(c.out, uint32(len(c.out)-lengthSize))
-	_, err := c.stream.Write(c.out)
+	return c.out
+}
+
+func (c *Client) send() error {
+	_, err := c.stream.Write(c.frame())
 	return err
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -113,6 +114,27 @@ func TestDuplexSkipsWhatIsUnansweredOrUnread(t *testing.T) {
 	}
 	if got, _ := io.ReadAll(body); id != last || size != 6 || string(got) != "wanted" {
 		t.Errorf("got reply %d, %q", id, got)
+	}
+}
+
+func TestDuplexBeginsToSendWithoutWaiting(t *testing.T) {
+	d := overTCP(t, wire.Options{Handler: echo}).client().Duplex()
+	for _, size := range []int{10, 16 << 20, 10} { // No socket takes 16 MiB at once.
+		want := bytes.Repeat([]byte("0123456789"), size/10)
+		sent := d.BeginSend(pipelinedKey, 0, want)
+		if size == 10 && runtime.GOOS == "linux" && !d.Finished() {
+			t.Error("a small request was not sent at once")
+		}
+		if err := d.Finish(); err != nil || !d.Finished() {
+			t.Fatalf("the request was not finished: %v", err)
+		}
+		id, _, body, err := d.Receive()
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, _ := io.ReadAll(body); id != sent || !bytes.Equal(got, want) {
+			t.Errorf("%d bytes came back as %d, in reply %d", len(want), len(got), id)
+		}
 	}
 }
 

@@ -16,15 +16,18 @@ type Duplex struct {
 	client *Client
 	in     *bufio.Reader
 	reply  replyReader
+	try    TryWriter // nil if every write may block
+	unsent []byte    // of the last request
 }
 
 // Duplex takes the connection over; of the client, only Close may still be used.
 func (c *Client) Duplex() *Duplex {
 	var from io.Reader = c.stream
+	try, _ := c.stream.(TryWriter)
 	if d := newRawSocket(c.plain, nil); d != nil && c.stream == c.plain {
-		from = bulkReader{c.plain, d}
+		from, try = bulkReader{c.plain, d}, d
 	}
-	return &Duplex{client: c, in: bufio.NewReaderSize(from, readAhead)}
+	return &Duplex{client: c, in: bufio.NewReaderSize(from, readAhead), try: try}
 }
 
 // readAhead is enough for a small reply to take one read. Longer reads bypass it.
@@ -46,10 +49,32 @@ func (r bulkReader) Read(p []byte) (int, error) {
 
 // Send sends one of Tidemark's own requests, and returns its correlation id.
 func (d *Duplex) Send(key, version int16, body []byte) (int32, error) {
+	correlation := d.BeginSend(key, version, body)
+	return correlation, d.Finish()
+}
+
+// BeginSend is Send as far as it goes without waiting. The last request must be finished.
+func (d *Duplex) BeginSend(key, version int16, body []byte) int32 {
 	c := d.client
 	c.begin(key, version)
 	c.out = append(c.out, body...)
-	return c.correlation, c.send()
+	if d.unsent = c.frame(); d.try != nil {
+		d.unsent = d.unsent[d.try.TryWrite(d.unsent):]
+	}
+	return c.correlation
+}
+
+// Finished reports whether the socket has taken all of the last request.
+func (d *Duplex) Finished() bool { return len(d.unsent) == 0 }
+
+// Finish sends what is left of the last request.
+func (d *Duplex) Finish() error {
+	if d.Finished() {
+		return nil
+	}
+	_, err := d.client.stream.Write(d.unsent)
+	d.unsent = nil
+	return err
 }
 
 // Receive waits for the next reply, skipping what is unread of the last. The
@@ -78,7 +103,7 @@ func parseReplyHeader(b []byte) (correlation int32, bodySize int) {
 // SetReadDeadline bounds Receive and the reading of its reply.
 func (d *Duplex) SetReadDeadline(t time.Time) error { return d.client.plain.SetReadDeadline(t) }
 
-// SetWriteDeadline bounds Send.
+// SetWriteDeadline bounds Send and Finish.
 func (d *Duplex) SetWriteDeadline(t time.Time) error { return d.client.plain.SetWriteDeadline(t) }
 
 // Close closes the connection, and fails any call in progress.

@@ -14,7 +14,6 @@ import (
 	"cmp"
 	"errors"
 	"maps"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -120,9 +119,6 @@ func (w *WAL[O]) Await(t Ticket) error {
 // commit writes the open group. It is called with mu held, and releases it meanwhile.
 func (w *WAL[O]) commit() {
 	w.writing = true
-	w.mu.Unlock()
-	runtime.Gosched() // The flushes that one request started are ready to run, and can join.
-	w.mu.Lock()
 	w.open, w.spare = w.spare, w.open
 	w.next++
 	g, err := &w.spare, ErrRefused
