@@ -182,6 +182,7 @@ func (b *broker) start() {
 	b.store, err = storage.Open(storage.Options{FS: b.disk.Mount(), Dirs: cfg.LogDirs, NodeID: b.id, Logger: slog.New(c)})
 	c.check(err)
 	c.check(b.store.BindCluster(c.metadata().ClusterID))
+	b.store.SetLevel(c.metadata().Level())
 	b.host = c.net.Host(b.name())
 	b.Manager = NewManager(Options{Config: b.config.Load, Store: b.store, Controller: b, Dialer: wire.Dialer{Network: b.host}, Logger: slog.New(c)})
 	if b.onStart != nil {
