@@ -26,6 +26,9 @@ const (
 	// abandonedAfter is the age at which a file there is taken to be left by a crash.
 	abandonedAfter = time.Hour
 	copyBytes      = 1 << 20
+	// A listing holds listedAtOnce names of a directory, or as many as it takes to finish in listingPasses more.
+	listedAtOnce  = 1000
+	listingPasses = 32
 )
 
 // Folder is a store in a folder that every broker has mounted. Each object is a
@@ -181,9 +184,11 @@ func (f *Folder) List(ctx context.Context, prefix, after string) iter.Seq2[Objec
 }
 
 // walk lists dir and all below it, and reports whether the caller wants more.
-func (f *Folder) walk(ctx context.Context, dir, prefix, after string, yield func(Object, error) bool) (more bool, err error) {
-	names, err := f.children(dir)
-	for _, name := range names {
+func (f *Folder) walk(ctx context.Context, dir, prefix, after string, yield func(Object, error) bool) (bool, error) {
+	for name, err := range f.children(dir) {
+		if err != nil {
+			return false, err
+		}
 		key, more := dir+name, true
 		switch isDir := strings.HasSuffix(key, "/"); {
 		case !strings.HasPrefix(key, prefix):
@@ -199,25 +204,61 @@ func (f *Folder) walk(ctx context.Context, dir, prefix, after string, yield func
 			return false, err
 		}
 		if err = errors.Join(vfs.IgnoreMissing(err), ctx.Err()); err != nil {
-			break
+			return false, err
 		}
 	}
-	return err == nil, err
+	return true, nil
 }
 
-// children returns the names in dir in the order of keys, with a slash after each folder's.
-func (f *Folder) children(dir string) ([]string, error) {
-	entries, err := f.fs.ReadDir(f.path(dir))
-	var names []string
-	for _, entry := range entries {
-		if !entry.IsDir() {
-			names = append(names, entry.Name())
-		} else if entry.Name() != uploadsDir {
-			names = append(names, entry.Name()+"/")
+// children yields the names in dir in the order of keys, with a slash after each folder's. A directory
+// has no order of its own, so a large one is read several times, for a part of its names each time.
+func (f *Folder) children(dir string) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		for after, limit := "", listedAtOnce; ; {
+			names, rest, err := f.firstChildren(dir, after, limit)
+			if err != nil {
+				yield("", err)
+				return
+			}
+			for _, after = range names {
+				if !yield(after, nil) {
+					return
+				}
+			}
+			if rest == 0 {
+				return
+			}
+			limit = max(limit, rest/listingPasses+1)
 		}
 	}
-	slices.Sort(names)
-	return names, vfs.IgnoreMissing(err)
+}
+
+// firstChildren returns the first of the children that sort after a name, and how many more there are.
+func (f *Folder) firstChildren(dir, after string, limit int) (names []string, rest int, err error) {
+	var last string // No later name is among the first.
+	trim := func() {
+		if slices.Sort(names); len(names) > limit {
+			rest, last = rest+len(names)-limit, names[limit-1]
+			names = slices.Delete(names, limit, len(names))
+		}
+	}
+	err = vfs.ScanDir(f.fs, f.path(dir), func(entry fs.DirEntry) {
+		name := entry.Name()
+		if entry.IsDir() {
+			name += "/"
+		}
+		switch {
+		case name <= after || name == uploadsDir+"/":
+		case last != "" && name > last:
+			rest++
+		default:
+			if names = append(names, name); len(names) > limit+limit/4 {
+				trim()
+			}
+		}
+	})
+	trim()
+	return names, rest, vfs.IgnoreMissing(err)
 }
 
 // Folders implements Store.
@@ -225,15 +266,17 @@ func (f *Folder) Folders(ctx context.Context, prefix string) ([]string, error) {
 	if err := f.check(ctx, prefix+"x"); err != nil {
 		return nil, failure(f, OpList, prefix, err)
 	}
-	children, err := f.children(prefix)
 	var names []string
-	for _, child := range children {
+	for child, err := range f.children(prefix) {
+		if err != nil {
+			return nil, failure(f, OpList, prefix, err)
+		}
 		if name, ok := strings.CutSuffix(child, "/"); ok {
 			names = append(names, name)
 		}
 	}
 	slices.Sort(names)
-	return names, failure(f, OpList, prefix, err)
+	return names, nil
 }
 
 // Delete implements Store. It also removes the folders that it leaves empty.
