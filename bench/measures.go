@@ -124,13 +124,19 @@ func scalings() []scaling {
 		{"few.time", "many.time", "Connections: time per million records", "s", spread},
 		{"bare-few.time", "bare-many.time", "Connections: the same to servers that only answer", "s", 0},
 		{"few.memory", "many.memory", "Connections: memory per node", "MiB", growth},
-		{"few-segments.restart", "many-segments.restart", "Segments in the bucket, a hundredfold: restart to in sync", "s", 1.5},
-		{"few-segments.failover", "many-segments.failover", "Segments in the bucket, a hundredfold: kill -9 to the next write", "ms", 1.5},
-		{"few-segments.memory", "many-segments.memory", "Segments in the bucket, a hundredfold: memory after a restart", "MiB", spread},
 		{"queue-groups.cpu", "queue-more-groups.cpu", "Share groups: broker CPU per million records", "s", spread},
 		{"queue-locks.cpu", "queue-more-locks.cpu", "Records in flight: broker CPU per million records", "s", spread},
 		{"small.write", "large.write", "Data on one node: time to write and sync", "s", growth},
 		{"small.recover", "large.recover", "Data on one node: kill -9 to the next write", "s", growth},
 		{"small.memory", "large.memory", "Data on one node: peak memory", "MiB", growth},
+	}
+}
+
+// segmentScalings compares a bucket of few segments with one of segmentGrowth times as many.
+func segmentScalings() []scaling {
+	return []scaling{
+		{"few-segments.restart", "many-segments.restart", "Segments in the bucket: restart to in sync", "s", 1.5},
+		{"few-segments.failover", "many-segments.failover", "Segments in the bucket: kill -9 to the next write", "ms", 1.5},
+		{"few-segments.memory", "many-segments.memory", "Segments in the bucket: memory after a restart", "MiB", spread},
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/testkit"
@@ -61,6 +62,12 @@ func (s *side) addThirdCopy(ctx context.Context, t topic, rate int) (_ time.Dura
 	}
 	var plan kadm.AlterPartitionAssignmentsReq
 	plan.Assign(t.name, 0, []int32{old[0], old[1], added})
+	// The admin client answers from metadata that may be 10 ms old, which is much of a short copy.
+	watcher, err := s.cluster.Client()
+	if err != nil {
+		return 0, err
+	}
+	defer watcher.Close()
 	newBallast(s.size * mib).free()
 	start := time.Now()
 	replies, err := s.admin.AlterPartitionAssignments(ctx, plan)
@@ -68,8 +75,8 @@ func (s *side) addThirdCopy(ctx context.Context, t topic, rate int) (_ time.Dura
 		return 0, err
 	}
 	err = testkit.Await(ctx, func() error {
-		topics, err := s.admin.ListTopics(ctx, t.name)
-		if err == nil && len(topics[t.name].Partitions[0].ISR) < 3 {
+		m, err := (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &t.name}}}).RequestWith(ctx, watcher)
+		if err == nil && (len(m.Topics) != 1 || len(m.Topics[0].Partitions) != 1 || len(m.Topics[0].Partitions[0].ISR) < 3) {
 			return errors.New("the new replica is not in sync")
 		}
 		return err

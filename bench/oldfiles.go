@@ -27,10 +27,11 @@ func (l oldFiles) retire(c *testkit.Cluster) error {
 
 func (l oldFiles) remove() error {
 	folders, err := filepath.Glob(filepath.Join(string(l), "*", "*", "data", "*"))
+	objects, objectsErr := filepath.Glob(filepath.Join(string(l), "*", "bucket-*", "*", "topics", "*", "*", "objects", "*"))
 	var group errgroup.Group
 	group.SetLimit(32)
-	for _, folder := range folders {
-		group.Go(func() error { return os.RemoveAll(folder) })
+	for _, name := range append(folders, objects...) {
+		group.Go(func() error { return os.RemoveAll(name) })
 	}
-	return errors.Join(err, group.Wait(), os.RemoveAll(string(l)))
+	return errors.Join(err, objectsErr, group.Wait(), os.RemoveAll(string(l)))
 }

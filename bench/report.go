@@ -21,7 +21,11 @@ type table struct {
 }
 
 func (r results) tables() []table {
-	all := []table{r.comparison(), r.floor(), r.growth()}
+	all := []table{
+		r.comparison(), r.floor(),
+		r.growth("Tidemark at ten times the size", growth, scalings()),
+		r.growth("Tidemark with a hundred times the segments in its bucket", segmentGrowth, segmentScalings()),
+	}
 	return slices.DeleteFunc(all, func(t table) bool { return len(t.lines) == 1 })
 }
 
@@ -103,9 +107,9 @@ func (r results) floor() table {
 	return t
 }
 
-func (r results) growth() table {
-	t := table{"Tidemark at ten times the size", [][]string{{"Measure", "1×", "10×", "Growth", "Target", "Result"}}}
-	for _, g := range scalings() {
+func (r results) growth(title string, factor int, lines []scaling) table {
+	t := table{title, [][]string{{"Measure", "1×", fmt.Sprint(factor, "×"), "Growth", "Target", "Result"}}}
+	for _, g := range lines {
 		after, ok := r.Sides[ourSide][g.after]
 		if !ok {
 			continue
@@ -143,7 +147,7 @@ func (r results) unmeasured() (labels []string) {
 	for _, m := range measures() {
 		note(m.key, m.label)
 	}
-	for _, g := range scalings() {
+	for _, g := range append(scalings(), segmentScalings()...) {
 		note(g.after, g.label)
 	}
 	return labels

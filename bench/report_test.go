@@ -14,6 +14,7 @@ func sample() results {
 		ourSide: {
 			"write16k.time": 8, "write16k.cpu": 12.5, "floor.16k": 5, "start.time": 1.5, "read.time": 1, "read.cpu": 2, "rolling.pause": 120,
 			"busy.alone": 4, "busy.crowded": 5, "small.write": 2, "large.write": 19, "bare-few.time": 10, "bare-many.time": 13,
+			"few-segments.memory": 40, "many-segments.memory": 42,
 		},
 		theirSide: {"write16k.time": 28, "write16k.cpu": 35, "start.time": 30, "read.cpu": 1},
 	}}
@@ -33,6 +34,8 @@ func TestTablesJudgeRatiosAndLimits(t *testing.T) {
 | One busy partition, alone and among those: time per GiB | 4.00 s | 5.00 s | 1.25× | ≤ 1.1× | missed |
 | Data on one node: time to write and sync | 2.00 s | 19.0 s | 9.50× | ≤ 10× | met |
 | Connections: the same to servers that only answer | 10.0 s | 13.0 s | 1.30× |  |  |
+| Measure | 1× | 100× | Growth | Target | Result |
+| Segments in the bucket: memory after a restart | 40.0 MiB | 42.0 MiB | 1.05× | ≤ 1.1× | met |
 - Pause after a node freezes: median
 `) {
 		if !strings.Contains(got, line) {

@@ -5,26 +5,32 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"maps"
 	"net"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/storage/bucket"
 	"github.com/tidemark-log/tidemark/internal/testkit"
 )
 
-// bucketDelay is added to each request in the row of a distant bucket.
-const bucketDelay = 30 * time.Millisecond
+const (
+	// bucketDelay is added to each request in the row of a distant bucket.
+	bucketDelay  = 30 * time.Millisecond
+	taskInterval = 100 * time.Millisecond
+)
 
 func tieringOptions() testkit.Options {
 	return testkit.Options{Properties: map[string]string{
-		"remote.log.manager.task.interval.ms": "100", "log.retention.check.interval.ms": "200",
+		"remote.log.manager.task.interval.ms": fmt.Sprint(taskInterval.Milliseconds()), "log.retention.check.interval.ms": "200",
 	}}
 }
 
@@ -59,16 +65,40 @@ func (s *side) withBucket(ctx context.Context, delay time.Duration, round func(s
 		return err
 	}
 	defer client.Close()
+	err = s.whileStopped(ctx, func() error {
+		for _, n := range s.cluster.Nodes {
+			server.Attach(n, url)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return round(store{client, server})
+}
+
+// whileStopped stops every node, makes a change, and starts them again.
+func (s *side) whileStopped(ctx context.Context, change func() error) error {
 	for _, n := range s.cluster.Nodes {
 		if err := n.Stop(ctx); err != nil {
 			return err
 		}
-		server.Attach(n, url)
 	}
-	if err := s.cluster.Start(ctx); err != nil {
-		return err
+	return errors.Join(change(), s.cluster.Start(ctx))
+}
+
+// bestRatio runs the rounds of a comparison, and divides the best time by the best baseline.
+func (s *side) bestRatio(round func() (took, baseline time.Duration, err error)) (float64, error) {
+	var times, baselines []time.Duration
+	for range s.rounds {
+		took, baseline, err := round()
+		if err != nil {
+			return 0, err
+		}
+		log.Printf("%s: %v against %v", s.program.Name, took.Round(time.Millisecond/10), baseline.Round(time.Millisecond/10))
+		times, baselines = append(times, took), append(baselines, baseline)
 	}
-	return round(store{client, server})
+	return slices.Min(times).Seconds() / slices.Min(baselines).Seconds(), nil
 }
 
 // segmented returns a topic whose segments are small enough to be uploaded while a round writes.
@@ -83,13 +113,17 @@ const (
 	nothingKept = "local.retention.ms=1"
 )
 
+func segmentsPrefix(m kadm.Metadata, t topic) string {
+	return fmt.Sprintf("%s/topics/%x/", m.Cluster, [16]byte(m.Topics[t.name].ID))
+}
+
 // eachSegment visits the segment objects of a topic.
-func (s *side) eachSegment(ctx context.Context, b store, t topic, visit func(bucket.Object) error) error {
+func (s *side) eachSegment(ctx context.Context, b bucket.Store, t topic, visit func(bucket.Object) error) error {
 	m, err := s.admin.Metadata(ctx, t.name)
 	if err != nil {
 		return err
 	}
-	for o, err := range b.List(ctx, fmt.Sprintf("%s/topics/%x/", m.Cluster, [16]byte(m.Topics[t.name].ID)), "") {
+	for o, err := range b.List(ctx, segmentsPrefix(m, t), "") {
 		if err == nil && strings.HasSuffix(o.Key, ".segment") {
 			err = visit(o)
 		}
@@ -187,28 +221,34 @@ func (s *side) tieredReads(ctx context.Context) error {
 }
 
 // coldRead compares a consumer of one partition with a download of its objects, one after the other.
+// Each round has a new topic, of which no broker has cached anything.
 func (s *side) coldRead(ctx context.Context, name string, delay time.Duration) error {
 	return s.withBucket(ctx, delay, func(b store) error {
-		return s.withTopic(ctx, s.segmented(topic{partitions: 1}, tiered, nothingKept), func(t topic) error {
-			if err := s.fill(ctx, t); err != nil {
+		ratio, err := s.bestRatio(func() (read, download time.Duration, err error) {
+			err = s.withTopic(ctx, s.segmented(topic{partitions: 1}, tiered, nothingKept), func(t topic) error {
+				read, download, err = s.readAndDownload(ctx, b, t)
 				return err
-			}
-			if err := s.awaitOnlyRemote(ctx, t); err != nil {
-				return err
-			}
-			download, err := s.costOf(func() error {
-				return s.eachSegment(ctx, b, t, func(o bucket.Object) error { return discard(ctx, b, o.Key) })
 			})
-			if err != nil {
-				return err
-			}
-			read, err := s.costOf(func() error { return s.read(ctx, t) })
-			if err == nil {
-				s.record(name, read.wall.Seconds()/download.wall.Seconds())
-			}
-			return err
+			return read, download, err
 		})
+		if err == nil {
+			s.record(name, ratio)
+		}
+		return err
 	})
+}
+
+func (s *side) readAndDownload(ctx context.Context, b store, t topic) (read, download time.Duration, err error) {
+	if err := errors.Join(s.fill(ctx, t), s.awaitOnlyRemote(ctx, t)); err != nil {
+		return 0, 0, err
+	}
+	start := time.Now()
+	if err := s.eachSegment(ctx, b, t, func(o bucket.Object) error { return discard(ctx, b, o.Key) }); err != nil {
+		return 0, 0, err
+	}
+	download, start = time.Since(start), time.Now()
+	err = s.read(ctx, t)
+	return time.Since(start), download, err
 }
 
 func discard(ctx context.Context, b store, key string) error {
@@ -222,28 +262,42 @@ func discard(ctx context.Context, b store, key string) error {
 }
 
 // tieredJoin compares a new replica of a partition that is 90% uploaded with one of an untiered partition.
+// Both have the default segment size, since a replica syncs each segment that it seals.
 func (s *side) tieredJoin(ctx context.Context) error {
 	return s.withBucket(ctx, 0, func(store) error {
-		untiered, err := s.addReplica(ctx, 0)
-		if err != nil {
+		ratio, err := s.bestRatio(func() (took, untiered time.Duration, err error) {
+			if untiered, err = s.join(ctx, s.fill); err == nil {
+				took, err = s.join(ctx, s.fillMostlyUploaded, tiered, nothingKept)
+			}
+			return took, untiered, err
+		})
+		if err == nil {
+			s.record("tier-join.share", 100*ratio)
+		}
+		return err
+	})
+}
+
+// join times the third copy of a partition, once the disk has finished with filling it and with deleting what was uploaded.
+func (s *side) join(ctx context.Context, fill func(context.Context, topic) error, settings ...string) (took time.Duration, err error) {
+	err = s.withTopic(ctx, topic{partitions: 1, copies: 2, config: testkit.TopicSettings(settings...)}, func(t topic) (err error) {
+		if err := errors.Join(fill(ctx, t), wait.Sleep(ctx, settling)); err != nil {
 			return err
 		}
-		return s.withTopic(ctx, s.segmented(topic{partitions: 1, copies: 2}, tiered, nothingKept), func(t topic) error {
-			write := func(tenths int) error {
-				_, err := s.write(ctx, t, workload{batchBytes: megabyteBatch}, s.size*mib*tenths/10)
-				return err
-			}
-			if err := errors.Join(write(9), s.awaitOnlyRemote(ctx, t)); err != nil {
-				return err
-			}
-			if err := errors.Join(s.configure(ctx, t, "remote.log.copy.disable=true", "local.retention.ms=-2"), write(1)); err != nil {
-				return err
-			}
-			took, err := s.addThirdCopy(ctx, t, 0)
-			if err == nil {
-				s.record("tier-join.share", 100*took.Seconds()/untiered.Seconds())
-			}
-			return err
-		})
+		syncMachine()
+		took, err = s.addThirdCopy(ctx, t, 0)
+		return err
 	})
+	return took, err
+}
+
+func (s *side) fillMostlyUploaded(ctx context.Context, t topic) error {
+	write := func(tenths int) error {
+		_, err := s.write(ctx, t, workload{batchBytes: megabyteBatch}, s.size*mib*tenths/10)
+		return err
+	}
+	if err := errors.Join(write(9), s.awaitOnlyRemote(ctx, t)); err != nil {
+		return err
+	}
+	return errors.Join(s.configure(ctx, t, "remote.log.copy.disable=true", "local.retention.ms=-2"), write(1))
 }
