@@ -24,20 +24,23 @@ func limitHeap(ctx context.Context) {
 	// An error means that there is no cap to stay under.
 	_, _ = memlimit.Set(memlimit.WithRatio(0.75), memlimit.WithLogger(slog.New(slog.DiscardHandler)))
 	if os.Getenv("GOGC") == "" {
-		adjustGC(ctx)
+		adjustGC(ctx, gcPercent(0))
 	}
 }
 
-// adjustGC sets GOGC for the live heap, now and after each collection.
-func adjustGC(ctx context.Context) {
+// adjustGC changes GOGC from its current value to suit the live heap, now and after each collection.
+func adjustGC(ctx context.Context, current int) {
 	if ctx.Err() != nil {
 		return
 	}
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	debug.SetGCPercent(gcPercent(live[0].Value.Uint64()))
+	next := gcPercent(live[0].Value.Uint64())
+	if next != current {
+		debug.SetGCPercent(next) // It stops the world.
+	}
 	// The object holds a pointer, since smaller ones may share their memory and never be freed.
-	runtime.AddCleanup(new(*byte), adjustGC, ctx)
+	runtime.AddCleanup(new(*byte), func(percent int) { adjustGC(ctx, percent) }, next)
 }
 
 func gcPercent(liveBytes uint64) int {
