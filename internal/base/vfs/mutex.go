@@ -10,16 +10,16 @@ import "sync"
 // a condition variable lets time go on.
 type Mutex struct {
 	mu    sync.Mutex
-	freed sync.Cond
 	held  bool
+	freed *sync.Cond // nil until someone has had to wait: each replica has five of these
 }
 
 // Lock waits until the mutex is free, and takes it.
 func (m *Mutex) Lock() {
 	m.mu.Lock()
 	for m.held {
-		if m.freed.L == nil {
-			m.freed.L = &m.mu
+		if m.freed == nil {
+			m.freed = sync.NewCond(&m.mu)
 		}
 		m.freed.Wait()
 	}
@@ -40,6 +40,9 @@ func (m *Mutex) TryLock() bool {
 func (m *Mutex) Unlock() {
 	m.mu.Lock()
 	m.held = false
+	freed := m.freed
 	m.mu.Unlock()
-	m.freed.Signal()
+	if freed != nil {
+		freed.Signal()
+	}
 }
