@@ -62,7 +62,7 @@ func (t *Table) Check(b batch.Batch, a Append) (original Written, retry bool, er
 		return Written{}, false, p.checkMarker(b, a.TxnVersion)
 	}
 	if p != nil && a.Sequenced && p.epoch == b.ProducerEpoch() {
-		for _, w := range p.batches[:p.count] {
+		for _, w := range p.batches {
 			if w.firstSequence == b.BaseSequence() && w.lastSequence == b.LastSequence() {
 				return w, true, nil
 			}

@@ -17,8 +17,8 @@ func (t *Table) Encode(body *frame.Body) {
 	body.Put(int64(len(t.byID)))
 	for _, id := range slices.Sorted(maps.Keys(t.byID)) {
 		p := t.byID[id]
-		body.Put(id, int64(p.epoch), int64(p.coordinatorEpoch), p.txnStart, p.lastOffset, p.lastTimestamp, p.seen, int64(p.count))
-		for _, w := range p.batches[:p.count] {
+		body.Put(id, int64(p.epoch), int64(p.coordinatorEpoch), p.txnStart, p.lastOffset, p.lastTimestamp, p.seen, int64(len(p.batches)))
+		for _, w := range p.batches {
 			body.Put(int64(w.firstSequence), int64(w.lastSequence), w.Base, w.Last, w.MaxTimestamp)
 		}
 	}
@@ -43,8 +43,8 @@ func Decode(r *frame.Reader) Table {
 		}
 		count := r.Count()
 		r.Require(count <= retainedBatches)
-		p.count = int8(min(count, retainedBatches))
-		for i := range p.count {
+		p.batches = make([]Written, min(count, retainedBatches))
+		for i := range p.batches {
 			p.batches[i] = Written{int32(r.Int()), int32(r.Int()), r.Int(), r.Int(), r.Int()}
 		}
 		if t.byID[id] = p; p.txnStart != none {
@@ -65,14 +65,16 @@ func (t *Table) Below(offset int64) Table {
 	below := Table{byID: map[int64]*state{}}
 	for id, p := range t.byID {
 		past := *p
-		for past.count > 0 && past.batches[past.count-1].Last >= offset {
-			past.count--
+		kept := len(p.batches)
+		for kept > 0 && p.batches[kept-1].Last >= offset {
+			kept--
 		}
+		past.batches = slices.Clone(p.batches[:kept])
 		if past.lastOffset >= offset {
-			if past.count == 0 {
+			if kept == 0 {
 				continue
 			}
-			last := past.batches[past.count-1]
+			last := past.batches[kept-1]
 			past.lastOffset, past.lastTimestamp = last.Last, last.MaxTimestamp
 		}
 		past.txnStart = none

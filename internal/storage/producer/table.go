@@ -38,7 +38,6 @@ type span struct{ first, marker int64 }
 
 type state struct {
 	epoch            int16
-	count            int8 // of batches in use
 	coordinatorEpoch int32
 	txnStart         int64 // or none
 	lastOffset       int64 // of its last batch, which may be a marker
@@ -46,7 +45,7 @@ type state struct {
 	// seen is by the broker's clock, in Unix milliseconds. Going by record
 	// timestamps would forget at once a producer that replays old events.
 	seen    int64
-	batches [retainedBatches]Written // oldest first
+	batches []Written // oldest first
 }
 
 // Written is where one of a producer's batches went.
@@ -77,7 +76,7 @@ func (t *Table) Apply(b batch.Batch, now time.Time) (Aborted, bool) {
 		t.byID[id] = p
 	}
 	if p.epoch != b.ProducerEpoch() {
-		p.epoch, p.count = b.ProducerEpoch(), 0
+		p.epoch, p.batches = b.ProducerEpoch(), p.batches[:0]
 	}
 	p.lastOffset, p.lastTimestamp, p.seen = b.LastOffset(), b.MaxTimestamp(), now.UnixMilli()
 	if b.Control() {
@@ -96,18 +95,20 @@ func (p *state) addBatch(b batch.Batch) {
 	if b.BaseSequence() < 0 {
 		return
 	}
-	if p.count == retainedBatches {
-		p.count = int8(copy(p.batches[:], p.batches[1:]))
+	switch len(p.batches) {
+	case 1: // Many producers write to a partition only once, so the first batch got no spare room.
+		p.batches = slices.Grow(p.batches, retainedBatches-1)
+	case retainedBatches:
+		p.batches = slices.Delete(p.batches, 0, 1)
 	}
-	p.batches[p.count] = Written{b.BaseSequence(), b.LastSequence(), b.BaseOffset(), b.LastOffset(), b.MaxTimestamp()}
-	p.count++
+	p.batches = append(p.batches, Written{b.BaseSequence(), b.LastSequence(), b.BaseOffset(), b.LastOffset(), b.MaxTimestamp()})
 }
 
 func (p *state) lastSequence() int32 {
-	if p.count == 0 {
+	if len(p.batches) == 0 {
 		return none
 	}
-	return p.batches[p.count-1].lastSequence
+	return p.batches[len(p.batches)-1].lastSequence
 }
 
 func (t *Table) end(p *state, b batch.Batch) (Aborted, bool) {
@@ -207,7 +208,7 @@ func (t *Table) LastBatches() map[int64]bool {
 	offsets := make(map[int64]bool, len(t.byID))
 	for _, p := range t.byID {
 		offsets[p.lastOffset] = true
-		batches := p.batches[:p.count]
+		batches := p.batches
 		if p.coordinatorEpoch != none {
 			// Compaction sees only transactions that have ended, of which nothing is retried.
 			batches = batches[max(len(batches)-1, 0):]
