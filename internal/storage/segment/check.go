@@ -4,7 +4,7 @@ import "io"
 
 // CheckBatches verifies that the bytes from..to of a file are whole batches with their checksums.
 func CheckBatches(file io.ReaderAt, from, to int64) error {
-	const window = 64 << 10
+	window := min(to-from, 64<<10)
 	for s := NewScanner(file, from, to, make([]byte, window)); ; {
 		b, err := s.Next()
 		if err != nil || b == nil {
