@@ -25,13 +25,17 @@ func recordVersion(level int16) byte { return byte(min(max(level, Level1), MaxLe
 func Encode(records []Record, level int16) []byte {
 	c := codec{version: recordVersion(level)}
 	for _, r := range records {
-		if f, ok := r.(*FeatureRecord); ok && f.Name == LevelFeature {
-			c.version = max(c.version, recordVersion(f.Level))
-		}
-		c.data = append(c.data, byte(r.kind()), c.version)
-		r.code(&c)
+		c.appendRecord(r)
 	}
 	return c.data
+}
+
+func (c *codec) appendRecord(r Record) {
+	if f, ok := r.(*FeatureRecord); ok && f.Name == LevelFeature {
+		c.version = max(c.version, recordVersion(f.Level))
+	}
+	c.data = append(c.data, byte(r.kind()), c.version)
+	r.code(c)
 }
 
 // Decode is the inverse of Encode. The records do not alias data.
