@@ -14,13 +14,16 @@ import (
 
 var errNeedsRewrite = errors.New("the metadata log must be rewritten after an I/O error")
 
+// zeros is what a reserve is written from. Nothing writes to it, so it takes no memory.
+var zeros [maxReserve]byte
+
 // logFile writes the file that frame.go draws. One goroutine uses it at a time.
 type logFile struct {
 	fs   vfs.FS
 	path string
 	id   identity
 	// reserve is how many zeros to keep after the last frame, so that metadata
-	// can still change, and topics be deleted, on a full disk.
+	// can still change, and topics be deleted, on a full disk. It is at most maxReserve.
 	reserve int64
 
 	file    vfs.File // Nil when only a rewrite can be trusted.
@@ -104,7 +107,7 @@ func (l *logFile) writeFrame(payload []byte) error {
 // renewReserve renews the reserve once half is used, as far as there is room.
 func (l *logFile) renewReserve() {
 	if left := l.size - l.end; left < l.reserve/2 {
-		n, _ := l.file.WriteAt(make([]byte, l.reserve-left), l.size)
+		n, _ := l.file.WriteAt(zeros[:l.reserve-left], l.size)
 		l.size += int64(n)
 	}
 }
@@ -148,8 +151,8 @@ func (l *logFile) writeTemp(name string, data []byte) (int64, error) {
 	if _, err := file.WriteAt(data, 0); err != nil {
 		return 0, err
 	}
-	zeros, _ := file.WriteAt(make([]byte, l.reserve), int64(len(data)))
-	return int64(len(data) + zeros), file.Sync()
+	reserved, _ := file.WriteAt(zeros[:l.reserve], int64(len(data)))
+	return int64(len(data) + reserved), file.Sync()
 }
 
 func (l *logFile) close() {
