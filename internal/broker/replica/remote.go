@@ -195,6 +195,7 @@ func (p *Partition) remoteStatus() *status.Remote {
 	}
 	if cfg.Restore.Adopting() {
 		s.RestoreEnd, s.Restored = p.restoreProgress(r)
+		s.RestoreFailed = errors.Is(r.restoreFailed, remote.ErrSourceChanged)
 	}
 	return s
 }

@@ -3,6 +3,7 @@ package replica
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"time"
 
@@ -29,14 +30,21 @@ func (p *Partition) mayTrailBucket() bool {
 		cfg.Uploaded() && p.state.LossEpoch > p.log.LastEpoch() && len(p.state.ISR) == 1
 }
 
-// consultBucket brings the log up to the bucket's end before the replica leads. Only a restore
-// waits for as long as that takes.
+// consultation is one replica's attempts to take records from the bucket before it leads.
+type consultation struct {
+	deadline time.Time
+	// replacing is set once the log has been set aside for the bucket's copy. The deadline then no longer applies.
+	replacing bool
+}
+
+// consultBucket brings the log up to the bucket's end before the replica leads. Only a restore, and a
+// replica that has given up its own log, wait for as long as that takes.
 func (p *Partition) consultBucket(ctx context.Context, r *remoteLog) {
-	for deadline := time.Now().Add(consultTimeout); ; {
-		err := p.takeFromBucket(ctx, r, deadline)
+	for c := (&consultation{deadline: time.Now().Add(consultTimeout)}); ; {
+		err := p.takeFromBucket(ctx, r, c)
 		p.mu.Lock()
-		adopting := p.config.Remote.Restore.Adopting()
-		if r.restoreFailed = err; err == nil || p.remote != r || !adopting && time.Until(deadline) <= consultRetry {
+		patient := c.replacing || p.config.Remote.Restore.Adopting()
+		if r.restoreFailed = err; err == nil || p.remote != r || !patient && time.Until(c.deadline) <= consultRetry {
 			break
 		}
 		p.mu.Unlock()
@@ -50,16 +58,17 @@ func (p *Partition) consultBucket(ctx context.Context, r *remoteLog) {
 			p.m.id, p, p.log.End(), r.restoreFailed)
 	}
 	r.consulting, r.restoreFailed = false, nil
+	p.cleaned.byAll = max(p.cleaned.byAll, p.log.Purged())
 	p.updateRole(time.Now())
 	p.m.tiering.due.raise()
 }
 
-func (p *Partition) takeFromBucket(ctx context.Context, r *remoteLog, deadline time.Time) error {
+func (p *Partition) takeFromBucket(ctx context.Context, r *remoteLog, c *consultation) error {
 	// A restore may be slow. An election must not be, however many partitions wait.
 	cfg := p.RemoteState().Config
-	if !cfg.Remote.Restore.Adopting() {
+	if !cfg.Remote.Restore.Adopting() && !c.replacing {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, deadline)
+		ctx, cancel = context.WithDeadline(ctx, c.deadline)
 		defer cancel()
 	}
 	select {
@@ -76,6 +85,13 @@ func (p *Partition) takeFromBucket(ctx context.Context, r *remoteLog, deadline t
 		return nil
 	}
 	end, tiered := p.log.End(), cfg.Remote.Tiered && m.Tiered
+	if !tiered && !c.replacing && max(m.Start, p.log.Start()) < agreed && agreed < m.Purged {
+		// The bucket may lack the tombstones of records in this log, so all must come from there, provided that it can.
+		if err := r.Download(m, m.Start, consultTimeout, func(remote.Result) error { return nil }); err != nil {
+			return err
+		}
+		agreed, c.replacing = p.log.Start(), true
+	}
 	err = p.writeRestored(r, func() error {
 		_, err := p.log.TruncateTo(agreed, true)
 		if err == nil && tiered {
@@ -90,6 +106,7 @@ func (p *Partition) takeFromBucket(ctx context.Context, r *remoteLog, deadline t
 			return p.writeRestored(r, func() error {
 				_, err := p.log.AppendFollower(result.Batches, r.Epoch(), result.Next)
 				p.log.SetHighWatermark(p.log.End()) // Only committed records are uploaded.
+				p.log.FollowPurged(m.Purged)
 				return err
 			})
 		})
@@ -125,7 +142,7 @@ func (r *localReplica) importing() bool {
 func (p *Partition) maybeRestore(r *remoteLog) {
 	var task func() error
 	switch m, from := r.Manifest(), p.config.Remote.Restore; {
-	case r.restoring:
+	case r.restoring, errors.Is(r.restoreFailed, remote.ErrSourceChanged):
 		return
 	case p.importing() && !r.imported:
 		task = func() error { return p.importRestored(r, from) }

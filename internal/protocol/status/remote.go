@@ -20,4 +20,6 @@ type Remote struct {
 	// RestoreEnd. That is -1 until it is known.
 	Restored   bool  `json:"restored,omitempty"`
 	RestoreEnd int64 `json:"restoreEnd,omitempty"`
+	// RestoreFailed is set if the restore can never finish, and the topic must be deleted. Problem says why.
+	RestoreFailed bool `json:"restoreFailed,omitempty"`
 }

@@ -35,6 +35,8 @@ type Manifest struct {
 	AdoptedAt time.Time `json:"adoptedAt,omitzero"`
 	// Sources are the prefixes that hold the adopted objects, until those have been copied.
 	Sources []string `json:"sources,omitempty"`
+	// Imported is the revision of the source from which the first records were restored.
+	Imported Revision `json:"imported,omitzero"`
 	// KeepUntil suspends deletion, after committed records were cut from the log.
 	KeepUntil time.Time `json:"keepUntil,omitzero"`
 

@@ -5,12 +5,9 @@ import (
 	"context"
 	"errors"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/config"
-	"github.com/tidemark-log/tidemark/internal/protocol/batch"
-	"github.com/tidemark-log/tidemark/internal/storage"
 	"github.com/tidemark-log/tidemark/internal/storage/bucket"
 	"github.com/tidemark-log/tidemark/internal/storage/epoch"
 )
@@ -26,6 +23,7 @@ func (l *Log) source(ctx context.Context, from config.Restore) (*Manifest, error
 		}
 		if m != nil {
 			m.Sources, m.Adopted, m.Epochs = append([]string{prefix}, m.Sources...), m.Next, epoch.History{{Start: m.Start}}
+			m.Imported = Revision{m.Purged, m.KeepUntil}
 			m.Purged, m.KeepUntil, m.AdoptedAt = 0, time.Time{}, time.Now().UTC()
 			return m, nil
 		}
@@ -76,45 +74,6 @@ func (l *Log) Download(m *Manifest, offset int64, timeout time.Duration, write f
 		offset = result.Next
 	}
 	return nil
-}
-
-// Import hands the source's records from the local log's end on to write, for a restored topic that
-// is not tiered. It leaves out aborted records, markers and the producers' ids, which mean nothing in
-// this cluster. found is told the source's offsets first.
-func (l *Log) Import(from config.Restore, found func(start, next int64), write func(batches []byte) error) error {
-	m, err := l.source(l.ctx, from)
-	if err != nil {
-		return err
-	}
-	found(m.Start, m.Next)
-	err = l.Download(m, l.local.End(), config.Forever, func(r Result) error {
-		if kept := committedOnly(r); len(kept) > 0 {
-			return write(kept)
-		}
-		return nil
-	})
-	if err != nil || l.local.End() >= m.Next {
-		return err
-	}
-	return write(batch.Placeholder(m.Next-1, l.epoch, time.Now().UnixMilli()))
-}
-
-func committedOnly(r Result) (kept []byte) {
-	aborted := map[int64][]storage.Aborted{}
-	for _, a := range r.Aborted {
-		aborted[a.ProducerID] = append(aborted[a.ProducerID], a)
-	}
-	_ = eachBatch(r.Batches, func(b batch.Batch) error { // They have been verified.
-		// One producer's transactions are in order, and do not overlap.
-		own := aborted[b.ProducerID()]
-		i, _ := slices.BinarySearchFunc(own, b.BaseOffset(), func(a storage.Aborted, offset int64) int { return cmp.Compare(a.Last, offset) })
-		if !b.Control() && b.Count() > 0 && (!b.Transactional() || i == len(own) || own[i].First > b.BaseOffset()) {
-			kept = append(kept, b...)
-			batch.Batch(kept[len(kept)-len(b):]).ClearProducer()
-		}
-		return nil
-	})
-	return kept
 }
 
 // CopyAdopted copies the objects that the partition has adopted to its own prefix, after which it

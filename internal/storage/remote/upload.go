@@ -105,6 +105,10 @@ func (l *Log) rewrite(limit int64) error {
 			return err
 		}
 		l.copied.Store(fresh.Next)
+		// Compaction may have dropped a record for a later one in any sealed segment. Without that, its key would be lost.
+		if _, sealed := l.local.SegmentAt(fresh.Next); sealed {
+			limit = l.local.LastStable()
+		}
 	}
 	l.sweepAt = time.Now()
 	return l.change(l.ctx, func(m *Manifest) (bool, error) {

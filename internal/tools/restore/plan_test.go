@@ -1,6 +1,8 @@
 package restore
 
 import (
+	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/admin/cluster"
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
+	"github.com/tidemark-log/tidemark/internal/protocol/status"
 	"github.com/tidemark-log/tidemark/internal/storage/backup"
 )
 
@@ -30,5 +33,17 @@ func TestPartitionThatWasReadAndIsNotInTheBucketIsNamed(t *testing.T) {
 	p.noteMissing(&Topic{ends: []int64{5, 0, 0}, commits: []backup.Commit{{Partition: 0, Offset: 9}, {Partition: 1}, {Partition: 2, Offset: 3}, {Partition: 2, Offset: 4}}})
 	if len(p.Notes) != 1 || !strings.Contains(p.Notes[0], "partitions [2]") {
 		t.Errorf("the notes are %q", p.Notes)
+	}
+}
+
+func TestATopicThatCanNeverBeFinishedEndsTheRunAtOnce(t *testing.T) {
+	p, polls := &Plan{Topics: []*Topic{{Name: "table", Partitions: 2, State: Unfinished}}}, 0
+	p.opts.Leaders = func(context.Context) []status.Replica {
+		polls++
+		return []status.Replica{{Topic: "table", Partition: 1, Remote: &status.Remote{RestoreFailed: true, Problem: "its source has changed"}}}
+	}
+	err := p.await(t.Context(), func(Progress) {})
+	if fmt.Sprint(err) != "table-1 cannot be finished: its source has changed" || polls != 1 || p.Topics[0].State != Unfinished {
+		t.Errorf("after %d polls the topic is %s, with the error %v", polls, p.Topics[0].State, err)
 	}
 }

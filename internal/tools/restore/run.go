@@ -62,6 +62,13 @@ func (p *Plan) await(ctx context.Context, report func(Progress)) error {
 		for _, r := range p.opts.Leaders(ctx) {
 			leaders[cluster.PartitionID{Topic: r.Topic, Partition: r.Partition}] = r
 		}
+		waiting = slices.DeleteFunc(waiting, func(t *Topic) bool {
+			err := hopeless(t, leaders)
+			if err != nil {
+				failures = append(failures, err)
+			}
+			return err != nil
+		})
 		progress, ends := survey(all, leaders)
 		report(progress)
 		ready := slices.DeleteFunc(slices.Clone(waiting), func(t *Topic) bool { return ends[t] == nil })
@@ -80,6 +87,17 @@ func (p *Plan) await(ctx context.Context, report func(Progress)) error {
 		}
 	}
 	return errors.Join(failures...)
+}
+
+// hopeless says why a topic can never be finished, or is nil.
+func hopeless(t *Topic, leaders map[cluster.PartitionID]status.Replica) error {
+	for i := range t.Partitions {
+		id := cluster.PartitionID{Topic: t.Name, Partition: i}
+		if r := leaders[id].Remote; r != nil && r.RestoreFailed {
+			return fmt.Errorf("%s cannot be finished: %s", id, r.Problem)
+		}
+	}
+	return nil
 }
 
 // survey also returns the partitions' ends of each topic that has all its records.
@@ -112,6 +130,9 @@ func survey(topics []*Topic, leaders map[cluster.PartitionID]status.Replica) (pr
 
 // finish commits the groups' offsets while the ends stand still, and then opens the topics to producers.
 func (p *Plan) finish(ctx context.Context, topics []*Topic, ends map[*Topic][]int64) error {
+	if len(topics) == 0 {
+		return nil
+	}
 	failures := map[*Topic]error{}
 	for _, t := range topics {
 		for i, end := range ends[t] {
