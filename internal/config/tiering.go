@@ -83,6 +83,15 @@ func tieringNodeKeys(r *Remote) []key {
 	}
 }
 
+// BucketBrokerKeys lists the settings of a broker that concern only its bucket.
+func BucketBrokerKeys() []string {
+	names := []string{BackupKey}
+	for _, k := range remoteKeys(new(Remote)) {
+		names = append(names, k.name)
+	}
+	return names
+}
+
 // Enabled reports whether the node can tier and back up topics.
 func (r *Remote) Enabled() bool { return r.URL != "" && r.systemEnable }
 

@@ -114,8 +114,8 @@ func (e configEdit) result(image *metadata.Image) (map[string]string, error) {
 		if image.Level() < metadata.Level2 && len(config.ListenerChanges(settings)) > 0 {
 			return nil, errcode.New(kerr.InvalidRequest, "Changing listeners and TLS stores takes cluster level 2. Run `tidemark cluster-level raise` first.")
 		}
-		return settings, cmp.Or(CheckKeepsMinISR(image, e.resource, settings), CheckSettings(e.resource, settings), needLevel2(image, settings, config.DeadLetterBrokerKeys()),
-			needLevel2(image, settings, config.AutoBalanceKeys()))
+		return settings, cmp.Or(CheckKeepsMinISR(image, e.resource, settings), CheckSettings(e.resource, settings),
+			needLevel2(image, settings, slices.Concat(config.DeadLetterBrokerKeys(), config.AutoBalanceKeys(), config.BucketBrokerKeys())))
 	}
 	// Kafka's order: the name, the settings, and only then whether the topic exists.
 	err := cmp.Or(metadata.CheckTopicName(e.resource.Name), CheckSettings(e.resource, settings), checkAddReplicas(image, e.resource.Name, settings), checkSchemaValidation(image, settings))

@@ -39,3 +39,24 @@ func TestTheBucketIsRefusedAtLevel1(t *testing.T) {
 		t.Error("a refused request changed the metadata")
 	}
 }
+
+// A controller of the first release would refuse every later change to settings that have such a key.
+func TestBrokersSettingsForTheBucketAreRefusedAtLevel1(t *testing.T) {
+	for _, level := range []int16{metadata.Level1, metadata.Level2} {
+		c := newCluster(t, nil)
+		c.image = metadata.Empty()
+		c.handle(TakeOver{ClusterID: "test", Level: level})
+		c.start(1)
+		for key, value := range map[string]string{
+			config.BackupKey: "false", config.UploadIntervalKey: "1000", "tidemark.remote.deleted.retention.ms": "1", "remote.list.offsets.request.timeout.ms": "1",
+			"remote.log.manager.copy.max.bytes.per.second": "1", "remote.log.manager.fetch.max.bytes.per.second": "1", "log.local.retention.ms": "1",
+		} {
+			altered := c.admin(setting(metadata.ClusterResource(), key, value)).(*kmsg.IncrementalAlterConfigsResponse).Resources[0]
+			_, stored := c.image.Config(metadata.ClusterResource())[key]
+			known := level == metadata.Level2 || key == "log.local.retention.ms"
+			if stored != known || !known && (altered.ErrorCode != kerr.InvalidConfig.Code || !strings.Contains(*altered.ErrorMessage, "cluster level 2")) {
+				t.Errorf("at level %d, %s was answered with code %d", level, key, altered.ErrorCode)
+			}
+		}
+	}
+}
