@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -90,7 +91,12 @@ func fillSource(t *testing.T, dir string) {
 	sh.until("restore --dry-run --from "+folderURL(dir), "offsets of 2 groups", "orders 1 3 ", "_schemas 1 2 ", "own backup", "1 SCRAM credential")
 	c.Nodes[0].Kill()
 	// With no cluster to compare with, everything is to be added.
-	sh.run("restore --dry-run --skip users --from", folderURL(dir)).ok("No cluster answers", "never: it was left out")
+	shown := sh.run("restore --dry-run --skip users --from", folderURL(dir)).ok("No cluster answers", "never: it was left out").stdout
+	for _, part := range []string{"metadata as of", "groups as of", "\norders .*"} {
+		if !regexp.MustCompile(part + ` [\d-]{10} [\d:]{8} \((\d+m)?\d+s ago\)`).MatchString(shown) {
+			t.Errorf("%q is not followed by its time and age in:\n%s", part, shown)
+		}
+	}
 }
 
 func TestRestoreAWholeCluster(t *testing.T) {
