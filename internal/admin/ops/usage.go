@@ -41,11 +41,11 @@ func (n Nodes) Readings(ctx context.Context, view *cluster.View) (map[int32]clus
 	return readings, err
 }
 
-// Connections lists those of the brokers, by user and client id.
+// Connections lists those of the brokers, by user and client id. The list is nil if no broker reports them.
 func (n Nodes) Connections(ctx context.Context, view *cluster.View) ([]status.Connection, error) {
-	all := []status.Connection{}
+	var all []status.Connection
 	err := n.gather(ctx, view, status.Request{Connections: true}, func(node status.Node) bool {
-		all = append(all, node.Connections...)
+		all = extend(all, node.Connections)
 		return node.Connections != nil
 	})
 	slices.SortFunc(all, func(a, b status.Connection) int {
@@ -54,15 +54,24 @@ func (n Nodes) Connections(ctx context.Context, view *cluster.View) ([]status.Co
 	return all, err
 }
 
+// extend is append, but its result is nil only if both lists are.
+func extend[T any](all, more []T) []T {
+	if all == nil {
+		return more
+	}
+	return append(all, more...)
+}
+
 func compareClients(a, b status.Client) int {
 	return cmp.Or(cmp.Compare(a.User, b.User), cmp.Compare(a.ClientID, b.ClientID))
 }
 
 // Telemetry returns each client instance's latest push to any broker, by user and client id.
+// The list is nil if no broker reports them.
 func (n Nodes) Telemetry(ctx context.Context, view *cluster.View) ([]status.Telemetry, error) {
-	all := []status.Telemetry{}
+	var all []status.Telemetry
 	err := n.gather(ctx, view, status.Request{Telemetry: true}, func(node status.Node) bool {
-		all = append(all, node.Telemetry...)
+		all = extend(all, node.Telemetry)
 		return node.Telemetry != nil
 	})
 	slices.SortFunc(all, func(a, b status.Telemetry) int {

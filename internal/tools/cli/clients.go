@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +14,8 @@ import (
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
 	"github.com/tidemark-log/tidemark/internal/tools/cli/screen"
 )
+
+var errNoReport = errors.New("no broker answers; see `tidemark status`")
 
 type clientsTool struct {
 	*app
@@ -57,6 +61,9 @@ func (c *clientsTool) list(ctx context.Context) error {
 		return err
 	}
 	all, err := nodes.Connections(ctx, view)
+	if all == nil {
+		return cmp.Or(err, errNoReport)
+	}
 	all = slices.DeleteFunc(all, func(conn status.Connection) bool { return c.omits(conn.Client) || conn.FromNode && !c.all })
 	c.result(all, func() {
 		var rows [][]any
@@ -68,8 +75,8 @@ func (c *clientsTool) list(ctx context.Context) error {
 		}
 		c.out.Table("USER\tCLIENT-ID\tSOFTWARE\tVERSION\tADDRESS\tBROKER\tLISTENER\tAGE\tREQUESTS\tIN\tOUT\tTHROTTLED", rows)
 	})
-	c.warnOfGaps(view, nil)
-	return err
+	c.warnOfGaps(view, err)
+	return nil
 }
 
 func (c *clientsTool) listMetrics(ctx context.Context) error {
@@ -78,6 +85,9 @@ func (c *clientsTool) listMetrics(ctx context.Context) error {
 		return err
 	}
 	all, err := nodes.Telemetry(ctx, view)
+	if all == nil {
+		return cmp.Or(err, errNoReport)
+	}
 	all = slices.DeleteFunc(all, func(t status.Telemetry) bool { return c.omits(t.Client) })
 	c.result(all, func() {
 		var rows [][]any
@@ -93,6 +103,6 @@ func (c *clientsTool) listMetrics(ctx context.Context) error {
 			c.log.Printf("No client has pushed metrics. See `tidemark configs --describe --entity-type client-metrics`. A client can take five minutes to learn of a subscription.\n")
 		}
 	})
-	c.warnOfGaps(view, nil)
-	return err
+	c.warnOfGaps(view, err)
+	return nil
 }
