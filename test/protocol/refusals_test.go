@@ -45,6 +45,17 @@ func TestAlterConfigsChecksNameAndSettingsBeforeTheTopic(t *testing.T) {
 	}
 }
 
+func TestAlterConfigsChecksAGroupsNameBeforeItsSettings(t *testing.T) {
+	c := connect(t)
+	for name, want := range map[string]*kerr.Error{"": kerr.InvalidRequest, "g": kerr.InvalidConfig} {
+		reply := ask[*kmsg.IncrementalAlterConfigsResponse](c, &kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{{
+			ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: name,
+			Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: "consumer.session.timeout.ms", Value: new("1")}},
+		}}})
+		c.expectCode("the group "+name, reply.Resources[0].ErrorCode, want)
+	}
+}
+
 func TestRightsAreListedForATopicThatDoesNotExist(t *testing.T) {
 	const allRightsOnATopic = 3576
 	c := connect(t)

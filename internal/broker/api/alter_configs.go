@@ -67,6 +67,9 @@ func (c *call) checkOnBroker(r metadata.Resource, replace bool, ops []kmsg.Incre
 	if r.Type != kmsg.ConfigResourceTypeGroupConfig {
 		return c.checkListeners(r, replace, ops)
 	}
+	if r.Name == "" {
+		return nil // The controller refuses that, whatever the settings are.
+	}
 	settings := map[string]string{}
 	if !replace {
 		maps.Copy(settings, c.image.Config(r))
