@@ -215,10 +215,7 @@ func (c *consumerGroup) storeEpoch() {
 }
 
 func (c *consumerGroup) eraseMember(mem *consumerMember) {
-	c.members.remove(mem.id)
-	for _, kind := range []int16{keyCurrent, keyTarget, keyMember} {
-		c.m.write(memberKey(kind, c.id, mem.id), nil)
-	}
+	c.members.erase(c.group, mem.id, keyCurrent, keyTarget, keyMember)
 }
 
 func (c *consumerGroup) erase() {

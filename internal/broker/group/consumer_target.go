@@ -80,14 +80,11 @@ func (c *consumerGroup) bumpEpoch() {
 	if c.assignor() == rangeAssignor {
 		assign = assignRanges
 	}
-	subscribers, size := c.subscribers(topics, members), len(members)
-	for i, target := range assign(topics, subscribers) {
-		size += len(subscribers[i].topics) + len(target)
-		if mem := members[i]; !target.same(mem.target) {
-			mem.target = target
-			c.storeTarget(mem)
-		}
-	}
+	subscribers := c.subscribers(topics, members)
+	size := retarget(subscribers, assign(topics, subscribers), func(i int, target assignment) {
+		members[i].target = target
+		c.storeTarget(members[i])
+	})
 	c.startEpoch(c.group, hashTopics(topics), max(batchInterval(size), c.m.settings(c.id).Consumer.AssignmentInterval))
 	c.storeEpoch()
 }

@@ -71,6 +71,17 @@ func (e *epochs) startEpoch(g *group, hash int64, pause time.Duration) {
 	e.outdatedBy, e.nextAssign = "", g.m.now.Add(pause)
 }
 
+// retarget calls change for each subscriber whose target is not its previous one. It returns the size of the assignment, for batchInterval.
+func retarget(subscribers []subscriber, targets []assignment, change func(i int, target assignment)) (size int) {
+	for i, target := range targets {
+		size += 1 + len(subscribers[i].topics) + len(target)
+		if !target.same(subscribers[i].previous) {
+			change(i, target)
+		}
+	}
+	return size
+}
+
 // pace returns a heartbeat interval. It is short while the group is changing, because
 // a partition takes a heartbeat of two members to move, and grows back as it calms down.
 // The floor holds a group of any size to a thousand heartbeats a second.
@@ -102,6 +113,14 @@ func (r *memberSet[M]) removeOverdue(g *group, timeoutsOf func(M) timeouts, remo
 	}
 	g.m.scheduleNextTick(g.id, next, r.len())
 	return why
+}
+
+// erase removes a member, and deletes its records of these kinds.
+func (r *memberSet[M]) erase(g *group, id string, kinds ...int16) {
+	r.remove(id)
+	for _, kind := range kinds {
+		g.m.write(memberKey(kind, g.id, id), nil)
+	}
 }
 
 // predecessor returns whose place a joining member takes: its own, that of a static

@@ -173,10 +173,7 @@ func readTopology(r *kbin.Reader) (*streams.Topology, error) {
 }
 
 func (s *streamsGroup) eraseMember(mem *streamsMember) {
-	s.members.remove(mem.id)
-	for _, kind := range []int16{keyStreamsCurrent, keyStreamsTarget, keyStreamsMember} {
-		s.m.write(memberKey(kind, s.id, mem.id), nil)
-	}
+	s.members.erase(s.group, mem.id, keyStreamsCurrent, keyStreamsTarget, keyStreamsMember)
 }
 
 // erase is for an empty group.

@@ -162,22 +162,21 @@ func (s *shareGroup) bumpEpoch() {
 	for i, t := range topics {
 		position[t.name], s.initialized[t.id] = i, t.partitions
 	}
-	subscribers, size := make([]subscriber, len(members)), len(members)
+	subscribers, unknown := make([]subscriber, len(members)), 0
 	for i, mem := range members {
 		subscribers[i].previous = mem.target
 		for _, name := range mem.topics {
 			if t, ok := position[name]; ok {
 				subscribers[i].topics = append(subscribers[i].topics, t)
+			} else {
+				unknown++
 			}
 		}
 	}
-	for i, target := range assignShared(topics, subscribers) {
-		size += len(members[i].topics) + len(target)
-		if mem := members[i]; !target.same(mem.target) {
-			mem.target = target
-			s.storeTarget(mem)
-		}
-	}
+	size := unknown + retarget(subscribers, assignShared(topics, subscribers), func(i int, target assignment) {
+		members[i].target = target
+		s.storeTarget(members[i])
+	})
 	s.startEpoch(s.group, hashTopics(topics), max(batchInterval(size), s.m.settings(s.id).Share.AssignmentInterval))
 	s.storeEpoch()
 }

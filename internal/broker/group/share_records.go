@@ -47,10 +47,7 @@ func (s *shareGroup) storeEpoch() {
 }
 
 func (s *shareGroup) eraseMember(mem *shareMember) {
-	s.members.remove(mem.id)
-	for _, kind := range []int16{keyShareCurrent, keyShareTarget, keyShareMember} {
-		s.m.write(memberKey(kind, s.id, mem.id), nil)
-	}
+	s.members.erase(s.group, mem.id, keyShareCurrent, keyShareTarget, keyShareMember)
 }
 
 func (s *shareGroup) erase() {
