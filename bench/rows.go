@@ -47,6 +47,7 @@ func trialsBesideKafka() []trial {
 			writing(workload{name: "write16k"}, "16 KiB batches; neither side syncs"),
 			writing(workload{name: "write1m", batchBytes: megabyteBatch, scale: 2}, "1 MB batches; neither side syncs"),
 			{name: "floor", about: "three copies with no protocol at all, synced and not", main: true, warm: true, ours: true, run: (*side).floor},
+			{name: "disk", about: "three synced copies with no network either: time, and time to ack", main: true, warm: true, ours: true, run: (*side).bareDisk},
 			{name: "read", about: "reading a backlog: one consumer, four, and over TLS", main: true, warm: true, run: (*side).backlog},
 			{name: "lz4", about: "100-byte records with lz4", warm: true, run: workload{name: "lz4", text: true, codec: lz4, scale: 0.25}.measure},
 			{name: "zstd", about: "100-byte records with zstd", warm: true, run: workload{name: "zstd", text: true, codec: zstd, scale: 0.25}.measure},
