@@ -4,15 +4,27 @@ import (
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 )
 
-// checkTiering says why a topic, which may be new, cannot have these settings for the bucket.
+// CheckBucketSettings says why a resource may not go from its settings in an image to these, as far as they concern the bucket.
+func CheckBucketSettings(image *metadata.Image, node *config.Node, r metadata.Resource, settings map[string]string) error {
+	if r.Type == kmsg.ConfigResourceTypeTopic {
+		return checkTiering(image, node, r.Name, settings)
+	}
+	return needLevel2(image, settings, config.BucketBrokerKeys())
+}
+
 func (d *decision) checkTiering(name string, settings map[string]string) error {
-	image := d.image()
+	return checkTiering(d.image(), d.config, name, settings)
+}
+
+// checkTiering says why a topic, which may be new, cannot have these settings for the bucket.
+func checkTiering(image *metadata.Image, node *config.Node, name string, settings map[string]string) error {
 	var before map[string]string
 	existing := image.Topic(name)
 	if existing != nil {
@@ -23,7 +35,7 @@ func (d *decision) checkTiering(name string, settings map[string]string) error {
 	if !hasRestore && !slices.ContainsFunc([]string{config.TieredKey, config.BackupKey, config.RestoreKey}, func(key string) bool { return before[key]+settings[key] != "" }) {
 		return nil
 	}
-	cfg := image.Settings(d.config)
+	cfg := image.Settings(node)
 	was, next := cfg.Topic(before).Remote, cfg.Topic(settings).Remote
 	if (next.Tiered || hasBackup || hasRestore) && image.Level() < metadata.Level2 {
 		return errcode.New(kerr.InvalidConfig, "Tiered storage and backups need cluster level 2. Upgrade every node, and run: tidemark cluster-level raise")

@@ -77,3 +77,13 @@ func TestAClusterIsRestoredFromItsBucketWithoutItsZnodes(t *testing.T) {
 	}
 	s.holds("/config/topics/orders", `*"tidemark.restore":"done:*`)
 }
+
+// Without its notification, only the next controller sees an edit.
+func TestAnEditedZnodeCannotDropTheRecordsInTheBucket(t *testing.T) {
+	s := start(t, testkit.Options{Nodes: 1, Properties: map[string]string{config.RemoteURLKey: "file://" + t.TempDir(), config.BackupKey: "true"}})
+	testkit.CreateTopic(t, s.admin, "orders", 1, 1, "remote.storage.enable=true")
+	testkit.Write(t, s.client, "orders", "a") // The broker's copy of the metadata is now the latest.
+	s.put("/config/topics/orders", `{"version":1,"config":{"remote.storage.enable":"false"}}`)
+	s.reelect()
+	s.holds("/config/topics/orders", `*"config":{"remote.storage.enable":"true"}*`)
+}

@@ -2,6 +2,7 @@ package zookeeper
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -155,6 +156,9 @@ func (t *term) load() error {
 	l := &loader{source: t.session, logger: t.Logger, validate: controller.CheckSettings, write: t.write}
 	if own := t.Store.Image(); own.ClusterID != "" && int32(own.Position.Sequence) == commits.Version {
 		l.committed = own
+		l.validate = func(r metadata.Resource, settings map[string]string) error {
+			return cmp.Or(controller.CheckSettings(r, settings), controller.CheckBucketSettings(own, t.Config, r, settings))
+		}
 	}
 	image, err := l.load(t.ctx, t.cluster.id)
 	if err != nil {
