@@ -39,13 +39,20 @@ func (d *decision) growTopic(req kmsg.CreatePartitionsRequestTopic, validateOnly
 		return errcode.New(kerr.PolicyViolation,
 			"The topic %s is being mirrored and must keep its source's partitions: add them there, or after the cut-over.", t.Name)
 	}
-	assignments, err := d.addedAssignments(t, req, budget)
+	var records []metadata.Record
+	err := d.aside(int(req.Count), func() error {
+		assignments, err := d.addedAssignments(t, req, budget)
+		if err == nil {
+			records = newPartitions(d.image(), t.ID, t.NumPartitions(), assignments)
+		}
+		return err
+	})
 	if err != nil {
 		return err
 	}
-	budget.spend(len(assignments))
+	budget.spend(len(records))
 	if !validateOnly {
-		d.write(newPartitions(d.image(), t.ID, t.NumPartitions(), assignments)...)
+		d.write(records...)
 		d.noteTopic(t.Name, "grew from %d to %d partitions.", t.NumPartitions(), req.Count)
 	}
 	return nil

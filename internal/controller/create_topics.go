@@ -52,15 +52,11 @@ func (d *decision) createTopic(t kmsg.CreateTopicsRequestTopic, validateOnly boo
 	if err := d.checkTiering(t.Topic, settings); err != nil {
 		return err
 	}
-	assign := d.automaticAssignments
-	if len(t.ReplicaAssignment) > 0 {
-		assign = d.manualAssignments
-	}
-	assignments, err := assign(t, budget)
+	id, err := d.newTopicID()
 	if err != nil {
 		return err
 	}
-	id, err := d.newTopicID()
+	assignments, partitions, err := d.firstPartitions(t, id, budget)
 	if err != nil {
 		return err
 	}
@@ -73,12 +69,34 @@ func (d *decision) createTopic(t kmsg.CreateTopicsRequestTopic, validateOnly boo
 	if len(settings) > 0 {
 		records = append(records, &metadata.ConfigRecord{Resource: metadata.TopicResource(t.Topic), Config: settings})
 	}
-	d.write(append(records, newPartitions(d.image(), id, 0, assignments)...)...)
+	d.write(append(records, partitions...)...)
 	if t.ReplicationFactor == -1 && len(t.ReplicaAssignment) == 0 && len(assignments[0]) < metadata.SafeFactor {
 		d.newTopics[id] = newTopic{len(assignments[0]), d.now.Add(growthPeriod)}
 	}
 	d.noteTopic(t.Topic, "was created, with %d partition(s) of %d replica(s).", result.NumPartitions, result.ReplicationFactor)
 	return nil
+}
+
+// firstPartitions returns the assignments and the records of a new topic's partitions.
+func (d *decision) firstPartitions(t kmsg.CreateTopicsRequestTopic, id [16]byte, budget *partitionBudget) (assignments [][]int32, records []metadata.Record, err error) {
+	assign, count := d.automaticAssignments, d.partitionCount(t)
+	if len(t.ReplicaAssignment) > 0 {
+		assign, count = d.manualAssignments, len(t.ReplicaAssignment)
+	}
+	err = d.aside(count, func() (err error) {
+		if assignments, err = assign(t, budget); err == nil {
+			records = newPartitions(d.image(), id, 0, assignments)
+		}
+		return err
+	})
+	return assignments, records, err
+}
+
+func (d *decision) partitionCount(t kmsg.CreateTopicsRequestTopic) int {
+	if t.NumPartitions == -1 {
+		return int(d.config.Topics.Partitions)
+	}
+	return int(t.NumPartitions)
 }
 
 func checkNewName(image *metadata.Image, name string) error {
@@ -97,10 +115,7 @@ func checkNewName(image *metadata.Image, name string) error {
 }
 
 func (d *decision) automaticAssignments(t kmsg.CreateTopicsRequestTopic, budget *partitionBudget) ([][]int32, error) {
-	count, factor := int(t.NumPartitions), int(t.ReplicationFactor)
-	if count == -1 {
-		count = int(d.config.Topics.Partitions)
-	}
+	count, factor := d.partitionCount(t), int(t.ReplicationFactor)
 	if factor == -1 {
 		factor = d.defaultFactor()
 	}

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
@@ -15,6 +16,39 @@ type Stepper interface {
 	// the controller handle other events, but no other operator's request: what those
 	// change stays as the request first saw it. An error ends the request.
 	Commit(step Result) (*metadata.Image, error)
+	// CommitDuring is Commit, but runs compute on another goroutine, and has the
+	// controller handle other events until that has returned.
+	CommitDuring(step Result, compute func()) (*metadata.Image, error)
+}
+
+// maxAttempts bounds how often changes of the brokers can make aside start over.
+const maxAttempts = 3
+
+// aside runs compute, which places so many partitions, and ends the step for it if they are
+// many. compute may only read the decision. It runs again if a broker's state changes
+// meanwhile, so its result fits the brokers as they are on return.
+func (d *decision) aside(partitions int, compute func() error) (err error) {
+	for attempt := 0; d.stepper != nil && partitions > MaxGroup && attempt < maxAttempts; attempt++ {
+		before := d.image()
+		image, stepErr := d.stepper.CommitDuring(d.result, func() { err = compute() })
+		d.result, d.records, d.stepErr = Result{}, 0, stepErr
+		if stepErr != nil {
+			return stepErr
+		}
+		if d.applied = image; slices.Equal(activeIDs(before), activeIDs(image)) {
+			return err
+		}
+	}
+	return compute()
+}
+
+func activeIDs(image *metadata.Image) (ids []int32) {
+	for b := range image.Brokers() {
+		if b.Active() {
+			ids = append(ids, b.ID)
+		}
+	}
+	return ids
 }
 
 // nextItem ends the step if that is due, and reports whether the request goes on.

@@ -33,6 +33,7 @@ func (m *Image) Apply(records []Record) (*Image, *Delta) {
 	for _, r := range records {
 		r.apply(&b)
 	}
+	next.replicaCounts.apply(b.counts)
 	for _, id := range b.touched {
 		b.delta.compareTopic(m.TopicByID(id), next.TopicByID(id))
 	}
@@ -47,6 +48,7 @@ func fork[K cmp.Ordered, V any](tree *btree.Map[K, V]) { *tree = *tree.Copy() }
 type builder struct {
 	*Image
 	delta   Delta
+	counts  countChanges
 	owned   map[[16]byte]*mutableTopic
 	touched [][16]byte // the keys of owned, in order
 }
@@ -85,7 +87,8 @@ func (b *builder) own(t *Topic) *mutableTopic {
 func (d *mutableTopic) set(index int32, p *Partition) {
 	chunk := int(index / chunkSize)
 	if chunk == len(d.chunks) {
-		d.chunks, d.ownedChunks = append(d.chunks, nil), append(d.ownedChunks, true)
+		// A topic that has filled one chunk is likely to fill the next.
+		d.chunks, d.ownedChunks = append(d.chunks, make([]*Partition, 0, min(chunk, 1)*chunkSize)), append(d.ownedChunks, true)
 	} else if !d.ownedChunks[chunk] {
 		d.chunks[chunk], d.ownedChunks[chunk] = slices.Clone(d.chunks[chunk]), true
 	}
@@ -129,7 +132,7 @@ func (r *RemoveTopicRecord) apply(b *builder) {
 		return
 	}
 	for _, p := range t.Partitions() {
-		b.replicaCounts.add(p.Replicas, -1)
+		b.counts.add(p.Replicas, -1)
 	}
 	b.topics.Delete(t.Name)
 	b.dotted.Delete(undotted(t.Name))
@@ -143,10 +146,10 @@ func (r *PartitionRecord) apply(b *builder) {
 		return
 	}
 	if old := t.Partition(r.Index); old == nil {
-		b.replicaCounts.add(r.Replicas, 1)
+		b.counts.add(r.Replicas, 1)
 	} else if !slices.Equal(old.Replicas, r.Replicas) {
-		b.replicaCounts.add(old.Replicas, -1)
-		b.replicaCounts.add(r.Replicas, 1)
+		b.counts.add(old.Replicas, -1)
+		b.counts.add(r.Replicas, 1)
 	}
 	t.set(r.Index, &r.Partition)
 }

@@ -121,6 +121,43 @@ func list[T any](c *codec, v *[]T, element func(*codec, *T)) {
 	}
 }
 
+// brokerLists codes each list as list does. They are most of the metadata, so it spares the
+// call for each element, and a list that equals the first, as most ISRs do, shares its memory.
+func (c *codec) brokerLists(lists ...*[]int32) {
+	if !c.reading {
+		data := c.data
+		for _, ids := range lists {
+			data = binary.AppendVarint(data, int64(len(*ids)))
+			for _, id := range *ids {
+				data = binary.AppendVarint(data, int64(id))
+			}
+		}
+		c.data = data
+		return
+	}
+	read := make([]int32, 0, 8)
+	for _, ids := range lists {
+		if len(c.data) > 0 && c.data[0] == 0 { // Most lists are empty.
+			c.data = c.data[1:]
+			continue
+		}
+		read = read[:0]
+		for range c.length(0) {
+			var id int32
+			integer(c, &id)
+			read = append(read, id)
+		}
+		switch {
+		case len(read) == 0:
+		case slices.Equal(read, *lists[0]):
+			*ids = *lists[0]
+		default:
+			*ids = make([]int32, len(read))
+			copy(*ids, read)
+		}
+	}
+}
+
 func dictionary[V any](c *codec, v *map[string]V, value func(*codec, *V)) {
 	n := c.length(len(*v))
 	if !c.reading {

@@ -79,6 +79,11 @@ func (d *Delta) compareTopic(old, next *Topic) {
 	if old != nil && !maps.Equal(old.Config, next.Config) {
 		d.TopicConfigs = append(d.TopicConfigs, next)
 	}
+	added := next.count
+	if old != nil {
+		added = max(0, next.count-old.count)
+	}
+	d.Partitions = slices.Grow(d.Partitions, int(added))
 	for c, chunk := range next.chunks {
 		if old != nil && c < len(old.chunks) && &old.chunks[c][0] == &chunk[0] {
 			continue // shared, so unchanged

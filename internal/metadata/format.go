@@ -1,6 +1,9 @@
 package metadata
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // Encoded records follow each other with nothing between them:
 //
@@ -18,12 +21,15 @@ import "fmt"
 // new field, only from the level that has it.
 func recordVersion(level int16) byte { return byte(min(max(level, Level1), MaxLevel) - Level1) }
 
+// usualRecordBytes is enough for a partition of three replicas.
+const usualRecordBytes = 44
+
 // Encode returns the records' binary form, for a cluster at the given level. A
 // record that raises the level has the new version itself, so a node that lacks
 // the level stops there. The concatenation of two encodings is the encoding of
 // both lists.
 func Encode(records []Record, level int16) []byte {
-	c := codec{version: recordVersion(level)}
+	c := codec{version: recordVersion(level), data: slices.Grow([]byte(nil), len(records)*usualRecordBytes)}
 	for _, r := range records {
 		c.appendRecord(r)
 	}
@@ -40,7 +46,7 @@ func (c *codec) appendRecord(r Record) {
 
 // Decode is the inverse of Encode. The records do not alias data.
 func Decode(data []byte) ([]Record, error) {
-	var records []Record
+	records := slices.Grow([]Record(nil), len(data)/(usualRecordBytes*3/4))
 	c := codec{data: data, reading: true}
 	for len(c.data) > 0 {
 		if header := c.take(2); header != nil {
@@ -97,9 +103,7 @@ func (r *TopicRecord) code(c *codec) {
 func (r *PartitionRecord) code(c *codec) {
 	c.id(&r.TopicID)
 	integer(c, &r.Index)
-	for _, ids := range []*[]int32{&r.Replicas, &r.ISR, &r.ELR, &r.LastKnownELR, &r.Adding, &r.Removing, &r.Offline} {
-		list(c, ids, integer[int32])
-	}
+	c.brokerLists(&r.Replicas, &r.ISR, &r.ELR, &r.LastKnownELR, &r.Adding, &r.Removing, &r.Offline)
 	integer(c, &r.Leader)
 	integer(c, &r.LeaderEpoch)
 	integer(c, &r.PartitionEpoch)

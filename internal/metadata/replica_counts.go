@@ -11,22 +11,42 @@ type replicaCounts struct {
 	successors btree.Map[int64, int]
 }
 
-func (c *replicaCounts) add(replicas []int32, n int) {
+// countChanges gathers what many records do to the counts, so that each count is written once.
+type countChanges struct {
+	partitions int
+	replicas   map[int64]int
+	preferred  map[int64]int
+	successors map[int64]int
+}
+
+func (c *countChanges) add(replicas []int32, n int) {
+	if c.replicas == nil {
+		c.replicas, c.preferred, c.successors = map[int64]int{}, map[int64]int{}, map[int64]int{}
+	}
 	c.partitions += n
 	for i, id := range replicas {
-		count(&c.replicas, int64(id), n)
+		c.replicas[int64(id)] += n
 		switch i {
 		case 0:
-			count(&c.preferred, int64(id), n)
+			c.preferred[int64(id)] += n
 		case 1:
-			count(&c.successors, pair(replicas[0], id), n)
+			c.successors[pair(replicas[0], id)] += n
 		}
 	}
 }
 
-func count(tree *btree.Map[int64, int], key int64, n int) {
-	old, _ := tree.Get(key)
-	tree.Set(key, old+n)
+func (c *replicaCounts) apply(changes countChanges) {
+	c.partitions += changes.partitions
+	count(&c.replicas, changes.replicas)
+	count(&c.preferred, changes.preferred)
+	count(&c.successors, changes.successors)
+}
+
+func count(tree *btree.Map[int64, int], changes map[int64]int) {
+	for key, n := range changes {
+		old, _ := tree.Get(key)
+		tree.Set(key, old+n)
+	}
 }
 
 func pair(first, second int32) int64 { return int64(first)<<32 | int64(uint32(second)) }

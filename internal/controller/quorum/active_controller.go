@@ -141,7 +141,7 @@ func (r *activeController) urgentBatch() *batch {
 	b := r.newBatch()
 	// Dead brokers are fenced first, so that no request gives them a role. These events
 	// cannot be refused, since they are derived from the current image.
-	for _, e := range r.sessions.pendingEvents(b.image, r.term.Holds) {
+	for _, e := range r.sessions.pendingEvents(b.current(), r.term.Holds) {
 		_, _ = b.handle(e)
 	}
 	if time.Since(r.lastTick) >= tickInterval {
@@ -179,7 +179,11 @@ func (r *activeController) commit(b *batch) error {
 			r.commitErr = err
 			return err
 		}
-		r.feed.publish(group, image)
+		if term, ok := r.term.(Encoder); ok {
+			r.feed.publish(term.Encoded(), image)
+		} else {
+			r.feed.publish(metadata.Encode(group, image.Level()), image)
+		}
 	}
 	for _, note := range b.notes {
 		r.server.logger.LogAttrs(r.ctx, note.Level, note.Message, note.Attrs...)

@@ -27,8 +27,9 @@ type outcome struct {
 // answered or logged until all are committed.
 type batch struct {
 	controller *controller.Controller
-	limits     SizeLimited // Or nil.
-	image      *metadata.Image
+	limits     SizeLimited     // Or nil.
+	image      *metadata.Image // See current.
+	unapplied  [][]metadata.Record
 	groups     [][]metadata.Record
 	records    int
 	notes      []controller.Note
@@ -40,7 +41,7 @@ type batch struct {
 
 func (b *batch) handle(e controller.Event) (any, error) {
 	steps := &stepper{batch: b, started: time.Now()}
-	result := b.controller.HandleInSteps(b.image, e, steps.started, steps)
+	result := b.controller.HandleInSteps(b.current(), e, steps.started, steps)
 	_, requested := e.(controller.Admin)
 	_, takenBack := e.(controller.TakeBack)
 	if err := b.include(result, requested || takenBack); err != nil {
@@ -49,18 +50,30 @@ func (b *batch) handle(e controller.Event) (any, error) {
 	return result.Reply, result.Err
 }
 
+// current returns the metadata as the batch's decisions leave it. The last decision,
+// which may be a large one, is applied only by the store.
+func (b *batch) current() *metadata.Image {
+	for _, group := range b.unapplied {
+		b.image, _ = b.image.Apply(group)
+	}
+	b.unapplied = nil
+	return b.image
+}
+
 // include adds a decision. One that is refusable is left out if the store cannot hold it.
 func (b *batch) include(result controller.Result, refusable bool) error {
-	image := b.image
-	for _, group := range result.Groups {
-		image, _ = image.Apply(group)
-		if refusable && b.limits != nil {
+	if refusable && b.limits != nil {
+		image := b.current()
+		for _, group := range result.Groups {
+			image, _ = image.Apply(group)
 			if err := b.limits.Admit(image, group); err != nil {
 				return err
 			}
 		}
+		b.image = image
+	} else {
+		b.unapplied = append(b.unapplied, result.Groups...)
 	}
-	b.image = image
 	for _, group := range result.Groups {
 		b.records += len(group)
 		// Small groups share a commit.
@@ -103,7 +116,31 @@ func (s *stepper) Commit(step controller.Result) (*metadata.Image, error) {
 	}
 	err := s.batch.interrupt(s.batch)
 	s.started, s.committed = time.Now(), s.committed || len(step.Groups) > 0
-	return s.batch.image, err
+	return s.batch.current(), err
+}
+
+func (s *stepper) CommitDuring(step controller.Result, compute func()) (*metadata.Image, error) {
+	if s.batch.interrupt == nil {
+		compute()
+		err := s.batch.include(step, true)
+		return s.batch.current(), err
+	}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		compute()
+	}()
+	defer func() { <-done }()
+	image, err := s.Commit(step)
+	for finished := false; err == nil && !finished; {
+		select {
+		case <-done:
+			finished = true
+		case <-time.After(maxStepTime):
+		}
+		image, err = s.Commit(controller.Result{})
+	}
+	return image, err
 }
 
 // explain adds to the store's refusal that it is not of the whole request.

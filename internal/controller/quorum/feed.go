@@ -37,9 +37,8 @@ func (f *feed) current() *metadata.Image {
 	return f.image
 }
 
-// publish adds the records that were committed, and the image they led to.
-func (f *feed) publish(records []metadata.Record, image *metadata.Image) {
-	encoded := metadata.Encode(records, image.Level())
+// publish adds the encoded records that were committed, and the image they led to.
+func (f *feed) publish(encoded []byte, image *metadata.Image) {
 	f.update(func() {
 		f.changes = append(f.changes, change{f.image.Position, encoded})
 		f.bytes += len(encoded)

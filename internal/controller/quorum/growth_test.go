@@ -24,13 +24,15 @@ import (
 type memoryTerm struct {
 	Term
 	image    *metadata.Image
+	encoded  []byte
 	commits  int
 	onCommit func() error
 	onHolds  func() // The controller calls Holds whenever it looks for dead brokers.
 }
 
 func (t *memoryTerm) Commit(_ context.Context, records []metadata.Record) (*metadata.Image, error) {
-	stored, err := metadata.Decode(metadata.Encode(records, metadata.MaxLevel))
+	t.encoded = metadata.Encode(records, metadata.MaxLevel)
+	stored, err := metadata.Decode(t.encoded)
 	if err != nil {
 		return nil, err
 	}
@@ -39,6 +41,7 @@ func (t *memoryTerm) Commit(_ context.Context, records []metadata.Record) (*meta
 	return t.image, t.onCommit()
 }
 
+func (t *memoryTerm) Encoded() []byte             { return t.encoded }
 func (t *memoryTerm) Image() *metadata.Image      { return t.image }
 func (t *memoryTerm) Holds(*metadata.Broker) bool { t.onHolds(); return true }
 func (t *memoryTerm) Events() <-chan StoreEvent   { return nil }
@@ -132,9 +135,9 @@ func deleteACLs(n int) kmsg.Request {
 	})}
 }
 
-func createPartitions(n int) kmsg.Request {
+func createPartitions(n, count int) kmsg.Request {
 	return &kmsg.CreatePartitionsRequest{Topics: listOf(n, func(name string, _ int32) kmsg.CreatePartitionsRequestTopic {
-		return kmsg.CreatePartitionsRequestTopic{Topic: name, Count: 20}
+		return kmsg.CreatePartitionsRequestTopic{Topic: name, Count: int32(count)}
 	})}
 }
 
@@ -186,7 +189,7 @@ func adminJobs() []adminJob {
 	type list = []kmsg.Request
 	return []adminJob{
 		{"CreateTopics", 1000, false, func(n int) list { return list{createTopics(n, 10)} }},
-		{"CreatePartitions", 1000, false, func(n int) list { return list{createTopics(n, 10), createPartitions(n)} }},
+		{"CreatePartitions", 1000, false, func(n int) list { return list{createTopics(n, 10), createPartitions(n, 20)} }},
 		{"DeleteTopics", 1000, false, func(n int) list { return list{createTopics(n, 10), deleteTopics(n)} }},
 		{"AlterConfigs", 1000, false, func(n int) list { return list{createTopics(n, 10), setMinISR(n)} }},
 		{"Reassign", 1000, false, func(n int) list { return list{createTopics(n, 10), reassign(n)} }},
@@ -197,6 +200,7 @@ func adminJobs() []adminJob {
 		{"DeleteACLs", 500, false, func(n int) list { return list{createACLs(20*n, ""), deleteACLs(n)} }},
 		{"OneMoreACL", 10_000, true, func(n int) list { return list{createACLs(n, ""), createACLs(1, "new")} }},
 		{"CreateOneTopic", 10_000, true, func(n int) list { return list{createTopics(1, n)} }},
+		{"GrowOneTopic", 10_000, true, func(n int) list { return list{createTopics(1, 1), createPartitions(1, n)} }},
 		{"DeleteOneTopic", 10_000, true, func(n int) list { return list{createTopics(1, n), deleteTopics(1)} }},
 	}
 }
@@ -229,6 +233,34 @@ func TestABrokerIsFencedInTheMiddleOfALongRequest(t *testing.T) {
 					if slices.Contains(p.ISR, 0) {
 						t.Fatalf("the fenced broker is in the ISR of %s-%d", topic.Name, index)
 					}
+				}
+			}
+		})
+	}
+}
+
+func TestABrokerIsFencedWhileALargeTopicIsPlaced(t *testing.T) {
+	for _, job := range slices.DeleteFunc(adminJobs(), func(j adminJob) bool { return j.name != "CreateOneTopic" && j.name != "GrowOneTopic" }) {
+		t.Run(job.name, func(t *testing.T) {
+			l, request := job.prepare(t, 1500)
+			before, looks := l.store.image.NumPartitions(), 0
+			l.store.onHolds = func() { // It runs under the sessions' lock, once for each broker.
+				if looks++; looks == 3 { // The request is taken up next.
+					l.sessions.byID[0].deadReason = "it has died"
+				}
+			}
+			l.store.onCommit = func() error {
+				image := l.store.image
+				if n := image.NumPartitions(); n != before && (n != 1500 || !image.Broker(0).Fenced) {
+					t.Errorf("a commit left %d partitions, and the broker %+v", n, image.Broker(0))
+				}
+				return nil
+			}
+			l.must(request)
+			topic := l.store.image.Topic("n0")
+			for index := int32(before); index < 1500; index++ {
+				if p := topic.Partition(index); p == nil || slices.Contains(p.ISR, 0) || p.PartitionEpoch != 0 {
+					t.Fatalf("partition %d began as %+v", index, p)
 				}
 			}
 		})

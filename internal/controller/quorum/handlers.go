@@ -61,7 +61,7 @@ func (s *Server) serveRegister(ctx context.Context, conn *wire.Conn, request con
 		}
 	}
 	o := r.enqueue(ctx, r.tasks, func(b *batch) (_ any, err error) {
-		if now := b.image.Broker(request.ID); now != nil && now.Incarnation != request.Incarnation {
+		if now := b.current().Broker(request.ID); now != nil && now.Incarnation != request.Incarnation {
 			if old == nil || now.Epoch != old.Epoch {
 				return nil, errMayBeRunning(request.ID)
 			}

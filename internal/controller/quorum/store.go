@@ -67,6 +67,12 @@ type MajorityTerm interface {
 	Predecessor() (id int32, heard time.Time)
 }
 
+// Encoder is a Term that stores records in the form in which brokers are sent them.
+type Encoder interface {
+	// Encoded returns that form of the last commit's records.
+	Encoded() []byte
+}
+
 // SizeLimited is a Term whose store limits what it can hold, as ZooKeeper does.
 type SizeLimited interface {
 	// Admit refuses a group of records that Commit could not store. The image

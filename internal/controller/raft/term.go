@@ -20,7 +20,8 @@ type term struct {
 	store    *Store
 	raftTerm uint64
 	image    *metadata.Image
-	level    int16 // as of the last commit
+	level    int16  // as of the last commit
+	encoded  []byte // the last commit's records
 	done     chan struct{}
 
 	began            time.Time
@@ -64,7 +65,8 @@ func (l *loop) committed() {
 }
 
 func (t *term) Commit(ctx context.Context, records []metadata.Record) (*metadata.Image, error) {
-	data := payload(uint32(t.store.id.Node), metadata.Encode(records, t.level))
+	t.encoded = metadata.Encode(records, t.level)
+	data := payload(uint32(t.store.id.Node), t.encoded)
 	result := make(chan *metadata.Image, 1)
 	err := t.store.await(ctx, func(l *loop) (bool, error) {
 		if l.active != t {
@@ -107,6 +109,7 @@ func (t *term) Resign() {
 	})
 }
 
+func (t *term) Encoded() []byte                  { return t.encoded }
 func (t *term) Image() *metadata.Image           { return t.image }
 func (t *term) Holds(*metadata.Broker) bool      { return true }
 func (t *term) Events() <-chan quorum.StoreEvent { return nil }
