@@ -29,7 +29,8 @@ const registryKey = "tidemark.schema.registry.listen"
 
 // Config describes a cluster. The zero value is three nodes that are each broker
 // and controller, where topics have three copies and need two in sync. Unlike
-// a server's, its files are never synced to disk.
+// a server's, its files are never synced to disk, and fast failover is off, so that
+// a busy test causes none: a silent node is replaced after about 3 s.
 type Config struct {
 	// Brokers is how many there are; 0 means 3. Their ids count from 1.
 	Brokers int

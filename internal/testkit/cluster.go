@@ -171,6 +171,11 @@ func (c *Cluster) properties(id int32) map[string]string {
 	if !c.opts.Program.inProcess {
 		p["listener.security.protocol.map"] = "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT" // Tests append their listeners.
 	}
+	if c.opts.Program.inProcess && !c.opts.Program.inMemory {
+		// Stating the default turns fast failover off. These nodes share a process with their
+		// test, which may be under the race detector, and can stall for its 0.75 s.
+		p["controller.quorum.election.timeout.ms"] = "1000"
+	}
 	if c.opts.StateReplication || c.opts.Program.unsafeDefaults {
 		copies := min(3, len(c.opts.Roles)-strings.Count(c.opts.Roles, "c"))
 		factor, minISR := strconv.Itoa(copies), strconv.Itoa((copies+1)/2)
