@@ -34,8 +34,7 @@ type peer struct {
 	repliedAs       identity // Who last replied at its address.
 	refused         bool
 	heard, caughtUp time.Time
-	// When the oldest heartbeat that it has yet to answer was sent, and the last that it has answered.
-	asked, confirmed time.Time
+	confirmed       time.Time // When the latest heartbeat that it has answered was sent.
 }
 
 type outbound struct {

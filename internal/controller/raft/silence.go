@@ -37,7 +37,7 @@ type silence struct {
 }
 
 // noteMessage follows Raft's handling of a message, whose sender may offer fast failover.
-func (l *loop) noteMessage(m *pb.Message, p *peer, fast bool) {
+func (l *loop) noteMessage(m *pb.Message, fast bool) {
 	status := l.node.BasicStatus()
 	if m.GetTerm() != status.GetTerm() {
 		return
@@ -47,11 +47,20 @@ func (l *loop) noteMessage(m *pb.Message, p *peer, fast bool) {
 		l.noteLeader(m.GetFrom(), fast)
 	case pb.MsgVoteResp:
 		l.noteVoterSilence(m.GetContext())
-	case pb.MsgHeartbeatResp:
-		if !p.asked.IsZero() {
-			p.confirmed, p.asked = p.asked, time.Time{}
-			l.reviewConfirmed()
-		}
+	}
+}
+
+// noteHeartbeatAnswer takes the stamp off an answer, before Raft mistakes it for a ReadIndex request's.
+// Only the stamp tells which heartbeat arrived: several may be unanswered, and the later ones lost.
+func (l *loop) noteHeartbeatAnswer(m *pb.Message, from *peer) {
+	stamp := m.GetContext()
+	m.Context = nil
+	if len(stamp) != 8 || l.active == nil || m.GetTerm() != l.active.raftTerm {
+		return
+	}
+	if sent := l.active.began.Add(time.Duration(binary.BigEndian.Uint64(stamp))); sent.After(from.confirmed) {
+		from.confirmed = sent
+		l.reviewConfirmed()
 	}
 }
 
@@ -80,12 +89,12 @@ func (l *loop) countSilence() {
 	}
 }
 
-// noteSending stamps a heartbeat's time, and adds to a vote for how many milliseconds this
-// node has heard no leader. Raft makes no use of a vote's context.
-func (l *loop) noteSending(m *pb.Message, to *peer) {
+// noteSending stamps a heartbeat with the term's age, which the answer repeats. To a vote it adds for
+// how many milliseconds this node has heard no leader. Raft has no other use for either's context here.
+func (l *loop) noteSending(m *pb.Message) {
 	switch kind := m.GetType(); {
-	case kind == pb.MsgHeartbeat && to.asked.IsZero():
-		to.asked = time.Now()
+	case kind == pb.MsgHeartbeat && l.active != nil && l.state.image.Level() >= metadata.Level2:
+		m.Context = binary.BigEndian.AppendUint64(nil, uint64(time.Since(l.active.began)))
 	case kind == pb.MsgVoteResp && l.leaderFast:
 		m.Context = binary.BigEndian.AppendUint64(nil, uint64(time.Since(l.leaderHeard).Milliseconds()))
 	}
@@ -141,9 +150,10 @@ func (l *loop) reviewConfirmed() {
 // Predecessor implements quorum.MajorityTerm.
 func (t *term) Predecessor() (id int32, heard time.Time) { return t.predecessor, t.predecessorHeard }
 
-// Unconfirmed implements quorum.MajorityTerm.
+// Unconfirmed implements quorum.MajorityTerm. Below level 2, heartbeats have no stamps, and no
+// successor relies on it.
 func (t *term) Unconfirmed() time.Duration {
-	if confirmed := t.confirmed.Load(); confirmed != nil {
+	if confirmed := t.confirmed.Load(); confirmed != nil && t.store.Image().Level() >= metadata.Level2 {
 		return time.Since(*confirmed)
 	}
 	return 0

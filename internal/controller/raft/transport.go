@@ -179,10 +179,13 @@ func (l *loop) receive(m *pb.Message, address string, fast bool) {
 	}
 	p := l.peer(nodeOf(m.GetFrom()))
 	p.heard, p.refused, p.claimed = time.Now(), false, address
+	if m.GetType() == pb.MsgHeartbeatResp {
+		l.noteHeartbeatAnswer(m, p)
+	}
 	if l.node.Step(m) != nil {
 		return // A reply from a node that is no member.
 	}
-	l.noteMessage(m, p, fast)
+	l.noteMessage(m, fast)
 	if (m.GetType() == pb.MsgAppResp || m.GetType() == pb.MsgHeartbeatResp) && l.matched(m.GetFrom()) >= l.state.index {
 		p.caughtUp = p.heard
 	}
@@ -195,8 +198,8 @@ var errRolledBack = errors.New("the metadata log has lost entries that this cont
 
 func (l *loop) send(m *pb.Message) {
 	l.noteVote(m)
+	l.noteSending(m)
 	id := nodeOf(m.GetTo())
-	l.noteSending(m, l.peer(id))
 	select {
 	case l.peer(id).queue <- outbound{m, l.addressOf(id)}:
 	default:
