@@ -135,8 +135,12 @@ func (s *Server) serveHeartbeat(_ context.Context, conn *wire.Conn, request hear
 			}
 		})
 	}
-	reply := heartbeatReply{Position: r.feed.current().Position}
-	if term, ok := r.term.(MajorityTerm); ok && b.ID == s.config().ID && s.config().Quorum.FastFailover {
+	fencing := !b.Fenced && r.sessions.peek(b).fencing // Read first: once it is over, the image shows the result.
+	image := r.feed.current()
+	reply := heartbeatReply{Position: image.Position}
+	if fencing && image.Level() >= metadata.Level2 {
+		reply.Unconfirmed = r.sessions.timeout
+	} else if term, ok := r.term.(MajorityTerm); ok && b.ID == s.config().ID && s.config().Quorum.FastFailover {
 		reply.Unconfirmed = term.Unconfirmed()
 	}
 	return reply, nil

@@ -3,6 +3,8 @@ package quorum_test
 import (
 	"testing"
 	"time"
+
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 )
 
 // The answers that are still on their way say nothing of the heartbeats sent since.
@@ -26,6 +28,33 @@ func TestLateAnswersDoNotExtendTheLeaseBesideTheController(t *testing.T) {
 				c.t.Fatal("the lease goes on more than 750 ms after the others last heard the controller")
 			}
 			time.Sleep(10 * time.Millisecond)
+		}
+	})
+}
+
+// The controller has decided to fence the broker, and its disk is slow to commit that.
+func TestAHeartbeatThatComesTooLateRenewsNoLease(t *testing.T) {
+	running(t, 1, func(c *cluster) {
+		n := c.define(2, "broker")
+		c.startReady(2)
+		time.Sleep(2 * time.Second)
+		committing := make(chan struct{}, 1)
+		c.nodes[1].disk.SetHook(func(op vfs.Op) error {
+			if op.Kind == vfs.OpSync {
+				c.nodes[1].disk.SetHook(nil)
+				committing <- struct{}{}
+				time.Sleep(500 * time.Millisecond)
+			}
+			return nil
+		})
+		c.net.Pause(n.host)
+		<-committing
+		c.net.Resume(n.host)
+		time.Sleep(400 * time.Millisecond)
+		c.net.Pause(n.host)
+		time.Sleep(110 * time.Millisecond)
+		if n.client.Leased(time.Now()) {
+			c.t.Error("the broker has a lease, although its fencing is committed")
 		}
 	})
 }

@@ -132,6 +132,7 @@ type probeReply struct {
 type heartbeatReply struct {
 	// Position is how far the controller's metadata had come.
 	Position metadata.Position `json:"position"`
-	// Unconfirmed is MajorityTerm's, for the broker on the controller's own node.
+	// Unconfirmed is taken off the lease. It is MajorityTerm's for the broker on the controller's
+	// own node, and a whole session for one whose fencing is being committed. It needs level 2.
 	Unconfirmed time.Duration `json:"unconfirmed,omitempty"`
 }

@@ -33,6 +33,7 @@ type session struct {
 	ready       bool
 	stopping    bool
 	shortLease  bool
+	fencing     bool      // The last decision was to fence it, which no heartbeat can undo.
 	late        time.Time // When a heartbeat last came overdue.
 
 	applied         metadata.Position
@@ -124,8 +125,9 @@ func (s *sessions) pendingEvents(image *metadata.Image, holds func(*metadata.Bro
 		if session.deadReason == "" && !holds(b) {
 			session.deadReason = "its session with the metadata store has ended"
 		}
+		session.fencing = !b.Fenced && session.deadReason != ""
 		switch {
-		case !b.Fenced && session.deadReason != "":
+		case session.fencing:
 			events = append(events, controller.Fence{Broker: b.ID, Epoch: b.Epoch, Reason: session.deadReason})
 		case b.Fenced && session.mayUnfence():
 			events = append(events, controller.Unfence{Broker: b.ID, Epoch: b.Epoch})
