@@ -296,25 +296,29 @@ func TestARefusalSaysThatEarlierStepsStand(t *testing.T) {
 	}
 }
 
-// BenchmarkGrowth also reports the most processor time between two looks for dead
-// brokers, which is what a request can add to a failover.
+// BenchmarkGrowth also reports the longest time between two looks for dead brokers, which
+// is what a request can add to a failover. The processor time of a step depends less on the
+// machine's other work, but includes what the garbage collector does on other cores.
 func BenchmarkGrowth(b *testing.B) {
 	cpu := func() time.Duration { usage, _ := testutil.Measure(os.Getpid()); return usage.CPU }
 	for _, job := range adminJobs() {
 		testutil.BenchmarkGrowth(b, job.name, job.usual, func(b *testing.B, size int) {
 			l, request := job.prepare(b, size)
 			before := l.store.image
-			var last, longest time.Duration
+			var last, longest, longestWait time.Duration
+			var lastLook time.Time
 			l.store.onHolds = func() {
 				now := cpu()
 				longest, last = max(longest, now-last), now
+				longestWait, lastLook = max(longestWait, time.Since(lastLook)), time.Now()
 			}
 			testutil.Benchmark(b, func() {
-				l.store.image, l.feed.image, last = before, before, cpu()
+				l.store.image, l.feed.image, last, lastLook = before, before, cpu(), time.Now()
 				l.must(request)
 				l.store.onHolds()
 			})
 			b.ReportMetric(float64(longest), "cpu-ns/step")
+			b.ReportMetric(float64(longestWait), "ns/step")
 		})
 	}
 }
