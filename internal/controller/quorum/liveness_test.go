@@ -168,6 +168,19 @@ func TestSeveralRefusalsTogetherWaitForTheTimeout(t *testing.T) {
 	})
 }
 
+func TestARefusalThatARestartExplainsDelaysNoOtherFencing(t *testing.T) {
+	running(t, 1, func(c *cluster) {
+		c.define(2, "broker")
+		c.define(3, "broker")
+		c.startReady(2, 3)
+		c.kill(2)
+		c.eventually(50*time.Millisecond, "the first is fenced", c.seenBy([]int32{1}, fenced(2)))
+		c.startReady(2)
+		c.kill(3)
+		c.eventually(50*time.Millisecond, "the second is fenced", c.seenBy([]int32{1}, fenced(3)))
+	})
+}
+
 func TestSecondBrokerWithOneIDIsRefused(t *testing.T) {
 	running(t, 3, func(c *cluster) {
 		c.define(4, "broker")

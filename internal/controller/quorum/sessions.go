@@ -21,8 +21,9 @@ type sessions struct {
 	timeout time.Duration
 	byID    map[int32]*session
 
-	lastRefusedID int32
-	lastRefusal   time.Time
+	lastRefusedID    int32
+	lastRefusedEpoch int64
+	lastRefusal      time.Time
 }
 
 type session struct {
@@ -72,6 +73,9 @@ func (s *sessions) recordHeartbeat(b *metadata.Broker, ready, shortLease bool) b
 	if session.overdue() {
 		session.late = time.Now()
 	}
+	if b.ID == s.lastRefusedID && b.Epoch > s.lastRefusedEpoch {
+		s.lastRefusal = time.Time{} // It did restart, so its refusal says nothing about the network.
+	}
 	session.heartbeats++
 	session.shortLease = shortLease
 	session.missedTicks, session.deadReason, session.ready, session.heard = 0, "", ready, time.Now()
@@ -110,7 +114,7 @@ func (s *sessions) markDead(b *metadata.Broker, heartbeats uint64, found probeRe
 			session.deadReason = "its process has restarted"
 		case found == probeRefused && (s.lastRefusedID == b.ID || time.Since(s.lastRefusal) > s.timeout/3):
 			session.deadReason = "its port refuses connections, so its process is gone"
-			s.lastRefusedID, s.lastRefusal = b.ID, time.Now()
+			s.lastRefusedID, s.lastRefusedEpoch, s.lastRefusal = b.ID, b.Epoch, time.Now()
 		}
 	})
 }
