@@ -247,7 +247,8 @@ func (l lockedLog) reset(start int64, producers *producer.Table) error {
 	l.mu.Lock()
 	l.replace(0, len(l.segments), l.newSegment(start))
 	l.logID, l.savedStart, l.revision = newLogID(), start, 0
-	l.offsets = offsetsfile.Entry{Start: start, HighWatermark: start, Flushed: start, Offloaded: min(l.offsets.Offloaded, start)}
+	replacing := l.offsets.Replacing
+	l.offsets = offsetsfile.Entry{Start: start, HighWatermark: start, Flushed: start, Offloaded: min(l.offsets.Offloaded, start), Replacing: replacing}
 	l.noteOffloaded(start)
 	l.derivedState, l.tail, l.snapshots, l.damage = derivedState{}, nil, nil, nil
 	l.priorCheckpoint, l.gapsEnd, l.namesUnsynced, l.epochFile = -1, 0, false, nil
@@ -265,6 +266,9 @@ func (l lockedLog) reset(start int64, producers *producer.Table) error {
 	}
 	if err == nil {
 		err = l.dir.syncNames()
+	}
+	if err == nil && replacing > 0 {
+		err = l.commitOffsets()
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -33,6 +33,37 @@ func (l *logState) noteOffloaded(start int64) {
 	}
 }
 
+// Replacing reports whether the log was given up for the bucket's copy, and has only a part of that. A
+// record from a later leader shows that it has followed another log since.
+func (l *logState) Replacing() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.offsets.Replacing > max(l.lastEpoch(), 0)
+}
+
+// SetReplacing durably notes the leader epoch in which the log is given up for the bucket's copy, or 0
+// once it has all of that. It syncs the log first, so that a power loss cannot leave a part without the note.
+func (l *Log) SetReplacing(epoch int32) error {
+	return l.withFileLocks(func(l lockedLog) error {
+		if err := l.Err(); err != nil {
+			return err
+		}
+		if err := l.sync(); err != nil {
+			return err
+		}
+		l.mu.Lock()
+		l.offsets.Replacing = epoch
+		l.mu.Unlock()
+		return l.commitOffsets()
+	})
+}
+
+// commitOffsets stores the offsets of a log that is synced, without waiting for the next round.
+func (l lockedLog) commitOffsets() error {
+	l.saveOffsets()
+	return l.dir.check(l.dir.offsetsFile.Commit())
+}
+
 type uploaded struct {
 	below int64
 	none  bool

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/base/event"
+	"github.com/tidemark-log/tidemark/internal/base/vfs"
 	"github.com/tidemark-log/tidemark/internal/broker/replica"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/protocol/status"
@@ -72,28 +74,73 @@ func TestRestoreOfATableGoesOnOnlyIfItHasMissedNoTombstone(t *testing.T) {
 	})
 }
 
-// Brokers 2 and 3 come back on volumes from before tombstones that the bucket no longer has.
+// leaveOlderVolumes stops every broker, and leaves 2 and 3 with volumes from before tombstones that the
+// bucket no longer has. It returns the table as it was.
+func (s testTopic) leaveOlderVolumes() map[string]checker.ID {
+	s.write(60)
+	second, third := s.machine(2), s.machine(3)
+	olderSecond, olderThird := second.disk.Clone(), third.disk.Clone()
+	s.purge()
+	table := s.table()
+	third.kill()
+	s.awaitISR(15*time.Second, 1, 2)
+	s.machine(1).destroy(s.machine(1).disk.Wipe)
+	second.kill()
+	second.disk, third.disk = olderSecond, olderThird
+	return table
+}
+
 func TestUncleanLeaderRevivesNoKeyThatTheBucketHasDropped(t *testing.T) {
 	runScenario(t, bucketPlan("unclean.leader.election.enable", "true"), func(s scenario) {
 		topic := s.newTopic(tableTopic, 1, 2, 3)
-		topic.write(60)
-		second, third := s.machine(2), s.machine(3)
-		olderSecond, olderThird := second.disk.Clone(), third.disk.Clone()
-		topic.purge()
-		want := topic.table()
-		third.kill()
-		topic.awaitISR(15*time.Second, 1, 2)
-		s.machine(1).destroy(s.machine(1).disk.Wipe)
-		second.kill()
-		second.disk, third.disk = olderSecond, olderThird
-
+		want := topic.leaveOlderVolumes()
 		topic.startAlone(3)
 		s.awaitLog(5*time.Second, event.Repair, "up to offset 240 from the bucket")
 		s.want(maps.Equal(topic.table(), want), "the new leader has %v, want %v", topic.table(), want)
-		second.start()
+		s.machine(2).start()
 		topic.awaitISR(time.Minute, 2, 3)
 		topic.failOver(2)
 		s.want(maps.Equal(topic.table(), want), "its follower has %v, want %v", topic.table(), want)
+	})
+}
+
+func TestUncleanLeaderThatGaveUpItsLogWaitsForTheBucketAfterARestart(t *testing.T) {
+	runScenario(t, bucketPlan("unclean.leader.election.enable", "true"), func(s scenario) {
+		topic, third := s.newTopic(tableTopic, 1, 2, 3), s.machine(3)
+		want := topic.leaveOlderVolumes()
+		// The power fails as the first of the bucket's records is written, and the bucket with it.
+		var setAside, halfway atomic.Bool
+		third.disk.SetHook(func(op vfs.Op) error {
+			if strings.Contains(op.Path, "set-aside") {
+				setAside.Store(true)
+			} else if setAside.Load() && op.Kind == vfs.OpWrite && strings.Contains(op.Path, tableTopic) && !halfway.Swap(true) {
+				s.bucket.SetFaults(everyRequest(bucket.Fault{Fail: true}))
+				time.Sleep(time.Second)
+			}
+			return nil
+		})
+		third.start()
+		s.within(2*time.Minute, "the download begins", halfway.Load)
+		third.losePower()
+		time.Sleep(5 * time.Second)
+
+		topic.startAlone(3)
+		time.Sleep(15 * time.Second)
+		partial := s.replica(3, topic.route())
+		s.want(partial.Role != status.Leader, "broker 3 leads with a log that ends at offset %d", partial.End)
+		s.bucket.SetFaults(nil)
+		s.awaitLog(5*time.Second, event.Repair, "up to offset 240 from the bucket")
+		s.within(time.Second, "it leads", func() bool { return s.replica(3, topic.route()).Role == status.Leader })
+		s.want(maps.Equal(topic.table(), want), "the new leader has %v, want %v", topic.table(), want)
+
+		// Now that it has everything, it need not wait again.
+		third.losePower()
+		time.Sleep(5 * time.Second)
+		s.bucket.SetFaults(everyRequest(bucket.Fault{Fail: true}))
+		topic.startAlone(3)
+		s.within(15*time.Second, "it leads without the bucket", func() bool { return s.replica(3, topic.route()).Role == status.Leader })
+		s.want(maps.Equal(topic.table(), want), "after a power loss it has %v, want %v", topic.table(), want)
+		s.bucket.SetFaults(nil)
 	})
 }
 

@@ -33,8 +33,8 @@ func (p *Partition) mayTrailBucket() bool {
 // consultation is one replica's attempts to take records from the bucket before it leads.
 type consultation struct {
 	deadline time.Time
-	// replacing is set once the log has been set aside for the bucket's copy. The deadline then no longer applies.
-	replacing bool
+	// setAside is set once the log has been set aside for the manifest that this leader has loaded.
+	setAside bool
 }
 
 // consultBucket brings the log up to the bucket's end before the replica leads. Only a restore, and a
@@ -42,8 +42,11 @@ type consultation struct {
 func (p *Partition) consultBucket(ctx context.Context, r *remoteLog) {
 	for c := (&consultation{deadline: time.Now().Add(consultTimeout)}); ; {
 		err := p.takeFromBucket(ctx, r, c)
+		if err == nil && p.log.Replacing() {
+			err = p.writeRestored(r, func() error { return p.log.SetReplacing(0) })
+		}
 		p.mu.Lock()
-		patient := c.replacing || p.config.Remote.Restore.Adopting()
+		patient := p.log.Replacing() || p.config.Remote.Restore.Adopting()
 		if r.restoreFailed = err; err == nil || p.remote != r || !patient && time.Until(c.deadline) <= consultRetry {
 			break
 		}
@@ -66,7 +69,7 @@ func (p *Partition) consultBucket(ctx context.Context, r *remoteLog) {
 func (p *Partition) takeFromBucket(ctx context.Context, r *remoteLog, c *consultation) error {
 	// A restore may be slow. An election must not be, however many partitions wait.
 	cfg := p.RemoteState().Config
-	if !cfg.Remote.Restore.Adopting() && !c.replacing {
+	if !cfg.Remote.Restore.Adopting() && !p.log.Replacing() {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadline(ctx, c.deadline)
 		defer cancel()
@@ -85,12 +88,12 @@ func (p *Partition) takeFromBucket(ctx context.Context, r *remoteLog, c *consult
 		return nil
 	}
 	end, tiered := p.log.End(), cfg.Remote.Tiered && m.Tiered
-	if !tiered && !c.replacing && max(m.Start, p.log.Start()) < agreed && agreed < m.Purged {
-		// The bucket may lack the tombstones of records in this log, so all must come from there, provided that it can.
-		if err := r.Download(m, m.Start, consultTimeout, func(remote.Result) error { return nil }); err != nil {
+	if !tiered && !c.setAside && max(m.Start, p.log.Start()) < agreed && agreed < m.Purged {
+		// The bucket may lack the tombstones of records in this log, so all must come from there.
+		if err := p.giveUpLog(r, m); err != nil {
 			return err
 		}
-		agreed, c.replacing = p.log.Start(), true
+		agreed, c.setAside = p.log.End(), true
 	}
 	err = p.writeRestored(r, func() error {
 		_, err := p.log.TruncateTo(agreed, true)
@@ -115,6 +118,20 @@ func (p *Partition) takeFromBucket(ctx context.Context, r *remoteLog, c *consult
 		p.logEvent(slog.LevelWarn, event.Repair, "Broker %d took %s up to offset %d from the bucket before it began to lead. Its own log ended at %d.", p.m.id, p, m.Next, end)
 	}
 	return err
+}
+
+// giveUpLog sets the log's records aside, provided that the bucket's copy can be read.
+func (p *Partition) giveUpLog(r *remoteLog, m *remote.Manifest) error {
+	if err := r.Download(m, m.Start, consultTimeout, func(remote.Result) error { return nil }); err != nil {
+		return err
+	}
+	return p.writeRestored(r, func() error {
+		err := p.log.SetReplacing(r.Epoch())
+		if err == nil {
+			_, err = p.log.TruncateTo(p.log.Start(), true)
+		}
+		return err
+	})
 }
 
 // writeRestored changes the log, unless the leader epoch of r is over.

@@ -9,7 +9,7 @@
 //
 //	log id, 1 if the log exists or else 0 and no more,
 //	start, high watermark, flushed, compacted, purged, purge offset, purge time,
-//	and offloaded unless it is 0
+//	and then offloaded and replacing, without any zeros at the end
 //
 // One mutex guards the entries and is never held across I/O. Another lets one
 // Commit run at a time.
@@ -40,6 +40,8 @@ type Entry struct {
 	Compaction
 	// Offloaded is the offset below which a tiered log has left its records to the bucket.
 	Offloaded int64
+	// Replacing is the leader epoch in which the log was given up for the bucket's copy, until it has all of that.
+	Replacing int32
 }
 
 // Compaction is how far compaction has come.
@@ -112,6 +114,9 @@ func (o *File) replay(data []byte) (rest []byte, err error) {
 	if len(r.Rest()) > 0 {
 		e.Offloaded = r.Int()
 	}
+	if len(r.Rest()) > 0 {
+		e.Replacing = int32(r.Int())
+	}
 	if err = r.Close(); err == nil {
 		o.entries[id] = e
 	}
@@ -124,7 +129,9 @@ func (o *File) encode(ids []int64) (data []byte) {
 		body = body[:0]
 		if e, ok := o.entries[id]; ok {
 			body.Put(id, 1, e.Start, e.HighWatermark, e.Flushed, e.Compacted, e.Purged, e.PurgeOffset, e.PurgeTime)
-			if e.Offloaded > 0 {
+			if e.Replacing > 0 {
+				body.Put(e.Offloaded, int64(e.Replacing))
+			} else if e.Offloaded > 0 {
 				body.Put(e.Offloaded)
 			}
 		} else {
