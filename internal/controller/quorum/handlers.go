@@ -42,7 +42,9 @@ func (s *Server) serveLocate(ctx context.Context, _ *wire.Conn, request locateRe
 				"stop them, move their __cluster_metadata folders away, keep all else, and run `tidemark controllers recover`",
 			request.ClusterID, reply.Node, image.ClusterID)
 	}
-	if image != nil && !reply.Active {
+	if reply.Active {
+		reply.Epoch = image.Position.ControllerEpoch
+	} else if image != nil {
 		reply.Stale = &image.Position
 	}
 	reply.Controllers = Addresses(s.store.Describe())

@@ -8,6 +8,10 @@ import (
 	"github.com/tidemark-log/tidemark/internal/metadata"
 )
 
+// distrustFor is how long a broker that has found a controller takes no lease from an earlier one.
+// By then that has stepped down, or else the metadata was recovered and the epochs went back.
+const distrustFor = time.Minute
+
 // lease is the time until which a broker may assume that it has not been fenced and
 // has missed no election. A heartbeat renews it, once the broker has applied the
 // metadata that the controller had then.
@@ -23,11 +27,25 @@ type lease struct {
 	// The oldest renewal that waits for its metadata, if next is set.
 	next    *time.Time
 	awaited metadata.Position
+	// The latest controller that was found active, which may fence the broker whatever another says.
+	controllerEpoch int64
+	distrustUntil   time.Time
+}
+
+func (l *lease) noteController(epoch int64, now time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if epoch >= l.controllerEpoch || now.After(l.distrustUntil) {
+		l.controllerEpoch, l.distrustUntil = epoch, now.Add(distrustFor)
+	}
 }
 
 func (l *lease) renew(until time.Time, head metadata.Position) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if head.ControllerEpoch < l.controllerEpoch && until.Before(l.distrustUntil) {
+		return
+	}
 	if l.applied.Compare(head) >= 0 {
 		l.until.Store(&until)
 		l.next = nil

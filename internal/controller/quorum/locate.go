@@ -214,6 +214,9 @@ func (c *Client) locate(ctx context.Context, l link) (locateReply, error) {
 	defer cancel()
 	request := locateRequest{ClusterID: c.clusterID(), HasData: c.o.ClusterID != "", Seen: c.seen()}
 	reply, err := call(ctx, l, apikey.LocateController, (*Server).serveLocate, request)
+	if err == nil && reply.Active {
+		c.lease.noteController(reply.Epoch, time.Now())
+	}
 	c.Lock()
 	defer c.Unlock()
 	switch {

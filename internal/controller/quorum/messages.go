@@ -61,6 +61,7 @@ type locateRequest struct {
 type locateReply struct {
 	Node           int32          `json:"node"`
 	Active         bool           `json:"active"`
+	Epoch          int64          `json:"epoch,omitempty"` // The controller epoch, if it is active.
 	SessionTimeout time.Duration  `json:"sessionTimeout"`
 	Controllers    []config.Voter `json:"controllers,omitempty"`
 	// Stale is the position of a controller that is at work, but lacks what was seen.
