@@ -11,11 +11,12 @@ import (
 )
 
 func TestReservedRoomIsUnseenAndGivenBack(t *testing.T) {
-	t.Run("large writes", func(t *testing.T) { testReservedRoom(t, minReservation) })
-	t.Run("small writes", func(t *testing.T) { testReservedRoom(t, minReservation/16) })
+	t.Run("large writes", func(t *testing.T) { testReservedRoom(t, minReservation, false) })
+	t.Run("small writes", func(t *testing.T) { testReservedRoom(t, minReservation/16, false) })
+	t.Run("after a restart", func(t *testing.T) { testReservedRoom(t, minReservation, true) })
 }
 
-func testReservedRoom(t *testing.T, bytes int) {
+func testReservedRoom(t *testing.T, bytes int, forgotten bool) {
 	r := &rig{t: t, cfg: config.DefaultTopic()}
 	var err error
 	r.store, err = Open(Options{FS: vfs.OS(), Dirs: []string{t.TempDir()}})
@@ -34,6 +35,9 @@ func testReservedRoom(t *testing.T, bytes int) {
 	r.ok(err)
 	expect(t, "size of the file", info.Size(), r.Size())
 
+	if forgotten {
+		r.active().preallocated = 0
+	}
 	r.seal()
 	r.ok(r.verify())
 	info, err = os.Stat(path)

@@ -152,9 +152,10 @@ func (a *appender) preallocate(file vfs.File, bytes int64) {
 	}
 }
 
-// trimPreallocated frees the space beyond the end of a segment. The caller holds the append lock.
+// trimPreallocated frees the space beyond the end of a segment, which an earlier process may have
+// reserved. The caller holds the append lock.
 func (seg *logSegment) trimPreallocated() error {
-	if seg.preallocated <= seg.Size {
+	if seg.preallocated <= seg.Size && seg.Size+seg.Size/aheadParts < minReservation {
 		return nil
 	}
 	h, err := seg.file.Acquire()
@@ -163,7 +164,7 @@ func (seg *logSegment) trimPreallocated() error {
 	}
 	defer h.Release()
 	seg.preallocated = 0
-	return h.Truncate(seg.Size)
+	return vfs.TrimPreallocated(h)
 }
 
 // rollIf takes the append lock, and rolls an active segment that has records and meets a condition.

@@ -104,11 +104,21 @@ func MkdirDurable(fsys FS, dir string) error {
 
 // Preallocate hints that a range of a file is about to be written, which makes large
 // writes cheaper on some file systems. The file's size and content stay as they are,
-// but the room may be taken until the file is truncated, if only to its own size.
+// but the room may be taken until TrimPreallocated.
 func Preallocate(f File, offset, length int64) {
 	if fd, ok := f.Fd(); ok {
 		preallocate(fd, offset, length)
 	}
+}
+
+// TrimPreallocated frees any room beyond the end of a file, which nothing may be writing to.
+func TrimPreallocated(f File) error {
+	if fd, ok := f.Fd(); ok {
+		if size, ok := hasPreallocated(fd); ok {
+			return f.Truncate(size)
+		}
+	}
+	return nil
 }
 
 // StartWriteBack hints that a range of a file should go to the disk now, and not all at the next

@@ -64,6 +64,14 @@ func preallocate(fd uintptr, offset, length int64) {
 	}
 }
 
+// hasPreallocated allows for the last block, and for those that describe the file.
+func hasPreallocated(fd uintptr) (size int64, ok bool) {
+	const blockUnit, slack = 512, 16 << 10
+	var st unix.Stat_t
+	err := unix.Fstat(int(fd), &st)
+	return st.Size, err == nil && st.Blocks*blockUnit > st.Size+slack
+}
+
 // startWriteBack must not ask to wait: that would collect a write error, which fsync then misses.
 func startWriteBack(fd uintptr, offset, length int64) {
 	_ = unix.SyncFileRange(int(fd), offset, length, unix.SYNC_FILE_RANGE_WRITE)

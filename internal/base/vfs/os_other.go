@@ -15,6 +15,8 @@ func direct(f osFile) File { return f }
 
 func preallocate(uintptr, int64, int64) {}
 
+func hasPreallocated(uintptr) (size int64, ok bool) { return 0, false }
+
 func startWriteBack(uintptr, int64, int64) {}
 
 func (osFS) BootID() string { return "" }
