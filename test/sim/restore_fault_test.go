@@ -53,7 +53,8 @@ func (s *injection) restoreMetadata() {
 		return
 	}
 	saved := s.backUpMetadata()
-	if !s.advanceMetadata() {
+	// A controller that was just wiped has no log to save. It would keep its later one, and leave nothing to recover.
+	if len(saved) < len(s.plan.controllers) || !s.advanceMetadata() {
 		return
 	}
 	for _, m := range shuffled(s.rng, s.machines) {
