@@ -65,6 +65,7 @@ func TestRecordsThatAnUncleanLeaderLacksAreCutAndKept(t *testing.T) {
 	run(t, func(b *broker) {
 		b.fill(50)
 		next := b.successor(1, 25)
+		next.state.Unclean = true
 		b.maintain()
 		next.fill(10)
 		next.maintain()
@@ -85,6 +86,7 @@ func TestOldStartHidesNothingThatAnUncleanLeaderWrote(t *testing.T) {
 				b.ok(b.AdvanceStart(b.t.Context(), start))
 				b.maintain()
 				empty := newBroker(b.t, b.bucket, b.cluster, 1)
+				empty.state.Unclean = true
 				empty.fill(written)
 				empty.maintain()
 				empty.wantRange(0, int64(written))

@@ -44,6 +44,7 @@ func (l *Log) localHistory() (epoch.History, int64) {
 
 // cutDivergence drops the records that this leader does not have, as after an unclean election.
 // They were committed, so their objects and their manifest stay for as long as a deleted topic's.
+// If no election explains the difference, it refuses as a follower does: the bucket may have the last copy.
 func (l *Log) cutDivergence(r *reader) error {
 	m := r.m
 	agreed := m.agreesUpTo(l.localHistory())
@@ -52,13 +53,18 @@ func (l *Log) cutDivergence(r *reader) error {
 	}
 	// A leader that copied a compacted log may never have seen some epochs, and lacks nothing for it.
 	if s := l.leader.RemoteState(); len(m.Entries) > 0 && (s.Unclean || !s.Config.Compact) {
+		if !s.Unclean && !s.Config.UncleanElection && l.local.GapsEnd() == 0 {
+			return fmt.Errorf("the bucket has committed offsets %d to %d, which the leader lacks although no unclean election took place. "+
+				"Check the leader's disk, or let another replica lead. To give those records up, set unclean.leader.election.enable=true on the topic",
+				max(agreed, m.Start), m.Next-1)
+		}
 		key := fmt.Sprintf("%ssuperseded/%s", l.prefix, version{epoch: l.epoch})
 		if err := bucket.Write(r.ctx, l.tier.Store, key, encode(m)); err != nil {
 			return err
 		}
 		m.KeepUntil = time.Now().Add(l.tier.Config().DeletedRetention).UTC()
 		l.logEvent(slog.LevelError, event.PossibleLoss,
-			"The bucket has offsets %d to %d of %s, which its leader lacks after an unclean election. They are no longer part of the log. %s lists their objects, which stay until %s.",
+			"The bucket has offsets %d to %d of %s, which its leader lacks. They are no longer part of the log. %s lists their objects, which stay until %s.",
 			max(agreed, m.Start), m.Next-1, l, key, m.KeepUntil.Format(time.RFC3339))
 	}
 	if agreed <= m.Start {
