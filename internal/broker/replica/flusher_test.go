@@ -22,18 +22,23 @@ func TestAFollowerOnAFastDiskSendsOneRequestForAWrite(t *testing.T) {
 	})
 }
 
-func TestASlowFlushHoldsUpNoOtherPartitionOfItsFetcher(t *testing.T) {
-	simulate(t, 2, nil, func(t *testing.T, c *cluster) {
-		const fsync = 20 * time.Millisecond
-		synced := c.create("synced", 1, settings{"flush.messages": "1"}, 1, 2)[0]
-		unsynced := c.create("unsynced", 1, settings{"flush.messages": "9223372036854775807"}, 1, 2)[0]
-		synced.write(AcksAll, "first")
-		unsynced.write(AcksAll, "first")
-		c.brokers[2].slowSyncs(fsync)
-		synced.write(AcksAll, "This shows that the disk is slow.")
+const slowFsync = 20 * time.Millisecond
 
-		outcome := send(synced.on(1), AcksAll, batchOf(nil, "a"))
-		time.Sleep(fsync / 2)
+// midFlush returns a write to p that broker 3, whose disk it makes slow, has half flushed.
+func midFlush(p, other part) <-chan error {
+	p.write(AcksAll, "first")
+	other.write(AcksAll, "first")
+	p.c.brokers[3].slowSyncs(slowFsync)
+	p.write(AcksAll, "This shows that the disk is slow.")
+	outcome := send(p.leader(), AcksAll, batchOf(nil, "a"))
+	time.Sleep(slowFsync / 2)
+	return outcome
+}
+
+func TestASlowFlushHoldsUpNoOtherPartitionOfItsFetcher(t *testing.T) {
+	simulate(t, 3, nil, func(t *testing.T, c *cluster) {
+		unsynced := c.create("unsynced", 1, settings{"flush.messages": "9223372036854775807"}, 1, 3)[0]
+		outcome := midFlush(c.create("synced", 1, settings{"flush.messages": "1"}, 1, 3)[0], unsynced)
 		if took := unsynced.write(AcksAll, "b"); took != 0 {
 			t.Errorf("the write waited %v", took)
 		}
@@ -43,16 +48,9 @@ func TestASlowFlushHoldsUpNoOtherPartitionOfItsFetcher(t *testing.T) {
 
 func TestALeaderThatDoesNotReadHoldsUpNoFlush(t *testing.T) {
 	simulate(t, 3, nil, func(t *testing.T, c *cluster) {
-		const fsync = 20 * time.Millisecond
 		stuck := c.create("stuck", 1, settings{"flush.messages": "1"}, 1, 3)[0]
 		other := c.create("other", 1, settings{"flush.messages": "1"}, 2, 3)[0]
-		stuck.write(AcksAll, "first")
-		other.write(AcksAll, "first")
-		c.brokers[3].slowSyncs(fsync)
-		other.write(AcksAll, "This shows that the disk is slow.")
-
-		outcome := send(stuck.on(1), AcksAll, batchOf(nil, "a"))
-		time.Sleep(fsync / 2)
+		outcome := midFlush(stuck, other)
 		replica := stuck.on(3)
 		replica.mu.Lock()
 		fetcher := replica.follower.fetcher
@@ -61,7 +59,7 @@ func TestALeaderThatDoesNotReadHoldsUpNoFlush(t *testing.T) {
 		conn := fetcher.serving
 		fetcher.mu.Unlock()
 		conn.sending.Lock() // As a sender does that waits for room in the socket.
-		if took := other.write(AcksAll, "b"); took > 2*fsync {
+		if took := other.write(AcksAll, "b"); took > 2*slowFsync {
 			t.Errorf("the write took %v", took)
 		}
 		expectWaiting(t, outcome)
