@@ -31,8 +31,9 @@ func TestAQueueKeepsItsSettingsAndSkipsNoAddedPartition(t *testing.T) {
 
 	grown, err := s.admin.UpdatePartitions(s.ctx, 2, "jobs")
 	testkit.Check(t, errors.Join(err, grown.Error()))
-	producer := s.client(kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	testkit.Eventually(t, func() error {
+		// A client keeps its first metadata, which may come from a broker that is yet to hear of the partition.
+		producer := s.client(kgo.RecordPartitioner(kgo.ManualPartitioner()))
 		return producer.ProduceSync(s.ctx, &kgo.Record{Topic: "jobs", Partition: 1, Value: []byte("added")}).FirstErr()
 	})
 	s.Kill(1, 2, 3)

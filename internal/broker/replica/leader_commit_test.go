@@ -150,7 +150,9 @@ func TestFlushesOverlapAndAreShared(t *testing.T) {
 		for _, outcome := range outcomes {
 			c.check(<-outcome)
 		}
-		if took := time.Since(start); took > 2*fsync {
+		// A follower gets a partition's writes in two responses. The flush of each may
+		// find a write to the write-ahead log under way, and shares the next.
+		if took := time.Since(start); took > 4*fsync {
 			t.Errorf("400 writes to 8 partitions took %v", took)
 		}
 	})
