@@ -1,38 +1,38 @@
 package metadata
 
-// partitionRecordBytes is about the encoded size of a partition with three replicas.
-const partitionRecordBytes = 40
-
 // EncodeSnapshot returns the binary form of Snapshot. It makes no record for each partition,
 // which would take six times the memory of the result.
 func (m *Image) EncodeSnapshot() []byte {
-	c := codec{version: recordVersion(m.Level()), data: make([]byte, 0, m.NumPartitions()*partitionRecordBytes)}
-	for _, r := range m.recordsBeforeTopics() {
-		c.appendRecord(r)
-	}
-	var partition PartitionRecord
-	for t := range m.Topics() {
-		for _, r := range t.recordsBeforePartitions() {
-			c.appendRecord(r)
-		}
-		for index, p := range t.Partitions() {
-			partition = PartitionRecord{PartitionID{t.ID, index}, *p}
-			c.appendRecord(&partition)
-		}
-	}
+	c := codec{version: recordVersion(m.Level()), data: make([]byte, 0, m.NumPartitions()*usualRecordBytes)}
+	var reused PartitionRecord
+	m.walk(c.appendRecord, func(r PartitionRecord) {
+		reused = r
+		c.appendRecord(&reused)
+	})
 	return c.data
 }
 
 // Snapshot returns records that build this image from the empty one.
-func (m *Image) Snapshot() []Record {
-	records := m.recordsBeforeTopics()
+func (m *Image) Snapshot() (records []Record) {
+	add := func(r Record) { records = append(records, r) }
+	m.walk(add, func(r PartitionRecord) { add(&r) })
+	return records
+}
+
+// walk visits the records of a snapshot in order. Those of partitions go by value, to a function of their own.
+func (m *Image) walk(visit func(Record), visitPartition func(PartitionRecord)) {
+	for _, r := range m.recordsBeforeTopics() {
+		visit(r)
+	}
 	for t := range m.Topics() {
-		records = append(records, t.recordsBeforePartitions()...)
+		visit(&TopicRecord{t.Name, t.ID})
+		if len(t.Config) > 0 {
+			visit(&ConfigRecord{TopicResource(t.Name), t.Config})
+		}
 		for index, p := range t.Partitions() {
-			records = append(records, &PartitionRecord{PartitionID{t.ID, index}, *p})
+			visitPartition(PartitionRecord{PartitionID{t.ID, index}, *p})
 		}
 	}
-	return records
 }
 
 func (m *Image) recordsBeforeTopics() (records []Record) {
@@ -63,14 +63,6 @@ func (m *Image) recordsBeforeTopics() (records []Record) {
 	}
 	for entity, limits := range m.Quotas() {
 		records = append(records, &QuotaRecord{entity, limits})
-	}
-	return records
-}
-
-func (t *Topic) recordsBeforePartitions() []Record {
-	records := []Record{&TopicRecord{t.Name, t.ID}}
-	if len(t.Config) > 0 {
-		records = append(records, &ConfigRecord{TopicResource(t.Name), t.Config})
 	}
 	return records
 }
