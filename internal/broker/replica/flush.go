@@ -23,6 +23,17 @@ func (r *localReplica) flushes() bool {
 	return r.config.FlushMessages != config.Unlimited || r.config.FlushInterval != config.Forever
 }
 
+// startFlushes is maybeFlush for partitions whose locks the caller does not hold.
+func startFlushes(partitions []*Partition) {
+	for _, p := range partitions {
+		p.mu.Lock()
+		if p.usable() {
+			p.maybeFlush(time.Now())
+		}
+		p.unlock()
+	}
+}
+
 // maybeFlush starts a flush if the topic's settings call for one.
 func (p *Partition) maybeFlush(now time.Time) {
 	if !p.flushes() {

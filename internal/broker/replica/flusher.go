@@ -80,13 +80,7 @@ func (f *flusher) flushInline(partitions []*Partition) {
 	if f.claim(false) {
 		defer f.flushDue()
 	}
-	for _, p := range partitions {
-		p.mu.Lock()
-		if p.usable() {
-			p.maybeFlush(time.Now())
-		}
-		p.unlock()
-	}
+	startFlushes(partitions)
 }
 
 func (f *flusher) claim(evenIfSlow bool) bool {

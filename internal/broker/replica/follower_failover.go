@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/metadata"
-	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
 // failoverTimeout is how long after losing a leader's connection its replacement is waited for.
@@ -54,17 +53,17 @@ func (fs *fetchers) checkConnections() {
 	defer fs.mu.Unlock()
 	for _, f := range fs.byKey {
 		f.mu.Lock()
-		if f.answering != nil && f.answering.HungUp() {
+		if f.answered && f.serving.conn.HungUp() {
 			f.m.failovers.suspect(f.key.leader, time.Now())
 		}
 		f.mu.Unlock()
 	}
 }
 
-func (f *fetcher) leaderAnswered(conn *wire.Duplex) {
+func (f *fetcher) leaderAnswered() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.answering = conn
+	f.answered = true
 	f.m.failovers.acquit(f.key.leader)
 }
 
@@ -72,10 +71,10 @@ func (f *fetcher) leaderAnswered(conn *wire.Duplex) {
 func (f *fetcher) connectionEnded(broke bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if broke && f.answering != nil {
+	if broke && f.answered {
 		f.m.failovers.suspect(f.key.leader, time.Now())
 	}
-	f.answering = nil
+	f.answered = false
 }
 
 // failovers holds the latest Failover of each broker. Its mutex is taken after a fetcher's.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/tidemark-log/tidemark/internal/base/wait"
 	"github.com/tidemark-log/tidemark/internal/metadata"
-	"github.com/tidemark-log/tidemark/internal/protocol/wire"
 )
 
 const (
@@ -56,7 +55,7 @@ type fetcher struct {
 	holds      int                // of ackBatchers, each of which will send what is due
 	serving    *fetcherConn       // the present connection
 	disconnect context.CancelFunc // ends it
-	answering  *wire.Duplex       // that connection, once the leader has responded on it
+	answered   bool               // the leader has responded on it
 	heard      time.Time          // when the leader last sent anything; zero without a connection
 }
 
@@ -205,7 +204,7 @@ func (c *fetcherConn) serve(ctx context.Context, disconnect context.CancelFunc) 
 	})
 	for err = c.receive(); err == nil; err = c.receive() {
 		if responses++; responses == 1 {
-			c.leaderAnswered(c.conn)
+			c.leaderAnswered()
 		}
 	}
 	end()

@@ -1,7 +1,5 @@
 package replica
 
-import "time"
-
 const (
 	// maxBatcherLoad is the load after which a batcher takes no more. A larger burst
 	// is worth waking other goroutines for, which then work beside the writer.
@@ -37,13 +35,7 @@ func (b *AppendBatcher) Dispatch() {
 	for _, s := range b.sessions {
 		s.respondInline()
 	}
-	for _, p := range b.unflushed {
-		p.mu.Lock()
-		if p.leader != nil {
-			p.maybeFlush(time.Now())
-		}
-		p.unlock()
-	}
+	startFlushes(b.unflushed)
 	clear(b.sessions)
 	clear(b.unflushed)
 	b.load, b.sessions, b.unflushed = 0, b.sessions[:0], b.unflushed[:0]

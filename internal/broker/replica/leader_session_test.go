@@ -130,9 +130,13 @@ func (c *cluster) fakeFollower() *fakeFollower {
 	}}
 }
 
+func (i *fakeFollower) send(v version, body []byte) {
+	i.conn.BeginSend(replicateKey, int16(v), body)
+	i.c.check(i.conn.Finish())
+}
+
 func (i *fakeFollower) fetch(a fetchRequest) {
-	_, err := i.conn.Send(replicateKey, int16(lockstep), a.appendTo(i.header.appendTo(nil, lockstep), lockstep))
-	i.c.check(err)
+	i.send(lockstep, a.appendTo(i.header.appendTo(nil, lockstep), lockstep))
 	synctest.Wait()
 }
 
@@ -197,8 +201,7 @@ func TestAMalformedRequestClosesOnlyItsConnection(t *testing.T) {
 		size := streaming.headerSize() // The last body is a receipt for responses that were never sent.
 		for _, body := range [][]byte{nil, make([]byte, size), bytes.Repeat([]byte{1}, size+1), bytes.Repeat([]byte{1}, size)} {
 			i := c.fakeFollower()
-			_, err := i.conn.Send(replicateKey, int16(streaming), body)
-			c.check(err)
+			i.send(streaming, body)
 			if _, _, _, err := i.conn.Receive(); err == nil {
 				t.Errorf("a request of %d bytes was answered", len(body))
 			}

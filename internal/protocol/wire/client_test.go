@@ -104,7 +104,10 @@ func TestDuplexSkipsWhatIsUnansweredOrUnread(t *testing.T) {
 	}}).client().Duplex()
 	var last int32
 	for _, body := range []string{"", "unread", "wanted"} {
-		last, _ = d.Send(pipelinedKey, 0, []byte(body))
+		last = d.BeginSend(pipelinedKey, 0, []byte(body))
+		if err := d.Finish(); err != nil {
+			t.Fatal(err)
+		}
 	}
 	if _, _, _, err := d.Receive(); err != nil {
 		t.Fatal(err)

@@ -47,13 +47,8 @@ func (r bulkReader) Read(p []byte) (int, error) {
 	return r.plain.Read(p)
 }
 
-// Send sends one of Tidemark's own requests, and returns its correlation id.
-func (d *Duplex) Send(key, version int16, body []byte) (int32, error) {
-	correlation := d.BeginSend(key, version, body)
-	return correlation, d.Finish()
-}
-
-// BeginSend is Send as far as it goes without waiting. The last request must be finished.
+// BeginSend sends as much of one of Tidemark's own requests as goes without waiting, and returns
+// its correlation id. The last request must be finished.
 func (d *Duplex) BeginSend(key, version int16, body []byte) int32 {
 	c := d.client
 	c.begin(key, version)
@@ -103,7 +98,7 @@ func parseReplyHeader(b []byte) (correlation int32, bodySize int) {
 // SetReadDeadline bounds Receive and the reading of its reply.
 func (d *Duplex) SetReadDeadline(t time.Time) error { return d.client.plain.SetReadDeadline(t) }
 
-// SetWriteDeadline bounds Send and Finish.
+// SetWriteDeadline bounds Finish.
 func (d *Duplex) SetWriteDeadline(t time.Time) error { return d.client.plain.SetWriteDeadline(t) }
 
 // Close closes the connection, and fails any call in progress.

@@ -9,7 +9,8 @@ import (
 func TestADuplexKnowsThatItsPeerHasHungUp(t *testing.T) {
 	f := overTCP(t, wire.Options{Handler: echo})
 	d := f.client().Duplex()
-	if _, err := d.Send(pipelinedKey, 0, nil); err != nil {
+	d.BeginSend(pipelinedKey, 0, nil)
+	if err := d.Finish(); err != nil {
 		t.Fatal(err)
 	}
 	if _, _, _, err := d.Receive(); err != nil || d.HungUp() {
