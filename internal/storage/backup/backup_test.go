@@ -280,3 +280,20 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+func TestAnIdleClusterFillsAnEmptiedBucketAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := found(t, bucket.NewMem(), 1)
+		c.create("orders", 1)
+		c.start(0, "")
+		for _, key := range c.keys() {
+			if err := c.store.Delete(t.Context(), key); err != nil {
+				t.Fatal(err)
+			}
+		}
+		time.Sleep(interval)
+		if b, offsets := c.stored(0); len(b.Topics) != 1 || len(offsets.Commits) != 1 {
+			t.Errorf("the bucket has %v and %v", b.Topics, offsets.Commits)
+		}
+	})
+}

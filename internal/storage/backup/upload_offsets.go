@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tidemark-log/tidemark/internal/metadata"
+	"github.com/tidemark-log/tidemark/internal/storage/bucket"
 )
 
 const (
@@ -27,7 +28,7 @@ type storedOffsets struct {
 	loaded      bool
 	key         string
 	commits     []Commit
-	// serial is that of the last attempt, and unsure is set if that may or may not have been written.
+	// serial is that of the last attempt, and unsure is set if that may or may not be in the bucket.
 	serial int64
 	unsure bool
 }
@@ -66,7 +67,8 @@ func (u *Uploader) uploadOffsets(ctx context.Context, image *metadata.Image, now
 // ErrMoved is what Shard.Read returns if the broker no longer leads the shard.
 var ErrMoved = errors.New("another broker leads it")
 
-func (u *Uploader) uploadShard(ctx context.Context, shard Shard, stored *storedOffsets, now time.Time) (err error) {
+// loadShard reads what the bucket has of a shard, or else makes sure that it is still there.
+func (u *Uploader) loadShard(ctx context.Context, stored *storedOffsets) (err error) {
 	if !stored.loaded {
 		var latest Offsets
 		if stored.key, err = readLatest(ctx, u.Store, stored.folder, &latest); err != nil {
@@ -74,6 +76,17 @@ func (u *Uploader) uploadShard(ctx context.Context, shard Shard, stored *storedO
 		}
 		// An earlier leader's last request may yet arrive, so what exists is replaced.
 		stored.commits, stored.loaded, stored.unsure = latest.Commits, true, stored.key != ""
+	} else if stored.key != "" {
+		if _, err = u.Store.Stat(ctx, stored.key); errors.Is(err, bucket.ErrNotFound) {
+			stored.unsure, err = true, nil
+		}
+	}
+	return err
+}
+
+func (u *Uploader) uploadShard(ctx context.Context, shard Shard, stored *storedOffsets, now time.Time) error {
+	if err := u.loadShard(ctx, stored); err != nil {
+		return err
 	}
 	brief, cancel := context.WithTimeout(ctx, shardTimeout)
 	defer cancel()

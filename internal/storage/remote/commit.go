@@ -113,6 +113,7 @@ func (l *Log) checkPresent(ctx context.Context) error {
 	err = fmt.Errorf("%s%s%s has vanished from %s", l.prefix, manifestsFolder, l.stored.version, l.tier.Store.URL())
 	l.stored = nil
 	l.fitted.Store(false)
+	l.tier.spotChecks.miss()
 	return err
 }
 

@@ -36,6 +36,8 @@ type Tier struct {
 	uploads *semaphore.Weighted
 	buffers sync.Pool
 	serial  atomic.Int64 // of the latest manifest of any partition
+
+	spotChecks spotChecks
 }
 
 // New returns a Tier. It makes no request and starts no goroutine.
@@ -90,6 +92,7 @@ type Log struct {
 	// Only Maintain uses these.
 	sweptStart int64
 	sweepAt    time.Time // when to look through all objects, or zero
+	seen       time.Time // when the manifest was last found in the bucket
 
 	mu          sync.Mutex
 	caughtUp    time.Time // when everything stable had last been uploaded
@@ -152,12 +155,15 @@ func pace(ctx context.Context, throttle storage.Throttle, bytes int64) error {
 }
 
 // Maintain does the work that is due, and reports whether more is. With none due it makes no
-// request. Calls must be serial, and at most Tier.Interval apart.
+// request, except for a spot check. Calls must be serial, and at most Tier.Interval apart.
 func (l *Log) Maintain() (more bool, err error) {
 	if l.local.End() == 0 && l.Manifest() == nil {
 		return false, nil
 	}
 	if err := l.open(l.ctx, 0); err != nil {
+		return false, err
+	}
+	if err := l.spotCheck(); err != nil {
 		return false, err
 	}
 	// Retention goes on while uploads fail, as it may be what frees the room for them.

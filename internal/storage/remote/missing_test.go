@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"fmt"
 	"math"
 	"strings"
 	"testing"
@@ -157,4 +158,35 @@ func TestDeletedTopicIsCleanedUpOnlyByItsOwnCluster(t *testing.T) {
 		b.want(clean(2, false) == marked, "the other cluster left %q", b.objects(""))
 		b.want(clean(1, false) == 0, "its own cluster left %q", b.objects(""))
 	})
+}
+
+func TestIdleBackupsStartOverInAnEmptiedBucket(t *testing.T) {
+	settings := []string{config.TieredKey, "false", config.BackupKey, "true"}
+	run(t, func(b *broker) {
+		all := []*broker{b}
+		for i := range 20 {
+			other := newBroker(b.t, b.bucket, fmt.Sprint("other", i), 0, settings...)
+			other.Log = b.tier.Lead(b.t.Context(), other.cluster, 0, other.local, other)
+			all = append(all, other)
+		}
+		pass := func(period time.Duration) {
+			for start := time.Now(); time.Since(start) < period; time.Sleep(b.tier.Interval()) {
+				for _, each := range all {
+					_ = each.tryMaintain() // Each reports its vanished manifest once.
+				}
+			}
+		}
+		for _, each := range all {
+			each.fill(5)
+		}
+		pass(time.Minute)
+		b.countRequests()
+		pass(time.Minute)
+		b.want(b.requests.Load() <= 2, "idle partitions made %d requests", b.requests.Load())
+
+		b.unmount()
+		b.Log = b.tier.Lead(b.t.Context(), b.cluster, 1, b.local, b) // Its new manifest must not pass for all.
+		pass(2 * time.Minute)
+		b.want(len(b.objects(segmentSuffix)) == len(all), "the bucket has %q", b.objects(segmentSuffix))
+	}, settings...)
 }

@@ -47,7 +47,7 @@ func (l *Log) upload() (more bool, err error) {
 	limit := l.dueUpTo(s.Config, m.Next, stable, now)
 	if anew || limit > m.Next {
 		// Objects without their manifest would keep the partition from starting over.
-		if err := l.change(l.ctx, func(*Manifest) (bool, error) { return false, l.checkPresent(l.ctx) }); err != nil {
+		if err := l.lookForManifest(); err != nil {
 			return false, err
 		}
 	}
