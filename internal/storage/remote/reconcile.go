@@ -43,35 +43,47 @@ func (l *Log) localHistory() (epoch.History, int64) {
 }
 
 // cutDivergence drops the records that this leader does not have, as after an unclean election.
-// They were committed, so their objects and their manifest stay for as long as a deleted topic's.
-// If no election explains the difference, it refuses as a follower does: the bucket may have the last copy.
 func (l *Log) cutDivergence(r *reader) error {
-	m := r.m
+	m, s := r.m, l.leader.RemoteState()
 	agreed := m.agreesUpTo(l.localHistory())
 	if agreed >= m.Next {
 		return nil
 	}
 	// A leader that copied a compacted log may never have seen some epochs, and lacks nothing for it.
-	if s := l.leader.RemoteState(); len(m.Entries) > 0 && (s.Unclean || !s.Config.Compact) {
-		if !s.Unclean && !s.Config.UncleanElection && l.local.GapsEnd() == 0 {
-			return fmt.Errorf("the bucket has committed offsets %d to %d, which the leader lacks although no unclean election took place. "+
-				"Check the leader's disk, or let another replica lead. To give those records up, set unclean.leader.election.enable=true on the topic",
-				max(agreed, m.Start), m.Next-1)
-		}
-		key := fmt.Sprintf("%ssuperseded/%s", l.prefix, version{epoch: l.epoch})
-		if err := bucket.Write(r.ctx, l.tier.Store, key, encode(m)); err != nil {
+	lossy := len(m.Entries) > 0 && (s.Unclean || !s.Config.Compact)
+	if lossy {
+		if err := l.supersede(r, s, max(agreed, m.Start)); err != nil {
 			return err
 		}
-		m.KeepUntil = time.Now().Add(l.tier.Config().DeletedRetention).UTC()
-		l.logEvent(slog.LevelError, event.PossibleLoss,
-			"The bucket has offsets %d to %d of %s, which its leader lacks. They are no longer part of the log. %s lists their objects, which stay until %s.",
-			max(agreed, m.Start), m.Next-1, l, key, m.KeepUntil.Format(time.RFC3339))
 	}
-	if agreed <= m.Start {
-		m.restart(l.local.Start()) // The old start could hide records that this leader has acknowledged.
+	// The old start could hide records that this leader has acknowledged. And a compacted copy may have
+	// dropped a key's early record, which this leader has, for a later one that is now lost.
+	if agreed <= m.Start || lossy && s.Config.Compact && !m.Tiered {
+		m.restart(l.local.Start())
+		m.Purged = 0
 		return nil
 	}
 	return r.cut(agreed)
+}
+
+// supersede keeps a manifest that is to lose committed records from an offset on, and its objects, for as long
+// as a deleted topic's. If no election explains the loss, it refuses as a follower does: the bucket may have the last copy.
+func (l *Log) supersede(r *reader, s State, from int64) error {
+	m := r.m
+	if !s.Unclean && !s.Config.UncleanElection && l.local.GapsEnd() == 0 {
+		return fmt.Errorf("the bucket has committed offsets %d to %d, which the leader lacks although no unclean election took place. "+
+			"Check the leader's disk, or let another replica lead. To give those records up, set unclean.leader.election.enable=true on the topic",
+			from, m.Next-1)
+	}
+	key := fmt.Sprintf("%ssuperseded/%s", l.prefix, version{epoch: l.epoch})
+	if err := bucket.Write(r.ctx, l.tier.Store, key, encode(m)); err != nil {
+		return err
+	}
+	m.KeepUntil = time.Now().Add(l.tier.Config().DeletedRetention).UTC()
+	l.logEvent(slog.LevelError, event.PossibleLoss,
+		"The bucket has offsets %d to %d of %s, which its leader lacks. They are no longer part of the log. %s lists their objects, which stay until %s.",
+		from, m.Next-1, l, key, m.KeepUntil.Format(time.RFC3339))
+	return nil
 }
 
 // followLocalStart makes the manifest reach the local log. What is gone from the local log is

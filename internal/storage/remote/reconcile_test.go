@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 )
 
 func TestOnlyAnUncleanElectionCutsTheManifest(t *testing.T) {
@@ -23,4 +26,27 @@ func TestOnlyAnUncleanElectionCutsTheManifest(t *testing.T) {
 		allowed.ok(allowed.tryMaintain())
 		b.want(allowed.Manifest().Next == 40, "with the setting, the manifest ends at %d", allowed.Manifest().Next)
 	})
+}
+
+// The bucket's copy has dropped a record for a later one, which the election loses.
+func TestCopyOfATableHasEveryKeyOfAnUncleanLeader(t *testing.T) {
+	run(t, func(b *broker) {
+		b.addKeys(30)
+		next := b.successor(1, 30, backedUpTable()...)
+		next.state.Unclean = true
+		b.purge("5")
+
+		next.maintain()
+		b.want(len(next.keys()) == 30, "the bucket has the keys %v", next.keys())
+
+		// The old copy's purged offset must not hide a tombstone that the new one misses.
+		next.appendRecord(nil, batch.Record{Key: []byte("6")})
+		next.addKeys(12)
+		next.compact()
+		time.Sleep(time.Minute)
+		next.state.Purged = next.local.Compacted()
+		next.compact()
+		next.maintain()
+		b.want(!next.keys()["6"], "the bucket has a key that was deleted")
+	}, backedUpTable()...)
 }
