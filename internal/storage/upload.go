@@ -43,6 +43,7 @@ func (l *logState) Replacing() bool {
 
 // SetReplacing durably notes the leader epoch in which the log is given up for the bucket's copy, or 0
 // once it has all of that. It syncs the log first, so that a power loss cannot leave a part without the note.
+// The log's other offsets are stored with it.
 func (l *Log) SetReplacing(epoch int32) error {
 	return l.withFileLocks(func(l lockedLog) error {
 		if err := l.Err(); err != nil {

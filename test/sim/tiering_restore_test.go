@@ -104,6 +104,39 @@ func TestUncleanLeaderRevivesNoKeyThatTheBucketHasDropped(t *testing.T) {
 	})
 }
 
+// A leader that forgot how far the copy is purged would let a follower keep the deleted keys.
+func TestUncleanLeaderRemembersWhatTheBucketHasDropped(t *testing.T) {
+	for name, mishap := range map[string]func(testTopic, *machine){
+		"a power loss after a write": func(topic testTopic, m *machine) {
+			topic.write(1)
+			m.losePower()
+		},
+		"the loss of its offsets file": func(topic testTopic, m *machine) {
+			time.Sleep(10 * time.Second) // The file is written.
+			m.kill()
+			topic.check(m.disk.Mount().Remove("/a/offsets.journal"))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			runScenario(t, bucketPlan("unclean.leader.election.enable", "true", "min.insync.replicas", "1"), func(s scenario) {
+				topic, third := s.newTopic(tableTopic, 1, 2, 3), s.machine(3)
+				topic.leaveOlderVolumes()
+				third.disk.Wipe()
+				topic.startAlone(3)
+				s.within(5*time.Second, "it leads", func() bool { return s.replica(3, topic.route()).Role == status.Leader })
+				mishap(topic, third)
+				time.Sleep(5 * time.Second)
+				topic.startAlone(3)
+				s.machine(2).start()
+				topic.awaitISR(time.Minute, 2, 3)
+				want := topic.table()
+				topic.failOver(2)
+				s.want(maps.Equal(topic.table(), want), "its follower has %v, want %v", topic.table(), want)
+			})
+		})
+	}
+}
+
 func TestUncleanLeaderThatGaveUpItsLogWaitsForTheBucketAfterARestart(t *testing.T) {
 	runScenario(t, bucketPlan("unclean.leader.election.enable", "true"), func(s scenario) {
 		topic, third := s.newTopic(tableTopic, 1, 2, 3), s.machine(3)

@@ -41,9 +41,11 @@ type consultation struct {
 // replica that has given up its own log, wait for as long as that takes.
 func (p *Partition) consultBucket(ctx context.Context, r *remoteLog) {
 	for c := (&consultation{deadline: time.Now().Add(consultTimeout)}); ; {
+		purged := p.log.Purged()
 		err := p.takeFromBucket(ctx, r, c)
-		if err == nil && p.log.Replacing() {
-			err = p.writeRestored(r, func() error { return p.log.SetReplacing(0) })
+		// This also stores Purged: a leader that forgot it would let a follower keep deleted keys.
+		if replacing := p.log.Replacing(); replacing && err == nil || !replacing && p.log.Purged() > purged {
+			err = cmp.Or(err, p.writeRestored(r, func() error { return p.log.SetReplacing(0) }))
 		}
 		p.mu.Lock()
 		patient := p.log.Replacing() || p.config.Remote.Restore.Adopting()
@@ -68,8 +70,7 @@ func (p *Partition) consultBucket(ctx context.Context, r *remoteLog) {
 
 func (p *Partition) takeFromBucket(ctx context.Context, r *remoteLog, c *consultation) error {
 	// A restore may be slow. An election must not be, however many partitions wait.
-	cfg := p.RemoteState().Config
-	if !cfg.Remote.Restore.Adopting() && !p.log.Replacing() {
+	if !p.RemoteState().Config.Remote.Restore.Adopting() && !p.log.Replacing() {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadline(ctx, c.deadline)
 		defer cancel()
@@ -84,9 +85,18 @@ func (p *Partition) takeFromBucket(ctx context.Context, r *remoteLog, c *consult
 		return err
 	}
 	agreed, ahead := r.Ahead(m)
-	if !ahead {
-		return nil
+	if ahead {
+		return p.catchUpWithBucket(r, c, m, agreed)
 	}
+	if agreed >= m.Next {
+		p.log.FollowPurged(m.Purged) // The log may be a download from before the offsets file was lost.
+	}
+	return nil
+}
+
+// catchUpWithBucket makes the log end where a manifest does, with which it agrees up to an offset.
+func (p *Partition) catchUpWithBucket(r *remoteLog, c *consultation, m *remote.Manifest, agreed int64) error {
+	cfg := p.RemoteState().Config
 	end, tiered := p.log.End(), cfg.Remote.Tiered && m.Tiered
 	if !tiered && !c.setAside && max(m.Start, p.log.Start()) < agreed && agreed < m.Purged {
 		// The bucket may lack the tombstones of records in this log, so all must come from there.
@@ -95,7 +105,7 @@ func (p *Partition) takeFromBucket(ctx context.Context, r *remoteLog, c *consult
 		}
 		agreed, c.setAside = p.log.End(), true
 	}
-	err = p.writeRestored(r, func() error {
+	err := p.writeRestored(r, func() error {
 		_, err := p.log.TruncateTo(agreed, true)
 		if err == nil && tiered {
 			err = p.log.Reset(m.Next)
