@@ -113,6 +113,20 @@ func TestTieredRecordsOutliveTheirSegmentsAndTheirLeader(t *testing.T) {
 	})
 }
 
+func TestRecordsDeletedByTurningTieringOffDoNotComeBack(t *testing.T) {
+	runScenario(t, bucketPlan(), func(s scenario) {
+		topic := s.newTopic(logTopic, 1, 2, 3)
+		for end := int64(20); end <= 60; end += 20 { // The leader's turn may happen to come between.
+			topic.write(20)
+			topic.awaitOffloaded(end)
+			s.check(topic.tryConfigure(config.TieredKey, "false", "remote.log.delete.on.disable", "true"))
+			s.check(topic.tryConfigure(config.TieredKey, "true"))
+			topic.wantOffsets(map[int64]int64{replica.Earliest: end})
+		}
+		topic.drop()
+	})
+}
+
 func TestEmptyReplicaCopiesOnlyWhatIsNotUploaded(t *testing.T) {
 	runScenario(t, bucketPlan("log.local.retention.ms", "-2"), func(s scenario) {
 		topic := s.newTopic(logTopic, 1, 2, 3)

@@ -81,7 +81,14 @@ func (p *Partition) beginRemote() (wait bool) {
 		r.consulting = p.leader == nil && p.mayTrailBucket() && p.m.tasks.start(func(ctx context.Context) { p.consultBucket(ctx, r) })
 		p.m.tiering.due.raise()
 	}
-	return p.remote != nil && p.remote.consulting
+	if p.remote == nil {
+		return false
+	}
+	// Until the manifest says that tiering is off, turning it on again brings the deleted records back.
+	if m := p.remote.Manifest(); m != nil && m.Tiered != p.config.Remote.Tiered {
+		p.m.tiering.due.raise()
+	}
+	return p.remote.consulting
 }
 
 // RemoteState implements remote.Leader.
