@@ -72,8 +72,10 @@ var (
 // ParseBucketURL parses the value of RemoteURLKey. Its error is the cure.
 func ParseBucketURL(text string) (BucketURL, error) {
 	u, err := url.Parse(text)
-	switch {
-	case err != nil || u.Opaque != "" || u.Fragment != "":
+	switch _, badEscape := errors.AsType[url.EscapeError](err); {
+	case badEscape || strings.Contains(text, "#") || err == nil && u.Scheme == "file" && strings.Contains(text, "?"):
+		return BucketURL{}, errors.New("in a path, write % as %25, # as %23 and ? as %3F. A folder takes no options")
+	case err != nil || u.Opaque != "":
 		return BucketURL{}, errBucketURL
 	case u.User != nil:
 		return BucketURL{}, errSecretInURL
@@ -81,7 +83,7 @@ func ParseBucketURL(text string) (BucketURL, error) {
 		return parseS3URL(text, u)
 	case u.Scheme != "file":
 		return BucketURL{}, errBucketURL
-	case u.Host != "" || u.RawQuery != "" || strings.Trim(u.Path, "/") == "":
+	case u.Host != "" || strings.Trim(u.Path, "/") == "":
 		return BucketURL{}, errors.New("write file:// and then a folder's whole path, as in file:///mnt/backup")
 	}
 	if drive := u.Path[1:]; filepath.VolumeName(drive) != "" {

@@ -14,6 +14,7 @@ func TestBucketURLs(t *testing.T) {
 	for text, cure := range map[string]string{
 		"/mnt/backup": "write s3://", "file://mnt/backup": "whole path", "s3://id:secret@logs": "remove the credentials",
 		"s3://host:9000/logs": "?endpoint=", "s3://logs/../a": "write s3://", "s3://logs?regoin=a": "only region", "s3://logs?endpoint=host:9000": "https://HOST",
+		"s3://logs/100%": "%25", "file:///mnt/a#b": "%23", "file:///mnt/a#": "%23", "file:///mnt/a?b": "%3F", "file:///mnt/a?": "%3F",
 	} {
 		if _, err := ParseBucketURL(text); err == nil || !strings.Contains(err.Error(), cure) {
 			t.Errorf("%s gave %v, want %q", text, err, cure)
