@@ -64,8 +64,8 @@ func restoring(view *cluster.View) Finding {
 func leftOut(view *cluster.View) Finding {
 	f := Finding{
 		Check: "backup-lacks-topics", Severity: Note, Summary: "Topics are left out of the backup",
-		Consequence: "A restore would bring them back empty.",
-		Fix:         "One setting covers every topic, except those that set it to false themselves.",
+		Consequence: "A restore would bring them back empty, or as they were when their uploads were turned off.",
+		Fix:         "One setting covers every topic, except those that set it to false themselves, or have remote.log.copy.disable=true.",
 	}
 	for _, name := range view.LeftOut {
 		if view.Topic(name) != nil { // A view lacks the topics that its reader may not see.

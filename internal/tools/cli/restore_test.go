@@ -166,6 +166,37 @@ func TestRestoreADeletedTopic(t *testing.T) {
 	sh.run("consume --topic orders-old --group billing --max-messages 1").prints("c\n")
 }
 
+func TestRestoreBesideADamagedBackupFromASourceThatGrows(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	source, c := startWithBucket(t, dir, nil)
+	restore := "restore --from " + folderURL(dir)
+	source.run("topics --create --topic orders --partitions 1").ok()
+	source.piping("a\n").run("produce --topic orders").ok()
+	commitAt(t, c, "billing", "orders", 1)
+	source.until(restore+" --dry-run", "orders 1 1 ", "offsets of 1 group")
+
+	damaged := filepath.Join(dir, "other", "metadata", "id")
+	testkit.Check(t, os.MkdirAll(damaged, 0o755))
+	testkit.Check(t, os.WriteFile(filepath.Join(damaged, "1.json.gz"), nil, 0o644))
+	sh, _ := startWithBucket(t, t.TempDir(), map[string]string{config.RestoreURLKey: folderURL(dir)})
+	refusal := sh.run(restore+" --yes").exits(exitFailed, "is damaged", "name it with --backup").stderr
+	restore += " --backup " + regexp.MustCompile(`(\w+), of cluster`).FindStringSubmatch(refusal)[1]
+
+	// A group with members interrupts it halfway.
+	sh.run("topics --create --topic own --partitions 1").ok()
+	member := sh.start("consume --topic own --group billing")
+	sh.until("groups --describe --group billing --state", "Stable")
+	sh.run(restore+" --yes").exits(exitFailed, "it has members")
+	member.interrupt()
+	member.wait()
+	source.run("topics --alter --topic orders --partitions 2").ok()
+	sh.until(restore+" --dry-run", "orders 2 1 ")
+	sh.run(restore+" --yes").exits(exitFailed, "has gained partitions", "Delete the unfinished topic")
+	sh.run("topics --delete --topic orders --yes").ok()
+	sh.run(restore + " --yes").ok("Restored 1 of 1 topic.")
+}
+
 func TestABucketThatFailsShows(t *testing.T) {
 	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "mount")

@@ -23,6 +23,9 @@ func (p *Plan) choose(ctx context.Context, now time.Time) error {
 	})
 	// A backup that cannot be read may be the one that is meant.
 	if exact := len(named) == 1 && named[0].ID == p.opts.Backup; err != nil && !exact {
+		if len(all) > 0 {
+			err = fmt.Errorf("%w\nTo go on with a backup that can be read, name it with --backup:%s", err, list(all))
+		}
 		return err
 	}
 	if len(all) == 0 {

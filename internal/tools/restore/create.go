@@ -17,7 +17,10 @@ import (
 	"github.com/tidemark-log/tidemark/internal/config"
 )
 
-const policyKey = "cleanup.policy"
+const (
+	policyKey      = "cleanup.policy"
+	copyDisableKey = "remote.log.copy.disable"
+)
 
 // transient reports whether a setting speaks of work that was under way in the source.
 func transient(key string) bool {
@@ -61,7 +64,7 @@ func (p *Plan) settingsOf(t *Topic, defaults map[string]string) map[string]strin
 			settings[config.BackupKey] = "true"
 		}
 		settings[config.TieredKey] = "true"
-		delete(settings, "remote.log.copy.disable")
+		delete(settings, copyDisableKey)
 	}
 	maps.Copy(settings, p.opts.Configs)
 	settings[config.RestoreKey] = p.marker(t, false)

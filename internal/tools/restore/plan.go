@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -90,6 +91,8 @@ type Topic struct {
 	source  backup.Topic
 	ends    []int64
 	commits []backup.Commit
+	// outgrown is set if the source has gained partitions since the target's topic was created.
+	outgrown bool
 }
 
 // Plan is what a backup holds, and what of that the target lacks.
@@ -172,8 +175,16 @@ func (p *Plan) measure(ctx context.Context) error {
 		if len(p.opts.Topics) > 0 && t.LastUpload.IsZero() {
 			p.refuse("The bucket has no records of %s.", t.source.Name)
 		}
+		p.noteStopped(t)
 	}
 	return nil
+}
+
+// noteStopped names a topic whose uploads were turned off. By its last upload alone it would pass for an idle one.
+func (p *Plan) noteStopped(t *Topic) {
+	if stopped := t.LeftOut || strings.EqualFold(t.source.Configs[copyDisableKey], "true"); stopped && !t.LastUpload.IsZero() {
+		p.note("The uploads of %s were turned off, so the bucket lacks whatever was written to it after %s.", t.source.Name, t.LastUpload.Local().Format(time.DateTime))
+	}
 }
 
 func (p *Plan) readOffsets(ctx context.Context) error {
@@ -249,7 +260,7 @@ func (p *Plan) compareTopics(ctx context.Context) error {
 				p.note("%s had %d copies, and gets %d: one on each live broker.", t.Name, t.source.Factor, brokers)
 			}
 		case marker == p.marker(t, false):
-			t.State = Unfinished
+			t.State, t.outgrown = Unfinished, len(p.opts.View.Topic(t.Name).Partitions) < int(t.Partitions)
 		case marker == p.marker(t, true):
 			t.State = Restored
 		default:

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -32,6 +33,17 @@ func TestPartitionThatWasReadAndIsNotInTheBucketIsNamed(t *testing.T) {
 	p := new(Plan)
 	p.noteMissing(&Topic{ends: []int64{5, 0, 0}, commits: []backup.Commit{{Partition: 0, Offset: 9}, {Partition: 1}, {Partition: 2, Offset: 3}, {Partition: 2, Offset: 4}}})
 	if len(p.Notes) != 1 || !strings.Contains(p.Notes[0], "partitions [2]") {
+		t.Errorf("the notes are %q", p.Notes)
+	}
+}
+
+func TestTopicWhoseUploadsWereTurnedOffIsNamed(t *testing.T) {
+	p, uploaded := new(Plan), time.Now()
+	p.noteStopped(&Topic{LastUpload: uploaded, source: backup.Topic{Name: "idle"}})
+	p.noteStopped(&Topic{LeftOut: true, source: backup.Topic{Name: "never"}})
+	p.noteStopped(&Topic{LastUpload: uploaded, LeftOut: true, source: backup.Topic{Name: "off"}})
+	p.noteStopped(&Topic{LastUpload: uploaded, source: backup.Topic{Name: "frozen", Configs: map[string]string{copyDisableKey: "true"}}})
+	if len(p.Notes) != 2 || !strings.Contains(p.Notes[0], "of off were") || !strings.Contains(p.Notes[1], "of frozen were") {
 		t.Errorf("the notes are %q", p.Notes)
 	}
 }

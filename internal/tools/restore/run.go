@@ -91,6 +91,9 @@ func (p *Plan) await(ctx context.Context, report func(Progress)) error {
 
 // hopeless says why a topic can never be finished, or is nil.
 func hopeless(t *Topic, leaders map[cluster.PartitionID]status.Replica) error {
+	if t.outgrown {
+		return fmt.Errorf("%s cannot be finished: its source has gained partitions since the restore began. Delete the unfinished topic, and restore it again", t.Name)
+	}
 	for i := range t.Partitions {
 		id := cluster.PartitionID{Topic: t.Name, Partition: i}
 		if r := leaders[id].Remote; r != nil && r.RestoreFailed {
@@ -137,8 +140,8 @@ func (p *Plan) finish(ctx context.Context, topics []*Topic, ends map[*Topic][]in
 	for _, t := range topics {
 		for i, end := range ends[t] {
 			if end < t.ends[i] {
-				failures[t] = fmt.Errorf("partition %d ends at %d, and the bucket has it up to %d. If the source still runs, delete the topic on the target "+
-					"and run this again. Otherwise check that the brokers see the same bucket", i, end, t.ends[i])
+				failures[t] = fmt.Errorf("partition %d ends at %d, and the bucket has it up to %d. Either the source still runs, or a broker "+
+					"saw another bucket, as with a missing mount. Put that right, delete the topic on the target, and run this again", i, end, t.ends[i])
 			}
 		}
 	}
