@@ -196,7 +196,8 @@ func (l lockedLog) shorten(seg *logSegment, size int64) error {
 	return h.Sync()
 }
 
-// Reset durably empties the log, which goes on at start.
+// Reset durably empties the log, which goes on at start. Unlike a follower's, it stays there after a
+// failure: a leader that fell back to offset 0 would cut the bucket's copy to match.
 func (l *Log) Reset(start int64) error {
 	return l.resetBy(start, func(l lockedLog) error { return l.reset(start, nil) })
 }
