@@ -110,7 +110,8 @@ func (l *Log) checkPresent(ctx context.Context) error {
 	case slices.Contains(versions, l.stored.version):
 		return nil
 	}
-	err = fmt.Errorf("%s%s%s has vanished from %s. Check any mount, and that nothing else deletes objects there", l.prefix, manifestsFolder, l.stored.version, l.tier.Store.URL())
+	err = fmt.Errorf("%s%s%s has vanished from %s. Check any mount, and that nothing else deletes objects there",
+		l.prefix, manifestsFolder, l.stored.version, l.tier.Store.URL())
 	l.stored = nil
 	l.fitted.Store(false)
 	l.tier.spotChecks.miss()
