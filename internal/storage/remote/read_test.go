@@ -99,3 +99,21 @@ func TestReadWithAWakerNeverWaits(t *testing.T) {
 		b.want(err == nil && len(got.Batches) == 2*recordBytes && got.Next == 2, "it gave %+v and %v", got, err)
 	})
 }
+
+func TestSearchThatTheStartOvertakesReportsNoMissingObject(t *testing.T) {
+	for _, greatest := range []bool{false, true} {
+		run(t, func(b *broker) {
+			b.fill(30)
+			b.maintain()
+			stale := b.Manifest()
+			b.ok(b.AdvanceStart(b.t.Context(), 20))
+			b.maintain()
+			search := func() (*storage.Found, error) { return b.OffsetForTime(b.t.Context(), stale, 0, 30) }
+			if greatest {
+				search = func() (*storage.Found, error) { return b.MaxTimestamp(b.t.Context(), stale, nil, 30) }
+			}
+			got, err := search()
+			b.want(err == nil && got.Offset == 20 && b.ReadFailure() == nil, "it gave %v and %v", got, err)
+		})
+	}
+}

@@ -3,10 +3,12 @@ package remote
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 	"github.com/tidemark-log/tidemark/internal/storage"
+	"github.com/tidemark-log/tidemark/internal/storage/bucket"
 	"github.com/tidemark-log/tidemark/internal/storage/segment"
 )
 
@@ -19,9 +21,30 @@ type search struct {
 
 // OffsetForTime finds the first record below limit with that timestamp or a later one, or returns nil.
 func (l *Log) OffsetForTime(ctx context.Context, m *Manifest, timestamp, limit int64) (*storage.Found, error) {
-	s := search{reader: l.reader(ctx, m), limit: limit}
-	err := s.walk(m.Entries, func(e Entry) (bool, error) {
-		if s.found != nil || e.Base >= limit {
+	return l.search(ctx, m, search{limit: limit}, func(s *search) error { return s.first(timestamp) })
+}
+
+// MaxTimestamp finds the first record with the greatest timestamp, or returns nil. It starts from
+// the best of the local log, which may be nil and begins at limit.
+func (l *Log) MaxTimestamp(ctx context.Context, m *Manifest, local *storage.Found, limit int64) (*storage.Found, error) {
+	return l.search(ctx, m, search{limit: limit, found: local}, func(s *search) error { return s.greatest(s.m.Entries) })
+}
+
+// search starts over if it misses an object and the log's start has moved, as that may be why.
+func (l *Log) search(ctx context.Context, m *Manifest, initial search, run func(*search) error) (*storage.Found, error) {
+	for {
+		s := initial
+		s.reader = l.reader(ctx, m)
+		err := run(&s)
+		if m = l.Manifest(); !errors.Is(err, bucket.ErrNotFound) || m.Start <= s.m.Start {
+			return s.found, l.ClientError(err)
+		}
+	}
+}
+
+func (s *search) first(timestamp int64) error {
+	return s.walk(s.m.Entries, func(e Entry) (bool, error) {
+		if s.found != nil || e.Base >= s.limit {
 			return false, nil
 		}
 		if e.Name == "" && !e.Lost {
@@ -35,15 +58,6 @@ func (l *Log) OffsetForTime(ctx context.Context, m *Manifest, timestamp, limit i
 			return false
 		})
 	})
-	return s.found, l.ClientError(err)
-}
-
-// MaxTimestamp finds the first record with the greatest timestamp, or returns nil. It starts from
-// the best of the local log, which may be nil and begins at limit.
-func (l *Log) MaxTimestamp(ctx context.Context, m *Manifest, local *storage.Found, limit int64) (*storage.Found, error) {
-	s := search{reader: l.reader(ctx, m), limit: limit, found: local}
-	err := s.greatest(m.Entries)
-	return s.found, l.ClientError(err)
 }
 
 func (s *search) beats(timestamp, offset int64) bool {
