@@ -75,10 +75,10 @@ func ParseBucketURL(text string) (BucketURL, error) {
 	switch _, badEscape := errors.AsType[url.EscapeError](err); {
 	case badEscape || strings.Contains(text, "#") || err == nil && u.Scheme == "file" && strings.Contains(text, "?"):
 		return BucketURL{}, errors.New("in a path, write % as %25, # as %23 and ? as %3F. A folder takes no options")
+	case err != nil && urlLogin.MatchString(text) || err == nil && u.User != nil:
+		return BucketURL{}, errSecretInURL
 	case err != nil || u.Opaque != "":
 		return BucketURL{}, errBucketURL
-	case u.User != nil:
-		return BucketURL{}, errSecretInURL
 	case u.Scheme == "s3":
 		return parseS3URL(text, u)
 	case u.Scheme != "file":

@@ -31,3 +31,16 @@ func FuzzParseBucketURL(f *testing.F) {
 		}
 	})
 }
+
+func TestARefusedBucketURLShowsNoSecret(t *testing.T) {
+	for text, cure := range map[string]string{
+		"s3://id:hush@logs": "remove the credentials", "s3://id:hush/hush@logs/a": "remove the credentials",
+		"s3://logs?endpoint=http://id:hush@127.0.0.1:1": "remove the credentials", "s3://logs?X-Amz-Signature=hush": "only region",
+		"s3://id:" + strings.Repeat("hush", 100) + "@logs": "remove the credentials",
+	} {
+		_, _, err := FromMap(map[string]string{"log.dirs": "/data", RemoteURLKey: text})
+		if err == nil || strings.Contains(err.Error(), "hush") || !strings.Contains(err.Error(), cure) {
+			t.Errorf("%s gave %v, want %q", text, err, cure)
+		}
+	}
+}

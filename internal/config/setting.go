@@ -34,7 +34,7 @@ func (s setting) where() string {
 
 // errorf returns an error that names the place, the key and the value.
 func (s setting) errorf(format string, args ...any) error {
-	value := printable(s.written)
+	value := printable(HideURLSecrets(s.written))
 	if Sensitive(s.name) {
 		value = "[hidden]"
 	}

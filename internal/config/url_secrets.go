@@ -3,7 +3,7 @@ package config
 import "regexp"
 
 var (
-	urlLogin = regexp.MustCompile(`://[^/\s"]*@`)
+	urlLogin = regexp.MustCompile(`://(?:[^/\s":?]*:[^\s"?]*|[^/\s"]*)@`)  // An AWS secret key may have slashes.
 	urlQuery = regexp.MustCompile(`(://[^\s"?]*\?)(?:[^\s"\\]|\\[^\s"])+`) // In a quoted text, \" ends it.
 )
 
