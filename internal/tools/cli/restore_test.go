@@ -166,6 +166,29 @@ func TestRestoreADeletedTopic(t *testing.T) {
 	sh.run("consume --topic orders-old --group billing --max-messages 1").prints("c\n")
 }
 
+func TestRestoreOfOneTopicEscapesNoDenial(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	sh, _ := startWithBucket(t, dir, openAuthorizer)
+	restore := "restore --from " + folderURL(dir)
+	sh.run("topics --create --topic orders --partitions 1").ok()
+	sh.run("acls --add --allow-principal User:shop --deny-principal User:guest --operation read --topic orders").ok()
+	sh.piping("a\n").run("produce --topic orders").ok()
+	sh.until(restore+" --dry-run", "orders 1 1 ")
+	sh.run("topics --delete --topic orders --yes").ok()
+	sh.until(restore+" --dry-run", "orders was deleted at")
+	restore += " --yes --topic orders"
+
+	stranger, _ := startWithBucket(t, t.TempDir(), map[string]string{config.RestoreURLKey: folderURL(dir)})
+	stranger.run(restore).exits(exitFailed, "nothing was changed", "no authorizer")
+	stranger.run(restore + " --skip acls").ok("Restored 1 of 1 topic.")
+
+	sh.run(restore+" --as old-orders").exits(exitFailed, "nothing was changed", "User:guest", "--skip acls")
+	sh.run("acls --add --deny-principal User:guest --operation read --topic old- --resource-pattern-type prefixed").ok()
+	sh.run(restore+" --as old-orders").ok("ACLs for User:shop", "Restored 1 of 1 topic.")
+	sh.run(restore).ok("Restored 1 of 1 topic.")
+}
+
 func TestRestoreBesideADamagedBackupFromASourceThatGrows(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()

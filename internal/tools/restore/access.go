@@ -2,14 +2,12 @@ package restore
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-log/tidemark/internal/admin/ops"
@@ -20,7 +18,7 @@ import (
 // planAccess plans all that belongs to the cluster and not to a topic. What the target has stays.
 func (p *Plan) planAccess(ctx context.Context) error {
 	if len(p.opts.Topics) > 0 {
-		return nil
+		return skippable(ACLs, p.checkTopicACLs(ctx))
 	}
 	plans := map[string]func(context.Context) error{Settings: p.planSettings, Users: p.planUsers, ACLs: p.planACLs, Quotas: p.planQuotas}
 	// ACLs come last, since they may take rights from whoever restores.
@@ -125,30 +123,6 @@ func (p *Plan) planUsers(ctx context.Context) (err error) {
 		}
 	}
 	return err
-}
-
-func (p *Plan) planACLs(ctx context.Context) error {
-	var acls []ops.ACL
-	for _, a := range p.backup.ACLs {
-		acls = append(acls, ops.ACL{
-			ACLResource: ops.ACLResource{Type: a.Type, Name: a.Name, Pattern: a.Pattern},
-			Principal:   a.Principal, Host: a.Host, Operation: a.Operation, Permission: a.Permission,
-		})
-	}
-	if len(acls) > 0 && p.opts.To != nil {
-		existing, err := p.opts.To.AllACLs(ctx)
-		if errors.Is(err, kerr.SecurityDisabled) {
-			p.refuse("The backup has ACLs, and the target has no authorizer, so anyone could read the records. Set %s, or add --skip acls.", config.AuthorizerKey)
-			return nil
-		} else if err != nil {
-			return err
-		}
-		acls = ops.ACLsNotIn(existing, ops.SortedACLs(acls))
-	}
-	if len(acls) > 0 {
-		p.add(ACLs, len(acls), func(ctx context.Context) error { return p.opts.To.ChangeACLs(ctx, acls, nil) })
-	}
-	return nil
 }
 
 func (p *Plan) planQuotas(ctx context.Context) (err error) {
