@@ -98,7 +98,7 @@ func (s testTopic) startAlone(id int32) {
 func TestTieredRecordsOutliveTheirSegmentsAndTheirLeader(t *testing.T) {
 	runScenario(t, bucketPlan(), func(s scenario) {
 		topic := s.newTopic(logTopic, 1, 2, 3)
-		topic.wantOffsets(map[int64]int64{replica.Earliest: 0, replica.EarliestLocal: 0, replica.LatestTiered: -1})
+		topic.wantOffsets(map[int64]int64{replica.Earliest: 0, replica.EarliestLocal: 0, replica.LatestTiered: -1, replica.EarliestPendingUpload: 0})
 		topic.write(100)
 		topic.awaitOffloaded(100)
 		topic.wantOffsets(map[int64]int64{replica.Earliest: 0, replica.EarliestLocal: 100, replica.LatestTiered: 99, replica.EarliestPendingUpload: 100, 0: 0})

@@ -110,7 +110,10 @@ func (p *Partition) listRemote(timestamp int64, local *storage.Found, asked, dea
 		return local, nil
 	}
 	l, err := p.tieredLog()
-	if l == nil || p.log.End() == 0 {
+	switch empty := p.log.End() == 0; {
+	case l != nil && empty && timestamp == EarliestPendingUpload:
+		return p.listLocal(Earliest)
+	case l == nil || empty:
 		return local, err
 	}
 	ctx, cancel := context.WithDeadline(p.m.tasks.ctx, deadline)
