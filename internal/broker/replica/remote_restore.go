@@ -41,12 +41,7 @@ type consultation struct {
 // replica that has given up its own log, wait for as long as that takes.
 func (p *Partition) consultBucket(ctx context.Context, r *remoteLog) {
 	for c := (&consultation{deadline: time.Now().Add(consultTimeout)}); ; {
-		purged := p.log.Purged()
-		err := p.takeFromBucket(ctx, r, c)
-		// This also stores Purged: a leader that forgot it would let a follower keep deleted keys.
-		if replacing := p.log.Replacing(); replacing && err == nil || !replacing && p.log.Purged() > purged {
-			err = cmp.Or(err, p.writeRestored(r, func() error { return p.log.SetReplacing(0) }))
-		}
+		err := p.consultOnce(ctx, r, c)
 		p.mu.Lock()
 		patient := p.log.Replacing() || p.config.Remote.Restore.Adopting()
 		if r.restoreFailed = err; err == nil || p.remote != r || !patient && time.Until(c.deadline) <= consultRetry {
@@ -66,6 +61,21 @@ func (p *Partition) consultBucket(ctx context.Context, r *remoteLog) {
 	p.cleaned.byAll = max(p.cleaned.byAll, p.log.Purged())
 	p.updateRole(time.Now())
 	p.m.tiering.due.raise()
+}
+
+// consultOnce makes one attempt, and stores what the replica must not forget if it then leads.
+func (p *Partition) consultOnce(ctx context.Context, r *remoteLog, c *consultation) error {
+	purged := p.log.Purged()
+	err := p.takeFromBucket(ctx, r, c)
+	replacing := p.log.Replacing()
+	if replacing && err != nil {
+		return err // The note of the unfinished download stays.
+	}
+	// This also stores Purged: a leader that forgot it would let a follower keep deleted keys.
+	if replacing || p.log.Purged() > purged {
+		return cmp.Or(err, p.writeRestored(r, func() error { return p.log.SetReplacing(0) }))
+	}
+	return err
 }
 
 func (p *Partition) takeFromBucket(ctx context.Context, r *remoteLog, c *consultation) error {
