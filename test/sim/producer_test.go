@@ -225,7 +225,8 @@ func (p *producer) transmit(window []*pendingBatch) error {
 	for i := 0; err == nil && i < len(window); i++ {
 		window[i].sends++
 		request := produceRequest(p.route, produceVersion, p.plan.acks, window[i].batch)
-		_, err = p.conn.Send(request.Key(), produceVersion, request.AppendTo([]byte{0})) // After the header's empty tags.
+		p.conn.BeginSend(request.Key(), produceVersion, request.AppendTo([]byte{0})) // After the header's empty tags.
+		err = p.conn.Finish()
 	}
 	return err
 }
