@@ -62,7 +62,12 @@ type Entry struct {
 	Size    int64 `json:"size,omitempty"`
 	// Lost is set on a range in no object if an unclean election explains that.
 	Lost bool `json:"lost,omitempty"`
+	// Incomplete is set on a page that has a range in no object which is not Lost.
+	Incomplete bool `json:"incomplete,omitempty"`
 }
+
+// lacksRecords reports whether a part of the range is missing, with no election to explain that.
+func (e Entry) lacksRecords() bool { return e.Incomplete || e.Name == "" && !e.Lost }
 
 // Bytes returns the size of the records.
 func (m *Manifest) Bytes() int64 { return summarize(m.Entries).Bytes }
@@ -110,6 +115,7 @@ func summarize(entries []Entry) Entry {
 		}
 		page.Next, page.Bytes = e.Next, page.Bytes+e.Bytes
 		page.MaxTimestamp, page.Arrival = max(page.MaxTimestamp, e.MaxTimestamp), max(page.Arrival, e.Arrival)
+		page.Incomplete = page.Incomplete || e.lacksRecords()
 	}
 	return page
 }

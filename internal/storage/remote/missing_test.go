@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/config"
+	"github.com/tidemark-log/tidemark/internal/storage"
 	"github.com/tidemark-log/tidemark/internal/storage/bucket"
 )
 
@@ -189,4 +191,22 @@ func TestIdleBackupsStartOverInAnEmptiedBucket(t *testing.T) {
 		pass(2 * time.Minute)
 		b.want(len(b.objects(segmentSuffix)) == len(all), "the bucket has %q", b.objects(segmentSuffix))
 	}, settings...)
+}
+
+// Any record may have been in the missing range, so no later one is the answer.
+func TestSearchByTimeNeverSkipsAMissingRange(t *testing.T) {
+	run(t, func(b *broker) {
+		gap := Entry{Base: 1, Next: 2, MaxTimestamp: -1}
+		for _, after := range []int64{1, pageEntries} { // With the second, the range is inside a page.
+			m := new(Manifest)
+			b.ok(errors.Join(b.add(b.t.Context(), m, Entry{Next: 1, MaxTimestamp: -1, Lost: true}), b.add(b.t.Context(), m, gap)))
+			for range after {
+				b.ok(b.add(b.t.Context(), m, Entry{Base: m.Next, Next: m.Next + 1, MaxTimestamp: -1, Lost: true}))
+			}
+			_, err := b.OffsetForTime(b.t.Context(), m, 1, m.Next)
+			b.wantNamed(err)
+			_, err = b.MaxTimestamp(b.t.Context(), m, &storage.Found{Offset: m.Next, Timestamp: 1}, m.Next)
+			b.wantNamed(err)
+		}
+	})
 }

@@ -47,11 +47,8 @@ func (s *search) first(timestamp int64) error {
 		if s.found != nil || e.Base >= s.limit {
 			return false, nil
 		}
-		if e.Name == "" && !e.Lost {
-			return false, missing(s.prefix, e.Base, e.Next)
-		}
-		if e.Level > 0 || e.MaxTimestamp < timestamp {
-			return e.MaxTimestamp >= timestamp, nil
+		if possible := e.MaxTimestamp >= timestamp || e.lacksRecords(); e.Level > 0 || !possible {
+			return possible, nil
 		}
 		return false, s.scan(e, timestamp, func(f storage.Found) bool {
 			s.found = &f
@@ -68,7 +65,7 @@ func (s *search) greatest(entries []Entry) error {
 	// The first is nearly always enough, but its greatest may be outside the log.
 	byTime := slices.SortedStableFunc(slices.Values(entries), func(a, b Entry) int { return cmp.Compare(b.MaxTimestamp, a.MaxTimestamp) })
 	for _, e := range byTime {
-		if e.Base >= s.limit || !s.beats(e.MaxTimestamp, e.Base) {
+		if e.Base >= s.limit || !s.beats(e.MaxTimestamp, e.Base) && !e.lacksRecords() {
 			continue
 		}
 		if err := s.greatestIn(e); err != nil {
@@ -102,6 +99,9 @@ func (s *search) greatestIn(e Entry) error {
 
 // scan visits an object's records that are not before a time, until visit returns false.
 func (s *search) scan(e Entry, timestamp int64, visit func(storage.Found) bool) error {
+	if e.lacksRecords() {
+		return missing(s.prefix, e.Base, e.Next) // The answer may have been there.
+	}
 	x, err := s.index(e)
 	if err != nil {
 		return err
