@@ -137,7 +137,7 @@ func (s *Server) serveHeartbeat(_ context.Context, conn *wire.Conn, request hear
 			}
 		})
 	}
-	fencing := !b.Fenced && r.sessions.peek(b).fencing // Read first: once it is over, the image shows the result.
+	fencing := r.sessions.peek(b).fencing // Read first: once it is over, the image shows the result.
 	image := r.feed.current()
 	reply := heartbeatReply{Position: image.Position}
 	if fencing && image.Level() >= metadata.Level2 {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tidemark-log/tidemark/internal/base/vfs"
+	"github.com/tidemark-log/tidemark/internal/controller"
 )
 
 // The answers that are still on their way say nothing of the heartbeats sent since.
@@ -56,5 +57,32 @@ func TestAHeartbeatThatComesTooLateRenewsNoLease(t *testing.T) {
 		if n.client.Leased(time.Now()) {
 			c.t.Error("the broker has a lease, although its fencing is committed")
 		}
+	})
+}
+
+// The first commit fences the broker, and the second moves the rest of its leaderships.
+func TestAFencingOfSeveralCommitsRenewsNoLeaseBetweenThem(t *testing.T) {
+	running(t, 1, func(c *cluster) {
+		n := c.define(2, "broker")
+		c.startReady(2)
+		c.create(1, "t", 3*controller.MaxGroup/2, 2)
+		time.Sleep(2 * time.Second)
+		c.nodes[1].disk.SetHook(func(op vfs.Op) error {
+			if op.Kind == vfs.OpSync {
+				time.Sleep(500 * time.Millisecond)
+			}
+			return nil
+		})
+		c.net.Pause(n.host)
+		c.eventually(2*time.Second, "the first commit", c.seenBy([]int32{1}, fenced(2)))
+		first := c.nodes[1].image.Load()
+		c.net.Resume(n.host)
+		time.Sleep(300 * time.Millisecond)
+		c.net.Pause(n.host)
+		c.eventually(time.Second, "the second commit", func() bool { return c.nodes[1].image.Load() != first })
+		if n.client.Leased(time.Now()) {
+			c.t.Error("the broker has a lease, although it has missed elections")
+		}
+		c.nodes[1].disk.SetHook(nil)
 	})
 }

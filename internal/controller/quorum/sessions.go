@@ -34,7 +34,7 @@ type session struct {
 	ready       bool
 	stopping    bool
 	shortLease  bool
-	fencing     bool      // The last decision was to fence it, which no heartbeat can undo.
+	fencing     bool      // The last decision was to fence it. That may take several commits, and no heartbeat can undo it.
 	late        time.Time // When a heartbeat last came overdue.
 
 	applied         metadata.Position
