@@ -108,6 +108,20 @@ func BenchmarkGrowth(b *testing.B) {
 		f.converge(first, second)
 		f.settleConsumers(first, second)
 	})
+	run("ShareMembersJoin", 200, func(f *fixture, n int) {
+		f.settings.ShareMaxSize = n
+		f.setTopic("a", int32(2*n))
+		workers := make([]*worker, n)
+		for i := range workers {
+			workers[i] = f.worker(fmt.Sprint(i), "a")
+			f.answerShareState(true)
+			f.pass(time.Millisecond)
+		}
+		f.pass(time.Second)
+		for _, w := range workers {
+			w.expect(2)
+		}
+	})
 	run("ClassicMembersJoin", 200, func(f *fixture, n int) {
 		clients := make([]*oldClient, n)
 		for i := range clients {

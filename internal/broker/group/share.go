@@ -109,12 +109,18 @@ func (s *shareGroup) assignable() []topic {
 	return slices.DeleteFunc(topics, func(t topic) bool { return t.partitions == 0 })
 }
 
+// lacksState reports whether a topic has a partition that is not known to have share state.
+func (s *shareGroup) lacksState(name string) bool {
+	t, _ := s.m.topics.byName(name)
+	return t.partitions > s.initialized[t.id]
+}
+
 // checkTopics asks for the share state that is missing, and rebalances if why is set or
 // the targets no longer fit the topics.
 func (s *shareGroup) checkTopics(why string) {
 	s.revision = s.m.topics.revision()
 	if !s.initializing {
-		missing := slices.DeleteFunc(s.subscribedTopics(), func(t topic) bool { return t.partitions <= s.initialized[t.id] })
+		missing := slices.DeleteFunc(s.subscribedTopics(), func(t topic) bool { return !s.lacksState(t.name) })
 		if s.initializing = len(missing) > 0; s.initializing {
 			s.m.needShareState = append(s.m.needShareState, shareStateRequest{s, missing})
 		}

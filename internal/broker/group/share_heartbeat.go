@@ -112,8 +112,10 @@ func (s *shareGroup) applyHeartbeat(mem *shareMember, client Client, req *kmsg.S
 	}
 	settings := &s.m.settings(s.id).Share
 	s.renewSession(mem, settings)
-	if why != "" || s.revision != s.m.topics.revision() {
+	if s.revision != s.m.topics.revision() || why != "" && slices.ContainsFunc(mem.topics, s.lacksState) {
 		s.checkTopics(why)
+	} else {
+		s.afterLeave(why) // A join need not look at the other members.
 	}
 	if mem.epoch != s.epoch {
 		mem.epoch, mem.previousEpoch, mem.assigned = s.epoch, mem.epoch, mem.target
