@@ -163,8 +163,7 @@ func (r *ConfigRecord) apply(b *builder) {
 		return
 	}
 	store(&b.configs, r.Resource.key(), r, len(r.Config) > 0)
-	if r.Resource.Type == kmsg.ConfigResourceTypeGroupConfig {
-		b.delta.GroupConfigs = true
+	if r.Resource.Type != kmsg.ConfigResourceTypeBroker {
 		return
 	}
 	if r.Resource == ClusterResource() {

@@ -19,10 +19,10 @@ type Delta struct {
 	// TopicConfigs lists the topics of both images whose own settings, or
 	// whose inherited min ISR, changed.
 	TopicConfigs []*Topic
-	// Each flag says that something of its kind may have changed. Configs is
-	// about all resources but topics and groups, and about what the brokers' files state.
+	// Each flag says that something of its kind may have changed. Configs is about the
+	// brokers' settings, dynamic or stated in their files, and has every replica reconfigured.
 	// Credentials includes delegation tokens.
-	Brokers, Configs, GroupConfigs, Features, ACLs, Credentials, Quotas bool
+	Brokers, Configs, Features, ACLs, Credentials, Quotas bool
 	// Compared is set by Diff. No record was seen to remove what is missing.
 	Compared bool
 	// Overridden is set on a broker's first image if that Overrides the
@@ -48,7 +48,6 @@ func Diff(old, next *Image) *Delta {
 		Quotas:      !old.quotas.equal(next.quotas),
 		Compared:    true,
 	}
-	d.GroupConfigs = d.Configs
 	for t := range old.Topics() {
 		if next.TopicByID(t.ID) == nil {
 			d.DeletedTopics = append(d.DeletedTopics, t)

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 func partition(topic byte, index int32, replicas ...int32) *PartitionRecord {
@@ -149,6 +151,17 @@ func TestApplyLeavesOldImagesAloneAndAgreesWithDiff(t *testing.T) {
 			t.Fatalf("step %d: the counts drifted to %s from %s", step, counts(next), counts(restored))
 		}
 		image = next
+	}
+}
+
+func TestOnlyTheBrokersSettingsReconfigureEveryReplica(t *testing.T) {
+	for resource, want := range map[Resource]bool{
+		ClusterResource(): true, BrokerResource(1): true, GroupResource("g"): false, {kmsg.ConfigResourceTypeClientMetrics, "s"}: false,
+	} {
+		_, delta := Empty().Apply([]Record{&ConfigRecord{Resource: resource, Config: map[string]string{"key": "value"}}})
+		if delta.Configs != want {
+			t.Errorf("the settings of %v gave Configs %v", resource, delta.Configs)
+		}
 	}
 }
 
