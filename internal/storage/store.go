@@ -208,9 +208,18 @@ type DirStatus struct {
 
 // Dirs describes the log directories, in the configured order.
 func (s *Store) Dirs() []DirStatus {
+	statuses := s.DirsWithoutLogs()
+	for i, d := range s.dirs {
+		statuses[i].Logs = s.logsIn(d)
+	}
+	return statuses
+}
+
+// DirsWithoutLogs is Dirs, but spares the look at every log.
+func (s *Store) DirsWithoutLogs() []DirStatus {
 	statuses := make([]DirStatus, len(s.dirs))
 	for i, d := range s.dirs {
-		status := DirStatus{Path: d.path, ID: d.id, Logs: s.logsIn(d), Intact: d.intact}
+		status := DirStatus{Path: d.path, ID: d.id, Intact: d.intact}
 		if d.err() == nil {
 			status.Usage = d.measure()
 		}

@@ -1,7 +1,9 @@
 package api
 
 import (
+	"cmp"
 	"errors"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -17,20 +19,12 @@ func (c *call) describeLogDirs(req *kmsg.DescribeLogDirsRequest) kmsg.Response {
 	if resp.ErrorCode = errcode.Of(c.authorize(kmsg.ACLOperationDescribe, clusterResource())); resp.ErrorCode != 0 {
 		return resp
 	}
-	asked := map[partitionRef]bool{}
-	for _, t := range req.Topics {
-		for _, index := range t.Partitions {
-			asked[partitionRef{named(t.Topic), index}] = true
-		}
-	}
 	held := map[string][]replicaInDir{}
-	for _, r := range c.Replicas.Status() {
-		if req.Topics == nil || asked[partitionRef{named(r.Topic), r.Partition}] {
-			held[r.Dir] = append(held[r.Dir], replicaInDir{Replica: r})
-			held[r.MovingTo] = append(held[r.MovingTo], replicaInDir{Replica: r, future: true})
-		}
+	for _, r := range c.replicasAmong(req.Topics) {
+		held[r.Dir] = append(held[r.Dir], replicaInDir{Replica: r})
+		held[r.MovingTo] = append(held[r.MovingTo], replicaInDir{Replica: r, future: true})
 	}
-	for _, dir := range c.Store.Dirs() {
+	for _, dir := range c.Store.DirsWithoutLogs() {
 		answer := kmsg.NewDescribeLogDirsResponseDir()
 		answer.Dir, answer.IsCordoned = dir.Path, c.cordoned(dir.Path)
 		if dir.Err != nil {
@@ -42,6 +36,29 @@ func (c *call) describeLogDirs(req *kmsg.DescribeLogDirsRequest) kmsg.Response {
 		resp.Dirs = append(resp.Dirs, answer)
 	}
 	return resp
+}
+
+// replicasAmong describes, in order, this broker's replicas of the partitions, or all if topics is nil.
+func (c *call) replicasAmong(topics []kmsg.DescribeLogDirsRequestTopic) (replicas []status.Replica) {
+	if topics == nil {
+		return c.Replicas.Status()
+	}
+	answered := seenSet[partitionRef]{}
+	for _, asked := range topics {
+		t := c.image.Topic(asked.Topic)
+		for _, index := range asked.Partitions {
+			if t == nil || answered.seen(partitionRef{named(t.Name), index}) {
+				continue
+			}
+			if p, err := c.Replicas.Partition(t.ID, index); err == nil {
+				replicas = append(replicas, p.Status())
+			}
+		}
+	}
+	slices.SortFunc(replicas, func(a, b status.Replica) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
+	})
+	return replicas
 }
 
 // replicaInDir is a replica in a directory, or on its way there.
