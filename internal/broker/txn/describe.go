@@ -51,13 +51,17 @@ func (s *Service) List(ctx context.Context, req *kmsg.ListTransactionsRequest) (
 		for _, e := range m.entries {
 			_, named := slices.BinarySearch(producers, e.producer.ID)
 			if (len(states) == 0 || states[e.state.String()]) && (len(producers) == 0 || named) &&
-				(req.DurationFilterMillis < 0 || m.now.UnixMilli()-e.started > req.DurationFilterMillis) &&
-				(pattern == nil || pattern.FindString(e.id) == e.id) {
+				(req.DurationFilterMillis < 0 || m.now.UnixMilli()-e.started > req.DurationFilterMillis) {
 				resp.TransactionStates = append(resp.TransactionStates, kmsg.ListTransactionsResponseTransactionState{
 					TransactionalID: e.id, ProducerID: e.producer.ID, TransactionState: e.state.String(),
 				})
 			}
 		}
 	})
+	if pattern != nil { // It is the client's and may be slow, so it holds no shard's lock.
+		resp.TransactionStates = slices.DeleteFunc(resp.TransactionStates, func(t kmsg.ListTransactionsResponseTransactionState) bool {
+			return pattern.FindString(t.TransactionalID) != t.TransactionalID
+		})
+	}
 	return resp, err
 }
