@@ -92,17 +92,22 @@ func checkNewAssignments(image *metadata.Image, assignments [][]int32, first, fa
 // newPartitions returns the records of partitions from index first on. Each
 // assignment has an active broker.
 func newPartitions(image *metadata.Image, topicID [16]byte, first int32, assignments [][]int32) []metadata.Record {
+	// The garbage collector runs while a large topic is committed, and marks two arrays faster than all their parts.
+	partitions, ids := make([]metadata.PartitionRecord, len(assignments)), slices.Concat(assignments...)
 	records := make([]metadata.Record, len(assignments))
-	for i, replicas := range assignments {
-		replicas = slices.Clone(replicas)
-		isr := only(replicas, func(id int32) bool { return image.Broker(id).Active() })
-		if len(isr) == len(replicas) {
-			isr = replicas
+	down := func(id int32) bool { return !image.Broker(id).Active() }
+	for i, assigned := range assignments {
+		replicas := slices.Clip(ids[:len(assigned)])
+		ids = ids[len(assigned):]
+		isr := replicas
+		if slices.ContainsFunc(replicas, down) {
+			isr = slices.DeleteFunc(slices.Clone(replicas), down)
 		}
-		records[i] = &metadata.PartitionRecord{
+		partitions[i] = metadata.PartitionRecord{
 			PartitionID: metadata.PartitionID{TopicID: topicID, Index: first + int32(i)},
 			Partition:   metadata.Partition{Replicas: replicas, ISR: isr, Leader: isr[0], LossEpoch: -1},
 		}
+		records[i] = &partitions[i]
 	}
 	return records
 }
