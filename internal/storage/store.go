@@ -76,12 +76,13 @@ type Store struct {
 // does not outlive the process.
 func (s *Store) Logs() []*Log {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	logs := make([]*Log, 0, len(s.logs))
-	for _, folder := range slices.Sorted(maps.Keys(s.logs)) {
-		logs = append(logs, s.logs[folder])
+	byFolder, shadowed := maps.Clone(s.logs), slices.Clone(s.shadowed) // New replicas must not wait for the sorting.
+	s.mu.Unlock()
+	logs := make([]*Log, 0, len(byFolder))
+	for _, folder := range slices.Sorted(maps.Keys(byFolder)) {
+		logs = append(logs, byFolder[folder])
 	}
-	return append(logs, s.shadowed...)
+	return append(logs, shadowed...)
 }
 
 // Create returns the named log with these settings, making an empty one if there
