@@ -114,8 +114,8 @@ func (s *shareGroup) applyHeartbeat(mem *shareMember, client Client, req *kmsg.S
 	s.renewSession(mem, settings)
 	if s.revision != s.m.topics.revision() || why != "" && slices.ContainsFunc(mem.topics, s.lacksState) {
 		s.checkTopics(why)
-	} else {
-		s.afterLeave(why) // A join need not look at the other members.
+	} else if why != "" {
+		s.outdate(s.group, s, why) // A join need not look at the other members.
 	}
 	if mem.epoch != s.epoch {
 		mem.epoch, mem.previousEpoch, mem.assigned = s.epoch, mem.epoch, mem.target
