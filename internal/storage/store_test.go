@@ -322,12 +322,16 @@ func TestManyLogsAndSlowReadersShareFewDescriptors(t *testing.T) {
 		free.Store(limit)
 		s, err := Open(Options{FS: limitedFS{vfs.NewMem(), &free}, Dirs: []string{"/data"}, MaxOpenFiles: 8})
 		r.ok(err)
+		defer s.Abandon()
 		var held []Slice
 		for p := range int32(100) {
 			r.Log, err = s.Create(Name{Topic: "wide", Partition: p}, smallSegments())
 			r.ok(err)
 			r.fill(15)
+			syncing, err := r.segments[0].file.Acquire() // As the background may, just then.
+			r.ok(err)
 			slice, err := r.Read(0, 15, 1000, true)
+			syncing.Release()
 			r.ok(err)
 			held = append(held, slice)
 		}

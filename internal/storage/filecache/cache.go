@@ -168,7 +168,7 @@ func (h *Handle) NearLimit() bool {
 	c := h.cache
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return h.users == 1 && c.pinned > c.limit-c.limit/4
+	return c.pinned > c.limit-c.limit/4
 }
 
 // shrink closes unused files until at most limit are open.
