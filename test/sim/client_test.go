@@ -61,9 +61,14 @@ func partitionOf(topic string, id [16]byte, index int32) checker.Partition {
 }
 
 // newClient is for the main goroutine of the run.
-func (w *world) newClient() *client {
+func (w *world) newClient() *client { return w.seededClient(w.rng.Uint64()) }
+
+// newClient is for a fault's goroutine, which must not draw from the world's source.
+func (s *injection) newClient() *client { return s.seededClient(s.rng.Uint64()) }
+
+func (w *world) seededClient(seed uint64) *client {
 	return &client{
-		world: w, rng: rand.New(rand.NewPCG(w.rng.Uint64(), 0)),
+		world: w, rng: rand.New(rand.NewPCG(seed, 0)),
 		dialer: wire.Dialer{Network: w.net.Host(clientHost), ClientID: "sim"}, peers: map[int32]*wire.Peer{},
 	}
 }
