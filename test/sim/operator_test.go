@@ -172,9 +172,12 @@ func (c *client) moveDirectory() {
 	if topic == nil || len(c.plan.logDirs) == 1 {
 		return
 	}
-	broker, dir := pick(c.rng, topic.Partition(index).Replicas), pick(c.rng, c.plan.logDirs)
-	c.timeline.note("directory-move", "the operator moves broker %d's %s-%d to %s", broker, topic.Name, index, dir)
+	c.moveLog(pick(c.rng, topic.Partition(index).Replicas), topic.Name, index, pick(c.rng, c.plan.logDirs))
+}
+
+func (c *client) moveLog(broker int32, topic string, index int32, dir string) {
+	c.timeline.note("directory-move", "the operator moves broker %d's %s-%d to %s", broker, topic, index, dir)
 	_, _ = ask[kmsg.Response](c, broker, 2, &kmsg.AlterReplicaLogDirsRequest{Dirs: []kmsg.AlterReplicaLogDirsRequestDir{{
-		Dir: dir, Topics: []kmsg.AlterReplicaLogDirsRequestDirTopic{{Topic: topic.Name, Partitions: []int32{index}}},
+		Dir: dir, Topics: []kmsg.AlterReplicaLogDirsRequestDirTopic{{Topic: topic, Partitions: []int32{index}}},
 	}}})
 }

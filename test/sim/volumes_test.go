@@ -161,6 +161,37 @@ func TestAnEmptyMountPointTakesOnlyItsOwnPartitionsOffline(t *testing.T) {
 	}
 }
 
+// The volume comes back with an old copy, and hides the newer one that was made on its mount point.
+func TestAMoveDoesNotPassAnOldCopyOffAsTheMissingLog(t *testing.T) {
+	p := defaultPlan()
+	p.logDirs = []string{"/a", "/b"}
+	runScenario(t, p, func(s scenario) {
+		m, topic := s.machine(1), s.newTopic("t", 1, 2, 3)
+		topic.write(5)
+		s.newTopic("other", 1).write(1)
+		m.stop()
+		m.unmount("/a")
+		m.start()
+		topic.awaitISR(5*time.Second, 1, 2, 3)
+		s.close()
+		topic.write(5)
+		s.want(len(m.segments("/a/t-0")) == 1, "the new copy is not where this test expects it")
+		for _, id := range []int32{2, 3, 1} {
+			s.machine(id).stop()
+		}
+		m.mount("/a")
+		m.start()
+		topic.staysOffline()
+		s.close()
+		s.moveLog(1, "t", 0, "/b")
+		topic.staysOffline()
+		s.machine(3).start()
+		s.machine(2).start()
+		s.want(s.recover(), "the brokers did not rejoin")
+		topic.wantReadable(topic.state().Leader, 10)
+	})
+}
+
 func TestOneCompleteCopyNeedNotWaitForTheOthers(t *testing.T) {
 	for name, test := range map[string]struct {
 		plan plan

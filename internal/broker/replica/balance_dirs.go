@@ -100,7 +100,7 @@ func (b *dirBalancer) measure(partitions []*Partition) (logs []placement.Log, mo
 
 // mayBalance reports whether the broker may choose the replica's directory. The caller holds mu.
 func (p *Partition) mayBalance() bool {
-	return p.usable() && p.damage == nil && p.move == nil && !p.state.Moving() &&
+	return p.usable() && p.damage == nil && p.move == nil && !p.state.Moving() && !p.logMissing() &&
 		(p.placed.IsZero() || time.Since(p.placed) >= placement.OperatorHold) && !p.m.view.Load().config.Replication.AutoBalance.Excludes(p.topic)
 }
 

@@ -5,8 +5,11 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/tidemark-log/tidemark/internal/base/event"
 	"github.com/tidemark-log/tidemark/internal/controller/placement"
+	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
 )
 
 // move is a log's move to another directory of the same broker (KIP-113).
@@ -41,12 +44,22 @@ func (p *Partition) MoveTo(dir string) error {
 	if p.move == nil && p.log.Dir() == dir {
 		return nil
 	}
+	if p.logMissing() {
+		return errcode.New(kerr.KafkaStorageError, "%s waits for a log directory that is missing on this broker. Mount that, or move the log once the partition has a leader.", p)
+	}
 	p.cancelMove()
 	ctx, cancel := context.WithCancel(p.m.tasks.ctx)
 	mv := &move{dir: dir, cancel: cancel}
 	p.move = mv
 	p.m.tasks.start(func(context.Context) { p.runMove(ctx, mv) })
 	return nil
+}
+
+// logMissing reports whether the controller waits for this replica's log. The one that is here may be an old
+// copy, and must not move: the controller would take it for the real one by its new directory.
+func (p *Partition) logMissing() bool {
+	_, missing := p.state.MissingLog(p.m.id)
+	return missing
 }
 
 func (p *Partition) cancelMove() {
