@@ -1,13 +1,12 @@
 package api
 
 import (
-	"cmp"
 	"errors"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-log/tidemark/internal/broker/replica"
 	"github.com/tidemark-log/tidemark/internal/config"
 	"github.com/tidemark-log/tidemark/internal/metadata"
 	"github.com/tidemark-log/tidemark/internal/protocol/errcode"
@@ -39,10 +38,11 @@ func (c *call) describeLogDirs(req *kmsg.DescribeLogDirsRequest) kmsg.Response {
 }
 
 // replicasAmong describes, in order, this broker's replicas of the partitions, or all if topics is nil.
-func (c *call) replicasAmong(topics []kmsg.DescribeLogDirsRequestTopic) (replicas []status.Replica) {
+func (c *call) replicasAmong(topics []kmsg.DescribeLogDirsRequestTopic) []status.Replica {
 	if topics == nil {
 		return c.Replicas.Status()
 	}
+	var partitions []*replica.Partition
 	answered := seenSet[partitionRef]{}
 	for _, asked := range topics {
 		t := c.image.Topic(asked.Topic)
@@ -51,14 +51,11 @@ func (c *call) replicasAmong(topics []kmsg.DescribeLogDirsRequestTopic) (replica
 				continue
 			}
 			if p, err := c.Replicas.Partition(t.ID, index); err == nil {
-				replicas = append(replicas, p.Status())
+				partitions = append(partitions, p)
 			}
 		}
 	}
-	slices.SortFunc(replicas, func(a, b status.Replica) int {
-		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
-	})
-	return replicas
+	return replica.StatusOf(partitions)
 }
 
 // replicaInDir is a replica in a directory, or on its way there.

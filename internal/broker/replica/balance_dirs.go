@@ -66,7 +66,7 @@ func (b *dirBalancer) balance(ctx context.Context) {
 // dirs returns those that may be given logs.
 func (b *dirBalancer) dirs() (dirs []placement.Dir) {
 	cordoned := b.m.view.Load().config.CordonedLogDirs
-	for _, d := range b.m.store.Dirs() {
+	for _, d := range b.m.store.DirsWithoutLogs() {
 		if d.Err == nil && !config.Cordons(cordoned, d.Path) {
 			dirs = append(dirs, placement.Dir{Path: d.Path, Space: placement.Space{Total: d.Usage.Total, Free: d.Usage.Free}})
 		}

@@ -10,8 +10,10 @@ import (
 )
 
 // Status describes every replica, by topic and partition. It waits for no disk.
-func (m *Manager) Status() []status.Replica {
-	partitions := m.all()
+func (m *Manager) Status() []status.Replica { return StatusOf(m.all()) }
+
+// StatusOf describes some replicas, in order of topic and partition.
+func StatusOf(partitions []*Partition) []status.Replica {
 	all := make([]status.Replica, len(partitions))
 	for i, p := range partitions {
 		all[i] = p.Status()
