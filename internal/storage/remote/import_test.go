@@ -31,9 +31,12 @@ func (b *broker) compact() {
 }
 
 // purge deletes a key and drops its tombstone, after which the log is uploaded anew.
-func (b *broker) purge(key string) {
+func (b *broker) purge(key string) { b.purgeAfter(key, 20) }
+
+// purgeAfter is purge with so many new keys behind the tombstone.
+func (b *broker) purgeAfter(key string, keys int) {
 	b.appendRecord(nil, batch.Record{Key: []byte(key)})
-	b.addKeys(20)
+	b.addKeys(keys)
 	b.compact()
 	time.Sleep(time.Minute)
 	b.state.Purged = b.local.Compacted()

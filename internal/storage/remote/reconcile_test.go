@@ -4,9 +4,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
-
-	"github.com/tidemark-log/tidemark/internal/protocol/batch"
 )
 
 func TestOnlyAnUncleanElectionCutsTheManifest(t *testing.T) {
@@ -40,13 +37,7 @@ func TestCopyOfATableHasEveryKeyOfAnUncleanLeader(t *testing.T) {
 		b.want(len(next.keys()) == 30, "the bucket has the keys %v", next.keys())
 
 		// The old copy's purged offset must not hide a tombstone that the new one misses.
-		next.appendRecord(nil, batch.Record{Key: []byte("6")})
-		next.addKeys(12)
-		next.compact()
-		time.Sleep(time.Minute)
-		next.state.Purged = next.local.Compacted()
-		next.compact()
-		next.maintain()
+		next.purgeAfter("6", 12)
 		b.want(!next.keys()["6"], "the bucket has a key that was deleted")
 	}, backedUpTable()...)
 }
